@@ -1,0 +1,20 @@
+"""The public API, for `import lt_harness as lt`.
+
+Names load on first use, so that `--help` and the pytest plugin start without NumPy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lt_harness.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        if not name.startswith("_") and name in (api := importlib.import_module("lt_harness.api")).__all__:
+            globals()[name] = getattr(api, name)
+            return globals()[name]
+        raise AttributeError(f"lt_harness has no attribute {name!r}")
+
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+"""Every public name."""
+
+__all__: list[str] = []

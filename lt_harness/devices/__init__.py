@@ -1,0 +1,1 @@
+"""Where operators allocate and launch: cuda, cpu, sim, and the counting device of dry runs."""

@@ -1,0 +1,50 @@
+"""What each kind of device must provide to the harness. Operators see only `Device`, which wraps it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from lt_harness.devices.launch import Launch
+from lt_harness.model.lazy import LazyArray
+from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
+
+
+@dataclass(frozen=True)
+class Request:
+    shape: Shape
+    dtype: DType
+    range: tuple[int, int] | None = None  # the values that kernels will put there, both ends included
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Allocator(ABC):
+    @abstractmethod
+    def allocate(self, request: Request) -> int:
+        """An address that is aligned to 256 bytes, and distinct from every live one even for no bytes."""
+
+    @abstractmethod
+    def release(self, address: int) -> None: ...
+
+
+class Backend(Allocator):
+    name: ClassVar[str]
+
+    def prepare(self, launches: Sequence[Launch]) -> None:
+        """Compile what a dry run saw launched, so that compiling stays out of the case's time limit."""
+
+    @abstractmethod
+    def launch(self, launch: Launch) -> int:
+        """Check the arguments and run the kernel. Returns a block's shared bytes, static and dynamic, on a GPU."""
+
+    @abstractmethod
+    def load(self, values: LazyArray) -> Tensor:
+        """An input tensor with these elements."""
+
+    @abstractmethod
+    def read(self, tensor: Tensor, window: Window) -> Array:
+        """A window's elements, valid while the tensor lives. Several threads may read at once."""

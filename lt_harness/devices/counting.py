@@ -1,0 +1,37 @@
+"""The device of dry runs: it takes no memory and runs no kernel, so any size costs the same."""
+
+from dataclasses import replace
+
+from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.launch import Launch
+from lt_harness.errors import Fault
+from lt_harness.model.lazy import LazyArray
+from lt_harness.model.tensors import Array, Buffer, DType, Shape, Tensor, Window
+
+
+class CountingBackend(Backend):
+    name = "counting"
+
+    def __init__(self) -> None:
+        self.launches: list[Launch] = []  # without arguments, which would keep their tensors alive
+
+    def allocate(self, request: Request) -> int:
+        return 0
+
+    def release(self, address: int) -> None:
+        pass
+
+    def launch(self, launch: Launch) -> int:
+        self.launches.append(replace(launch, arguments=()))
+        return launch.shared_bytes
+
+    def load(self, values: LazyArray) -> Tensor:
+        return placeholder(values.shape, values.dtype)
+
+    def read(self, tensor: Tensor, window: Window) -> Array:
+        raise Fault("a dry run has no tensor data to read")
+
+
+def placeholder(shape: Shape, dtype: DType) -> Tensor:
+    """A tensor with no memory behind it."""
+    return Tensor(Buffer(0, lambda address: None), shape, dtype)

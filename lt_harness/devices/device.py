@@ -1,0 +1,104 @@
+"""The device as an operator's host code sees it. It keeps the exact account of bytes."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from lt_harness.devices.backend import Allocator, Backend, Request
+from lt_harness.devices.launch import Argument, Launch, as_dim3, check_geometry
+from lt_harness.errors import Refused
+from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
+from lt_harness.model.kernels import Kernel
+from lt_harness.model.tensors import Buffer, DType, Shape, Tensor, as_shape
+
+
+class Account:
+    """What an operator has asked of a device."""
+
+    def __init__(self, at_high_water: Callable[[], None] | None = None) -> None:
+        self.live_bytes = 0
+        self.peak_bytes = 0
+        self.shared_bytes: int | None = None
+        self.elements = 0
+        self._at_high_water = at_high_water
+        self._announced_bytes = 0
+
+    def add(self, nbytes: int) -> None:
+        self.live_bytes += nbytes
+        self.peak_bytes = max(self.peak_bytes, self.live_bytes)
+
+    def remove(self, nbytes: int) -> None:
+        # Announced on the way down, when kernels have touched all that the peak holds.
+        if self._at_high_water and self.live_bytes > self._announced_bytes:
+            self._announced_bytes = self.live_bytes
+            self._at_high_water()
+        self.live_bytes -= nbytes
+
+
+class Device:
+    """Allocates and launches. Memory is freed when the last tensor that uses it is dropped."""
+
+    def __init__(
+        self, backend: Backend, build: Build, allocator: Allocator | None = None, account: Account | None = None
+    ) -> None:
+        self.build = build
+        self.index_type: IndexType = build.widest
+        self.account = account or Account()
+        self._backend = backend
+        self._allocator = allocator or backend
+
+    @property
+    def index_dtype(self) -> DType:
+        """The dtype of `index_t`, for offsets and workspace."""
+        return np.dtype(self.index_type)
+
+    @property
+    def index_output_dtype(self) -> DType:
+        """The dtype of indices that an operator returns. It never depends on the tensors' sizes."""
+        return np.dtype(self.build.widest)
+
+    def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike, *, range: tuple[int, int] | None = None) -> Tensor:
+        """An output or workspace. If it will hold indices, `range` tells a sampled check what values to make up."""
+        request = Request(as_shape(shape), np.dtype(dtype), range)
+        self.admit(request.shape)
+        account, allocator, nbytes = self.account, self._allocator, request.nbytes
+
+        def release(address: int) -> None:
+            account.remove(nbytes)
+            allocator.release(address)
+
+        buffer = Buffer(allocator.allocate(request), release)
+        account.add(nbytes)
+        return Tensor(buffer, request.shape, request.dtype)
+
+    def launch(
+        self,
+        kernel: Kernel,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        *arguments: Argument,
+        shared_bytes: int = 0,
+        any_block_size: bool = False,
+        host_kernel: Kernel | None = None,
+    ) -> None:
+        """Run a kernel, unless the grid is empty.
+
+        `any_block_size` promises that it is right with one thread per block, which is far faster on cpu.
+        `host_kernel` runs on cpu in its place, with the same grid and arguments and one thread per block.
+        """
+        launch = Launch(
+            kernel, self.index_type, as_dim3(grid), as_dim3(block), arguments, shared_bytes, any_block_size, host_kernel
+        )
+        if 0 not in launch.grid:
+            check_geometry(launch)
+            self.account.shared_bytes = max(self.account.shared_bytes or 0, self._backend.launch(launch))
+
+    def admit(self, shape: Shape) -> None:
+        """Refuse a shape whose offsets `index_t` cannot hold."""
+        size = math.prod(shape)
+        self.account.elements = max(self.account.elements, size)
+        reach = max((size, *shape))
+        if self.index_type == "int32" and reach > INT32_LIMIT:
+            raise Refused(f"shape {shape} needs indices up to {reach:,}, and int32 stops at {INT32_LIMIT:,}")

@@ -1,0 +1,61 @@
+"""One kernel launch, and CUDA's limits on its geometry."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import SupportsIndex
+
+import numpy as np
+
+from lt_harness.errors import Fault
+from lt_harness.model.builds import IndexType
+from lt_harness.model.kernels import Kernel
+from lt_harness.model.tensors import Array, Tensor
+
+Dim3 = tuple[int, int, int]
+Argument = Tensor | int | float | np.generic | Array | None  # a NumPy array or record is a struct by value
+
+GRID_LIMIT = (2**31 - 1, 65535, 65535)
+BLOCK_LIMIT = (1024, 1024, 64)
+THREAD_LIMIT = 1024
+SHARED_LIMIT = 48 * 1024
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Kernel
+    index_type: IndexType
+    grid: Dim3
+    block: Dim3
+    arguments: tuple[Argument, ...]
+    shared_bytes: int = 0  # dynamic
+    any_block_size: bool = False  # right with one thread per block, which is how cpu then runs it
+    host_kernel: Kernel | None = None  # cpu runs this instead: same grid and arguments, one thread per block
+
+
+def as_dim3(extents: int | Sequence[int]) -> Dim3:
+    given = [extents] if isinstance(extents, SupportsIndex) else list(extents)
+    if not 1 <= len(given) <= 3:
+        raise Fault(f"a grid or block has one to three extents, not {extents}")
+    x, y, z = (*map(operator.index, given), 1, 1)[:3]
+    return x, y, z
+
+
+def geometry_problem(grid: Dim3, block: Dim3, shared_bytes: int) -> str | None:
+    """Why CUDA would refuse this launch, given its static and dynamic shared bytes together."""
+    for what, extents, limits in (("grid", grid, GRID_LIMIT), ("block", block, BLOCK_LIMIT)):
+        for axis, extent, limit in zip("xyz", extents, limits, strict=True):
+            if not 1 <= extent <= limit:
+                advice = "; cap it and loop in the kernel, or fold it into x" if what == "grid" and extent > 0 else ""
+                return f"{what}.{axis} is {extent:,}, but CUDA allows 1 to {limit:,}{advice}"
+    if math.prod(block) > THREAD_LIMIT:
+        return f"a block of {block} has {math.prod(block):,} threads, but CUDA allows {THREAD_LIMIT:,}"
+    if not 0 <= shared_bytes <= SHARED_LIMIT:
+        return f"a block asks for {shared_bytes:,} bytes of shared memory, but CUDA allows {SHARED_LIMIT:,}"
+    return None
+
+
+def check_geometry(launch: Launch, static_shared_bytes: int = 0) -> None:
+    if problem := geometry_problem(launch.grid, launch.block, launch.shared_bytes + static_shared_bytes):
+        raise Fault(f"launch of {launch.kernel.name}: {problem}")

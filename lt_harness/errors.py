@@ -1,0 +1,38 @@
+"""The ways in which a command or a case ends badly. Each message is written for the user."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILURE = 1
+    USAGE = 2
+    NO_VERDICT = 3
+
+
+class UsageError(Exception):
+    """Bad usage, input or environment: exit 2, with no traceback."""
+
+
+class Fault(Exception):
+    """The operator under test is wrong, so its case fails."""
+
+
+class CompileError(Fault):
+    """A kernel does not compile. The message holds the compiler's diagnostics."""
+
+
+class DeviceLost(Fault):
+    """A fault that leaves the device unusable until its process exits."""
+
+
+class Refused(Exception):
+    """The build cannot index a tensor of this size, and declining is the right answer."""
+
+
+class DoesNotFit(Exception):
+    """The case needs more memory than is free."""
+
+
+class Inconclusive(Exception):
+    """The check that was planned did not finish."""

@@ -1,0 +1,1 @@
+"""What users declare: operators, kernels, inputs and cases."""

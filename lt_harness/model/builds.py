@@ -1,0 +1,25 @@
+"""A build fixes `index_t`, the type of offsets and workspace indices."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+IndexType = Literal["int32", "int64"]
+INT32_LIMIT = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    index_types: tuple[IndexType, ...]  # each call uses the first that reaches all its tensors
+
+    @property
+    def widest(self) -> IndexType:
+        return self.index_types[-1]
+
+
+BUILDS = {
+    build.name: build
+    for build in (Build("int32", ("int32",)), Build("int64", ("int64",)), Build("auto", ("int32", "int64")))
+}
+DEFAULT_BUILDS = ("int32", "int64")
+INDEX_C_TYPES: dict[IndexType, str] = {"int32": "int", "int64": "long long"}

@@ -1,0 +1,41 @@
+"""A case is an operator's name with input descriptions and parameters. It holds no arrays of any size."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from lt_harness.model.inputs import Input
+
+
+@dataclass
+class Case:
+    op: str
+    inputs: Sequence[Input]
+    params: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    name: str = ""  # by default spelled from the operator, inputs and parameters
+    label: str = ""  # added to the default name, to tell apart cases that differ only in their data
+    outputs: Sequence[Input] | None = None  # expected outputs, in place of the operator's reference
+    tolerance: float | None = None  # in place of the operator's
+    timeout: float | None = None  # seconds; by default it grows with the case's bytes
+    known_failure: str | None = None  # why the case is expected to fail
+    devices: Sequence[str] | None = None  # the only devices worth its time; elsewhere it is skipped and left to sim
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.op, str):
+            raise TypeError(f"a case names its operator with a string, not {self.op!r}")
+        if not isinstance(self.inputs, Sequence) or not all(hasattr(item, "values") for item in self.inputs):
+            raise TypeError("a case's inputs are a list of lt.Random(...) or lt.Given(...)")
+        if not self.name:
+            inputs = [f"{item.dtype}-{_spell(item.shape) or 'scalar'}" for item in self.inputs]
+            params = [f"{name}={_spell(value)}" for name, value in self.params.items()]
+            self.name = "-".join(filter(None, [self.op, self.label, *inputs, *params]))
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(math.prod(item.shape) * item.dtype.itemsize for item in self.inputs)
+
+
+def _spell(value: object) -> str:
+    return "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)

@@ -1,0 +1,60 @@
+"""Names for kernels in CUDA source files. Nothing is compiled until a device launches one."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lt_harness.model.tensors import DType
+
+C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned int",
+    "uint64": "unsigned long long",
+    "float16": "__half",
+    "float32": "float",
+    "float64": "double",
+}
+TemplateArgument = DType | bool | int | str
+
+
+@dataclass(frozen=True)
+class Kernel:
+    source: Path
+    name: str  # a __global__ function or template instance, such as "gather<float, int>"
+    include_dirs: tuple[Path, ...] = ()
+    defines: tuple[tuple[str, str], ...] = ()
+
+
+class Source:
+    """A `.cu` file. The build defines `index_t` for it."""
+
+    def __init__(
+        self, path: str | Path, *, include_dirs: Sequence[str | Path] = (), defines: Mapping[str, object] | None = None
+    ) -> None:
+        self._path = Path(path).resolve()
+        self._include_dirs = tuple((self._path.parent / folder).resolve() for folder in include_dirs)
+        self._defines = tuple((name, str(value)) for name, value in (defines or {}).items())
+
+    def kernel(self, name: str, *template_arguments: TemplateArgument) -> Kernel:
+        """A kernel of this file. Dtypes among the template arguments become their C types."""
+        if template_arguments:
+            name += f"<{', '.join(map(_spelling, template_arguments))}>"
+        return Kernel(self._path, name, self._include_dirs, self._defines)
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def _spelling(argument: TemplateArgument) -> str:
+    if isinstance(argument, np.dtype):
+        if argument.name not in C_TYPES:
+            raise ValueError(f"dtype {argument} has no CUDA type; use one of {', '.join(C_TYPES)}")
+        return C_TYPES[argument.name]
+    return str(argument).lower() if isinstance(argument, bool) else str(argument)

@@ -1,0 +1,1 @@
+"""Results, and the run folders that hold them."""

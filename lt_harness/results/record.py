@@ -1,0 +1,74 @@
+"""A result is one case in one build on one device. A figure that was not measured is None, never 0."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from lt_harness.errors import Exit
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
+    KNOWN_FAILURE = "known-failure"
+    REFUSED = "refused"
+
+
+FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
+
+
+@dataclass
+class KernelUse:
+    """A kernel's resources, as NVRTC reports them for `arch`."""
+
+    name: str
+    arch: str
+    registers: int
+    static_shared_bytes: int
+    local_bytes: int
+
+
+@dataclass
+class Result:
+    case: str
+    op: str
+    build: str
+    device: str
+    seed: int
+    status: Status
+    detail: str = ""
+    coverage: str | None = None  # "full" or "sampled"; None if nothing ran
+    elements: int | None = None
+    peak_bytes: int | None = None
+    shared_bytes: int | None = None
+    avg_mib: float | None = None
+    max_mib: float | None = None
+    baseline_mib: float | None = None
+    memory_source: str | None = None
+    samples: int | None = None
+    time_ms: float | None = None
+    suite: str = ""
+    input_bytes: int | None = None
+    times_ms: list[float] = field(default_factory=list)  # each timed repeat; time_ms is their median
+    timeline: list[tuple[float, float]] = field(default_factory=list)  # (ms, MiB above the baseline), thinned
+    kernels: list[KernelUse] = field(default_factory=list)
+    reproduce: str = ""  # a shell command, given for each failure
+    stands_in_for: str | None = None  # on a sim row, the device that had to skip the case
+
+
+def exit_status(results: Iterable[Result]) -> Exit:
+    """A failure outranks a missing verdict, and a run in which nothing ran is never green."""
+    statuses: dict[tuple[str, str, int], set[Status]] = {}
+    for result in results:
+        statuses.setdefault((result.case, result.build, result.seed), set()).add(result.status)
+    seen = set().union(*statuses.values())
+    if seen.intersection(FAILURES):
+        return Exit.FAILURE
+    nothing_ran = seen <= {Status.SKIPPED, Status.REFUSED}
+    if nothing_ran or Status.INCONCLUSIVE in seen or {Status.SKIPPED} in statuses.values():
+        return Exit.NO_VERDICT
+    return Exit.OK
