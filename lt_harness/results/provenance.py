@@ -1,0 +1,53 @@
+"""Where a run was made: the commit, the machine and the library versions."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from lt_harness import __version__
+
+_PACKAGES = ("numpy", "scipy", "ziglang", "nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x")
+
+
+def commit_of(root: Path) -> tuple[str | None, bool]:
+    """The commit checked out at `root`, if any, and whether the working tree differs from it."""
+    if shutil.which("git") is None:
+        return None, False
+    # Without optional locks, `status` leaves the user's index alone.
+    query = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    status = subprocess.run(query, cwd=root, capture_output=True, text=True, errors="replace").stdout
+    commit = re.search(r"^# branch\.oid ([0-9a-f]+)$", status, re.MULTILINE)
+    if commit is None:
+        return None, False
+    return commit[1], any(not line.startswith("#") for line in status.splitlines())
+
+
+def describe_machine() -> dict[str, str]:
+    return {
+        "system": f"{platform.system()} {platform.release()}",
+        "arch": platform.machine(),
+        "cpu": _find(r"^(?:model name|CPU part)\s*:\s*(.+)$", Path("/proc/cpuinfo")),
+        "cores": str(len(os.sched_getaffinity(0))),
+        "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
+        "transparent_hugepages": _find(r"\[(\w+)\]", Path("/sys/kernel/mm/transparent_hugepage/enabled")),
+    }
+
+
+def installed_versions() -> dict[str, str]:
+    versions = {"lt-harness": __version__, "python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
+
+
+def _find(pattern: str, path: Path) -> str:
+    match = re.search(pattern, path.read_text(), re.MULTILINE) if path.exists() else None
+    return match[1] if match else "unknown"

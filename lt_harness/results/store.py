@@ -1,0 +1,207 @@
+"""The run folder. `run.json` describes the run and `results.jsonl` grows by a line per result; the rest is derived."""
+
+import fcntl
+import itertools
+import json
+import operator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from lt_harness.errors import UsageError
+from lt_harness.results import provenance
+from lt_harness.results.decoding import decode
+from lt_harness.results.record import Result
+
+FORMAT_VERSION = 1
+RUN_FILE = "run.json"
+RESULTS_FILE = "results.jsonl"
+_RUN_FILES = (RUN_FILE, RESULTS_FILE, "results.csv", "report.html", "report.md", "junit.xml")
+
+
+@dataclass
+class RunInfo:
+    """The contents of run.json."""
+
+    format_version: int
+    started: str  # ISO 8601, in UTC
+    complete: bool
+    result_count: int | None = None  # set with `complete`, so that a results file cut at a line's end is noticed
+    commit: str | None = None
+    dirty: bool = False  # tracked files differed from the commit
+    machine: dict[str, str] = field(default_factory=dict)
+    devices: dict[str, str] = field(default_factory=dict)  # a device's name, and its hardware
+    versions: dict[str, str] = field(default_factory=dict)
+    flags: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass
+class Run:
+    folder: Path
+    info: RunInfo
+    results: list[Result]
+
+
+class RunWriter:
+    """A context manager that holds a run open. The run is marked complete only if the block ends cleanly."""
+
+    def __init__(self, run: Run, file: BinaryIO) -> None:
+        self.folder = run.folder
+        self.info = run.info
+        self.results = run.results  # those already in the folder, then those added
+        self._file = file
+        self._save_info(complete=False)
+
+    @classmethod
+    def create(cls, out: Path | None, root: Path, flags: Mapping[str, object], devices: Mapping[str, str]) -> Self:
+        commit, dirty = provenance.commit_of(root)
+        info = RunInfo(
+            FORMAT_VERSION,
+            started=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            complete=False,
+            commit=commit,
+            dirty=dirty,
+            machine=provenance.describe_machine(),
+            devices=dict(devices),
+            versions=provenance.installed_versions(),
+            flags=dict(flags),
+        )
+        folder = out or fresh_folder(root)
+        refuse_overwrite(folder, *_RUN_FILES)
+        with writing_to(folder):
+            return cls(Run(folder, info, []), _locked((folder / RESULTS_FILE).open("xb")))
+
+    @classmethod
+    def reopen(cls, folder: Path) -> Self:
+        """Add to an earlier run, once no other process is writing to it."""
+        load_info(folder)
+        with writing_to(folder):
+            file = _locked((folder / RESULTS_FILE).open("r+b"))
+        try:
+            run = load_run(folder)
+        except UsageError:
+            file.close()
+            raise
+        file.seek(file.read().rfind(b"\n") + 1)
+        file.truncate()  # a kill may have left half a line
+        return cls(run, file)
+
+    def add(self, result: Result) -> None:
+        record = vars(result) | {"kernels": [vars(kernel) for kernel in result.kernels]}
+        line = json.dumps(record, separators=(",", ":"), allow_nan=False, default=operator.index) + "\n"
+        with writing_to(self.folder):
+            self._file.write(line.encode())
+            self._file.flush()
+        self.results.append(result)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        with self._file:
+            if error_type is None:
+                self._save_info(complete=True)
+
+    def _save_info(self, complete: bool) -> None:
+        self.info.complete = complete
+        self.info.result_count = len(self.results) if complete else None
+        draft = self.folder / f"{RUN_FILE}.tmp"
+        with writing_to(self.folder):
+            draft.write_text(json.dumps(asdict(self.info), indent=2, default=str) + "\n")
+            draft.replace(self.folder / RUN_FILE)
+
+
+def fresh_folder(root: Path, suffix: str = "") -> Path:
+    """A new folder under root/reports/runs, which git ignores in any project."""
+    runs = root / "reports" / "runs"
+    name = datetime.now(UTC).strftime("%Y%m%d-%H%M%S") + suffix
+    with writing_to(runs):
+        (runs / ".gitignore").write_text("*\n")
+        for attempt in itertools.count(1):
+            folder = runs / (name if attempt == 1 else f"{name}-{attempt}")
+            try:
+                folder.mkdir()
+                break
+            except FileExistsError:
+                continue
+    return folder
+
+
+def refuse_overwrite(folder: Path, *names: str) -> None:
+    with writing_to(folder):
+        taken = [name for name in names if (folder / name).exists()]
+    if taken:
+        raise UsageError(f"{folder} already holds {taken[0]}, which is never overwritten; choose another --out")
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Make the folder, and turn a failure to write there into a message."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"cannot write to {error.filename or folder}: {error.strerror}; choose another --out"
+        ) from None
+
+
+def load_run(folder: Path) -> Run:
+    info = load_info(folder)
+    path = folder / RESULTS_FILE
+    *lines, unfinished = _read(path).split(b"\n")
+    if info.complete and unfinished.strip():
+        lines.append(unfinished)  # whole if an editor dropped the last newline, and otherwise reported below
+    results = []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                results.append(decode(Result, json.loads(line)))
+        except (ValueError, RecursionError) as error:
+            cause = "truncated" if line is unfinished else "corrupt"
+            raise UsageError(f"{path}, line {number}, is {cause}: {_cause(error)}; restore it or run again") from None
+    if info.complete and info.result_count not in (None, len(results)):
+        raise UsageError(
+            f"{path} is truncated or was edited: it has {len(results)} results and {RUN_FILE} counts "
+            f"{info.result_count}; restore it or run again"
+        )
+    return Run(folder, info, results)
+
+
+def load_info(folder: Path) -> RunInfo:
+    path = folder / RUN_FILE
+    if not path.exists():
+        cause = f"it has no {RUN_FILE}" if folder.is_dir() else "there is no such folder"
+        raise UsageError(f"{folder} is not a run: {cause}; name a folder that `lt-harness run` wrote")
+    try:
+        content = json.loads(_read(path))
+        version = content.get("format_version") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this lt-harness reads; "
+                "upgrade lt-harness"
+            )
+        return decode(RunInfo, content)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is truncated or corrupt: {_cause(error)}; restore it or run again") from None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos})"
+    return "nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def _locked(file: BinaryIO) -> BinaryIO:
+    fcntl.flock(file, fcntl.LOCK_EX)
+    return file
