@@ -1,0 +1,63 @@
+// Integer limits, min and max, and bit intrinsics.
+
+#include <limits.h>
+
+#define LT_MIN_MAX(Result, A, B) \
+  LT_INLINE Result min(A a, B b) { return (Result)b < (Result)a ? b : a; } \
+  LT_INLINE Result max(A a, B b) { return (Result)a < (Result)b ? b : a; }
+#define LT_INTEGER(T) \
+  LT_MIN_MAX(T, T, T) LT_MIN_MAX(unsigned T, unsigned T, unsigned T) \
+  LT_MIN_MAX(unsigned T, T, unsigned T) LT_MIN_MAX(unsigned T, unsigned T, T) \
+  LT_INLINE T abs(T a) { return a < 0 ? -a : a; }
+LT_INTEGER(int) LT_INTEGER(long) LT_INTEGER(long long)
+
+#define LT_NAMED_MIN_MAX(prefix, T) \
+  LT_INLINE T prefix##min(T a, T b) { return min(a, b); } \
+  LT_INLINE T prefix##max(T a, T b) { return max(a, b); }
+LT_NAMED_MIN_MAX(u, uint) LT_NAMED_MIN_MAX(ll, long long) LT_NAMED_MIN_MAX(ull, unsigned long long)
+LT_INLINE long labs(long a) { return abs(a); }
+LT_INLINE long long llabs(long long a) { return abs(a); }
+
+LT_INLINE int __popc(uint x) { return __builtin_popcount(x); }
+LT_INLINE int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+LT_INLINE int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+LT_INLINE int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+LT_INLINE int __ffs(int x) { return x ? __builtin_ctz(x) + 1 : 0; }
+LT_INLINE int __ffsll(long long x) { return x ? __builtin_ctzll(x) + 1 : 0; }
+LT_INLINE uint __brev(uint x) { return __builtin_bitreverse32(x); }
+LT_INLINE unsigned long long __brevll(unsigned long long x) { return __builtin_bitreverse64(x); }
+
+#ifdef LT_SIM  // which has no 128-bit registers
+extern "C" uint __umulhi(uint a, uint b);
+extern "C" unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
+#else
+LT_INLINE uint __umulhi(uint a, uint b) { return ulong(a) * b >> 32; }
+LT_INLINE unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return __uint128_t(a) * b >> 64; }
+#endif
+LT_INLINE int __mulhi(int a, int b) { return long(a) * b >> 32; }
+LT_INLINE long long __mul64hi(long long a, long long b) { return __umul64hi(a, b) - (a < 0 ? b : 0) - (b < 0 ? a : 0); }
+// Macros, so that on sim a product that overflows is the caller's.
+LT_INLINE int lt_low24(int a) { return int(uint(a) << 8) >> 8; }
+#define __mul24(a, b) (lt_low24(a) * lt_low24(b))
+#define __umul24(a, b) ((uint(a) & 0xffffffu) * (uint(b) & 0xffffffu))
+LT_INLINE uint __funnelshift_l(uint low, uint high, uint shift) { return (ulong(high) << 32 | low) << (shift & 31) >> 32; }
+LT_INLINE uint __funnelshift_r(uint low, uint high, uint shift) { return (ulong(high) << 32 | low) >> (shift & 31); }
+LT_INLINE uint __sad(int a, int b, uint sum) { return sum + (a < b ? uint(b) - a : uint(a) - b); }
+LT_INLINE uint __usad(uint a, uint b, uint sum) { return sum + (a < b ? b - a : a - b); }
+LT_INLINE uint __byte_perm(uint low, uint high, uint selectors) {
+  uint result = 0;
+  for (int k = 0; k < 4; ++k) result |= uint((ulong(high) << 32 | low) >> 8 * (selectors >> 4 * k & 7) & 0xff) << 8 * k;
+  return result;
+}
+LT_INLINE int __dp4a(int a, int b, int sum) {
+  for (int k = 0; k < 32; k += 8) sum += (signed char)(a >> k) * (signed char)(b >> k);
+  return sum;
+}
+
+#define LT_REINTERPRET(name, To, From) LT_INLINE To name(From x) { return __builtin_bit_cast(To, x); }
+LT_REINTERPRET(__float_as_int, int, float) LT_REINTERPRET(__int_as_float, float, int)
+LT_REINTERPRET(__float_as_uint, uint, float) LT_REINTERPRET(__uint_as_float, float, uint)
+LT_REINTERPRET(__double_as_longlong, long long, double) LT_REINTERPRET(__longlong_as_double, double, long long)
+LT_INLINE int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
+LT_INLINE int __double2loint(double x) { return __double_as_longlong(x); }
+LT_INLINE double __hiloint2double(int high, int low) { return __longlong_as_double(ulong(uint(high)) << 32 | uint(low)); }

@@ -1,0 +1,76 @@
+// What nvcc gives every file. cpu compiles it as C++ for the host; sim (LT_SIM) as CUDA, to interpret.
+#pragma once
+#pragma clang system_header
+
+#ifdef LT_SIM
+#define __global__ __attribute__((global))
+#define __device__ __attribute__((device))
+#define __host__ __attribute__((host))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __noinline__
+#define LT_LIBRARY_BEGIN _Pragma("clang force_cuda_host_device begin")
+#define LT_LIBRARY_END _Pragma("clang force_cuda_host_device end")
+#else
+#define __global__ inline __attribute__((always_inline))
+#define __device__
+#define __host__
+// A block runs on one host thread. `used` keeps the variable whole, so that its size can be counted.
+#define __shared__ thread_local __attribute__((used))
+#define __constant__
+#define __noinline__ __attribute__((noinline))
+#define __CUDA_ARCH__ 800
+#define LT_LIBRARY_BEGIN
+#define LT_LIBRARY_END
+#endif
+#define __CUDACC__ 1
+#define __forceinline__ inline __attribute__((always_inline))
+#define __align__(n) __attribute__((aligned(n)))
+#define __launch_bounds__(...)
+#define __grid_constant__
+#define LT_INLINE inline __attribute__((always_inline))
+#define NULL __null
+
+typedef __SIZE_TYPE__ size_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef unsigned int uint;
+typedef unsigned short ushort;
+typedef unsigned long ulong;
+
+LT_LIBRARY_BEGIN
+
+#define LT_VECTORS(name, T) \
+  struct name##1 { T x; }; \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; }; \
+  struct name##3 { T x, y, z; }; \
+  struct alignas(sizeof(T) > 4 ? 16 : 4 * sizeof(T)) name##4 { T x, y, z, w; }; \
+  LT_INLINE name##1 make_##name##1(T x) { return {x}; } \
+  LT_INLINE name##2 make_##name##2(T x, T y) { return {x, y}; } \
+  LT_INLINE name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; } \
+  LT_INLINE name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+LT_VECTORS(char, signed char) LT_VECTORS(uchar, unsigned char) LT_VECTORS(short, short) LT_VECTORS(ushort, ushort)
+LT_VECTORS(int, int) LT_VECTORS(uint, uint) LT_VECTORS(long, long) LT_VECTORS(ulong, ulong)
+LT_VECTORS(longlong, long long) LT_VECTORS(ulonglong, unsigned long long)
+LT_VECTORS(float, float) LT_VECTORS(double, double)
+
+struct dim3 {
+  unsigned x, y, z;
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+  constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
+  constexpr operator uint3() const { return {x, y, z}; }
+};
+
+namespace lt {
+template <class T> struct Same { using type = T; };
+template <class T> using Exactly = typename Same<T>::type;  // takes no part in deduction
+template <class To, class From> LT_INLINE To bit_cast(From value) { return __builtin_bit_cast(To, value); }
+}  // namespace lt
+
+#include "lt_threads.h"
+#include "lt_memory.h"
+#include "lt_integers.h"
+#include "lt_math.h"
+
+extern "C" int printf(const char*, ...);
+
+LT_LIBRARY_END

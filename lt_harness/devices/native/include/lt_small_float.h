@@ -1,0 +1,93 @@
+// A 16-bit float and its pair type, computed in float. cuda_fp16.h and cuda_bf16.h each instantiate this.
+#pragma once
+#pragma clang system_header
+
+LT_LIBRARY_BEGIN
+namespace lt {
+// Rounds to odd, so that rounding again to 16 bits gives what one rounding would.
+LT_INLINE float for_second_rounding(double x) {
+  const float near = x;
+  const uint bits = __float_as_uint(near) - (fabs(double(near)) > fabs(x));
+  return __uint_as_float(bits | (double(near) != x));
+}
+}  // namespace lt
+LT_LIBRARY_END
+
+#define LT_SMALL_ARITHMETIC(T, T2, op, name) \
+  LT_INLINE T operator op(T a, T b) { return T(float(a) op float(b)); } \
+  LT_INLINE T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; } \
+  LT_INLINE T& operator op##=(T& a, T b) { return a = a op b; } \
+  LT_INLINE T2& operator op##=(T2& a, T2 b) { return a = a op b; } \
+  LT_INLINE T __h##name(T a, T b) { return a op b; } \
+  LT_INLINE T2 __h##name##2(T2 a, T2 b) { return a op b; }
+#define LT_SMALL_COMPARISON(T, op, name) \
+  LT_INLINE bool operator op(T a, T b) { return float(a) op float(b); } \
+  LT_INLINE bool __h##name(T a, T b) { return a op b; }
+#define LT_SMALL_FUNCTION(T, T2, name) \
+  LT_INLINE T h##name(T a) { return T(name##f(a)); } \
+  LT_INLINE T2 h2##name(T2 a) { return {h##name(a.x), h##name(a.y)}; }
+
+// `word` is the type's name within CUDA's conversion functions.
+#define LT_SMALL_FLOAT(T, T2, word, widen, narrow) \
+  struct T##_raw { ushort x; }; \
+  struct alignas(2) T { \
+    ushort __x; \
+    T() = default; \
+    constexpr T(T##_raw raw) : __x(raw.x) {} \
+    LT_INLINE T(float x) : __x(narrow(x)) {} \
+    LT_INLINE T(double x) : T(lt::for_second_rounding(x)) {} \
+    template <class Integer, class = typename lt::DoubleIf<__is_integral(Integer)>::type> \
+    LT_INLINE T(Integer x) : T(float(x)) {} \
+    LT_INLINE operator float() const { return widen(__x); } \
+    LT_INLINE operator T##_raw() const { return {__x}; } \
+  }; \
+  struct alignas(4) T2 { T x, y; }; \
+  LT_SMALL_ARITHMETIC(T, T2, +, add) LT_SMALL_ARITHMETIC(T, T2, -, sub) \
+  LT_SMALL_ARITHMETIC(T, T2, *, mul) LT_SMALL_ARITHMETIC(T, T2, /, div) \
+  LT_SMALL_COMPARISON(T, ==, eq) LT_SMALL_COMPARISON(T, !=, neu) LT_SMALL_COMPARISON(T, <, lt) \
+  LT_SMALL_COMPARISON(T, <=, le) LT_SMALL_COMPARISON(T, >, gt) LT_SMALL_COMPARISON(T, >=, ge) \
+  LT_SMALL_FUNCTION(T, T2, exp) LT_SMALL_FUNCTION(T, T2, exp2) LT_SMALL_FUNCTION(T, T2, log) \
+  LT_SMALL_FUNCTION(T, T2, log2) LT_SMALL_FUNCTION(T, T2, sqrt) LT_SMALL_FUNCTION(T, T2, rsqrt) \
+  LT_SMALL_FUNCTION(T, T2, sin) LT_SMALL_FUNCTION(T, T2, cos) LT_SMALL_FUNCTION(T, T2, tanh) \
+  LT_SMALL_FUNCTION(T, T2, floor) LT_SMALL_FUNCTION(T, T2, ceil) LT_SMALL_FUNCTION(T, T2, rint) \
+  LT_SMALL_FUNCTION(T, T2, trunc) \
+  LT_INLINE bool __hne(T a, T b) { return a < b || a > b; } \
+  LT_INLINE T operator-(T a) { return T##_raw{ushort(a.__x ^ 0x8000)}; } \
+  LT_INLINE T2 operator-(T2 a) { return {-a.x, -a.y}; } \
+  LT_INLINE T __hneg(T a) { return -a; } \
+  LT_INLINE T2 __hneg2(T2 a) { return -a; } \
+  LT_INLINE T __habs(T a) { return T##_raw{ushort(a.__x & 0x7fff)}; } \
+  LT_INLINE T2 __habs2(T2 a) { return {__habs(a.x), __habs(a.y)}; } \
+  LT_INLINE T hrcp(T a) { return T(1 / float(a)); } \
+  LT_INLINE T __hmax(T a, T b) { return T(fmaxf(a, b)); } \
+  LT_INLINE T __hmin(T a, T b) { return T(fminf(a, b)); } \
+  LT_INLINE T2 __hmax2(T2 a, T2 b) { return {__hmax(a.x, b.x), __hmax(a.y, b.y)}; } \
+  LT_INLINE T2 __hmin2(T2 a, T2 b) { return {__hmin(a.x, b.x), __hmin(a.y, b.y)}; } \
+  LT_INLINE T __hfma(T a, T b, T c) { return T(double(float(a)) * float(b) + float(c)); } \
+  LT_INLINE T2 __hfma2(T2 a, T2 b, T2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; } \
+  LT_INLINE bool __hisnan(T a) { return isnan(float(a)); } \
+  LT_INLINE int __hisinf(T a) { return isinf(float(a)) ? (float(a) < 0 ? -1 : 1) : 0; } \
+  LT_INLINE float __##word##2float(T a) { return a; } \
+  LT_INLINE T __float2##word(float x) { return x; } \
+  LT_INLINE T __float2##word##_rn(float x) { return x; } \
+  LT_INLINE T __double2##word(double x) { return x; } \
+  LT_INLINE T __int2##word##_rn(int x) { return x; } \
+  LT_INLINE T __uint2##word##_rn(uint x) { return x; } \
+  LT_INLINE T __ll2##word##_rn(long long x) { return x; } \
+  LT_INLINE int __##word##2int_rn(T a) { return __float2int_rn(a); } \
+  LT_INLINE int __##word##2int_rz(T a) { return __float2int_rz(a); } \
+  LT_INLINE ushort __##word##_as_ushort(T a) { return a.__x; } \
+  LT_INLINE short __##word##_as_short(T a) { return a.__x; } \
+  LT_INLINE T __ushort_as_##word(ushort bits) { return T##_raw{bits}; } \
+  LT_INLINE T __short_as_##word(short bits) { return T##_raw{ushort(bits)}; } \
+  LT_INLINE T2 make_##word##2(T x, T y) { return {x, y}; } \
+  LT_INLINE T2 __halves2##word##2(T x, T y) { return {x, y}; } \
+  LT_INLINE T2 __##word##2##word##2(T a) { return {a, a}; } \
+  LT_INLINE T2 __float2##word##2_rn(float x) { return {x, x}; } \
+  LT_INLINE T2 __floats2##word##2_rn(float x, float y) { return {x, y}; } \
+  LT_INLINE T2 __float22##word##2_rn(float2 a) { return {a.x, a.y}; } \
+  LT_INLINE float2 __##word##22float2(T2 a) { return {a.x, a.y}; } \
+  LT_INLINE T __low2##word(T2 a) { return a.x; } \
+  LT_INLINE T __high2##word(T2 a) { return a.y; } \
+  LT_INLINE float __low2float(T2 a) { return a.x; } \
+  LT_INLINE float __high2float(T2 a) { return a.y; }

@@ -1,0 +1,114 @@
+// Coordinates, barriers and warp operations, all built on the few calls that each runtime provides.
+
+extern "C" {
+// threadIdx, blockIdx, blockDim and gridDim, three axes each. `const` tells the optimiser that no store changes them.
+__attribute__((const)) unsigned lt_coordinate(int which) noexcept;
+[[noreturn]] void lt_trap(const char* message) noexcept;
+#ifdef LT_SERIAL
+LT_INLINE int lt_barrier(int vote) { return vote; }
+LT_INLINE unsigned lt_ballot(unsigned, int vote) { return vote; }
+LT_INLINE unsigned lt_active_lanes() { return 1; }
+LT_INLINE void lt_sync_warp(unsigned) {}
+LT_INLINE unsigned lt_shuffle32(unsigned, unsigned bits, unsigned) { return bits; }
+LT_INLINE ulong lt_shuffle64(unsigned, ulong bits, unsigned) { return bits; }
+#else
+int lt_barrier(int vote) noexcept;  // returns how many threads voted 1
+unsigned lt_ballot(unsigned mask, int vote) noexcept;
+unsigned lt_active_lanes() noexcept;
+void lt_sync_warp(unsigned mask) noexcept;
+unsigned lt_shuffle32(unsigned mask, unsigned bits, unsigned source_lane) noexcept;
+ulong lt_shuffle64(unsigned mask, ulong bits, unsigned source_lane) noexcept;
+#endif
+}
+
+namespace lt {
+
+enum { kThreadIdx = 0, kBlockIdx = 3, kBlockDim = 6, kGridDim = 9, kLane = 12 };
+
+template <int Which> LT_INLINE unsigned coordinate() {
+#ifdef LT_SERIAL
+  if (Which < kBlockIdx || Which == kLane) return 0;
+  if (Which >= kBlockDim && Which < kGridDim) return 1;
+  const unsigned value = lt_coordinate(Which);
+  __builtin_assume(value <= 0x7fffffffu);
+  return value;
+#else
+  return lt_coordinate(Which);
+#endif
+}
+
+template <int First> struct Coordinates {
+  __declspec(property(get = get_x)) unsigned x;
+  __declspec(property(get = get_y)) unsigned y;
+  __declspec(property(get = get_z)) unsigned z;
+  static LT_INLINE unsigned get_x() { return coordinate<First>(); }
+  static LT_INLINE unsigned get_y() { return coordinate<First + 1>(); }
+  static LT_INLINE unsigned get_z() { return coordinate<First + 2>(); }
+  LT_INLINE operator uint3() const { return {get_x(), get_y(), get_z()}; }
+  LT_INLINE operator dim3() const { return {get_x(), get_y(), get_z()}; }
+};
+
+LT_INLINE unsigned lane() { return coordinate<kLane>(); }
+
+template <class T> LT_INLINE T shuffle(unsigned mask, T value, unsigned source) {
+  static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
+  if constexpr (sizeof(T) == 8) return bit_cast<T>(lt_shuffle64(mask, bit_cast<ulong>(value), source));
+  else if constexpr (sizeof(T) == 4) return bit_cast<T>(lt_shuffle32(mask, bit_cast<uint>(value), source));
+  else if constexpr (__is_class(T)) return bit_cast<T>(ushort(lt_shuffle32(mask, bit_cast<ushort>(value), source)));
+  else return T(lt_shuffle32(mask, value, source));
+}
+
+// Folds the values of the lanes in `mask`, for each of them.
+template <class Result, class T, class Fold> LT_INLINE Result over_lanes(unsigned mask, T value, Result result, Fold fold) {
+  for (unsigned lanes = lt_ballot(mask, 1); lanes; lanes &= lanes - 1) {
+    const unsigned source = __builtin_ctz(lanes);
+    result = fold(result, shuffle(mask, value, source), source);
+  }
+  return result;
+}
+
+}  // namespace lt
+
+static constexpr __device__ lt::Coordinates<lt::kThreadIdx> threadIdx;
+static constexpr __device__ lt::Coordinates<lt::kBlockIdx> blockIdx;
+static constexpr __device__ lt::Coordinates<lt::kBlockDim> blockDim;
+static constexpr __device__ lt::Coordinates<lt::kGridDim> gridDim;
+constexpr int warpSize = 32;
+
+#define __syncthreads() void(lt_barrier(0))  // a macro, because clang has a built-in of this name
+LT_INLINE int __syncthreads_count(int vote) { return lt_barrier(vote != 0); }
+LT_INLINE int __syncthreads_or(int vote) { return lt_barrier(vote != 0) != 0; }
+LT_INLINE int __syncthreads_and(int vote) { return lt_barrier(vote == 0) == 0; }
+LT_INLINE void __syncwarp(unsigned mask = ~0u) { lt_sync_warp(mask); }
+[[noreturn]] LT_INLINE void __trap() { lt_trap("__trap() was called"); }
+
+LT_INLINE unsigned __activemask() { return lt_active_lanes(); }
+LT_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return lt_ballot(mask, vote != 0); }
+LT_INLINE int __any_sync(unsigned mask, int vote) { return lt_ballot(mask, vote != 0) != 0; }
+LT_INLINE int __all_sync(unsigned mask, int vote) { return lt_ballot(mask, vote == 0) == 0; }
+
+template <class T> LT_INLINE T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
+  return lt::shuffle(mask, value, (lt::lane() & -width) | (source & (width - 1)));
+}
+template <class T> LT_INLINE T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32) {
+  const unsigned lane = lt::lane();
+  return lt::shuffle(mask, value, (lane & (width - 1)) >= delta ? lane - delta : lane);
+}
+template <class T> LT_INLINE T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32) {
+  const unsigned lane = lt::lane();
+  return lt::shuffle(mask, value, (lane & (width - 1)) + delta < unsigned(width) ? lane + delta : lane);
+}
+template <class T> LT_INLINE T __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32) {
+  const unsigned lane = lt::lane(), source = lane ^ flip;
+  return lt::shuffle(mask, value, source <= (lane | (width - 1)) ? source : lane);
+}
+
+template <class T> LT_INLINE unsigned __match_any_sync(unsigned mask, T value) {
+  return lt::over_lanes(mask, value, 0u, [=](unsigned all, T other, unsigned lane) { return all | unsigned(other == value) << lane; });
+}
+#define LT_WARP_REDUCE(name, start, fold) \
+  template <class T> LT_INLINE T __reduce_##name##_sync(unsigned mask, T value) { \
+    return lt::over_lanes(mask, value, T(start), [](T a, T b, unsigned) { return fold; }); \
+  }
+LT_WARP_REDUCE(add, 0, a + b) LT_WARP_REDUCE(min, value, b < a ? b : a) LT_WARP_REDUCE(max, value, a < b ? b : a)
+LT_WARP_REDUCE(and, value, a & b) LT_WARP_REDUCE(or, 0, a | b) LT_WARP_REDUCE(xor, 0, a ^ b)

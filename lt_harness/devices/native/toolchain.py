@@ -1,0 +1,168 @@
+"""The clang and lld of the ziglang wheel, and how a kernel's source is put before them."""
+
+import ctypes
+import functools
+import hashlib
+import importlib.metadata
+import importlib.util
+import platform
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from lt_harness.devices.cache import cached
+from lt_harness.devices.signature import TRAIT_HEADER
+from lt_harness.errors import CompileError, UsageError
+from lt_harness.model.builds import INDEX_C_TYPES, IndexType
+from lt_harness.model.kernels import Kernel
+
+PRELUDE_FOLDER = Path(__file__).with_name("include")
+HOST_TARGET = f"--target={platform.machine()}-linux-gnu"
+COMPILE_SECONDS = 120
+
+# libc++'s own versions of these need a C library, or take longer to parse than a kernel takes to compile.
+_STANDARD = (
+    "assert.h cassert cfloat climits cmath cstddef cstdint cstdio cstdlib cstring inttypes.h cinttypes math.h stdio.h "
+    "stdlib.h string.h cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h math_constants.h "
+    "vector_types.h cuda/std/cstdint cuda/std/cstddef cuda/std/cmath cuda/std/climits cuda/std/cfloat"
+)
+_STAND_INS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(_STANDARD.split(), ()),
+    **{f"cuda/std/{name}": (name,) for name in ("limits", "type_traits", "utility")},
+    "algorithm": ("__algorithm/min.h", "__algorithm/max.h", "__algorithm/clamp.h", "__utility/swap.h"),
+    "utility": ("__utility/swap.h", "__utility/pair.h", "__utility/integer_sequence.h"),
+}
+_LIBCXX_SETTINGS = (
+    "-D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE",
+    "-D_LIBCPP_ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE",
+    "-D_LIBCPP_ABI_NAMESPACE=__1",
+    "-D_LIBCPP_ABI_VERSION=1",
+    "-D_LIBCPP_REMOVE_TRANSITIVE_INCLUDES",
+)
+_OWN_INDEX_TYPE = re.compile(r"error: [^\n]*(redefinition|ambiguous|conflicts).*?\bindex_t\b", re.DOTALL)
+
+
+@functools.cache
+def _zig_folder() -> Path:
+    found = importlib.util.find_spec("ziglang")
+    if found is None or found.origin is None:
+        raise UsageError("the cpu and sim devices compile with the ziglang package; run: pip install ziglang")
+    return Path(found.origin).parent
+
+
+@functools.cache
+def compiler_version() -> str:
+    _zig_folder()
+    return f"ziglang {importlib.metadata.version('ziglang')}"
+
+
+def run_tool(tool: str, arguments: Sequence[str | Path], text: str = "") -> str:
+    command = [_zig_folder() / "zig", tool, *arguments]
+    try:
+        done = subprocess.run(
+            command, input=text, capture_output=True, encoding="utf-8", errors="replace", timeout=COMPILE_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise CompileError(f"{tool} did not finish in {COMPILE_SECONDS} s") from None
+    if done.returncode:
+        raise CompileError(done.stderr.strip() or f"{tool} ended with status {done.returncode}")
+    return done.stdout
+
+
+def files_digest(*patterns: tuple[Path, str]) -> str:
+    files = sorted(file for folder, pattern in patterns for file in folder.glob(pattern))
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@functools.cache
+def toolchain_ingredients() -> tuple[str, ...]:
+    """What every compiled kernel depends on, for its cache key."""
+    here = Path(__file__).parent
+    own_files = files_digest((here, "*.*"), (PRELUDE_FOLDER, "**/*.*"), (TRAIT_HEADER.parent, TRAIT_HEADER.name))
+    return compiler_version(), own_files, platform.machine(), *platform.libc_ver()
+
+
+def library_folders() -> tuple[Path, ...]:
+    """The headers that are not the user's."""
+    library = _zig_folder() / "lib"
+    return PRELUDE_FOLDER, cached([repr(_STAND_INS)], _write_stand_ins), library / "include", library / "libcxx/include"
+
+
+def _write_stand_ins(folder: Path) -> None:
+    for name, included in _STAND_INS.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("".join(f"#include <{header}>\n" for header in ("lt_standard.h", *included)))
+
+
+def compile_kernel(kernel: Kernel, index_type: IndexType, flags: Sequence[str | Path], ending: str) -> str:
+    """Run clang on the prelude, the source and `ending`, in which `lt_kernel` points to the kernel."""
+    arguments = [
+        *("-std=c++17", "-nostdinc", "-ffreestanding", "-fdeclspec", "-fno-exceptions", "-fno-rtti", "-fsigned-char"),
+        *("-w", "-Wno-c++11-narrowing", "-Wno-register", "-ferror-limit=5", *_LIBCXX_SETTINGS),
+        *(f"-isystem{folder}" for folder in library_folders()),
+        *(f"-I{folder}" for folder in kernel.include_dirs),
+        *(f"-D{name}={value}" for name, value in kernel.defines),
+        *flags,
+        "-",
+    ]
+    prelude = "#include <lt_prelude.h>\n"
+    rest = (
+        f'#include "{kernel.source}"\n#include "{TRAIT_HEADER}"\n'
+        f'#line 1 "the kernel\'s name"\nconstexpr auto lt_kernel = &{kernel.name};\n{ending}\n'
+    )
+    index_definition = "" if "index_t" in dict(kernel.defines) else f"typedef {INDEX_C_TYPES[index_type]} index_t;\n"
+    try:
+        try:
+            return run_tool("clang", arguments, prelude + index_definition + rest)
+        except CompileError as error:
+            if not _OWN_INDEX_TYPE.search(str(error)):
+                raise
+            return run_tool("clang", arguments, prelude + rest)
+    except CompileError as error:
+        diagnostics = re.sub(r"In file included from <stdin>.*\n", "", str(error))
+        raise CompileError(f"{kernel.name} does not compile in the {index_type} build:\n{diagnostics}") from None
+
+
+@functools.cache
+def _system_libraries() -> list[str]:
+    """The paths of this process's own C libraries. Linking to them binds each symbol to its newest version."""
+    paths = []
+    for name in ("libc.so.6", "libm.so.6", "libmvec.so.1", "libpthread.so.0", "libgcc_s.so.1"):
+        try:
+            handle = ctypes.CDLL(name)._handle
+        except OSError:
+            continue
+        # glibc's handle is its `struct link_map`, whose second word is the path.
+        paths.append(ctypes.cast(handle, ctypes.POINTER(ctypes.c_char_p))[1].decode())
+    return paths
+
+
+def link(object_file: Path, library: Path, *flags: str) -> None:
+    arguments = ["-shared", "--gc-sections", "--threads=1", *flags, "--as-needed", *_system_libraries()]
+    run_tool("ld.lld", [object_file, "-o", library, *arguments])
+    object_file.unlink()
+
+
+def load_host_library(source: Path, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
+    """One of the harness's own C++ files, which may include the headers beside it and the C library's."""
+
+    def build(folder: Path) -> None:
+        family = "x86" if platform.machine() == "x86_64" else platform.machine()
+        c_headers = (f"{family}-linux-gnu", "generic-glibc", f"{family}-linux-any", "any-linux-any")
+        headers = [_zig_folder() / "lib" / name for name in ("include", *(f"libc/include/{c}" for c in c_headers))]
+        flags = [HOST_TARGET, "-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti"]
+        flags += ["-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=off", f"-D__GLIBC_MINOR__={glibc_minor()}"]
+        flags += ["-nostdinc", *(f"-isystem{path}" for path in headers)]
+        run_tool("clang", [*flags, "-c", source, "-o", folder / "library.o"])
+        link(folder / "library.o", folder / "library.so")
+
+    own_files = files_digest((source.parent, source.name), (source.parent, "*.h"))
+    return ctypes.CDLL(str(cached([*toolchain_ingredients(), own_files], build) / "library.so"), mode)
+
+
+def glibc_minor() -> int:
+    name, version = platform.libc_ver()
+    if name != "glibc":
+        raise UsageError("the cpu and sim devices need Linux with glibc")
+    return int(version.split(".")[1])
