@@ -1,13 +1,110 @@
-"""Write a run's reports and print the one for the terminal."""
+"""A run's report: failures first, then what did not run, memory and time, and the cost of 64 bits."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from lt_harness.results.store import load_run
+from lt_harness.errors import Exit
+from lt_harness.reports.cost_of_64_bits import cost_sections
+from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone, clip, counted
+from lt_harness.reports.figures import run_facts, status_tone, tally
+from lt_harness.reports.files import write_report
+from lt_harness.reports.junit import render_junit
+from lt_harness.reports.side_by_side import memory_sections
+from lt_harness.reports.terminal import print_report
+from lt_harness.results.record import FAILURES, Status, exit_status
+from lt_harness.results.store import Run, load_run, writing_to
+from lt_harness.results.table import COUNTS, FIGURES, KEY, LISTS, SEVERITY, fold_seeds, results_table
+
+_VERDICTS: dict[Exit, tuple[str, Tone]] = {
+    Exit.OK: ("Passed", "good"),
+    Exit.FAILURE: ("Failed", "bad"),
+    Exit.NO_VERDICT: ("No verdict", "warn"),
+}
 
 
 def publish(folder: Path) -> None:
-    table = pd.DataFrame([vars(result) for result in load_run(folder).results])
-    table.to_csv(folder / "results.csv", index=False)
-    print(table.reindex(columns=["case", "build", "status", "peak_bytes", "max_mib", "time_ms", "detail"]).to_string())
+    """Write the run's reports into its folder, and print the one for the terminal."""
+    print_report(*write_run_report(load_run(folder)), verdict_last=True)
+
+
+def write_run_report(run: Run) -> tuple[Report, str]:
+    """Returns the report, and the line that tells where it is."""
+    table = results_table(run)
+    report = _report(run, table)
+    with writing_to(run.folder):
+        (run.folder / "junit.xml").write_text(render_junit(run), encoding="utf-8")
+    flat = table.drop(columns=LISTS).astype(dict.fromkeys(COUNTS, "Int64"))
+    return report, write_report(report, flat, run.folder / "results.csv")
+
+
+def _report(run: Run, table: pd.DataFrame) -> Report:
+    folded = fold_seeds(table)
+    sections = [*_failures(table), *_not_verified(folded)]
+    for device, rows in folded.groupby("device", sort=False):
+        if rows[FIGURES].notna().any(axis=None):
+            sections += memory_sections(str(device), rows)
+    sections += cost_sections(folded)
+
+    outcome = exit_status(run.results)
+    word, tone = _VERDICTS[outcome]
+    summary = _summary(run, table)
+    if not run.info.complete:
+        word, tone = ("Failed and incomplete", "bad") if outcome is Exit.FAILURE else ("Incomplete", "warn")
+        summary.insert(0, "The run stopped before its last case. These are the results that it had by then.")
+    own = table[table["stands_in_for"] == ""]
+    return Report(
+        "run", f"{word}: {tally(own['status']) or 'no case ran'}", tone, summary, sections, run_facts(run.info)
+    )
+
+
+def _summary(run: Run, table: pd.DataFrame) -> list[str]:
+    lines = []
+    groups = table.groupby(["device", "stands_in_for"], sort=False)
+    for (device, stands_in_for), rows in groups:
+        sampled = int(((rows["coverage"] == "sampled") & (rows["status"] == Status.PASSED)).sum())
+        counts = f": {tally(rows['status'])}" if len(groups) > 1 else ""
+        counts += f"; {sampled:,} passed on a sample of their blocks" if sampled else ""
+        hardware = run.info.devices.get(str(device))
+        where = f"standing in for {stands_in_for}, counted apart" if stands_in_for else hardware
+        cases = f"{counted(rows['case'].nunique(), 'case')} in {', '.join(rows['build'].unique())}"
+        lines.append(f"{device}{f' ({where})' if where else ''}: {cases}{counts}")
+    seeds, failed = table["seed"].nunique(), table[table["status"].isin(FAILURES)]
+    if seeds > 1:
+        lines.append(f"Failure rate: {_failure_rate(failed['seed'].unique().tolist(), seeds)}")
+    return lines
+
+
+def _failure_rate(failing: list[int], seeds: int) -> str:
+    rate = f"{len(failing)} of {seeds} seeds ({len(failing) / seeds:.0%})"
+    return f"{rate}; failing seeds: {clip(', '.join(map(str, sorted(failing))), 300)}" if failing else rate
+
+
+def _failures(table: pd.DataFrame) -> list[Section]:
+    table = table.assign(seeds=table.groupby(KEY)["seed"].transform("size"))
+    by_case: dict[tuple[str, ...], list[dict[Any, Any]]] = {}
+    for row in table[table["status"].isin(FAILURES)].to_dict("records"):
+        by_case.setdefault(tuple(row[name] for name in KEY), []).append(row)
+    findings = []
+    for (case, build, device), rows in by_case.items():
+        first = rows[0]
+        title = f"{first['status'].upper()} {case} [{build}, {device}]"
+        if first["seeds"] > 1:
+            title += f" in {_failure_rate([row['seed'] for row in rows], first['seeds'])}"
+        findings.append(Finding(title, first["detail"], first["reproduce"]))
+    return [Section("Failures", findings=findings)] if findings else []
+
+
+def _not_verified(table: pd.DataFrame) -> list[Section]:
+    rows = table[~table["status"].isin([Status.PASSED, *FAILURES])]
+    if rows.empty:
+        return []
+    rows = rows.sort_values("status", key=lambda statuses: statuses.map(SEVERITY), kind="stable")
+    columns = [
+        *(Column(name, rows[name].tolist()) for name in KEY),
+        Column("status", rows["status"].tolist(), tones=[status_tone(status) for status in rows["status"]]),
+        Column("why", rows["detail"].tolist()),
+    ]
+    lead = int((rows["status"] != Status.REFUSED).sum())
+    return [Section("Not verified", table=Table(columns, lead, "rightly refused as too large for the build", keys=3))]

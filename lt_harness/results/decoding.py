@@ -6,7 +6,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from functools import cache
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
 _Decoder = Callable[[Any], Any]
@@ -40,7 +40,7 @@ def _decoder(kind: Any) -> _Decoder:
 
 
 def _record_decoder(kind: Any) -> _Decoder:
-    decoders = {field.name: _decoder(field.type) for field in fields(kind)}
+    decoders = {name: _decoder(annotation) for name, annotation in get_type_hints(kind).items()}
     required = {field.name for field in fields(kind) if field.default is field.default_factory is MISSING}
 
     def decode_record(value: object) -> Any:

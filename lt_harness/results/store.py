@@ -149,7 +149,8 @@ def writing_to(folder: Path) -> Iterator[None]:
         ) from None
 
 
-def load_run(folder: Path) -> Run:
+def load_run(folder: Path, *, timelines: bool = True) -> Run:
+    """Leaving out the timelines, which are most of the file, makes loading several times quicker."""
     info = load_info(folder)
     path = folder / RESULTS_FILE
     *lines, unfinished = _read(path).split(b"\n")
@@ -159,7 +160,10 @@ def load_run(folder: Path) -> Run:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                results.append(decode(Result, json.loads(line)))
+                record = json.loads(line)
+                if not timelines and isinstance(record, dict):
+                    record.pop("timeline", None)
+                results.append(decode(Result, record))
         except (ValueError, RecursionError) as error:
             cause = "truncated" if line is unfinished else "corrupt"
             raise UsageError(f"{path}, line {number}, is {cause}: {_cause(error)}; restore it or run again") from None

@@ -1,0 +1,74 @@
+"""The run report's ranking of operators by what the int64 build costs them, and their kernels' resources."""
+
+import pandas as pd
+
+from lt_harness.reports.document import Column, Section, Table
+from lt_harness.reports.figures import FIGURE, pair_columns, percent, percent_change
+from lt_harness.results.record import Status
+
+_PAIR = ("int32", "int64")
+_RESOURCES = {
+    "registers": "registers per thread",
+    "static_shared_bytes": "static shared bytes",
+    "local_bytes": "local bytes",
+}
+_WHOLE = "{:,.0f}".format
+
+
+def cost_sections(table: pd.DataFrame) -> list[Section]:
+    passed = table[table["status"] == Status.PASSED]
+    sections = [_operators(str(device), rows) for device, rows in passed.groupby("device", sort=False)]
+    return [section for section in (*sections, _kernels(table)) if section]
+
+
+def _operators(device: str, table: pd.DataFrame) -> Section | None:
+    builds = {build: table[table["build"] == build].set_index(["op", "case"]) for build in (*_PAIR, "auto")}
+
+    def totals(metric: str, build: str, how: str = "sum") -> pd.DataFrame:
+        """Only cases that have the figure in both builds count."""
+        both = pd.concat({name: builds[name][metric] for name in ("int32", build)}, axis=1).dropna()
+        return both.groupby("op").agg(how)
+
+    time, peak = totals("time_ms", "int64"), totals("peak_bytes", "int64")
+    if time.empty or peak.empty:
+        return None
+    ops = percent_change(time["int32"], time["int64"]).sort_values(ascending=False).index
+    columns = [Column("operator", ops.tolist())]
+    for metric, how in (("time_ms", "sum"), ("peak_bytes", "sum"), ("shared_bytes", "max")):
+        figure, wide = FIGURE[metric], totals(metric, "int64", how).reindex(ops)
+        if not wide["int64"].any():
+            continue
+        narrow_column, wide_column, _, change = pair_columns(figure, _PAIR, wide["int32"], wide["int64"])
+        change.charted = how == "sum"
+        columns += [narrow_column, wide_column, change]
+        if how == "sum" and not builds["auto"].empty:
+            auto = totals(metric, "auto").reindex(ops)
+            columns.append(
+                Column("auto", percent_change(auto["int32"], auto["auto"]).tolist(), percent, figure.heading)
+            )
+    note = (
+        "Operators, slowest in int64 first. Time and exact peak are totals over the cases that passed in both builds, "
+        "so large cases count most; a total of a few milliseconds is mostly launch overhead and noise."
+    )
+    return Section(f"The cost of 64 bits on {device}", [note], Table(columns, lead=len(ops)))
+
+
+def _kernels(table: pd.DataFrame) -> Section | None:
+    uses = pd.DataFrame(
+        vars(kernel) | {"build": build, "kernel": kernel.name.partition("<")[0]}
+        for build, kernels in zip(table["build"], table["kernels"], strict=True)
+        if build in _PAIR
+        for kernel in kernels
+    )
+    if uses.empty or uses["build"].nunique() < len(_PAIR):
+        return None
+    most = uses.pivot_table(list(_RESOURCES), index=["kernel", "arch"], columns="build", aggfunc="max")
+    extra = (most["registers", "int64"] - most["registers", "int32"]).sort_values(ascending=False, kind="stable")
+    most = most.reindex(extra.index)
+    columns = [Column(name, most.index.get_level_values(name).tolist()) for name in ("kernel", "arch")]
+    for resource, heading in _RESOURCES.items():
+        columns += [Column(build, most[resource, build].tolist(), _WHOLE, heading) for build in _PAIR]
+        if resource == "registers":
+            columns.append(Column("diff", extra.tolist(), "{:+.0f}".format, heading))
+    note = "From NVRTC, which needs no GPU: the most that any instance of each kernel in this run uses."
+    return Section("The cost of 64 bits per kernel", [note], Table(columns, len(most), keys=2), in_terminal=False)

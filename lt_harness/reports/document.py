@@ -1,0 +1,102 @@
+"""A report as plain data. The terminal, Markdown and HTML renderers each lay out the same document."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, Literal
+
+Tone = Literal["", "good", "warn", "bad", "muted"]
+NOT_MEASURED = "-"
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass
+class Column:
+    title: str
+    values: Sequence[Any]  # text, or numbers if there is a `spell`; NaN is a figure that was not measured
+    spell: Callable[[float], str] | None = None
+    group: str = ""  # a heading shared with its neighbours
+    tones: Sequence[Tone] = ()
+    charted: bool = False  # a percentage that the page also draws as bars
+
+    def texts(self, rows: slice) -> list[str]:
+        spell = self.spell
+        if spell is None:
+            return [one_line(value) for value in self.values[rows]]
+        return [spell(value) if value == value else NOT_MEASURED for value in self.values[rows]]
+
+
+@dataclass
+class Line:
+    name: str
+    ys: Sequence[float | None]
+    xs: Sequence[float] | None = None  # by default 0, 1, 2, ...
+
+
+@dataclass
+class Plot:
+    y_label: str
+    lines: list[Line]
+    marks: Sequence[int] = ()  # x positions to flag
+
+
+@dataclass
+class Table:
+    columns: list[Column]
+    lead: int  # how many rows matter; the rest are folded
+    rest: str = "more"  # what to call the folded rows
+    keys: int = 1  # how many columns name a row; they repeat when a narrow terminal splits the table
+    plots: Sequence[list[Plot]] = ()  # for each row
+    x_label: str = ""
+    x_names: Sequence[str] = ()  # names for x = 0, 1, 2, ...
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    def groups(self) -> Iterator[tuple[str, list[Column]]]:
+        for name, columns in groupby(self.columns[self.keys :], lambda column: column.group):
+            yield name, list(columns)
+
+
+@dataclass
+class Finding:
+    title: str
+    detail: str
+    command: str
+
+
+@dataclass
+class Section:
+    title: str
+    notes: list[str] = field(default_factory=list)
+    table: Table | None = None
+    findings: list[Finding] = field(default_factory=list)
+    in_terminal: bool = True
+
+
+@dataclass
+class Report:
+    title: str
+    verdict: str
+    tone: Tone
+    summary: list[str]
+    sections: list[Section]
+    facts: dict[str, str]  # where the figures come from
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal, reorder a line or break XML."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return text if text.isprintable() else printable(text).replace("\n", " ").replace("\t", " ")
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,117 @@
+"""How each figure, status and memory source is named and spelled, alike in every report."""
+
+import math
+import shlex
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lt_harness.reports.document import Column, Tone
+from lt_harness.results.record import FAILURES, Status
+from lt_harness.results.store import RunInfo
+from lt_harness.units import format_bytes
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    unit: str  # empty where each value spells its own
+    spell: Callable[[float], str]
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name}, {self.unit}" if self.unit else self.name
+
+    def signed(self, amount: float) -> str:
+        text = self.spell(abs(amount))
+        return text if text == self.spell(0) else f"{'+' if amount > 0 else '-'}{text}"
+
+    def with_unit(self, text: str) -> str:
+        return f"{text} {self.unit}".rstrip()
+
+
+def _milliseconds(value: float) -> str:
+    decimals = (abs(value) < 100) + (abs(value) < 10) + (abs(value) < 1)
+    return f"{value:,.{decimals}f}"
+
+
+FIGURE = {
+    "peak_bytes": Figure("exact peak", "", format_bytes),
+    "max_mib": Figure("maximum", "MiB", "{:z,.1f}".format),
+    "avg_mib": Figure("average", "MiB", "{:z,.1f}".format),
+    "time_ms": Figure("time", "ms", _milliseconds),
+    "shared_bytes": Figure("shared per block", "bytes", "{:,.0f}".format),
+}
+
+
+def percent(value: float) -> str:
+    if math.isinf(value):
+        return "from 0"
+    if value == 0:
+        return "0%"
+    if abs(value) < 0.05:
+        return f"{value:+.1g}%" if abs(value) >= 0.001 else "~0%"
+    return f"{value:+.1f}%" if abs(value) < 100 else f"{value:+,.0f}%"
+
+
+def percent_change(before: "pd.Series[float]", after: "pd.Series[float]") -> "pd.Series[float]":
+    return (100 * (after - before) / before.abs()).mask(after == before, 0.0)
+
+
+def pair_columns(
+    figure: Figure, titles: tuple[str, str], before: "pd.Series[float]", after: "pd.Series[float]"
+) -> list[Column]:
+    """Two values side by side, then their difference as an amount and as a percentage."""
+    return [
+        Column(titles[0], before.tolist(), figure.spell, figure.heading),
+        Column(titles[1], after.tolist(), figure.spell, figure.heading),
+        Column("diff", (after - before).tolist(), figure.signed, figure.heading),
+        Column("%", percent_change(before, after).tolist(), percent, figure.heading),
+    ]
+
+
+def status_tone(status: str) -> Tone:
+    if status in FAILURES:
+        return "bad"
+    return "good" if status == Status.PASSED else "muted" if status == Status.REFUSED else "warn"
+
+
+def tally(statuses: "pd.Series[str]") -> str:
+    counts = statuses.value_counts()
+    return ", ".join(f"{counts[status.value]:,} {status}" for status in Status if status.value in counts)
+
+
+def describe_sources(sources: Iterable[str]) -> str:
+    """In words, so that the host's memory is never taken for a GPU's."""
+    return " and ".join(_describe_source(source) for source in sorted(set(sources) - {""}))
+
+
+def _describe_source(source: str) -> str:
+    if source.startswith("nvml"):
+        return f"GPU memory ({source}{': the whole card' if 'device' in source else ''})"
+    return f"host memory ({source}), not a GPU's" if source.startswith("rss") else f"memory from {source}"
+
+
+def describe_commit(info: RunInfo) -> str:
+    return (info.commit or "")[:10] + (" with uncommitted changes" if info.dirty else "")
+
+
+def run_facts(info: RunInfo) -> dict[str, str]:
+    def listed(pairs: dict[str, str]) -> str:
+        return "; ".join(f"{name.replace('_', ' ')}: {value}" for name, value in pairs.items())
+
+    flags = {
+        name: shlex.join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in info.flags.items()
+        if value not in (None, [], "") and value is not False
+    }
+    facts = {
+        "Started": info.started[:19].replace("T", " ") + " UTC",
+        "Commit": describe_commit(info),
+        "Devices": listed(info.devices),
+        "Machine": listed(info.machine),
+        "Versions": listed(info.versions),
+        "Flags": listed(flags),
+    }
+    return {name: text for name, text in facts.items() if text}

@@ -1,0 +1,25 @@
+"""The files that runs and comparisons both write."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from lt_harness.reports.document import Report
+from lt_harness.reports.markdown import render_markdown
+from lt_harness.reports.page import render_page
+from lt_harness.reports.spreadsheet import write_csv
+from lt_harness.results.store import writing_to
+
+
+def write_report(report: Report, table: pd.DataFrame, csv_path: Path) -> str:
+    """Write the table, with report.html and report.md beside it. Returns the line that tells where they are."""
+    folder = csv_path.parent
+    with writing_to(folder):
+        write_csv(table, csv_path)
+        (folder / "report.html").write_text(render_page(report), encoding="utf-8")
+        (folder / "report.md").write_text(render_markdown(report), encoding="utf-8")
+    return f"Report: {shortest(folder / 'report.html')}"
+
+
+def shortest(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,0 +1,60 @@
+"""A report as one offline HTML file.
+
+Each table's first rows are in the markup, so the page reads without scripts. All its rows travel as JSON, and the
+script draws only those in view, which keeps a table of 100,000 rows quick.
+"""
+
+import json
+import math
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from lt_harness.reports.document import Column, Report, Table, printable
+
+_PAGE_ROWS = 25
+_OPEN_FINDINGS = 10
+
+
+def render_page(report: Report) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        report=report, table_json=_table_json, first_rows=_first_rows, open_findings=_OPEN_FINDINGS
+    )
+
+
+def _first_rows(table: Table) -> list[tuple[str, ...]]:
+    rows = slice(min(table.lead, _PAGE_ROWS))
+    return list(zip(*(column.texts(rows) for column in table.columns), strict=True))
+
+
+def _table_json(table: Table) -> Markup:
+    content = {
+        "columns": [_column(column) for column in table.columns],
+        "keys": table.keys,
+        "lead": table.lead,
+        "rest": table.rest,
+        "pageRows": _PAGE_ROWS,
+        "plots": table.plots,
+        "xLabel": table.x_label,
+        "xNames": table.x_names,
+    }
+    text = json.dumps(content, separators=(",", ":"), allow_nan=False, default=vars)
+    return Markup(text.replace("<", "\\u003c"))
+
+
+def _column(column: Column) -> dict[str, object]:
+    content: dict[str, object] = {"texts": column.texts(slice(None)), "tones": column.tones}
+    if column.spell:
+        content["values"] = [round(value, 4) if math.isfinite(value) else None for value in column.values]
+    if column.charted:
+        content["bars"] = f"{column.group.partition(',')[0]}: difference in %"
+    return content

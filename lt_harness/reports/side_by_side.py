@@ -1,0 +1,96 @@
+"""The run report's main tables: a row per case, with the builds beside each other."""
+
+import pandas as pd
+
+from lt_harness.reports.document import Column, Line, Plot, Section, Table
+from lt_harness.reports.figures import FIGURE, describe_sources, pair_columns, percent, percent_change, status_tone
+from lt_harness.results.record import Status
+from lt_harness.results.table import SEVERITY
+from lt_harness.units import MIB
+
+_FEW_CASES = 12
+# In a larger run, a case is folded if it has less than this share of the largest one's memory.
+_LARGE_SHARE = 1 / 16
+
+
+def ordered_builds(table: pd.DataFrame) -> list[str]:
+    return sorted(table["build"].unique(), key=lambda build: ({"int32": 0, "int64": 1}.get(build, 2), build))
+
+
+def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
+    """`table` has one device's results, with seeds folded."""
+    exact = table["peak_bytes"].fillna(0) + table["input_bytes"].fillna(0)
+    size = exact.where(exact > 0, table["max_mib"].fillna(0) * MIB).groupby(table["case"], sort=False).max()
+    size = size.sort_values(ascending=False, kind="stable")
+    lead = len(size) if len(size) <= _FEW_CASES else int((size >= size.max() * _LARGE_SHARE).sum())
+    builds = {
+        build: table[table["build"] == build].set_index("case").reindex(size.index) for build in ordered_builds(table)
+    }
+    names = Column("case", size.index.tolist())
+    source = describe_sources(table["memory_source"])
+    has_baseline = bool((table["baseline_mib"] > 0).any())
+
+    columns = [names, *_outcomes(builds), *_figures(builds, ("peak_bytes", "max_mib", "avg_mib", "time_ms"))]
+    notes = []
+    if table["peak_bytes"].notna().any():
+        notes.append("The exact peak is the bytes that the operator asked for: outputs and workspace.")
+    if source:
+        scope = "above the warmed-up worker, inputs included" if has_baseline else "for whole processes"
+        notes.append(f"Maximum and average are sampled {source}, {scope}.")
+    plots = _timelines(builds, "MiB of GPU memory" if source.startswith("GPU") else "MiB of host memory")
+    main = Table(columns, lead, "smaller cases", plots=plots, x_label="ms")
+    sections = [Section(f"Memory and time on {device}", [" ".join(notes)] if notes else [], main)]
+    if has_baseline:
+        totals = {
+            build: rows[["avg_mib", "max_mib"]].add(rows["baseline_mib"], axis=0) for build, rows in builds.items()
+        }
+        note = f"The worker's baseline plus the sampled figure, as a process monitor shows it: {source}."
+        columns = [names, *_figures(totals, ("max_mib", "avg_mib"))]
+        sections.append(Section(f"Process totals on {device}", [note], Table(columns, lead, "smaller cases")))
+    return sections
+
+
+def _outcomes(builds: dict[str, pd.DataFrame]) -> list[Column]:
+    """One column that names each build that did not simply pass."""
+    texts, tones = [], []
+    outcomes = [
+        rows["status"].mask((rows["status"] == Status.PASSED) & (rows["coverage"] == "sampled"), "sampled").tolist()
+        for rows in builds.values()
+    ]
+    for statuses in zip(*outcomes, strict=True):
+        ran = {build: status for build, status in zip(builds, statuses, strict=True) if isinstance(status, str)}
+        worst = min(ran.values(), key=lambda status: SEVERITY.get(status, SEVERITY[Status.REFUSED]))
+        odd = ", ".join(f"{build} {status}" for build, status in ran.items() if status != Status.PASSED)
+        texts.append(worst if len(set(ran.values())) == 1 else odd)
+        tones.append(status_tone(worst))
+    return [Column("status", texts, tones=tones)] if set(texts) != {Status.PASSED} else []
+
+
+def _figures(builds: dict[str, pd.DataFrame], metrics: tuple[str, ...]) -> list[Column]:
+    """The second build is set against the first in full, and any other by its percentage."""
+    first, *others = builds
+    columns = []
+    for metric in metrics:
+        figure, values = FIGURE[metric], {build: rows[metric] for build, rows in builds.items()}
+        if all(series.isna().all() for series in values.values()):
+            continue
+        if others:
+            columns += pair_columns(figure, (first, others[0]), values[first], values[others[0]])
+        else:
+            columns.append(Column(first, values[first].tolist(), figure.spell, figure.heading))
+        for build in others[1:]:
+            columns.append(Column(build, values[build].tolist(), figure.spell, figure.heading))
+            columns.append(Column("%", percent_change(values[first], values[build]).tolist(), percent, figure.heading))
+    return columns
+
+
+def _timelines(builds: dict[str, pd.DataFrame], y_label: str) -> list[list[Plot]]:
+    plots = []
+    for timelines in zip(*(rows["timeline"] for rows in builds.values()), strict=True):
+        lines = [
+            Line(build, ys=[mib for _, mib in points], xs=[ms for ms, _ in points])
+            for build, points in zip(builds, timelines, strict=True)
+            if isinstance(points, list)
+        ]
+        plots.append([Plot(y_label, lines)] if lines else [])
+    return plots

@@ -1,0 +1,63 @@
+"""Results as a pandas table. A figure that was not measured is NaN, and text that was not stated is empty."""
+
+from dataclasses import fields
+from itertools import chain
+
+import pandas as pd
+
+from lt_harness.results.record import FAILURES, Result, Status
+from lt_harness.results.store import Run, RunInfo
+
+KEY = ["case", "build", "device"]
+FIGURES = ["peak_bytes", "shared_bytes", "max_mib", "avg_mib", "time_ms"]
+COUNTS = ["elements", "peak_bytes", "shared_bytes", "samples", "input_bytes"]
+LISTS = ["times_ms", "timeline", "kernels"]
+_REALS = ["avg_mib", "max_mib", "baseline_mib", "time_ms"]
+_COLUMNS = [*(field.name for field in fields(Result)), "machine"]
+_TEXTS = [name for name in _COLUMNS if name not in (*COUNTS, *_REALS, *LISTS, "seed")]
+_WORST_FIRST = [*FAILURES, Status.INCONCLUSIVE, Status.SKIPPED, Status.KNOWN_FAILURE, Status.REFUSED, Status.PASSED]
+SEVERITY = {str(status): rank for rank, status in enumerate(_WORST_FIRST)}
+
+
+def results_table(run: Run) -> pd.DataFrame:
+    machines = {device: _machine(run.info, device) for device in {result.device for result in run.results}}
+    return make_table(
+        [vars(result) | {"status": result.status.value, "machine": machines[result.device]} for result in run.results]
+    )
+
+
+def make_table(records: list[dict[str, object]]) -> pd.DataFrame:
+    """Every column is present and has its type, whatever the records leave out."""
+    columns = {}
+    for name in _COLUMNS:
+        values = [record.get(name) for record in records]
+        if name in _TEXTS:
+            columns[name] = pd.Series([value or "" for value in values], dtype=object)
+        elif name in LISTS:
+            columns[name] = pd.Series([value or () for value in values], dtype=object)
+        else:
+            columns[name] = pd.Series(values, dtype=object if name == "seed" else float)
+    return pd.DataFrame(columns)
+
+
+def fold_seeds(table: pd.DataFrame) -> pd.DataFrame:
+    """A row per case, build and device: that of its worst seed, with the figures of all its seeds."""
+    if not table.duplicated(KEY).any():
+        return table
+    table = table.assign(group=table.groupby(KEY, sort=False).ngroup(), severity=table["status"].map(SEVERITY))
+    worst = table.sort_values(["group", "severity"]).drop_duplicates("group").set_index("group")
+    groups = table.groupby("group")
+    for names, how in ((["peak_bytes", "shared_bytes", "max_mib"], "max"), (["avg_mib", "time_ms"], "median")):
+        worst[names] = groups[names].agg(how)
+    worst["times_ms"] = groups["times_ms"].agg(lambda repeats: list(chain.from_iterable(repeats)))
+    return worst.drop(columns="severity").reset_index(drop=True)
+
+
+def _machine(info: RunInfo, device: str) -> str:
+    """What sampled memory and time depend on. Identical throw-away runners count as one machine."""
+    if not info.machine:
+        return ""
+    cpu, cores, pages = (info.machine.get(name) for name in ("cpu", "cores", "transparent_hugepages"))
+    hardware = info.devices.get(device, "")
+    host = f"{cpu}, {cores} cores, huge pages {pages}"
+    return host if hardware in host else f"{hardware}; {host}"
