@@ -3,8 +3,9 @@
 import pandas as pd
 
 from lt_harness.reports.document import Column, Section, Table
-from lt_harness.reports.figures import FIGURE, pair_columns, percent, percent_change
+from lt_harness.reports.figures import FIGURE, pair_columns, percent
 from lt_harness.results.record import Status
+from lt_harness.results.table import percent_change
 
 _PAIR = ("int32", "int64")
 _RESOURCES = {
@@ -50,7 +51,7 @@ def _operators(device: str, table: pd.DataFrame) -> Section | None:
         "Operators, slowest in int64 first. Time and exact peak are totals over the cases that passed in both builds, "
         "so large cases count most; a total of a few milliseconds is mostly launch overhead and noise."
     )
-    return Section(f"The cost of 64 bits on {device}", [note], Table(columns, lead=len(ops)))
+    return Section(f"The cost of 64 bits on {device}", [note], Table(columns, lead=len(ops)), terminal_rows=6)
 
 
 def _kernels(table: pd.DataFrame) -> Section | None:
@@ -71,4 +72,4 @@ def _kernels(table: pd.DataFrame) -> Section | None:
         if resource == "registers":
             columns.append(Column("diff", extra.tolist(), "{:+.0f}".format, heading))
     note = "From NVRTC, which needs no GPU: the most that any instance of each kernel in this run uses."
-    return Section("The cost of 64 bits per kernel", [note], Table(columns, len(most), keys=2), in_terminal=False)
+    return Section("The cost of 64 bits per kernel", [note], Table(columns, len(most), keys=2), terminal_rows=0)

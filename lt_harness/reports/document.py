@@ -72,7 +72,7 @@ class Section:
     notes: list[str] = field(default_factory=list)
     table: Table | None = None
     findings: list[Finding] = field(default_factory=list)
-    in_terminal: bool = True
+    terminal_rows: int = 12  # 0 leaves the section out of the terminal
 
 
 @dataclass

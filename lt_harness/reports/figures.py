@@ -10,6 +10,7 @@ import pandas as pd
 from lt_harness.reports.document import Column, Tone
 from lt_harness.results.record import FAILURES, Status
 from lt_harness.results.store import RunInfo
+from lt_harness.results.table import percent_change
 from lt_harness.units import format_bytes
 
 
@@ -55,10 +56,6 @@ def percent(value: float) -> str:
     return f"{value:+.1f}%" if abs(value) < 100 else f"{value:+,.0f}%"
 
 
-def percent_change(before: "pd.Series[float]", after: "pd.Series[float]") -> "pd.Series[float]":
-    return (100 * (after - before) / before.abs()).mask(after == before, 0.0)
-
-
 def pair_columns(
     figure: Figure, titles: tuple[str, str], before: "pd.Series[float]", after: "pd.Series[float]"
 ) -> list[Column]:
@@ -71,6 +68,10 @@ def pair_columns(
     ]
 
 
+def ordered_builds(table: pd.DataFrame) -> list[str]:
+    return sorted(table["build"].unique(), key=lambda build: ({"int32": 0, "int64": 1}.get(build, 2), build))
+
+
 def status_tone(status: str) -> Tone:
     if status in FAILURES:
         return "bad"
@@ -78,13 +79,21 @@ def status_tone(status: str) -> Tone:
 
 
 def tally(statuses: "pd.Series[str]") -> str:
-    counts = statuses.value_counts()
+    return tally_counts(statuses.value_counts())
+
+
+def tally_counts(counts: "pd.Series[int]") -> str:
     return ", ".join(f"{counts[status.value]:,} {status}" for status in Status if status.value in counts)
 
 
 def describe_sources(sources: Iterable[str]) -> str:
     """In words, so that the host's memory is never taken for a GPU's."""
     return " and ".join(_describe_source(source) for source in sorted(set(sources) - {""}))
+
+
+def memory_label(source: str) -> str:
+    """For a chart's axis."""
+    return f"MiB of {_describe_source(source).partition(' (')[0]}"
 
 
 def _describe_source(source: str) -> str:
@@ -94,7 +103,7 @@ def _describe_source(source: str) -> str:
 
 
 def describe_commit(info: RunInfo) -> str:
-    return (info.commit or "")[:10] + (" with uncommitted changes" if info.dirty else "")
+    return (info.commit or "")[:10] + ("-dirty" if info.dirty else "")
 
 
 def run_facts(info: RunInfo) -> dict[str, str]:

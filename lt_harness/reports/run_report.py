@@ -15,7 +15,7 @@ from lt_harness.reports.side_by_side import memory_sections
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import FAILURES, Status, exit_status
 from lt_harness.results.store import Run, load_run, writing_to
-from lt_harness.results.table import COUNTS, FIGURES, KEY, LISTS, SEVERITY, fold_seeds, results_table
+from lt_harness.results.table import FIGURES, KEY, LISTS, SEVERITY, fold_seeds, results_table
 
 _VERDICTS: dict[Exit, tuple[str, Tone]] = {
     Exit.OK: ("Passed", "good"),
@@ -35,8 +35,7 @@ def write_run_report(run: Run) -> tuple[Report, str]:
     report = _report(run, table)
     with writing_to(run.folder):
         (run.folder / "junit.xml").write_text(render_junit(run), encoding="utf-8")
-    flat = table.drop(columns=LISTS).astype(dict.fromkeys(COUNTS, "Int64"))
-    return report, write_report(report, flat, run.folder / "results.csv")
+    return report, write_report(report, table.drop(columns=LISTS), run.folder / "results.csv")
 
 
 def _report(run: Run, table: pd.DataFrame) -> Report:

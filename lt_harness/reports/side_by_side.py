@@ -3,18 +3,22 @@
 import pandas as pd
 
 from lt_harness.reports.document import Column, Line, Plot, Section, Table
-from lt_harness.reports.figures import FIGURE, describe_sources, pair_columns, percent, percent_change, status_tone
+from lt_harness.reports.figures import (
+    FIGURE,
+    describe_sources,
+    memory_label,
+    ordered_builds,
+    pair_columns,
+    percent,
+    status_tone,
+)
 from lt_harness.results.record import Status
-from lt_harness.results.table import SEVERITY
+from lt_harness.results.table import SEVERITY, percent_change
 from lt_harness.units import MIB
 
 _FEW_CASES = 12
 # In a larger run, a case is folded if it has less than this share of the largest one's memory.
 _LARGE_SHARE = 1 / 16
-
-
-def ordered_builds(table: pd.DataFrame) -> list[str]:
-    return sorted(table["build"].unique(), key=lambda build: ({"int32": 0, "int64": 1}.get(build, 2), build))
 
 
 def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
@@ -37,7 +41,7 @@ def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
     if source:
         scope = "above the warmed-up worker, inputs included" if has_baseline else "for whole processes"
         notes.append(f"Maximum and average are sampled {source}, {scope}.")
-    plots = _timelines(builds, "MiB of GPU memory" if source.startswith("GPU") else "MiB of host memory")
+    plots = _timelines(builds, memory_label(max(table["memory_source"])))
     main = Table(columns, lead, "smaller cases", plots=plots, x_label="ms")
     sections = [Section(f"Memory and time on {device}", [" ".join(notes)] if notes else [], main)]
     if has_baseline:

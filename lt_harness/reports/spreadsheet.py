@@ -1,7 +1,9 @@
 """CSV files in which a name stays text: a spreadsheet would run one that starts like a formula."""
 
+import csv
 import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -9,12 +11,18 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    guarded = table.copy()
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        unique = table[name].unique()
-        if risky := {text: f"'{text}" for text in unique if isinstance(text, str) and _FORMULA.match(text)}:
-            guarded[name] = [risky.get(text, text) for text in table[name]]
-    guarded.to_csv(path, index=False, errors="backslashreplace", float_format="%.15g")
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(table.columns)
+        writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
+
+
+def _cells(column: "pd.Series[Any]") -> list[object]:
+    if column.dtype == float:
+        return ["" if value != value else f"{value:.15g}" for value in column.round(6).tolist()]
+    values = column.tolist()
+    risky = {text: f"'{text}" for text in set(values) if isinstance(text, str) and _FORMULA.match(text)}
+    return [risky.get(value, value) for value in values] if risky else values
 
 
 def unguard(text: str) -> str:

@@ -13,7 +13,6 @@ from lt_harness.reports.document import Column, Finding, Report, Section, Table,
 
 _STYLES = {"": "", "good": "green", "warn": "yellow", "bad": "red", "muted": "dim"}
 _PIPED_WIDTH = 120
-_MOST_ROWS = 12
 _MOST_FINDINGS = 10
 _MOST_DETAIL_LINES = 20
 _NARROWEST_TEXT = 24
@@ -32,7 +31,7 @@ def print_report(report: Report, footer: str, *, verdict_last: bool = False) -> 
     console = Console(width=shutil.get_terminal_size((_PIPED_WIDTH, 0)).columns, highlight=False, soft_wrap=True)
     verdict = _wrapped(report.verdict, console.width, f"bold {_STYLES[report.tone]}")
     verdict += [line for text in report.summary for line in _wrapped(text, console.width)]
-    blocks = [_section(section, console.width) for section in report.sections if section.in_terminal]
+    blocks = [_section(section, console.width) for section in report.sections if section.terminal_rows]
     blocks.append([Text(one_line(footer))])
     blocks.insert(len(blocks) if verdict_last else 0, verdict)
     console.print(Text("\n\n").join(Text("\n").join(block) for block in blocks))
@@ -51,12 +50,12 @@ def _section(section: Section, width: int) -> list[Text]:
     if (unshown := len(section.findings) - _MOST_FINDINGS) > 0:
         lines += [Text(), Text(f"... and {unshown:,} more in the report", "dim")]
     if (table := section.table) is not None:
-        shown = min(table.lead, _MOST_ROWS)
+        shown = min(table.lead, section.terminal_rows)
         for band in _bands(table, shown, width) if shown else ():
             lines += [Text(), *_band(band)]
         folded = [(table.lead - shown, "more"), (len(table) - table.lead, table.rest)]
         if words := " and ".join(f"{count:,} {name}" for count, name in folded if count):
-            lines.append(Text(f"... {words} in the report", "dim"))
+            lines.append(Text(f"... folded: {words}", "dim"))
     return lines
 
 
@@ -72,7 +71,11 @@ def _finding(finding: Finding) -> list[Text]:
 def _bands(table: Table, shown: int, width: int) -> list[list[_Laid]]:
     keys = _lay(table.columns[: table.keys], "", shown)
     keys[0].gap = 0
-    groups = [_lay(columns, name, shown) for name, columns in table.groups()]
+    groups = [
+        _lay(together, name, shown)
+        for name, columns in table.groups()
+        for together in ([columns] if name else [[column] for column in columns if any(column.texts(slice(shown)))])
+    ]
     _squeeze(keys, width - max((_narrowest(group) for group in groups), default=0))
     room = width - _span(keys)
     bands: list[list[_Laid]] = [[]]

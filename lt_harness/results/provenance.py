@@ -21,8 +21,8 @@ def commit_of(root: Path) -> tuple[str | None, bool]:
     if shutil.which("git") is None:
         return None, False
     # Without optional locks, `status` leaves the user's index alone.
-    query = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-    status = subprocess.run(query, cwd=root, capture_output=True, text=True, errors="replace").stdout
+    query = ["git", "-C", str(root), "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    status = subprocess.run(query, capture_output=True, text=True, errors="replace").stdout
     commit = re.search(r"^# branch\.oid ([0-9a-f]+)$", status, re.MULTILINE)
     if commit is None:
         return None, False

@@ -53,6 +53,10 @@ def fold_seeds(table: pd.DataFrame) -> pd.DataFrame:
     return worst.drop(columns="severity").reset_index(drop=True)
 
 
+def percent_change(before: "pd.Series[float]", after: "pd.Series[float]") -> "pd.Series[float]":
+    return (100 * (after - before) / before.abs()).mask(after == before, 0.0)
+
+
 def _machine(info: RunInfo, device: str) -> str:
     """What sampled memory and time depend on. Identical throw-away runners count as one machine."""
     if not info.machine:

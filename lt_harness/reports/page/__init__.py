@@ -8,12 +8,13 @@ import json
 import math
 from pathlib import Path
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from lt_harness.reports.document import Column, Report, Table, printable
 
-_PAGE_ROWS = 25
+_PAGE_ROWS = 16
 _OPEN_FINDINGS = 10
 
 
@@ -54,7 +55,7 @@ def _table_json(table: Table) -> Markup:
 def _column(column: Column) -> dict[str, object]:
     content: dict[str, object] = {"texts": column.texts(slice(None)), "tones": column.tones}
     if column.spell:
-        content["values"] = [round(value, 4) if math.isfinite(value) else None for value in column.values]
+        content["values"] = [value if math.isfinite(value) else None for value in np.round(column.values, 4).tolist()]
     if column.charted:
         content["bars"] = f"{column.group.partition(',')[0]}: difference in %"
     return content

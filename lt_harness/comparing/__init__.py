@@ -1,0 +1,1 @@
+"""Two sides, or a series of runs, joined and judged into one table."""

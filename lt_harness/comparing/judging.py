@@ -1,0 +1,101 @@
+"""The rules: from paired rows to a verdict on their status and on each figure."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lt_harness.comparing.limits import Limits, Verdict
+from lt_harness.comparing.timing import percent_interval, time_verdicts
+from lt_harness.results.record import FAILURES, Status
+from lt_harness.results.table import percent_change
+
+EXACT = ("peak_bytes", "shared_bytes")
+UNLIKE = {"ran_on": "different devices", "machine": "different machines", "memory_source": "different memory sources"}
+_MEASURED = (Status.PASSED, "")  # a table that has figures and no status is taken to have passed
+
+
+def judge_status(pairs: pd.DataFrame) -> pd.DataFrame:
+    before, after = _outcome(pairs, "before"), _outcome(pairs, "after")
+    passed, passes = before.isin(_MEASURED), after.isin(_MEASURED)
+    failed, fails = before.isin(FAILURES), after.isin(FAILURES)
+    sampled, samples = before == "sampled", after == "sampled"
+    rules = {
+        Verdict.NEW_FAILURE: (fails & ~failed) | ((passed | sampled) & (after == Status.KNOWN_FAILURE)),
+        Verdict.STILL_FAILING: fails,
+        Verdict.LOST: ((passed | sampled) & ~passes & ~samples)
+        | ((pairs["coverage_before"] == "full") & passed & samples),
+        Verdict.FIXED: (failed | (before == Status.KNOWN_FAILURE)) & (passes | samples),
+        Verdict.NEW: ~pairs["in_before"],
+        Verdict.SAME: (before == after) | (before == "") | (after == ""),
+    }
+    verdict = _first_true(rules, Verdict.CHANGED)
+    return pd.DataFrame(
+        {
+            "status_before": before,
+            "status_after": after,
+            "verdict": verdict,
+            "gates": verdict.isin([Verdict.NEW_FAILURE, Verdict.LOST]),
+            "note": pairs["detail_after"].mask(verdict == Verdict.FIXED, pairs["detail_before"]),
+            "reproduce": pairs["reproduce_after"],
+        }
+    )
+
+
+def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_runs: bool) -> pd.DataFrame:
+    """Nothing gates yet: a growth is `higher` or `slower` until `gate` has seen it."""
+    before, after = pairs[f"{metric}_before"], pairs[f"{metric}_after"]
+    figures = pd.DataFrame(
+        {"before": before, "after": after, "delta": after - before, "percent": percent_change(before, after)}
+    )
+    if metric == "time_ms":
+        figures["percent_low"], figures["percent_high"] = percent_interval(pairs, across_runs=across_runs)
+        verdict = time_verdicts(figures, limits.time_percent)
+    else:
+        moved = beyond_limits(metric, before, after, limits)
+        verdict = _first_true({Verdict.HIGHER: moved & (after > before), Verdict.LOWER: moved}, Verdict.SAME)
+
+    obstacles = {"not measured on both sides": figures["delta"].isna()}
+    # What a wrong operator used is no yardstick, and a fix must be free to take the memory that it needs.
+    obstacles["a side did not pass"] = ~(pairs["status_before"].isin(_MEASURED) & pairs["status_after"].isin(_MEASURED))
+    if metric not in EXACT and not limits.assume_comparable:
+        for name, reason in UNLIKE.items():
+            if name != "memory_source" or metric != "time_ms":
+                one, other = pairs[f"{name}_before"], pairs[f"{name}_after"]
+                obstacles[reason] = (one != other) & (one != "") & (other != "")
+    note = _first_true(obstacles, "")
+    return figures.assign(verdict=verdict.mask(note != "", Verdict.NOT_JUDGED.value), gates=False, note=note)
+
+
+def beyond_limits(metric: str, before: Any, after: Any, limits: Limits) -> Any:
+    """Whether memory moved, either way, by more than its limits. Takes numbers or columns of them."""
+    percent = {"peak_bytes": limits.peak_percent, "shared_bytes": 0.0}.get(metric, limits.max_percent)
+    amount = 0.0 if metric in EXACT else limits.max_mib
+    # The slack keeps a change of exactly the limit inside it, whatever its decimals round to.
+    moved = abs(after - before) - 1e-9
+    return (moved > amount) & (moved > abs(before) * percent / 100)
+
+
+def gate(figures: pd.DataFrame, metric: str, reasons: "pd.Series[str]", limits: Limits) -> pd.DataFrame:
+    """Turn a change's growth into a regression, unless its case has a reason to grow."""
+    if metric not in ("peak_bytes", "max_mib") and not (metric == "time_ms" and limits.gate_time):
+        return figures
+    grew = figures["verdict"].isin([Verdict.HIGHER, Verdict.SLOWER])
+    accepted, gates = grew & (reasons != ""), grew & (reasons == "")
+    verdict = figures["verdict"].mask(accepted, Verdict.ACCEPTED.value)
+    verdict = verdict.mask(gates & (verdict == Verdict.HIGHER), Verdict.REGRESSION.value)
+    return figures.assign(verdict=verdict, gates=gates, note=figures["note"].mask(accepted, reasons))
+
+
+def _outcome(pairs: pd.DataFrame, side: str) -> "pd.Series[str]":
+    status = pairs[f"status_{side}"]
+    sampled = status.isin(_MEASURED) & (pairs[f"coverage_{side}"] == "sampled")
+    return status.mask(sampled, "sampled").where(pairs[f"in_{side}"], "missing")
+
+
+def _first_true(rules: Mapping[Any, "pd.Series[bool]"], otherwise: str) -> "pd.Series[str]":
+    conditions = list(rules.values())
+    names = np.array([*map(str, rules), str(otherwise)], dtype=object)
+    chosen = np.select(conditions, list(range(len(rules))), len(rules))
+    return pd.Series(names[chosen], conditions[0].index, dtype=object)

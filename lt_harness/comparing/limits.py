@@ -1,0 +1,36 @@
+"""What counts as a regression. This module is light, so that the command line can show its defaults."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class Limits:
+    peak_percent: float = 0.0
+    max_percent: float = 2.0
+    max_mib: float = 4.0
+    time_percent: float = 10.0
+    gate_time: bool = False
+    assume_comparable: bool = False
+    accept: Mapping[str, str] = field(default_factory=dict)  # a case's name or a pattern, and why it may grow
+
+
+class Verdict(StrEnum):
+    """Worst first."""
+
+    NEW_FAILURE = "new-failure"
+    LOST = "lost"
+    REGRESSION = "regression"
+    STILL_FAILING = "still-failing"
+    ACCEPTED = "accepted"
+    SLOWER = "slower"
+    HIGHER = "higher"
+    FIXED = "fixed"
+    CHANGED = "changed"
+    LOWER = "lower"
+    FASTER = "faster"
+    NEW = "new"
+    SAME = "same"
+    UNDECIDED = "undecided"
+    NOT_JUDGED = "not-judged"

@@ -1,0 +1,209 @@
+"""A comparison's report: verdicts, then the effect of the change, then the cost of int64, worst rows first."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from lt_harness.comparing.comparison import Comparison
+from lt_harness.comparing.limits import Verdict
+from lt_harness.errors import UsageError
+from lt_harness.reports import comparison_words as words
+from lt_harness.reports.document import NOT_MEASURED, Column, Finding, Report, Section, Table, Tone
+from lt_harness.reports.figures import (
+    FIGURE,
+    describe_commit,
+    ordered_builds,
+    pair_columns,
+    percent,
+    status_tone,
+    tally,
+)
+from lt_harness.reports.files import write_report
+from lt_harness.reports.terminal import print_report
+from lt_harness.results.store import RUN_FILE, refuse_overwrite
+from lt_harness.results.table import SEVERITY
+from lt_harness.units import MIB
+
+_RANK = {kind.value: rank for rank, kind in enumerate(Verdict)}
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys([Verdict.NEW_FAILURE, Verdict.LOST, Verdict.REGRESSION], "bad"),
+    **dict.fromkeys([Verdict.STILL_FAILING, Verdict.ACCEPTED, Verdict.SLOWER, Verdict.HIGHER], "warn"),
+    **dict.fromkeys([Verdict.FIXED, Verdict.LOWER, Verdict.FASTER], "good"),
+    **dict.fromkeys([Verdict.UNDECIDED, Verdict.NOT_JUDGED], "muted"),
+}
+_DEVICE_FIGURES = ("peak_bytes", "max_mib", "avg_mib", "time_ms")
+_PER_MIB = {"peak_bytes": MIB, "shared_bytes": MIB, "max_mib": 1, "avg_mib": 1, "time_ms": 1}
+_CSV_NAME = "comparison.csv"
+
+
+def check_out_folder(folder: Path) -> None:
+    """An earlier comparison may be replaced; a run's reports, or anyone else's, may not."""
+    if (folder / RUN_FILE).exists():
+        raise UsageError(f"{folder} holds a run, whose reports a comparison would overwrite; choose another --out")
+    refuse_overwrite(folder, *(() if (folder / _CSV_NAME).exists() else ("report.html", "report.md")))
+
+
+def publish_comparison(comparison: Comparison, folder: Path) -> None:
+    report = _report(comparison)
+    print_report(report, write_report(report, comparison.table, folder / _CSV_NAME))
+
+
+def _report(comparison: Comparison) -> Report:
+    table = comparison.table
+    change, cost = (table[table["effect"] == effect] for effect in ("change", "int64"))
+    statuses = change[change["metric"] == "status"]
+    device = ["device"] if len(set(table["device"]) - {""}) > 1 else []
+    keys, cost_keys = ["case", "build", *device], ["case", "side", *device]
+    sampled = [words.memory_note(comparison)] if table["metric"].isin(["max_mib", "avg_mib"]).any() else []
+    revisions, builds = ("base", "head"), ("int32", "int64")
+    shared_note = "On-chip memory at the GPU's geometry. It is no part of device memory, and never gates."
+    sections = [
+        _matrix(comparison),
+        _new_failures(statuses),
+        _status_changes(statuses, keys),
+        _accepted(change, keys),
+        _section(
+            "The effect of the change",
+            ["Head against base, within each build.", words.describe_limits(comparison.limits), *sampled],
+            _figures(change, keys, revisions, _DEVICE_FIGURES),
+        ),
+        _section(
+            "Shared memory: the effect of the change",
+            [shared_note],
+            _figures(change, keys, revisions, ["shared_bytes"]),
+        ),
+        _section(
+            "The cost of int64",
+            ["The int64 build against the int32 build, within each revision.", *sampled],
+            _figures(cost, cost_keys, builds, _DEVICE_FIGURES),
+            terminal_rows=6,
+        ),
+        _section("Shared memory: the cost of int64", [], _figures(cost, cost_keys, builds, ["shared_bytes"]), 2),
+    ]
+    facts = {}
+    for name, side in (("Base", comparison.base), ("Head", comparison.head)):
+        commit = describe_commit(side.info) if side.info else ""
+        facts[name] = "; ".join(
+            filter(None, [side.name, commit and f"commit {commit}", *side.table["machine"].unique()])
+        )
+    return Report(
+        "comparison", *words.verdict(comparison), words.summary(comparison), list(filter(None, sections)), facts
+    )
+
+
+def _section(title: str, sentences: list[str], table: Table | None, terminal_rows: int = 12) -> Section | None:
+    notes = [" ".join(sentences)] if sentences else []
+    return Section(title, notes, table, terminal_rows=terminal_rows) if table else None
+
+
+def _matrix(comparison: Comparison) -> Section | None:
+    tables = [side.table[side.table["status"] != ""] for side in (comparison.base, comparison.head)]
+    if any(table.empty for table in tables):
+        return None
+    columns = [Column("revision", ["base (before)", "head (after)"])]
+    for build in ordered_builds(pd.concat([table[["build"]] for table in tables]))[:8]:
+        cells = [table[table["build"] == build] for table in tables]
+        tones = [status_tone(min(rows["status"], key=SEVERITY.__getitem__, default="")) for rows in cells]
+        columns.append(Column(build, [_tally_apart(rows) for rows in cells], tones=tones))
+    return Section("Verdicts", table=Table(columns, lead=2))
+
+
+def _tally_apart(rows: pd.DataFrame) -> str:
+    stand_in = rows["stands_in_for"] != ""
+    own, apart = tally(rows.loc[~stand_in, "status"]), tally(rows.loc[stand_in, "status"])
+    return (own or "not run") + (f" (stand-ins: {apart})" if apart else "")
+
+
+def _new_failures(statuses: pd.DataFrame) -> Section | None:
+    findings = [
+        Finding(
+            f"{row['status_after'].upper()} {row['case']} [{', '.join(filter(None, (row['build'], row['device'])))}]",
+            row["note"],
+            row["reproduce"],
+        )
+        for row in statuses[statuses["verdict"] == Verdict.NEW_FAILURE].to_dict("records")
+    ]
+    return Section("New failures", findings=findings) if findings else None
+
+
+def _status_changes(statuses: pd.DataFrame, keys: list[str]) -> Section | None:
+    rows = statuses[~statuses["verdict"].isin([Verdict.SAME, Verdict.NEW_FAILURE])]
+    rows = rows.sort_values("verdict", key=lambda verdicts: verdicts.map(_RANK), kind="stable")
+    columns = [
+        *(Column(key, rows[key].tolist()) for key in keys),
+        _verdict_column("verdict", rows["verdict"].tolist()),
+        Column("base", rows["status_before"].replace("", "measured").tolist()),
+        Column("head", rows["status_after"].replace("", "measured").tolist()),
+    ]
+    if rows["note"].any():
+        columns.append(Column("detail", rows["note"].tolist()))
+    table = Table(columns, int((rows["verdict"] != Verdict.NEW).sum()), "new in head", len(keys))
+    return _section("Changes of status", [], table)
+
+
+def _accepted(change: pd.DataFrame, keys: list[str]) -> Section | None:
+    rows = change[change["verdict"] == Verdict.ACCEPTED]
+    growths = [
+        f"{figure.name} {figure.with_unit(figure.signed(delta))} ({percent(share)})"
+        for figure, delta, share in zip(
+            map(FIGURE.__getitem__, rows["metric"]), rows["delta"], rows["percent"], strict=True
+        )
+    ]
+    columns = [*(Column(key, rows[key].tolist()) for key in keys), Column("growth", growths)]
+    columns.append(Column("reason", rows["note"].tolist()))
+    return _section("Accepted growth", [], Table(columns, len(rows), keys=len(keys)))
+
+
+def _figures(rows: pd.DataFrame, keys: list[str], titles: tuple[str, str], metrics: Sequence[str]) -> Table | None:
+    """A row per pair of results. Its verdict is the worst of its figures', and the worst rows come first."""
+    rows = rows[rows["metric"].isin(metrics)].dropna(subset="delta")
+    if metrics == ["shared_bytes"]:
+        rows = rows[(rows["before"] != 0) | (rows["after"] != 0)]
+    if rows.empty:
+        return None
+    rows = rows.assign(
+        rank=rows["verdict"].map(_RANK),
+        passes=~rows["gates"],
+        # Of two growths that both gate, the larger share is worse. Otherwise the larger amount matters more.
+        size=rows["percent"].abs().where(rows["gates"], rows["delta"].abs() / rows["metric"].map(_PER_MIB)),
+    )
+    worst = rows.sort_values(["passes", "rank", "size"], ascending=[True, True, False], kind="stable")
+    worst = worst[~worst.index.duplicated()]
+    columns = [Column(key, worst[key].tolist()) for key in keys]
+    if (worst["effect"] == "change").all():
+        columns.append(_verdict_column("verdict", worst["verdict"].tolist()))
+        columns[-1].values = list(map(_with_figure, worst["verdict"], worst["metric"]))
+    for metric in metrics:
+        if (figures := rows[rows["metric"] == metric]).empty:
+            continue
+        figure, figures = FIGURE[metric], figures.reindex(worst.index)
+        before, after, delta, share = pair_columns(figure, titles, figures["before"], figures["after"])
+        verdicts = figures["verdict"].fillna(NOT_MEASURED).tolist()
+        delta.tones = share.tones = [_TONES.get(kind, "") for kind in verdicts]
+        share.charted = metric in ("peak_bytes", "max_mib")
+        if metric == "time_ms":
+            interval = Column("interval", list(map(_interval, figures["percent_low"], figures["percent_high"])))
+            for column in (extra := [interval, _verdict_column("is", verdicts)]):
+                column.group = figure.heading
+            columns += [before, after, share, *extra]
+        else:
+            columns += [before, after, delta, share]
+    lead = int((worst["rank"] < _RANK[Verdict.SAME]).sum())
+    rest = (
+        "unchanged or not judged" if (worst["verdict"] == Verdict.NOT_JUDGED).any() else "unchanged within the limits"
+    )
+    return Table(columns, lead, rest, len(keys))
+
+
+def _verdict_column(title: str, verdicts: list[str]) -> Column:
+    return Column(title, verdicts, tones=[_TONES.get(kind, "") for kind in verdicts])
+
+
+def _with_figure(verdict: str, metric: str) -> str:
+    return f"{FIGURE[metric].name} {verdict}" if verdict in (Verdict.HIGHER, Verdict.LOWER) else verdict
+
+
+def _interval(low: float, high: float) -> str:
+    return NOT_MEASURED if math.isnan(low) else f"{low:+z.0f} to {high:+z.0f}%"

@@ -1,0 +1,110 @@
+"""A comparison in words: the verdict, the effect of the change and, apart from it, the cost of int64."""
+
+import pandas as pd
+
+from lt_harness.comparing.comparison import Comparison
+from lt_harness.comparing.judging import UNLIKE
+from lt_harness.comparing.limits import Limits, Verdict
+from lt_harness.errors import Exit
+from lt_harness.reports.document import Tone, clip, counted
+from lt_harness.reports.figures import FIGURE, describe_sources, ordered_builds, percent
+
+_MOST_LINES = 4  # of one kind; the tables have the rest
+_NOISY_MIB = 16
+
+
+def verdict(comparison: Comparison) -> tuple[str, Tone]:
+    if comparison.exit is Exit.NO_VERDICT:
+        return f"No verdict: {comparison.no_verdict}", "warn"
+    change = comparison.table[comparison.table["effect"] == "change"]
+
+    def results(kind: Verdict) -> int:
+        return int(change.index[change["verdict"] == kind].nunique())
+
+    if comparison.exit is Exit.FAILURE:
+        counts = {
+            "{} newly failing": results(Verdict.NEW_FAILURE),
+            "{} no longer verified": results(Verdict.LOST),
+            "{} using more memory": results(Verdict.REGRESSION),
+            "{} slower": results(Verdict.SLOWER) if comparison.limits.gate_time else 0,
+        }
+        return f"Regression: {_listed(counts)}", "bad"
+    counts = {
+        "{} fixed": results(Verdict.FIXED),
+        "{} still failing": results(Verdict.STILL_FAILING),
+        "{} with accepted growth": results(Verdict.ACCEPTED),
+    }
+    words = _listed(counts)
+    return "No regression" + (f": {words}" if words else ""), "warn" if results(Verdict.STILL_FAILING) else "good"
+
+
+def summary(comparison: Comparison) -> list[str]:
+    table = comparison.table
+    sides = (("Base", comparison.base), ("Head", comparison.head))
+    lines = [f"{name} is incomplete: its run stopped before its last case." for name, side in sides if side.incomplete]
+    judged = table[table["verdict"] != Verdict.NOT_JUDGED]
+    change, cost = (judged[judged["effect"] == effect] for effect in ("change", "int64"))
+    for build in ordered_builds(change)[:_MOST_LINES]:
+        if words := _ranges(change[change["build"] == build]):
+            lines.append(f"The effect of the change in the {clip(build, 40)} build: {words}.")
+    for side in ("base", "head"):
+        if words := _ranges(cost[cost["side"] == side]):
+            lines.append(f"The cost of int64 over int32 in {side}: {words}.")
+    if not cost.empty:
+        lines.append("The cost of int64 lies between the builds. It is not the change's doing, and never gates.")
+    if (times := change.loc[change["metric"] == "time_ms", "verdict"].value_counts()).any():
+        counts = ", ".join(f"{times[kind.value]:,} {kind}" for kind in Verdict if kind.value in times)
+        lines.append(f"Time: {counts}" + ("." if comparison.limits.gate_time else "; it gates only with --gate-time."))
+    if unlike := sorted(set(table.loc[table["effect"] == "change", "note"]) & set(UNLIKE.values())):
+        lines.append(
+            f"Sampled memory or time is shown but not judged where it comes from {' or '.join(unlike)}; "
+            "--assume-comparable judges it anyway."
+        )
+    return lines
+
+
+def memory_note(comparison: Comparison) -> str:
+    base, head = (describe_sources(side.table["memory_source"]) for side in (comparison.base, comparison.head))
+    unstated = "memory whose source is not stated"
+    sources = f"{base or unstated} in base, and {head or unstated} in head" if base != head else base or unstated
+    return f"Maximum and average are sampled {sources}."
+
+
+def describe_limits(limits: Limits) -> str:
+    peak = f"over {limits.peak_percent:g}%" if limits.peak_percent else "at all"
+    time = f", or time by over {limits.time_percent:g}%" if limits.gate_time else ""
+    return (
+        f"It is a regression if the exact peak grows {peak}, or the maximum by over both {limits.max_percent:g}% and "
+        f"{limits.max_mib:g} MiB{time}. Averages never gate."
+    )
+
+
+def _listed(counts: dict[str, int]) -> str:
+    present = [(words, count) for words, count in counts.items() if count]
+    return ", ".join(
+        words.format(f"{count:,}" if index else counted(count, "result"))
+        for index, (words, count) in enumerate(present)
+    )
+
+
+def _ranges(rows: pd.DataFrame) -> str:
+    phrases = []
+    for metric in ("peak_bytes", "max_mib"):
+        figure, figures = FIGURE[metric], rows[rows["metric"] == metric]
+        if figures.empty:
+            continue
+        if not figures["delta"].any():
+            phrases.append(f"{figure.name} unchanged")
+            continue
+        amounts = figure.with_unit(_span(*map(figure.signed, figures["delta"].agg(["min", "max"]))))
+        # A percentage of next to nothing is noise, and would drown the others.
+        percents = figures.loc[figures["before"].abs() >= (1 if metric == "peak_bytes" else _NOISY_MIB), "percent"]
+        share = "" if percents.empty else f" ({_span(*map(percent, percents.agg(['min', 'max'])))})"
+        phrases.append(f"{figure.name} {amounts}{share}")
+    return "; ".join(phrases)
+
+
+def _span(low: str, high: str) -> str:
+    if low == high:
+        return low
+    return f"up to {high}" if low.startswith("0") else f"{low} to {high}"
