@@ -1,3 +1,34 @@
-"""Every public name."""
+"""Every public name. docs/reference.md describes them."""
 
-__all__: list[str] = []
+from lt_harness.devices.device import Device
+from lt_harness.devices.launch import SHARED_LIMIT
+from lt_harness.model.cases import Case
+from lt_harness.model.expected import Expected, Mismatch, Reader
+from lt_harness.model.inputs import BOUNDARY_SIZES, Given, Random, peaks
+from lt_harness.model.kernels import Kernel, Source
+from lt_harness.model.lazy import LazyArray
+from lt_harness.model.operators import Operator, operator
+from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
+
+__all__ = [
+    "BOUNDARY_SIZES",
+    "SHARED_LIMIT",
+    "Array",
+    "Case",
+    "DType",
+    "Device",
+    "Expected",
+    "Given",
+    "Kernel",
+    "LazyArray",
+    "Mismatch",
+    "Operator",
+    "Random",
+    "Reader",
+    "Shape",
+    "Source",
+    "Tensor",
+    "Window",
+    "operator",
+    "peaks",
+]

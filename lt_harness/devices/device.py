@@ -17,7 +17,7 @@ from lt_harness.model.tensors import Buffer, DType, Shape, Tensor, as_shape
 class Account:
     """What an operator has asked of a device."""
 
-    def __init__(self, at_high_water: Callable[[], None] | None = None) -> None:
+    def __init__(self, at_high_water: Callable[[], object] | None = None) -> None:
         self.live_bytes = 0
         self.peak_bytes = 0
         self.shared_bytes: int | None = None
@@ -59,7 +59,9 @@ class Device:
         """The dtype of indices that an operator returns. It never depends on the tensors' sizes."""
         return np.dtype(self.build.widest)
 
-    def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike, *, range: tuple[int, int] | None = None) -> Tensor:
+    def empty(
+        self, shape: int | Sequence[int], dtype: npt.DTypeLike, *, range: tuple[int, int] | None = None
+    ) -> Tensor:
         """An output or workspace. If it will hold indices, `range` tells a sampled check what values to make up."""
         request = Request(as_shape(shape), np.dtype(dtype), range)
         self.admit(request.shape)

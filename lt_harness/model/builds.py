@@ -22,4 +22,5 @@ BUILDS = {
     for build in (Build("int32", ("int32",)), Build("int64", ("int64",)), Build("auto", ("int32", "int64")))
 }
 DEFAULT_BUILDS = ("int32", "int64")
+DEFAULT_SEED = 0
 INDEX_C_TYPES: dict[IndexType, str] = {"int32": "int", "int64": "long long"}

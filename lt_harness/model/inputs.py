@@ -19,6 +19,7 @@ BOUNDARY_SIZES = {
     "over-2p32": 2**32 + 15,
     "5-billion": 5_000_000_003,
 }
+_DEFAULT_RANGES = {"f": (-1, 1), "b": (0, 1)}
 
 
 class Input(Protocol):
@@ -51,7 +52,8 @@ class Random:
         self.shape = as_shape(shape)
         self.dtype = _supported(dtype)
         self.whole = whole or self.dtype.kind != "f"
-        self.low, self.high = range or {"f": (-1, 1), "b": (0, 1)}.get(self.dtype.kind, (0, 99))
+        bounds: tuple[float, float] = range or _DEFAULT_RANGES.get(self.dtype.kind, (0, 99))
+        self.low, self.high = bounds
         if not self.low <= self.high:
             raise ValueError(f"range {range} is empty: give (low, high)")
         size = math.prod(self.shape)

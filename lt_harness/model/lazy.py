@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lt_harness.model.tensors import Array, DType, Shape, Window, reshaped, window_shape
+from lt_harness.model.tensors import Array, DType, Shape, Window, reshaped, window_runs, window_shape
 
 STRETCH = 4096
 TABLE_SIZE = 2**20
@@ -60,15 +60,7 @@ class LazyArray:
         window = tuple(slice(span.start, span.start + len(span)) for span in spans)
         if not all(spans):
             return np.empty(window_shape(window), self.dtype)
-        # Trailing whole axes and the one before them are contiguous.
-        axis = self.ndim - 1
-        while axis > 0 and len(spans[axis]) == self.shape[axis]:
-            axis -= 1
-        starts = np.array(0, np.int64)
-        for outer, (span, extent) in enumerate(zip(spans, self.shape, strict=True)):
-            stop = span.stop if outer < axis else span.start + 1
-            starts = starts[..., None] * extent + np.arange(span.start, stop)
-        return self.runs(starts.ravel(), math.prod(map(len, spans[axis:]))).reshape(window_shape(window))
+        return self.runs(*window_runs(self.shape, window)).reshape(window_shape(window))
 
     def at(self, positions: Array) -> Array:
         """The elements at these flat positions."""

@@ -36,6 +36,19 @@ def window_shape(window: Window) -> Shape:
     return tuple(part.stop - part.start for part in window)
 
 
+def window_runs(shape: Shape, window: Window) -> tuple[Array, int]:
+    """A window as contiguous runs: the flat position at which each starts, and their common length."""
+    extents = window_shape(window)
+    first_contiguous = len(shape) - 1
+    while first_contiguous > 0 and extents[first_contiguous] == shape[first_contiguous]:
+        first_contiguous -= 1
+    starts = np.array(0, np.int64)
+    for axis, part in enumerate(window):
+        stop = part.stop if axis < first_contiguous else part.start + 1
+        starts = starts[..., None] * shape[axis] + np.arange(part.start, stop)
+    return starts.ravel(), math.prod(extents[first_contiguous:])
+
+
 class Buffer:
     """An allocation, released as soon as the last tensor that uses it is dropped."""
 

@@ -1,0 +1,87 @@
+"""Allocation for the verifying pass and for the timing pass. The measuring pass uses the backend's own."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from lt_harness.devices.backend import Allocator, Request
+from lt_harness.devices.physical import PhysicalBackend
+from lt_harness.errors import DeviceLost, DoesNotFit, Fault
+from lt_harness.verifying.elements import poison_byte
+
+_GUARD_BYTES = 4096
+_BYTE = np.dtype(np.uint8)
+
+
+class Poisoning(Allocator):
+    """Fills each allocation, and a guard band at both ends, so that missing and stray writes show."""
+
+    def __init__(self, backend: PhysicalBackend) -> None:
+        self._backend = backend
+        self._live: dict[int, Request] = {}
+        self._damage: list[str] = []
+
+    def allocate(self, request: Request) -> int:
+        nbytes = request.nbytes + 2 * _GUARD_BYTES
+        start = self._backend.allocate(Request((nbytes,), _BYTE))
+        self._backend.fill(start, nbytes, poison_byte(request.dtype))
+        self._live[start + _GUARD_BYTES] = request
+        return start + _GUARD_BYTES
+
+    def release(self, address: int) -> None:
+        try:
+            self._inspect(address, self._live.pop(address))
+        except DeviceLost:  # the launch that lost it has raised, and this runs in a finaliser
+            return
+        self._backend.release(address - _GUARD_BYTES)
+
+    def check_guards(self) -> None:
+        for address, request in self._live.items():
+            self._inspect(address, request)
+        if self._damage:
+            raise Fault(self._damage[0])
+
+    def _inspect(self, address: int, request: Request) -> None:
+        for offset in (-_GUARD_BYTES, request.nbytes):
+            band = self._backend.download(address + offset, _GUARD_BYTES, _BYTE)
+            touched = band != poison_byte(request.dtype)
+            if touched.any():
+                element = (offset + int(touched.argmax())) // request.dtype.itemsize
+                self._damage.append(
+                    f"a kernel wrote element {element:,} of a {request.dtype} tensor of shape {request.shape}, "
+                    "which is outside it; --device sim names the line"
+                )
+
+
+class Pool(Allocator):
+    """Keeps freed blocks for requests of the same size, while all that it holds stays within `limit` bytes."""
+
+    def __init__(self, backend: PhysicalBackend, limit: int) -> None:
+        self._backend = backend
+        self._limit = limit
+        self._sizes: dict[int, int] = {}
+        self._idle: defaultdict[int, list[int]] = defaultdict(list)
+
+    def allocate(self, request: Request) -> int:
+        nbytes = request.nbytes
+        if self._idle[nbytes]:
+            return self._idle[nbytes].pop()
+        if sum(self._sizes.values()) + nbytes > self._limit:
+            self.drain()
+        try:
+            address = self._backend.allocate(request)
+        except DoesNotFit:
+            self.drain()
+            address = self._backend.allocate(request)
+        self._sizes[address] = nbytes
+        return address
+
+    def release(self, address: int) -> None:
+        self._idle[self._sizes[address]].append(address)
+
+    def drain(self) -> None:
+        for addresses in self._idle.values():
+            while addresses:
+                address = addresses.pop()
+                del self._sizes[address]
+                self._backend.release(address)

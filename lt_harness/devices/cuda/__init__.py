@@ -1,0 +1,1 @@
+"""The cuda device: NVRTC compiles, and CuPy allocates and launches."""

@@ -1,0 +1,117 @@
+"""Compiles a kernel to a cubin, which needs no GPU.
+
+CuPy's own compiler is bypassed: it flushes subnormals whatever the options say, and its cache misses header changes.
+"""
+
+import functools
+import importlib.util
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from lt_harness.devices.cache import cached, kernel_ingredients, source_digest
+from lt_harness.devices.signature import TRAIT_HEADER, Parameter
+from lt_harness.errors import CompileError, UsageError
+from lt_harness.model.builds import INDEX_C_TYPES, IndexType
+from lt_harness.model.kernels import Kernel
+from lt_harness.results.record import KernelUse
+
+DEFAULT_ARCH = "sm_90"  # for resource figures where there is no card to ask
+_PRELUDE = Path(__file__).with_name("prelude.cuh")
+# NVRTC has no host headers. The prelude declares what kernels take from these.
+_STANDARD_HEADERS = (
+    *("cstdint", "stdint.h", "cstddef", "stddef.h", "cfloat", "float.h", "climits", "limits.h", "cmath", "math.h"),
+    *("cassert", "assert.h", "cstdio", "stdio.h", "cuda.h", "cuda_runtime.h"),
+)
+_FORWARDED_HEADERS = ("limits", "type_traits", "utility")
+
+
+@dataclass(frozen=True)
+class Cubin:
+    path: Path
+    symbol: str
+    parameters: tuple[Parameter, ...]
+    use: KernelUse
+
+
+def compile_cubin(kernel: Kernel, index_type: IndexType, *, arch: str = DEFAULT_ARCH) -> Cubin:
+    library, include_dirs = toolkit()
+    options = [f"-arch={arch}", "--std=c++17", "--device-as-default-execution-space", "--ptxas-options=-v"]
+    options += [f"-I{folder}" for folder in (kernel.source.parent, *kernel.include_dirs, *include_dirs)]
+    options += [f"-D{name}={value}" for name, value in kernel.defines]
+    ours = [source_digest(file) for file in (Path(__file__), _PRELUDE, TRAIT_HEADER)]
+    ingredients = ["nvrtc", library, index_type, *options, *ours, *kernel_ingredients(kernel)]
+    entry = cached(ingredients, lambda folder: _build(folder, kernel, index_type, options))
+    facts = json.loads((entry / "facts.json").read_text())
+    use = KernelUse(kernel.name, arch, facts["registers"], facts["shared"], facts["local"])
+    return Cubin(entry / "kernel.cubin", facts["symbol"], tuple(map(Parameter.decode, facts["codes"])), use)
+
+
+@functools.cache
+def toolkit() -> tuple[str, tuple[Path, ...]]:
+    """What identifies this NVRTC, and the header folders. Raises UsageError if a part is missing."""
+    cupy = importlib.util.find_spec("cupy")
+    if not cupy or not cupy.origin:
+        raise UsageError("CuPy is not installed; install lt-harness with the extra [cuda12] or [cuda13]")
+    from cuda import pathfinder
+
+    try:
+        library = Path(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path)
+    except (pathfinder.DynamicLibNotFoundError, RuntimeError):
+        raise UsageError("NVRTC is not installed; install lt-harness with the extra [cuda12] or [cuda13]") from None
+    if not (headers := pathfinder.find_nvidia_header_directory("cudart")):
+        raise UsageError("CUDA's headers are not installed; install lt-harness with the extra [cuda12] or [cuda13]")
+    cccl = Path(cupy.origin).parent / "_core/include/cupy/_cccl"
+    folders = (*(cccl / part for part in ("libcudacxx", "cub", "thrust")), Path(headers))
+    return f"{library.name} {library.stat().st_size}", folders
+
+
+def nvrtc_version() -> tuple[int, int]:
+    toolkit()
+    from cupy_backends.cuda.libs import nvrtc
+
+    major, minor = nvrtc.getVersion()
+    return major, minor
+
+
+def _build(folder: Path, kernel: Kernel, index_type: IndexType, options: list[str]) -> None:
+    from cupy_backends.cuda.libs import nvrtc
+
+    if nvrtc_version() >= (12, 9):  # a hit in NVRTC's own cache would leave the log empty
+        options = [*options, "--no-cache"]
+    for header in _STANDARD_HEADERS:
+        (folder / header).touch()
+    for header in _FORWARDED_HEADERS:
+        (folder / header).write_text(f"#include <cuda/std/{header}>\nnamespace std {{ using namespace cuda::std; }}\n")
+    # The parameters' codes end up in the probe's mangled name, where they can be read with no GPU.
+    probe = f"lt::probe<lt::Signature<decltype(&{kernel.name})>::codes>"
+    includes = "".join(f'#include "{file}"\n' for file in (_PRELUDE, TRAIT_HEADER, kernel.source))
+    program = nvrtc.createProgram(f"typedef {INDEX_C_TYPES[index_type]} index_t;\n{includes}", "kernel.cu", [], [])
+    try:
+        for expression in (kernel.name, probe):
+            nvrtc.addNameExpression(program, expression)
+        try:
+            nvrtc.compileProgram(program, [f"-I{folder}", *options])
+        except nvrtc.NVRTCError as error:
+            log = nvrtc.getProgramLog(program).strip() or str(error)
+            raise CompileError(f"{kernel.name} does not compile with index_t = {index_type}:\n{log}") from None
+        symbol = nvrtc.getLoweredName(program, kernel.name)
+        codes = [int(code) for code in re.findall(r"Ly(\d+)E", nvrtc.getLoweredName(program, probe))]
+        (folder / "kernel.cubin").write_bytes(nvrtc.getCUBIN(program) + b"\0")  # CuPy drops the last byte
+        facts = {"symbol": symbol, "codes": codes, **_resources(nvrtc.getProgramLog(program), symbol)}
+        (folder / "facts.json").write_text(json.dumps(facts))
+    finally:
+        nvrtc.destroyProgram(program)
+        for header in (*_STANDARD_HEADERS, *_FORWARDED_HEADERS):
+            (folder / header).unlink()
+
+
+def _resources(log: str, symbol: str) -> dict[str, int]:
+    found = re.search(
+        rf"Function properties for {re.escape(symbol)}\n.*?(\d+) bytes stack frame.*\n.*Used (\d+) registers(.*)", log
+    )
+    if not found:
+        raise CompileError(f"NVRTC's log does not give the resources of {symbol}:\n{log}")
+    shared = re.search(r"(\d+) bytes smem", found[3])
+    return {"local": int(found[1]), "registers": int(found[2]), "shared": int(shared[1]) if shared else 0}

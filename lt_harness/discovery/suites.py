@@ -1,0 +1,107 @@
+"""Turns the suites and paths that a user names into cases."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lt_harness.discovery.modules import is_helper, load_module, shown
+from lt_harness.discovery.project import SHIPPED_ROOT, OperatorHome, find_root
+from lt_harness.discovery.recorded import load_recorded
+from lt_harness.errors import UsageError
+from lt_harness.model.cases import Case
+
+CASE_SUFFIXES = (".py", ".npz")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A case, with where it came from."""
+
+    case: Case
+    suite: str
+    file: Path
+    home: OperatorHome
+    target: tuple[str, ...]  # the arguments of `run` that find it again
+
+
+def collect(targets: Sequence[str], *, shipped: bool = False, ops_from: Path | None = None) -> list[Entry]:
+    entries: dict[str, Entry] = {}
+    seen: set[Path] = set()
+    here = find_root(Path.cwd())
+    for target in targets:
+        path = _locate(target, SHIPPED_ROOT if shipped else here)
+        is_shipped = shipped and path.is_relative_to(SHIPPED_ROOT / "suites")
+        home = OperatorHome(here if is_shipped else find_root(path) or here, ops_from)
+        again = ("--shipped", target) if is_shipped else (target,)
+        for file in _case_files(path):
+            if file in seen:
+                continue
+            seen.add(file)
+            for entry in entries_in(file, home, path.name if path.is_dir() else path.parent.name, again):
+                first = entries.setdefault(entry.case.name, entry)
+                if first is not entry:
+                    raise _duplicate(first, entry)
+    return list(entries.values())
+
+
+def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ...]) -> list[Entry]:
+    cases = [load_recorded(file)] if file.suffix.lower() == ".npz" else _declared_cases(file)
+    for case in cases:
+        try:
+            home.find(case.op)
+        except UsageError as error:
+            raise UsageError(f"{shown(file)}, case {case.name}: {error}") from None
+    return [Entry(case, suite, file, home, target) for case in cases]
+
+
+def _locate(target: str, root: Path | None) -> Path:
+    if root and target and Path(target).name == target != ".." and (root / "suites" / target).is_dir():
+        return root / "suites" / target
+    if target and Path(target).exists():
+        return Path(target).resolve()
+    if Path(target).name != target or Path(target).suffix:
+        raise UsageError(f"{target} does not exist")
+    if not root:
+        raise UsageError(
+            f"there is no suite {target!r}, because neither this folder nor one above it has suites/. "
+            "Change to your project, or pass --shipped for the package's own suites."
+        )
+    names = sorted(
+        folder.name for folder in (root / "suites").iterdir() if folder.is_dir() and not is_helper(Path(folder.name))
+    )
+    raise UsageError(f"there is no suite {target!r} in {root / 'suites'}; it has {', '.join(names) or 'none'}")
+
+
+def _case_files(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        for file in sorted(path.rglob("*")):
+            if file.suffix.lower() in CASE_SUFFIXES and file.is_file() and not is_helper(file.relative_to(path)):
+                yield file
+    elif path.suffix.lower() in CASE_SUFFIXES:
+        yield path
+    else:
+        raise UsageError(
+            f"{shown(path)} holds no cases; give a folder, or a file that ends in {', '.join(CASE_SUFFIXES)}"
+        )
+
+
+def _declared_cases(file: Path) -> list[Case]:
+    module = load_module(file, find_root(file.parent) or file.parent)
+    cases = getattr(module, "CASES", None)
+    if not isinstance(cases, list | tuple) or not all(isinstance(case, Case) for case in cases):
+        raise UsageError(
+            f"{shown(file)} must define CASES, a list of lt.Case. If it is only a helper, start its name with _."
+        )
+    try:
+        pickle.dumps(cases)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise UsageError(
+            f"{shown(file)}: a case must be plain data, so that a worker can be sent it ({error})"
+        ) from None
+    return list(cases)
+
+
+def _duplicate(first: Entry, second: Entry) -> UsageError:
+    places = " and ".join(dict.fromkeys(str(shown(entry.file)) for entry in (first, second)))
+    return UsageError(f"two cases in {places} are both named {first.case.name!r}; give one a `label` or a `name`")

@@ -1,0 +1,79 @@
+"""An operator is host code, which allocates and launches, with a reference that says what it must return."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from lt_harness.errors import Fault
+from lt_harness.model.expected import Expected
+from lt_harness.model.lazy import LazyArray
+from lt_harness.model.tensors import Array
+from lt_harness.units import MIB, format_bytes
+
+P = ParamSpec("P")
+R = TypeVar("R")
+WindowedReference = Callable[..., Expected | Sequence[Expected]]
+PLAIN_REFERENCE_LIMIT = 128 * MIB
+
+
+@dataclass(frozen=True, eq=False)
+class Operator(Generic[P, R]):
+    name: str
+    host: Callable[P, R]
+    reference: WindowedReference
+    tolerance: float | None
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.host(*args, **kwargs)
+
+    def expected(self, inputs: Sequence[LazyArray], params: Mapping[str, Any]) -> list[Expected]:
+        # The host code's defaults serve the reference too, so they are written once.
+        answer = self.reference(*inputs, **{**(getattr(self.host, "__kwdefaults__", None) or {}), **params})
+        return [answer] if isinstance(answer, Expected) else list(answer)
+
+
+AnyOperator = Operator[..., Any]
+
+
+def operator(
+    *,
+    reference: Callable[..., Any] | None = None,
+    windowed: WindowedReference | None = None,
+    tolerance: float | None = None,
+    name: str | None = None,
+) -> Callable[[Callable[P, R]], Operator[P, R]]:
+    """Declare `host(device, *inputs, **params)`, which returns a tensor or a tuple of them, as an operator.
+
+    Give one reference. `reference` is a plain NumPy function, for small cases. `windowed` takes lazy inputs
+    and returns an `Expected` per output, for any size. `tolerance` bounds |error| / max(1, |expected|);
+    0 demands the very bits, and the default depends on the dtype.
+    """
+    if (reference is None) == (windowed is None):
+        raise TypeError("an operator takes either `reference` or `windowed`")
+    chosen = _adapt(reference) if reference else windowed
+    assert chosen
+
+    def declare(host: Callable[P, R]) -> Operator[P, R]:
+        return Operator(name or host.__name__, host, chosen, tolerance)
+
+    return declare
+
+
+def _adapt(reference: Callable[..., Any]) -> WindowedReference:
+    def windowed(*inputs: LazyArray, **params: Any) -> list[Expected]:
+        nbytes = sum(values.size * values.dtype.itemsize for values in inputs)
+        if nbytes > PLAIN_REFERENCE_LIMIT:
+            raise Fault(
+                f"the inputs take {format_bytes(nbytes)}, and a plain reference serves up to "
+                f"{format_bytes(PLAIN_REFERENCE_LIMIT)}; declare the operator with `windowed=` instead"
+            )
+        answer = reference(*(values[()] for values in inputs), **params)
+        return [_whole(np.asarray(array)) for array in (answer if isinstance(answer, tuple | list) else [answer])]
+
+    return windowed
+
+
+def _whole(array: Array) -> Expected:
+    return Expected(array.shape, lambda window: np.asarray(array[window]))

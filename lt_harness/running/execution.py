@@ -1,0 +1,108 @@
+"""One job inside the worker: plan it, see that it fits, make the passes, and say what came of it."""
+
+import math
+import statistics
+from multiprocessing.connection import Connection
+
+from lt_harness.devices.backend import Backend
+from lt_harness.devices.physical import PhysicalBackend
+from lt_harness.discovery.modules import describe, place
+from lt_harness.errors import CompileError, DoesNotFit, Fault, Inconclusive, Refused, UsageError
+from lt_harness.memory.host import available_bytes
+from lt_harness.model.builds import BUILDS
+from lt_harness.results.record import Result, Status
+from lt_harness.running import passes
+from lt_harness.running.planning import Plan, plan_case
+from lt_harness.running.protocol import Done, Job, Mark, Phase, Reading
+from lt_harness.units import MIB, format_bytes
+from lt_harness.verifying.outputs import verification_bytes
+
+_BASE_SECONDS = 30
+_SLOWEST_BYTES_PER_SECOND = 10 * MIB
+_COMPILE_SECONDS = 600
+_GPU_SLACK = 128 * MIB  # the driver's rounding, kernel code, and the harness's own staging
+
+
+class Execution:
+    def __init__(self, job: Job, backend: Backend, runner: Connection) -> None:
+        self._job, self._backend, self._runner = job, backend, runner
+        self._result = job.result(Status.PASSED)
+        self._plan: Plan | None = None
+        self._touched_memory = False
+
+    def run(self) -> Done:
+        result = self._result
+        try:
+            self._make_passes()
+        except UsageError:
+            raise
+        except Refused as refusal:
+            result.status, result.detail = Status.REFUSED, str(refusal)
+        except (DoesNotFit, _LeftOut) as reason:
+            result.status, result.detail = Status.SKIPPED, str(reason)
+        except Inconclusive as reason:
+            result.status, result.detail = Status.INCONCLUSIVE, str(reason)
+        except Fault as fault:
+            where = "" if isinstance(fault, CompileError) else place(fault)
+            result.status, result.detail = Status.FAILED, f"{where}{fault}"
+        except Exception as error:
+            result.status, result.detail = Status.FAILED, describe(error)
+        launches = self._plan.launches if self._plan else []
+        kernels = tuple(dict.fromkeys((launch.kernel, launch.index_type) for launch in launches))
+        return Done(result, kernels, spoiled=self._touched_memory and result.status is not Status.PASSED)
+
+    def _make_passes(self) -> None:
+        job, backend, result, case = self._job, self._backend, self._result, self._job.entry.case
+        result.input_bytes = case.input_bytes
+        result.elements = max((math.prod(item.shape) for item in case.inputs), default=0)
+        self._begin("planning")
+        if not (op := job.entry.home.find(case.op)):
+            raise _LeftOut(f"this revision has no operator {case.op!r}")
+        self._plan = plan = plan_case(op, case, BUILDS[job.build])
+        result.elements = plan.elements
+        trial = passes.Trial(op, case, BUILDS[job.build], job.seed, plan)
+        assert isinstance(backend, PhysicalBackend)
+        if case.devices is not None and backend.name not in case.devices:
+            raise _LeftOut(f"the case is only for {' and '.join(case.devices)}")
+        _check_fits(plan, backend)
+        self._runner.send(Phase("compiling", _COMPILE_SECONDS))
+        backend.prepare(plan.launches)
+        self._touched_memory = True
+        self._begin("verifying")
+        account = passes.verify(trial, backend)
+        result.coverage, result.peak_bytes, result.shared_bytes = "full", account.peak_bytes, account.shared_bytes
+        self._begin("measuring memory")
+        inputs = passes.measure(trial, backend, self._mark)
+        self._begin("timing")
+        _record_times(result, passes.time_calls(trial, backend, inputs))
+
+    def _begin(self, doing: str) -> None:
+        by_size = _BASE_SECONDS + (self._plan.total_bytes if self._plan else 0) / _SLOWEST_BYTES_PER_SECOND
+        self._runner.send(Phase(doing, self._job.timeout or self._job.entry.case.timeout or by_size))
+
+    def _mark(self, mark: Mark) -> Reading:
+        self._runner.send(mark)
+        reading: Reading = self._runner.recv()
+        return reading
+
+
+class _LeftOut(Exception):
+    """The case is not for this device or revision."""
+
+
+def _check_fits(plan: Plan, backend: PhysicalBackend) -> None:
+    checking = verification_bytes(plan.total_bytes)
+    if backend.gpu:
+        demands = [("GPU", plan.total_bytes + _GPU_SLACK, backend.free_bytes()), ("host", checking, available_bytes())]
+    else:
+        demands = [("host", plan.total_bytes + checking, backend.free_bytes())]
+    for memory, need, free in demands:
+        if need > free:
+            raise DoesNotFit(
+                f"needs {format_bytes(need)} ({need:,} bytes) of {memory} memory, and {format_bytes(free)} is free; "
+                f"its inputs take {format_bytes(plan.input_bytes)} and the operator {format_bytes(plan.peak_bytes)}"
+            )
+
+
+def _record_times(result: Result, times_ms: list[float]) -> None:
+    result.times_ms, result.time_ms = times_ms, statistics.median(times_ms)

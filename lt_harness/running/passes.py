@@ -1,0 +1,137 @@
+"""The three passes over a case: verify, measure memory, time. Each would disturb the others' figures."""
+
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lt_harness.devices.allocators import Poisoning, Pool
+from lt_harness.devices.backend import Backend
+from lt_harness.devices.device import Account, Device
+from lt_harness.devices.physical import PhysicalBackend
+from lt_harness.errors import Fault
+from lt_harness.model.builds import Build
+from lt_harness.model.cases import Case
+from lt_harness.model.expected import Expected
+from lt_harness.model.lazy import LazyArray
+from lt_harness.model.operators import AnyOperator
+from lt_harness.model.tensors import Tensor
+from lt_harness.running.planning import Plan, call, check_all_freed
+from lt_harness.running.protocol import Mark, Reading
+from lt_harness.units import MIB, format_bytes
+from lt_harness.verifying.outputs import Output, pair_up, verify_whole
+
+LARGE_CASE_BYTES = 16 * MIB  # below this, sampled memory is mostly rounding
+_SAMPLES_FOR_A_MEAN = 40
+_LEAK_NOISE = 4 * MIB
+_TIMED_REPEATS = 7
+_TIMING_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    op: AnyOperator
+    case: Case
+    build: Build
+    seed: int
+    plan: Plan
+
+    def values(self) -> list[LazyArray]:
+        return [item.values(self.seed, position) for position, item in enumerate(self.case.inputs)]
+
+    def load_inputs(self, backend: Backend) -> list[Tensor]:
+        return [backend.load(values) for values in self.values()]
+
+    def run(self, device: Device, inputs: list[Tensor]) -> list[Tensor]:
+        return call(self.op, device, inputs, self.case.params)
+
+    def outputs(self, tensors: list[Tensor], backend: Backend) -> list[Output]:
+        """What the operator returned, each beside what is expected of it."""
+        if self.case.outputs is None:
+            expected = self.op.expected(self.values(), self.case.params)
+        else:
+            expected = [_recorded(item.values(self.seed, 0)) for item in self.case.outputs]
+        tolerance = self.op.tolerance if self.case.tolerance is None else self.case.tolerance
+        return pair_up(tensors, expected, tolerance, backend.read)
+
+
+def verify(trial: Trial, backend: PhysicalBackend) -> Account:
+    poisoning = Poisoning(backend)
+    device = Device(backend, trial.build, poisoning)
+    backend.synchronous = True
+    try:
+        tensors = trial.run(device, trial.load_inputs(backend))
+    finally:
+        backend.synchronous = False
+    poisoning.check_guards()
+    verify_whole(trial.outputs(tensors, backend))
+    del tensors
+    check_all_freed(device.account)
+    return device.account
+
+
+def measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Reading]) -> list[Tensor]:
+    """Repeat the operator, with no pool to hide its frees, while the runner samples. Returns the inputs."""
+    backend.trim()
+    mark(Mark.BASELINE)
+    inputs = trial.load_inputs(backend)
+    backend.trim()
+    device = Device(backend, trial.build, account=Account(lambda: mark(Mark.HIGH_WATER)))
+
+    def run_once() -> None:
+        outputs = trial.run(device, inputs)
+        backend.synchronize()
+        del outputs
+
+    before = mark(Mark.START)
+    seconds = _SAMPLES_FOR_A_MEAN * before.interval if trial.plan.total_bytes >= LARGE_CASE_BYTES else 0
+    started, repeats = time.perf_counter(), 0
+    while not repeats or time.perf_counter() - started < seconds:
+        run_once()
+        repeats += 1
+    after = mark(Mark.STOP)
+    check_all_freed(device.account)
+    if _growth(before, after) > _LEAK_NOISE:
+        _check_level_holds(run_once, lambda: _settled(backend, mark), repeats)
+    return inputs
+
+
+def time_calls(trial: Trial, backend: PhysicalBackend, inputs: list[Tensor]) -> list[float]:
+    """Milliseconds per call, host code included, with allocations from a warm pool."""
+    spare = backend.free_bytes() // 2 if trial.plan.total_bytes >= LARGE_CASE_BYTES else 16 * LARGE_CASE_BYTES
+    pool = Pool(backend, max(trial.plan.peak_bytes, spare))
+    device = Device(backend, trial.build, pool)
+    times: list[float] = []
+    try:
+        while len(times) < 2 or (len(times) <= _TIMED_REPEATS and sum(times[1:]) < _TIMING_SECONDS):
+            started = time.perf_counter()
+            trial.run(device, inputs)
+            backend.synchronize()
+            times.append(time.perf_counter() - started)
+    finally:
+        pool.drain()
+    return [round(seconds * 1000, 4) for seconds in times[1:]]  # the first call warmed the pool
+
+
+def _check_level_holds(run_once: Callable[[], None], level: Callable[[], Reading], repeats: int) -> None:
+    """For memory taken behind the device's back. A cache grows once; a leak grows again."""
+    before = level()
+    for _ in range(repeats):
+        run_once()
+    if (growth := _growth(before, level())) > _LEAK_NOISE / 2:
+        raise Fault(f"the operator leaks about {format_bytes(growth / repeats)} a call, allocated outside the device")
+
+
+def _settled(backend: PhysicalBackend, mark: Callable[[Mark], Reading]) -> Reading:
+    gc.collect()
+    backend.trim()
+    return mark(Mark.LEVEL)
+
+
+def _growth(before: Reading, after: Reading) -> int:
+    return 0 if before.own_bytes is None or after.own_bytes is None else after.own_bytes - before.own_bytes
+
+
+def _recorded(values: LazyArray) -> Expected:
+    """Indices compare by value, whatever their width."""
+    return Expected(values.shape, values.__getitem__, dtype=values.dtype if values.dtype.kind == "f" else None)

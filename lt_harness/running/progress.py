@@ -1,0 +1,53 @@
+"""Progress on standard error: a live bar on a terminal, and occasional lines in a log."""
+
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from lt_harness.results.record import FAILURES, Result
+from lt_harness.running.protocol import Job
+
+_LOG_SECONDS = 10
+
+
+class RunProgress:
+    def __init__(self, total: int) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        name = TextColumn("{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True))
+        self._bar = Progress(
+            *(BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), name),
+            console=self._console,
+            transient=True,
+            expand=True,
+            refresh_per_second=4,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("", total=total)
+        self._total, self._begun = total, 0
+        self._logged_at = -float("inf")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def begin(self, job: Job) -> None:
+        name = f"{job.entry.case.name} ({job.build}, {job.device})"
+        self._bar.update(self._task, completed=self._begun, description=name)
+        self._begun += 1
+        if self._bar.disable and time.monotonic() - self._logged_at >= _LOG_SECONDS:
+            self._logged_at = time.monotonic()
+            self.say(f"[{self._begun}/{self._total}] {name}")
+
+    def finish(self, result: Result) -> None:
+        if result.status in FAILURES:
+            self.say(f"{result.status}: {result.case} ({result.build}, {result.device})")
+
+    def say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)

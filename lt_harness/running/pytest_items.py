@@ -1,0 +1,59 @@
+"""Suite files as pytest collects them: one test per case, build and device."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from lt_harness.errors import Exit, UsageError
+from lt_harness.model.builds import DEFAULT_BUILDS
+from lt_harness.results.record import FAILURES, Status
+from lt_harness.running.protocol import Job
+from lt_harness.running.request import RunRequest
+from lt_harness.running.runner import Runner
+
+_RUNNER = pytest.StashKey[Runner]()
+
+
+class SuiteFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        option = self.config.option
+        request = RunRequest(
+            [str(self.path)], devices=option.lt_device, builds=option.lt_build or DEFAULT_BUILDS, seed=option.lt_seed
+        )
+        try:
+            jobs = request.jobs()
+        except UsageError as error:
+            raise self.CollectError(str(error)) from None
+        for job in jobs:
+            yield CaseItem.from_parent(self, name=f"{job.entry.case.name}[{job.build}-{job.device}]", job=job)
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, job: Job, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._job = job
+
+    def runtest(self) -> None:
+        try:
+            results = list(self._runner().run(self._job))
+        except UsageError as error:
+            pytest.exit(str(error), Exit.USAGE)
+        for result in results:
+            if result.status in (*FAILURES, Status.INCONCLUSIVE):
+                advice = f"\nReproduce: {result.reproduce}" if result.reproduce else ""
+                pytest.fail(f"{result.status} on {result.device}: {result.detail}{advice}", pytrace=False)
+        if results[0].status is Status.KNOWN_FAILURE:
+            pytest.xfail(results[0].detail)
+        if results[0].status is Status.SKIPPED:
+            pytest.skip("; ".join([results[0].detail, *(f"{other.status} on {other.device}" for other in results[1:])]))
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+    def _runner(self) -> Runner:
+        if _RUNNER not in self.config.stash:
+            runner = self.config.stash[_RUNNER] = Runner()
+            self.config.add_cleanup(runner.__exit__)
+        return self.config.stash[_RUNNER]

@@ -1,0 +1,1 @@
+"""Compares an operator's outputs with what its reference expects."""

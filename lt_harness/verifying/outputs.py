@@ -1,0 +1,122 @@
+"""Checks outputs whole, a tile at a time, so that the extra memory does not grow with the tensors."""
+
+import itertools
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from lt_harness.errors import Fault
+from lt_harness.model.expected import Expected, Mismatch
+from lt_harness.model.tensors import Array, Shape, Tensor, Window
+from lt_harness.units import GIB, MIB
+from lt_harness.verifying.elements import compare, is_poison
+
+TILE_ELEMENTS = 2**20
+_MOST_THREADS = 8  # each may hold about 100 bytes per element of its tile
+T = TypeVar("T")
+
+
+def verification_bytes(tensor_bytes: int) -> int:
+    """The most host memory that checking a case of this size takes."""
+    return min(GIB, 32 * MIB + 100 * tensor_bytes)
+
+
+@dataclass(frozen=True)
+class Output:
+    number: int
+    tensor: Tensor
+    expected: Expected
+    tolerance: float | None
+    read: Callable[[Tensor, Window], Array]
+
+    @property
+    def view(self) -> Shape:
+        return self.expected.shape if self.expected.view is None else self.expected.view
+
+    def check_layout(self) -> None:
+        tensor, expected = self.tensor, self.expected
+        if tensor.shape != tuple(expected.shape):
+            raise Fault(f"output {self.number} has shape {tensor.shape}, expected {tuple(expected.shape)}")
+        if expected.dtype is not None and tensor.dtype != expected.dtype:
+            raise Fault(f"output {self.number} has dtype {tensor.dtype}, expected {expected.dtype}")
+
+    def tiles(self) -> Iterator[Window]:
+        tile = self.expected.tile or _consecutive_tile(self.view)
+        parts = [
+            [slice(start, min(start + step, extent)) for start in range(0, extent, max(step, 1))]
+            for extent, step in zip(self.view, tile, strict=True)
+        ]
+        return itertools.product(*parts)
+
+    def check(self, window: Window) -> None:
+        viewed = self.tensor.reshape(*self.view)
+        try:
+            with np.errstate(all="ignore"):  # references may make infinities and NaN on purpose
+                if self.expected.verifier:
+                    self.expected.verifier(window, lambda part: self.read(viewed, part))
+                elif self.expected.values:
+                    compare(window, np.asarray(self.expected.values(window)), self.read(viewed, window), self.tolerance)
+        except Mismatch as mismatch:
+            raise Fault(self._describe(mismatch)) from None
+
+    def _describe(self, mismatch: Mismatch) -> str:
+        flat = int(np.ravel_multi_index(mismatch.position, self.view)) if self.view else 0
+        position = [int(index) for index in np.unravel_index(flat, self.tensor.shape)]
+        actual = mismatch.actual
+        unwritten = isinstance(actual, np.generic) and is_poison(np.asarray(actual))
+        return (
+            f"output {self.number} is wrong at {position} (element {flat:,}): expected {mismatch.expected!s}, "
+            f"got {actual!s}" + (", the poison that it started with, so it was never written" if unwritten else "")
+        )
+
+
+def pair_up(
+    tensors: Sequence[Tensor],
+    expected: Sequence[Expected],
+    tolerance: float | None,
+    read: Callable[[Tensor, Window], Array],
+) -> list[Output]:
+    if len(tensors) != len(expected):
+        raise Fault(f"the operator returned {len(tensors)} outputs, expected {len(expected)}")
+    outputs = [Output(number, tensors[number], expected[number], tolerance, read) for number in range(len(tensors))]
+    for output in outputs:
+        output.check_layout()
+    return outputs
+
+
+def verify_whole(outputs: Sequence[Output]) -> None:
+    def check(windows: tuple[Window | None, ...]) -> None:
+        for output, window in zip(outputs, windows, strict=True):
+            if window is not None:
+                output.check(window)
+
+    # The outputs advance together, so a reference that computes them together can reuse its last answer.
+    _each_in_order(check, itertools.zip_longest(*(output.tiles() for output in outputs)))
+
+
+def _each_in_order(work: Callable[[T], None], items: Iterable[T]) -> None:
+    """On several threads if there are several items. The earliest item's error is the one raised."""
+    remaining = iter(items)
+    for first in itertools.islice(remaining, 1):
+        work(first)
+    threads = min(_MOST_THREADS, len(os.sched_getaffinity(0)))
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[None]] = deque()
+        for item in remaining:
+            running.append(pool.submit(work, item))
+            if len(running) > 2 * threads:
+                running.popleft().result()
+        for future in running:
+            future.result()
+
+
+def _consecutive_tile(shape: Shape) -> Shape:
+    return tuple(
+        max(1, min(extent, TILE_ELEMENTS // max(1, math.prod(shape[axis + 1 :])))) for axis, extent in enumerate(shape)
+    )
