@@ -3,7 +3,7 @@
 import pandas as pd
 
 from lt_harness.reports.document import Column, Section, Table
-from lt_harness.reports.figures import FIGURE, pair_columns, percent
+from lt_harness.reports.figures import FIGURE, LARGE_BYTES, Figure, footprint, pair_columns, percent
 from lt_harness.results.record import Status
 from lt_harness.results.table import percent_change
 
@@ -34,6 +34,8 @@ def _operators(device: str, table: pd.DataFrame) -> Section | None:
     if time.empty or peak.empty:
         return None
     ops = percent_change(time["int32"], time["int64"]).sort_values(ascending=False).index
+    has_large = ops.isin(table.loc[footprint(table) >= LARGE_BYTES, "op"])
+    ops, large = ops[has_large].append(ops[~has_large]), int(has_large.sum())
     columns = [Column("operator", ops.tolist())]
     for metric, how in (("time_ms", "sum"), ("peak_bytes", "sum"), ("shared_bytes", "max")):
         figure, wide = FIGURE[metric], totals(metric, "int64", how).reindex(ops)
@@ -47,11 +49,11 @@ def _operators(device: str, table: pd.DataFrame) -> Section | None:
             columns.append(
                 Column("auto", percent_change(auto["int32"], auto["auto"]).tolist(), percent, figure.heading)
             )
-    note = (
-        "Operators, slowest in int64 first. Time and exact peak are totals over the cases that passed in both builds, "
-        "so large cases count most; a total of a few milliseconds is mostly launch overhead and noise."
-    )
-    return Section(f"The cost of 64 bits on {device}", [note], Table(columns, lead=len(ops)), terminal_rows=6)
+    note = "Operators, slowest in int64 first, with totals over the cases that passed in both builds."
+    if not large:
+        note += " Every case is small, so the times are mostly launch overhead and noise."
+    ranking = Table(columns, large or len(ops), "operators with only small cases")
+    return Section(f"The cost of 64 bits on {device}", [note], ranking, terminal_rows=5 if large > 1 else 0)
 
 
 def _kernels(table: pd.DataFrame) -> Section | None:
@@ -70,6 +72,6 @@ def _kernels(table: pd.DataFrame) -> Section | None:
     for resource, heading in _RESOURCES.items():
         columns += [Column(build, most[resource, build].tolist(), _WHOLE, heading) for build in _PAIR]
         if resource == "registers":
-            columns.append(Column("diff", extra.tolist(), "{:+.0f}".format, heading))
+            columns.append(Column("diff", extra.tolist(), Figure(heading, "", _WHOLE).signed, heading))
     note = "From NVRTC, which needs no GPU: the most that any instance of each kernel in this run uses."
     return Section("The cost of 64 bits per kernel", [note], Table(columns, len(most), keys=2), terminal_rows=0)

@@ -11,7 +11,9 @@ from lt_harness.reports.document import Column, Tone
 from lt_harness.results.record import FAILURES, Status
 from lt_harness.results.store import RunInfo
 from lt_harness.results.table import percent_change
-from lt_harness.units import format_bytes
+from lt_harness.units import MIB, format_bytes
+
+LARGE_BYTES = 16 * MIB  # below this, a case's sampled memory and time are mostly noise
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,12 @@ def pair_columns(
     ]
 
 
+def footprint(table: pd.DataFrame) -> "pd.Series[float]":
+    """Each result's bytes: exact where they are known, else sampled."""
+    exact = table["peak_bytes"].fillna(0) + table["input_bytes"].fillna(0)
+    return exact.where(exact > 0, table["max_mib"].fillna(0) * MIB)
+
+
 def ordered_builds(table: pd.DataFrame) -> list[str]:
     return sorted(table["build"].unique(), key=lambda build: ({"int32": 0, "int64": 1}.get(build, 2), build))
 
@@ -75,7 +83,7 @@ def ordered_builds(table: pd.DataFrame) -> list[str]:
 def status_tone(status: str) -> Tone:
     if status in FAILURES:
         return "bad"
-    return "good" if status == Status.PASSED else "muted" if status == Status.REFUSED else "warn"
+    return "good" if status in (Status.PASSED, Status.REFUSED) else "warn"
 
 
 def tally(statuses: "pd.Series[str]") -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lt_harness.discovery.modules import shown
 from lt_harness.reports.document import Report
 from lt_harness.reports.markdown import render_markdown
 from lt_harness.reports.page import render_page
@@ -18,8 +19,4 @@ def write_report(report: Report, table: pd.DataFrame, csv_path: Path) -> str:
         write_csv(table, csv_path)
         (folder / "report.html").write_text(render_page(report), encoding="utf-8")
         (folder / "report.md").write_text(render_markdown(report), encoding="utf-8")
-    return f"Report: {shortest(folder / 'report.html')}"
-
-
-def shortest(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    return f"Report: {shown(folder / 'report.html')}"

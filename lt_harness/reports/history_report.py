@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lt_harness.comparing.history import TRENDS, Event, History, Key
+from lt_harness.discovery.modules import shown
 from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table, Tone, clip, counted
 from lt_harness.reports.figures import (
     FIGURE,
@@ -19,7 +20,6 @@ from lt_harness.reports.figures import (
     status_tone,
     tally_counts,
 )
-from lt_harness.reports.files import shortest
 from lt_harness.reports.page import render_page
 from lt_harness.reports.spreadsheet import write_csv
 from lt_harness.reports.terminal import print_report
@@ -54,7 +54,7 @@ def publish_history(history: History, folder: Path) -> None:
     with writing_to(folder):
         write_csv(table, folder / "history.csv")
         (folder / "history.html").write_text(render_page(report), encoding="utf-8")
-    print_report(report, f"Report: {shortest(folder / 'history.html')}")
+    print_report(report, f"Report: {shown(folder / 'history.html')}")
 
 
 def _event_row(history: History, event: Event) -> list[str]:

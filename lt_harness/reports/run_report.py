@@ -18,8 +18,8 @@ from lt_harness.results.store import Run, load_run, writing_to
 from lt_harness.results.table import FIGURES, KEY, LISTS, SEVERITY, fold_seeds, results_table
 
 _VERDICTS: dict[Exit, tuple[str, Tone]] = {
-    Exit.OK: ("Passed", "good"),
-    Exit.FAILURE: ("Failed", "bad"),
+    Exit.OK: ("OK", "good"),
+    Exit.FAILURE: ("Failure", "bad"),
     Exit.NO_VERDICT: ("No verdict", "warn"),
 }
 
@@ -50,7 +50,7 @@ def _report(run: Run, table: pd.DataFrame) -> Report:
     word, tone = _VERDICTS[outcome]
     summary = _summary(run, table)
     if not run.info.complete:
-        word, tone = ("Failed and incomplete", "bad") if outcome is Exit.FAILURE else ("Incomplete", "warn")
+        word, tone = ("Failure, and incomplete", "bad") if outcome is Exit.FAILURE else ("Incomplete", "warn")
         summary.insert(0, "The run stopped before its last case. These are the results that it had by then.")
     own = table[table["stands_in_for"] == ""]
     return Report(

@@ -5,7 +5,9 @@ import pandas as pd
 from lt_harness.reports.document import Column, Line, Plot, Section, Table
 from lt_harness.reports.figures import (
     FIGURE,
+    LARGE_BYTES,
     describe_sources,
+    footprint,
     memory_label,
     ordered_builds,
     pair_columns,
@@ -14,19 +16,17 @@ from lt_harness.reports.figures import (
 )
 from lt_harness.results.record import Status
 from lt_harness.results.table import SEVERITY, percent_change
-from lt_harness.units import MIB
 
 _FEW_CASES = 12
-# In a larger run, a case is folded if it has less than this share of the largest one's memory.
-_LARGE_SHARE = 1 / 16
+_SMALL_CASES_IN_TERMINAL = 4
 
 
 def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
     """`table` has one device's results, with seeds folded."""
-    exact = table["peak_bytes"].fillna(0) + table["input_bytes"].fillna(0)
-    size = exact.where(exact > 0, table["max_mib"].fillna(0) * MIB).groupby(table["case"], sort=False).max()
-    size = size.sort_values(ascending=False, kind="stable")
-    lead = len(size) if len(size) <= _FEW_CASES else int((size >= size.max() * _LARGE_SHARE).sum())
+    size = footprint(table).groupby(table["case"], sort=False).max().sort_values(ascending=False, kind="stable")
+    large = int((size >= LARGE_BYTES).sum())
+    lead = large if large and len(size) > _FEW_CASES else len(size)
+    terminal_rows = _FEW_CASES if large else _SMALL_CASES_IN_TERMINAL
     builds = {
         build: table[table["build"] == build].set_index("case").reindex(size.index) for build in ordered_builds(table)
     }
@@ -37,21 +37,29 @@ def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
     columns = [names, *_outcomes(builds), *_figures(builds, ("peak_bytes", "max_mib", "avg_mib", "time_ms"))]
     notes = []
     if table["peak_bytes"].notna().any():
-        notes.append("The exact peak is the bytes that the operator asked for: outputs and workspace.")
+        notes.append("Exact peak: the operator's outputs and workspace.")
     if source:
-        scope = "above the warmed-up worker, inputs included" if has_baseline else "for whole processes"
-        notes.append(f"Maximum and average are sampled {source}, {scope}.")
+        scope = "inputs included, above the idle worker" if has_baseline else "whole processes"
+        notes.append(f"Maximum and average: sampled {source}; {scope}.")
     plots = _timelines(builds, memory_label(max(table["memory_source"])))
     main = Table(columns, lead, "smaller cases", plots=plots, x_label="ms")
-    sections = [Section(f"Memory and time on {device}", [" ".join(notes)] if notes else [], main)]
+    sections = [
+        Section(f"Memory and time on {device}", [" ".join(notes)] if notes else [], main, terminal_rows=terminal_rows)
+    ]
     if has_baseline:
-        totals = {
-            build: rows[["avg_mib", "max_mib"]].add(rows["baseline_mib"], axis=0) for build, rows in builds.items()
-        }
-        note = f"The worker's baseline plus the sampled figure, as a process monitor shows it: {source}."
-        columns = [names, *_figures(totals, ("max_mib", "avg_mib"))]
-        sections.append(Section(f"Process totals on {device}", [note], Table(columns, lead, "smaller cases")))
+        note = f"Baseline plus figure, as a process monitor shows it: {source}."
+        totals = Table([names, *_totals(builds)], lead, "smaller cases")
+        sections.append(Section(f"Process totals on {device}", [note], totals, terminal_rows=large and terminal_rows))
     return sections
+
+
+def _totals(builds: dict[str, pd.DataFrame]) -> list[Column]:
+    columns = []
+    for build, rows in builds.items():
+        for metric, title in (("avg_mib", "avg"), ("max_mib", "max")):
+            total = rows[metric] + rows["baseline_mib"]
+            columns.append(Column(title, total.tolist(), FIGURE[metric].spell, f"{build}, MiB"))
+    return columns
 
 
 def _outcomes(builds: dict[str, pd.DataFrame]) -> list[Column]:

@@ -12,7 +12,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
+        writer = csv.writer(file, lineterminator="\n")
         writer.writerow(table.columns)
         writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
 
@@ -21,8 +21,13 @@ def _cells(column: "pd.Series[Any]") -> list[object]:
     if column.dtype == float:
         return ["" if value != value else f"{value:.15g}" for value in column.round(6).tolist()]
     values = column.tolist()
-    risky = {text: f"'{text}" for text in set(values) if isinstance(text, str) and _FORMULA.match(text)}
-    return [risky.get(value, value) for value in values] if risky else values
+    guarded = {text: _guard(text) for text in set(values) if isinstance(text, str)}
+    return [guarded.get(value, value) for value in values]
+
+
+def _guard(text: str) -> str:
+    # The csv module leaves a bare carriage return unquoted, and it would start a new row.
+    return ("'" if _FORMULA.match(text) else "") + text.replace("\r", "\\r")
 
 
 def unguard(text: str) -> str:

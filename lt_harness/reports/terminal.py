@@ -1,6 +1,8 @@
 """A report for the terminal. A table too wide for it is split into bands, so that no figure is ever cut."""
 
+import io
 import shutil
+import sys
 import textwrap
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -28,6 +30,8 @@ class _Laid:
 
 
 def print_report(report: Report, footer: str, *, verdict_last: bool = False) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(width=shutil.get_terminal_size((_PIPED_WIDTH, 0)).columns, highlight=False, soft_wrap=True)
     verdict = _wrapped(report.verdict, console.width, f"bold {_STYLES[report.tone]}")
     verdict += [line for text in report.summary for line in _wrapped(text, console.width)]

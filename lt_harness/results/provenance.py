@@ -13,11 +13,14 @@ import psutil
 
 from lt_harness import __version__
 
+COMMIT_FILE = ".lt-harness-commit"  # marks a copy of a revision, which has no repository of its own
 _PACKAGES = ("numpy", "scipy", "ziglang", "nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x")
 
 
 def commit_of(root: Path) -> tuple[str | None, bool]:
     """The commit checked out at `root`, if any, and whether the working tree differs from it."""
+    if (root / COMMIT_FILE).exists():
+        return (root / COMMIT_FILE).read_text(), False
     if shutil.which("git") is None:
         return None, False
     # Without optional locks, `status` leaves the user's index alone.

@@ -114,12 +114,18 @@ class RunWriter:
             draft.replace(self.folder / RUN_FILE)
 
 
-def fresh_folder(root: Path, suffix: str = "") -> Path:
-    """A new folder under root/reports/runs, which git ignores in any project."""
+def runs_folder(root: Path) -> Path:
+    """root/reports/runs, which git ignores in any project."""
     runs = root / "reports" / "runs"
-    name = datetime.now(UTC).strftime("%Y%m%d-%H%M%S") + suffix
     with writing_to(runs):
         (runs / ".gitignore").write_text("*\n")
+    return runs
+
+
+def fresh_folder(root: Path, suffix: str = "") -> Path:
+    runs = runs_folder(root)
+    name = datetime.now(UTC).strftime("%Y%m%d-%H%M%S") + suffix
+    with writing_to(runs):
         for attempt in itertools.count(1):
             folder = runs / (name if attempt == 1 else f"{name}-{attempt}")
             try:

@@ -62,6 +62,4 @@ def _machine(info: RunInfo, device: str) -> str:
     if not info.machine:
         return ""
     cpu, cores, pages = (info.machine.get(name) for name in ("cpu", "cores", "transparent_hugepages"))
-    hardware = info.devices.get(device, "")
-    host = f"{cpu}, {cores} cores, huge pages {pages}"
-    return host if hardware in host else f"{hardware}; {host}"
+    return f"{info.devices.get(device, device)} on {cpu}, {cores} cores, huge pages {pages}"

@@ -1,0 +1,71 @@
+"""The committed baseline: each case's exact bytes, from a dry run, which are the same on every machine."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from lt_harness.comparing.comparison import compare
+from lt_harness.comparing.limits import Limits
+from lt_harness.comparing.sides import Side, load_side
+from lt_harness.discovery.modules import describe
+from lt_harness.discovery.suites import Entry, collect
+from lt_harness.errors import Exit, Refused, UsageError
+from lt_harness.model.builds import BUILDS
+from lt_harness.reports.comparison_report import publish_comparison
+from lt_harness.reports.document import counted
+from lt_harness.reports.spreadsheet import write_csv
+from lt_harness.results.record import Status
+from lt_harness.results.store import fresh_folder, writing_to
+from lt_harness.results.table import make_table
+from lt_harness.running.planning import plan_case
+
+_COLUMNS = ["suite", "case", "build", "peak_bytes", "status"]
+
+
+def planned_table(targets: Sequence[str], builds: Sequence[str], shipped: bool) -> pd.DataFrame:
+    records = [record for entry in collect(targets, shipped=shipped) for record in _plan(entry, builds)]
+    if not records:
+        raise UsageError("these suites hold no cases, so there is no baseline to take")
+    # Sorted, so that the file's diff holds only what changed.
+    return make_table(records).sort_values(_COLUMNS[:3], ignore_index=True)
+
+
+def update_baseline(table: pd.DataFrame, path: Path) -> None:
+    with writing_to(path.parent):
+        write_csv(table[_COLUMNS], path)
+    print(f"wrote {counted(len(table), 'row')} to {path}")
+
+
+def check_baseline(table: pd.DataFrame, path: Path, root: Path) -> Exit:
+    """Any difference fails, a saving or a new case too, or the next growth could hide in the slack."""
+    if not path.exists():
+        raise UsageError(f"there is no baseline at {path}; run this command without --check to write it")
+    committed = load_side(path)
+    then, now = (set(side[_COLUMNS].fillna(-1).itertuples(index=False)) for side in (committed.table, table))
+    if then == now:
+        print(f"{path} is up to date: {counted(len(table), 'row')}")
+        return Exit.OK
+    publish_comparison(compare(committed, Side("the working tree", table), Limits()), fresh_folder(root, "-baseline"))
+    stale = {(row.case, row.build) for row in then ^ now}
+    print(
+        f"\n{path} is out of date in {counted(len(stale), 'row')}. If that is intended, run this command without "
+        "--check and commit the file."
+    )
+    return Exit.FAILURE
+
+
+def _plan(entry: Entry, builds: Sequence[str]) -> Iterator[dict[str, object]]:
+    case, operator = entry.case, entry.home.find(entry.case.op)
+    assert operator, "only another revision can lack an operator"
+    for build in dict.fromkeys(builds):
+        record: dict[str, object] = {"suite": entry.suite, "case": case.name, "build": build}
+        if case.known_failure:
+            yield record | {"status": Status.KNOWN_FAILURE.value}
+            continue
+        try:
+            yield record | {"peak_bytes": plan_case(operator, case, BUILDS[build]).peak_bytes}
+        except Refused:
+            yield record | {"status": Status.REFUSED.value}
+        except Exception as error:
+            raise UsageError(f"the dry run of {case.name} in the {build} build fails: {describe(error)}") from None
