@@ -1,6 +1,7 @@
 """The host memory of all this process's descendants."""
 
 import ctypes
+import os
 import re
 import time
 from pathlib import Path
@@ -20,6 +21,10 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
+def own_high_water() -> int:
+    return _fields(os.getpid(), "status").get(b"VmHWM", 0) * _KIB
+
+
 class ProcessTreeMeter(Meter):
     """The sum of resident sets, in which the pages that a fork shares count once."""
 
@@ -27,6 +32,7 @@ class ProcessTreeMeter(Meter):
 
     def __init__(self) -> None:
         self.pids: set[int] = set()
+        self._earlier = _descendants()  # such as a shell's `> >(tee log)`
         self._next_search = 0.0
         self._shared: dict[int, int] = {}
         self._used: dict[int, int] = {}
@@ -54,12 +60,16 @@ class ProcessTreeMeter(Meter):
 
     def _search(self) -> None:
         started = time.perf_counter()
-        self.pids = {child.pid for child in psutil.Process().children(recursive=True)}
+        self.pids = _descendants() - self._earlier
         rollups = {pid: _fields(pid, "smaps_rollup") for pid in self.pids} if len(self.pids) > 1 else {}
         self._shared = {
             pid: pages[b"Anonymous"] - pages[b"Pss_Anon"] for pid, pages in rollups.items() if b"Pss_Anon" in pages
         }
         self._next_search = started + (time.perf_counter() - started) / _SEARCH_SHARE
+
+
+def _descendants() -> set[int]:
+    return {child.pid for child in psutil.Process().children(recursive=True)}
 
 
 def _borrows(status: dict[bytes, int], parent: dict[bytes, int] | None) -> bool:

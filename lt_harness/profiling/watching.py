@@ -1,7 +1,6 @@
 """Run a program to its end, with its own input and output, and sample meters meanwhile."""
 
 import os
-import resource
 import signal
 import subprocess
 import time
@@ -12,7 +11,7 @@ from dataclasses import dataclass, field
 from lt_harness.errors import UsageError
 from lt_harness.memory.meter import Meter
 from lt_harness.memory.trace import Trace
-from lt_harness.profiling.process_tree import adopt_orphans
+from lt_harness.profiling.process_tree import adopt_orphans, own_high_water
 
 # Kept samples lie this share of the elapsed time apart, so that a run of days stays small. All count for the peak.
 _KEPT_SPACING = 1 / 5000
@@ -50,19 +49,19 @@ def watch(command: Sequence[str], watches: Sequence[Watch]) -> Ending:
     except OSError as error:
         raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
     started = time.perf_counter()
-    own_size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    own_size, largest = own_high_water(), 0
     with _passing_signals(child):
         while child.returncode is None:
             for each in watches:
                 if (now := time.perf_counter()) >= each.due:
                     each.sample(now, started)
             time.sleep(max(0.0, min(each.due for each in watches) - time.perf_counter()))
-            pid, status = os.waitpid(-1, os.WNOHANG)  # adopted orphans must be reaped too
+            pid, status, usage = os.wait4(-1, os.WNOHANG)  # adopted orphans must be reaped too
             if pid == child.pid:
                 child.returncode = os.waitstatus_to_exitcode(status)
+                largest = usage.ru_maxrss * 1024
     # A child's count starts from its parent's, so it says something only above that.
-    largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    return Ending(child.returncode, time.perf_counter() - started, largest * 1024 if largest > own_size else None)
+    return Ending(child.returncode, time.perf_counter() - started, largest if largest > own_size else None)
 
 
 @contextmanager

@@ -56,7 +56,6 @@ def _report(comparison: Comparison) -> Report:
     statuses = change[change["metric"] == "status"]
     device = ["device"] if len(set(table["device"]) - {""}) > 1 else []
     keys, cost_keys = ["case", "build", *device], ["case", "side", *device]
-    sampled = [words.memory_note(comparison)] if table["metric"].isin(["max_mib", "avg_mib"]).any() else []
     revisions, builds = ("base", "head"), ("int32", "int64")
     shared_note = "On-chip memory at the GPU's geometry. It is no part of device memory, and never gates."
     sections = [
@@ -66,21 +65,21 @@ def _report(comparison: Comparison) -> Report:
         _accepted(change, keys),
         _section(
             "The effect of the change",
-            ["Head against base, within each build.", words.describe_limits(comparison.limits), *sampled],
+            ["Head against base, within each build.", words.describe_limits(comparison.limits)],
             _figures(change, keys, revisions, _DEVICE_FIGURES),
         ),
         _section(
-            "Shared memory: the effect of the change",
+            "The effect of the change on shared memory",
             [shared_note],
             _figures(change, keys, revisions, ["shared_bytes"]),
         ),
         _section(
             "The cost of int64",
-            ["The int64 build against the int32 build, within each revision.", *sampled],
+            ["The int64 build against the int32 build, within each revision."],
             _figures(cost, cost_keys, builds, _DEVICE_FIGURES),
             terminal_rows=6,
         ),
-        _section("Shared memory: the cost of int64", [], _figures(cost, cost_keys, builds, ["shared_bytes"]), 2),
+        _section("The cost of int64 in shared memory", [], _figures(cost, cost_keys, builds, ["shared_bytes"]), 2),
     ]
     facts = {}
     for name, side in (("Base", comparison.base), ("Head", comparison.head)):

@@ -52,6 +52,8 @@ def summary(comparison: Comparison) -> list[str]:
             lines.append(f"The cost of int64 over int32 in {side}: {words}.")
     if not cost.empty:
         lines.append("The cost of int64 lies between the builds. It is not the change's doing, and never gates.")
+    if table["metric"].isin(["max_mib", "avg_mib"]).any():
+        lines.append(_memory_note(comparison))
     if (times := change.loc[change["metric"] == "time_ms", "verdict"].value_counts()).any():
         counts = ", ".join(f"{times[kind.value]:,} {kind}" for kind in Verdict if kind.value in times)
         lines.append(f"Time: {counts}" + ("." if comparison.limits.gate_time else "; it gates only with --gate-time."))
@@ -63,10 +65,12 @@ def summary(comparison: Comparison) -> list[str]:
     return lines
 
 
-def memory_note(comparison: Comparison) -> str:
+def _memory_note(comparison: Comparison) -> str:
     base, head = (describe_sources(side.table["memory_source"]) for side in (comparison.base, comparison.head))
     unstated = "memory whose source is not stated"
-    sources = f"{base or unstated} in base, and {head or unstated} in head" if base != head else base or unstated
+    if not base and not head:
+        return "Maximum and average are as the tables give them, with no memory source stated."
+    sources = f"{base or unstated} in base, and {head or unstated} in head" if base != head else base
     return f"Maximum and average are sampled {sources}."
 
 

@@ -17,7 +17,7 @@ _STYLES = {"": "", "good": "green", "warn": "yellow", "bad": "red", "muted": "di
 _PIPED_WIDTH = 120
 _MOST_FINDINGS = 10
 _MOST_DETAIL_LINES = 20
-_NARROWEST_TEXT = 24
+_NARROWEST_TEXT, _NARROWEST_NAME = 24, 14
 _GAP, _GROUP_GAP = 2, 3
 
 
@@ -47,6 +47,8 @@ def _wrapped(text: str, width: int, style: str = "") -> list[Text]:
 
 
 def _section(section: Section, width: int) -> list[Text]:
+    if section.table is not None and not section.table.lead:
+        return _wrapped(f"{section.title}: {len(section.table):,} {section.table.rest}", width, "dim")
     lines = _wrapped(section.title, width, "bold underline")
     lines += [line for note in section.notes for line in _wrapped(note, width)]
     for finding in section.findings[:_MOST_FINDINGS]:
@@ -55,7 +57,7 @@ def _section(section: Section, width: int) -> list[Text]:
         lines += [Text(), Text(f"... and {unshown:,} more in the report", "dim")]
     if (table := section.table) is not None:
         shown = min(table.lead, section.terminal_rows)
-        for band in _bands(table, shown, width) if shown else ():
+        for band in _bands(table, shown, width):
             lines += [Text(), *_band(band)]
         folded = [(table.lead - shown, "more"), (len(table) - table.lead, table.rest)]
         if words := " and ".join(f"{count:,} {name}" for count, name in folded if count):
@@ -80,7 +82,7 @@ def _bands(table: Table, shown: int, width: int) -> list[list[_Laid]]:
         for name, columns in table.groups()
         for together in ([columns] if name else [[column] for column in columns if any(column.texts(slice(shown)))])
     ]
-    _squeeze(keys, width - max((_narrowest(group) for group in groups), default=0))
+    _squeeze(keys, width - max((_narrowest(group) for group in groups), default=0), _NARROWEST_NAME)
     room = width - _span(keys)
     bands: list[list[_Laid]] = [[]]
     for group in groups:
@@ -106,17 +108,17 @@ def _span(band: list[_Laid]) -> int:
     return sum(laid.gap + laid.width for laid in band)
 
 
-def _slack(laid: _Laid) -> int:
-    return 0 if laid.column.spell else max(0, laid.width - _NARROWEST_TEXT)
+def _slack(laid: _Laid, narrowest: int = _NARROWEST_TEXT) -> int:
+    return 0 if laid.column.spell else max(0, laid.width - narrowest)
 
 
 def _narrowest(band: list[_Laid]) -> int:
     return _span(band) - sum(map(_slack, band))
 
 
-def _squeeze(band: list[_Laid], room: int) -> None:
-    for laid in sorted(band, key=_slack, reverse=True):
-        laid.width -= min(_slack(laid), max(0, _span(band) - room))
+def _squeeze(band: list[_Laid], room: int, narrowest: int = _NARROWEST_TEXT) -> None:
+    for laid in sorted(band, key=lambda laid: -laid.width):
+        laid.width -= min(_slack(laid, narrowest), max(0, _span(band) - room))
 
 
 def _band(band: list[_Laid]) -> list[Text]:

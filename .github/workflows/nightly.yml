@@ -1,0 +1,50 @@
+name: nightly
+
+on:
+  schedule:
+    - cron: "23 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: write # to push the history's branch
+
+jobs:
+  nightly:
+    strategy:
+      fail-fast: false
+      matrix:
+        # The repository variable GPU_RUNNER, the label of a runner with an NVIDIA GPU, adds the cuda job.
+        device: ${{ fromJSON(vars.GPU_RUNNER && '["cpu", "cuda"]' || '["cpu"]') }}
+    runs-on: ${{ matrix.device == 'cuda' && vars.GPU_RUNNER || 'ubuntu-latest' }}
+    timeout-minutes: 300
+    concurrency: nightly-${{ matrix.device }}
+    env:
+      DEVICE: ${{ matrix.device }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Install
+        env:
+          PACKAGE: ${{ matrix.device == 'cuda' && format('.[{0}]', vars.CUDA_EXTRA || 'cuda13') || '.' }}
+        run: python3 -m pip install -e "$PACKAGE"
+      - name: Restore the history
+        run: .github/history-branch.sh restore "history-$DEVICE" "$RUNNER_TEMP/history"
+      - name: Run the suites and gate on the baseline
+        run: ci/nightly.sh "$RUNNER_TEMP/history" "$DEVICE"
+      - name: Collect tonight's reports
+        if: ${{ !cancelled() }}
+        run: |
+          mkdir "$RUNNER_TEMP/tonight"
+          cd "$RUNNER_TEMP/history"
+          git ls-files -z --others | xargs -0 -r cp --parents -t "$RUNNER_TEMP/tonight"
+          find "$RUNNER_TEMP/tonight" -name report.md -exec cat {} + >>"$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: nightly-${{ matrix.device }}
+          path: ${{ runner.temp }}/tonight
+      - name: Save the history
+        if: ${{ !cancelled() }}
+        run: .github/history-branch.sh save "history-$DEVICE" "$RUNNER_TEMP/history"

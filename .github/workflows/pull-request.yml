@@ -1,0 +1,41 @@
+name: pull request
+
+on: pull_request
+
+permissions:
+  contents: read
+
+concurrency:
+  group: pull-request-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  compare:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # for the merge base
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python3 -m pip install -e .
+      - name: Compare with the base branch
+        # A commit accepts growth with a trailer, "Accept-Growth: CASE REASON", which ends with its pull request.
+        run: |
+          accepted=()
+          while read -r name reason; do
+            [ -z "$name" ] || accepted+=(--accept "$name" "$reason")
+          done < <(git log --format='%(trailers:key=Accept-Growth,valueonly,unfold)' "origin/$GITHUB_BASE_REF..HEAD")
+          lt-harness ab "origin/$GITHUB_BASE_REF" --suite unit --suite memory "${accepted[@]}" --out "$RUNNER_TEMP/ab"
+      - name: Put the comparison in the job summary
+        if: ${{ !cancelled() }}
+        run: cat "$RUNNER_TEMP/ab/report.md" >>"$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: comparison
+          path: |
+            ${{ runner.temp }}/ab
+            !${{ runner.temp }}/ab/sources

@@ -1,0 +1,213 @@
+import random
+from dataclasses import replace
+
+import pytest
+from reporting.made_up import HOSTILE_NAMES, MIB, invoke, read_csv, result, words, write_run
+from running import REPO
+
+from lt_harness.reports.run_report import publish
+
+REVIEW = REPO / "tests/data/mxnet-pr-17462"
+OTHER = result("other")
+
+
+@pytest.fixture
+def compare(tmp_path):
+    """A side is a path, a list of results, or the text of a CSV table."""
+
+    def side(name, given):
+        if isinstance(given, str):
+            (tmp_path / f"{name}.csv").write_text(given)
+            return tmp_path / f"{name}.csv"
+        return write_run(tmp_path / name, given) if isinstance(given, list) else given
+
+    def run(base, head, *options):
+        done = invoke("compare", side("base", base), side("head", head), "--out", tmp_path / "out", *options)
+        done.rows = read_csv(tmp_path / "out/comparison.csv") if done.exit_code != 2 else []
+        done.verdicts = {
+            row["metric"]: row["verdict"] for row in done.rows if (row["effect"], row["case"]) == ("change", "topk")
+        }
+        return done
+
+    return run
+
+
+def test_the_reviews_fix_is_no_regression_and_int64_costs_about_a_tenth(compare):
+    done = compare(REVIEW / "before.csv", REVIEW / "after.csv")
+    assert done.exit_code == 0 and done.output.startswith("No regression\n")
+    maxima = [row for row in done.rows if row["metric"] == "max_mib"]
+    change, cost = ([float(row["percent"]) for row in maxima if row["effect"] == kind] for kind in ("change", "int64"))
+    assert len(change) == len(cost) == 6
+    assert max(map(abs, change)) < 1 and min(cost) > 8.8 and max(cost) < 10.7
+    assert "The cost of int64 over int32 in head: maximum +111.0 to +124.0 MiB (+8.8% to +9.9%)." in done.output
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict", "status"),
+    [
+        ("passed", "failed", "new-failure", 1),
+        ("passed", "crashed", "new-failure", 1),
+        ("passed", "known-failure", "new-failure", 1),
+        (None, "timeout", "new-failure", 1),
+        ("passed", None, "lost", 1),
+        ("passed", "skipped", "lost", 1),
+        ("passed", "refused", "lost", 1),
+        ("passed", "sampled", "lost", 1),
+        ("sampled", "inconclusive", "lost", 1),
+        ("sampled", "sampled", "same", 0),
+        ("sampled", "passed", "changed", 0),
+        ("failed", "passed", "fixed", 0),
+        ("failed", "crashed", "still-failing", 0),
+        ("refused", "refused", "same", 0),
+        (None, "passed", "new", 0),
+    ],
+)
+def test_changes_of_status(compare, before, after, verdict, status):
+    def side(outcome):
+        return [OTHER] + (
+            [result(coverage="sampled") if outcome == "sampled" else result(status=outcome)] if outcome else []
+        )
+
+    done = compare(side(before), side(after))
+    assert (done.verdicts["status"], done.exit_code) == (verdict, status)
+
+
+@pytest.mark.parametrize(
+    ("metric", "before", "after", "options", "verdict"),
+    [
+        ("peak_bytes", 2**35, 2**35 + 1, [], "regression"),
+        ("peak_bytes", 0, 1, ["--peak-limit", 50], "regression"),
+        ("peak_bytes", 1000, 1010, ["--peak-limit", 1], "same"),
+        ("peak_bytes", 1000, 999, [], "lower"),
+        ("max_mib", 1000.0, 1020.1, [], "regression"),
+        ("max_mib", 1000.0, 1020.0, [], "same"),
+        ("max_mib", 4.3, 8.3, [], "same"),
+        ("max_mib", 4.3, 8.4, [], "regression"),
+        ("max_mib", 100.0, 101.0, ["--max-limit", 0.5, "--max-limit-mib", 0], "regression"),
+        ("avg_mib", 100.0, 900.0, [], "higher"),
+        ("shared_bytes", 10_240, 15_360, [], "higher"),
+        ("max_mib", 100.0, None, [], "not-judged"),
+    ],
+)
+def test_limits_on_memory(compare, metric, before, after, options, verdict):
+    done = compare([result(**{metric: before})], [result(**{metric: after})], *options)
+    assert (done.verdicts[metric], done.exit_code) == (verdict, int(verdict == "regression"))
+
+
+def test_a_fix_may_take_more_memory_than_the_broken_code(compare):
+    assert compare([result(status="failed", peak_bytes=1)], [result()]).exit_code == 0
+
+
+def test_accepted_growth_shows_its_reason_and_covers_nothing_else(compare, tmp_path):
+    grown = [result(peak_bytes=200 * MIB), replace(OTHER, peak_bytes=200 * MIB)]
+    assert compare([result(), OTHER], grown, "--accept", "top*", "keeps a sorted copy").exit_code == 1
+    base, head = tmp_path / "base", tmp_path / "head"
+    done = compare(base, head, "--accept", "topk", "keeps a sorted copy", "--accept", "other", "why not")
+    assert done.exit_code == 0 and done.verdicts["peak_bytes"] == "accepted"
+    assert "keeps a sorted copy" in (tmp_path / "out/report.md").read_text()
+    broken = write_run(tmp_path / "broken", [result(status="failed"), OTHER])
+    assert compare(base, broken, "--accept", "*", "all").exit_code == 1
+    assert "matches no case" in compare(base, head, "--accept", "typo", "reason").output
+
+
+@pytest.mark.parametrize(
+    ("times", "verdict"),
+    [
+        ([19, 20, 21], "slower"),
+        ([4.9, 5, 5.1], "faster"),
+        ([10, 10.1, 10.3], "same"),
+        ([9, 20, 21], "undecided"),
+        ([20], "undecided"),
+    ],
+)
+def test_time_has_four_verdicts_and_gates_only_on_request(compare, tmp_path, times, verdict):
+    done = compare([result()], [result(time_ms=times[len(times) // 2], times_ms=times)])
+    assert (done.verdicts["time_ms"], done.exit_code) == (verdict, 0)
+    assert compare(tmp_path / "base", tmp_path / "head", "--gate-time").exit_code == (verdict == "slower")
+
+
+def test_times_that_scatter_between_runs_are_not_called_slower(compare):
+    noise = random.Random(0)
+
+    def run(outlier):
+        medians = [outlier, *(10 * noise.lognormvariate(0, 0.15) for _ in range(60))]
+        return [result(f"case{index}", time_ms=ms, times_ms=[ms] * 3) for index, ms in enumerate(medians)]
+
+    slower = [row["case"] for row in compare(run(10.0), run(50.0)).rows if row["verdict"] == "slower"]
+    assert slower == ["case0"]
+
+
+@pytest.mark.parametrize(
+    "unlike", [{"device": "cuda"}, {"memory_source": "nvml-device"}, {"machine": {"cpu": "other"}}]
+)
+def test_unlike_sides_are_judged_only_on_exact_bytes_unless_asked(compare, tmp_path, unlike):
+    info, fields = (unlike, {}) if "machine" in unlike else ({}, unlike)
+    head = write_run(tmp_path / "head", [result(max_mib=900.0, **fields)], **info)
+    done = compare([result()], head)
+    assert (done.exit_code, done.verdicts["max_mib"], done.verdicts["peak_bytes"]) == (0, "not-judged", "same")
+    assert "--assume-comparable" in done.output
+    assert compare(tmp_path / "base", head, "--assume-comparable").exit_code == 1
+
+
+def test_losing_one_of_two_devices_is_a_regression(compare):
+    assert compare([result(), result(device="cuda")], [result()]).exit_code == 1
+
+
+def test_a_stand_in_is_not_missed_once_the_device_runs_the_case(compare):
+    assert compare([result(status="skipped"), result(device="sim", stands_in_for="cpu")], [result()]).exit_code == 0
+
+
+@pytest.mark.parametrize(("peak", "status"), [(100 * MIB, 0), (100 * MIB + 1, 1)])
+def test_a_table_with_no_device_judges_whichever_device_ran_the_case(compare, peak, status):
+    head = [result(status="skipped"), result(device="sim", stands_in_for="cpu", coverage="sampled", peak_bytes=peak)]
+    assert compare(f"case,build,peak_bytes\ntopk,int32,{100 * MIB}\n", head).exit_code == status
+
+
+def test_the_worst_seed_decides(compare):
+    assert compare([result()], [result(), result(seed=1, status="failed"), result(seed=2)]).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        ([result()], [OTHER]),
+        ([], []),
+        ([result(status="skipped")], [result(status="skipped")]),
+        ("case,build,max_mib\ntopk,int32,1\n", "case,build,peak_bytes\ntopk,int32,1\n"),
+    ],
+)
+def test_nothing_to_judge_is_no_verdict(compare, base, head):
+    done = compare(base, head)
+    assert done.exit_code == 3 and done.output.startswith("No verdict")
+
+
+def test_a_killed_run_opens_and_is_never_green(compare, tmp_path):
+    done = compare([result()], write_run(tmp_path / "head", [result()], complete=False))
+    assert done.exit_code == 3 and "Head is incomplete" in words(done.output)
+
+
+def test_a_run_equals_its_own_csv(compare, tmp_path):
+    run = write_run(tmp_path / "run", [*map(result, HOSTILE_NAMES[:3]), result("'=quoted"), result(status="refused")])
+    publish(run)
+    done = compare(run, run / "results.csv")
+    assert done.exit_code == 0
+    assert {row["verdict"] for row in done.rows if row["metric"] != "time_ms"} == {"same"}
+
+
+def test_a_comparison_does_not_overwrite_a_runs_report(tmp_path):
+    run = write_run(tmp_path / "run", [result()])
+    done = invoke("compare", run, run, "--out", run)
+    assert done.exit_code == 2 and "holds a run" in done.output
+
+
+def test_the_markdown_fits_a_comment_with_the_worst_row_first_and_the_csv_has_every_row(compare, tmp_path):
+    names = [f"{index}-{'|<é' * 100}" for index in range(400)]
+    base = [result(name, build) for name in names for build in ("int32", "int64")]
+    head = [replace(each, peak_bytes=each.peak_bytes + index * MIB) for index, each in enumerate(base)]
+    head += [result(f"new-{name}", status="failed", detail="long " * 5000) for name in names[:100]]
+    done = compare(base, head)
+    markdown = (tmp_path / "out/report.md").read_text()
+    assert len(markdown) <= 65_536
+    assert markdown.startswith("## Regression: 100 results newly failing, 799 using more memory")
+    assert markdown.split("### The effect of the change\n")[1].split("--- |\n")[1].startswith("| 399-")
+    assert sum(row["verdict"] == "regression" for row in done.rows) == 799

@@ -1,0 +1,61 @@
+import shutil
+
+from reporting.made_up import invoke, read_csv, result, write_run
+from running import REPO
+
+from lt_harness.results.store import load_run
+
+
+def test_growth_turns_the_night_red_and_a_new_baseline_turns_it_green(project, tmp_path):
+    def night():
+        return project.run("ci/nightly.sh", tmp_path / "history", "cpu", SUITES="unit")
+
+    assert project.run("ci/baseline.sh").returncode == 0
+    project.write("src/tuning.py", "WORKSPACE = 10100\n")
+    red = night()
+    assert red.returncode == 1 and "3 results using more memory" in red.stdout
+    assert project.run("ci/baseline.sh").returncode == 0
+    green = night()
+    assert green.returncode == 0, green.stdout + green.stderr
+    assert "2 runs" in (tmp_path / "history/history.html").read_text()
+
+
+def test_a_gpu_job_does_not_pass_without_its_gpu(project, tmp_path):
+    done = project.run("ci/nightly.sh", tmp_path / "history", "cpu", "cuda", SUITES="unit", CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 2 and "cuda" in done.stderr
+    assert not list((tmp_path / "history").iterdir())
+
+
+def test_the_baseline_check_fails_on_any_difference(project, monkeypatch):
+    project.edit("ops/scale.py", "import tuning\n", "")
+    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
+    project.set_cases(100, 2**31)
+    monkeypatch.chdir(project.root)
+    assert invoke("baseline", "unit", "--check").exit_code == 2
+    assert invoke("baseline", "unit").exit_code == 0
+    path = project.root / "reports/baseline.csv"
+    rows = [(row["peak_bytes"], row["status"]) for row in read_csv(path)]
+    assert rows == [("1400", ""), ("1400", ""), ("", "refused"), (str(2**33 + 1000), "")]
+    assert invoke("baseline", "unit", "--check").exit_code == 0
+    text = path.read_text()
+    for stale in (
+        text.replace("1400", "1399", 1),
+        text.replace("1400", "1401", 1),
+        "".join(text.splitlines(True)[:-1]),
+    ):
+        path.write_text(stale)
+        done = invoke("baseline", "unit", "--check")
+        assert done.exit_code == 1 and "out of date in 1 row" in done.output
+
+
+def test_the_history_outlives_its_runners(project, tmp_path):
+    project.git("init", "-q", "--bare", tmp_path / "origin")
+    project.git("remote", "add", "origin", tmp_path / "origin")
+    script, history = REPO / ".github/history-branch.sh", tmp_path / "history"
+    for night in range(3):
+        shutil.rmtree(history, ignore_errors=True)
+        assert project.run(script, "restore", "history-cpu", history).returncode == 0
+        kept = [load_run(path.parent).results[0].case for path in sorted(history.glob("*/run.json"))]
+        assert kept == [f"case-{earlier}" for earlier in range(night)]
+        write_run(history / f"night-{night}", [result(f"case-{night}")])
+        assert project.run(script, "save", "history-cpu", history).returncode == 0
