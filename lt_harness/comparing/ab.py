@@ -1,23 +1,27 @@
 """Head's cases, run on two revisions' operators."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lt_harness.comparing.comparison import compare
 from lt_harness.comparing.limits import Limits
 from lt_harness.comparing.revisions import Repository
 from lt_harness.comparing.sides import load_side
+from lt_harness.discovery.modules import shown
 from lt_harness.discovery.project import find_root
 from lt_harness.errors import Exit, UsageError
 from lt_harness.reports.comparison_report import check_out_folder, publish_comparison
 from lt_harness.results.store import RUN_FILE, fresh_folder, refuse_overwrite
 
 _INTERRUPTED = 130
+_SECONDS_TO_REPORT = 10
 
 
 def run_ab(
@@ -45,7 +49,6 @@ def run_ab(
             raise UsageError(f"{head_rev} has no suites/, and ab runs head's cases; name a later revision")
         targets = [_in_revision(target, repository.top, sources / "head") for target in targets]
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for side, commit in commits.items():
         print(f"{side}: {commit[:10] if commit else 'the working tree'}", file=sys.stderr)
         arguments = [
@@ -62,11 +65,13 @@ def run_ab(
         if status == _INTERRUPTED:
             raise KeyboardInterrupt
         if status == Exit.USAGE or not (out / side / RUN_FILE).exists():
+            if not (out / "head").exists():
+                shutil.rmtree(sources)  # so that the corrected command can use the same --out
             if status == Exit.NO_VERDICT:
                 return Exit.NO_VERDICT
             raise UsageError(f"{side} could not be run, for the reason above")
 
-    comparison = compare(load_side(out / "base"), load_side(out / "head"), limits)
+    comparison = compare(load_side(shown(out / "base")), load_side(shown(out / "head")), limits)
     publish_comparison(comparison, out)
     return comparison.exit
 
@@ -88,9 +93,14 @@ def _run(arguments: list[str], folder: Path, first_on_path: str) -> int:
     # -P keeps the current folder off the import path: both sides use this harness, whatever the revisions hold.
     command = [sys.executable, "-P", "-m", "lt_harness", "run", *arguments]
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as run:
+        previous = signal.signal(signal.SIGTERM, lambda *_: run.terminate())
         try:
             return run.wait()
         except KeyboardInterrupt:
+            with suppress(subprocess.TimeoutExpired):
+                run.wait(_SECONDS_TO_REPORT)  # a terminal has sent it Ctrl-C too
             run.terminate()
             run.wait()
             raise
+        finally:
+            signal.signal(signal.SIGTERM, previous)

@@ -66,12 +66,14 @@ def summary(comparison: Comparison) -> list[str]:
 
 
 def _memory_note(comparison: Comparison) -> str:
-    base, head = (describe_sources(side.table["memory_source"]) for side in (comparison.base, comparison.head))
-    unstated = "memory whose source is not stated"
-    if not base and not head:
-        return "Maximum and average are as the tables give them, with no memory source stated."
-    sources = f"{base or unstated} in base, and {head or unstated} in head" if base != head else base
-    return f"Maximum and average are sampled {sources}."
+    sources = {
+        name: describe_sources(side.table["memory_source"]) or "memory whose source the table does not state"
+        for name, side in (("base", comparison.base), ("head", comparison.head))
+        if side.table[["max_mib", "avg_mib"]].notna().any(axis=None)
+    }
+    if len(distinct := set(sources.values())) == 1:
+        return f"Maximum and average are sampled {distinct.pop()}."
+    return f"Maximum and average: {'; '.join(f'in {name}, {source}' for name, source in sources.items())}."
 
 
 def describe_limits(limits: Limits) -> str:
