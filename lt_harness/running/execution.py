@@ -6,12 +6,13 @@ from multiprocessing.connection import Connection
 
 from lt_harness.devices.backend import Backend
 from lt_harness.devices.physical import PhysicalBackend
+from lt_harness.devices.sim.backend import SimBackend
 from lt_harness.discovery.modules import describe, place
-from lt_harness.errors import CompileError, DoesNotFit, Fault, Inconclusive, Refused, UsageError
+from lt_harness.errors import CompileError, DeviceLost, DoesNotFit, Fault, Inconclusive, Refused, UsageError
 from lt_harness.memory.host import available_bytes
 from lt_harness.model.builds import BUILDS
 from lt_harness.results.record import Result, Status
-from lt_harness.running import passes
+from lt_harness.running import passes, sim_pass
 from lt_harness.running.planning import Plan, plan_case
 from lt_harness.running.protocol import Done, Job, Mark, Phase, Reading
 from lt_harness.units import MIB, format_bytes
@@ -20,6 +21,7 @@ from lt_harness.verifying.outputs import verification_bytes
 _BASE_SECONDS = 30
 _SLOWEST_BYTES_PER_SECOND = 10 * MIB
 _COMPILE_SECONDS = 600
+_SIM_SECONDS = 1800  # only for host code and references that hang: sim's own limits are in steps
 _GPU_SLACK = 128 * MIB  # the driver's rounding, kernel code, and the harness's own staging
 
 
@@ -29,6 +31,7 @@ class Execution:
         self._result = job.result(Status.PASSED)
         self._plan: Plan | None = None
         self._touched_memory = False
+        self._left_to_sim = False
 
     def run(self) -> Done:
         result = self._result
@@ -40,19 +43,26 @@ class Execution:
             result.status, result.detail = Status.REFUSED, str(refusal)
         except (DoesNotFit, _LeftOut) as reason:
             result.status, result.detail = Status.SKIPPED, str(reason)
+            self._left_to_sim = self._plan is not None
         except Inconclusive as reason:
             result.status, result.detail = Status.INCONCLUSIVE, str(reason)
         except Fault as fault:
             where = "" if isinstance(fault, CompileError) else place(fault)
-            result.status, result.detail = Status.FAILED, f"{where}{fault}"
+            result.status = Status.CRASHED if isinstance(fault, DeviceLost) else Status.FAILED
+            result.detail = f"{where}{fault}"
         except Exception as error:
             result.status, result.detail = Status.FAILED, describe(error)
         launches = self._plan.launches if self._plan else []
         kernels = tuple(dict.fromkeys((launch.kernel, launch.index_type) for launch in launches))
-        return Done(result, kernels, spoiled=self._touched_memory and result.status is not Status.PASSED)
+        spoiled = self._touched_memory and result.status is not Status.PASSED
+        return Done(result, kernels, spoiled, self._left_to_sim)
 
     def _make_passes(self) -> None:
         job, backend, result, case = self._job, self._backend, self._result, self._job.entry.case
+        if job.entry.is_launch_file:
+            self._runner.send(Phase("checking", job.timeout or _SIM_SECONDS))
+            sim_pass.check_launch_file(job, result)
+            return
         result.input_bytes = case.input_bytes
         result.elements = max((math.prod(item.shape) for item in case.inputs), default=0)
         self._begin("planning")
@@ -61,12 +71,16 @@ class Execution:
         self._plan = plan = plan_case(op, case, BUILDS[job.build])
         result.elements = plan.elements
         trial = passes.Trial(op, case, BUILDS[job.build], job.seed, plan)
+        if isinstance(backend, SimBackend):
+            self._compile(plan)
+            self._runner.send(Phase("simulating", job.timeout or case.timeout or _SIM_SECONDS))
+            sim_pass.simulate_case(trial, backend, result)
+            return
         assert isinstance(backend, PhysicalBackend)
         if case.devices is not None and backend.name not in case.devices:
             raise _LeftOut(f"the case is only for {' and '.join(case.devices)}")
         _check_fits(plan, backend)
-        self._runner.send(Phase("compiling", _COMPILE_SECONDS))
-        backend.prepare(plan.launches)
+        self._compile(plan)
         self._touched_memory = True
         self._begin("verifying")
         account = passes.verify(trial, backend)
@@ -75,6 +89,10 @@ class Execution:
         inputs = passes.measure(trial, backend, self._mark)
         self._begin("timing")
         _record_times(result, passes.time_calls(trial, backend, inputs))
+
+    def _compile(self, plan: Plan) -> None:
+        self._runner.send(Phase("compiling", _COMPILE_SECONDS))
+        self._backend.prepare(plan.launches)
 
     def _begin(self, doing: str) -> None:
         by_size = _BASE_SECONDS + (self._plan.total_bytes if self._plan else 0) / _SLOWEST_BYTES_PER_SECOND

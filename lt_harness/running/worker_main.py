@@ -38,7 +38,7 @@ def serve(runner: Connection, device: str) -> None:
 
 
 def _be_disposable(runner_pid: int) -> None:
-    """Die with the runner even in the middle of a kernel, be the first to go when memory runs out, and leave no core."""
+    """Die with the runner even inside a kernel, be the first to go when memory runs out, and leave no core."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != runner_pid:
         sys.exit()

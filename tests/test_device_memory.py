@@ -1,0 +1,47 @@
+"""Known allocations, which the meter must see."""
+
+import pytest
+from running import DEVICE, FAULTY_PROJECT, run
+
+MIB = 2**20
+
+
+@pytest.fixture(scope="module")
+def sizes(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("sizes") / "run", "sizes", "-k", "plain or brief", cwd=FAULTY_PROJECT)
+
+
+def test_input_and_output_are_seen_and_verification_is_not(sizes):
+    row = sizes.row("plain", "int32")
+    assert row["peak_bytes"] == row["input_bytes"] == 32 * MIB
+    assert row["max_mib"] == pytest.approx(64, abs=4)
+    assert 31 <= row["avg_mib"] <= row["max_mib"]
+    assert row["samples"] >= 5
+    assert row["memory_source"] in (("nvml-process", "nvml-device") if DEVICE == "cuda" else ("rss",))
+
+
+def test_workspace_freed_before_the_end_is_seen(sizes):
+    row = sizes.row("brief-scratch", "int64")
+    assert row["peak_bytes"] == 256 * MIB
+    assert row["max_mib"] == pytest.approx(32 + 256, abs=4)
+    assert row["avg_mib"] < row["max_mib"] - 8
+
+
+def test_figures_do_not_depend_on_the_case_before(sizes):
+    first, after_a_large_one = sizes.row("plain", "int32"), sizes.row("plain-again", "int32")
+    assert after_a_large_one["max_mib"] == pytest.approx(first["max_mib"], abs=2)
+    assert after_a_large_one["baseline_mib"] == pytest.approx(first["baseline_mib"], abs=16)
+
+
+def test_too_large_is_refused_by_int32_and_skipped_by_int64(tmp_path):
+    ran = run(tmp_path / "run", "sizes", "-k", "terabyte", cwd=FAULTY_PROJECT)
+    refused, skipped = ran.row("terabyte", "int32"), ran.row("terabyte", "int64")
+    assert (refused["status"], skipped["status"]) == ("refused", "skipped")
+    assert "needs 1.0 TiB" in skipped["detail"]
+    assert skipped["max_mib"] is skipped["peak_bytes"] is skipped["time_ms"] is None
+
+
+def test_int32_limit_counts_workspace_and_a_run_of_refusals_is_not_green(tmp_path):
+    ran = run(tmp_path / "run", "sizes", "-k", "workspace", "--build", "int32", cwd=FAULTY_PROJECT)
+    assert ran.row("workspace-past-int32")["status"] == "refused"
+    assert ran.status == 3
