@@ -24,7 +24,8 @@ _COLUMNS = ["suite", "case", "build", "peak_bytes", "status"]
 
 
 def planned_table(targets: Sequence[str], builds: Sequence[str], shipped: bool) -> pd.DataFrame:
-    records = [record for entry in collect(targets, shipped=shipped) for record in _plan(entry, builds)]
+    entries = [entry for entry in collect(targets, shipped=shipped) if not entry.is_launch_file]
+    records = [record for entry in entries for record in _plan(entry, builds)]
     if not records:
         raise UsageError("these suites hold no cases, so there is no baseline to take")
     # Sorted, so that the file's diff holds only what changed.

@@ -28,6 +28,10 @@ def open_backend(name: str) -> "Backend":
     from lt_harness.devices.native.toolchain import compiler_version
 
     compiler_version()
+    if name == "sim":
+        from lt_harness.devices.sim.backend import SimBackend
+
+        return SimBackend()
     from lt_harness.devices.cpu import CpuBackend
 
     return CpuBackend()

@@ -17,6 +17,8 @@ def holds_cases(file: Path) -> bool:
                 rb"lt_harness|^from \.", text, re.MULTILINE
             )
             return bool(is_suite) and not re.search(rb"^(def test|class Test)", text, re.MULTILINE)
+        case ".toml":  # two keys are enough, so that a launch file with a mistake is reported
+            return len(set(re.findall(rb"(?m)^\W*(kernel|grid|block|args)\W*[=\]]", file.read_bytes()))) >= 2
         case ".npz":
             try:
                 with zipfile.ZipFile(file) as archive:

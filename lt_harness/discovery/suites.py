@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lt_harness.checking.launch_file import LaunchFile
 from lt_harness.discovery.modules import is_helper, load_module, shown
 from lt_harness.discovery.project import SHIPPED_ROOT, OperatorHome, find_root
 from lt_harness.discovery.recorded import load_recorded
+from lt_harness.discovery.sniffing import holds_cases
 from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
 
-CASE_SUFFIXES = (".py", ".npz")
+CASE_SUFFIXES = (".py", ".npz", ".toml")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Entry:
     file: Path
     home: OperatorHome
     target: tuple[str, ...]  # the arguments of `run` that find it again
+
+    @property
+    def is_launch_file(self) -> bool:
+        """Then the case holds only a name, and its operator is the kernel's."""
+        return self.file.suffix.lower() == ".toml"
 
 
 def collect(targets: Sequence[str], *, shipped: bool = False, ops_from: Path | None = None) -> list[Entry]:
@@ -46,6 +53,12 @@ def collect(targets: Sequence[str], *, shipped: bool = False, ops_from: Path | N
 
 
 def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ...]) -> list[Entry]:
+    if file.suffix.lower() == ".toml":
+        base = next(
+            (folder for folder in (home.root, Path.cwd()) if folder and file.is_relative_to(folder)), file.anchor
+        )
+        name = file.relative_to(base).with_suffix("").as_posix()
+        return [Entry(Case(LaunchFile(file).kernel.name, [], name=name), suite, file, home, target)]
     cases = [load_recorded(file)] if file.suffix.lower() == ".npz" else _declared_cases(file)
     for case in cases:
         try:
@@ -76,7 +89,10 @@ def _locate(target: str, root: Path | None) -> Path:
 def _case_files(path: Path) -> Iterator[Path]:
     if path.is_dir():
         for file in sorted(path.rglob("*")):
-            if file.suffix.lower() in CASE_SUFFIXES and file.is_file() and not is_helper(file.relative_to(path)):
+            is_candidate = (
+                file.suffix.lower() in CASE_SUFFIXES and file.is_file() and not is_helper(file.relative_to(path))
+            )
+            if is_candidate and (file.suffix.lower() != ".toml" or holds_cases(file)):
                 yield file
     elif path.suffix.lower() in CASE_SUFFIXES:
         yield path

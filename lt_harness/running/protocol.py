@@ -17,6 +17,7 @@ class Job:
     device: str
     seed: int
     timeout: float | None = None  # in place of the case's
+    sim_stands_in: bool = True  # if the device skips the case; not when the run has sim rows anyway
 
     def result(self, status: Status, detail: str = "") -> Result:
         case = self.entry.case
@@ -66,3 +67,4 @@ class Done:
     result: Result
     kernels: tuple[tuple[Kernel, IndexType], ...] = ()
     spoiled: bool = False  # the worker may hold damage or leaks, and must be replaced
+    left_to_sim: bool = False  # this device skipped the case, but sim could run it

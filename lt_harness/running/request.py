@@ -5,11 +5,13 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+from lt_harness.checking.check import load_programs
+from lt_harness.checking.launch_file import LaunchFile
 from lt_harness.devices.catalogue import choose_devices
 from lt_harness.discovery.selection import parse_selection
 from lt_harness.discovery.suites import Entry, collect
 from lt_harness.errors import UsageError
-from lt_harness.model.builds import DEFAULT_BUILDS, DEFAULT_SEED
+from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED
 from lt_harness.running.protocol import Job
 
 DEFAULT_SUITE = "unit"
@@ -46,10 +48,18 @@ class RunRequest:
 
     def jobs_for(self, entries: Sequence[Entry]) -> list[Job]:
         """A case's builds run back to back, so that a change in the machine's load falls on them alike."""
+        cases = [entry for entry in entries if not entry.is_launch_file]
+        placed = [(entry, device, self.builds) for device in (self.chosen_devices if cases else ()) for entry in cases]
+        placed += [(entry, "sim", self._launch_file_builds(entry)) for entry in entries if entry.is_launch_file]
+        has_sim = any(device == "sim" for entry, device, _ in placed if not entry.is_launch_file)
         return [
-            Job(entry, build, device, seed, self.timeout)
-            for device in self.chosen_devices
-            for entry in entries
+            Job(entry, build, device, seed, self.timeout, sim_stands_in=not has_sim)
+            for entry, device, builds in placed
             for seed in range(self.seed, self.seed + self.repeat)
-            for build in dict.fromkeys(self.builds)
+            for build in dict.fromkeys(builds)
         ]
+
+    def _launch_file_builds(self, entry: Entry) -> list[str]:
+        """It has no `auto`, and runs once if the build makes no difference. Its mistakes show here, before the run."""
+        wanted = sorted({BUILDS[build].widest for build in self.builds})
+        return [*wanted] if len(load_programs(LaunchFile(entry.file))) > 1 else [wanted[-1]]

@@ -2,11 +2,13 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Self
 
+from lt_harness.errors import UsageError
 from lt_harness.results.record import FAILURES, Result, Status
 from lt_harness.running.passes import LARGE_CASE_BYTES
-from lt_harness.running.protocol import Job
+from lt_harness.running.protocol import Done, Job
 from lt_harness.running.resources import KernelResources
 from lt_harness.running.worker import Worker
 
@@ -15,6 +17,7 @@ class Runner:
     def __init__(self) -> None:
         self._workers: dict[str, Worker] = {}
         self._resources = KernelResources()
+        self._stood_in: set[object] = set()  # two devices that skip a case share one sim row
 
     def __enter__(self) -> Self:
         return self
@@ -33,9 +36,21 @@ class Runner:
 
     def run(self, job: Job) -> Iterator[Result]:
         """The job's results, each as soon as it is known."""
-        yield self._run_once(job)
+        done = self._run_once(job)
+        yield done.result
+        key = job.entry.file, job.entry.case.name, job.build, job.seed
+        if done.left_to_sim and job.sim_stands_in and key not in self._stood_in and self._has("sim"):
+            self._stood_in.add(key)
+            yield replace(self._run_once(replace(job, device="sim")).result, stands_in_for=job.device)
 
-    def _run_once(self, job: Job) -> Result:
+    def _has(self, device: str) -> bool:
+        try:
+            self.worker(device)
+        except UsageError:
+            return False
+        return True
+
+    def _run_once(self, job: Job) -> Done:
         case = job.entry.case
         if case.input_bytes >= LARGE_CASE_BYTES // 2 and self.worker(job.device).has_drifted:
             self._retire(job.device)
@@ -50,7 +65,7 @@ class Runner:
             result.reproduce = _reproduce(job)
             if case.known_failure:
                 result.status, result.detail = Status.KNOWN_FAILURE, f"{case.known_failure}: {result.detail}"
-        return result
+        return done
 
     def _retire(self, device: str) -> None:
         self._workers.pop(device).stop()

@@ -3,8 +3,8 @@
 #include <limits.h>
 
 #define LT_MIN_MAX(Result, A, B) \
-  LT_INLINE Result min(A a, B b) { return (Result)b < (Result)a ? b : a; } \
-  LT_INLINE Result max(A a, B b) { return (Result)a < (Result)b ? b : a; }
+  LT_INLINE Result min(A a, B b) { return __builtin_elementwise_min((Result)a, (Result)b); } \
+  LT_INLINE Result max(A a, B b) { return __builtin_elementwise_max((Result)a, (Result)b); }
 #define LT_INTEGER(T) \
   LT_MIN_MAX(T, T, T) LT_MIN_MAX(unsigned T, unsigned T, unsigned T) \
   LT_MIN_MAX(unsigned T, T, unsigned T) LT_MIN_MAX(unsigned T, unsigned T, T) \

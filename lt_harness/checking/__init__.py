@@ -1,0 +1,1 @@
+"""Launch files: one launch of a self-contained kernel, checked on sim."""

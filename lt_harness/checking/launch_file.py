@@ -1,0 +1,192 @@
+"""A launch file, and the launches that it describes: one for each size and build."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lt_harness.checking.tables import Item
+from lt_harness.devices.launch import Dim3, as_dim3
+from lt_harness.devices.sim.buffers import LARGEST_BYTES
+from lt_harness.model.builds import IndexType
+from lt_harness.model.kernels import C_TYPES, Kernel
+from lt_harness.model.tensors import DType, Shape
+from lt_harness.units import format_bytes
+
+_MOST_SIZES, _MOST_ARGUMENTS, _MOST_AXES = 32, 256, 16
+_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\n\\]*>)?")
+_ONLY_SIZE = "only"
+
+
+@dataclass(frozen=True)
+class Scalar:
+    item: Item
+    value: int | float
+
+
+@dataclass(frozen=True)
+class View:
+    item: Item
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    role: str
+    range: tuple[float, float] | None
+    fill: float | None
+
+    @property
+    def extent(self) -> int:
+        """The elements of its buffer, which ends at the largest offset."""
+        return (
+            0 if 0 in self.shape else 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class SizedLaunch:
+    size: str
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    arguments: tuple[Scalar | View, ...]
+
+    @property
+    def elements(self) -> int:
+        """Of the largest tensor."""
+        return max(
+            (max(each.extent, math.prod(each.shape)) for each in self.arguments if isinstance(each, View)), default=0
+        )
+
+
+class LaunchFile:
+    """Every mistake in the file raises UsageError, with its line."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.keys = Item.read(self.path).table(
+            ("source", "kernel", "grid", "block", "args"), ("shared_bytes", "sizes", "include_dirs", "defines")
+        )
+        self.kernel = self._kernel()
+        self._sizes = self._read_sizes()
+        self._arguments = [_argument_keys(item) for item in _limited(self.keys["args"], 0, _MOST_ARGUMENTS)]
+
+    def launches(self, index_type: IndexType) -> list[SizedLaunch]:
+        """From the smallest to the largest."""
+        launches = [self._launch(size, names, np.dtype(index_type)) for size, names in self._sizes.items()]
+        return sorted(
+            launches,
+            key=lambda launch: (launch.elements, math.prod(launch.grid), sum(self._sizes[launch.size].values())),
+        )
+
+    def _kernel(self) -> Kernel:
+        keys = self.keys
+        source = self._existing(keys["source"], "file")
+        if not _KERNEL_NAME.fullmatch(name := keys["kernel"].as_type(str).strip()):
+            raise keys["kernel"].error(f'{name!r} is not a kernel\'s name, such as "scale" or "scale<float, 4>"')
+        folders = (
+            [self._existing(item, "folder") for item in keys["include_dirs"].items()] if "include_dirs" in keys else []
+        )
+        return Kernel(source, name, tuple(folders), tuple(_defines(keys["defines"])) if "defines" in keys else ())
+
+    def _existing(self, item: Item, what: str) -> Path:
+        if re.search('["\0\n]', name := item.as_type(str)):
+            raise item.error("a path cannot hold quotes or line breaks")
+        path = (self.path.parent / name).resolve()
+        if not (path.is_file() if what == "file" else path.is_dir()):
+            raise item.error(f"there is no {what} {path}; the path is relative to the launch file")
+        return path
+
+    def _read_sizes(self) -> dict[str, dict[str, int]]:
+        tables = self.keys["sizes"].table() if "sizes" in self.keys else {}
+        if len(tables) > _MOST_SIZES:
+            raise self.keys["sizes"].error(f"there are {len(tables):,} sizes, and a file may have {_MOST_SIZES}")
+        sizes: dict[str, dict[str, int]] = {}
+        for size, table in tables.items():
+            if not isinstance(table.value, dict):
+                raise table.error("each size is a table of its own, such as [sizes.small] and [sizes.large]")
+            names = sizes[size] = {}
+            for name, item in table.table().items():
+                if not _IDENTIFIER.fullmatch(name) or name == "index_bytes":
+                    raise item.error("a size needs a name that an expression can use, other than index_bytes")
+                names[name] = item.integer(names)
+        for size, names in sizes.items():
+            if missing := sorted({name for others in sizes.values() for name in others} - set(names)):
+                raise tables[size].error(f"{missing[0]} is missing here, though another size has it")
+        return sizes or {_ONLY_SIZE: {}}
+
+    def _launch(self, size: str, sizes: Mapping[str, int], index: DType) -> SizedLaunch:
+        names = {**sizes, "index_bytes": index.itemsize}
+        grid, block = (
+            as_dim3([item.integer(names) for item in _limited(self.keys[key], 1, 3)]) for key in ("grid", "block")
+        )
+        shared_bytes = self.keys["shared_bytes"].integer(names, 0) if "shared_bytes" in self.keys else 0
+        arguments = (
+            Scalar(item, keys["value"].number(names)) if "value" in keys else _view(item, keys, names, index)
+            for item, keys in self._arguments
+        )
+        return SizedLaunch(size, grid, block, shared_bytes, tuple(arguments))
+
+
+def _limited(item: Item, least: int, most: int) -> list[Item]:
+    if not least <= len(item.as_type(list)) <= most:
+        raise item.error(f"expected {least} to {most} entries, not {len(item.value):,}")
+    return item.items()
+
+
+def _defines(item: Item) -> list[tuple[str, str]]:
+    """A table, or a list of NAME and NAME=VALUE as on a compiler's command line."""
+    if isinstance(item.value, list):
+        spelled = [(each, *each.as_type(str).partition("=")) for each in item.items()]
+        pairs = [(each, name, value if equals else "1") for each, name, equals, value in spelled]
+    else:
+        pairs = [
+            (each, name, str(int(each.value) if isinstance(each.value, bool) else each.value))
+            for name, each in item.table().items()
+        ]
+    for each, name, value in pairs:
+        if not _IDENTIFIER.fullmatch(name) or isinstance(each.value, list | dict) or re.search("[\0\n]", value):
+            raise each.error("a define is a macro's name with a number or one line of text")
+    return [(name, value) for _, name, value in pairs]
+
+
+def _argument_keys(item: Item) -> tuple[Item, dict[str, Item]]:
+    if "value" in item.as_type(dict):
+        return item, item.table(("value",), ("name",))
+    optional = ("name", "role", "range", "fill", "strides")
+    if not item.table((), ("dtype", "shape", "value", *optional)).keys() & {"dtype", "shape"}:
+        raise item.error("give a scalar its value, or a tensor its dtype and shape")
+    return item, item.table(("dtype", "shape"), optional)
+
+
+def _view(item: Item, keys: Mapping[str, Item], names: Mapping[str, int], index: DType) -> View:
+    spelled = keys["dtype"].choice([*C_TYPES, "index"])
+    dtype = index if spelled == "index" else np.dtype(spelled)
+    shape = tuple(each.integer(names, 0) for each in _limited(keys["shape"], 0, _MOST_AXES))
+    strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    if "strides" in keys:
+        strides = tuple(each.integer(names, 0) for each in _limited(keys["strides"], len(shape), len(shape)))
+    role = keys["role"].choice(("in", "out", "inout")) if "role" in keys else "in"
+    if "range" in keys and "fill" in keys:
+        raise item.error("give either range or fill")
+    if role == "out" and (given := {"range", "fill"} & set(keys)):
+        raise keys[given.pop()].error('an "out" starts unwritten; use role = "inout" for one that starts with values')
+
+    def element(each: Item) -> float:
+        return each.number(names) if dtype.kind in "fb" else each.integer(names)
+
+    reach = None
+    if "range" in keys:
+        low, high = map(element, _limited(keys["range"], 2, 2))
+        if not (math.isfinite(high - low) and (low <= high or 0 in shape)):
+            raise keys["range"].error(f"[{low:,}, {high:,}] is not a range from a lower number to a higher one")
+        reach = low, max(low, high)
+    view = View(item, dtype, shape, strides, role, reach, element(keys["fill"]) if "fill" in keys else None)
+    if (nbytes := max(view.extent, math.prod(shape)) * dtype.itemsize) > LARGEST_BYTES:
+        raise keys["shape"].error(
+            f"the tensor takes {float(min(nbytes, 2**999)):.3g} bytes, and sim allows {format_bytes(LARGEST_BYTES)}"
+        )
+    return view

@@ -1,0 +1,104 @@
+"""sim as a device for operators. Each launch is checked on its own, whole where the budget allows."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.launch import Launch
+from lt_harness.devices.sim.buffers import VirtualBuffer
+from lt_harness.devices.sim.compiler import load_program
+from lt_harness.devices.sim.findings import Finding
+from lt_harness.devices.sim.layout import Knowledge
+from lt_harness.devices.sim.library import engine
+from lt_harness.devices.sim.sampling import Budget
+from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, simulate
+from lt_harness.errors import Fault, Inconclusive
+from lt_harness.model.lazy import LazyArray
+from lt_harness.model.tensors import Array, Buffer, Tensor, Window
+
+_FOR_SMALL_TENSORS = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, lines=8_000_000)
+_FOR_LARGE_TENSORS = Budget(whole=20_000_000, sample=6_000_000, block=1_000_000_000)
+
+
+class NotKnown(Exception):
+    """Elements that only the blocks which did not run would have settled."""
+
+
+class SimBackend(Backend):
+    name = "sim"
+
+    def __init__(self) -> None:
+        self._buffers: dict[int, VirtualBuffer] = {}
+        self._gaps: dict[int, str] = {}  # by address: the finding, should that buffer be returned as it is
+        self.begin_case(0)
+
+    def begin_case(self, seed: int) -> None:
+        self._seed = seed
+        self.launches = self.sampled_launches = self.blocks = self.blocks_run = 0
+
+    def prepare(self, launches: Sequence[Launch]) -> None:
+        variants = dict.fromkeys((launch.kernel, launch.index_type) for launch in launches)
+        with ThreadPoolExecutor() as pool:
+            loading = pool.submit(engine)
+            list(pool.map(lambda variant: load_program(*variant), variants))
+            loading.result()
+
+    def allocate(self, request: Request) -> int:
+        return self._keep(VirtualBuffer.blank(request.nbytes // request.dtype.itemsize, request.dtype, request.range))
+
+    def release(self, address: int) -> None:
+        del self._buffers[address]
+        self._gaps.pop(address, None)
+
+    def load(self, values: LazyArray) -> Tensor:
+        return Tensor(Buffer(self._keep(VirtualBuffer.holding(values)), self.release), values.shape, values.dtype)
+
+    def launch(self, launch: Launch) -> int:
+        program = load_program(launch.kernel, launch.index_type)
+        is_small = all(buffer.count <= SMALL_ELEMENTS for buffer in self._buffers.values())
+        outcome = simulate(program, launch, _FOR_SMALL_TENSORS if is_small else _FOR_LARGE_TENSORS, self._seed)
+
+        def text(finding: Finding) -> str:
+            return finding.render(f"in {launch.kernel.name}, where index_t is {launch.index_type}")
+
+        if outcome.findings:
+            raise Fault("\n".join(["sim found a fault in this launch:", *map(text, outcome.findings)]))
+        if outcome.unfinished:
+            raise Inconclusive(f"{launch.kernel.name}: {outcome.unfinished}")
+        for written in (each.buffer for each in outcome.arguments if each.stored_at):
+            self._gaps.pop(written.address, None)
+        self._gaps |= {buffer.address: text(finding) for buffer, finding in outcome.gaps.items()}
+        self.launches += 1
+        self.sampled_launches += not outcome.is_whole
+        self.blocks += outcome.blocks
+        self.blocks_run += outcome.blocks_run
+        return launch.shared_bytes + program.static_shared_bytes
+
+    def read(self, tensor: Tensor, window: Window) -> Array:
+        positions = np.array(0, np.int64)
+        for part, extent in zip(window, tensor.shape, strict=True):
+            positions = positions[..., None] * extent + np.arange(part.start, part.stop)
+        values, knowledge = self.buffer(tensor).gather(positions)
+        if (unwritten := positions[knowledge == Knowledge.UNWRITTEN]).size:
+            raise Fault(
+                f"an output is not all written: no kernel writes element {unwritten[0]:,} of its {tensor.size:,}"
+            )
+        if (knowledge == Knowledge.DOUBTFUL).any():
+            raise NotKnown
+        return values
+
+    def buffer(self, tensor: Tensor) -> VirtualBuffer:
+        return self._buffers[tensor.address]
+
+    def check_written(self, output: Tensor) -> None:
+        """For a sampled run, whose outputs cannot be read whole."""
+        if output.size and self.buffer(output).state.blank and not self.buffer(output).writers:
+            raise Fault("an output is not written: no kernel stores to it")
+        if gap := self._gaps.get(output.address):
+            raise Fault(gap)
+
+    def _keep(self, buffer: VirtualBuffer) -> int:
+        self._buffers[buffer.address] = buffer
+        return buffer.address

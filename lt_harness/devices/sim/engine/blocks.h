@@ -1,0 +1,109 @@
+// Runs a block: warp by warp, each thread until it waits, in the same order every time.
+#pragma once
+
+#include "interpreter.h"
+
+INLINE Value& coordinate(const Thread& thread, int which) { return thread[which * sizeof(Value)]; }
+
+// Completes each warp operation that all its lanes have reached; lanes that have exited do not count.
+// Its operands are the mask `a`, the vote or value `b`, and the source lane `c`.
+inline bool Machine::release_lanes(Thread* warp, int lanes) {
+  bool released = false;
+  for (int first = 0; first < lanes; ++first) {
+    if (warp[first].status != kAtWarpOperation) continue;
+    const Op op = warp[first].next[-1].op;
+    const u32 mask = warp[first][warp[first].next[-1].a].bits;
+    u32 arrived = 0, absent = 0, votes = 0;
+    for (int lane = 0; lane < lanes; ++lane) {
+      const Thread& other = warp[lane];
+      const Instruction& in = other.next[-1];
+      const bool joins = other.status == kAtWarpOperation && in.op == op && u32(other[in.a].bits) == mask;
+      if (joins && (op != kActiveLanes || other.next == warp[first].next)) {
+        arrived |= 1u << lane, votes |= u32(other[in.b].bits & 1) << lane;
+      } else if (other.status != kDone) {
+        absent |= 1u << lane;
+      }
+    }
+    if (absent & mask) continue;
+    Value received[32];
+    for (u32 left = arrived; left; left &= left - 1) {
+      const int lane = __builtin_ctz(left);
+      const u64 source = warp[lane][warp[lane].next[-1].c].bits & 31;
+      const Thread& giver = warp[arrived >> source & 1 ? source : lane];
+      received[lane] = op == kShuffle ? giver[giver.next[-1].b] : Value{int32_t(votes), 0, kNoise};
+    }
+    for (u32 left = arrived; left; left &= left - 1) {
+      Thread& lane = warp[__builtin_ctz(left)];
+      lane[lane.next[-1].to] = received[__builtin_ctz(left)];
+      lane.status = kReady, lane.hurried_with_warp = hurried;
+    }
+    if (op != kActiveLanes) warp_times[(warp - threads) / 32] = ++clock;
+    released = true;
+  }
+  return released;
+}
+
+inline void Machine::run_warp(i64 first) {
+  const int lanes = thread_count - first < 32 ? thread_count - first : 32;
+  do {
+    for (thread_number = first; thread_number < first + lanes; ++thread_number) {
+      thread = threads + thread_number;
+      if (thread->status == kReady) run_thread();
+    }
+  } while (release_lanes(threads + first, lanes));
+}
+
+// Called when no thread can go on. Returns whether the block has more to do.
+inline bool Machine::release_barrier() {
+  Thread *const end = threads + thread_count, *waiting = nullptr;
+  bool yielded = false;
+  for (Thread* each = threads; each < end; ++each) {
+    if (each->status == kYielded) each->status = kReady, yielded = true;
+    if (each->status != kDone && (!waiting || each->status > waiting->status)) waiting = each;
+  }
+  if (yielded || !waiting) return yielded;
+  thread = waiting, thread_number = waiting - threads;
+  const Instruction& in = waiting->next[-1];
+  if (waiting->status == kAtWarpOperation) stop(kDeadlock, in);
+  i64 arrived = 0, votes = 0;
+  for (Thread* each = end - 1; each >= threads; --each) {
+    if (each->next == waiting->next) ++arrived;
+    else report.other_thread = each - threads, report.other_site = each->status == kDone ? -1 : site(each->next[-1]);
+    if (each->status != kDone) votes += (*each)[each->next[-1].a].bits;
+  }
+  if (arrived < thread_count && !(in.flags & kSilenced)) report.count = arrived, stop(kDivergence, in);
+  if (steps > pace.patience) hurried = true;
+  for (Thread* each = threads; each < end; ++each) {
+    if (each->status != kDone) (*each)[each->next[-1].to] = {votes}, each->status = kReady, each->hurried_with_warp = hurried;
+  }
+  barrier_time = ++clock, hurried_with_block = hurried;
+  return true;
+}
+
+inline void Machine::run_block(i64 number) {
+  block_number = number, ++block_serial, steps = 0, overflow = 0;
+  skipped = guessing = used_atomics = any_stored_tags = false;
+  hurried = hurried_with_block = pace.patience == 0;
+  barrier_time = ++clock;
+  memset(shared, kPoison, shared_bytes);
+  steps += shared_bytes / 256;
+  const i64 index[] = {number % grid[0], number / grid[0] % grid[1], number / grid[0] / grid[1]};
+  i64 position[3] = {};
+  for (thread_number = 0; thread_number < thread_count; ++thread_number) {
+    thread = threads + (waits ? thread_number : 0);
+    for (int axis = 0; axis < 3; ++axis) {
+      coordinate(*thread, kThreadIdx + axis).bits = position[axis];
+      coordinate(*thread, kBlockIdx + axis).bits = index[axis];
+    }
+    coordinate(*thread, kLane).bits = thread_number % 32;
+    for (int axis = 0; axis < 3 && ++position[axis] == block[axis]; ++axis) position[axis] = 0;
+    thread->next = code, thread->status = kReady, thread->hurried_with_warp = hurried, thread->suspect = thread->underflow = 0;
+    if (!waits) run_thread();
+  }
+  if (waits) {
+    do {
+      for (i64 first = 0; first < thread_count; first += 32) run_warp(first);
+    } while (release_barrier());
+  }
+  if (overflow) stop(kNowhere, code[overflow - 1]);
+}

@@ -1,0 +1,100 @@
+// The interpreter behind the sim device, as machine.py and buffers.py call it.
+
+#include "blocks.h"
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+EXPORT Machine* lt_open(const Setup* setup) {
+  Machine& machine = *zeroed<Machine>(1);
+  static_cast<Setup&>(machine) = *setup;
+  machine.thread_count = setup->block[0] * setup->block[1] * setup->block[2];
+  const i64 live = setup->waits ? machine.thread_count : 1;
+  const i64 stride = setup->register_count | 1;  // odd, to spread the threads over the cache's sets
+  machine.threads = zeroed<Thread>(live);
+  Value* registers = static_cast<Value*>(malloc(live * stride * sizeof(Value)));
+  u8* frames = zeroed<u8>(live * setup->frame_bytes);
+  if (!registers) abort();
+  for (i64 number = 0; number < live; ++number, registers += stride, frames += setup->frame_bytes) {
+    memcpy(registers, setup->registers, setup->register_count * sizeof(Value));
+    machine.threads[number] = {reinterpret_cast<char*>(registers), frames};
+  }
+  machine.events = zeroed<Event>(setup->instructions);
+  machine.shared = zeroed<u8>(setup->shared_bytes);
+  machine.cells = zeroed<SharedCell>(setup->shared_bytes >> setup->shared_grain);
+  machine.stored_tags = zeroed<StoredTag>(kStoredTags);
+  machine.tallies = zeroed<Tally>(kTallies);
+  return &machine;
+}
+
+EXPORT void lt_close(Machine* machine) {
+  void* const owned[] = {machine->threads->registers, machine->threads->frame, machine->threads, machine->events,
+                         machine->shared, machine->cells, machine->stored_tags, machine->tallies, machine};
+  for (void* memory : owned) free(memory);
+}
+
+// Runs these blocks until one stops or the batch reaches a limit, and returns how many ended. Each adds a row to
+// `rows`: its steps, whether it skipped iterations, whether it guessed, and the five figures of each buffer's Region.
+EXPORT i64 lt_run(Machine* machine, const Pace* pace, const i64* blocks, i64 count, i64* rows, Report* report) {
+  machine->pace = *pace, machine->report = *report = {};
+  Region *const first = machine->regions + machine->first_buffer, *const end = machine->regions + machine->region_count;
+  volatile i64 ended = 0;
+  if (_setjmp(machine->stopped)) return *report = machine->report, ended;
+  for (i64 steps = 0, lines = 0; ended < count && steps <= pace->batch_steps && lines <= pace->lines; ended = ended + 1) {
+    for (Region* region = first; region < end; ++region) {
+      region->lowest = region->lowest_stored = INT64_MAX, region->highest = region->highest_stored = -1, region->stored = 0;
+    }
+    machine->run_block(blocks[ended]);
+    machine->tallied_blocks += pace->tallies;
+    steps += *rows++ = machine->steps;
+    *rows++ = machine->skipped, *rows++ = machine->guessing;
+    lines = 0;
+    for (Region* region = first; region < end; ++region, rows += 5) {
+      memcpy(rows, &region->lowest, 5 * sizeof(i64));
+      if (region->buffer) lines += region->buffer->line_count;
+    }
+  }
+  return ended;
+}
+
+// Reports a counter that the whole grid would take past its limit, going by a fair sample of blocks with a margin of
+// four standard errors.
+EXPORT void lt_project_counters(Machine* machine, i64 grid_blocks, Report* report) {
+  *report = {};
+  const double sampled = machine->tallied_blocks;
+  for (const Tally* tally = machine->tallies; tally < machine->tallies + kTallies; ++tally) {
+    if (tally->blocks < 4) continue;
+    const double mean = tally->sum / sampled, variance = fmax(tally->sum_of_squares / sampled - mean * mean, 0);
+    const double least = (fabs(mean) - 4 * sqrt(variance / (sampled - 1))) * grid_blocks;
+    if (least < (machine->code[tally->site].flags & kSigned ? 0x1p31 : mean > 0 ? 0x1p32 : HUGE_VAL)) continue;
+    *report = {.stop = kNowhere, .site = tally->site, .address = tally->address, .count = machine->tallied_blocks};
+    report->origin = {.cause = kCounter, .site = tally->site, .ideal = i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18))};
+    return;
+  }
+}
+
+EXPORT void lt_end_launch(Buffer* buffer, i64 sampled) { buffer->end_launch(sampled); }
+
+EXPORT void lt_release(Buffer* buffer) {
+  free(buffer->lines), free(buffer->slots);
+  buffer->lines = nullptr, buffer->slots = nullptr, buffer->line_count = buffer->capacity = 0;
+}
+
+EXPORT void lt_plant(Buffer* buffer, i64 position, const void* value) {
+  buffer->write(position << buffer->element_shift, 1 << buffer->element_shift, value, false, false);
+}
+
+// The elements at these positions, and the Knowledge of each.
+EXPORT void lt_gather(const Buffer* buffer, const i64* positions, i64 count, u8* values, u8* knowledge) {
+  Buffer view = *buffer;  // with a `recent` of its own, so that several threads may read
+  const int bytes = 1 << view.element_shift;
+  for (i64 k = 0; k < count; ++k) knowledge[k] = view.read(positions[k] * bytes, bytes, values + k * bytes, false);
+}
+
+// The numbers of the lines that hold known bytes. Returns how many there are.
+EXPORT i64 lt_known_lines(const Buffer* buffer, i64* numbers) {
+  i64 count = 0;
+  for (const Line* line = buffer->lines; line < buffer->lines + buffer->line_count; ++line) {
+    if (line->written & ~line->doubtful) numbers[count++] = line->number;
+  }
+  return count;
+}

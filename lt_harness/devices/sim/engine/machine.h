@@ -1,0 +1,143 @@
+// The state of a launch. Its methods are defined by topic in the headers beside this one.
+#pragma once
+
+#include <setjmp.h>
+
+#include "buffers.h"
+
+// An integer is kept sign-extended. While its tag is 0, that is also its true value: the one that unbounded
+// arithmetic would give. Otherwise `ideal` is the true value, and the tag says how and where the two parted.
+struct Value {
+  i64 bits, ideal;
+  u32 tag;
+};
+
+enum State {
+  kExact,
+  kHigh,  // right if read as unsigned, wrong if read as signed
+  kWrong,
+  kNoise,  // from a deliberate wrap: it has no true value until a mask, shift or remainder makes it a number again
+  kNear,  // a small integer from rounded floats, such as a bin, which may fairly be off by one
+  kRounded,  // a float that could not hold its integer; `ideal` holds a double
+  kInexact,  // a float computed from such a one
+};
+INLINE State state_of(u32 tag) { return State(tag & 7); }
+INLINE u32 site_of(u32 tag) { return tag >> 3; }
+INLINE u32 make_tag(u32 site, State state) { return site << 3 | state; }
+INLINE bool has_ideal(const Value& v) { return (1 << kHigh | 1 << kWrong | 1 << kNear) >> state_of(v.tag) & 1; }
+INLINE bool is_off(const Value& v) { return state_of(v.tag) == kWrong || state_of(v.tag) == kNear; }
+
+INLINE i64 as_signed(u64 value, int bits) { return i64(value << (64 - bits)) >> (64 - bits); }
+INLINE u64 as_unsigned(u64 value, int bits) { return value << (64 - bits) >> (64 - bits); }
+INLINE Wide true_value(const Value& v, int bits, bool is_unsigned) {
+  return has_ideal(v) && !(is_unsigned && v.ideal < 0) ? Wide(v.ideal) : is_unsigned ? Wide(as_unsigned(v.bits, bits)) : v.bits;
+}
+
+enum { kThreadIdx = 0, kBlockIdx = 3, kBlockDim = 6, kGridDim = 9, kLane = 12 };
+enum Status { kReady, kAtBarrier, kAtWarpOperation, kYielded, kDone };
+
+struct Thread {
+  char* registers;
+  u8* frame;
+  const Instruction* next;  // while it waits, the instruction that it waits at is the one before
+  Status status;
+  bool hurried_with_warp;
+  u32 suspect, underflow;  // sites plus one, to explain a later fault
+  Value& operator[](u32 offset) const { return *reinterpret_cast<Value*>(registers + offset); }
+};
+
+struct Access {
+  u32 time, site;
+  uint16_t thread;
+  bool atomic;
+};
+struct SharedCell {
+  Access write, read, other_read;
+};
+
+// The tag of a value that lies in shared or local memory.
+struct StoredTag {
+  const u8* address;
+  i64 block_serial, bytes;
+  Value value;
+};
+
+struct Tally {
+  i64 address, site, block_serial, blocks;
+  double this_block, sum, sum_of_squares;
+};
+
+constexpr u64 kStoredTags = 1 << 15, kTallies = 1 << 12;
+
+struct Machine : Setup {
+  Pace pace;
+  Report report;
+  jmp_buf stopped;
+  Event* events;  // the latest at each site
+  Thread *threads, *thread;
+  i64 thread_count, thread_number, block_number, block_serial, steps;
+
+  u32 overflow;  // the site, plus one, of a signed overflow in this block that nothing has excused
+  bool hurried, skipped;  // whether this block may skip loop iterations, and whether it has
+  bool hurried_with_block;  // changes only at a barrier, so that threads that wait together skip the same iterations
+  bool guessing;  // its values may differ from a GPU's
+  bool used_atomics;
+
+  u8* shared;
+  SharedCell* cells;
+  u32 clock, barrier_time, warp_times[32];
+  StoredTag* stored_tags;
+  bool any_stored_tags;
+  Tally* tallies;
+  i64 tallied_blocks;
+
+  u32 site(const Instruction& in) const { return &in - code; }
+
+  [[noreturn]] void stop(Stop why, const Instruction& in, u32 origin_tag = 0) {
+    report.stop = why, report.site = site(in), report.block = block_number, report.thread = thread_number;
+    report.hurried = skipped;
+    u32 origin = origin_tag ? site_of(origin_tag) + 1 : 0;
+    if (!origin || !events[origin - 1].cause) origin = overflow;
+    if (!origin && (why == kOutOfBounds || why == kEndless || why == kOutOfSteps)) {
+      origin = thread->suspect ? thread->suspect : thread->underflow;
+    }
+    report.origin = origin ? events[origin - 1] : Event{};
+    _longjmp(stopped, 1);
+  }
+
+  // integers.h
+  void record(const Instruction&, Cause, i64 a, i64 b, i64 ideal, i64 result);
+  Value originate(const Instruction&, Cause, i64 a, i64 b, i64 ideal, i64 result);
+  Value read_as_signed(const Instruction&, Value);
+  Value arithmetic(const Instruction&, Value a, Value b);
+  Value offset(const Instruction&, Value pointer, Value index);
+  bool compare(const Instruction&, Op, Value a, Value b);
+  void arrive(const Instruction&, Stop where, const Value&);
+  // floats.h
+  Value float_arithmetic(const Instruction&, Value a, Value b);
+  Value to_float(const Instruction&, Value);
+  Value to_integer(const Instruction&, Value);
+  Value call(const Instruction&, Value a, Value b, Value c);
+  // memory.h
+  Region& locate(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, bool writes, i64& offset);
+  [[noreturn]] void refuse_access(const Instruction&, const Value& pointer, i64 bytes, bool writes, Stop);
+  u8* host_address(const Region&, i64 offset) const;
+  template <int kBytes> void load(const Instruction&, const Value& pointer, Value& to);
+  template <int kBytes> void store(const Instruction&, const Value& pointer, const Value&);
+  void transfer(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, u8* data, bool writes);
+  void copy(const Instruction&);
+  void reach_output(const Instruction&, const Buffer&, Value, int bytes);
+  StoredTag& stored_tag(const u8* address) const;
+  Value count(const Instruction&);
+  // races.h
+  void watch_shared(const Instruction&, const Value& pointer, i64 at, i64 bytes, const void* new_bytes);
+  // loops.h
+  bool visit_loop(const Instruction&);
+  void skip_iterations(const Instruction&, const Loop&);
+  // interpreter.h and blocks.h
+  void run_thread();
+  bool release_lanes(Thread* warp, int lanes);
+  void run_warp(i64 first);
+  bool release_barrier();
+  void run_block(i64 number);
+};

@@ -1,0 +1,167 @@
+// Loads, stores, copies and counters, each checked against the region that its address belongs to.
+#pragma once
+
+#include "floats.h"
+#include "races.h"
+
+SLOW inline void Machine::refuse_access(const Instruction& in, const Value& pointer, i64 bytes, bool writes, Stop why) {
+  report.address = pointer.bits, report.bytes = bytes, report.writes = writes;
+  report.count = why == kMisaligned ? report.count : pointer.ideal;
+  stop(why, in, pointer.tag);
+}
+
+INLINE Region& Machine::locate(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, bool writes, i64& offset) {
+  const u64 number = u64(pointer.bits) >> kRegionBits;
+  Region& region = regions[number < u64(region_count) ? number : 0];
+  offset = as_unsigned(pointer.bits, kRegionBits) - kRegionStart;
+  if (UNLIKELY(offset < 0 || offset > region.size - bytes)) refuse_access(in, pointer, bytes, writes, kOutOfBounds);
+  if (UNLIKELY(state_of(pointer.tag) == kWrong && !(in.flags & kSilenced))) refuse_access(in, pointer, bytes, writes, kAtAddress);
+  if (UNLIKELY(offset & (alignment - 1))) report.count = alignment, refuse_access(in, pointer, bytes, writes, kMisaligned);
+  if (region.space == kGlobal) {
+    const i64 last = offset + bytes - 1;
+    if (offset < region.lowest) region.lowest = offset;
+    if (last > region.highest) region.highest = last;
+    if (writes) {
+      if (offset < region.lowest_stored) region.lowest_stored = offset;
+      if (last > region.highest_stored) region.highest_stored = last;
+      region.stored += bytes;
+    }
+    if (UNLIKELY(in.flags & kAtomic)) used_atomics = true;
+  }
+  return region;
+}
+
+INLINE u8* Machine::host_address(const Region& region, i64 offset) const {
+  return (region.space == kShared ? shared : region.space == kLocal ? thread->frame : statics) + region.start + offset;
+}
+
+INLINE StoredTag& Machine::stored_tag(const u8* address) const {
+  // Relative addresses, so that the same tags collide in every run.
+  const bool is_shared = address >= shared && address < shared + shared_bytes;
+  const bool is_local = address >= thread->frame && address < thread->frame + frame_bytes;
+  const u64 place = is_shared ? address - shared : is_local ? shared_bytes + (address - threads->frame) : address - statics;
+  return stored_tags[place / 2 % kStoredTags];
+}
+
+SLOW inline void Machine::reach_output(const Instruction& in, const Buffer& buffer, Value v, int bytes) {
+  const bool is_element = bytes == 1 << buffer.element_shift;
+  if (buffer.is_signed && is_element) v = read_as_signed(in, v);
+  const Instruction& origin = code[site_of(v.tag)];
+  if (state_of(v.tag) == kRounded && origin.flags & kFromPosition && !(in.flags & kSilenced)) stop(kAtOutput, in, v.tag);
+  if (is_off(v) && (buffer.is_signed || u64(v.ideal) != as_unsigned(v.bits, 8 * bytes))) arrive(in, kAtOutput, v);
+}
+
+template <int kBytes> INLINE void Machine::load(const Instruction& in, const Value& pointer, Value& to) {
+  i64 offset;
+  u64 bits = 0;
+  const Region& region = locate(in, pointer, kBytes, in.constant, false, offset);
+  u32 tag = 0;
+  if (region.space == kGlobal) {
+    Buffer& buffer = *region.buffer;
+    if (buffer.read<kBytes>(offset, kBytes, &bits, skipped) == kDoubtful) guessing = true;
+    if (kBytes == 4 && UNLIKELY(buffer.is_unsigned && bits >> 31) && buffer.table && buffer.element_shift == 2) {
+      tag = make_tag(site(in), kHigh), to.ideal = bits;
+    }
+  } else {
+    const u8* address = host_address(region, offset);
+    if (region.space == kShared) watch_shared(in, pointer, region.start + offset, kBytes, nullptr);
+    memcpy(&bits, address, kBytes);
+    if (UNLIKELY(any_stored_tags)) {
+      const StoredTag& kept = stored_tag(address);
+      const bool matches = kept.address == address && kept.block_serial == block_serial && kept.bytes == kBytes;
+      if (matches && kept.value.bits == as_signed(bits, 8 * kBytes)) tag = kept.value.tag, to.ideal = kept.value.ideal;
+    }
+  }
+  to.bits = as_signed(bits, 8 * kBytes), to.tag = tag;
+}
+
+template <int kBytes> INLINE void Machine::store(const Instruction& in, const Value& pointer, const Value& v) {
+  i64 offset;
+  const Region& region = locate(in, pointer, kBytes, in.constant, true, offset);
+  if (region.space == kGlobal) {
+    if (UNLIKELY(v.tag)) reach_output(in, *region.buffer, v, kBytes);
+    region.buffer->write<kBytes>(offset, kBytes, &v.bits, guessing, !used_atomics);
+    return;
+  }
+  u8* address = host_address(region, offset);
+  if (region.space == kShared) watch_shared(in, pointer, region.start + offset, kBytes, &v.bits);
+  memcpy(address, &v.bits, kBytes);
+  if (UNLIKELY(v.tag || any_stored_tags)) {
+    StoredTag& kept = stored_tag(address);
+    if (v.tag || kept.address == address) kept = {address, block_serial, kBytes, v}, any_stored_tags = true;
+  }
+}
+
+// Any number of bytes at any alignment, to or from `data`.
+SLOW inline void Machine::transfer(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, u8* data, bool writes) {
+  i64 offset;
+  const Region& region = locate(in, pointer, bytes, alignment, writes, offset);
+  if (region.space != kGlobal) {
+    if (region.space == kShared) watch_shared(in, pointer, region.start + offset, bytes, writes ? data : nullptr);
+    u8* address = host_address(region, offset);
+    writes ? memcpy(address, data, bytes) : memcpy(data, address, bytes);
+    return;
+  }
+  for (i64 piece; bytes; offset += piece, data += piece, bytes -= piece) {
+    piece = kLineBytes - offset % kLineBytes < bytes ? kLineBytes - offset % kLineBytes : bytes;
+    if (writes) region.buffer->write(offset, piece, data, guessing, !used_atomics);
+    else if (region.buffer->read(offset, piece, data, skipped) == kDoubtful) guessing = true;
+  }
+}
+
+// kCopy and kFill: `c` bytes to `a`, from `b` or equal to it. `constant` and `extra` are the two alignments.
+SLOW inline void Machine::copy(const Instruction& in) {
+  constexpr i64 kPiece = 1024;
+  const Thread& self = *thread;
+  Value to = self[in.a], from = self[in.b];
+  if (self[in.c].tag) arrive(in, kAtAddress, self[in.c]);
+  u8 data[kPiece];
+  for (u64 left = self[in.c].bits, bytes; left; left -= bytes, to.bits += bytes, from.bits += bytes) {
+    bytes = left < kPiece ? left : kPiece;
+    steps += bytes / 8;
+    if (steps > pace.block_steps) stop(kOutOfSteps, in);
+    if (in.op == kFill) memset(data, self[in.b].bits, bytes);
+    else transfer(in, from, bytes, in.extra, data, false);
+    transfer(in, to, bytes, in.constant, data, true);
+    if (!any_stored_tags) continue;
+    const auto region_of = [&](const Value& pointer) -> Region& { return regions[u64(pointer.bits) >> kRegionBits]; };
+    const auto address_of = [&](const Value& pointer) {
+      const Region& region = region_of(pointer);
+      return region.space == kGlobal ? nullptr : host_address(region, as_unsigned(pointer.bits, kRegionBits) - kRegionStart);
+    };
+    const u8 *source = in.op == kFill ? nullptr : address_of(from), *target = address_of(to);
+    for (u64 at = 0; at < bytes; at += 2) {
+      StoredTag kept = source ? stored_tag(source + at) : StoredTag{};
+      if (!source || kept.address != source + at || kept.block_serial != block_serial) kept.value.tag = 0;
+      kept.address = target + at;
+      if (!target && kept.value.tag) reach_output(in, *region_of(to).buffer, kept.value, kept.bytes);
+      if (target && (kept.value.tag || stored_tag(kept.address).address == kept.address)) stored_tag(kept.address) = kept;
+    }
+  }
+}
+
+// The sum of a 32-bit atomicAdd: `b` plus `c`, at the address `a`.
+SLOW inline Value Machine::count(const Instruction& in) {
+  const Thread& self = *thread;
+  const bool is_signed = in.flags & kSigned;
+  const Value amount = is_signed ? read_as_signed(in, self[in.c]) : self[in.c];
+  const i64 old = is_signed ? self[in.b].bits : as_unsigned(self[in.b].bits, 32);
+  const i64 added = true_value(amount, 32, false), sum = old + added, result = as_signed(old + amount.bits, 32);
+  if (in.flags & (kDeliberate | kSilenced) || state_of(amount.tag) == kNoise) return {result};
+  if (is_off(amount)) arrive(in, kAtOutput, amount);
+  const i64 address = self[in.a].bits;
+  if (is_signed ? sum != result : sum >> 32 > 0) {
+    if (calibrating && !is_signed) return code[site(in)].flags |= kDeliberate, Value{result};
+    record(in, kCounter, old, added, sum, result);
+    report.address = address;
+    stop(kAtOutput, in, make_tag(site(in), kWrong));
+  }
+  Tally& tally = tallies[mix(address, 0) % kTallies];
+  if (!pace.tallies || regions[u64(address) >> kRegionBits].space != kGlobal) return {result};
+  if (!tally.address || (tally.blocks == 1 && tally.block_serial + 64 < block_serial)) tally = {address, site(in)};
+  if (tally.address != address) return {result};
+  if (tally.block_serial != block_serial) tally.block_serial = block_serial, tally.this_block = 0, ++tally.blocks;
+  tally.sum_of_squares += added * (2 * tally.this_block + added);
+  tally.this_block += added, tally.sum += added;
+  return {result};
+}

@@ -1,0 +1,98 @@
+"""The engine's enums and structs, as engine/program.h and engine/buffers.h declare them."""
+
+import ctypes
+from enum import IntEnum, IntFlag
+
+import numpy as np
+
+Op = IntEnum(
+    "Op",
+    "MOVE ADD SUB MUL SHL LSHR ASHR AND OR XOR SDIV UDIV SREM UREM MUL_HIGH "
+    "AS_SIGNED ZEXT TRUNC OFFSET POP_COUNT LEADING_ZEROS TRAILING_ZEROS REVERSE_BITS "
+    "EQUAL LESS BELOW IF_EQUAL IF_LESS IF_BELOW IF JUMP SELECT LOOP "
+    "FADD FSUB FMUL FDIV FNEG FCOMPARE TO_FLOAT TO_INTEGER CONVERT CALL "
+    "LOAD STORE COPY FILL COUNT "
+    "BARRIER BALLOT ACTIVE_LANES SYNC_WARP SHUFFLE TRAP RETURN",
+    start=0,
+)
+Flag = IntFlag(
+    "Flag", "SIGNED MODULAR DELIBERATE HASH_LIKE BY_PARAMETER FROM_DATA FROM_POSITION SILENCED ATOMIC MAKES_INDEX"
+)
+LoopFlag = IntFlag("LoopFlag", "SKIPPABLE BLOCK_WAITS WARP_WAITS INDEPENDENT FILLS_ARRAY CLOSED POLLS")
+Space = IntEnum("Space", "UNMAPPED GLOBAL SHARED LOCAL STATIC", start=0)
+Cause = IntEnum("Cause", "NONE OVERFLOW WRAP NARROWING SIGN_CHANGE ROUNDING UNDERFLOW COUNTER", start=0)
+Stop = IntEnum(
+    "Stop",
+    "RUNNING AT_ADDRESS AT_BRANCH AT_OUTPUT AT_FLOAT NOWHERE "
+    "OUT_OF_BOUNDS MISALIGNED RACE DIVERGENCE DEADLOCK ENDLESS TRAPPED OUT_OF_STEPS",
+    start=0,
+)
+Knowledge = IntEnum("Knowledge", "UNWRITTEN KNOWN DOUBTFUL", start=0)
+
+REGION_BITS = 44
+REGION_START = 1 << (REGION_BITS - 1)
+FIRST_BUFFER_REGION = 1024  # those below are the kernel's own arrays
+LINE_BYTES = 64
+COORDINATES = 13
+BLOCK_DIM_REGISTER = 6
+FIRST_LOOP_VISIT = 3
+HIGH_TAG = 1  # an unsigned value with its top bit set
+
+INSTRUCTION = np.dtype(
+    [
+        ("op", "u1"),
+        ("bits", "u1"),
+        ("flags", "u2"),
+        *((name, "u4") for name in ("to", "a", "b", "c", "extra")),
+        ("constant", "i8"),
+    ]
+)
+VALUE = np.dtype([("bits", "i8"), ("ideal", "i8"), ("tag", "u8")])
+REACH = ("lowest", "highest", "lowest_stored", "highest_stored", "stored")
+REGION = np.dtype([(name, "i8") for name in ("space", "size", "start", "buffer", *REACH)])
+
+
+def region_address(region: int) -> int:
+    return (region << REGION_BITS) + REGION_START
+
+
+def split_address(address: int) -> tuple[int, int]:
+    """Its region, and its offset from the start of that."""
+    region, rest = divmod(address % 2**64, 1 << REGION_BITS)
+    return region, rest - REGION_START
+
+
+def _words(names: str) -> list[tuple[str, type[ctypes.c_int64]]]:
+    return [(name, ctypes.c_int64) for name in names.split()]
+
+
+class Event(ctypes.Structure):
+    _fields_ = _words("cause site a b ideal result block thread")
+
+
+class Report(ctypes.Structure):
+    _fields_ = (
+        *_words("stop site block thread address bytes writes other_site other_thread count hurried"),
+        ("origin", Event),
+    )
+
+
+class Setup(ctypes.Structure):
+    _fields_ = (
+        *_words("code instructions loops functions registers register_count regions region_count first_buffer"),
+        *_words("statics shared_bytes shared_grain frame_bytes"),
+        ("block", ctypes.c_int64 * 3),
+        ("grid", ctypes.c_int64 * 3),
+        *_words("waits calibrating calibrated"),
+    )
+
+
+class Pace(ctypes.Structure):
+    _fields_ = _words("patience stops block_steps batch_steps lines tallies")
+
+
+class BufferState(ctypes.Structure):
+    _fields_ = _words(
+        "size element_shift is_signed is_unsigned table table_bytes key low span blank partial line_count "
+        "lines recent slots slot_count capacity"
+    )

@@ -1,0 +1,142 @@
+"""One launch inside the engine. It runs whichever blocks it is asked to."""
+
+import ctypes
+import functools
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from lt_harness.devices.launch import Launch
+from lt_harness.devices.signature import Kind
+from lt_harness.devices.sim import layout
+from lt_harness.devices.sim.buffers import VirtualBuffer, buffer_at
+from lt_harness.devices.sim.debug_info import Place
+from lt_harness.devices.sim.ir_values import sign_extended
+from lt_harness.devices.sim.layout import Op, Pace, Report, Space
+from lt_harness.devices.sim.library import engine
+from lt_harness.devices.sim.program import Program
+from lt_harness.model.tensors import Array
+
+_WAITS = (Op.BARRIER, Op.BALLOT, Op.ACTIVE_LANES, Op.SYNC_WARP, Op.SHUFFLE)
+_ARRAY_ALIGNMENT = 16
+STEPS, SKIPPED, GUESSED, _BLOCK_COLUMNS = range(4)  # of a block's row; those of the buffers follow
+
+
+class BufferArgument(NamedTuple):
+    name: str
+    buffer: VirtualBuffer
+    stored_at: Place | None
+    scatters: bool
+
+
+@dataclass
+class Calibration:
+    """Which wraps are deliberate: those that happen at a small size too. The engine marks them in `code`."""
+
+    code: Array
+    learning: bool = True
+
+
+class Machine:
+    def __init__(
+        self, program: Program, launch: Launch, packed: Sequence[bytes], calibration: Calibration | None
+    ) -> None:
+        self.program, self.launch = program, launch
+        self.blocks = math.prod(launch.grid)
+        self.code = calibration.code if calibration else program.code.copy()
+        self.arguments = list(_buffer_arguments(program, packed))
+        region_count = max((each.buffer.region + 1 for each in self.arguments), default=layout.FIRST_BUFFER_REGION)
+        self.regions = np.zeros(region_count, layout.REGION)
+        self._registers = program.registers.copy()
+        self._registers["bits"][layout.BLOCK_DIM_REGISTER :][:6] = (*launch.block, *launch.grid)
+        ends = self._lay_out_arrays()
+        self._statics = np.zeros(ends[Space.STATIC], np.uint8)
+        for number, array in enumerate(program.arrays):
+            self._initialise(number, array.contents)
+        self._pass_arguments(packed)
+        self._functions = np.array([_maths_function(name) for name in program.functions], np.int64)
+        setup = layout.Setup(
+            *(self.code.ctypes.data, self.code.size, program.loops.ctypes.data, self._functions.ctypes.data),
+            *(self._registers.ctypes.data, self._registers.size),
+            *(self.regions.ctypes.data, region_count, layout.FIRST_BUFFER_REGION, self._statics.ctypes.data),
+            *(ends[Space.SHARED], program.shared_grain, ends[Space.LOCAL], launch.block, launch.grid),
+            program.uses(*_WAITS) or program.polls,
+            calibration is not None and calibration.learning,
+            calibration is not None,
+        )
+        self._handle = engine().lt_open(ctypes.addressof(setup))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        engine().lt_close(self._handle)
+
+    def run(self, blocks: Array, pace: Pace) -> tuple[Array, Report]:
+        """A row for each block that ended, and why the next one stopped, if it did. See lt_run."""
+        width = _BLOCK_COLUMNS + len(layout.REACH) * (self.regions.size - layout.FIRST_BUFFER_REGION)
+        rows, report = np.empty((blocks.size, width), np.int64), Report()
+        ended = engine().lt_run(
+            self._handle,
+            ctypes.addressof(pace),
+            blocks.ctypes.data,
+            blocks.size,
+            rows.ctypes.data,
+            ctypes.addressof(report),
+        )
+        return rows[:ended], report
+
+    @staticmethod
+    def column(buffer: VirtualBuffer, figure: str) -> int:
+        number = buffer.region - layout.FIRST_BUFFER_REGION
+        return _BLOCK_COLUMNS + len(layout.REACH) * number + layout.REACH.index(figure)
+
+    def project_counters(self) -> Report:
+        report = Report()
+        engine().lt_project_counters(self._handle, self.blocks, ctypes.addressof(report))
+        return report
+
+    def _lay_out_arrays(self) -> dict[Space, int]:
+        """Every `extern __shared__` array starts at the same place. Returns the bytes that each space needs."""
+        ends = {Space.SHARED: self.launch.shared_bytes, Space.LOCAL: 0, Space.STATIC: 0}
+        for region, array in enumerate(self.program.arrays, 1):
+            if array.size is None:
+                self.regions[region] = (array.space, self.launch.shared_bytes, 0, *[0] * 6)
+            else:
+                start = ends[array.space] + -ends[array.space] % _ARRAY_ALIGNMENT
+                self.regions[region] = (array.space, array.size, start, *[0] * 6)
+                ends[array.space] = start + array.size
+        return ends
+
+    def _initialise(self, array: int, contents: bytes) -> None:
+        self._statics[self.regions["start"][array + 1] :][: len(contents)] = np.frombuffer(contents, np.uint8)
+
+    def _pass_arguments(self, packed: Sequence[bytes]) -> None:
+        for _, buffer, _, _ in self.arguments:
+            self.regions[buffer.region] = (Space.GLOBAL, buffer.nbytes, 0, buffer.pointer, *[0] * 5)
+        for parameter, data in zip(self.program.parameters, packed, strict=True):
+            if parameter.in_memory:
+                self._initialise(parameter.slot, data)
+                continue
+            value = int.from_bytes(data, "little")
+            bits = sign_extended(value, 8 * len(data))
+            is_high = parameter.type.kind is Kind.UNSIGNED and bits < 0 and len(data) < 8
+            self._registers[parameter.slot] = (bits, value if is_high else 0, layout.HIGH_TAG * is_high)
+
+
+def _buffer_arguments(program: Program, packed: Sequence[bytes]) -> Iterator[BufferArgument]:
+    for parameter, data in zip(program.parameters, packed, strict=True):
+        if parameter.type.pointer or parameter.type.kind is Kind.STRUCT:  # a struct may hold pointers
+            for (word,) in struct.iter_unpack("Q", data[: len(data) // 8 * 8]):
+                if buffer := buffer_at(word):
+                    scatters = parameter.scatters or not parameter.type.pointer
+                    yield BufferArgument(parameter.name, buffer, parameter.stored_at, scatters)
+
+
+@functools.cache
+def _maths_function(name: str | None) -> int:
+    return ctypes.cast(getattr(ctypes.CDLL("libm.so.6"), name), ctypes.c_void_p).value or 0 if name else 0

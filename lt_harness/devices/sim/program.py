@@ -1,0 +1,63 @@
+"""A kernel as the engine runs it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lt_harness.devices.signature import Parameter
+from lt_harness.devices.sim.debug_info import Place, Variable
+from lt_harness.devices.sim.layout import Op, Space
+from lt_harness.model.tensors import Array
+
+
+class Site(NamedTuple):
+    """What a finding says about an instruction."""
+
+    place: Place | None
+    variable: Variable | None = None  # that its result is assigned to
+    message: str = ""  # of a trap, or the name of the variable assigned
+
+
+class OwnArray(NamedTuple):
+    """Memory that the kernel declares itself."""
+
+    name: str
+    space: Space
+    size: int | None  # None for dynamic shared memory
+    contents: bytes = b""
+
+
+class KernelParameter(NamedTuple):
+    name: str
+    type: Parameter
+    place: Place | None
+    in_memory: bool  # as structs are
+    slot: int  # the number of its register, or of the own array that it is passed in
+    stored_at: Place | None  # the first line that may write through it
+    scatters: bool  # whether data decides where that goes
+
+
+@dataclass(frozen=True)
+class Program:
+    code: Array  # of layout.INSTRUCTION
+    sites: list[Site]
+    registers: Array  # of layout.VALUE
+    loops: Array
+    functions: list[str | None]  # of libm
+    arrays: list[OwnArray]  # regions 1, 2, ...
+    parameters: list[KernelParameter]
+    shared_grain: int  # log2 of the smallest access to shared memory
+    polls: bool  # whether a loop may be waiting for another thread's store
+    place: Place | None  # of the kernel itself
+
+    def does_the_same_as(self, other: "Program") -> bool:
+        mine, theirs = (
+            (each.code.tobytes(), each.registers.tobytes(), each.arrays, each.parameters) for each in (self, other)
+        )
+        return mine == theirs
+
+    def uses(self, *ops: Op) -> bool:
+        return not set(self.code["op"].tolist()).isdisjoint(ops)
+
+    @property
+    def static_shared_bytes(self) -> int:
+        return sum(array.size or 0 for array in self.arrays if array.space is Space.SHARED)

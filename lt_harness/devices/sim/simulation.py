@@ -1,0 +1,100 @@
+"""Checks one launch, from its arguments to its findings."""
+
+from dataclasses import dataclass, field
+
+from lt_harness.devices.launch import Launch, geometry_problem
+from lt_harness.devices.signature import DoesNotFitParameter, pack, pack_arguments
+from lt_harness.devices.sim.buffers import VirtualBuffer
+from lt_harness.devices.sim.explaining import explain
+from lt_harness.devices.sim.findings import Finding, spot
+from lt_harness.devices.sim.gaps import infer_gap
+from lt_harness.devices.sim.layout import Stop
+from lt_harness.devices.sim.machine import BufferArgument, Calibration, Machine
+from lt_harness.devices.sim.program import Program
+from lt_harness.devices.sim.sampling import Budget, Sample, Stopped
+
+SMALL_ELEMENTS = 2**24  # up to here, no index is too large for an int32 or a float
+
+
+@dataclass
+class Outcome:
+    blocks: int
+    blocks_run: int = 0
+    skipped_iterations: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    unfinished: str = ""  # why the planned sample did not finish
+    arguments: list[BufferArgument] = field(default_factory=list)
+    gaps: dict[VirtualBuffer, Finding] = field(default_factory=dict)  # faults, unless another launch fills them
+
+    @property
+    def is_whole(self) -> bool:
+        return self.blocks_run == self.blocks and not self.skipped_iterations
+
+    def extent(self) -> str:
+        share = (
+            f"{self.blocks_run:,} of {self.blocks:,} blocks"
+            if self.blocks_run < self.blocks
+            else f"all {self.blocks:,} blocks"
+        )
+        return share + (", skipping through long loops" if self.skipped_iterations else "")
+
+
+def simulate(
+    program: Program, launch: Launch, budget: Budget, seed: int, calibration: Calibration | None = None
+) -> Outcome:
+    """Raises Fault if the arguments are of the wrong number or kind."""
+    outcome = Outcome(launch.grid[0] * launch.grid[1] * launch.grid[2])
+    try:
+        packed = pack_arguments(launch, [parameter.type for parameter in program.parameters])
+    except DoesNotFitParameter:
+        outcome.findings = [_misfit(program, launch)]
+        return outcome
+    if problem := geometry_problem(launch.grid, launch.block, launch.shared_bytes + program.static_shared_bytes):
+        outcome.findings = [Finding("launch-limit", program.place, f"CUDA refuses this launch: {problem}")]
+        return outcome
+    with Machine(program, launch, packed, calibration) as machine:
+        sample = Sample(machine, budget, seed)
+        outcome.arguments = machine.arguments
+        try:
+            sample.run()
+            for each in machine.arguments if not sample.is_whole else ():
+                if each.buffer.state.blank and not each.buffer.writers and (gap := infer_gap(sample, each)):
+                    outcome.gaps[each.buffer] = unwritten(program, each, gap)
+        except Stopped as stopped:
+            report = stopped.report
+            is_small = all(each.buffer.count <= 2**16 for each in machine.arguments)
+            # `count` says that the loop may be waiting for a block that has not run.
+            if report.stop == Stop.OUT_OF_STEPS and (report.count or not is_small):
+                loop = spot(program.sites[report.site].place)
+                outcome.unfinished = (
+                    f"block {report.block:,} was still in the loop at {loop} after {budget.block:,} steps"
+                )
+            else:
+                outcome.findings = explain(machine, report)
+        outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped
+    for buffer in {each.buffer for each in outcome.arguments if each.stored_at}:
+        buffer.end_launch(sampled=sample.guessed or not outcome.is_whole)
+    return outcome
+
+
+def unwritten(program: Program, output: BufferArgument, gap: str) -> Finding:
+    advice = "launch enough blocks, or loop over what the grid does not cover"
+    return Finding(
+        "unwritten",
+        output.stored_at or program.place,
+        f"the output `{output.name}` is not all written: {gap}",
+        (),
+        advice,
+    )
+
+
+def _misfit(program: Program, launch: Launch) -> Finding:
+    for argument, parameter in zip(launch.arguments, program.parameters, strict=True):
+        try:
+            pack(argument, parameter.type)
+        except DoesNotFitParameter:
+            headline = (
+                f"the argument {argument:,} does not fit the parameter `{parameter.name}`, which is {parameter.type}"
+            )
+            return Finding("argument", parameter.place, headline, (), f"widen `{parameter.name}`")
+    raise AssertionError("every argument fits")

@@ -1,0 +1,48 @@
+"""What a job does on sim. There is one pass, since neither memory nor time there says anything about a GPU."""
+
+from lt_harness.checking.check import check_build
+from lt_harness.checking.launch_file import LaunchFile
+from lt_harness.checking.verdict import Verdict
+from lt_harness.devices.device import Device
+from lt_harness.devices.sim.backend import SimBackend
+from lt_harness.devices.sim.compiler import load_program
+from lt_harness.model.builds import BUILDS
+from lt_harness.results.record import Result, Status
+from lt_harness.running.passes import Trial
+from lt_harness.running.planning import check_all_freed
+from lt_harness.running.protocol import Job
+from lt_harness.verifying.outputs import verify_whole
+from lt_harness.verifying.sampled import verify_known
+
+_STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
+
+
+def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
+    backend.begin_case(trial.seed)
+    device = Device(backend, trial.build)
+    outputs = trial.outputs(trial.run(device, trial.load_inputs(backend)), backend)
+    result.coverage = "sampled" if backend.sampled_launches else "full"
+    if backend.sampled_launches:
+        verified = 0
+        for number in range(len(outputs)):  # by number, so that no name outlives `outputs`
+            backend.check_written(outputs[number].tensor)
+            verified += verify_known(outputs[number], backend.buffer(outputs[number].tensor))
+        values = f"{verified:,} values verified" if verified else "values not verified"
+        launches = f"{backend.sampled_launches} of {backend.launches} launches sampled"
+        result.detail = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches}); {values}"
+    else:
+        verify_whole(outputs)
+    del outputs
+    check_all_freed(device.account)
+    result.peak_bytes, result.shared_bytes = device.account.peak_bytes, device.account.shared_bytes
+
+
+def check_launch_file(job: Job, result: Result) -> None:
+    file, index_type = LaunchFile(job.entry.file), BUILDS[job.build].widest
+    check = check_build(file, load_program(file.kernel, index_type), index_type, job.seed)
+    verdict = Verdict(file, [check])
+    result.status = _STATUSES[verdict.word] if check.outcomes else Status.REFUSED
+    result.detail = verdict.text() if verdict.word == "fault" else verdict.brief()
+    result.coverage = verdict.coverage if check.outcomes else None
+    result.elements = max(sized.elements for sized in file.launches(index_type))
+    result.shared_bytes = check.shared_bytes
