@@ -7,7 +7,7 @@ from lt_harness.model.expected import Expected, Mismatch, Reader
 from lt_harness.model.inputs import BOUNDARY_SIZES, Given, Random, peaks
 from lt_harness.model.kernels import Kernel, Source
 from lt_harness.model.lazy import LazyArray
-from lt_harness.model.operators import Operator, operator
+from lt_harness.model.operators import Operator, chain, operator
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "Source",
     "Tensor",
     "Window",
+    "chain",
     "operator",
     "peaks",
 ]

@@ -103,12 +103,15 @@ def merge_axes(extents: Sequence[int], *strides: Sequence[int]) -> tuple[list[in
     return [extent for extent, _ in merged], [[steps[o] for _, steps in merged] for o in range(len(strides))]
 
 
-def tiling(dev: lt.Device, rows: int, cols: int, per_block: int = 2048) -> tuple[int, tuple[int, int], lt.Array]:
-    """The grid, the block and the Tiling for a matrix that is not empty."""
+def tiling(
+    dev: lt.Device, rows: int, cols: int, per_block: int = 2048, lanes: int = 1
+) -> tuple[int, tuple[int, int], lt.Array]:
+    """The grid, the block and the Tiling for a matrix that is not empty, where a thread takes `lanes` columns at once."""
     across = cdiv(cols, per_block)
-    tile_cols = min(cols, cdiv(cols, across * WARP) * WARP)
+    tile_cols = min(cols, cdiv(cols, across * WARP * lanes) * WARP * lanes)
     tile_rows = min(rows, max(1, per_block // tile_cols))
-    threads_down = min(1 << tile_rows.bit_length() - 1, THREADS // min(WARP, power_of_two_above(tile_cols)))
+    threads_across = min(WARP, power_of_two_above(cdiv(tile_cols, lanes)))
+    threads_down = min(1 << tile_rows.bit_length() - 1, THREADS // threads_across)
     tile_rows -= tile_rows % threads_down
     struct = pack(dev, rows, cols, tile_rows, tile_cols, *divisor(dev, across))
     return cdiv(rows, tile_rows) * across, (THREADS // threads_down, threads_down), struct

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 import lt_harness as lt
 
 from ._layout import THREADS, WARP, Around, cdiv, divisor, pack, power_of_two_above
@@ -28,6 +30,17 @@ class Winners(NamedTuple):
     values: lt.Tensor | None = None
     indices: lt.Tensor | None = None
     mask: lt.Tensor | None = None
+
+
+def index_dtype(dev: lt.Device, dtype: str | None, length: int) -> lt.DType:
+    """The build's index output type, or `dtype` if it holds every index of the axis exactly."""
+    if dtype is None:
+        return dev.index_output_dtype
+    chosen = np.dtype(dtype)
+    largest = 2 ** (np.finfo(chosen).nmant + 1) if chosen.kind == "f" else np.iinfo(chosen).max
+    if length - 1 > largest:
+        raise ValueError(f"dtype {chosen} holds indices up to {largest:,}, but the axis has {length:,} elements")
+    return chosen
 
 
 def select(dev: lt.Device, data: lt.Tensor, axis: Around, k: int, winners: Winners, *, descending: bool) -> None:

@@ -97,6 +97,17 @@ struct Axes {
   }
 };
 
+// The rows of an (outer, length, inner) tensor that run along its middle axis.
+struct Rows {
+  index_t length;
+  Divisor inner;
+  DEVICE index_t start(index_t row, index_t row_length) const {
+    const index_t outer = inner.quotient(row);
+    return outer * row_length * inner.value + (row - outer * inner.value);
+  }
+  DEVICE index_t start(index_t row) const { return start(row, length); }
+};
+
 // A matrix cut into one tile per block. threadIdx.y walks a tile's rows and threadIdx.x its columns, so whatever
 // must be divided is divided once a row.
 struct Tiling {

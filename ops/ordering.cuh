@@ -25,17 +25,6 @@ struct Ranking {
   DEVICE Key<T> operator()(T value) const { return key_of(value) ^ flip; }
 };
 
-// The rows of an (outer, length, inner) tensor that run along its middle axis.
-struct Rows {
-  index_t length;
-  Divisor inner;
-  DEVICE index_t start(index_t row, index_t row_length) const {
-    const index_t outer = inner.quotient(row);
-    return outer * row_length * inner.value + (row - outer * inner.value);
-  }
-  DEVICE index_t start(index_t row) const { return start(row, length); }
-};
-
 // What every step of a selection is told.
 struct Step {
   Rows from, to;

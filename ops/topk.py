@@ -7,23 +7,12 @@ import lt_harness as lt
 
 from ._fill import zeros
 from ._layout import FLOATS, NUMBERS, THREADS, around, axes_struct, cdiv, require_dtype, with_axis
-from ._ordering import Winners, select
+from ._ordering import Winners, index_dtype, select
 from ._ordering_reference import PIECE, leaders, row_tile
 
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 RETURN_TYPES = ("value", "indices", "both", "mask")
 GRADIENTS_PER_BLOCK = 1024
-
-
-def index_dtype(dev: lt.Device, dtype: str | None, length: int) -> lt.DType:
-    """The build's index output type, or `dtype` if it holds every index of the axis exactly."""
-    if dtype is None:
-        return dev.index_output_dtype
-    chosen = np.dtype(dtype)
-    largest = 2 ** (np.finfo(chosen).nmant + 1) if chosen.kind == "f" else np.iinfo(chosen).max
-    if length - 1 > largest:
-        raise ValueError(f"dtype {chosen} holds indices up to {largest:,}, but the axis has {length:,} elements")
-    return chosen
 
 
 def expect_topk(

@@ -31,7 +31,11 @@ def faults(tmp_path_factory):
         ("killed", "crashed", ["SIGKILL"]),
         ("hang", "timeout", ["2 s while verifying", "ops/faulty.py:"]),
         ("known", "known-failure", ["the fix is on its way", "element 37"]),
-        ("wild-write", "crashed", ["twice faulted", "illegal"] if DEVICE == "cuda" else ["signal 11", "ops/faulty.py:"]),
+        (
+            "wild-write",
+            "crashed",
+            ["twice faulted", "illegal"] if DEVICE == "cuda" else ["signal 11", "ops/faulty.py:"],
+        ),
         pytest.param(
             *("host-leak", "failed", ["leaks about 8.0 MiB a call"]),
             marks=pytest.mark.skipif(DEVICE == "cuda", reason="host memory is not the GPU's"),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Launch
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
@@ -41,9 +42,16 @@ class Backend(Allocator):
     def launch(self, launch: Launch) -> int:
         """Check the arguments and run the kernel. Returns a block's shared bytes, static and dynamic, on a GPU."""
 
+    def gemm(self, gemm: Gemm) -> None:
+        raise NotImplementedError
+
     @abstractmethod
     def load(self, values: LazyArray) -> Tensor:
         """An input tensor with these elements."""
+
+    def elements(self, tensor: Tensor) -> LazyArray:
+        """A tensor's present elements, as a reference takes its inputs."""
+        raise NotImplementedError
 
     @abstractmethod
     def read(self, tensor: Tensor, window: Window) -> Array:

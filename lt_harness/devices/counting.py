@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Launch
 from lt_harness.errors import Fault
 from lt_harness.model.lazy import LazyArray
@@ -24,6 +25,9 @@ class CountingBackend(Backend):
     def launch(self, launch: Launch) -> int:
         self.launches.append(replace(launch, arguments=()))
         return launch.shared_bytes
+
+    def gemm(self, gemm: Gemm) -> None:
+        pass
 
     def load(self, values: LazyArray) -> Tensor:
         return placeholder(values.shape, values.dtype)

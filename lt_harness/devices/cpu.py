@@ -11,6 +11,7 @@ import numpy as np
 
 from lt_harness.devices.backend import Request
 from lt_harness.devices.catalogue import cpu_model, cpu_threads
+from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.devices.launch import Launch, check_geometry
 from lt_harness.devices.native.cpu_kernel import CpuKernel, load_cpu_kernel
 from lt_harness.devices.physical import PhysicalBackend
@@ -19,6 +20,7 @@ from lt_harness.errors import DoesNotFit
 from lt_harness.memory.host import available_bytes
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
+from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
 from lt_harness.units import MIB, format_bytes
 
@@ -71,8 +73,14 @@ class CpuBackend(PhysicalBackend):
         here.run(launch.grid, block, launch.shared_bytes, packed, self.threads)
         return on_gpu.static_shared_bytes + launch.shared_bytes
 
+    def gemm(self, gemm: Gemm) -> None:
+        multiply_on_host(*(host_array(t.address, t.shape, t.dtype) for t in (gemm.out, gemm.a, gemm.b)))
+
     def read(self, tensor: Tensor, window: Window) -> Array:
         return np.asarray(host_array(tensor.address, tensor.shape, tensor.dtype)[window])
+
+    def elements(self, tensor: Tensor) -> LazyArray:
+        return LazyArray(tensor.shape, host_array(tensor.address, (tensor.size,), tensor.dtype))
 
     def fill(self, address: int, nbytes: int, byte: int) -> None:
         ctypes.memset(address, byte, nbytes)

@@ -7,8 +7,9 @@ import numpy as np
 import numpy.typing as npt
 
 from lt_harness.devices.backend import Allocator, Backend, Request
+from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Argument, Launch, as_dim3, check_geometry
-from lt_harness.errors import Refused
+from lt_harness.errors import Fault, Refused
 from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.tensors import Buffer, DType, Shape, Tensor, as_shape
@@ -46,6 +47,7 @@ class Device:
         self.build = build
         self.index_type: IndexType = build.widest
         self.account = account or Account()
+        self.run_step: Callable[..., object] | None = None  # set while a chain's own code runs
         self._backend = backend
         self._allocator = allocator or backend
 
@@ -63,6 +65,8 @@ class Device:
         self, shape: int | Sequence[int], dtype: npt.DTypeLike, *, range: tuple[int, int] | None = None
     ) -> Tensor:
         """An output or workspace. If it will hold indices, `range` tells a sampled check what values to make up."""
+        if self.run_step:
+            raise Fault("a chain only calls operators, so that all it does is verified; allocate in one of those")
         request = Request(as_shape(shape), np.dtype(dtype), range)
         self.admit(request.shape)
         account, allocator, nbytes = self.account, self._allocator, request.nbytes
@@ -96,6 +100,12 @@ class Device:
         if 0 not in launch.grid:
             check_geometry(launch)
             self.account.shared_bytes = max(self.account.shared_bytes or 0, self._backend.launch(launch))
+
+    def gemm(self, out: Tensor, a: Tensor, b: Tensor) -> None:
+        """out = a @ b for matrices of any size, by the platform's BLAS. Its own scratch is not counted."""
+        product = Gemm(out, a, b)
+        if out.size:
+            self._backend.gemm(product)
 
     def admit(self, shape: Shape) -> None:
         """Refuse a shape whose offsets `index_t` cannot hold."""

@@ -6,7 +6,7 @@ and an offset that is wrong by 2^31 or 2^32 lands on other values.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -74,7 +74,7 @@ class LazyArray:
         first, last = int(flat.min()), int(flat.max()) + length - 1
         if first < 0 or last >= self.size:
             raise IndexError(f"positions {first:,} to {last:,} do not all lie in an array of {self.size:,} elements")
-        values = _cut(self.table, flat, length) if last < self.table.size else self._stitch(flat, length)
+        values = self._unplanted(flat, length, last)
         for position, value in self.planted.items():
             if first <= position <= last:
                 (hits,) = np.nonzero((flat <= position) & (flat > position - length))
@@ -86,6 +86,9 @@ class LazyArray:
         hashed = (mix(stretches, self.key) >> np.uint64(32)) * np.uint64(TABLE_SIZE - STRETCH) >> np.uint64(32)
         return np.where(stretches < TABLE_SIZE // STRETCH, stretches * STRETCH, hashed.view(np.int64))
 
+    def _unplanted(self, starts: Array, length: int, last: int) -> Array:
+        return _cut(self.table, starts, length) if last < self.table.size else self._stitch(starts, length)
+
     def _stitch(self, starts: Array, length: int) -> Array:
         """Gather aligned pieces, which never straddle two stretches, and cut the runs out of them."""
         piece = min(STRETCH, 1 << (length - 1).bit_length())
@@ -96,6 +99,16 @@ class LazyArray:
         if count * piece == length:
             return pieces.reshape(-1, length)
         return _cut(pieces.ravel(), np.arange(starts.size) * (count * piece) + lead, length)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FetchedArray(LazyArray):
+    """Elements that lie on a device. The table is empty, and gives only the dtype."""
+
+    fetch: Callable[[Array, int], Array]  # runs of one length, from their flat starts
+
+    def _unplanted(self, starts: Array, length: int, last: int) -> Array:
+        return self.fetch(starts, length)
 
 
 def _cut(values: Array, starts: Array, length: int) -> Array:

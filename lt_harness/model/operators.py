@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -22,13 +22,15 @@ PLAIN_REFERENCE_LIMIT = 128 * MIB
 class Operator(Generic[P, R]):
     name: str
     host: Callable[P, R]
-    reference: WindowedReference
+    reference: WindowedReference | None  # None for a chain, each of whose steps has its own
     tolerance: float | None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.host(*args, **kwargs)
+        run_step = getattr(args[0], "run_step", None) if args and self.reference else None
+        return cast(R, run_step(self, args[1:], kwargs)) if run_step else self.host(*args, **kwargs)
 
     def expected(self, inputs: Sequence[LazyArray], params: Mapping[str, Any]) -> list[Expected]:
+        assert self.reference
         # The host code's defaults serve the reference too, so they are written once.
         answer = self.reference(*inputs, **{**(getattr(self.host, "__kwdefaults__", None) or {}), **params})
         return [answer] if isinstance(answer, Expected) else list(answer)
@@ -59,6 +61,15 @@ def operator(
         return Operator(name or host.__name__, host, chosen, tolerance)
 
     return declare
+
+
+def chain(host: Callable[P, R]) -> Operator[P, R]:
+    """Declare `host(device, *inputs, **params)`, which only calls other operators, as a chain.
+
+    Each step is verified against its own reference, on the tensors that it was really given. So rounding in one
+    step cannot change what the next is expected to pick, and a failure names its step.
+    """
+    return Operator(host.__name__, host, None, None)
 
 
 def _adapt(reference: Callable[..., Any]) -> WindowedReference:

@@ -16,7 +16,7 @@ from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.operators import AnyOperator
 from lt_harness.model.tensors import Tensor
-from lt_harness.running.planning import Plan, call, check_all_freed
+from lt_harness.running.planning import Plan, Step, call, check_all_freed
 from lt_harness.running.protocol import Mark, Reading
 from lt_harness.units import MIB, format_bytes
 from lt_harness.verifying.outputs import Output, pair_up, verify_whole
@@ -42,17 +42,30 @@ class Trial:
     def load_inputs(self, backend: Backend) -> list[Tensor]:
         return [backend.load(values) for values in self.values()]
 
-    def run(self, device: Device, inputs: list[Tensor]) -> list[Tensor]:
-        return call(self.op, device, inputs, self.case.params)
+    def run(
+        self, device: Device, inputs: list[Tensor], after_step: Callable[[Step], None] = lambda step: None
+    ) -> list[Tensor]:
+        return call(self.op, device, inputs, self.case.params, after_step)
+
+    def step_outputs(self, step: Step, backend: Backend) -> list[Output]:
+        """What a chain's step returned, beside what its reference makes of the tensors that it was given."""
+        expected = step.op.expected([backend.elements(tensor) for tensor in step.inputs], step.params)
+        return pair_up(step.outputs, expected, self._tolerance(step.op), backend.read)
 
     def outputs(self, tensors: list[Tensor], backend: Backend) -> list[Output]:
         """What the operator returned, each beside what is expected of it."""
-        if self.case.outputs is None:
+        if self.case.outputs is not None:
+            expected = [_recorded(item.values(self.seed, 0)) for item in self.case.outputs]
+        elif self.op.reference:
             expected = self.op.expected(self.values(), self.case.params)
         else:
-            expected = [_recorded(item.values(self.seed, 0)) for item in self.case.outputs]
-        tolerance = self.op.tolerance if self.case.tolerance is None else self.case.tolerance
-        return pair_up(tensors, expected, tolerance, backend.read)
+            return []  # a chain's outputs were verified with the steps that made them
+        return pair_up(tensors, expected, self._tolerance(self.op), backend.read)
+
+    def _tolerance(self, op: AnyOperator) -> float | None:
+        """A case cannot loosen the exact steps of a chain."""
+        is_exact_step = op is not self.op and op.tolerance == 0
+        return op.tolerance if self.case.tolerance is None or is_exact_step else self.case.tolerance
 
 
 def verify(trial: Trial, backend: PhysicalBackend) -> Account:
@@ -60,7 +73,9 @@ def verify(trial: Trial, backend: PhysicalBackend) -> Account:
     device = Device(backend, trial.build, poisoning)
     backend.synchronous = True
     try:
-        tensors = trial.run(device, trial.load_inputs(backend))
+        tensors = trial.run(
+            device, trial.load_inputs(backend), lambda step: verify_whole(trial.step_outputs(step, backend))
+        )
     finally:
         backend.synchronous = False
     poisoning.check_guards()

@@ -2,8 +2,9 @@
 
 import functools
 import gc
+import itertools
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,17 @@ from lt_harness.model.builds import Build, IndexType
 from lt_harness.model.cases import Case
 from lt_harness.model.operators import AnyOperator
 from lt_harness.model.tensors import DType, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call of an operator in a chain."""
+
+    number: int  # from 1
+    op: AnyOperator
+    inputs: Sequence[Tensor]
+    params: Mapping[str, Any]
+    outputs: Sequence[Tensor]
 
 
 @dataclass(frozen=True)
@@ -37,12 +49,37 @@ def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
     return Plan(case.input_bytes, device.account.peak_bytes, device.account.elements, backend.launches)
 
 
-def call(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> list[Tensor]:
-    """Run the host code, with the narrowest of the build's index types that reaches every tensor."""
-    if len(device.build.index_types) > 1:
-        layouts = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
-        device.index_type = _narrowest(op, device.build, layouts, pickle.dumps(params))
-    return _invoke(op, device, inputs, params)
+def call(
+    op: AnyOperator,
+    device: Device,
+    inputs: Sequence[Tensor],
+    params: Mapping[str, Any],
+    after_step: Callable[[Step], None] = lambda step: None,
+) -> list[Tensor]:
+    """Run the host code. `after_step` sees each step of a chain while its tensors are alive."""
+    if op.reference:
+        return _outputs(op, _call_one(op, device, inputs, params))
+    numbers = itertools.count(1)
+
+    def run_step(step_op: AnyOperator, step_inputs: Sequence[Tensor], step_params: Mapping[str, Any]) -> object:
+        number, device.run_step = next(numbers), None
+        try:
+            returned = _call_one(step_op, device, step_inputs, step_params)
+            after_step(Step(number, step_op, step_inputs, step_params, _outputs(step_op, returned)))
+        except (Fault, Refused) as error:
+            error.args = (f"step {number} ({step_op.name}): {error}",)
+            raise
+        device.run_step = run_step
+        return returned
+
+    device.run_step = run_step
+    try:
+        outputs = _outputs(op, _invoke(op, device, inputs, params))
+    finally:
+        device.run_step = None
+    if next(numbers) == 1:
+        raise Fault(f"the chain {op.name} called no operator, so there is nothing to verify")
+    return outputs
 
 
 def check_all_freed(account: Account) -> None:
@@ -54,6 +91,14 @@ def check_all_freed(account: Account) -> None:
             f"the operator leaks {account.live_bytes:,} bytes: tensors that it allocated are still referenced "
             "after its outputs were dropped"
         )
+
+
+def _call_one(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> object:
+    """With the narrowest of the build's index types that reaches every tensor."""
+    if len(device.build.index_types) > 1:
+        layouts = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
+        device.index_type = _narrowest(op, device.build, layouts, pickle.dumps(params))
+    return _invoke(op, device, inputs, params)
 
 
 @functools.lru_cache(maxsize=256)
@@ -69,10 +114,13 @@ def _narrowest(op: AnyOperator, build: Build, layouts: tuple[tuple[Shape, DType]
     return build.widest
 
 
-def _invoke(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> list[Tensor]:
+def _invoke(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> object:
     for tensor in inputs:
         device.admit(tensor.shape)
-    returned = op(device, *inputs, **params)
+    return op.host(device, *inputs, **params)
+
+
+def _outputs(op: AnyOperator, returned: object) -> list[Tensor]:
     outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
     if not outputs or not all(isinstance(output, Tensor) for output in outputs):
         raise Fault(f"{op.name} returned {returned!r}; an operator returns a tensor, or a tuple of tensors")

@@ -61,7 +61,8 @@ class Output:
                 if self.expected.verifier:
                     self.expected.verifier(window, lambda part: self.read(viewed, part))
                 elif self.expected.values:
-                    compare(window, np.asarray(self.expected.values(window)), self.read(viewed, window), self.tolerance)
+                    expected, actual = np.asarray(self.expected.values(window)), self.read(viewed, window)
+                    compare(window, expected, actual, self.tolerance, self.expected.scale)
         except Mismatch as mismatch:
             raise Fault(self._describe(mismatch)) from None
 

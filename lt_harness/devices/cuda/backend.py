@@ -13,14 +13,17 @@ from cupy.cuda import driver, function, runtime
 
 from lt_harness.devices.backend import Request
 from lt_harness.devices.catalogue import cpu_threads
+from lt_harness.devices.cuda import blas
 from lt_harness.devices.cuda.nvrtc import Cubin, compile_cubin, toolkit
+from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Launch, check_geometry
 from lt_harness.devices.physical import GpuIdentity, PhysicalBackend
 from lt_harness.devices.signature import pack_arguments
 from lt_harness.errors import DeviceLost, DoesNotFit, UsageError
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
-from lt_harness.model.tensors import Array, DType, Tensor, Window, window_runs, window_shape
+from lt_harness.model.lazy import FetchedArray, LazyArray
+from lt_harness.model.tensors import Array, DType, Tensor, Window
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -88,15 +91,14 @@ class CudaBackend(PhysicalBackend):
                 raise DeviceLost(f"{launch.kernel.name} faulted: {fault}; --device sim names the line") from None
         return cubin.use.static_shared_bytes + launch.shared_bytes
 
+    def gemm(self, gemm: Gemm) -> None:
+        blas.multiply(gemm, self)
+
     def read(self, tensor: Tensor, window: Window) -> Array:
-        starts, length = window_runs(tensor.shape, window)
-        shape = window_shape(window)
-        if starts.size == 1:
-            address = tensor.address + int(starts[0]) * tensor.dtype.itemsize
-            return self.download(address, length, tensor.dtype).reshape(shape)
-        with self._reading:
-            gathered = self.gather_runs(tensor, starts, length, shape)
-            return self.download(gathered.address, gathered.size, tensor.dtype).reshape(shape)
+        return self.elements(tensor)[window]
+
+    def elements(self, tensor: Tensor) -> LazyArray:
+        return FetchedArray(tensor.shape, np.empty(0, tensor.dtype), fetch=functools.partial(self._read_runs, tensor))
 
     @_translating_errors
     def fill(self, address: int, nbytes: int, byte: int) -> None:
@@ -119,6 +121,13 @@ class CudaBackend(PhysicalBackend):
     @_translating_errors
     def free_bytes(self) -> int:
         return int(runtime.memGetInfo()[0])
+
+    def _read_runs(self, tensor: Tensor, starts: Array, length: int) -> Array:
+        if starts.size == 1:
+            return self.download(tensor.address + int(starts[0]) * tensor.dtype.itemsize, length, tensor.dtype)
+        with self._reading:
+            gathered = self.gather_runs(tensor, starts, length, (starts.size, length))
+            return self.download(gathered.address, gathered.size, tensor.dtype)
 
     def _load(self, kernel: Kernel, index_type: IndexType) -> tuple[Cubin, Any]:
         if (kernel, index_type) not in self._loaded:

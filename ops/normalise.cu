@@ -1,0 +1,202 @@
+// softmax and layer_norm. A team of blockDim.x threads holds a row in registers, so it is read once.
+// A longer row is cut into parts and takes three launches: the parts' statistics, the row's, and the output.
+#include "packs.cuh"
+
+constexpr int kLongestPart = 16384, kPerThread = kSerial ? kLongestPart : 16;
+enum Pass { kWhole, kMeasureParts, kApplyToParts };
+
+// softmax: the maximum, and the sum of exp(x - maximum). layer_norm: the mean, and the sum of squared deviations.
+struct Statistics { double centre, spread; };
+
+struct Add { template <class V> DEVICE V operator()(V a, V b) const { return a + b; } };
+struct Larger { template <class V> DEVICE V operator()(V a, V b) const { return b > a ? b : a; } };
+
+// Every thread of the team gets the result. A team of more than a warp has its block to itself.
+template <class V, class Op>
+DEVICE V across_team(V value, Op op, double* staging) {
+  if constexpr (kSerial) return value;
+  for (int apart = lesser(32, blockDim.x) / 2; apart > 0; apart /= 2) value = op(value, __shfl_xor_sync(kAllLanes, value, apart));
+  if (blockDim.x <= 32) return value;
+  V* of_warp = reinterpret_cast<V*>(staging);
+  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+  __syncthreads();
+  value = of_warp[0];
+  for (int warp = 1; warp < blockDim.x / 32; ++warp) value = op(value, of_warp[warp]);
+  return value;
+}
+
+// A thread's share of one part. kWide loads 16 bytes at a time, for parts that are contiguous and aligned.
+template <class T, bool kWide>
+struct Held {
+  using M = Math<T>;
+  static constexpr int kLanes = kWide && !kSerial ? kPackLanes<T> : 1;
+  alignas(kVectorBytes) M x[kPerThread];
+  int count;
+
+  // Calls visit(j, place) for each pack: x[j] holds the part's element `place`.
+  template <class Visit>
+  DEVICE void each_pack(Visit visit) const {
+    UNROLL for (int j = 0; j < (kSerial ? count : kPerThread); j += kLanes) {
+      const int place = j * int(blockDim.x) + int(threadIdx.x) * kLanes;
+      if (place < count) visit(j, place);
+    }
+  }
+
+  static DEVICE Pack<M, kLanes> load(const T* at) { return convert<M>(*reinterpret_cast<const Pack<T, kLanes>*>(at)); }
+
+  DEVICE Held(const T* part, index_t stride, int count) : count(count) {
+    each_pack([&](int j, int place) {
+      const Pack<M, kLanes> loaded = load(part + place * stride);
+      UNROLL for (int l = 0; l < kLanes; ++l) x[j + l] = loaded.lane[l];
+    });
+  }
+
+  template <class Op, class Term>
+  DEVICE M fold(M start, Op op, Term term) const {
+    if constexpr (kSerial) {
+      constexpr int kChains = 64;
+      M chain[kChains];
+      for (int j = 0; j < kChains; ++j) chain[j] = start;
+      int done = 0;
+      for (; done + kChains <= count; done += kChains) {
+        for (int j = 0; j < kChains; ++j) chain[j] = op(chain[j], term(x[done + j]));
+      }
+      for (int j = 0; j < count - done; ++j) chain[j] = op(chain[j], term(x[done + j]));
+#pragma unroll
+      for (int half = kChains / 2; half > 0; half /= 2) {
+        for (int j = 0; j < half; ++j) chain[j] = op(chain[j], chain[j + half]);
+      }
+      return chain[0];
+    }
+    each_pack([&](int j, int) { UNROLL for (int l = 0; l < kLanes; ++l) start = op(start, term(x[j + l])); });
+    return start;
+  }
+
+  DEVICE void exponentiate(M centre) {
+#ifdef HAS_LIBMVEC
+    for (int j = count; j % kPackLanes<M>; ++j) x[j] = centre;
+    for (int j = 0; j < count; j += kPackLanes<M>) {
+      Vector<M>& lanes = reinterpret_cast<Vector<M>&>(x[j]);
+      lanes = vector_exp(lanes - centre);
+    }
+#else
+    each_pack([&](int j, int) { UNROLL for (int l = 0; l < kLanes; ++l) x[j + l] = exp(x[j + l] - centre); });
+#endif
+  }
+};
+
+// How rows are cut. Parts are numbered through all the rows.
+struct Parts {
+  Rows rows;
+  Divisor per_row;
+  index_t part_length, total;
+};
+
+struct Part {
+  index_t number, row, begin, start;
+  int count;
+  // Teams past the end repeat the last part, so that they can take part in the shuffles.
+  DEVICE Part(const Parts& parts, const Share& share, int team)
+      : number(share.first + lesser(team, share.count - 1)), row(parts.per_row.quotient(number)),
+        begin((number - row * parts.per_row.value) * parts.part_length),
+        start(parts.rows.start(row) + begin * parts.rows.inner.value),
+        count(lesser(parts.part_length, parts.rows.length - begin)) {}
+};
+
+DEVICE float minus_infinity() { return __int_as_float(-0x800000); }
+
+// A part that is all -inf must count for nothing, where -inf - -inf would spoil its row.
+template <class M> DEVICE M finite_centre(M maximum) { return maximum == minus_infinity() ? 0 : maximum; }
+
+template <class T, bool kWide, int kPass>
+__global__ void __launch_bounds__(1024)
+    softmax(T* __restrict__ out, const T* __restrict__ data, Statistics* statistics, Parts parts, int per_block) {
+  using Row = Held<T, kWide>;
+  using M = Math<T>;
+  __shared__ double staging[2][32];
+  const Share share(parts.total, per_block);
+  const index_t stride = kWide ? 1 : parts.rows.inner.value;
+  for (int team = threadIdx.y; team < (kSerial ? share.count : per_block); team += blockDim.y) {
+    const Part part(parts, share, team);
+    Row row(data + part.start, stride, part.count);
+    const auto same = [](M x) { return x; };
+    const M top = kPass == kApplyToParts ? M(statistics[part.row].centre)
+                                         : across_team(row.fold(minus_infinity(), Larger(), same), Larger(), staging[0]);
+    row.exponentiate(finite_centre(top));
+    const M total = kPass == kApplyToParts ? M(statistics[part.row].spread) : across_team(row.fold(0, Add(), same), Add(), staging[1]);
+    if (team >= share.count) continue;
+    if constexpr (kPass == kMeasureParts) {
+      if (threadIdx.x == 0) statistics[part.number] = {top, total};
+    } else {
+      const M scale = 1 / total;
+      row.each_pack([&](int j, int place) {
+        Pack<T, Row::kLanes> y;
+        UNROLL for (int l = 0; l < Row::kLanes; ++l) y.lane[l] = T(row.x[j + l] * scale);
+        *reinterpret_cast<decltype(y)*>(out + part.start + place * stride) = y;
+      });
+    }
+  }
+}
+
+// The mean is kept as a rounded estimate plus a correction, so a mean that dwarfs the spread costs no accuracy.
+template <class T, bool kWide, int kPass>
+__global__ void __launch_bounds__(1024)
+    layer_norm(T* __restrict__ out, const T* __restrict__ data, Statistics* statistics, Parts parts, int per_block,
+               const T* __restrict__ gamma, const T* __restrict__ beta, float eps) {
+  using Row = Held<T, kWide>;
+  using M = Math<T>;
+  __shared__ double staging[3][32];
+  const Share share(parts.total, per_block);
+  for (int team = threadIdx.y; team < (kSerial ? share.count : per_block); team += blockDim.y) {
+    const Part part(parts, share, team);
+    const Row row(data + part.start, 1, part.count);
+    M estimate, correction, variance;
+    if constexpr (kPass == kApplyToParts) {
+      estimate = M(statistics[part.row].centre);
+      correction = M(statistics[part.row].centre - estimate);
+      variance = M(statistics[part.row].spread / parts.rows.length);
+    } else {
+      const M share_of_one = M(1) / part.count;
+      estimate = across_team(row.fold(0, Add(), [](M x) { return x; }), Add(), staging[0]) * share_of_one;
+      const M excess = row.fold(0, Add(), [&](M x) { return x - estimate; });
+      const M squares = row.fold(0, Add(), [&](M x) { return (x - estimate) * (x - estimate); });
+      correction = across_team(excess, Add(), staging[1]) * share_of_one;
+      variance = Larger()(across_team(squares, Add(), staging[2]) * share_of_one - correction * correction, M(0));
+    }
+    if (team >= share.count) continue;
+    if constexpr (kPass == kMeasureParts) {
+      if (threadIdx.x == 0) statistics[part.number] = {double(estimate) + correction, double(variance) * part.count};
+    } else {
+      const M scale = 1 / sqrt(variance + eps);
+      row.each_pack([&](int j, int place) {
+        const auto gain = Row::load(gamma + part.begin + place), offset = Row::load(beta + part.begin + place);
+        Pack<T, Row::kLanes> y;
+        UNROLL for (int l = 0; l < Row::kLanes; ++l) {
+          y.lane[l] = T((row.x[j + l] - estimate - correction) * scale * gain.lane[l] + offset.lane[l]);
+        }
+        *reinterpret_cast<decltype(y)*>(out + part.start + place) = y;
+      });
+    }
+  }
+}
+
+// A block per row joins the statistics of its parts.
+template <bool kSoftmax>
+__global__ void join_parts(Statistics* __restrict__ of_rows, const Statistics* __restrict__ of_parts, Parts parts) {
+  __shared__ double staging[2][32];
+  const index_t count = parts.per_row.value;
+  const Statistics* mine = of_parts + index_t(blockIdx.x) * count;
+  const auto size = [&](index_t p) { return double(lesser(parts.part_length, parts.rows.length - p * parts.part_length)); };
+  double centre = kSoftmax ? minus_infinity() : 0, spread = 0;
+  for (index_t p = threadIdx.x; p < count; p += blockDim.x) {
+    centre = kSoftmax ? Larger()(centre, mine[p].centre) : centre + (mine[p].centre - mine[0].centre) * size(p);
+  }
+  centre = kSoftmax ? across_team(centre, Larger(), staging[0])
+                    : mine[0].centre + across_team(centre, Add(), staging[0]) / parts.rows.length;
+  for (index_t p = threadIdx.x; p < count; p += blockDim.x) {
+    const double apart = mine[p].centre - (kSoftmax ? finite_centre(centre) : centre);
+    spread += kSoftmax ? mine[p].spread * exp(apart) : mine[p].spread + apart * apart * size(p);
+  }
+  spread = across_team(spread, Add(), staging[1]);
+  if (threadIdx.x == 0) of_rows[blockIdx.x] = {centre, spread};
+}
