@@ -42,16 +42,16 @@ class Backend(Allocator):
     def launch(self, launch: Launch) -> int:
         """Check the arguments and run the kernel. Returns a block's shared bytes, static and dynamic, on a GPU."""
 
-    def gemm(self, gemm: Gemm) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def gemm(self, gemm: Gemm) -> None: ...
 
     @abstractmethod
     def load(self, values: LazyArray) -> Tensor:
         """An input tensor with these elements."""
 
+    @abstractmethod
     def elements(self, tensor: Tensor) -> LazyArray:
         """A tensor's present elements, as a reference takes its inputs."""
-        raise NotImplementedError
 
     @abstractmethod
     def read(self, tensor: Tensor, window: Window) -> Array:

@@ -9,6 +9,8 @@ from lt_harness.errors import Fault
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Array, Buffer, DType, Shape, Tensor, Window
 
+_NO_DATA = "a dry run has no tensor data to read"
+
 
 class CountingBackend(Backend):
     name = "counting"
@@ -32,8 +34,11 @@ class CountingBackend(Backend):
     def load(self, values: LazyArray) -> Tensor:
         return placeholder(values.shape, values.dtype)
 
+    def elements(self, tensor: Tensor) -> LazyArray:
+        raise Fault(_NO_DATA)
+
     def read(self, tensor: Tensor, window: Window) -> Array:
-        raise Fault("a dry run has no tensor data to read")
+        raise Fault(_NO_DATA)
 
 
 def placeholder(shape: Shape, dtype: DType) -> Tensor:

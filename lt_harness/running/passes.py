@@ -26,6 +26,7 @@ _SAMPLES_FOR_A_MEAN = 40
 _LEAK_NOISE = 4 * MIB
 _TIMED_REPEATS = 7
 _TIMING_SECONDS = 1.0
+Filter = Callable[[LazyArray], LazyArray]  # between a reference and its inputs
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,17 @@ class Trial:
     ) -> list[Tensor]:
         return call(self.op, device, inputs, self.case.params, after_step)
 
-    def step_outputs(self, step: Step, backend: Backend) -> list[Output]:
+    def step_outputs(self, step: Step, backend: Backend, through: Filter = lambda values: values) -> list[Output]:
         """What a chain's step returned, beside what its reference makes of the tensors that it was given."""
-        expected = step.op.expected([backend.elements(tensor) for tensor in step.inputs], step.params)
+        expected = step.op.expected([through(backend.elements(tensor)) for tensor in step.inputs], step.params)
         return pair_up(step.outputs, expected, self._tolerance(step.op), backend.read)
 
-    def outputs(self, tensors: list[Tensor], backend: Backend) -> list[Output]:
+    def outputs(self, tensors: list[Tensor], backend: Backend, through: Filter = lambda values: values) -> list[Output]:
         """What the operator returned, each beside what is expected of it."""
         if self.case.outputs is not None:
             expected = [_recorded(item.values(self.seed, 0)) for item in self.case.outputs]
         elif self.op.reference:
-            expected = self.op.expected(self.values(), self.case.params)
+            expected = self.op.expected([through(values) for values in self.values()], self.case.params)
         else:
             return []  # a chain's outputs were verified with the steps that made them
         return pair_up(tensors, expected, self._tolerance(self.op), backend.read)

@@ -1,18 +1,23 @@
 """What a job does on sim. There is one pass, since neither memory nor time there says anything about a GPU."""
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
 from lt_harness.checking.check import check_build
 from lt_harness.checking.launch_file import LaunchFile
 from lt_harness.checking.verdict import Verdict
 from lt_harness.devices.device import Device
-from lt_harness.devices.sim.backend import SimBackend
+from lt_harness.devices.sim.backend import NotKnown, SimBackend
 from lt_harness.devices.sim.compiler import load_program
 from lt_harness.model.builds import BUILDS
+from lt_harness.model.tensors import Tensor
 from lt_harness.results.record import Result, Status
-from lt_harness.running.passes import Trial
-from lt_harness.running.planning import check_all_freed
+from lt_harness.running.passes import Filter, Trial
+from lt_harness.running.planning import Step, check_all_freed
 from lt_harness.running.protocol import Job
-from lt_harness.verifying.outputs import verify_whole
-from lt_harness.verifying.sampled import verify_known
+from lt_harness.verifying.outputs import Output, verify_whole
+from lt_harness.verifying.sampled import Ration, verify_known
 
 _STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
 
@@ -20,21 +25,32 @@ _STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Sta
 def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
     backend.begin_case(trial.seed)
     device = Device(backend, trial.build)
-    outputs = trial.outputs(trial.run(device, trial.load_inputs(backend)), backend)
+    verified = 0
+
+    def verify(tensors: Sequence[Tensor], pair: Callable[[Filter], list[Output]]) -> None:
+        nonlocal verified
+        if not backend.sampled_launches:
+            verify_whole(outputs := pair(lambda values: values))
+            verified += sum(output.tensor.size for output in outputs)
+            return
+        for tensor in tensors:
+            backend.check_written(tensor)
+        with suppress(NotKnown):
+            verified += sum(verify_known(output, backend.buffer(output.tensor)) for output in pair(Ration()))
+
+    def verify_step(step: Step) -> None:
+        verify(step.outputs, partial(trial.step_outputs, step, backend))
+
+    tensors = trial.run(device, trial.load_inputs(backend), verify_step)
+    verify(tensors, partial(trial.outputs, tensors, backend))
+    del tensors
+    check_all_freed(device.account)
+    result.peak_bytes, result.shared_bytes = device.account.peak_bytes, device.account.shared_bytes
     result.coverage = "sampled" if backend.sampled_launches else "full"
     if backend.sampled_launches:
-        verified = 0
-        for number in range(len(outputs)):  # by number, so that no name outlives `outputs`
-            backend.check_written(outputs[number].tensor)
-            verified += verify_known(outputs[number], backend.buffer(outputs[number].tensor))
         values = f"{verified:,} values verified" if verified else "values not verified"
         launches = f"{backend.sampled_launches} of {backend.launches} launches sampled"
         result.detail = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches}); {values}"
-    else:
-        verify_whole(outputs)
-    del outputs
-    check_all_freed(device.account)
-    result.peak_bytes, result.shared_bytes = device.account.peak_bytes, device.account.shared_bytes
 
 
 def check_launch_file(job: Job, result: Result) -> None:

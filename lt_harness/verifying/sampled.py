@@ -8,11 +8,29 @@ import numpy as np
 from lt_harness.devices.sim.backend import NotKnown
 from lt_harness.devices.sim.buffers import VirtualBuffer
 from lt_harness.devices.sim.layout import LINE_BYTES, Knowledge
-from lt_harness.model.tensors import Shape, Window, window_shape
+from lt_harness.model.lazy import FetchedArray, LazyArray
+from lt_harness.model.tensors import Array, Shape, Window, window_shape
 from lt_harness.verifying.outputs import Output
 
 _SPREAD_WINDOWS = 8
 _LONGEST_RUN = 4096
+_RATION_ELEMENTS = 2**23
+
+
+class Ration:
+    """Limits how much a reference reads, since some need gigabytes for any window."""
+
+    def __init__(self) -> None:
+        self._left = _RATION_ELEMENTS
+
+    def __call__(self, values: LazyArray) -> LazyArray:
+        def fetch(starts: Array, length: int) -> Array:
+            self._left -= starts.size * length
+            if self._left < 0:
+                raise NotKnown
+            return values.runs(starts, length)
+
+        return FetchedArray(values.shape, np.empty(0, values.dtype), fetch=fetch)
 
 
 def verify_known(output: Output, buffer: VirtualBuffer) -> int:
@@ -20,16 +38,17 @@ def verify_known(output: Output, buffer: VirtualBuffer) -> int:
     places = buffer.known_places()
     landmarks = [at + side for at in np.searchsorted(places, [2**31, 2**32]) for side in (-1, 0)]
     chosen = {*landmarks, *np.linspace(0, places.size - 1, _SPREAD_WINDOWS).astype(int)}
-    verified = end = 0
-    for place in (int(places[at]) for at in sorted(chosen) if 0 <= at < places.size):
-        line = np.arange(max(place, end), min(place + LINE_BYTES // buffer.dtype.itemsize, buffer.count))
+    verified = 0
+    stop = buffer.count  # from the end, where offsets go wrong, in case the ration runs out
+    for place in (int(places[at]) for at in sorted(chosen, reverse=True) if 0 <= at < places.size):
+        line = np.arange(place, min(place + LINE_BYTES // buffer.dtype.itemsize, stop))
         for start in line[buffer.gather(line)[1] == Knowledge.KNOWN][:1].tolist():
-            known = buffer.gather(np.arange(start, min(start + _LONGEST_RUN, buffer.count)))[1] == Knowledge.KNOWN
+            known = buffer.gather(np.arange(start, min(start + _LONGEST_RUN, stop)))[1] == Knowledge.KNOWN
             window = _window(output.view, start, int(np.argmin(np.append(known, False))))
-            end = start + math.prod(window_shape(window))
+            stop = start
             with suppress(NotKnown):  # a verifier may read beyond its window
                 output.check(window)
-                verified += end - start
+                verified += math.prod(window_shape(window))
     return verified
 
 

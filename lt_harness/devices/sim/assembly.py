@@ -13,6 +13,7 @@ from lt_harness.model.tensors import Array
 
 _JUMPS = (Op.JUMP, Op.IF, Op.IF_EQUAL, Op.IF_LESS, Op.IF_BELOW)
 _LARGEST_ARRAY = 64 * 2**20
+_LARGEST_LOCAL_ARRAY = 512 * 2**10
 
 
 @dataclass
@@ -61,6 +62,8 @@ class Assembly:
 
     def add_array(self, array: OwnArray) -> int:
         """Returns its address."""
+        if array.space is Space.LOCAL and (array.size or 0) > _LARGEST_LOCAL_ARRAY:
+            raise Unsupported(f"the local array {array.name}: CUDA gives a thread at most 512 KiB")
         self.arrays.append(array)
         if len(self.arrays) >= layout.FIRST_BUFFER_REGION:
             raise Unsupported(f"more than {layout.FIRST_BUFFER_REGION - 1} arrays in one kernel")

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 
 from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.devices.launch import Launch
 from lt_harness.devices.sim.buffers import VirtualBuffer
 from lt_harness.devices.sim.compiler import load_program
@@ -15,15 +17,16 @@ from lt_harness.devices.sim.library import engine
 from lt_harness.devices.sim.sampling import Budget
 from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, simulate
 from lt_harness.errors import Fault, Inconclusive
-from lt_harness.model.lazy import LazyArray
+from lt_harness.model.lazy import FetchedArray, LazyArray
 from lt_harness.model.tensors import Array, Buffer, Tensor, Window
 
 _FOR_SMALL_TENSORS = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, lines=8_000_000)
 _FOR_LARGE_TENSORS = Budget(whole=20_000_000, sample=6_000_000, block=1_000_000_000)
+_MOST_PRODUCTS = 2**32
 
 
 class NotKnown(Exception):
-    """Elements that only the blocks which did not run would have settled."""
+    """Elements that only the blocks which did not run would have settled, or that would take too long to work out."""
 
 
 class SimBackend(Backend):
@@ -76,18 +79,31 @@ class SimBackend(Backend):
         self.blocks_run += outcome.blocks_run
         return launch.shared_bytes + program.static_shared_bytes
 
+    def gemm(self, gemm: Gemm) -> None:
+        """A large product is only taken as written. `Gemm` has checked its extents."""
+        out, product = gemm.out, None
+        if max(out.size, gemm.a.size, gemm.b.size) <= SMALL_ELEMENTS and out.size * gemm.a.shape[1] <= _MOST_PRODUCTS:
+            with suppress(NotKnown):
+                a, b = (self.elements(tensor)[()] for tensor in (gemm.a, gemm.b))
+                multiply_on_host(product := np.empty(out.shape, out.dtype), a, b)
+        self.buffer(out).assign(product)
+        self._gaps.pop(out.address, None)
+        self.launches += 1
+        self.sampled_launches += product is None
+
+    def elements(self, tensor: Tensor) -> LazyArray:
+        def fetch(starts: Array, length: int) -> Array:
+            values, knowledge = self.buffer(tensor).gather(positions := starts[:, None] + np.arange(length))
+            if (unwritten := positions[knowledge == Knowledge.UNWRITTEN]).size:
+                raise Fault(f"no kernel writes element {unwritten[0]:,} of a tensor of shape {tensor.shape}")
+            if (knowledge == Knowledge.DOUBTFUL).any():
+                raise NotKnown
+            return values
+
+        return FetchedArray(tensor.shape, np.empty(0, tensor.dtype), fetch=fetch)
+
     def read(self, tensor: Tensor, window: Window) -> Array:
-        positions = np.array(0, np.int64)
-        for part, extent in zip(window, tensor.shape, strict=True):
-            positions = positions[..., None] * extent + np.arange(part.start, part.stop)
-        values, knowledge = self.buffer(tensor).gather(positions)
-        if (unwritten := positions[knowledge == Knowledge.UNWRITTEN]).size:
-            raise Fault(
-                f"an output is not all written: no kernel writes element {unwritten[0]:,} of its {tensor.size:,}"
-            )
-        if (knowledge == Knowledge.DOUBTFUL).any():
-            raise NotKnown
-        return values
+        return self.elements(tensor)[window]
 
     def buffer(self, tensor: Tensor) -> VirtualBuffer:
         return self._buffers[tensor.address]

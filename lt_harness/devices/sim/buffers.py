@@ -43,8 +43,7 @@ class VirtualBuffer:
     @classmethod
     def holding(cls, values: LazyArray) -> Self:
         buffer = cls(values.size, values.dtype)
-        table = buffer._table = np.ascontiguousarray(values.table)
-        buffer.state.table, buffer.state.table_bytes, buffer.state.key = table.ctypes.data, table.nbytes, values.key
+        buffer.assign(values.table, values.key)
         for position, value in values.planted.items():
             element = np.array(value, values.dtype)
             engine().lt_plant(buffer.pointer, position, element.ctypes.data)
@@ -71,6 +70,16 @@ class VirtualBuffer:
     @property
     def address(self) -> int:
         return layout.region_address(self.region)
+
+    def assign(self, table: Array | None, key: int = 0) -> None:
+        """Replaces all its elements: by those of a LazyArray with this table, or by ones that nobody knows."""
+        engine().lt_release(self.pointer)
+        state = self.state
+        self._table = None if table is None else np.ascontiguousarray(table)
+        state.table, state.table_bytes = (
+            (0, 0) if self._table is None else (self._table.ctypes.data, self._table.nbytes)
+        )
+        state.key, state.blank, state.partial = key, False, table is None
 
     def gather(self, positions: Array) -> tuple[Array, Array]:
         """The elements at these flat positions, and the `Knowledge` of each."""

@@ -7,6 +7,7 @@ from lt_harness.devices.sim.debug_info import SILENCER, Place
 from lt_harness.devices.sim.findings import Finding, spot
 from lt_harness.devices.sim.layout import Cause, Flag, Op, Report, Space, Stop
 from lt_harness.devices.sim.machine import Machine
+from lt_harness.devices.sim.program import Site
 from lt_harness.devices.sim.sampling import block_index
 from lt_harness.units import format_bytes
 
@@ -32,7 +33,7 @@ class _Explanation:
         cause = Cause(self._report.origin.cause)
         if cause is Cause.NONE:
             return [self._fault()]
-        if cause is Cause.UNDERFLOW:  # these are common and mostly harmless, so this one is only a suspect
+        if self._report.suspected:
             return [self._fault(), self._root_cause(cause, "this may be what led to the fault above")]
         return [self._root_cause(cause, self._consequence())]
 
@@ -46,8 +47,16 @@ class _Explanation:
             notes.append(f"called from {spot(place)}")
         return notes
 
+    def _origin_site(self) -> Site:
+        """A change of sign is no instruction. Unless a variable marks it, it goes with the expression converted."""
+        event = self._report.origin
+        site = self._sites[int(event.site)]
+        if event.cause == Cause.SIGN_CHANGE and event.b and not site.message and not self._sites[event.b].variable:
+            return self._sites[int(event.b)]
+        return site
+
     def _root_cause(self, cause: Cause, consequence: str) -> Finding:
-        event, site = self._report.origin, self._sites[self._report.origin.site]
+        event, site = self._report.origin, self._origin_site()
         kind, headline, advice = self._describe(cause)
         is_projection = cause is Cause.COUNTER and self._stop is Stop.NOWHERE
         notes = [] if is_projection else self._notes(site.place, event.block, event.thread)
@@ -61,7 +70,7 @@ class _Explanation:
         held_in = f"`{variable.name}` ({variable.type_name}, {spot(variable.place)})" if variable else ""
         if cause is Cause.COUNTER:
             counter = self._name(self._report.address)
-            advice = "count in unsigned long long"
+            of, advice = "float32 exactly" if step["extra"] else of, "count in unsigned long long"
             if self._stop is Stop.NOWHERE:
                 going_by = f"going by {self._report.count:,} blocks, the counter in {counter}"
                 return (
@@ -70,13 +79,13 @@ class _Explanation:
                     advice,
                 )
             sum_ = f"{event.a:,} + {event.b:,} is {event.ideal:,}"
-            return "counter-overflow", f"the counter in {counter} overflows {of}: {sum_}", advice
+            return "counter-overflow", f"the counter in {counter} overflows: {sum_}, which does not fit {of}", advice
         if cause is Cause.ROUNDING:
             headline = f"the integer {event.ideal:,} is rounded to {event.result:,} in a float{bits}"
             return "float-index", headline, f"keep the index in an integer type{_IF_DELIBERATE}"
         if cause in (Cause.NARROWING, Cause.SIGN_CHANGE):
-            of = f"{bits} bits" if cause is Cause.NARROWING else "a signed integer of its width"
-            target = held_in if cause is Cause.NARROWING or not site.message else f"`{site.message}`"
+            of = f"{bits} bits" if cause is Cause.NARROWING else f"int{(event.ideal - event.result).bit_length() - 1}"
+            target = held_in if cause is Cause.NARROWING else site.message and f"`{site.message}`"
             headline = f"narrowing: {event.ideal:,} does not fit {of} and becomes {event.result:,}"
             return "narrowing", headline, f"widen {target or 'the type that receives it'} to int64_t{_IF_DELIBERATE}"
         a, b, result = (value if is_signed else value % 2**bits for value in (event.a, event.b, event.result))
@@ -120,11 +129,7 @@ class _Explanation:
                 f"round the offset to {report.count} bytes, or use a narrower type",
             )
         if stop is Stop.RACE:
-            earlier = (
-                f"{other} used the same bytes at {spot(self._sites[report.other_site].place)}, with no barrier since"
-            )
-            advice = "put __syncthreads() between the two, or __syncwarp() if they are in one warp"
-            return Finding("race", self._place, f"shared-memory race: it {self._access()}", (*notes, earlier), advice)
+            return self._race()
         if stop is Stop.DIVERGENCE:
             fate = "has returned" if report.other_site < 0 else f"waits at {spot(self._sites[report.other_site].place)}"
             headline = f"only {report.count} of the block's {threads} threads reach this barrier"
@@ -146,6 +151,18 @@ class _Explanation:
             else "it outlasts the step budget on small tensors"
         )
         return Finding("endless-loop", self._place, f"this loop does not end: {reason}", notes)
+
+    def _race(self) -> Finding:
+        """At the line that writes."""
+        report, other_place = self._report, self._sites[self._report.other_site].place
+        accesses = [(report.thread, self._place), (report.other_thread, other_place)]
+        (writer, written_at), (user, used_at) = accesses if report.writes else accesses[::-1]
+        offset = layout.split_address(report.address)[1]
+        headline = f"shared-memory race on the bytes at offset {offset:,} of {self._name(report.address)}"
+        thread = block_index(user, self._machine.launch.block)
+        note = f"thread {thread} uses them at {spot(used_at)}, with no barrier between"
+        advice = "put __syncthreads() between the two, or __syncwarp() if they are in one warp"
+        return Finding("race", written_at, headline, (*self._notes(written_at, report.block, writer), note), advice)
 
     def _out_of_bounds(self, notes: tuple[str, ...]) -> tuple[str, tuple[str, ...], str]:
         report = self._report

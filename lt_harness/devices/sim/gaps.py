@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable
 
-from lt_harness.devices.sim.layout import Flag
 from lt_harness.devices.sim.machine import SKIPPED, BufferArgument
 from lt_harness.devices.sim.sampling import Sample, block_index
 from lt_harness.model.tensors import Array
@@ -17,8 +16,7 @@ def infer_gap(sample: Sample, output: BufferArgument) -> str | None:
     machine, buffer = sample.machine, output.buffer
     if not output.stored_at:
         return "the kernel has no store that could reach it" if buffer.count else None
-    # With atomics, whichever block comes last may write what the others left.
-    if output.scatters or (machine.code["flags"] & Flag.ATOMIC.value).any():
+    if output.scatters or machine.program.takes_tickets:
         return None
     size = buffer.dtype.itemsize
     stored, highest, lowest = (machine.column(buffer, name) for name in ("stored", "highest_stored", "lowest_stored"))

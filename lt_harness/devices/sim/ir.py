@@ -59,6 +59,9 @@ class Module:
     def is_kernel(self, symbol: str) -> bool:
         return bool(re.search(rf"^define.* ptx_kernel void {re.escape(symbol)}\(", self.text, re.MULTILINE))
 
+    def is_shared(self, symbol: str) -> bool:
+        return "addrspace(3) global" in self._globals.get(symbol, "")
+
     def variable(self, symbol: str) -> Global:
         if symbol not in self._globals:
             raise Unsupported("pointers to functions")
@@ -69,7 +72,7 @@ class Module:
         location = _LOCATION.search(line)
         name = self.debug.global_name(location[1]) if location else ""
         contents = None if "external" in words else tokens.value(of)
-        return Global(name or symbol[1:], of, words.get("addrspace") == "3", contents)
+        return Global(name or symbol[1:], of, self.is_shared(symbol), contents)
 
 
 def unsupported(what: object, place: Place | None) -> CompileError:

@@ -16,7 +16,9 @@ Op = IntEnum(
     start=0,
 )
 Flag = IntFlag(
-    "Flag", "SIGNED MODULAR DELIBERATE HASH_LIKE BY_PARAMETER FROM_DATA FROM_POSITION SILENCED ATOMIC MAKES_INDEX"
+    "Flag",
+    "SIGNED MODULAR DELIBERATE HASH_LIKE BY_PARAMETER FROM_DATA FROM_POSITION SILENCED ATOMIC "
+    "MAKES_INDEX CHECKS_ESTIMATE",
 )
 LoopFlag = IntFlag("LoopFlag", "SKIPPABLE BLOCK_WAITS WARP_WAITS INDEPENDENT FILLS_ARRAY CLOSED POLLS")
 Space = IntEnum("Space", "UNMAPPED GLOBAL SHARED LOCAL STATIC", start=0)
@@ -72,7 +74,7 @@ class Event(ctypes.Structure):
 
 class Report(ctypes.Structure):
     _fields_ = (
-        *_words("stop site block thread address bytes writes other_site other_thread count hurried"),
+        *_words("stop site block thread address bytes writes other_site other_thread count hurried suspected"),
         ("origin", Event),
     )
 
@@ -88,7 +90,7 @@ class Setup(ctypes.Structure):
 
 
 class Pace(ctypes.Structure):
-    _fields_ = _words("patience stops block_steps batch_steps lines tallies")
+    _fields_ = _words("patience stops block_steps batch_steps lines batch_lines tallies")
 
 
 class BufferState(ctypes.Structure):

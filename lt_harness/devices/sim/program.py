@@ -47,6 +47,7 @@ class Program:
     parameters: list[KernelParameter]
     shared_grain: int  # log2 of the smallest access to shared memory
     polls: bool  # whether a loop may be waiting for another thread's store
+    takes_tickets: bool  # whether a block may act on what an atomic says of the others
     place: Place | None  # of the kernel itself
 
     def does_the_same_as(self, other: "Program") -> bool:

@@ -83,12 +83,11 @@ class Sample:
 
     def visit(self, numbers: Iterable[int], patience: int = 0, steps: int = _UNLIMITED, tallies: bool = False) -> None:
         fresh = [n for n in dict.fromkeys(numbers) if self._in_order <= n < self.machine.blocks and n not in self.rows]
-        lines = _UNLIMITED if steps == _UNLIMITED else self.budget.lines * 5 // 4
-        pace = Pace(patience, _STOPS_IN_A_LONG_LOOP if patience else 1, self.budget.block, steps, lines, tallies)
+        pace = self._pace(patience, steps, self.budget.lines if steps < _UNLIMITED else _UNLIMITED, tallies)
         self.rows.update(zip(fresh, self._run(fresh, pace), strict=False))
 
     def repeat_patiently(self, number: int) -> Array:
-        (row,) = self._run([number], Pace(self.budget.block // 4, 1, self.budget.block, _UNLIMITED, _UNLIMITED))
+        (row,) = self._run([number], self._pace(self.budget.block // 4))
         result: Array = row
         return result
 
@@ -115,12 +114,16 @@ class Sample:
         self.visit(numbers)
         return [each for each in numbers if each in self.rows]
 
+    def _pace(self, patience: int, steps: int = _UNLIMITED, lines: int = _UNLIMITED, tallies: bool = False) -> Pace:
+        stops = _STOPS_IN_A_LONG_LOOP if patience else 1
+        return Pace(patience, stops, self.budget.block, steps, self.budget.lines, lines, tallies)
+
     def _run(self, numbers: list[int] | range, pace: Pace) -> Array:
         rows, report = self.machine.run(np.array(numbers, np.int64), pace)
         self.steps += int(rows[:, STEPS].sum())
         self.skipped |= bool(rows[:, SKIPPED].any() or report.hurried)
         self.guessed |= bool(rows[:, GUESSED].any())
-        suspect = report.hurried and report.stop in _MAY_COME_FROM_SKIPPING and not report.origin.cause
+        suspect = report.hurried and report.stop in _MAY_COME_FROM_SKIPPING and bool(report.suspected)
         if suspect and pace.patience < self.budget.block // 4:
             return np.vstack([rows, self.repeat_patiently(report.block)])
         if report.stop:
@@ -131,9 +134,7 @@ class Sample:
         self._in_order, budget = 1, self.budget
         while (left := 2 * budget.whole - self.steps) > 0 and self._in_order < self.machine.blocks:
             numbers = range(self._in_order, min(self._in_order + _BATCH, self.machine.blocks))
-            ended = len(
-                self._run(numbers, Pace(budget.whole // 2, _STOPS_IN_A_LONG_LOOP, budget.block, left, budget.lines))
-            )
+            ended = len(self._run(numbers, self._pace(budget.whole // 2, left, budget.lines * 3 // 4)))
             self._in_order += ended
             if ended < len(numbers):
                 return

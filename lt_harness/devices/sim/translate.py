@@ -12,6 +12,7 @@ from lt_harness.devices.sim import layout
 from lt_harness.devices.sim.assembly import Assembly, Step
 from lt_harness.devices.sim.dataflow import ANYWHERE, Dataflow, accesses
 from lt_harness.devices.sim.debug_info import Place
+from lt_harness.devices.sim.intent import Intent
 from lt_harness.devices.sim.ir import Function, Instruction, unsupported
 from lt_harness.devices.sim.ir_values import Address, Operand, Unsupported
 from lt_harness.devices.sim.layout import Flag, LoopFlag, Op, Space
@@ -36,6 +37,7 @@ _CALLS = {
     "lt_shuffle64": Op.SHUFFLE,
     "lt_count_signed": Op.COUNT,
     "lt_count_unsigned": Op.COUNT,
+    "lt_count_in_float": Op.COUNT,
     "__umulhi": Op.MUL_HIGH,
     "__umul64hi": Op.MUL_HIGH,
     "llvm.ctpop": Op.POP_COUNT,
@@ -66,6 +68,7 @@ class _Translator:
     def __init__(self, function: Function) -> None:
         self._function = function
         self._flow = Dataflow(function)
+        self._intent = Intent(self._flow)
         self._loops = find_loops(self._flow)
         self._out = Assembly(function)
         self._functions: list[str | None] = []
@@ -80,6 +83,7 @@ class _Translator:
         for this in function.instructions:
             if this.detail == "lt_coordinate" and isinstance(which := this.operands[0], int):
                 out.bind(this.result, which * layout.VALUE.itemsize)
+        self._emit(Op.MOVE)  # does nothing: site 0 stands for the arguments
         parameters = [self._parameter(name, of) for name, of in zip(function.parameters, signature, strict=True)]
         loop_steps = {}
         for label, following in zip_longest(function.blocks, list(function.blocks)[1:]):
@@ -115,6 +119,7 @@ class _Translator:
             parameters,
             self._shared_grain(),
             polls,
+            self._flow.takes_tickets(),
             place,
         )
 
@@ -124,7 +129,7 @@ class _Translator:
 
     def _emit_for(self, this: Instruction, op: Op, operands: Sequence[Operand], **fields: int) -> Step:
         usual = dict(zip("abc", map(self._out.register, [*operands, 0, 0, 0]), strict=False))
-        usual |= {"bits": this.type.bits or this.operand_type.bits, "flags": self._flow.flags(this).value}
+        usual |= {"bits": this.type.bits or this.operand_type.bits, "flags": self._intent.flags(this).value}
         self._step_numbers[this] = len(self._out.steps)
         return self._emit(op, **usual | {"to": self._out.register(this.result)} | fields)
 
@@ -220,6 +225,7 @@ class _Translator:
         if name in _CALLS:
             step = self._emit_for(this, _CALLS[name], operands[:3] or [0, 1])  # with no operands, every lane votes
             step.flags |= Flag.SIGNED if name == "lt_count_signed" else 0
+            step.extra = name == "lt_count_in_float"
         elif name in _EXTREMES:
             test, a, b, _ = _comparison(_EXTREMES[name], operands)
             self._emit_for(this, test, [a, b], to=self._out.register(""))
@@ -318,7 +324,7 @@ class _Translator:
         sizes = [16]
         for this in self._function.instructions:
             for (pointer, _), alignment in zip(accesses(this), this.amounts, strict=False):
-                if any(base == ANYWHERE or base.startswith("@") for base in self._flow.bases(pointer)):
+                if ANYWHERE in self._flow.bases(pointer) or self._flow.is_shared(pointer):
                     size = this.operands[2] if this.op == "call" else -(-this.operand_type.bits // 8)
                     sizes.append(min(alignment, size & -size or 1) if isinstance(size, int) else 1)
         return min(sizes).bit_length() - 1

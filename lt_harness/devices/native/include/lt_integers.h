@@ -36,10 +36,9 @@ LT_INLINE unsigned long long __umul64hi(unsigned long long a, unsigned long long
 #endif
 LT_INLINE int __mulhi(int a, int b) { return long(a) * b >> 32; }
 LT_INLINE long long __mul64hi(long long a, long long b) { return __umul64hi(a, b) - (a < 0 ? b : 0) - (b < 0 ? a : 0); }
-// Macros, so that on sim a product that overflows is the caller's.
-LT_INLINE int lt_low24(int a) { return int(uint(a) << 8) >> 8; }
-#define __mul24(a, b) (lt_low24(a) * lt_low24(b))
-#define __umul24(a, b) ((uint(a) & 0xffffffu) * (uint(b) & 0xffffffu))
+// Macros, so that on sim the bits that they lose are lost on the caller's line.
+#define __mul24(a, b) (int((_BitInt(24))(a)) * int((_BitInt(24))(b)))
+#define __umul24(a, b) (uint((unsigned _BitInt(24))(a)) * uint((unsigned _BitInt(24))(b)))
 LT_INLINE uint __funnelshift_l(uint low, uint high, uint shift) { return (ulong(high) << 32 | low) << (shift & 31) >> 32; }
 LT_INLINE uint __funnelshift_r(uint low, uint high, uint shift) { return (ulong(high) << 32 | low) >> (shift & 31); }
 LT_INLINE uint __sad(int a, int b, uint sum) { return sum + (a < b ? uint(b) - a : uint(a) - b); }

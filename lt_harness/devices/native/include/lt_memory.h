@@ -4,6 +4,7 @@
 // Marks the sum of an atomicAdd, so that sim can watch it as a counter.
 extern "C" int lt_count_signed(void* counter, int old, int amount);
 extern "C" uint lt_count_unsigned(void* counter, uint old, uint amount);
+extern "C" float lt_count_in_float(void* counter, float old);
 #endif
 
 namespace lt {
@@ -46,6 +47,12 @@ LT_INLINE int atomicAdd(int* address, int value) {
 }
 LT_INLINE uint atomicAdd(uint* address, uint value) {
   return lt::update(address, [=](uint old) { return lt_count_unsigned(address, old, value); });
+}
+LT_INLINE float atomicAdd(float* address, float value) {
+  if (__builtin_constant_p(value) && value == 1) {
+    return lt::update(address, [=](float old) { return lt_count_in_float(address, old); });
+  }
+  return lt::update(address, [=](float old) { return old + value; });
 }
 LT_INLINE void __threadfence() {}
 #else

@@ -68,7 +68,7 @@ inline bool Machine::release_barrier() {
   i64 arrived = 0, votes = 0;
   for (Thread* each = end - 1; each >= threads; --each) {
     if (each->next == waiting->next) ++arrived;
-    else report.other_thread = each - threads, report.other_site = each->status == kDone ? -1 : site(each->next[-1]);
+    else report.other_thread = each - threads, report.other_site = each->status == kDone ? -1 : i64(site(each->next[-1]));
     if (each->status != kDone) votes += (*each)[each->next[-1].a].bits;
   }
   if (arrived < thread_count && !(in.flags & kSilenced)) report.count = arrived, stop(kDivergence, in);
@@ -97,7 +97,7 @@ inline void Machine::run_block(i64 number) {
     }
     coordinate(*thread, kLane).bits = thread_number % 32;
     for (int axis = 0; axis < 3 && ++position[axis] == block[axis]; ++axis) position[axis] = 0;
-    thread->next = code, thread->status = kReady, thread->hurried_with_warp = hurried, thread->suspect = thread->underflow = 0;
+    thread->next = code, thread->status = kReady, thread->hurried_with_warp = hurried, thread->suspect = 0;
     if (!waits) run_thread();
   }
   if (waits) {

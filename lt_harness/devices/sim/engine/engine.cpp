@@ -39,7 +39,7 @@ EXPORT i64 lt_run(Machine* machine, const Pace* pace, const i64* blocks, i64 cou
   Region *const first = machine->regions + machine->first_buffer, *const end = machine->regions + machine->region_count;
   volatile i64 ended = 0;
   if (_setjmp(machine->stopped)) return *report = machine->report, ended;
-  for (i64 steps = 0, lines = 0; ended < count && steps <= pace->batch_steps && lines <= pace->lines; ended = ended + 1) {
+  for (i64 steps = 0; ended < count && steps <= pace->batch_steps && machine->lines() <= pace->batch_lines; ended = ended + 1) {
     for (Region* region = first; region < end; ++region) {
       region->lowest = region->lowest_stored = INT64_MAX, region->highest = region->highest_stored = -1, region->stored = 0;
     }
@@ -47,11 +47,7 @@ EXPORT i64 lt_run(Machine* machine, const Pace* pace, const i64* blocks, i64 cou
     machine->tallied_blocks += pace->tallies;
     steps += *rows++ = machine->steps;
     *rows++ = machine->skipped, *rows++ = machine->guessing;
-    lines = 0;
-    for (Region* region = first; region < end; ++region, rows += 5) {
-      memcpy(rows, &region->lowest, 5 * sizeof(i64));
-      if (region->buffer) lines += region->buffer->line_count;
-    }
+    for (Region* region = first; region < end; ++region, rows += 5) memcpy(rows, &region->lowest, 5 * sizeof(i64));
   }
   return ended;
 }
@@ -65,7 +61,8 @@ EXPORT void lt_project_counters(Machine* machine, i64 grid_blocks, Report* repor
     if (tally->blocks < 4) continue;
     const double mean = tally->sum / sampled, variance = fmax(tally->sum_of_squares / sampled - mean * mean, 0);
     const double least = (fabs(mean) - 4 * sqrt(variance / (sampled - 1))) * grid_blocks;
-    if (least < (machine->code[tally->site].flags & kSigned ? 0x1p31 : mean > 0 ? 0x1p32 : HUGE_VAL)) continue;
+    const Instruction& add = machine->code[tally->site];
+    if (least < (add.extra ? 0x1p24 : add.flags & kSigned ? 0x1p31 : mean > 0 ? 0x1p32 : HUGE_VAL)) continue;
     *report = {.stop = kNowhere, .site = tally->site, .address = tally->address, .count = machine->tallied_blocks};
     report->origin = {.cause = kCounter, .site = tally->site, .ideal = i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18))};
     return;

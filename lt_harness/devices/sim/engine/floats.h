@@ -33,17 +33,26 @@ INLINE double evaluate_float(Op op, double a, double b) {
   return op == kFAdd ? a + b : op == kFSub ? a - b : op == kFMul ? a * b : a / b;
 }
 
+// A float that was meant to hold this integer.
+SLOW inline Value Machine::rounded(const Instruction& in, double exact, i64 result) {
+  const double held = widened(result, in.bits);
+  if (held == exact || !(fabs(exact) < 0x1p62)) return {result};
+  if (calibrating) code[site(in)].flags |= kDeliberate;
+  if (in.flags & (kDeliberate | kSilenced)) return {result};
+  record(in, kRounding, 0, 0, exact, fmin(fmax(held, -0x1p62), 0x1p62));
+  return {result, bits_of(exact), make_tag(site(in), kRounded)};
+}
+
 SLOW inline Value Machine::float_arithmetic(const Instruction& in, Value a, Value b) {
   const double x = widened(a.bits, in.bits), y = widened(b.bits, in.bits), exact = evaluate_float(in.op, x, y);
   const i64 result = narrowed(exact, in.bits);
   if (is_rounded(a) || is_rounded(b)) {
     const double ideal = evaluate_float(in.op, true_float(a, in.bits), true_float(b, in.bits));
-    return {result, bits_of(ideal), make_tag(site_of(is_rounded(a) ? a.tag : b.tag), kInexact)};
+    const bool is_weight = fabs(exact) <= 1 || state_of(a.tag) == kWeight || state_of(b.tag) == kWeight;
+    return {result, bits_of(ideal), make_tag(site_of(is_rounded(a) ? a.tag : b.tag), is_weight ? kWeight : kInexact)};
   }
-  const bool whole = x == trunc(x) && y == trunc(y) && fabs(exact) < 0x1p62 && in.op != kFDiv;
-  if (!(in.flags & kMakesIndex) || in.flags & kSilenced || !whole || widened(result, in.bits) == exact) return {result};
-  record(in, kRounding, exact, 0, exact, widened(result, in.bits));
-  return {result, bits_of(exact), make_tag(site(in), kRounded)};
+  const bool whole = x == trunc(x) && y == trunc(y) && in.op != kFDiv;
+  return in.flags & kMakesIndex && whole ? rounded(in, exact, result) : Value{result};
 }
 
 SLOW inline Value Machine::to_float(const Instruction& in, Value v) {
@@ -53,12 +62,7 @@ SLOW inline Value Machine::to_float(const Instruction& in, Value v) {
   const i64 result = in.bits != 32 ? narrowed(exact, in.bits) : bits_of(is_signed ? float(v.bits) : float(magnitude));
   if (is_signed) v = read_as_signed(in, v);
   if (is_off(v) && v.ideal != exact && events[site_of(v.tag)].cause != kRounding) arrive(in, kAtFloat, v);
-  const double rounded = widened(result, in.bits);
-  if (rounded == exact || fabs(exact) > 0x1p62 || state_of(v.tag) == kNoise) return {result};
-  if (calibrating) code[site(in)].flags |= kDeliberate;
-  if (in.flags & (kDeliberate | kSilenced)) return {result};
-  record(in, kRounding, exact, 0, exact, rounded);
-  return {result, bits_of(exact), make_tag(site(in), kRounded)};
+  return state_of(v.tag) == kNoise ? Value{result} : rounded(in, exact, result);
 }
 
 // Saturates, as a GPU does. A GPU converts to 8 and 16 bits by way of 32.
@@ -71,10 +75,11 @@ SLOW inline Value Machine::to_integer(const Instruction& in, Value v) {
   if (exact != held && !(in.flags & kFromData) && exact > 0 && bits == in.bits) {
     return originate(in, kNarrowing, clamped(exact), 0, clamped(exact), result);
   }
-  if (is_rounded(v) && !(state_of(v.tag) == kInexact && in.flags & kFromData)) {
+  const bool is_scaled_element = state_of(v.tag) != kRounded && in.flags & kFromData;
+  if (is_rounded(v) && !is_scaled_element) {
     const i64 ideal = clamped(whole(f64(v.ideal)));
-    const bool is_small = state_of(v.tag) == kInexact && ideal < 1 << 16 && ideal > -(1 << 16);
-    if (ideal != held) return {result, ideal, make_tag(site_of(v.tag), is_small ? kNear : kWrong)};
+    const bool is_bin = state_of(v.tag) == kWeight && llabs(ideal) < 1 << 16;
+    if (ideal != held && !is_bin) return {result, ideal, make_tag(site_of(v.tag), kWrong)};
   }
   return {result, i64(held), held != result && bits == in.bits && bits < 64 ? make_tag(site(in), kHigh) : 0};
 }
@@ -93,9 +98,9 @@ SLOW inline Value Machine::call(const Instruction& in, Value a, Value b, Value c
   void *function = functions[in.extra], *precise = functions[in.extra + 1];
   const i64 result = in.bits == 32 ? bits_of(apply(function, f32(a.bits), f32(b.bits), f32(c.bits)))
                                    : bits_of(apply(function, f64(a.bits), f64(b.bits), f64(c.bits)));
-  const Value& rounded = is_rounded(a) ? a : is_rounded(b) ? b : c;
-  if (!precise || !is_rounded(rounded)) return {result};
+  const Value& source = is_rounded(a) ? a : is_rounded(b) ? b : c;
+  if (!precise || !is_rounded(source)) return {result};
   const double ideal = apply(precise, true_float(a, in.bits), true_float(b, in.bits), true_float(c, in.bits));
   if (ideal == widened(result, in.bits)) return {result};
-  return {result, bits_of(ideal), ideal == f64(rounded.ideal) ? rounded.tag : make_tag(site_of(rounded.tag), kInexact)};
+  return {result, bits_of(ideal), state_of(source.tag) != kRounded || ideal == f64(source.ideal) ? source.tag : make_tag(site_of(source.tag), kInexact)};
 }

@@ -32,13 +32,9 @@ inline Value Machine::originate(const Instruction& in, Cause cause, i64 a, i64 b
   const u32 here = site(in);
   if (in.flags & kModular) return {result};
   if (in.flags & kSilenced) return {result, 0, make_tag(here, kNoise)};
-  if (calibrating && (cause != kOverflow || in.flags & kHashLike)) {
-    record(in, cause, a, b, ideal, result);
-    code[here].flags |= kDeliberate;
-    if (cause == kNarrowing && !(in.flags & kFromData)) thread->suspect = here + 1;
-  }
-  if (in.flags & kDeliberate) return {result, 0, make_tag(here, kNoise)};
   record(in, cause, a, b, ideal, result);
+  if (calibrating && (cause != kOverflow || in.flags & kHashLike)) code[here].flags |= kDeliberate;
+  if (in.flags & kDeliberate) return {result, 0, make_tag(here, kNoise)};
   if (cause == kOverflow && !overflow) overflow = here + 1;  // undefined behaviour, wherever it goes
   return {result, ideal, make_tag(here, kWrong)};
 }
@@ -63,13 +59,12 @@ SLOW inline Value Machine::arithmetic(const Instruction& in, Value a, Value b) {
   const i64 result = as_signed(evaluate(op, seen(a), seen(b), bits), in.bits);
 
   if (is_signed) a = read_as_signed(in, a), b = read_as_signed(in, b);
-  if (op == kSub && state_of(b.tag) == kNear) b.tag = make_tag(site_of(b.tag), kWrong);  // it was a quotient
-  const Value& off = state_of(a.tag) == kWrong || !is_off(b) ? a : b;
+  const Value& off = is_off(a) ? a : b;
   const Value& other = &off == &a ? b : a;
   const bool is_noise = state_of(a.tag) == kNoise || state_of(b.tag) == kNoise;
   if (is_off(off)) {
     const u32 origin = site_of(off.tag);
-    const bool scrambles = op == kXor && (other.tag || u64(other.bits) >> 16 || other.bits == 0 && in.flags & kFromData);
+    const bool scrambles = op == kXor && (other.tag || u64(other.bits) >> 16 || in.flags & kFromData);
     const bool is_hash = mixes_down && code[origin].flags & kHashLike && events[origin].cause == kWrap;
     if (is_noise || scrambles || is_hash || in.flags & kDeliberate) {
       if (overflow == origin + 1) overflow = 0;
@@ -85,15 +80,20 @@ SLOW inline Value Machine::arithmetic(const Instruction& in, Value a, Value b) {
   const auto ideal_of = [&](const Value& v) { return has_ideal(v) ? v.ideal : seen(v); };
   const Wide ideal = evaluate(op, ideal_of(a), ideal_of(b), bits);
   if (ideal == result) return {result};
-  const i64 kept = clamped(ideal) == result ? ~result : clamped(ideal);
+  // A true value beyond 64 bits is kept as one that differs only in a high bit, so that a mask still heals it.
+  const i64 kept = ideal == i64(ideal) ? i64(ideal) : result ^ i64(1) << 62;
   if (is_off(off)) return {result, kept, off.tag};
-  if (!is_signed && in.bits == 64) return {result, 0, is_unsigned ? 0 : make_tag(site(in), kNoise)};
+  if (!is_signed && in.bits == 64) {  // only a small size can tell such a product from a hash
+    const bool is_product = op == kMul && a.bits > 0 && b.bits > 0 && calibrated;
+    if (is_unsigned || ideal >> 64 == 0) return {result};
+    if (!is_product) return {result, 0, make_tag(site(in), kNoise)};
+  }
   if (!is_signed && ideal == as_unsigned(result, in.bits)) {
     if (in.flags & (kDeliberate | kSilenced)) return {result, 0, make_tag(site(in), kNoise)};
     return {result, kept, in.flags & kModular && !a.tag && !b.tag ? 0 : make_tag(site(in), kHigh)};
   }
   const u64 factor = as_unsigned(b.bits, bits);
-  if (in.flags & kByParameter && factor & 1 && factor >> 28) code[site(in)].flags |= kHashLike;
+  if (!calibrated && in.flags & kByParameter && factor & 1 && factor >> 28) code[site(in)].flags |= kHashLike;
   return originate(in, op == kTrunc ? kNarrowing : is_signed ? kOverflow : kWrap, ideal_of(a), ideal_of(b), kept, result);
 }
 
@@ -115,11 +115,11 @@ SLOW inline bool Machine::compare(const Instruction& in, Op op, Value a, Value b
   if (!is_off(off) || state_of(a.tag) == kNoise || state_of(b.tag) == kNoise) return outcome;
   const Wide left = true_value(a, in.bits, op != kLess), right = true_value(b, in.bits, op != kLess);
   if (outcome == (op == kEqual ? left == right : left < right)) return outcome;
-  if (events[site_of(off.tag)].cause != kRounding) {
+  if (events[site_of(off.tag)].cause != kRounding || !(in.flags & kChecksEstimate)) {
     arrive(in, kAtBranch, off);
     return outcome;
   }
-  // An estimate in floats that the kernel now tests is being corrected. If it is not, a fault will follow.
+  // The kernel is about to correct its estimate. If it fails to, a fault will follow.
   thread->suspect = site_of(off.tag) + 1;
   for (i64 number = 0; number < register_count; ++number) {
     Value& v = (*thread)[number * sizeof(Value)];

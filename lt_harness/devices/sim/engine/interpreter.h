@@ -48,7 +48,7 @@ add: CHECKED(__builtin_add_overflow)
 sub:
   if (UNLIKELY(in->flags & kMakesIndex) && u64(A.bits) < u64(B.bits)) {
     record(*in, kUnderflow, A.bits, B.bits, u64(A.bits) - B.bits, as_signed(u64(A.bits) - B.bits, in->bits));
-    thread->underflow = site(*in) + 1;
+    thread->suspect = site(*in) + 1;
   }
   CHECKED(__builtin_sub_overflow)
 mul: CHECKED(__builtin_mul_overflow)
@@ -101,7 +101,10 @@ floating:
   if (UNLIKELY(A.tag || u64(A.bits) >> 24 || in->bits == 16)) { TO = to_float(*in, A); NEXT }
   EXACT(narrowed(A.bits, in->bits))
 integer: TO = to_integer(*in, A); NEXT
-convert: TO = {narrowed(widened(A.bits, in->extra), in->bits), A.ideal, is_rounded(A) && in->bits > 16 ? A.tag : 0}; NEXT
+convert:
+  if (UNLIKELY(in->flags & kMakesIndex && !A.tag)) { TO = rounded(*in, widened(A.bits, in->extra), narrowed(widened(A.bits, in->extra), in->bits)); NEXT }
+  TO = {narrowed(widened(A.bits, in->extra), in->bits), A.ideal, is_rounded(A) ? A.tag : 0};
+  NEXT
 function: TO = call(*in, A, B, C); NEXT
 
 read:

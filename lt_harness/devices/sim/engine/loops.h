@@ -16,7 +16,8 @@ struct LoopState {
 };
 
 constexpr i64 kFirstVisit = 3, kVisitEvery = 16;  // translate.py presets the first
-constexpr i64 kSumIterations = 32;  // over which a sum must only grow, before its growth is extended
+// Over how many iterations a sum must only grow before its growth is extended: usually, and if it nears its limit.
+constexpr i64 kSumIterations = 32, kCarefulSumIterations = 1024;
 constexpr i64 kTail = 2, kWorthSkipping = 12, kLargestArray = 48 * 1024, kVeryLong = 1 << 16, kEndlessJumps = 4096;
 
 // Returns whether the thread should let the others run.
@@ -26,8 +27,9 @@ SLOW inline bool Machine::visit_loop(const Instruction& in) {
   LoopState& state = reinterpret_cast<LoopState&>(self[in.to]);
   if (state.iteration == kFirstVisit) state.watched = -1, state.jumps = 0, state.digest_iteration = 0;
   state.next_visit = state.iteration + kVisitEvery;
-  if (steps > pace.block_steps) report.count = loop.flags & kPolls, stop(kOutOfSteps, in);
-  if (steps > pace.patience) hurried = true;
+  const i64 held = lines();
+  if (steps > pace.block_steps || held > pace.lines * 3 / 2) report.count = loop.flags & kPolls, stop(kOutOfSteps, in);
+  if (steps > pace.patience || held > pace.lines) hurried = true;
 
   if (loop.flags & kClosed && state.iteration > 64) {  // Brent's cycle detection
     const u32* controls = loops + in.extra + 5 + 2 * (loop.steppers + loop.sums) + 5 * loop.tests;
@@ -63,7 +65,7 @@ inline void Machine::skip_iterations(const Instruction& in, const Loop& loop) {
     sum_marks[k].ideal = now(sums[2 * k]);
   }
   const i64 watched = state.watched;
-  if (loop.sums && watched < kSumIterations) return;
+  if (loop.sums && watched != kSumIterations && watched != kCarefulSumIterations) return;
   state.watched = -1;
   const auto step = [&](u32 reg, const Value& mark) { return i64(u64(now(reg)) - mark.bits) / watched; };
 
@@ -90,6 +92,14 @@ inline void Machine::skip_iterations(const Instruction& in, const Loop& loop) {
     return;
   }
   if (room < kWorthSkipping) return;
+  const auto growth_of = [&](u32 k, i64 iterations) {
+    return sum_marks[k].tag ? 0 : (Wide(sum_marks[k].ideal) - sum_marks[k].bits) * iterations / watched;
+  };
+  for (u32 k = 0; k < loop.sums && watched == kSumIterations && room > 2 * kCarefulSumIterations; ++k) {
+    const Instruction& add = code[sums[2 * k + 1]];
+    if (add.flags & kDeliberate || state_of(self[sums[2 * k]].tag) > kHigh) continue;
+    if ((sum_marks[k].ideal + growth_of(k, to_exit)) >> (add.bits - 3) > 0) return void(state.watched = watched);
+  }
 
   i64 jump = room - kTail;
   const i64 stops_left = (to_exit > kVeryLong ? pace.stops : 1) - state.jumps++;
@@ -103,7 +113,7 @@ inline void Machine::skip_iterations(const Instruction& in, const Loop& loop) {
     Value& v = self[sums[2 * k]];
     const Instruction& add = code[sums[2 * k + 1]];
     if (sum_marks[k].tag || (v.tag && state_of(v.tag) != kHigh)) continue;
-    const Wide growth = (Wide(sum_marks[k].ideal) - sum_marks[k].bits) * jump / watched * 7 / 8;  // errs on the low side
+    const Wide growth = growth_of(k, watched == kSumIterations ? jump : jump - jump / 16);  // low, near a limit
     if (growth >> 62) continue;
     v = {as_signed(v.bits + u64(growth), add.bits)};
     const i64 before = sum_marks[k].ideal, ideal = clamped(before + growth);

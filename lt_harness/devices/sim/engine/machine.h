@@ -17,15 +17,15 @@ enum State {
   kHigh,  // right if read as unsigned, wrong if read as signed
   kWrong,
   kNoise,  // from a deliberate wrap: it has no true value until a mask, shift or remainder makes it a number again
-  kNear,  // a small integer from rounded floats, such as a bin, which may fairly be off by one
   kRounded,  // a float that could not hold its integer; `ideal` holds a double
   kInexact,  // a float computed from such a one
+  kWeight,  // the same, by way of a fraction: a small integer made from it is a bin, and may fairly be off by one
 };
 INLINE State state_of(u32 tag) { return State(tag & 7); }
 INLINE u32 site_of(u32 tag) { return tag >> 3; }
 INLINE u32 make_tag(u32 site, State state) { return site << 3 | state; }
-INLINE bool has_ideal(const Value& v) { return (1 << kHigh | 1 << kWrong | 1 << kNear) >> state_of(v.tag) & 1; }
-INLINE bool is_off(const Value& v) { return state_of(v.tag) == kWrong || state_of(v.tag) == kNear; }
+INLINE bool has_ideal(const Value& v) { return state_of(v.tag) == kHigh || state_of(v.tag) == kWrong; }
+INLINE bool is_off(const Value& v) { return state_of(v.tag) == kWrong; }
 
 INLINE i64 as_signed(u64 value, int bits) { return i64(value << (64 - bits)) >> (64 - bits); }
 INLINE u64 as_unsigned(u64 value, int bits) { return value << (64 - bits) >> (64 - bits); }
@@ -42,7 +42,7 @@ struct Thread {
   const Instruction* next;  // while it waits, the instruction that it waits at is the one before
   Status status;
   bool hurried_with_warp;
-  u32 suspect, underflow;  // sites plus one, to explain a later fault
+  u32 suspect;  // the site, plus one, of something mostly harmless that may explain a later fault
   Value& operator[](u32 offset) const { return *reinterpret_cast<Value*>(registers + offset); }
 };
 
@@ -93,14 +93,22 @@ struct Machine : Setup {
 
   u32 site(const Instruction& in) const { return &in - code; }
 
+  i64 lines() const {
+    i64 count = 0;
+    for (i64 number = first_buffer; number < region_count; ++number) {
+      if (regions[number].buffer) count += regions[number].buffer->line_count;
+    }
+    return count;
+  }
+
   [[noreturn]] void stop(Stop why, const Instruction& in, u32 origin_tag = 0) {
     report.stop = why, report.site = site(in), report.block = block_number, report.thread = thread_number;
     report.hurried = skipped;
-    u32 origin = origin_tag ? site_of(origin_tag) + 1 : 0;
-    if (!origin || !events[origin - 1].cause) origin = overflow;
-    if (!origin && (why == kOutOfBounds || why == kEndless || why == kOutOfSteps)) {
-      origin = thread->suspect ? thread->suspect : thread->underflow;
-    }
+    const bool may_follow_wrap = why == kOutOfBounds || why == kEndless || why == kOutOfSteps;
+    const bool is_cause = origin_tag && (may_follow_wrap || state_of(origin_tag) != kNoise) && events[site_of(origin_tag)].cause;
+    u32 origin = is_cause ? site_of(origin_tag) + 1 : overflow;
+    report.suspected = !origin;
+    if (!origin && may_follow_wrap) origin = thread->suspect;
     report.origin = origin ? events[origin - 1] : Event{};
     _longjmp(stopped, 1);
   }
@@ -115,6 +123,7 @@ struct Machine : Setup {
   void arrive(const Instruction&, Stop where, const Value&);
   // floats.h
   Value float_arithmetic(const Instruction&, Value a, Value b);
+  Value rounded(const Instruction&, double exact, i64 result);
   Value to_float(const Instruction&, Value);
   Value to_integer(const Instruction&, Value);
   Value call(const Instruction&, Value a, Value b, Value c);

@@ -53,13 +53,13 @@ SLOW inline void Machine::reach_output(const Instruction& in, const Buffer& buff
 
 template <int kBytes> INLINE void Machine::load(const Instruction& in, const Value& pointer, Value& to) {
   i64 offset;
-  u64 bits = 0;
+  unsigned _BitInt(8 * kBytes) bits;
   const Region& region = locate(in, pointer, kBytes, in.constant, false, offset);
   u32 tag = 0;
   if (region.space == kGlobal) {
     Buffer& buffer = *region.buffer;
     if (buffer.read<kBytes>(offset, kBytes, &bits, skipped) == kDoubtful) guessing = true;
-    if (kBytes == 4 && UNLIKELY(buffer.is_unsigned && bits >> 31) && buffer.table && buffer.element_shift == 2) {
+    if (kBytes == 4 && UNLIKELY(buffer.is_unsigned && u64(bits) >> 31) && buffer.table && buffer.element_shift == 2) {
       tag = make_tag(site(in), kHigh), to.ideal = bits;
     }
   } else {
@@ -140,17 +140,18 @@ SLOW inline void Machine::copy(const Instruction& in) {
   }
 }
 
-// The sum of a 32-bit atomicAdd: `b` plus `c`, at the address `a`.
+// The sum of a 32-bit atomicAdd: `b` plus `c`, at the address `a`. With `extra`, it is the float `b` plus 1.
 SLOW inline Value Machine::count(const Instruction& in) {
   const Thread& self = *thread;
-  const bool is_signed = in.flags & kSigned;
-  const Value amount = is_signed ? read_as_signed(in, self[in.c]) : self[in.c];
-  const i64 old = is_signed ? self[in.b].bits : as_unsigned(self[in.b].bits, 32);
-  const i64 added = true_value(amount, 32, false), sum = old + added, result = as_signed(old + amount.bits, 32);
-  if (in.flags & (kDeliberate | kSilenced) || state_of(amount.tag) == kNoise) return {result};
+  const bool is_signed = in.flags & kSigned, is_float = in.extra;
+  const Value amount = is_float ? Value{1} : is_signed ? read_as_signed(in, self[in.c]) : self[in.c];
+  const i64 address = self[in.a].bits, bits = self[in.b].bits;
+  const i64 old = is_float ? i64(fmin(fmax(f32(bits), 0), 0x1p62)) : is_signed ? bits : as_unsigned(bits, 32);
+  const i64 added = true_value(amount, 32, false), sum = old + added;
+  const i64 result = is_float ? bits_of(f32(bits) + 1) : as_signed(old + amount.bits, 32);
   if (is_off(amount)) arrive(in, kAtOutput, amount);
-  const i64 address = self[in.a].bits;
-  if (is_signed ? sum != result : sum >> 32 > 0) {
+  if (in.flags & (kDeliberate | kSilenced) || state_of(amount.tag) > kHigh) return {result};
+  if (is_float ? sum > 1 << 24 : is_signed ? sum != result : sum >> 32 > 0) {
     if (calibrating && !is_signed) return code[site(in)].flags |= kDeliberate, Value{result};
     record(in, kCounter, old, added, sum, result);
     report.address = address;

@@ -34,6 +34,7 @@ enum Flag : uint16_t {
   kSilenced = 128,  // by a comment on its line
   kAtomic = 256,
   kMakesIndex = 512,  // float arithmetic that leads to an integer, or an unsigned difference that leads to an address
+  kChecksEstimate = 1024,  // a comparison that multiplies back a quotient or root taken in floats
 };
 
 // Operands are byte offsets into a thread's registers. An instruction's number is its site.
@@ -90,6 +91,7 @@ struct Report {
   i64 address, bytes, writes;  // of an access
   i64 other_site, other_thread, count;  // of a race or barrier
   i64 hurried;
+  i64 suspected;  // the origin came before the fault, but is not known to have caused it
   Event origin;
 };
 
@@ -113,7 +115,8 @@ struct Setup {
 struct Pace {
   i64 patience;  // steps after which a block skips through its long loops
   i64 stops;  // places where it then pauses, within a very long one
-  i64 block_steps, batch_steps, lines;  // limits
+  i64 block_steps, batch_steps;  // limits
+  i64 lines, batch_lines;  // in the launch's buffers; past the first, a block hurries and then gives up
   i64 tallies;  // whether these blocks are a fair sample, from which to project counters
 };
 

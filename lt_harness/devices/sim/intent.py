@@ -1,0 +1,135 @@
+"""Tells deliberate arithmetic from index arithmetic by its shape. The engine decides the rest as values flow."""
+
+from lt_harness.devices.sim.dataflow import ARITHMETIC, Dataflow, closure
+from lt_harness.devices.sim.ir import Instruction
+from lt_harness.devices.sim.ir_values import Operand
+from lt_harness.devices.sim.layout import Flag
+
+_FLOAT_ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")
+_TO_INTEGER = ("fptosi", "fptoui")
+_CARRIES = (*ARITHMETIC, "phi", "select", "zext", "sext", "trunc")
+_RIGHT_SHIFTS = ("lshr", "ashr")
+_COMPILER_MADE = ("extract.trunc", "insert.shift", "bf.")  # in the names of code that packs structs and bit-fields
+_SMALLEST_HASH_FACTOR = 31
+
+
+class Intent:
+    def __init__(self, flow: Dataflow) -> None:
+        self._flow, self._function = flow, flow.function
+        instructions = flow.function.instructions
+        self._order = {each: number for number, each in enumerate(instructions)}
+        conversions = [each for each in instructions if each.op in _TO_INTEGER]
+        self._before_integer = closure(conversions, lambda each: flow.inputs(each) if each.op != "load" else ())
+        estimates = self._reached_from(conversions)
+        self._multiplied_back = self._reached_from([each for each in estimates if each.op == "mul"], "sdiv", "udiv")
+        self._dropped_bits: dict[int, list[Operand]] = {}  # by value number: how far it is shifted right
+        for this in instructions:
+            source, amount = (*this.operands, 0, 0)[:2]
+            if this.op in ("sdiv", "udiv") and isinstance(amount, int) and amount.bit_count() == 1:
+                self._dropped_bits.setdefault(flow.value_number(source), []).append(amount.bit_length() - 1)
+            elif this.op in _RIGHT_SHIFTS:
+                self._dropped_bits.setdefault(flow.value_number(source), []).append(amount)
+
+    def flags(self, this: Instruction) -> Flag:
+        flags = Flag(self._flow.sources(this.operands[1] if this.op == "store" else this.result))
+        if this.place and this.place.silenced:
+            flags |= Flag.SILENCED
+        if "nsw" in this.words or this.op in ("sdiv", "srem", "ashr", "sitofp", "fptosi"):
+            flags |= Flag.SIGNED
+        if this.op in (*ARITHMETIC, "trunc"):
+            flags |= Flag.MODULAR if this.in_library or self._works_on_bits(this) else self._hash_flags(this)
+        elif this.op == "icmp" and this in self._multiplied_back:
+            flags |= Flag.CHECKS_ESTIMATE
+        elif "atomic" in this.words or (this.op == "load" and self._precedes_atomic(this)):
+            flags |= Flag.ATOMIC
+        elif this.detail == "lt_count_unsigned" and self._is_hashed(this):
+            flags |= Flag.DELIBERATE
+        if self._makes_index(this, flags):
+            flags |= Flag.MAKES_INDEX
+        return flags
+
+    def _reached_from(self, start: list[Instruction], *also_through: str) -> set[Instruction]:
+        through = (*_CARRIES, *_TO_INTEGER, *also_through)
+        return closure(
+            start, lambda each: self._flow.users(each) if each.op in through or "llvm.um" in each.detail else ()
+        )
+
+    def _works_on_bits(self, this: Instruction) -> bool:
+        """Idioms in which losing bits is the point."""
+        if any(word in this.result for word in _COMPILER_MADE):
+            return True
+        dropped, users = self._dropped_bits.get(self._flow.value_number(this.operands[0]), []), self._flow.users(this)
+        if this.op == "trunc":
+            return this.type.bits in dropped or self._is_word(
+                self._function.definition(this.operands[0]), this.type.bits
+            )
+        if this.op == "shl":  # rotating, or isolating a field
+            rotates = bool(dropped) and all(each.op in ("or", "xor") for each in users)
+            return rotates or all(each.op in _RIGHT_SHIFTS and each.operands[0] == this.result for each in users)
+        compared = (set(each.uses()) for each in users if each.op == "icmp" and each.detail[0] == "u")
+        return this.op == "add" and "nsw" not in this.words and any(names & set(this.uses()) for names in compared)
+
+    @staticmethod
+    def _is_word(value: Instruction | None, bits: int) -> bool:
+        """One of the words that a wider value is split into."""
+        if value is None or value.op not in ("and", "urem", "srem", *_RIGHT_SHIFTS):
+            return False
+        amount = value.operands[1]
+        if not isinstance(amount, int):
+            return value.op in _RIGHT_SHIFTS and bits <= 16
+        return amount % bits == 0 if value.op in _RIGHT_SHIFTS else 0 <= amount <= 1 << bits
+
+    def _hash_flags(self, this: Instruction) -> Flag:
+        """Sizes and strides are round or small. The constants of hashes and generators are neither."""
+        constant = next((abs(operand) for operand in this.operands if isinstance(operand, int)), 0)
+        if this.op == "add":
+            if "nsw" not in this.words and constant >= 2**28 and constant.bit_count() >= 8 and constant % 1000:
+                return Flag.DELIBERATE | Flag.HASH_LIKE
+            fed = (self._hash_flags(each) for each in self._flow.inputs(this) if each.op == "mul")
+            return Flag.HASH_LIKE if any(flags & Flag.HASH_LIKE for flags in fed) else Flag(0)
+        if this.op != "mul":
+            return Flag(0)
+        if constant % 2 and constant >= _SMALLEST_HASH_FACTOR and not self._divides(this, constant):
+            return Flag.HASH_LIKE | (Flag.DELIBERATE if constant >= 2**24 else 0)
+        return Flag.BY_PARAMETER if this.operands[1] in self._function.parameters else Flag(0)
+
+    def _divides(self, product: Instruction, factor: int) -> bool:
+        """Whether the product and the shift that follows it stand for a division."""
+        shifts = (each.operands[1] for each in self._flow.users(product) if each.op in _RIGHT_SHIFTS)
+        divisors = (
+            (1 << shift, (1 << shift) // factor + 1) for shift in shifts if isinstance(shift, int) and 0 < shift < 64
+        )
+        return any(1 < divisor < factor // 64 and factor == -(-power // divisor) for power, divisor in divisors)
+
+    def _is_hashed(self, count: Instruction) -> bool:
+        amount = self._function.definition(count.operands[2])
+        steps = closure([amount] if amount else [], lambda each: self._flow.inputs(each) if each.op in _CARRIES else ())
+        return any(
+            each.type.bits >= 32 and (each.op == "xor" or Flag.DELIBERATE in self._hash_flags(each)) for each in steps
+        )
+
+    def _precedes_atomic(self, load: Instruction) -> bool:
+        """A peek before an atomic update of the same place, as in a compare-and-swap loop."""
+        if not self._flow.is_shared(load.operands[0]):
+            return False
+        address = self._flow.value_number(load.operands[0])
+        for each in self._function.instructions[self._order[load] :]:
+            if each.detail == "lt_barrier":
+                break
+            if "atomic" in each.words and self._flow.value_number(each.operands[0]) == address:
+                return True
+        return False
+
+    def _makes_index(self, this: Instruction, flags: Flag) -> bool:
+        if this.op in _FLOAT_ARITHMETIC:
+            return this in self._before_integer and not flags & Flag.FROM_DATA
+        if this.op == "fptrunc":
+            return not flags & Flag.FROM_DATA and any(
+                each.op in ("sitofp", "uitofp") for each in self._flow.inputs(this)
+            )
+        if this.op != "sub" or flags & (Flag.SIGNED | Flag.MODULAR):
+            return False
+        return any(
+            each.op == "offset" or (each.op == "icmp" and any(used.op == "phi" for used in self._flow.inputs(each)))
+            for each in self._reached_from([this])
+        )

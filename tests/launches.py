@@ -1,0 +1,42 @@
+"""Writes a kernel and its launch file from a few words, and checks them."""
+
+import json
+import re
+
+from lt_harness.checking.check import check_file
+from lt_harness.checking.launch_file import LaunchFile
+from lt_harness.checking.verdict import Verdict
+
+HEADER = """#include <cstdint>
+#include <cuda_fp16.h>
+#define TID (int64_t(blockIdx.x) * blockDim.x + threadIdx.x)
+#define STRIDE (int64_t(gridDim.x) * blockDim.x)
+"""
+DTYPES = {"f": "float", "i": "int", "u": "uint"}
+
+
+def argument(text):
+    """`f32[rows, cols] out`, `i32[m] range=[0, "rows - 1"]`, or a scalar's expression."""
+    tensor = re.fullmatch(r"([fiu])(\d+)\[(.*?)\] *(out|inout)? *(.*)", text)
+    if not tensor:
+        return f"{{ value = {text if re.fullmatch(r'[0-9]+[.][0-9e-]+', text) else json.dumps(text)} }}"
+    kind, bits, shape, role, rest = tensor.groups()
+    keys = [f'dtype = "{DTYPES[kind]}{bits}"', f"shape = {json.dumps(re.split(r', (?![^(]*[)])', shape))}"]
+    return f"{{ {', '.join(filter(None, [*keys, role and f'role = {role!r}', rest]))} }}"
+
+
+def write_launch(folder, source, grid, block, args, sizes, shared=0):
+    """`sizes` maps each name to its small and its large value."""
+    (folder / "k.cu").write_text(HEADER + source)
+    lines = ['source = "k.cu"', 'kernel = "k"', f"shared_bytes = {json.dumps(shared)}"]
+    lines += [f"{key} = {json.dumps(str(value).split('; '))}" for key, value in (("grid", grid), ("block", block))]
+    lines += ["args = [", *(f"  {argument(text)}," for text in args.split("; ") if text), "]"]
+    for number, size in enumerate(("small", "large") if sizes else ()):
+        lines += [f"[sizes.{size}]", *(f"{name} = {values[number]}" for name, values in sizes.items())]
+    (folder / "launch.toml").write_text("\n".join(lines) + "\n")
+    return folder / "launch.toml"
+
+
+def verdict_of(path):
+    file = LaunchFile(path)
+    return Verdict(file, check_file(file, seed=0))
