@@ -1,6 +1,7 @@
 """`lt-harness compare`."""
 
 import functools
+import gc
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -72,6 +73,7 @@ def command(base: Path, head: Path, out: Path | None, suites: tuple[str, ...], l
     from lt_harness.reports.comparison_report import check_out_folder, publish_comparison
     from lt_harness.results.store import fresh_folder
 
+    gc.set_threshold(100_000)  # results hold no cycles, and looking for them as often as usual is slow
     comparison = compare(load_side(base, suites), load_side(head, suites), limits)
     folder = out or fresh_folder(Path.cwd(), "-compare")
     check_out_folder(folder)

@@ -121,7 +121,7 @@ def load_history(folder: Path) -> History:
             history.unreadable.append(str(error))
     for path in sorted(started, key=started.__getitem__):
         try:
-            history.add(path.name, load_run(path, timelines=False))
+            history.add(path.name, load_run(path, figures_only=True))
         except UsageError as error:
             history.unreadable.append(str(error))
     if not history.nights:

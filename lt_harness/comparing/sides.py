@@ -33,7 +33,7 @@ def load_side(path: Path, suites: Collection[str] = ()) -> Side:
     if path.name in (RUN_FILE, RESULTS_FILE):
         path = path.parent
     if path.is_dir():
-        run = load_run(path, timelines=False)
+        run = load_run(path, figures_only=True)
         table, info = results_table(run), run.info
     else:
         table, info = read_table(path), None

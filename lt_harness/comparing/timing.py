@@ -12,8 +12,10 @@ from lt_harness.comparing.limits import Verdict
 _FEWEST_REPEATS = 3
 # A difference below this is launch overhead, which varies from one process to the next.
 _FLOOR_MS = 0.05
-_FEWEST_CASES_FOR_DRIFT = 20
-_DRIFT_QUANTILE, _DRIFT_MARGIN = 0.8, 3.0
+_FEWEST_CASES_FOR_DRIFT = 8
+_QUICK_MS = 1.0  # quicker cases scatter more, and must not blur the verdicts on slower ones
+_DRIFT_SIGMAS = 4.0
+_QUARTILE_GAP_SIGMAS = 0.45  # the first quartile of the distance between two draws from a normal distribution
 
 
 def percent_interval(pairs: pd.DataFrame, *, across_runs: bool) -> tuple["pd.Series[float]", "pd.Series[float]"]:
@@ -23,7 +25,8 @@ def percent_interval(pairs: pd.DataFrame, *, across_runs: bool) -> tuple["pd.Ser
         for side in ("before", "after")
     )
     ratios = (pairs["time_ms_after"] / pairs["time_ms_before"]).to_numpy()
-    drift = _drift(ratios) if across_runs else 1.0
+    quick = (pairs["time_ms_before"] < _QUICK_MS).to_numpy()
+    drift = np.where(quick, _drift(ratios[quick]), _drift(ratios[~quick])) if across_runs else 1.0
     low = np.minimum(after[:, 0] / before[:, 1], ratios / drift)
     high = np.maximum(after[:, 1] / before[:, 0], ratios * drift)
     return pd.Series(100 * (low - 1), pairs.index), pd.Series(100 * (high - 1), pairs.index)
@@ -50,8 +53,13 @@ def _median_interval(times: Sequence[float] | float) -> tuple[float, float]:
 
 
 def _drift(ratios: NDArray[np.float64]) -> float:
-    """The factor by which a case may differ between two runs by chance, judging by the scatter of all cases."""
-    logs = np.log(ratios[(ratios > 0) & (ratios < math.inf)])
+    """The factor by which a case may differ between two runs by chance.
+
+    It comes from the closer distances between the cases' ratios, which stay small even if half of them really moved.
+    """
+    logs = np.sort(np.log(ratios[(ratios > 0) & (ratios < math.inf)]))
     if len(logs) < _FEWEST_CASES_FOR_DRIFT:
         return 1.0
-    return math.exp(_DRIFT_MARGIN * np.quantile(abs(logs - np.median(logs)), _DRIFT_QUANTILE))
+    logs = logs[:: 1 + len(logs) // 200]
+    gaps = np.subtract.outer(logs, logs)[np.tril_indices(len(logs), -1)]
+    return math.exp(_DRIFT_SIGMAS * np.quantile(gaps, 0.25) / _QUARTILE_GAP_SIGMAS)

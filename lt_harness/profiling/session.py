@@ -61,7 +61,7 @@ def _prepare(folder: Path, gpus: str) -> None:
             devices = ({"cuda": gpus} if gpus else {}) | {"cpu": describe_machine()["cpu"]}
             with RunWriter.create(folder, Path.cwd(), _FLAGS, devices):
                 pass
-        elif load_run(folder, timelines=False).info.flags != _FLAGS:
+        elif load_run(folder, figures_only=True).info.flags != _FLAGS:
             raise UsageError(f"{folder} holds a run of suites, which profile does not add to; choose another --out")
 
 

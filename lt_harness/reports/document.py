@@ -21,10 +21,9 @@ class Column:
     charted: bool = False  # a percentage that the page also draws as bars
 
     def texts(self, rows: slice) -> list[str]:
-        spell = self.spell
-        if spell is None:
-            return [one_line(value) for value in self.values[rows]]
-        return [spell(value) if value == value else NOT_MEASURED for value in self.values[rows]]
+        values, spell = self.values[rows], self.spell or one_line
+        spelled = {value: spell(value) for value in set(values) if value == value}
+        return [spelled.get(value, NOT_MEASURED) for value in values]
 
 
 @dataclass

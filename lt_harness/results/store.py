@@ -155,8 +155,8 @@ def writing_to(folder: Path) -> Iterator[None]:
         ) from None
 
 
-def load_run(folder: Path, *, timelines: bool = True) -> Run:
-    """Leaving out the timelines, which are most of the file, makes loading several times quicker."""
+def load_run(folder: Path, *, figures_only: bool = False) -> Run:
+    """`figures_only` leaves out timelines and kernels, which are most of the file, and is several times quicker."""
     info = load_info(folder)
     path = folder / RESULTS_FILE
     *lines, unfinished = _read(path).split(b"\n")
@@ -167,8 +167,8 @@ def load_run(folder: Path, *, timelines: bool = True) -> Run:
         try:
             if line.strip():
                 record = json.loads(line)
-                if not timelines and isinstance(record, dict):
-                    record.pop("timeline", None)
+                if figures_only and isinstance(record, dict):
+                    record |= {"timeline": [], "kernels": []}
                 results.append(decode(Result, record))
         except (ValueError, RecursionError) as error:
             cause = "truncated" if line is unfinished else "corrupt"

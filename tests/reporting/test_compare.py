@@ -126,15 +126,16 @@ def test_time_has_four_verdicts_and_gates_only_on_request(compare, tmp_path, tim
     assert compare(tmp_path / "base", tmp_path / "head", "--gate-time").exit_code == (verdict == "slower")
 
 
-def test_times_that_scatter_between_runs_are_not_called_slower(compare):
+@pytest.mark.parametrize("slowed", [0, 1, 30, 60])
+def test_a_real_slowdown_is_told_from_the_scatter_between_runs(compare, slowed):
     noise = random.Random(0)
 
-    def run(outlier):
-        medians = [outlier, *(10 * noise.lognormvariate(0, 0.15) for _ in range(60))]
-        return [result(f"case{index}", time_ms=ms, times_ms=[ms] * 3) for index, ms in enumerate(medians)]
+    def run(factor):
+        medians = [10 * noise.lognormvariate(0, 0.07) * (factor if index < slowed else 1) for index in range(60)]
+        return [result(f"case{index:02}", time_ms=ms, times_ms=[ms] * 3) for index, ms in enumerate(medians)]
 
-    slower = [row["case"] for row in compare(run(10.0), run(50.0)).rows if row["verdict"] == "slower"]
-    assert slower == ["case0"]
+    slower = [row["case"] for row in compare(run(1), run(4)).rows if row["verdict"] == "slower"]
+    assert slower == [f"case{index:02}" for index in range(slowed)]
 
 
 @pytest.mark.parametrize(
