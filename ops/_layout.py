@@ -106,7 +106,7 @@ def merge_axes(extents: Sequence[int], *strides: Sequence[int]) -> tuple[list[in
 def tiling(
     dev: lt.Device, rows: int, cols: int, per_block: int = 2048, lanes: int = 1
 ) -> tuple[int, tuple[int, int], lt.Array]:
-    """The grid, the block and the Tiling for a matrix that is not empty, where a thread takes `lanes` columns at once."""
+    """The grid, the block and the Tiling for a matrix that is not empty, for threads that take `lanes` columns each."""
     across = cdiv(cols, per_block)
     tile_cols = min(cols, cdiv(cols, across * WARP * lanes) * WARP * lanes)
     tile_rows = min(rows, max(1, per_block // tile_cols))

@@ -60,6 +60,44 @@ DEVICE void transfer(int count, Load load, Store store) {
   }
 }
 
+#ifdef LT_SERIAL
+// An output this large would only push the inputs out of the cache.
+DEVICE bool worth_streaming(double bytes) { return bytes >= 1 << 24; }
+
+// A copy whose whole cache lines bypass the cache, which saves reading each line before it is overwritten.
+DEVICE void write_bytes(void* to, const void* from, int bytes, bool streaming) {
+  using Line [[gnu::vector_size(64)]] = long long;
+  char* target = static_cast<char*>(to);
+  const char* source = static_cast<const char*>(from);
+  int done = 0;
+  if (streaming) {
+    done = lesser(bytes, -reinterpret_cast<unsigned long long>(to) % 64);
+    if (done) __builtin_memcpy(target, source, done);
+    for (Line line; done + 64 <= bytes; done += 64) {
+      __builtin_memcpy(&line, source + done, 64);
+      __builtin_nontemporal_store(line, reinterpret_cast<Line*>(target + done));
+    }
+  }
+  if (done < bytes) __builtin_memcpy(target + done, source + done, bytes - done);
+}
+#endif
+
+// Asks a CPU for bytes that will be read soon, so that arithmetic and memory overlap. They need not exist.
+DEVICE void read_ahead(const void* from, int ahead, int bytes) {
+#ifdef LT_SERIAL
+  for (int at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(from) + ahead + at, 0, 2);
+#endif
+}
+
+// Copies this thread's share of `count` words, which are part of an output of `total`.
+template <int kBytes>
+DEVICE void copy_words(Word<kBytes>* to, const Word<kBytes>* from, int count, index_t total) {
+#ifdef LT_SERIAL
+  if (count * kBytes >= 512) return write_bytes(to, from, count * kBytes, worth_streaming(double(total) * kBytes));
+#endif
+  transfer(count, [&](int i) { return from[i]; }, [&](int i, Word<kBytes> word) { to[i] = word; });
+}
+
 // Division by a multiplication and a shift, for dividends that are not negative. A GPU has no divider, and its
 // 64-bit division routine is the usual reason why int64 builds are slow.
 struct Divisor {

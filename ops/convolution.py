@@ -43,7 +43,7 @@ def expect_conv2d(
         patches = np.stack([images[part] for _, _, part in sliding.taps()], axis=2)
         filters = weight[:].astype(np.float64).reshape(weight.shape[0], math.prod(weight.shape[1:]))
         flat = filters @ patches.reshape(len(images), filters.shape[1], math.prod(sliding.out))
-        return flat.reshape(len(images), len(filters), *sliding.out)
+        return np.asarray(flat).reshape(len(images), len(filters), *sliding.out)
 
     patches = (0, *weight.shape[1:], *sliding.out)
     return expect_by_image((data.shape[0], weight.shape[0], *sliding.out), data.dtype, patches, compute)
@@ -187,11 +187,12 @@ def _product(
     sums = out if parts == 1 else dev.empty((parts, out.size), np.promote_types(a.dtype, np.float32))
     divisors = (field for value in (*step, n_tiles, m_tiles) for field in divisor(dev, value))
     product = pack(dev, m[0], n_size, k_size, per_part, *m[1:], out.size, *image.shape[2:], *origin, *divisors)
+    n_axes, k_axes = (axes_struct(dev, *zip(*axes, strict=True)) for axes in (n, k))
     dev.launch(
         KERNELS.kernel("convolve", a.dtype, sums.dtype, max(step) > 1),
         parts * m_tiles * n_tiles,
         THREADS,
-        *(sums, a, image, product, *(axes_struct(dev, *zip(*axes, strict=True)) for axes in (n, k))),
+        *(sums, a, image, product, n_axes, k_axes),
         any_block_size=True,
     )
     if parts > 1:

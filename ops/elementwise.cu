@@ -1,8 +1,8 @@
 // One kernel for every elementwise operator. The table in elementwise.py defines:
 //   EXPRESSION       of x, and of y if OPERANDS is 2
 //   LIBMVEC          glibc's name for it, if the CPU is to call that on vectors
-//   VECTOR_FUNCTION  or a function on vectors from gamma.cuh
-#include "gamma.cuh"
+//   VECTOR_FUNCTION  or a function on vectors from vector_maths.cuh
+#include "vector_maths.cuh"
 
 // Integers wrap as NumPy's do, which in C++ only unsigned ones may.
 template <class M> DEVICE M wrapping(M x) { return x; }
@@ -24,64 +24,103 @@ FROM_LIBMVEC(from_libmvec, vv, LIBMVEC);
 #endif
 #endif
 
-template <class T, int kLanes>
-DEVICE Pack<T, kLanes> evaluate(Pack<T, kLanes> x, Pack<T, kLanes> y) {
-  using M = Math<T>;
-  Pack<M, kLanes> a = convert<M>(x), b = convert<M>(y);
-#if defined(HAS_LIBMVEC) && defined(VECTOR_FUNCTION) && OPERANDS == 1
-  a = __builtin_bit_cast(decltype(a), VECTOR_FUNCTION(__builtin_bit_cast(Vector<M>, a)));
-#elif defined(HAS_LIBMVEC) && defined(VECTOR_FUNCTION)
-  a = __builtin_bit_cast(decltype(a), VECTOR_FUNCTION(__builtin_bit_cast(Vector<M>, a), __builtin_bit_cast(Vector<M>, b)));
-#else
-  UNROLL for (int j = 0; j < kLanes; ++j) a.lane[j] = evaluate(a.lane[j], b.lane[j]);
-#endif
-  return convert<T>(a);
-}
-
 // An operand's part of one output row: consecutive elements, or a single one that is broadcast along it.
 template <class T>
 struct Operand {
-  using Packed = Pack<T, kPackLanes<T>>;
   const T* __restrict__ first;
   bool runs;
-  DEVICE T element(int i) const { return first[runs ? i : 0]; }
-  DEVICE Packed pack(int i) const {
-    if (runs) return reinterpret_cast<const Packed*>(first)[i];
-    Packed same;
-    UNROLL for (int j = 0; j < kPackLanes<T>; ++j) same.lane[j] = *first;
-    return same;
-  }
 };
 
+#ifdef LT_SERIAL
+constexpr int kChunk = 128;
+
+template <class T>
+DEVICE void load_chunk(Math<T>* chunk, Operand<T> operand, int at, int count) {
+  // A short chunk is filled up, so that its results come from the same instructions as any other's.
+  if (count < kChunk || !operand.runs) {
+    for (int j = 0; j < kChunk; ++j) chunk[j] = operand.first[operand.runs ? at : 0];
+  }
+  if (operand.runs) {
+    read_ahead(operand.first + at, 2048, kChunk * sizeof(T));
+    for (int j = 0; j < count; ++j) chunk[j] = operand.first[at + j];
+  }
+}
+
+template <class T>
+DEVICE void map_chunk(T* to, Operand<T> x, Operand<T> y, int at, int count, bool streaming) {
+  using M = Math<T>;
+  alignas(64) M a[kChunk], b[kChunk];
+  alignas(64) T results[kChunk];
+  load_chunk(a, x, at, count);
+  if (OPERANDS == 2) load_chunk(b, y, at, count);
+#if defined(HAS_LIBMVEC) && defined(VECTOR_FUNCTION)
+  for (int j = 0; j < count; j += kPackLanes<T>) {
+    Vector<M>& lanes = reinterpret_cast<Vector<M>&>(a[j]);
+#if OPERANDS == 1
+    lanes = VECTOR_FUNCTION(lanes);
+#else
+    lanes = VECTOR_FUNCTION(lanes, reinterpret_cast<Vector<M>&>(b[j]));
+#endif
+  }
+  for (int j = 0; j < count; ++j) results[j] = T(a[j]);
+#else
+  for (int j = 0; j < count; ++j) results[j] = T(evaluate(a[j], OPERANDS == 2 ? b[j] : a[j]));
+#endif
+  write_bytes(to + at, results, count * sizeof(T), streaming);
+}
+
+template <class T>
+DEVICE void map_row(T* to, Operand<T> x, Operand<T> y, int count, index_t total, bool) {
+  const bool streaming = worth_streaming(double(total) * sizeof(T)) && reinterpret_cast<unsigned long long>(to) % 64 == 0;
+  int at = 0;
+  for (; at + kChunk <= count; at += kChunk) map_chunk(to, x, y, at, kChunk, streaming);
+  if (at < count) map_chunk(to, x, y, at, count - at, streaming);
+}
+#else
 template <class V> struct Both { V x, y; };
+
+template <int kLanes, class T>
+DEVICE Pack<T, kLanes> load_pack(Operand<T> operand, int at) {
+  if (operand.runs) return *reinterpret_cast<const Pack<T, kLanes>*>(operand.first + at);
+  Pack<T, kLanes> same;
+  UNROLL for (int j = 0; j < kLanes; ++j) same.lane[j] = *operand.first;
+  return same;
+}
+
+template <int kLanes, class T>
+DEVICE void map_packs(T* to, Operand<T> x, Operand<T> y, int first, int packs) {
+  using Packed = Pack<T, kLanes>;
+  transfer<2>(
+      packs,
+      [&](int i) {
+        const Packed a = load_pack<kLanes>(x, first + i * kLanes);
+        return Both<Packed>{a, OPERANDS == 2 ? load_pack<kLanes>(y, first + i * kLanes) : a};
+      },
+      [&](int i, Both<Packed> in) {
+        UNROLL for (int j = 0; j < kLanes; ++j) in.x.lane[j] = T(evaluate<Math<T>>(in.x.lane[j], in.y.lane[j]));
+        *reinterpret_cast<Packed*>(to + first + i * kLanes) = in.x;
+      });
+}
+
+template <class T>
+DEVICE void map_row(T* to, Operand<T> x, Operand<T> y, int count, index_t, bool aligned) {
+  const int packs = aligned ? count / kPackLanes<T> : 0, done = packs * kPackLanes<T>;
+  map_packs<kPackLanes<T>>(to, x, y, 0, packs);
+  map_packs<1>(to, x, y, done, count - done);
+}
+#endif
 
 // The output as a matrix; `rows` leads from one of its rows to the operands'. `aligned` says that every row starts
 // on a pack's boundary, which a GPU needs for its wide accesses.
 template <class T>
 __global__ void elementwise(T* __restrict__ out, const T* __restrict__ xs, const T* __restrict__ ys, Tiling tiling,
                             Axes<2> rows, bool x_runs, bool y_runs, bool aligned) {
-  constexpr int kLanes = kPackLanes<T>;
-  using Packed = Pack<T, kLanes>;
   const Tile tile(tiling);
-  const int packs = kSerial || aligned ? tile.cols / kLanes : 0, done = packs * kLanes;
   for (int r = threadIdx.y; r < tile.rows; r += blockDim.y) {
     index_t start[2] = {0, 0};
     if (OPERANDS == 2) rows.locate(tile.row + r, start);
     const Operand<T> x{xs + start[0] + (x_runs ? tile.col : 0), OPERANDS == 1 || x_runs};
-    const Operand<T> y = OPERANDS == 1 ? x : Operand<T>{ys + start[1] + (y_runs ? tile.col : 0), y_runs};
-    T* to = out + (tile.row + r) * tiling.cols + tile.col;
-    transfer<2>(packs, [&](int i) { return Both<Packed>{x.pack(i), y.pack(i)}; },
-                [&](int i, Both<Packed> in) { reinterpret_cast<Packed*>(to)[i] = evaluate(in.x, in.y); });
-    if constexpr (!kSerial) {
-      transfer<2>(tile.cols - done, [&](int i) { return Both<T>{x.element(done + i), y.element(done + i)}; },
-                  [&](int i, Both<T> in) { to[done + i] = T(evaluate<Math<T>>(in.x, in.y)); });
-    } else if (done < tile.cols) {
-      // The rest goes through the vector function too, so that a result does not depend on its position.
-      Both<Packed> in;
-      for (int j = 0; j < kLanes; ++j) in.x.lane[j] = x.element(lesser(done + j, tile.cols - 1));
-      for (int j = 0; j < kLanes; ++j) in.y.lane[j] = y.element(lesser(done + j, tile.cols - 1));
-      const Packed result = evaluate(in.x, in.y);
-      for (int i = done; i < tile.cols; ++i) to[i] = result.lane[i - done];
-    }
+    const Operand<T> y{ys + start[1] + (y_runs ? tile.col : 0), y_runs};
+    map_row(out + (tile.row + r) * tiling.cols + tile.col, x, y, tile.cols, tiling.rows * tiling.cols, aligned);
   }
 }

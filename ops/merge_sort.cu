@@ -85,6 +85,21 @@ __global__ void sort_tiles(T* values, Out* indices, T* mask, const T* __restrict
 }
 
 #ifdef LT_SERIAL
+// A key that at least `wanted` keys do not exceed, and if possible not many more. Counting is all vector work.
+template <class Bits>
+DEVICE Bits cut_off(const Bits* keys, int count, int wanted) {
+  Bits low = keys[0], high = keys[0];
+  for (int i = 0; i < count; ++i) low = lesser(low, keys[i]), high = keys[i] > high ? keys[i] : high;
+  for (int within = count; low < high && within > wanted + wanted / 2;) {
+    const Bits middle = low + (high - low) / 2;
+    int below = 0;
+    for (int i = 0; i < count; ++i) below += keys[i] <= middle;
+    if (below >= wanted) high = middle, within = below;
+    else low = middle + 1;
+  }
+  return high;
+}
+
 // A radix sort, a byte at a time: on one thread it is several times faster than merging.
 template <class T, class Out, int kLongestTile>
 __global__ void sort_tiles_on_host(T* values, Out* indices, T* mask, const T* __restrict__ data, Step step,
@@ -99,19 +114,25 @@ __global__ void sort_tiles_on_host(T* values, Out* indices, T* mask, const T* __
     keys[i] = Bits(~rank(tile.data[i * tile.stride])) ^ Bits(1) << (8 * sizeof(T) - 1);
     places[i] = Place(i);
   }
-  for (int i = 0; i < tile.count; ++i) {
-    for (int byte = 0; byte < sizeof(T); ++byte) ++starts[byte][keys[i] >> 8 * byte & 255];
+  int count = tile.count;
+  if (4 * kept <= count) {
+    const Bits worst = cut_off(keys, count, kept);
+    count = 0;
+    for (int i = 0; i < tile.count; ++i) places[count] = Place(i), count += keys[i] <= worst;
+  }
+  for (int i = 0; i < count; ++i) {
+    for (int byte = 0; byte < sizeof(T); ++byte) ++starts[byte][keys[places[i]] >> 8 * byte & 255];
   }
   for (int byte = 0; byte < sizeof(T); ++byte) {
     const unsigned char* digits = reinterpret_cast<const unsigned char*>(keys) + byte;
     Place* next = starts[byte];
-    if (next[digits[0]] == tile.count) continue;
+    if (next[digits[places[0] * sizeof(Bits)]] == count) continue;
     for (int digit = 0, total = 0; digit < 256; ++digit) {
-      const int count = next[digit];
+      const int alike = next[digit];
       next[digit] = Place(total);
-      total += count;
+      total += alike;
     }
-    for (int i = 0; i < tile.count; ++i) spare[next[digits[places[i] * sizeof(Bits)]]++] = places[i];
+    for (int i = 0; i < count; ++i) spare[next[digits[places[i] * sizeof(Bits)]]++] = places[i];
     Place* const sorted = spare;
     spare = places;
     places = sorted;

@@ -31,6 +31,7 @@ struct Held {
   using M = Math<T>;
   static constexpr int kLanes = kWide && !kSerial ? kPackLanes<T> : 1;
   alignas(kVectorBytes) M x[kPerThread];
+  const T* source;
   int count;
 
   // Calls visit(j, place) for each pack: x[j] holds the part's element `place`.
@@ -44,7 +45,7 @@ struct Held {
 
   static DEVICE Pack<M, kLanes> load(const T* at) { return convert<M>(*reinterpret_cast<const Pack<T, kLanes>*>(at)); }
 
-  DEVICE Held(const T* part, index_t stride, int count) : count(count) {
+  DEVICE Held(const T* part, index_t stride, int count) : source(part), count(count) {
     each_pack([&](int j, int place) {
       const Pack<M, kLanes> loaded = load(part + place * stride);
       UNROLL for (int l = 0; l < kLanes; ++l) x[j + l] = loaded.lane[l];
@@ -70,6 +71,25 @@ struct Held {
     }
     each_pack([&](int j, int) { UNROLL for (int l = 0; l < kLanes; ++l) start = op(start, term(x[j + l])); });
     return start;
+  }
+
+  // Stores finish(j, place), a pack of results, for each pack. The whole output has `total` elements.
+  template <class Finish>
+  DEVICE void store(T* part, index_t stride, double total, Finish finish) const {
+#ifdef LT_SERIAL
+    if (stride == 1) {
+      constexpr int kChunk = 128;
+      alignas(64) T results[kChunk];
+      for (int at = 0; at < count; at += kChunk) {
+        const int length = lesser(kChunk, count - at);
+        read_ahead(source + at, count * sizeof(T), length * sizeof(T));  // the next row
+        for (int j = 0; j < length; ++j) results[j] = T(finish(at + j, at + j).lane[0]);
+        write_bytes(part + at, results, length * sizeof(T), count * sizeof(T) % 64 == 0 && worth_streaming(total * sizeof(T)));
+      }
+      return;
+    }
+#endif
+    each_pack([&](int j, int place) { *reinterpret_cast<Pack<T, kLanes>*>(part + place * stride) = convert<T>(finish(j, place)); });
   }
 
   DEVICE void exponentiate(M centre) {
@@ -129,10 +149,10 @@ __global__ void __launch_bounds__(1024)
       if (threadIdx.x == 0) statistics[part.number] = {top, total};
     } else {
       const M scale = 1 / total;
-      row.each_pack([&](int j, int place) {
-        Pack<T, Row::kLanes> y;
-        UNROLL for (int l = 0; l < Row::kLanes; ++l) y.lane[l] = T(row.x[j + l] * scale);
-        *reinterpret_cast<decltype(y)*>(out + part.start + place * stride) = y;
+      row.store(out + part.start, stride, double(parts.total) * parts.part_length, [&](int j, int) {
+        Pack<M, Row::kLanes> y;
+        UNROLL for (int l = 0; l < Row::kLanes; ++l) y.lane[l] = row.x[j + l] * scale;
+        return y;
       });
     }
   }
@@ -168,13 +188,13 @@ __global__ void __launch_bounds__(1024)
       if (threadIdx.x == 0) statistics[part.number] = {double(estimate) + correction, double(variance) * part.count};
     } else {
       const M scale = 1 / sqrt(variance + eps);
-      row.each_pack([&](int j, int place) {
+      row.store(out + part.start, 1, double(parts.total) * parts.part_length, [&](int j, int place) {
         const auto gain = Row::load(gamma + part.begin + place), offset = Row::load(beta + part.begin + place);
-        Pack<T, Row::kLanes> y;
+        Pack<M, Row::kLanes> y;
         UNROLL for (int l = 0; l < Row::kLanes; ++l) {
-          y.lane[l] = T((row.x[j + l] - estimate - correction) * scale * gain.lane[l] + offset.lane[l]);
+          y.lane[l] = (row.x[j + l] - estimate - correction) * scale * gain.lane[l] + offset.lane[l];
         }
-        *reinterpret_cast<decltype(y)*>(out + part.start + place) = y;
+        return y;
       });
     }
   }

@@ -70,6 +70,7 @@ __global__ void __launch_bounds__(1024)
     const int count = lesser(kSpan, left);
     T batch[kBatch];
     if (count == kSpan) {
+      if (kContiguous) read_ahead(span, 4096, kSpan * sizeof(T));
       bool promising = held < k;
       UNROLL for (int j = 0; j < kBatch; ++j) batch[j] = span[(j * kLanes + lane) * stride];
       UNROLL for (int j = 0; j < kBatch; ++j) promising |= rank(batch[j]) > floor;
@@ -77,8 +78,8 @@ __global__ void __launch_bounds__(1024)
     } else {
       UNROLL for (int j = 0; j < kBatch; ++j) batch[j] = span[lesser(j * kLanes + lane, count - 1) * stride];
     }
-    UNROLL for (int j = 0; j < kBatch; ++j) {
-      // The lanes that beat the floor take turns, lowest first, and each turn raises it.
+    // The lanes that beat the floor take turns, lowest first, and each turn raises it.
+    const auto offer = [&](int j) {
       bool waiting = j * kLanes + lane < count;
       while (const unsigned turns = __ballot_sync(kAllLanes, waiting && (held < k || rank(batch[j]) > floor))) {
         held = lesser(held + 1, k);
@@ -90,6 +91,14 @@ __global__ void __launch_bounds__(1024)
         floor = rank(lists.values[warp * k + held - 1]);
         __syncwarp();
       }
+    };
+    if constexpr (kSerial) {
+      unsigned worth_a_look = held < k ? kAllLanes : 0;
+#pragma nounroll  // left whole for the vectoriser
+      for (int j = 0; j < kBatch; ++j) worth_a_look |= unsigned(rank(batch[j]) > floor) << j;
+      for (; worth_a_look; worth_a_look &= worth_a_look - 1) offer(__ffs(worth_a_look) - 1);
+    } else {
+      UNROLL for (int j = 0; j < kBatch; ++j) offer(j);
     }
   }
   __syncthreads();

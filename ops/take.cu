@@ -20,7 +20,7 @@ __global__ void take_rows(Word<kBytes>* __restrict__ out, const Word<kBytes>* __
     const index_t source_row = outer * length + slot(indices[row - outer * picks.value], length, wrap);
     const Word<kBytes>* from = data + source_row * tiling.cols + tile.col;
     Word<kBytes>* to = out + row * tiling.cols + tile.col;
-    transfer(tile.cols, [&](int c) { return from[c]; }, [&](int c, Word<kBytes> word) { to[c] = word; });
+    copy_words(to, from, tile.cols, tiling.rows * tiling.cols);
   }
 }
 

@@ -11,7 +11,7 @@ __global__ void transpose_rows(Word<kBytes>* __restrict__ out, const Word<kBytes
     rows.locate(tile.row + r, source);
     const Word<kBytes>* from = data + source[0] + tile.col;
     Word<kBytes>* to = out + (tile.row + r) * tiling.cols + tile.col;
-    transfer(tile.cols, [&](int c) { return from[c]; }, [&](int c, Word<kBytes> word) { to[c] = word; });
+    copy_words(to, from, tile.cols, tiling.rows * tiling.cols);
   }
 }
 

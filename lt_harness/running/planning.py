@@ -121,7 +121,7 @@ def _invoke(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: M
 
 
 def _outputs(op: AnyOperator, returned: object) -> list[Tensor]:
-    outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
+    outputs: list[Any] = list(returned) if isinstance(returned, tuple | list) else [returned]
     if not outputs or not all(isinstance(output, Tensor) for output in outputs):
         raise Fault(f"{op.name} returned {returned!r}; an operator returns a tensor, or a tuple of tensors")
     return outputs

@@ -73,9 +73,11 @@ def _cpu_model() -> str:
 def _build(kernel: Kernel, index_type: IndexType, serial: bool, folder: Path) -> None:
     object_file = folder / "kernel.o"
     flags = [
-        *("-xc++", toolchain.HOST_TARGET, *_NATIVE_FLAGS[platform.machine()], "-fbuiltin", "-fPIC", "-fdata-sections"),
+        *("-xc++", toolchain.HOST_TARGET, *_NATIVE_FLAGS[platform.machine()], "-fPIC", "-fdata-sections"),
         *("-fvisibility=hidden", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"),
         *("-fno-threadsafe-statics", f"-DLT_GLIBC_MINOR={toolchain.glibc_minor()}"),
+        # Hosted, or sqrtf and its like stay calls; the macro keeps the headers freestanding.
+        *("-fhosted", "-U__STDC_HOSTED__", "-D__STDC_HOSTED__=0"),
         *(("-O3", "-DLT_SERIAL") if serial else ("-O2",)),
         *("-c", "-o", str(object_file)),
     ]

@@ -1,8 +1,9 @@
-// lgamma and tgamma on vectors, which glibc lacks. Both use Stirling's series at x + 8, in double precision.
+// Functions on a CPU's vectors that glibc lacks, or is slow at. Lanes that they do not cover are left to glibc.
 #pragma once
 #include "packs.cuh"
 
 #ifdef HAS_LIBMVEC
+// lgamma or tgamma, from Stirling's series at x + 8.
 template <bool kLogarithm>
 DEVICE Vector<double> stirling(Vector<double> x) {
   const Vector<double> z = x + 8, r = 1 / z, s = r * r;
@@ -34,4 +35,27 @@ DEVICE Vector<M> vector_gamma(Vector<M> x) {
 
 template <class V> DEVICE V vector_lgamma(V x) { return vector_gamma<true, __remove_cvref(decltype(x[0]))>(x); }
 template <class V> DEVICE V vector_tgamma(V x) { return vector_gamma<false, __remove_cvref(decltype(x[0]))>(x); }
+
+FROM_LIBMVEC(glibc_pow, vv, pow);
+FROM_LIBMVEC(vector_exp2, v, exp2);
+
+DEVICE Vector<double> vector_pow(Vector<double> x, Vector<double> y) { return glibc_pow(x, y); }
+
+// 2^(y log2 x), with the exponent in double precision. log2 of the mantissa m is a series in (m - 1) / (m + 1).
+DEVICE Vector<float> vector_pow(Vector<float> x, Vector<float> y) {
+  using Wide [[gnu::vector_size(2 * kVectorBytes)]] = double;
+  constexpr int kHalfRootTwo = 0x3f3504f3;
+  const auto is_normal = x >= 0x1p-126f && x < 0x1p127f;
+  const Vector<int> bits = Vector<int>(is_normal ? x : 1), exponent = (bits - kHalfRootTwo) >> 23;
+  const Wide m = __builtin_convertvector(Vector<float>(bits - exponent * (1 << 23)), Wide), s = (m - 1) / (m + 1), q = s * s;
+  const Wide series = 1 + q * (1. / 3 + q * (1. / 5 + q * (1. / 7 + q * (1. / 9 + q * (1. / 11)))));
+  const Wide log2_x = __builtin_convertvector(exponent, Wide) + s * series * 2.8853900817779268;
+  const Wide power = log2_x * __builtin_convertvector(y, Wide), whole = __builtin_elementwise_rint(power);
+  const Vector<float> scale = __builtin_convertvector(whole, Vector<float>);
+  const auto covered = is_normal && scale > -120 && scale < 120;
+  const Vector<float> fraction = vector_exp2(__builtin_convertvector(power - whole, Vector<float>));
+  const Vector<int> shift = __builtin_convertvector(covered ? scale : 0, Vector<int>) * (1 << 23);
+  const Vector<float> result = Vector<float>(Vector<int>(fraction) + shift);
+  return __builtin_reduce_and(covered) ? result : covered ? result : glibc_pow(x, y);
+}
 #endif
