@@ -1,5 +1,6 @@
 """Checks a launch file's kernel at each size, in each build."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -17,8 +18,8 @@ from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, Outcome, simulate,
 from lt_harness.errors import CompileError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
 
-_USUAL = Budget(whole=150_000_000, sample=40_000_000, block=1_000_000_000)
-_THOROUGH = replace(_USUAL, whole=800_000_000)  # for small sizes, and for counters, which every block adds to
+_USUAL = Budget(whole=150_000_000, sample=40_000_000, block=800_000_000)
+_THOROUGH = replace(_USUAL, whole=600_000_000)
 
 
 @dataclass
@@ -85,8 +86,9 @@ def _check_size(
     buffers = [make_buffer(each, seed, n) if isinstance(each, View) else None for n, each in enumerate(sized.arguments)]
     arguments = tuple(map(as_argument, sized.arguments, buffers, program.parameters))
     launch = Launch(file.kernel, index_type, sized.grid, sized.block, arguments, sized.shared_bytes)
-    budget = _THOROUGH if sized.elements <= 2**20 or program.uses(Op.COUNT) else _USUAL
-    outcome = simulate(program, launch, budget, seed, calibration)
+    # Sums may overflow only once everything has been added: by atomics, or by a few blocks that loop.
+    may_sum = program.uses(Op.COUNT) or (math.prod(sized.grid) <= 16 and sized.elements <= 2**27)
+    outcome = simulate(program, launch, _THOROUGH if may_sum or sized.elements <= 2**20 else _USUAL, seed, calibration)
     if outcome.findings and outcome.findings[0].kind == "launch-limit":
         problem = outcome.findings[0].headline
         key = "grid" if "grid." in problem else "shared_bytes" if "shared" in problem else "block"

@@ -10,6 +10,7 @@ from lt_harness.checking.verdict import Verdict
 from lt_harness.devices.device import Device
 from lt_harness.devices.sim.backend import NotKnown, SimBackend
 from lt_harness.devices.sim.compiler import load_program
+from lt_harness.devices.sim.simulation import SMALL_ELEMENTS
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.tensors import Tensor
 from lt_harness.results.record import Result, Status
@@ -25,11 +26,14 @@ _STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Sta
 def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
     backend.begin_case(trial.seed)
     device = Device(backend, trial.build)
-    verified = 0
+    verified, is_whole = 0, True
 
     def verify(tensors: Sequence[Tensor], pair: Callable[[Filter], list[Output]]) -> None:
-        nonlocal verified
-        if not backend.sampled_launches:
+        nonlocal verified, is_whole
+        # A view of a large input takes no launch to make, but minutes to compare.
+        is_view = any(tensor.size > SMALL_ELEMENTS and not backend.buffer(tensor).state.blank for tensor in tensors)
+        is_whole &= not backend.sampled_launches and not is_view
+        if is_whole:
             verify_whole(outputs := pair(lambda values: values))
             verified += sum(output.tensor.size for output in outputs)
             return
@@ -46,11 +50,12 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
     del tensors
     check_all_freed(device.account)
     result.peak_bytes, result.shared_bytes = device.account.peak_bytes, device.account.shared_bytes
-    result.coverage = "sampled" if backend.sampled_launches else "full"
-    if backend.sampled_launches:
+    result.coverage = "full" if is_whole else "sampled"
+    if not is_whole:
         values = f"{verified:,} values verified" if verified else "values not verified"
         launches = f"{backend.sampled_launches} of {backend.launches} launches sampled"
-        result.detail = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches}); {values}"
+        ran = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches})"
+        result.detail = f"{ran if backend.launches else 'no launches'}; {values}"
 
 
 def check_launch_file(job: Job, result: Result) -> None:

@@ -235,8 +235,12 @@ EXPORT int lt_barrier(int vote) { return wait_for(kBarrier, 0, vote); }
 EXPORT unsigned lt_ballot(unsigned mask, int vote) { return wait_for(kBallot, mask, vote); }
 EXPORT unsigned lt_active_lanes() { return wait_for(kActiveLanes, 0, 1); }
 EXPORT void lt_sync_warp(unsigned mask) { wait_for(kBallot, mask, 0); }
-EXPORT unsigned lt_shuffle32(unsigned mask, unsigned bits, unsigned lane) { return wait_for(kShuffle, mask, bits, lane); }
-EXPORT uint64_t lt_shuffle64(unsigned mask, uint64_t bits, unsigned lane) { return wait_for(kShuffle, mask, bits, lane); }
+EXPORT unsigned lt_shuffle32(unsigned mask, unsigned bits, unsigned lane) {
+  return wait_for(kShuffle, mask, bits, lane);
+}
+EXPORT uint64_t lt_shuffle64(unsigned mask, uint64_t bits, unsigned lane) {
+  return wait_for(kShuffle, mask, bits, lane);
+}
 
 // Returns why the kernel stopped, or null.
 EXPORT const char* lt_run(void (*thread)(const char*), const char* packed, const unsigned* extents, bool waits,

@@ -59,15 +59,16 @@ def compiler_version() -> str:
 
 def run_tool(tool: str, arguments: Sequence[str | Path], text: str = "") -> str:
     command = [_zig_folder() / "zig", tool, *arguments]
+    source = text.encode(errors="surrogateescape")  # it holds paths
     try:
-        done = subprocess.run(
-            command, input=text, capture_output=True, encoding="utf-8", errors="replace", timeout=COMPILE_SECONDS
-        )
+        done = subprocess.run(command, input=source, capture_output=True, timeout=COMPILE_SECONDS)
     except subprocess.TimeoutExpired:
         raise CompileError(f"{tool} did not finish in {COMPILE_SECONDS} s") from None
     if done.returncode:
-        raise CompileError(done.stderr.strip() or f"{tool} ended with status {done.returncode}")
-    return done.stdout
+        raise CompileError(
+            done.stderr.decode(errors="replace").strip() or f"{tool} ended with status {done.returncode}"
+        )
+    return done.stdout.decode(errors="replace")
 
 
 def files_digest(*patterns: tuple[Path, str]) -> str:

@@ -21,7 +21,7 @@ from lt_harness.model.lazy import FetchedArray, LazyArray
 from lt_harness.model.tensors import Array, Buffer, Tensor, Window
 
 _FOR_SMALL_TENSORS = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, lines=8_000_000)
-_FOR_LARGE_TENSORS = Budget(whole=20_000_000, sample=6_000_000, block=1_000_000_000)
+_FOR_LARGE_TENSORS = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000)
 _MOST_PRODUCTS = 2**32
 
 

@@ -15,6 +15,7 @@ from lt_harness.model.tensors import Array, DType
 from lt_harness.units import format_bytes
 
 LARGEST_BYTES = layout.REGION_START // 2
+_INPUT_PLACES = 4096
 _LIVE: "weakref.WeakValueDictionary[int, VirtualBuffer]" = weakref.WeakValueDictionary()
 
 
@@ -91,7 +92,9 @@ class VirtualBuffer:
         return values, knowledge
 
     def known_places(self) -> Array:
-        """In order, the first position of each line in which kernels wrote what a GPU would."""
+        """In order, the first position of each line in which kernels wrote what a GPU would; for an input, a spread."""
+        if not self.state.blank and not self.state.partial:
+            return np.arange(0, self.count, self.count // _INPUT_PLACES + 1)
         lines = np.empty(self.state.line_count, np.int64)
         count = engine().lt_known_lines(self.pointer, lines.ctypes.data)
         places: Array = np.sort(lines[:count]) * (layout.LINE_BYTES // self.dtype.itemsize)

@@ -191,7 +191,8 @@ class _Explanation:
         report = self._report
         offset = layout.split_address(report.address)[1]
         verb = "writes" if report.writes else "reads"
-        return f"{verb} {report.bytes} bytes at offset {offset:,} of {self._name(report.address)}"
+        place = f" at offset {offset:,}" if offset >= 0 else ""
+        return f"{verb} {report.bytes} bytes{place} of {self._name(report.address)}"
 
     def _name(self, address: int) -> str:
         region, arrays = layout.split_address(address)[0], self._machine.program.arrays

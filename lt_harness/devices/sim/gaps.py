@@ -48,8 +48,14 @@ def _furthest(sample: Sample, height: Callable[[Array], int], summit: int, store
         rows = [sample.rows[number] for number in sample.along(peak, axis, sorted(places))]
         heights = [height(row) for row in rows if row[stored]]
         rises = [later > earlier for earlier, later in itertools.pairwise(heights) if later != earlier]
-        if max(heights) > reached or 2 * len(heights) < len(rows) or min(rises.count(True), rises.count(False)) > 1:
+        if (
+            max(heights, default=reached) > reached
+            or 2 * len(heights) < len(rows)
+            or min(rises.count(True), rises.count(False)) > 1
+        ):
             return None
+    if sample.steps > sample.budget.block:  # some of those blocks did not run
+        return None
     if sample.rows[peak][SKIPPED] and height(sample.repeat_patiently(peak)) != reached:
         return None
     return reached

@@ -60,6 +60,8 @@ class Intent:
             return True
         dropped, users = self._dropped_bits.get(self._flow.value_number(this.operands[0]), []), self._flow.users(this)
         if this.op == "trunc":
+            if self._tests_fit(this):
+                return True
             return this.type.bits in dropped or self._is_word(
                 self._function.definition(this.operands[0]), this.type.bits
             )
@@ -68,6 +70,13 @@ class Intent:
             return rotates or all(each.op in _RIGHT_SHIFTS and each.operands[0] == this.result for each in users)
         compared = (set(each.uses()) for each in users if each.op == "icmp" and each.detail[0] == "u")
         return this.op == "add" and "nsw" not in this.words and any(names & set(this.uses()) for names in compared)
+
+    def _tests_fit(self, narrowed: Instruction) -> bool:
+        """As in `int(x) == x`."""
+        widened = (each for each in self._flow.users(narrowed) if each.op in ("sext", "zext"))
+        tests = (test for each in widened for test in self._flow.users(each) if test.detail in ("eq", "ne"))
+        source = self._flow.value_number(narrowed.operands[0])
+        return any(source in map(self._flow.value_number, test.operands) for test in tests)
 
     @staticmethod
     def _is_word(value: Instruction | None, bits: int) -> bool:
@@ -123,6 +132,9 @@ class Intent:
     def _makes_index(self, this: Instruction, flags: Flag) -> bool:
         if this.op in _FLOAT_ARITHMETIC:
             return this in self._before_integer and not flags & Flag.FROM_DATA
+        if this.detail.startswith("lt_count"):  # whether the kernel takes the old value
+            old = self._function.definition(this.operands[1])
+            return not all(each.in_library for each in closure([old] if old else [], self._flow.users))
         if this.op == "fptrunc":
             return not flags & Flag.FROM_DATA and any(
                 each.op in ("sitofp", "uitofp") for each in self._flow.inputs(this)

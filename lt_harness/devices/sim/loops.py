@@ -159,21 +159,14 @@ class _Analysis:
         return self._linear[this]
 
     def _running_sum(self, phi: Instruction) -> Instruction | None:
-        """The add by which the phi only ever grows, if nothing in the loop looks at the total."""
-        chain = closure([phi], lambda each: [user for user in self._flow.users(each) if user.block in self._blocks])
-        adds = [each for each in self._body if each in chain and each.op == "add"]
-        is_sum = all(each.op in ("phi", "add") for each in chain) and all(
-            self._function.definition(value) in chain for value in self._carried(phi)
-        )
-        after = closure(chain, self._flow.users)
-        return (
-            adds[0]
-            if adds and is_sum and not any(each.op == "offset" and self._is_index(each, after) for each in after)
-            else None
-        )
-
-    def _is_index(self, offset: Instruction, values: set[Instruction]) -> bool:
-        return self._function.definition(offset.operands[1]) in values
+        """The add by which the phi grows, if the total steers no address, and no branch within the loop."""
+        chain = closure([phi], lambda each: [user for user in self._flow.users(each) if user.op in ("phi", "add")])
+        carried = [self._function.definition(value) for value in self._carried(phi)]
+        cycle = closure(filter(None, carried), lambda each: chain.intersection(self._inside_inputs(each)))
+        affected = closure([phi], self._flow.users)
+        steers = any(each.op == "offset" or (each.op == "icmp" and each.block in self._blocks) for each in affected)
+        adds = [each for each in self._body if each in cycle and each.op == "add"]
+        return adds[0] if adds and chain.issuperset(carried) and not steers else None
 
     def _fills_array(self) -> bool:
         moved = closure(self._steppers, lambda each: self._flow.users(each) if each.op != "load" else ())

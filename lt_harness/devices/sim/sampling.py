@@ -26,7 +26,7 @@ _MAY_COME_FROM_SKIPPING = (Stop.OUT_OF_BOUNDS, Stop.MISALIGNED, Stop.RACE, Stop.
 class Budget:
     whole: int  # the whole grid runs if it seems to fit in this
     sample: int  # otherwise, about this much does
-    block: int  # a block that takes more is given up
+    block: int  # a block that takes more is given up; after this much in all, only the last block must still run
     lines: int = 2_000_000  # of 64 bytes that the launch's buffers may hold; each takes about 110
 
 
@@ -74,7 +74,7 @@ class Sample:
         self._spread()
         for buffer in {each.buffer.region: each.buffer for each in self.machine.arguments}.values():
             self._cross_boundaries(buffer)
-        if self.blocks_run < blocks and (report := self.machine.project_counters()).stop:
+        if not self.is_whole and (report := self.machine.project_counters()).stop:
             raise Stopped(report)
 
     def number(self, index: Iterable[int]) -> int:
@@ -83,7 +83,8 @@ class Sample:
 
     def visit(self, numbers: Iterable[int], patience: int = 0, steps: int = _UNLIMITED, tallies: bool = False) -> None:
         fresh = [n for n in dict.fromkeys(numbers) if self._in_order <= n < self.machine.blocks and n not in self.rows]
-        pace = self._pace(patience, steps, self.budget.lines if steps < _UNLIMITED else _UNLIMITED, tallies)
+        left = _UNLIMITED if fresh == [self.machine.blocks - 1] else self.budget.block - self.steps
+        pace = self._pace(patience, min(steps, left), self.budget.lines if steps < _UNLIMITED else _UNLIMITED, tallies)
         self.rows.update(zip(fresh, self._run(fresh, pace), strict=False))
 
     def repeat_patiently(self, number: int) -> Array:
@@ -100,7 +101,7 @@ class Sample:
             start = best
             for axis in (2, 1, 0):
                 for power, sign in itertools.product(reversed(range((grid[axis] - 1).bit_length())), (1, -1)):
-                    if self.steps > limit:
+                    if self.steps > min(limit, self.budget.block):
                         return best, False
                     for number in self.along(best, axis, [block_index(best, grid)[axis] + sign * 2**power]):
                         best = number if height(self.rows[number]) > height(self.rows[best]) else best
@@ -146,7 +147,7 @@ class Sample:
         patient = self.budget.whole // 2 if self.machine.program.uses(Op.COUNT) else half
         for numbers, steps in ((spread[:_FEWEST_SPREAD], _UNLIMITED), (spread, patient)):
             self.visit(numbers, patient // 8, steps, tallies=True)
-        self.visit(spread, 0, half)
+        self.visit(spread, 0, half, tallies=True)
 
     def _cross_boundaries(self, buffer: VirtualBuffer) -> None:
         """Finds the blocks in which offsets into the buffer pass 2^31 and 2^32, and the one that goes furthest."""
@@ -154,7 +155,7 @@ class Sample:
             return
         column = self.machine.column(buffer, "highest")
         self.climb(lambda row: int(row[column]), buffer.nbytes - 1)
-        limit = self.steps + self.budget.sample
+        limit = min(self.steps + self.budget.sample, self.budget.block)
         for edge in (power * buffer.dtype.itemsize for power in (2**31, 2**32) if power < buffer.count):
             beyond = min((number for number, row in self.rows.items() if row[column] >= edge), default=0)
             before = max((number for number in self.rows if number < beyond), default=0)

@@ -36,6 +36,7 @@ class Outcome:
             if self.blocks_run < self.blocks
             else f"all {self.blocks:,} blocks"
         )
+        share = "the only block" if self.blocks == 1 else share
         return share + (", skipping through long loops" if self.skipped_iterations else "")
 
 
@@ -66,9 +67,7 @@ def simulate(
             # `count` says that the loop may be waiting for a block that has not run.
             if report.stop == Stop.OUT_OF_STEPS and (report.count or not is_small):
                 loop = spot(program.sites[report.site].place)
-                outcome.unfinished = (
-                    f"block {report.block:,} was still in the loop at {loop} after {budget.block:,} steps"
-                )
+                outcome.unfinished = f"block {report.block:,} was still in the loop at {loop} when its budget ran out"
             else:
                 outcome.findings = explain(machine, report)
         outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped

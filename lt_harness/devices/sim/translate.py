@@ -51,7 +51,7 @@ _ORDERS = ("eq", "gt", "ge", "lt", "le", "ne")  # counting up in FCOMPARE's bits
 _FLOAT_PREDICATES = ("false", *(f"o{o}" for o in _ORDERS), "ord", "uno", *(f"u{o}" for o in _ORDERS), "true")
 _CARRY_INDICES = ("floor", "ceil", "trunc", "round", "rint", "nearbyint", "fabs", "fmin", "fmax", "fmod", "sqrt", "fma")
 _BRANCHES = {Op.EQUAL: Op.IF_EQUAL, Op.LESS: Op.IF_LESS, Op.BELOW: Op.IF_BELOW}
-_LOOP_STATE_REGISTERS = 2
+_LOOP_STATE_REGISTERS = 3
 
 
 def translate(function: Function, signature: Sequence[Parameter]) -> Program:

@@ -68,13 +68,15 @@ inline bool Machine::release_barrier() {
   i64 arrived = 0, votes = 0;
   for (Thread* each = end - 1; each >= threads; --each) {
     if (each->next == waiting->next) ++arrived;
-    else report.other_thread = each - threads, report.other_site = each->status == kDone ? -1 : i64(site(each->next[-1]));
+    else
+      report.other_thread = each - threads, report.other_site = each->status == kDone ? -1 : i64(site(each->next[-1]));
     if (each->status != kDone) votes += (*each)[each->next[-1].a].bits;
   }
   if (arrived < thread_count && !(in.flags & kSilenced)) report.count = arrived, stop(kDivergence, in);
   if (steps > pace.patience) hurried = true;
   for (Thread* each = threads; each < end; ++each) {
-    if (each->status != kDone) (*each)[each->next[-1].to] = {votes}, each->status = kReady, each->hurried_with_warp = hurried;
+    if (each->status != kDone)
+      (*each)[each->next[-1].to] = {votes}, each->status = kReady, each->hurried_with_warp = hurried;
   }
   barrier_time = ++clock, hurried_with_block = hurried;
   return true;
@@ -97,7 +99,8 @@ inline void Machine::run_block(i64 number) {
     }
     coordinate(*thread, kLane).bits = thread_number % 32;
     for (int axis = 0; axis < 3 && ++position[axis] == block[axis]; ++axis) position[axis] = 0;
-    thread->next = code, thread->status = kReady, thread->hurried_with_warp = hurried, thread->suspect = 0;
+    thread->next = code, thread->status = kReady, thread->hurried_with_warp = hurried, thread->suspect = 0,
+    thread->weight = 1;
     if (!waits) run_thread();
   }
   if (waits) {

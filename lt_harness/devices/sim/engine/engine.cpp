@@ -39,9 +39,11 @@ EXPORT i64 lt_run(Machine* machine, const Pace* pace, const i64* blocks, i64 cou
   Region *const first = machine->regions + machine->first_buffer, *const end = machine->regions + machine->region_count;
   volatile i64 ended = 0;
   if (_setjmp(machine->stopped)) return *report = machine->report, ended;
-  for (i64 steps = 0; ended < count && steps <= pace->batch_steps && machine->lines() <= pace->batch_lines; ended = ended + 1) {
+  for (i64 steps = 0; ended < count && steps <= pace->batch_steps && machine->lines() <= pace->batch_lines;
+       ended = ended + 1) {
     for (Region* region = first; region < end; ++region) {
-      region->lowest = region->lowest_stored = INT64_MAX, region->highest = region->highest_stored = -1, region->stored = 0;
+      region->lowest = region->lowest_stored = INT64_MAX, region->highest = region->highest_stored = -1,
+      region->stored = 0;
     }
     machine->run_block(blocks[ended]);
     machine->tallied_blocks += pace->tallies;
@@ -64,7 +66,8 @@ EXPORT void lt_project_counters(Machine* machine, i64 grid_blocks, Report* repor
     const Instruction& add = machine->code[tally->site];
     if (least < (add.extra ? 0x1p24 : add.flags & kSigned ? 0x1p31 : mean > 0 ? 0x1p32 : HUGE_VAL)) continue;
     *report = {.stop = kNowhere, .site = tally->site, .address = tally->address, .count = machine->tallied_blocks};
-    report->origin = {.cause = kCounter, .site = tally->site, .ideal = i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18))};
+    report->origin = {
+        .cause = kCounter, .site = tally->site, .ideal = i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18))};
     return;
   }
 }

@@ -24,8 +24,12 @@ INLINE i64 to_half(float x) {
   return int16_t(half | (all >> 16 & 0x8000));
 }
 
-INLINE double widened(i64 value, int bits) { return bits == 32 ? f32(value) : bits == 64 ? f64(value) : from_half(value); }
-INLINE i64 narrowed(double x, int bits) { return bits == 32 ? bits_of(float(x)) : bits == 64 ? bits_of(x) : to_half(x); }
+INLINE double widened(i64 value, int bits) {
+  return bits == 32 ? f32(value) : bits == 64 ? f64(value) : from_half(value);
+}
+INLINE i64 narrowed(double x, int bits) {
+  return bits == 32 ? bits_of(float(x)) : bits == 64 ? bits_of(x) : to_half(x);
+}
 INLINE bool is_rounded(const Value& v) { return state_of(v.tag) >= kRounded; }
 INLINE double true_float(const Value& v, int bits) { return is_rounded(v) ? f64(v.ideal) : widened(v.bits, bits); }
 
@@ -48,7 +52,8 @@ SLOW inline Value Machine::float_arithmetic(const Instruction& in, Value a, Valu
   const i64 result = narrowed(exact, in.bits);
   if (is_rounded(a) || is_rounded(b)) {
     const double ideal = evaluate_float(in.op, true_float(a, in.bits), true_float(b, in.bits));
-    const bool is_weight = fabs(exact) <= 1 || state_of(a.tag) == kWeight || state_of(b.tag) == kWeight;
+    const bool is_weight = fabs(exact) <= 1 || (in.op == kFDiv && fabs(y) >= 0x1p24) || state_of(a.tag) == kWeight ||
+                           state_of(b.tag) == kWeight;
     return {result, bits_of(ideal), make_tag(site_of(is_rounded(a) ? a.tag : b.tag), is_weight ? kWeight : kInexact)};
   }
   const bool whole = x == trunc(x) && y == trunc(y) && in.op != kFDiv;
@@ -69,7 +74,9 @@ SLOW inline Value Machine::to_float(const Instruction& in, Value v) {
 SLOW inline Value Machine::to_integer(const Instruction& in, Value v) {
   const int bits = in.bits < 32 ? 32 : in.bits;
   const Wide high = (Wide(1) << (bits - (in.flags & kSigned ? 1 : 0))) - 1, low = in.flags & kSigned ? -high - 1 : 0;
-  const auto whole = [](double x) { return x != x ? 0 : x >= 0x1p64 ? Wide(1) << 64 : x >= 0x1p63 ? Wide(u64(x)) : i64(fmax(x, -0x1p63)); };
+  const auto whole = [](double x) {
+    return x != x ? 0 : x >= 0x1p64 ? Wide(1) << 64 : x >= 0x1p63 ? Wide(u64(x)) : i64(fmax(x, -0x1p63));
+  };
   const Wide exact = whole(widened(v.bits, in.extra)), held = exact > high ? high : exact < low ? low : exact;
   const i64 result = as_signed(held, in.bits);
   if (exact != held && !(in.flags & kFromData) && exact > 0 && bits == in.bits) {
@@ -102,5 +109,7 @@ SLOW inline Value Machine::call(const Instruction& in, Value a, Value b, Value c
   if (!precise || !is_rounded(source)) return {result};
   const double ideal = apply(precise, true_float(a, in.bits), true_float(b, in.bits), true_float(c, in.bits));
   if (ideal == widened(result, in.bits)) return {result};
-  return {result, bits_of(ideal), state_of(source.tag) != kRounded || ideal == f64(source.ideal) ? source.tag : make_tag(site_of(source.tag), kInexact)};
+  return {result, bits_of(ideal),
+          state_of(source.tag) != kRounded || ideal == f64(source.ideal) ? source.tag
+                                                                         : make_tag(site_of(source.tag), kInexact)};
 }

@@ -94,7 +94,11 @@ SLOW inline Value Machine::arithmetic(const Instruction& in, Value a, Value b) {
   }
   const u64 factor = as_unsigned(b.bits, bits);
   if (!calibrated && in.flags & kByParameter && factor & 1 && factor >> 28) code[site(in)].flags |= kHashLike;
-  return originate(in, op == kTrunc ? kNarrowing : is_signed ? kOverflow : kWrap, ideal_of(a), ideal_of(b), kept, result);
+  return originate(in,
+                   op == kTrunc ? kNarrowing
+                   : is_signed  ? kOverflow
+                                : kWrap,
+                   ideal_of(a), ideal_of(b), kept, result);
 }
 
 SLOW inline Value Machine::offset(const Instruction& in, Value pointer, Value index) {
@@ -134,6 +138,8 @@ SLOW inline void Machine::arrive(const Instruction& in, Stop where, const Value&
   const Instruction& origin = code[site_of(v.tag)];
   const i64 cause = events[site_of(v.tag)].cause;
   if (cause == kWrap && origin.flags & kHashLike && where == kAtFloat) return;
+  if (cause == kRounding && where == kAtOutput && in.bits <= 16)
+    return;  // a shade or a sample, too narrow for an index
   if (where == kAtOutput && cause == kWrap && in.bits <= origin.bits) {
     if (origin.flags & kHashLike || in.flags & kFromData) return;  // a checksum
   }

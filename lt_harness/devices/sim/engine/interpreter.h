@@ -19,10 +19,11 @@
     EXACT(sum) \
   }
 #define PLAIN(unusual, value) { if (UNLIKELY(A.tag | B.tag || (unusual))) goto slowly; EXACT(value) }
-#define DIVIDE(op) PLAIN(A.bits < 0 || B.bits <= 0, (A.bits | B.bits) >> 32 ? u64(A.bits) op u64(B.bits) : u32(A.bits) op u32(B.bits))
+#define DIVIDE(op) \
+  PLAIN(A.bits < 0 || B.bits <= 0, (A.bits | B.bits) >> 32 ? u64(A.bits) op u64(B.bits) : u32(A.bits) op u32(B.bits))
 #define TEST(op, plain) (UNLIKELY(A.tag | B.tag) ? compare(*in, op, A, B) : (plain))
 #define FLOAT(op) { \
-    if (UNLIKELY(A.tag | B.tag || in->flags & kMakesIndex || in->bits == 16)) { TO = float_arithmetic(*in, A, B); NEXT } \
+    if (UNLIKELY(A.tag | B.tag || in->flags & kMakesIndex || in->bits == 16)) goto float_slowly; \
     EXACT(in->bits == 32 ? bits_of(f32(A.bits) op f32(B.bits)) : bits_of(f64(A.bits) op f64(B.bits))) \
   }
 
@@ -52,7 +53,8 @@ sub:
   }
   CHECKED(__builtin_sub_overflow)
 mul: CHECKED(__builtin_mul_overflow)
-shl: PLAIN(u64(B.bits) >= in->bits || as_signed(u64(A.bits) << B.bits, in->bits) >> B.bits != A.bits, u64(A.bits) << B.bits)
+shl:
+  PLAIN(u64(B.bits) >= in->bits || as_signed(u64(A.bits) << B.bits, in->bits) >> B.bits != A.bits, A.bits << B.bits)
 shr: PLAIN(u64(B.bits) >= in->bits || A.bits < 0, A.bits >> B.bits)
 bit_and: PLAIN(false, A.bits & B.bits)
 bit_or: PLAIN(false, A.bits | B.bits)
@@ -88,6 +90,7 @@ loop:
   thread->status = kYielded;
   goto leave;
 
+float_slowly: TO = float_arithmetic(*in, A, B); NEXT
 fadd: FLOAT(+)
 fsub: FLOAT(-)
 fmul: FLOAT(*)
@@ -101,10 +104,12 @@ floating:
   if (UNLIKELY(A.tag || u64(A.bits) >> 24 || in->bits == 16)) { TO = to_float(*in, A); NEXT }
   EXACT(narrowed(A.bits, in->bits))
 integer: TO = to_integer(*in, A); NEXT
-convert:
-  if (UNLIKELY(in->flags & kMakesIndex && !A.tag)) { TO = rounded(*in, widened(A.bits, in->extra), narrowed(widened(A.bits, in->extra), in->bits)); NEXT }
-  TO = {narrowed(widened(A.bits, in->extra), in->bits), A.ideal, is_rounded(A) ? A.tag : 0};
+convert: {
+  const double x = widened(A.bits, in->extra);
+  if (UNLIKELY(in->flags & kMakesIndex && !A.tag)) TO = rounded(*in, x, narrowed(x, in->bits));
+  else TO = {narrowed(x, in->bits), A.ideal, is_rounded(A) ? A.tag : 0};
   NEXT
+}
 function: TO = call(*in, A, B, C); NEXT
 
 read:

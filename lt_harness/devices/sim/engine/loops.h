@@ -3,7 +3,7 @@
 // After its Loop, the table lists steppers (register, bits), which move by a fixed amount in each iteration;
 // sums (register, the site that adds to it); tests (a, b, Op, bits, whether it ends the loop), whose operands
 // move by a fixed amount too; and controls (register), which decide every branch in a kClosed loop.
-// The registers from `to` are the loop's own: two for LoopState, then one per stepper and sum, and two per test.
+// The registers from `to` are the loop's own: three for LoopState, then one per stepper and sum, and two per test.
 #pragma once
 
 #include "integers.h"
@@ -12,6 +12,7 @@ struct LoopState {
   i64 iteration, next_visit;
   i64 watched, jumps;  // `watched` counts iterations since the marks were set, from -1
   i64 digest, digest_iteration;
+  i64 outer_weight, padding[2];  // the thread's weight before a skip, or 0
   Value marks[];
 };
 
@@ -25,7 +26,9 @@ SLOW inline bool Machine::visit_loop(const Instruction& in) {
   const Thread& self = *thread;
   const Loop& loop = *reinterpret_cast<const Loop*>(loops + in.extra);
   LoopState& state = reinterpret_cast<LoopState&>(self[in.to]);
-  if (state.iteration == kFirstVisit) state.watched = -1, state.jumps = 0, state.digest_iteration = 0;
+  if (state.iteration == kFirstVisit)
+    state.watched = -1, state.jumps = 0, state.digest_iteration = state.outer_weight = 0;
+  if (state.outer_weight) thread->weight = state.outer_weight, state.outer_weight = 0;
   state.next_visit = state.iteration + kVisitEvery;
   const i64 held = lines();
   if (steps > pace.block_steps || held > pace.lines * 3 / 2) report.count = loop.flags & kPolls, stop(kOutOfSteps, in);
@@ -35,11 +38,14 @@ SLOW inline bool Machine::visit_loop(const Instruction& in) {
     const u32* controls = loops + in.extra + 5 + 2 * (loop.steppers + loop.sums) + 5 * loop.tests;
     u64 digest = 0;
     u32 tag = 0;
-    for (u32 k = 0; k < loop.controls; ++k) digest = mix(self[controls[k]].bits, digest), tag = tag ? tag : self[controls[k]].tag;
+    for (u32 k = 0; k < loop.controls; ++k)
+      digest = mix(self[controls[k]].bits, digest), tag = tag ? tag : self[controls[k]].tag;
     if (state.jumps > kEndlessJumps || (state.digest_iteration && state.digest == i64(digest))) stop(kEndless, in, tag);
     if (state.iteration >= 2 * state.digest_iteration) state.digest = digest, state.digest_iteration = state.iteration;
   }
-  const bool may_skip = loop.flags & kBlockWaits ? hurried_with_block : loop.flags & kWarpWaits ? self.hurried_with_warp : hurried;
+  const bool may_skip = loop.flags & kBlockWaits  ? hurried_with_block
+                        : loop.flags & kWarpWaits ? self.hurried_with_warp
+                                                  : hurried;
   if (may_skip && loop.flags & kSkippable) skip_iterations(in, loop);
   return loop.flags & kPolls && waits;
 }
@@ -124,5 +130,6 @@ inline void Machine::skip_iterations(const Instruction& in, const Loop& loop) {
     }
   }
   skipped = true;
+  state.outer_weight = self.weight, thread->weight = clamped(Wide(self.weight) * (jump + 1));
   if (!(loop.flags & kIndependent)) guessing = true;
 }

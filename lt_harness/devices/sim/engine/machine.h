@@ -30,7 +30,9 @@ INLINE bool is_off(const Value& v) { return state_of(v.tag) == kWrong; }
 INLINE i64 as_signed(u64 value, int bits) { return i64(value << (64 - bits)) >> (64 - bits); }
 INLINE u64 as_unsigned(u64 value, int bits) { return value << (64 - bits) >> (64 - bits); }
 INLINE Wide true_value(const Value& v, int bits, bool is_unsigned) {
-  return has_ideal(v) && !(is_unsigned && v.ideal < 0) ? Wide(v.ideal) : is_unsigned ? Wide(as_unsigned(v.bits, bits)) : v.bits;
+  return has_ideal(v) && !(is_unsigned && v.ideal < 0) ? Wide(v.ideal)
+         : is_unsigned                                 ? Wide(as_unsigned(v.bits, bits))
+                                                       : v.bits;
 }
 
 enum { kThreadIdx = 0, kBlockIdx = 3, kBlockDim = 6, kGridDim = 9, kLane = 12 };
@@ -42,6 +44,7 @@ struct Thread {
   const Instruction* next;  // while it waits, the instruction that it waits at is the one before
   Status status;
   bool hurried_with_warp;
+  i64 weight;  // how many iterations this one stands for, just after a skip
   u32 suspect;  // the site, plus one, of something mostly harmless that may explain a later fault
   Value& operator[](u32 offset) const { return *reinterpret_cast<Value*>(registers + offset); }
 };
@@ -105,7 +108,8 @@ struct Machine : Setup {
     report.stop = why, report.site = site(in), report.block = block_number, report.thread = thread_number;
     report.hurried = skipped;
     const bool may_follow_wrap = why == kOutOfBounds || why == kEndless || why == kOutOfSteps;
-    const bool is_cause = origin_tag && (may_follow_wrap || state_of(origin_tag) != kNoise) && events[site_of(origin_tag)].cause;
+    const bool is_cause =
+        origin_tag && (may_follow_wrap || state_of(origin_tag) != kNoise) && events[site_of(origin_tag)].cause;
     u32 origin = is_cause ? site_of(origin_tag) + 1 : overflow;
     report.suspected = !origin;
     if (!origin && may_follow_wrap) origin = thread->suspect;

@@ -10,13 +10,16 @@ SLOW inline void Machine::refuse_access(const Instruction& in, const Value& poin
   stop(why, in, pointer.tag);
 }
 
-INLINE Region& Machine::locate(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, bool writes, i64& offset) {
+INLINE Region& Machine::locate(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, bool writes,
+                               i64& offset) {
   const u64 number = u64(pointer.bits) >> kRegionBits;
   Region& region = regions[number < u64(region_count) ? number : 0];
   offset = as_unsigned(pointer.bits, kRegionBits) - kRegionStart;
   if (UNLIKELY(offset < 0 || offset > region.size - bytes)) refuse_access(in, pointer, bytes, writes, kOutOfBounds);
-  if (UNLIKELY(state_of(pointer.tag) == kWrong && !(in.flags & kSilenced))) refuse_access(in, pointer, bytes, writes, kAtAddress);
-  if (UNLIKELY(offset & (alignment - 1))) report.count = alignment, refuse_access(in, pointer, bytes, writes, kMisaligned);
+  if (UNLIKELY(state_of(pointer.tag) == kWrong && !(in.flags & kSilenced)))
+    refuse_access(in, pointer, bytes, writes, kAtAddress);
+  if (UNLIKELY(offset & (alignment - 1)))
+    report.count = alignment, refuse_access(in, pointer, bytes, writes, kMisaligned);
   if (region.space == kGlobal) {
     const i64 last = offset + bytes - 1;
     if (offset < region.lowest) region.lowest = offset;
@@ -39,7 +42,9 @@ INLINE StoredTag& Machine::stored_tag(const u8* address) const {
   // Relative addresses, so that the same tags collide in every run.
   const bool is_shared = address >= shared && address < shared + shared_bytes;
   const bool is_local = address >= thread->frame && address < thread->frame + frame_bytes;
-  const u64 place = is_shared ? address - shared : is_local ? shared_bytes + (address - threads->frame) : address - statics;
+  const u64 place = is_shared  ? address - shared
+                    : is_local ? shared_bytes + (address - threads->frame)
+                               : address - statics;
   return stored_tags[place / 2 % kStoredTags];
 }
 
@@ -47,7 +52,8 @@ SLOW inline void Machine::reach_output(const Instruction& in, const Buffer& buff
   const bool is_element = bytes == 1 << buffer.element_shift;
   if (buffer.is_signed && is_element) v = read_as_signed(in, v);
   const Instruction& origin = code[site_of(v.tag)];
-  if (state_of(v.tag) == kRounded && origin.flags & kFromPosition && !(in.flags & kSilenced)) stop(kAtOutput, in, v.tag);
+  if (state_of(v.tag) == kRounded && origin.flags & kFromPosition && !(in.flags & kSilenced))
+    stop(kAtOutput, in, v.tag);
   if (is_off(v) && (buffer.is_signed || u64(v.ideal) != as_unsigned(v.bits, 8 * bytes))) arrive(in, kAtOutput, v);
 }
 
@@ -93,7 +99,8 @@ template <int kBytes> INLINE void Machine::store(const Instruction& in, const Va
 }
 
 // Any number of bytes at any alignment, to or from `data`.
-SLOW inline void Machine::transfer(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, u8* data, bool writes) {
+SLOW inline void Machine::transfer(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, u8* data,
+                                   bool writes) {
   i64 offset;
   const Region& region = locate(in, pointer, bytes, alignment, writes, offset);
   if (region.space != kGlobal) {
@@ -127,7 +134,8 @@ SLOW inline void Machine::copy(const Instruction& in) {
     const auto region_of = [&](const Value& pointer) -> Region& { return regions[u64(pointer.bits) >> kRegionBits]; };
     const auto address_of = [&](const Value& pointer) {
       const Region& region = region_of(pointer);
-      return region.space == kGlobal ? nullptr : host_address(region, as_unsigned(pointer.bits, kRegionBits) - kRegionStart);
+      return region.space == kGlobal ? nullptr
+                                     : host_address(region, as_unsigned(pointer.bits, kRegionBits) - kRegionStart);
     };
     const u8 *source = in.op == kFill ? nullptr : address_of(from), *target = address_of(to);
     for (u64 at = 0; at < bytes; at += 2) {
@@ -135,7 +143,8 @@ SLOW inline void Machine::copy(const Instruction& in) {
       if (!source || kept.address != source + at || kept.block_serial != block_serial) kept.value.tag = 0;
       kept.address = target + at;
       if (!target && kept.value.tag) reach_output(in, *region_of(to).buffer, kept.value, kept.bytes);
-      if (target && (kept.value.tag || stored_tag(kept.address).address == kept.address)) stored_tag(kept.address) = kept;
+      if (target && (kept.value.tag || stored_tag(kept.address).address == kept.address))
+        stored_tag(kept.address) = kept;
     }
   }
 }
@@ -147,18 +156,25 @@ SLOW inline Value Machine::count(const Instruction& in) {
   const Value amount = is_float ? Value{1} : is_signed ? read_as_signed(in, self[in.c]) : self[in.c];
   const i64 address = self[in.a].bits, bits = self[in.b].bits;
   const i64 old = is_float ? i64(fmin(fmax(f32(bits), 0), 0x1p62)) : is_signed ? bits : as_unsigned(bits, 32);
-  const i64 added = true_value(amount, 32, false), sum = old + added;
-  const i64 result = is_float ? bits_of(f32(bits) + 1) : as_signed(old + amount.bits, 32);
+  const bool is_global = regions[u64(address) >> kRegionBits].space == kGlobal;
+  const i64 single = true_value(amount, 32, false);
+  const double added = double(single) * self.weight;
+  // A block's own histogram takes the counts of skipped iterations too, since it is what the block will pass on.
+  const bool is_scaled =
+      !is_global && !(in.flags & kMakesIndex) && added > 0 && old + added < (is_float ? 0x1p23 : 0x1p30);
+  const i64 sum = old + (is_scaled ? i64(added) : single);
+  const i64 result =
+      is_float ? bits_of(f32(bits) + (sum - old)) : as_signed(is_off(amount) ? old + amount.bits : sum, 32);
   if (is_off(amount)) arrive(in, kAtOutput, amount);
   if (in.flags & (kDeliberate | kSilenced) || state_of(amount.tag) > kHigh) return {result};
   if (is_float ? sum > 1 << 24 : is_signed ? sum != result : sum >> 32 > 0) {
     if (calibrating && !is_signed) return code[site(in)].flags |= kDeliberate, Value{result};
-    record(in, kCounter, old, added, sum, result);
+    record(in, kCounter, old, single, sum, result);
     report.address = address;
     stop(kAtOutput, in, make_tag(site(in), kWrong));
   }
   Tally& tally = tallies[mix(address, 0) % kTallies];
-  if (!pace.tallies || regions[u64(address) >> kRegionBits].space != kGlobal) return {result};
+  if (!pace.tallies || !is_global) return {result};
   if (!tally.address || (tally.blocks == 1 && tally.block_serial + 64 < block_serial)) tally = {address, site(in)};
   if (tally.address != address) return {result};
   if (tally.block_serial != block_serial) tally.block_serial = block_serial, tally.this_block = 0, ++tally.blocks;

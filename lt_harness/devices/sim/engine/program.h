@@ -33,7 +33,7 @@ enum Flag : uint16_t {
   kFromPosition = 64,  // may depend on coordinates, sizes or loop counters
   kSilenced = 128,  // by a comment on its line
   kAtomic = 256,
-  kMakesIndex = 512,  // float arithmetic that leads to an integer, or an unsigned difference that leads to an address
+  kMakesIndex = 512,  // float arithmetic that leads to an integer; an unsigned difference or a count that may steer
   kChecksEstimate = 1024,  // a comparison that multiplies back a quotient or root taken in floats
 };
 

@@ -5,7 +5,8 @@
 #include "machine.h"
 
 // `new_bytes` is null for a read.
-SLOW inline void Machine::watch_shared(const Instruction& in, const Value& pointer, i64 at, i64 bytes, const void* new_bytes) {
+SLOW inline void Machine::watch_shared(const Instruction& in, const Value& pointer, i64 at, i64 bytes,
+                                       const void* new_bytes) {
   if (in.flags & kSilenced) return;
   const Access mine = {clock, site(in), uint16_t(thread_number), bool(in.flags & kAtomic)};
   const auto same_warp = [&](const Access& other) { return other.thread / 32 == mine.thread / 32; };
@@ -19,11 +20,13 @@ SLOW inline void Machine::watch_shared(const Instruction& in, const Value& point
     refuse_access(in, pointer, bytes, new_bytes, kRace);
   };
   const bool changes = new_bytes && memcmp(shared + at, new_bytes, bytes);
-  for (SharedCell *cell = cells + (at >> shared_grain), *last = cells + ((at + bytes - 1) >> shared_grain); cell <= last; ++cell) {
+  for (SharedCell *cell = cells + (at >> shared_grain), *last = cells + ((at + bytes - 1) >> shared_grain);
+       cell <= last; ++cell) {
     if (!new_bytes) {
       check(cell->write);
       // Of the earlier readers, one from another warp is the best to remember: only a barrier orders it.
-      if (unordered(cell->read) && (!same_warp(cell->read) || !unordered(cell->other_read) || same_warp(cell->other_read))) {
+      if (unordered(cell->read) &&
+          (!same_warp(cell->read) || !unordered(cell->other_read) || same_warp(cell->other_read))) {
         cell->other_read = cell->read;
       }
       cell->read = mine;

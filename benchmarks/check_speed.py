@@ -1,0 +1,39 @@
+"""How long `lt-harness check` takes, and how much memory, on the kernel cases.
+
+Targets: 1 s at the median and 15 s at worst, with the kernel's compilation, in 500 MiB.
+Usage: python benchmarks/check_speed.py
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CASES = Path(__file__).resolve().parents[1] / "tests/data/kernel-cases"
+
+
+def check(launch_file: Path, cache: str) -> tuple[float, float]:
+    """Seconds, and the peak MiB of the largest process, which may be the compiler."""
+    command = [sys.executable, "-m", "lt_harness", "check", str(launch_file)]
+    started = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"LT_HARNESS_CACHE": cache})
+    _, status, usage = os.wait4(child.pid, 0)
+    if os.waitstatus_to_exitcode(status) != (launch_file.parent.name == "bad"):
+        sys.exit(f"{launch_file} got the wrong verdict")
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        figures = [check(file, cache) for file in sorted(CASES.glob("*/*/launch.toml"))]
+    seconds = [taken for taken, _ in figures]
+    print(f"{len(figures)} checks from an empty cache; the first also compiles the interpreter, in {seconds[0]:.1f} s")
+    print(f"median {statistics.median(seconds):.2f} s, slowest of the rest {max(seconds[1:]):.2f} s")
+    print(f"peak memory {max(mib for _, mib in figures):.0f} MiB")
+
+
+if __name__ == "__main__":
+    main()
