@@ -92,6 +92,19 @@ def test_workspace_that_a_sample_left_out_is_made_up_from_its_range(backend, lau
         launch(gather % "int", 1, 64, out, data, ids)
 
 
+def test_an_operator_may_wrap_its_elements(backend, launch):
+    values = lt.Random(128, "int32", range=(-(2**31), 2**31 - 1)).values(0, 0)
+    out = empty(backend, 128, "int32")
+    text = """__global__ void k(int2* out, const int2* x) {
+      const int2 pair = x[threadIdx.x];
+      const int results[2] = {int(unsigned(pair.x) * pair.x), int(unsigned(pair.x) + pair.y)};
+      for (int j = 0; j < 2; ++j) memcpy(&out[threadIdx.x].x + j, results + j, 4);
+    }"""
+    launch(text, 1, 64, out, backend.load(values))
+    x, y = values[:].reshape(-1, 2).T
+    assert np.array_equal(backend.read(out, (slice(0, 128),)), np.stack([x * x, x + y], axis=1).ravel())
+
+
 def test_an_element_that_no_kernel_writes_cannot_pass(backend, launch):
     out = empty(backend, 100, "int64")
     launch(COUNT_UP, 1, 99, out, 100)

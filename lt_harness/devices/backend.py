@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Launch
+from lt_harness.errors import LeftOut
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
 
@@ -44,6 +45,9 @@ class Backend(Allocator):
 
     @abstractmethod
     def gemm(self, gemm: Gemm) -> None: ...
+
+    def call_on_host(self, function: Callable[..., object], tensors: Sequence[Tensor]) -> None:
+        raise LeftOut(f"the operator calls a host library, which cannot reach {self.name}'s memory; use --device cpu")
 
     @abstractmethod
     def load(self, values: LazyArray) -> Tensor:

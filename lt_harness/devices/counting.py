@@ -1,5 +1,6 @@
 """The device of dry runs: it takes no memory and runs no kernel, so any size costs the same."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from lt_harness.devices.backend import Backend, Request
@@ -29,6 +30,9 @@ class CountingBackend(Backend):
         return launch.shared_bytes
 
     def gemm(self, gemm: Gemm) -> None:
+        pass
+
+    def call_on_host(self, function: Callable[..., object], tensors: Sequence[Tensor]) -> None:
         pass
 
     def load(self, values: LazyArray) -> Tensor:

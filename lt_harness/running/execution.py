@@ -8,7 +8,7 @@ from lt_harness.devices.backend import Backend
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.devices.sim.backend import SimBackend
 from lt_harness.discovery.modules import describe, place
-from lt_harness.errors import CompileError, DeviceLost, DoesNotFit, Fault, Inconclusive, Refused, UsageError
+from lt_harness.errors import CompileError, DeviceLost, DoesNotFit, Fault, Inconclusive, LeftOut, Refused, UsageError
 from lt_harness.memory.host import available_bytes
 from lt_harness.model.builds import BUILDS
 from lt_harness.results.record import Result, Status
@@ -41,7 +41,7 @@ class Execution:
             raise
         except Refused as refusal:
             result.status, result.detail = Status.REFUSED, str(refusal)
-        except (DoesNotFit, _LeftOut) as reason:
+        except (DoesNotFit, LeftOut) as reason:
             result.status, result.detail = Status.SKIPPED, str(reason)
             self._left_to_sim = self._plan is not None
         except Inconclusive as reason:
@@ -67,7 +67,7 @@ class Execution:
         result.elements = max((math.prod(item.shape) for item in case.inputs), default=0)
         self._begin("planning")
         if not (op := job.entry.home.find(case.op)):
-            raise _LeftOut(f"this revision has no operator {case.op!r}")
+            raise LeftOut(f"this revision has no operator {case.op!r}")
         self._plan = plan = plan_case(op, case, BUILDS[job.build])
         result.elements = plan.elements
         trial = passes.Trial(op, case, BUILDS[job.build], job.seed, plan)
@@ -78,7 +78,7 @@ class Execution:
             return
         assert isinstance(backend, PhysicalBackend)
         if case.devices is not None and backend.name not in case.devices:
-            raise _LeftOut(f"the case is only for {' and '.join(case.devices)}")
+            raise LeftOut(f"the case is only for {' and '.join(case.devices)}")
         _check_fits(plan, backend)
         self._compile(plan)
         self._touched_memory = True
@@ -102,10 +102,6 @@ class Execution:
         self._runner.send(mark)
         reading: Reading = self._runner.recv()
         return reading
-
-
-class _LeftOut(Exception):
-    """The case is not for this device or revision."""
 
 
 def _check_fits(plan: Plan, backend: PhysicalBackend) -> None:

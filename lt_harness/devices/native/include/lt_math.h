@@ -31,7 +31,8 @@ template <class... T> using Promoted = typename DoubleIf<(__is_arithmetic(T) && 
   X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atanh) X(cbrt) X(ceil) X(cos) X(cosh) X(erf) X(erfc) X(exp) X(exp2) \
   X(exp10) X(expm1) X(fabs) X(floor) X(lgamma) X(log) X(log10) X(log1p) X(log2) X(logb) X(nearbyint) X(rint) X(round) \
   X(sin) X(sinh) X(sqrt) X(tan) X(tanh) X(tgamma) X(trunc) X(j0) X(j1)
-#define LT_BINARY_NAMES(X) X(atan2) X(copysign) X(fdim) X(fmax) X(fmin) X(fmod) X(hypot) X(nextafter) X(pow) X(remainder)
+#define LT_BINARY_NAMES(X) \
+  X(atan2) X(copysign) X(fdim) X(fmax) X(fmin) X(fmod) X(hypot) X(nextafter) X(pow) X(remainder)
 
 #define LT_UNARY(name) \
   extern "C" float name##f(float) noexcept; \
@@ -104,7 +105,8 @@ LT_DEFINE(LT_LONG, lround, LT_X, return round(x))
 LT_DEFINE(LT_LONG_LONG, llrint, LT_X, return rint(x))
 LT_DEFINE(LT_LONG_LONG, llround, LT_X, return round(x))
 LT_DEFINE(LT_INT, ilogb, LT_X, return logb(x))
-LT_DEFINE(LT_SAME, frexp, LT_X_EXPONENT, *exponent = x != 0 && x - x == 0 ? ilogb(x) + 1 : 0; return ldexp(x, -*exponent))
+LT_DEFINE(LT_SAME, frexp, LT_X_EXPONENT,
+          *exponent = x != 0 && x - x == 0 ? ilogb(x) + 1 : 0; return ldexp(x, -*exponent))
 LT_DEFINE(LT_SAME, modf, LT_X_WHOLE, *whole = trunc(x); return copysign(x == *whole ? T(0) : x - *whole, x))
 LT_DEFINE(LT_VOID, sincos, LT_X_SIN_COS, *sine = sin(x); *cosine = cos(x))
 LT_DEFINE(LT_VOID, sincospi, LT_X_SIN_COS, *sine = sinpi(x); *cosine = cospi(x))

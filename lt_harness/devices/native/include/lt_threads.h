@@ -59,7 +59,8 @@ template <class T> LT_INLINE T shuffle(unsigned mask, T value, unsigned source) 
 }
 
 // Folds the values of the lanes in `mask`, for each of them.
-template <class Result, class T, class Fold> LT_INLINE Result over_lanes(unsigned mask, T value, Result result, Fold fold) {
+template <class Result, class T, class Fold>
+LT_INLINE Result over_lanes(unsigned mask, T value, Result result, Fold fold) {
   for (unsigned lanes = lt_ballot(mask, 1); lanes; lanes &= lanes - 1) {
     const unsigned source = __builtin_ctz(lanes);
     result = fold(result, shuffle(mask, value, source), source);
@@ -104,7 +105,8 @@ template <class T> LT_INLINE T __shfl_xor_sync(unsigned mask, T value, int flip,
 }
 
 template <class T> LT_INLINE unsigned __match_any_sync(unsigned mask, T value) {
-  return lt::over_lanes(mask, value, 0u, [=](unsigned all, T other, unsigned lane) { return all | unsigned(other == value) << lane; });
+  const auto note = [=](unsigned all, T other, unsigned lane) { return all | unsigned(other == value) << lane; };
+  return lt::over_lanes(mask, value, 0u, note);
 }
 #define LT_WARP_REDUCE(name, start, fold) \
   template <class T> LT_INLINE T __reduce_##name##_sync(unsigned mask, T value) { \

@@ -132,20 +132,20 @@ SLOW inline bool Machine::compare(const Instruction& in, Op op, Value a, Value b
   return outcome;
 }
 
-// Stops the launch, unless a wrong value of this origin may fairly end up here.
-SLOW inline void Machine::arrive(const Instruction& in, Stop where, const Value& v) {
+// Stops the launch, unless a wrong value of this origin may fairly end up here. `bits` is the width that is stored.
+SLOW inline void Machine::arrive(const Instruction& in, Stop where, const Value& v, int bits) {
   if (state_of(v.tag) != kWrong || in.flags & kSilenced) return;
-  const Instruction& origin = code[site_of(v.tag)];
-  const i64 cause = events[site_of(v.tag)].cause;
-  if (cause == kWrap && origin.flags & kHashLike && where == kAtFloat) return;
-  if (cause == kRounding && where == kAtOutput && in.bits <= 16)
-    return;  // a shade or a sample, too narrow for an index
-  if (where == kAtOutput && cause == kWrap && in.bits <= origin.bits) {
-    if (origin.flags & kHashLike || in.flags & kFromData) return;  // a checksum
-  }
-  if (where == kAtOutput && (cause == kNarrowing || cause == kSignChange) && !calibrated) {
-    const bool is_index = origin.flags & kFromPosition && origin.bits >= 32;
-    if (origin.flags & kFromData && !is_index) return;  // a conversion of elements
+  const Event& event = events[site_of(v.tag)];
+  const Instruction& origin = code[event.cause == kSignChange ? event.b : event.site];
+  if (event.cause == kWrap && origin.flags & kHashLike && where == kAtFloat) return;
+  if (where == kAtOutput) {
+    const bool is_data = (in.flags | origin.flags) & kFromData;
+    if (event.cause == kRounding && bits <= 16) return;  // a shade or a sample, too narrow for an index
+    if (event.cause == kWrap && bits <= origin.bits && (is_data || origin.flags & kHashLike)) return;  // a checksum
+    // With no small size to tell, elements may wrap or be converted. An operator's reference checks those values.
+    const bool is_index = event.cause == kNarrowing && origin.flags & kFromPosition && origin.bits >= 32;
+    const bool converts = event.cause == kNarrowing || event.cause == kSignChange;
+    if (!calibrated && converts && origin.flags & kFromData && !is_index) return;
   }
   stop(where, in, v.tag);
 }

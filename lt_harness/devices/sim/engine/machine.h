@@ -124,7 +124,7 @@ struct Machine : Setup {
   Value arithmetic(const Instruction&, Value a, Value b);
   Value offset(const Instruction&, Value pointer, Value index);
   bool compare(const Instruction&, Op, Value a, Value b);
-  void arrive(const Instruction&, Stop where, const Value&);
+  void arrive(const Instruction&, Stop where, const Value&, int bits = 64);
   // floats.h
   Value float_arithmetic(const Instruction&, Value a, Value b);
   Value rounded(const Instruction&, double exact, i64 result);

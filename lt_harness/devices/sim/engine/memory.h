@@ -54,7 +54,7 @@ SLOW inline void Machine::reach_output(const Instruction& in, const Buffer& buff
   const Instruction& origin = code[site_of(v.tag)];
   if (state_of(v.tag) == kRounded && origin.flags & kFromPosition && !(in.flags & kSilenced))
     stop(kAtOutput, in, v.tag);
-  if (is_off(v) && (buffer.is_signed || u64(v.ideal) != as_unsigned(v.bits, 8 * bytes))) arrive(in, kAtOutput, v);
+  if (is_off(v) && (buffer.is_signed || u64(v.ideal) != as_unsigned(v.bits, 8 * bytes))) arrive(in, kAtOutput, v, 8 * bytes);
 }
 
 template <int kBytes> INLINE void Machine::load(const Instruction& in, const Value& pointer, Value& to) {
@@ -165,7 +165,7 @@ SLOW inline Value Machine::count(const Instruction& in) {
   const i64 sum = old + (is_scaled ? i64(added) : single);
   const i64 result =
       is_float ? bits_of(f32(bits) + (sum - old)) : as_signed(is_off(amount) ? old + amount.bits : sum, 32);
-  if (is_off(amount)) arrive(in, kAtOutput, amount);
+  if (is_off(amount)) arrive(in, kAtOutput, amount, 32);
   if (in.flags & (kDeliberate | kSilenced) || state_of(amount.tag) > kHigh) return {result};
   if (is_float ? sum > 1 << 24 : is_signed ? sum != result : sum >> 32 > 0) {
     if (calibrating && !is_signed) return code[site(in)].flags |= kDeliberate, Value{result};
