@@ -49,13 +49,20 @@ def _elementwise(xp: ModuleType, special: ModuleType, size: int) -> list[Workloa
 
     def workload(name: str, *inputs: lt.Random) -> Workload:
         theirs = in_torch[name] if name in in_torch else getattr(torch, name)
-        return Workload(_case(name, *inputs), theirs, in_arrays.get(name) or getattr(xp, NUMPY_NAMES.get(name, name)), True)
+        return Workload(
+            _case(name, *inputs), theirs, in_arrays.get(name) or getattr(xp, NUMPY_NAMES.get(name, name)), True
+        )
 
     both = lt.Random(size, range=(0.1, 4))
     return [
-        *(workload(name, lt.Random(size, range=UNARY_RANGES.get(name, (0.1, 9) if name in POSITIVE else (-4, 4)))) for name in UNARY),
+        *(
+            workload(name, lt.Random(size, range=UNARY_RANGES.get(name, (0.1, 9) if name in POSITIVE else (-4, 4))))
+            for name in UNARY
+        ),
         *(workload(name, both, both) for name in ("add", "sub", "mul", "pow", "hypot")),
-        Workload(_case("add", lt.Random((size // 768, 768)), lt.Random(768), name="add, broadcast"), torch.add, xp.add, True),
+        Workload(
+            _case("add", lt.Random((size // 768, 768)), lt.Random(768), name="add, broadcast"), torch.add, xp.add, True
+        ),
         Workload(
             _case("relu_backward", lt.Random(size), lt.Random(size)),
             lambda g, y: torch.ops.aten.threshold_backward(g, y, 0),
@@ -78,21 +85,33 @@ def _along_rows(xp: ModuleType, special: ModuleType, size: int) -> list[Workload
             order = xp.argsort(-values, axis=-1)
             return xp.take_along_axis(values, order, -1), xp.take_along_axis(best, order, -1)
 
-        return Workload(_case("topk", rows, name=f"topk, k={k}", k=k, ret_typ="both"), lambda x: torch.topk(x, k), in_arrays)
+        return Workload(
+            _case("topk", rows, name=f"topk, k={k}", k=k, ret_typ="both"), lambda x: torch.topk(x, k), in_arrays
+        )
 
     def reduction(op: str, theirs: Job, axis: int) -> Workload:
         case = _case(op, rows, name=op if axis else f"{op}, axis 0", axis=axis)
         return Workload(case, lambda x: theirs(x, axis), lambda x: getattr(xp, op)(x, axis))
 
     return [
-        *(reduction(op, theirs, 1) for op, theirs in (("sum", torch.sum), ("max", torch.amax), ("argmax", torch.argmax))),
+        *(
+            reduction(op, theirs, 1)
+            for op, theirs in (("sum", torch.sum), ("max", torch.amax), ("argmax", torch.argmax))
+        ),
         reduction("sum", torch.sum, 0),
         Workload(_case("softmax", tokens), lambda x: torch.softmax(x, -1), lambda x: special.softmax(x, axis=-1)),
-        Workload(_case("layer_norm", tokens, weights, weights), lambda x, *w: functional.layer_norm(x, (1024,), *w), layer_norm, True),
+        Workload(
+            _case("layer_norm", tokens, weights, weights),
+            lambda x, *w: functional.layer_norm(x, (1024,), *w),
+            layer_norm,
+            True,
+        ),
         topk(5),
         topk(100),
         Workload(_case("sort", rows), torch.sort, xp.sort),
-        Workload(_case("argsort", rows), lambda x: torch.argsort(x, stable=True), lambda x: xp.argsort(x, kind="stable")),
+        Workload(
+            _case("argsort", rows), lambda x: torch.argsort(x, stable=True), lambda x: xp.argsort(x, kind="stable")
+        ),
     ]
 
 
@@ -109,12 +128,18 @@ def _moving(xp: ModuleType, size: int) -> list[Workload]:
 
     def transposition(name: str, extents: tuple[int, ...], axes: tuple[int, ...]) -> Workload:
         case = _case("transpose", lt.Random(extents), name=name, axes=axes)
-        return Workload(case, lambda x: x.permute(axes).contiguous(), lambda x: xp.ascontiguousarray(x.transpose(axes)), True)
+        return Workload(
+            case, lambda x: x.permute(axes).contiguous(), lambda x: xp.ascontiguousarray(x.transpose(axes)), True
+        )
 
     return [
         Workload(_case("take", table, picks), lambda x, i: x.index_select(0, i), lambda x, i: x.take(i, axis=0), True),
-        Workload(_case("take_backward", table, picks, shape=shape), lambda g, i: g.new_zeros(shape).index_add_(0, i, g), None),
-        Workload(_case("topk_backward", top, places, shape=shape), lambda g, i: g.new_zeros(shape).scatter_(1, i, g), scatter),
+        Workload(
+            _case("take_backward", table, picks, shape=shape), lambda g, i: g.new_zeros(shape).index_add_(0, i, g), None
+        ),
+        Workload(
+            _case("topk_backward", top, places, shape=shape), lambda g, i: g.new_zeros(shape).scatter_(1, i, g), scatter
+        ),
         transposition("transpose, 2-D", (size // side, side), (1, 0)),
         transposition("transpose, NCHW to NHWC", (size // (64 * 56 * 56), 64, 56, 56), (0, 2, 3, 1)),
     ]

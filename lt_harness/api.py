@@ -2,6 +2,7 @@
 
 from lt_harness.devices.device import Device
 from lt_harness.devices.launch import SHARED_LIMIT
+from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
 from lt_harness.model.expected import Expected, Mismatch, Reader
 from lt_harness.model.inputs import BOUNDARY_SIZES, Given, Random, peaks
@@ -28,6 +29,7 @@ __all__ = [
     "Shape",
     "Source",
     "Tensor",
+    "UsageError",
     "Window",
     "chain",
     "operator",

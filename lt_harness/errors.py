@@ -34,5 +34,9 @@ class DoesNotFit(Exception):
     """The case needs more memory than is free."""
 
 
+class LeftOut(Exception):
+    """The case is not for this device or revision, so it is skipped."""
+
+
 class Inconclusive(Exception):
     """The check that was planned did not finish."""

@@ -37,7 +37,8 @@ def _scipy(name: str) -> Callable[[lt.Array], lt.Array]:
 
 
 def _lgamma(x: lt.Array) -> lt.Array:
-    return np.where(np.isinf(x), np.inf, _scipy("gammaln")(x))  # SciPy answers -inf for -inf, and C +inf
+    """SciPy's, but for -inf and subnormals, where it differs from C."""
+    return np.select([np.isinf(x), np.abs(x) < 1e-300], [np.inf, -np.log(np.abs(x))], _scipy("gammaln")(x))
 
 
 def _round_half_away(x: lt.Array) -> lt.Array:
@@ -141,4 +142,3 @@ def _launch(dev: lt.Device, kernel: lt.Kernel, x: lt.Tensor, y: lt.Tensor) -> lt
 
 
 OPERATORS = [_declare(function) for function in TABLE]
-BY_NAME = {operator.name: operator for operator in OPERATORS}

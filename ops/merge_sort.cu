@@ -111,7 +111,7 @@ __global__ void sort_tiles_on_host(T* values, Out* indices, T* mask, const T* __
   Place buffers[2][kLongestTile], starts[sizeof(T)][256] = {};
   Place *places = buffers[0], *spare = buffers[1];
   for (int i = 0; i < tile.count; ++i) {
-    keys[i] = Bits(~rank(tile.data[i * tile.stride])) ^ Bits(1) << (8 * sizeof(T) - 1);
+    keys[i] = (Bits(1) << (8 * sizeof(T) - 1)) - 1 - Bits(rank(tile.data[i * tile.stride]));  // 0 comes first
     places[i] = Place(i);
   }
   int count = tile.count;

@@ -2,7 +2,7 @@
 
 import ctypes
 import mmap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import SimpleNamespace
@@ -74,7 +74,10 @@ class CpuBackend(PhysicalBackend):
         return on_gpu.static_shared_bytes + launch.shared_bytes
 
     def gemm(self, gemm: Gemm) -> None:
-        multiply_on_host(*(host_array(t.address, t.shape, t.dtype) for t in (gemm.out, gemm.a, gemm.b)))
+        self.call_on_host(multiply_on_host, (gemm.out, gemm.a, gemm.b))
+
+    def call_on_host(self, function: Callable[..., object], tensors: Sequence[Tensor]) -> None:
+        function(*(host_array(tensor.address, tensor.shape, tensor.dtype) for tensor in tensors))
 
     def read(self, tensor: Tensor, window: Window) -> Array:
         return np.asarray(host_array(tensor.address, tensor.shape, tensor.dtype)[window])

@@ -107,6 +107,10 @@ class Device:
         if out.size:
             self._backend.gemm(product)
 
+    def call_on_host(self, function: Callable[..., object], *tensors: Tensor) -> None:
+        """Give a CPU library these tensors as NumPy arrays. Dry runs pass over it, and other devices skip the case."""
+        self._backend.call_on_host(function, tensors)
+
     def admit(self, shape: Shape) -> None:
         """Refuse a shape whose offsets `index_t` cannot hold."""
         size = math.prod(shape)

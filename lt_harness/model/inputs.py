@@ -91,9 +91,10 @@ class Given:
     """These very elements, for small cases that spell out their data."""
 
     def __init__(self, elements: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> None:
-        self._array = np.array(elements, dtype, order="C")
-        self.shape: Shape = self._array.shape
-        self.dtype = _supported(self._array.dtype)
+        given = np.asarray(elements, dtype)
+        self.shape: Shape = given.shape
+        self.dtype = _supported(given.dtype)
+        self._array = given.astype(self.dtype, order="C")  # in this machine's byte order
 
     def values(self, seed: int, position: int) -> LazyArray:
         return LazyArray(self.shape, self._array.ravel())

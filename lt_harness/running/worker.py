@@ -28,6 +28,8 @@ _DRIFT_BYTES = 16 * MIB
 _OUTPUT_LIMIT = 64 * 1024  # per case
 # One heap, which malloc_trim can shrink, and which keeps verification's arrays from being mapped again and again.
 _MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(256 * MIB)}
+# NumPy would ask for huge pages on that heap, and the resident set would then move in steps of 2 MiB.
+_MALLOC["NUMPY_MADVISE_HUGEPAGE"] = "0"
 _GONE = (EOFError, BrokenPipeError, ConnectionResetError)
 
 

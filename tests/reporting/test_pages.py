@@ -1,6 +1,8 @@
 """The HTML pages, in a real browser."""
 
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -13,7 +15,10 @@ from lt_harness.reports.run_report import publish
 def browser():
     with sync_playwright() as playwright:
         # Without a chromium on PATH, this is the one from `playwright install chromium`.
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = shutil.which("chromium") or playwright.chromium.executable_path
+        if not Path(chromium).exists() and not os.environ.get("LT_TEST_NEEDS_BROWSER"):
+            pytest.skip("no browser; install chromium, or run `playwright install chromium`")
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

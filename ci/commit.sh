@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Everything that a commit must pass. It needs no GPU.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+install dev
+runs=$(mktemp -d)
+trap 'rm -rf "$runs"' EXIT
+
+step() {
+  echo "== [$SECONDS s] $*"
+  "$@"
+}
+
+if ! command -v chromium >/dev/null; then
+  if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+    step apt-get update -qq
+    step apt-get install -qq -y --no-install-recommends chromium >/dev/null
+  else
+    step playwright install chromium
+  fi
+fi
+PATH="$PATH:$PWD/.venv/tools/bin"
+if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then
+  step micromamba create --quiet --yes --prefix "$PWD/.venv/tools" --channel conda-forge actionlint || true
+fi
+
+step ruff check .
+step ruff format --check .
+step mypy
+if command -v actionlint >/dev/null; then
+  step actionlint
+else
+  echo "== NOT CHECKED: the workflows, because actionlint is not installed"
+fi
+step ci/baseline.sh --check
+
+# A run keeps about one core busy, so the two devices go side by side.
+on_sim() {
+  lt-harness run unit tests/data/mxnet-vectors nightly --device sim --out "$runs/sim"
+}
+on_sim >"$runs/sim.log" 2>&1 &
+simulating=$!
+step lt-harness run unit memory tests/data/mxnet-vectors --device cpu --build int32 --build int64 --build auto --out "$runs/cpu"
+wait $simulating || { cat "$runs/sim.log"; exit 1; }
+step tail -n 3 "$runs/sim.log"
+step lt-harness compare reports/baseline.csv "$runs/cpu" --suite unit --suite memory --out "$runs/compared"
+
+step env LT_TEST_NEEDS_BROWSER=1 ci/test.sh -q
