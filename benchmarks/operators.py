@@ -28,22 +28,12 @@ from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.discovery.project import SHIPPED_ROOT, operators_in
 from lt_harness.discovery.selection import parse_selection
 from lt_harness.model.builds import BUILDS
-from lt_harness.model.tensors import Tensor
 from lt_harness.running.planning import call, plan_case
 
 SIZES = {"cpu": 2**25, "cuda": 2**28}
 CALLS_PER_TURN = {"cpu": 1, "cuda": 5}  # back to back on a GPU, so that Python's share is hidden for all alike
 SECONDS_PER_CONTENDER = {"cpu": 1.5, "cuda": 0.15}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-
-
-def as_array(tensor: Tensor, backend: PhysicalBackend) -> Any:
-    if not backend.gpu:
-        return backend.elements(tensor).table.reshape(tensor.shape)
-    import cupy
-
-    memory = cupy.cuda.UnownedMemory(tensor.address, tensor.nbytes, tensor)
-    return cupy.ndarray(tensor.shape, tensor.dtype, cupy.cuda.MemoryPointer(memory, 0))
 
 
 def race(contenders: dict[str, Callable[[], object]], backend: PhysicalBackend, rounds: int) -> dict[str, float]:
@@ -66,7 +56,7 @@ def race(contenders: dict[str, Callable[[], object]], backend: PhysicalBackend, 
 def measure(workload: Workload, backend: PhysicalBackend, rounds: int) -> dict[str, Any]:
     case, op = workload.case, operators_in(SHIPPED_ROOT)[workload.case.op]
     inputs = [backend.load(item.values(0, position)) for position, item in enumerate(case.inputs)]
-    arrays = [as_array(tensor, backend) for tensor in inputs]
+    arrays = [backend.as_array(tensor) for tensor in inputs]
     tensors = [torch.from_dlpack(array) for array in arrays]
     pool = Pool(backend, backend.free_bytes() // 3)
     devices = {name: Device(backend, build, pool) for name, build in BUILDS.items()}

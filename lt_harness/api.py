@@ -3,6 +3,7 @@
 from lt_harness.devices.device import Device
 from lt_harness.devices.launch import SHARED_LIMIT
 from lt_harness.errors import UsageError
+from lt_harness.model.array_operators import array_operator
 from lt_harness.model.cases import Case
 from lt_harness.model.expected import Expected, Mismatch, Reader
 from lt_harness.model.inputs import BOUNDARY_SIZES, Given, Random, peaks
@@ -31,6 +32,7 @@ __all__ = [
     "Tensor",
     "UsageError",
     "Window",
+    "array_operator",
     "chain",
     "operator",
     "peaks",

@@ -24,8 +24,8 @@ def with_specials(shape: tuple[int, ...], dtype: str) -> lt.Random:
 
 
 def rows_for(size: int, cols: int) -> int:
-    """Rows that bring a matrix to this boundary size: just past it, or just within int32's limit."""
-    return size // cols if size == INT32_LIMIT else -(-size // cols)
+    """Rows for this boundary size: just within int32's limit, else with a row that starts past it."""
+    return size // cols if size == INT32_LIMIT else size // cols + 2
 
 
 BINARY = ("add", "sub", "mul", "pow", "hypot", "relu_backward")

@@ -46,7 +46,7 @@ def test_a_suite_name_outside_any_project_is_refused_with_a_hint(tmp_path):
         ("CASES = [", "suites/unit/a.py:1: SyntaxError"),
         ("cases = []", "must define CASES"),
         (SUITE.format(op="topkk", rest=""), "did you mean 'topk'"),
-        (SUITE.format(op="abs", rest="") + "CASES *= 2", "both named 'abs-float32-4'"),
+        (SUITE.format(op="abs", rest="") + "CASES *= 2", "at suites/unit/a.py:2 are both named 'abs-float32-4'"),
         (SUITE.format(op="abs", rest=", {'f': lambda: 0}"), "plain data"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,6 +11,7 @@ from lt_harness import __version__
 from lt_harness.errors import Exit, UsageError
 
 _INTERRUPTED = 130
+_TAKE_DEFAULTS = ("run", "plan", "ab", "compare", "baseline")
 
 
 class _Commands(click.Group):
@@ -34,9 +36,14 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__)
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Test CUDA operators in int32 and int64 builds, past 2^32 elements, with or without a GPU.
 
     Exit status: 0 all is well; 1 a failure, finding or regression; 2 bad usage, input or environment;
     3 something got no verdict.
     """
+    if context.invoked_subcommand in _TAKE_DEFAULTS:
+        from lt_harness.settings import project_defaults
+
+        context.default_map = {context.invoked_subcommand: project_defaults(Path.cwd())}

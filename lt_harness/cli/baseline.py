@@ -26,8 +26,8 @@ def command(targets: tuple[str, ...], builds: tuple[str, ...], shipped: bool, fi
     The bytes come from a dry run of the operators' host code, so this needs no device and no memory.
     """
     from lt_harness.comparing.baseline import check_baseline, planned_table, update_baseline
-    from lt_harness.discovery.modules import shown
     from lt_harness.discovery.project import find_root
+    from lt_harness.model.places import shown
 
     root = find_root(Path.cwd()) or Path.cwd()
     table, path = planned_table(targets, builds, shipped), file or shown(root / "reports" / "baseline.csv")

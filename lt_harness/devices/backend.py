@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Launch
 from lt_harness.errors import LeftOut
@@ -48,6 +49,9 @@ class Backend(Allocator):
 
     def call_on_host(self, function: Callable[..., object], tensors: Sequence[Tensor]) -> None:
         raise LeftOut(f"the operator calls a host library, which cannot reach {self.name}'s memory; use --device cpu")
+
+    def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
+        raise LeftOut(f"the operator is a function over {call.framework} arrays, which {self.name} cannot run")
 
     @abstractmethod
     def load(self, values: LazyArray) -> Tensor:

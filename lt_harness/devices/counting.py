@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Launch
 from lt_harness.errors import Fault
@@ -18,6 +21,7 @@ class CountingBackend(Backend):
 
     def __init__(self) -> None:
         self.launches: list[Launch] = []  # without arguments, which would keep their tensors alive
+        self.guessed_bytes = 0
 
     def allocate(self, request: Request) -> int:
         return 0
@@ -34,6 +38,10 @@ class CountingBackend(Backend):
 
     def call_on_host(self, function: Callable[..., object], tensors: Sequence[Tensor]) -> None:
         pass
+
+    def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
+        self.guessed_bytes += call.guessed_bytes
+        return ArrayAnswer([placeholder((0,), np.dtype(np.int8))], None)
 
     def load(self, values: LazyArray) -> Tensor:
         return placeholder(values.shape, values.dtype)

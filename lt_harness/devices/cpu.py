@@ -31,6 +31,7 @@ class CpuBackend(PhysicalBackend):
     name = "cpu"
 
     def __init__(self) -> None:
+        super().__init__()
         self.hardware = cpu_model()
         self.threads = cpu_threads()
         self._mappings: dict[int, mmap.mmap] = {}
@@ -77,13 +78,16 @@ class CpuBackend(PhysicalBackend):
         self.call_on_host(multiply_on_host, (gemm.out, gemm.a, gemm.b))
 
     def call_on_host(self, function: Callable[..., object], tensors: Sequence[Tensor]) -> None:
-        function(*(host_array(tensor.address, tensor.shape, tensor.dtype) for tensor in tensors))
+        function(*map(self.as_array, tensors))
+
+    def as_array(self, tensor: Tensor) -> Array:
+        return host_array(tensor.address, tensor.shape, tensor.dtype)
 
     def read(self, tensor: Tensor, window: Window) -> Array:
-        return np.asarray(host_array(tensor.address, tensor.shape, tensor.dtype)[window])
+        return np.asarray(self.as_array(tensor)[window])
 
     def elements(self, tensor: Tensor) -> LazyArray:
-        return LazyArray(tensor.shape, host_array(tensor.address, (tensor.size,), tensor.dtype))
+        return LazyArray(tensor.shape, self.as_array(tensor).ravel())
 
     def fill(self, address: int, nbytes: int, byte: int) -> None:
         ctypes.memset(address, byte, nbytes)

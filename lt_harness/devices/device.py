@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from lt_harness.devices.backend import Allocator, Backend, Request
+from lt_harness.devices.frameworks import ArrayCall
 from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Argument, Launch, as_dim3, check_geometry
 from lt_harness.errors import Fault, Refused
@@ -23,8 +24,13 @@ class Account:
         self.peak_bytes = 0
         self.shared_bytes: int | None = None
         self.elements = 0
+        self.is_exact = True  # False once a library has taken memory that nothing counts
         self._at_high_water = at_high_water
         self._announced_bytes = 0
+
+    @property
+    def exact_peak(self) -> int | None:
+        return self.peak_bytes if self.is_exact else None
 
     def add(self, nbytes: int) -> None:
         self.live_bytes += nbytes
@@ -110,6 +116,14 @@ class Device:
     def call_on_host(self, function: Callable[..., object], *tensors: Tensor) -> None:
         """Give a CPU library these tensors as NumPy arrays. Dry runs pass over it, and other devices skip the case."""
         self._backend.call_on_host(function, tensors)
+
+    def call_arrays(self, call: ArrayCall) -> list[Tensor]:
+        """The body of every `array_operator`."""
+        answer = self._backend.call_arrays(call)
+        self.account.is_exact &= answer.peak_bytes is not None
+        self.account.peak_bytes = max(self.account.peak_bytes, self.account.live_bytes + (answer.peak_bytes or 0))
+        self.account.elements = max([self.account.elements, *(tensor.size for tensor in answer.outputs)])
+        return answer.outputs
 
     def admit(self, shape: Shape) -> None:
         """Refuse a shape whose offsets `index_t` cannot hold."""

@@ -3,10 +3,12 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.frameworks import FRAMEWORKS, ArrayAnswer, ArrayCall, Framework
 from lt_harness.devices.launch import Launch
 from lt_harness.memory.host import trim_heap
 from lt_harness.model.kernels import Source
@@ -29,7 +31,14 @@ class GpuIdentity:
 class PhysicalBackend(Backend):
     hardware: str
     gpu: GpuIdentity | None = None
-    synchronous = False  # wait after each launch, so that a fault is blamed on the right kernel
+    verifying = False  # faults are to be blamed on the right kernel, and outputs will be read
+
+    def __init__(self) -> None:
+        self._frameworks: dict[str, Framework] = {}
+
+    @abstractmethod
+    def as_array(self, tensor: Tensor) -> Any:
+        """The same memory as a NumPy or a CuPy array."""
 
     @abstractmethod
     def fill(self, address: int, nbytes: int, byte: int) -> None: ...
@@ -48,7 +57,19 @@ class PhysicalBackend(Backend):
 
     def trim(self) -> None:
         """Give back cached memory, so that the next case's figures do not depend on this one."""
+        for framework in self._frameworks.values():
+            framework.trim()
         trim_heap()
+
+    def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
+        if self.name not in FRAMEWORKS[call.framework].devices:
+            return super().call_arrays(call)
+        if call.framework not in self._frameworks:
+            self._frameworks[call.framework] = FRAMEWORKS[call.framework]()
+        arrays = [self.as_array(tensor) for tensor in call.inputs]
+        answer = self._frameworks[call.framework].call(call, arrays, bool(self.gpu), self.verifying)
+        self.synchronize()
+        return answer
 
     def load(self, values: LazyArray) -> Tensor:
         if values.size == values.table.size:

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from lt_harness.errors import UsageError
+from lt_harness.model.places import shown
 
 _HARNESS = Path(__file__).resolve().parents[1]
 
@@ -58,10 +59,6 @@ def is_users(filename: str) -> bool:
         return file.is_relative_to(_HARNESS / "shipped")
     libraries = (Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
     return file.is_absolute() and "site-packages" not in file.parts and not any(map(file.is_relative_to, libraries))
-
-
-def shown(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def is_helper(path: Path) -> bool:

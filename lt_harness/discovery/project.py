@@ -5,7 +5,7 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from lt_harness.discovery.modules import is_helper, load_module, shown
+from lt_harness.discovery.modules import is_helper, load_module
 from lt_harness.errors import UsageError
 from lt_harness.model.operators import AnyOperator, Operator
 
@@ -43,15 +43,12 @@ class OperatorHome:
 def operators_in(root: Path) -> dict[str, AnyOperator]:
     """A module's operators are its globals that are one, or a list of them."""
     found: dict[str, AnyOperator] = {}
-    homes: dict[str, Path] = {}
     for file in sorted((root / "ops").rglob("*.py")):
         if is_helper(file.relative_to(root)):
             continue
         for value in vars(load_module(file, root)).values():
             for item in value if isinstance(value, list) else [value]:
                 if isinstance(item, Operator) and found.setdefault(item.name, item) is not item:
-                    first = shown(homes[item.name])
-                    raise UsageError(f"{first} and {shown(file)} both declare the operator {item.name!r}; rename one")
-                if isinstance(item, Operator):
-                    homes.setdefault(item.name, file)
+                    places = f"{found[item.name].declared_at} and {item.declared_at}"
+                    raise UsageError(f"{places} both declare the operator {item.name!r}; rename one")
     return found

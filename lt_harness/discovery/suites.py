@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lt_harness.checking.launch_file import LaunchFile
-from lt_harness.discovery.modules import is_helper, load_module, shown
+from lt_harness.discovery.modules import is_helper, load_module
 from lt_harness.discovery.project import SHIPPED_ROOT, OperatorHome, find_root
 from lt_harness.discovery.recorded import load_recorded
 from lt_harness.discovery.sniffing import holds_cases
 from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
+from lt_harness.model.places import shown
 
 CASE_SUFFIXES = (".py", ".npz", ".toml")
 
@@ -64,7 +65,7 @@ def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ..
         try:
             home.find(case.op)
         except UsageError as error:
-            raise UsageError(f"{shown(file)}, case {case.name}: {error}") from None
+            raise UsageError(f"{_place(case, file)}, case {case.name}: {error}") from None
     return [Entry(case, suite, file, home, target) for case in cases]
 
 
@@ -118,6 +119,10 @@ def _declared_cases(file: Path) -> list[Case]:
     return list(cases)
 
 
+def _place(case: Case, file: Path) -> str:
+    return str(case.declared_at if file.suffix == ".py" else shown(file))
+
+
 def _duplicate(first: Entry, second: Entry) -> UsageError:
-    places = " and ".join(dict.fromkeys(str(shown(entry.file)) for entry in (first, second)))
-    return UsageError(f"two cases in {places} are both named {first.case.name!r}; give one a `label` or a `name`")
+    places = " and ".join(dict.fromkeys(_place(entry.case, entry.file) for entry in (first, second)))
+    return UsageError(f"two cases at {places} are both named {first.case.name!r}; give one a `label` or a `name`")

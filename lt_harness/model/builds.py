@@ -16,6 +16,15 @@ class Build:
     def widest(self) -> IndexType:
         return self.index_types[-1]
 
+    @property
+    def index_dtype(self) -> str:
+        """For tests that take `lt_build`."""
+        return self.widest
+
+    @property
+    def index_c_type(self) -> str:
+        return INDEX_C_TYPES[self.widest]
+
 
 BUILDS = {
     build.name: build

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from lt_harness.model.inputs import Input
+from lt_harness.model.places import Place, caller
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Case:
     timeout: float | None = None  # seconds; by default it grows with the case's bytes
     known_failure: str | None = None  # why the case is expected to fail
     devices: Sequence[str] | None = None  # the only devices worth its time; elsewhere it is skipped and left to sim
+    declared_at: Place = field(default_factory=caller, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.op, str):

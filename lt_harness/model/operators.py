@@ -1,21 +1,16 @@
 """An operator is host code, which allocates and launches, with a reference that says what it must return."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-import numpy as np
-
-from lt_harness.errors import Fault
 from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
-from lt_harness.model.tensors import Array
-from lt_harness.units import MIB, format_bytes
+from lt_harness.model.places import Place, caller
+from lt_harness.model.references import WindowedReference, choose_reference
 
 P = ParamSpec("P")
 R = TypeVar("R")
-WindowedReference = Callable[..., Expected | Sequence[Expected]]
-PLAIN_REFERENCE_LIMIT = 128 * MIB
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +19,7 @@ class Operator(Generic[P, R]):
     host: Callable[P, R]
     reference: WindowedReference | None  # None for a chain, each of whose steps has its own
     tolerance: float | None
+    declared_at: Place = field(default_factory=caller)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         run_step = getattr(args[0], "run_step", None) if args and self.reference else None
@@ -42,20 +38,19 @@ AnyOperator = Operator[..., Any]
 def operator(
     *,
     reference: Callable[..., Any] | None = None,
+    split: Sequence[int] = (),
     windowed: WindowedReference | None = None,
     tolerance: float | None = None,
     name: str | None = None,
 ) -> Callable[[Callable[P, R]], Operator[P, R]]:
     """Declare `host(device, *inputs, **params)`, which returns a tensor or a tuple of them, as an operator.
 
-    Give one reference. `reference` is a plain NumPy function, for small cases. `windowed` takes lazy inputs
-    and returns an `Expected` per output, for any size. `tolerance` bounds |error| / max(1, |expected|);
-    0 demands the very bits, and the default depends on the dtype.
+    Give one reference. `reference` is a plain NumPy function, which serves small cases; it serves any size if
+    each output row depends only on the same row of the inputs whose numbers are in `split`. `windowed` takes lazy
+    inputs and returns an `Expected` per output. `tolerance` bounds |error| / max(1, |expected|); 0 demands the very
+    bits, and the default depends on the dtype.
     """
-    if (reference is None) == (windowed is None):
-        raise TypeError("an operator takes either `reference` or `windowed`")
-    chosen = _adapt(reference) if reference else windowed
-    assert chosen
+    chosen = choose_reference(reference, windowed, split)
 
     def declare(host: Callable[P, R]) -> Operator[P, R]:
         return Operator(name or host.__name__, host, chosen, tolerance)
@@ -70,21 +65,3 @@ def chain(host: Callable[P, R]) -> Operator[P, R]:
     step cannot change what the next is expected to pick, and a failure names its step.
     """
     return Operator(host.__name__, host, None, None)
-
-
-def _adapt(reference: Callable[..., Any]) -> WindowedReference:
-    def windowed(*inputs: LazyArray, **params: Any) -> list[Expected]:
-        nbytes = sum(values.size * values.dtype.itemsize for values in inputs)
-        if nbytes > PLAIN_REFERENCE_LIMIT:
-            raise Fault(
-                f"the inputs take {format_bytes(nbytes)}, and a plain reference serves up to "
-                f"{format_bytes(PLAIN_REFERENCE_LIMIT)}; declare the operator with `windowed=` instead"
-            )
-        answer = reference(*(values[()] for values in inputs), **params)
-        return [_whole(np.asarray(array)) for array in (answer if isinstance(answer, tuple | list) else [answer])]
-
-    return windowed
-
-
-def _whole(array: Array) -> Expected:
-    return Expected(array.shape, lambda window: np.asarray(array[window]))

@@ -52,7 +52,7 @@ def window_runs(shape: Shape, window: Window) -> tuple[Array, int]:
 class Buffer:
     """An allocation, released as soon as the last tensor that uses it is dropped."""
 
-    def __init__(self, address: int, release: Callable[[int], None]) -> None:
+    def __init__(self, address: int, release: Callable[[int], object]) -> None:
         self.address = address
         self._release = release
 

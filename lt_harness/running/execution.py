@@ -51,7 +51,7 @@ class Execution:
             result.status = Status.CRASHED if isinstance(fault, DeviceLost) else Status.FAILED
             result.detail = f"{where}{fault}"
         except Exception as error:
-            result.status, result.detail = Status.FAILED, describe(error)
+            result.status, result.detail = Status.FAILED, f"{self._declaration(error)}{describe(error)}"
         launches = self._plan.launches if self._plan else []
         kernels = tuple(dict.fromkeys((launch.kernel, launch.index_type) for launch in launches))
         spoiled = self._touched_memory and result.status is not Status.PASSED
@@ -84,11 +84,16 @@ class Execution:
         self._touched_memory = True
         self._begin("verifying")
         account = passes.verify(trial, backend)
-        result.coverage, result.peak_bytes, result.shared_bytes = "full", account.peak_bytes, account.shared_bytes
+        result.coverage, result.peak_bytes, result.shared_bytes = "full", account.exact_peak, account.shared_bytes
         self._begin("measuring memory")
         inputs = passes.measure(trial, backend, self._mark)
         self._begin("timing")
         _record_times(result, passes.time_calls(trial, backend, inputs))
+
+    def _declaration(self, error: Exception) -> str:
+        """For an error with no line of the user's behind it, as when the reference is one of NumPy's functions."""
+        op = None if place(error) or self._job.entry.is_launch_file else self._job.entry.home.find(self._result.op)
+        return f"{op.declared_at}: " if op else ""
 
     def _compile(self, plan: Plan) -> None:
         self._runner.send(Phase("compiling", _COMPILE_SECONDS))
@@ -114,7 +119,7 @@ def _check_fits(plan: Plan, backend: PhysicalBackend) -> None:
         if need > free:
             raise DoesNotFit(
                 f"needs {format_bytes(need)} ({need:,} bytes) of {memory} memory, and {format_bytes(free)} is free; "
-                f"its inputs take {format_bytes(plan.input_bytes)} and the operator {format_bytes(plan.peak_bytes)}"
+                f"its inputs take {format_bytes(plan.input_bytes)} and the operator {format_bytes(plan.total_bytes - plan.input_bytes)}"
             )
 
 

@@ -72,13 +72,13 @@ class Trial:
 def verify(trial: Trial, backend: PhysicalBackend) -> Account:
     poisoning = Poisoning(backend)
     device = Device(backend, trial.build, poisoning)
-    backend.synchronous = True
+    backend.verifying = True
     try:
         tensors = trial.run(
             device, trial.load_inputs(backend), lambda step: verify_whole(trial.step_outputs(step, backend))
         )
     finally:
-        backend.synchronous = False
+        backend.verifying = False
     poisoning.check_guards()
     verify_whole(trial.outputs(tensors, backend))
     del tensors
@@ -115,7 +115,7 @@ def measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Readi
 def time_calls(trial: Trial, backend: PhysicalBackend, inputs: list[Tensor]) -> list[float]:
     """Milliseconds per call, host code included, with allocations from a warm pool."""
     spare = backend.free_bytes() // 2 if trial.plan.total_bytes >= LARGE_CASE_BYTES else 16 * LARGE_CASE_BYTES
-    pool = Pool(backend, max(trial.plan.peak_bytes, spare))
+    pool = Pool(backend, max(trial.plan.peak_bytes or 0, spare))
     device = Device(backend, trial.build, pool)
     times: list[float] = []
     try:

@@ -32,13 +32,14 @@ class Step:
 @dataclass(frozen=True)
 class Plan:
     input_bytes: int
-    peak_bytes: int
+    peak_bytes: int | None  # None for a function over a library's arrays, which has no dry run
     elements: int
     launches: list[Launch]
+    guessed_bytes: int = 0  # what such a function is assumed to need
 
     @property
     def total_bytes(self) -> int:
-        return self.input_bytes + self.peak_bytes
+        return self.input_bytes + (self.peak_bytes or 0) + self.guessed_bytes
 
 
 def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
@@ -46,7 +47,9 @@ def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
     backend = CountingBackend()
     device = Device(backend, build)
     call(op, device, [placeholder(item.shape, item.dtype) for item in case.inputs], case.params)
-    return Plan(case.input_bytes, device.account.peak_bytes, device.account.elements, backend.launches)
+    return Plan(
+        case.input_bytes, device.account.exact_peak, device.account.elements, backend.launches, backend.guessed_bytes
+    )
 
 
 def call(
@@ -65,6 +68,10 @@ def call(
         number, device.run_step = next(numbers), None
         try:
             returned = _call_one(step_op, device, step_inputs, step_params)
+            if not device.account.is_exact:
+                raise Fault(
+                    "a function over a library's arrays cannot be a step, since a dry run cannot tell its shapes"
+                )
             after_step(Step(number, step_op, step_inputs, step_params, _outputs(step_op, returned)))
         except (Fault, Refused) as error:
             error.args = (f"step {number} ({step_op.name}): {error}",)

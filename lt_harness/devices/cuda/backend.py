@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
+import cupy
 import numpy as np
 from cupy.cuda import driver, function, runtime
 
@@ -49,6 +50,7 @@ class CudaBackend(PhysicalBackend):
     gpu: GpuIdentity
 
     def __init__(self) -> None:
+        super().__init__()
         try:
             properties = runtime.getDeviceProperties(0)
             runtime.free(0)  # creates the context
@@ -84,7 +86,7 @@ class CudaBackend(PhysicalBackend):
         # CuPy passes an array of one element by value, byte for byte.
         arguments = tuple(np.frombuffer(raw, f"V{len(raw)}") for raw in pack_arguments(launch, cubin.parameters))
         entry_point(launch.grid, launch.block, arguments, shared_mem=launch.shared_bytes)
-        if self.synchronous:
+        if self.verifying:
             try:
                 self.synchronize()
             except DeviceLost as fault:
@@ -93,6 +95,10 @@ class CudaBackend(PhysicalBackend):
 
     def gemm(self, gemm: Gemm) -> None:
         blas.multiply(gemm, self)
+
+    def as_array(self, tensor: Tensor) -> Any:
+        memory = cupy.cuda.UnownedMemory(tensor.address, tensor.nbytes, tensor, device_id=0)
+        return cupy.ndarray(tensor.shape, tensor.dtype, cupy.cuda.MemoryPointer(memory, 0))
 
     def read(self, tensor: Tensor, window: Window) -> Array:
         return self.elements(tensor)[window]

@@ -7,23 +7,20 @@ from typing import Any
 import pytest
 
 from lt_harness.errors import Exit, UsageError
-from lt_harness.model.builds import DEFAULT_BUILDS
+from lt_harness.pytest_plugin import RESULTS
 from lt_harness.results.record import FAILURES, Status
 from lt_harness.running.protocol import Job
 from lt_harness.running.request import RunRequest
 from lt_harness.running.runner import Runner
+from lt_harness.testing.choices import choices
 
 _RUNNER = pytest.StashKey[Runner]()
 
 
 class SuiteFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        option = self.config.option
-        request = RunRequest(
-            [str(self.path)], devices=option.lt_device, builds=option.lt_build or DEFAULT_BUILDS, seed=option.lt_seed
-        )
         try:
-            jobs = request.jobs()
+            jobs = RunRequest([str(self.path)], **choices(self.config)).jobs()
         except UsageError as error:
             raise self.CollectError(str(error)) from None
         for job in jobs:
@@ -40,6 +37,8 @@ class CaseItem(pytest.Item):
             results = list(self._runner().run(self._job))
         except UsageError as error:
             pytest.exit(str(error), Exit.USAGE)
+        if self.config.option.lt_out:
+            self.stash[RESULTS] = list(results)
         for result in results:
             if result.status in (*FAILURES, Status.INCONCLUSIVE):
                 advice = f"\nReproduce: {result.reproduce}" if result.reproduce else ""

@@ -1,0 +1,141 @@
+"""Runs a plain function over NumPy, CuPy or PyTorch arrays on a device's tensors. Each library loads on first use."""
+
+import functools
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lt_harness.errors import DoesNotFit, Fault, UsageError
+from lt_harness.model.tensors import Buffer, DType, Tensor
+
+
+@dataclass(frozen=True)
+class ArrayCall:
+    function: Callable[..., Any]  # of the inputs alone
+    framework: str
+    inputs: Sequence[Tensor]
+    guessed_bytes: int  # outputs and temporaries, which no dry run can count
+
+
+@dataclass(frozen=True)
+class ArrayAnswer:
+    outputs: list[Tensor]
+    peak_bytes: int | None  # None where the library's allocator keeps no exact count
+
+
+class Framework(ABC):
+    module: ClassVar[str]
+    devices: ClassVar[tuple[str, ...]]
+
+    def __init__(self) -> None:
+        try:
+            self._library = importlib.import_module(self.module)
+        except ImportError as error:
+            raise UsageError(f"an operator takes {self.module} arrays, but {error}; install it") from None
+
+    def call(self, call: ArrayCall, arrays: Sequence[Any], on_gpu: bool, inspected: bool) -> ArrayAnswer:
+        """`arrays` are the inputs in NumPy or CuPy. Counting and copying happen only if the outputs are `inspected`."""
+        run = functools.partial(call.function, *map(self.adopt, arrays))
+        try:
+            returned, peak_bytes = self.count(run) if inspected and on_gpu else (run(), None)
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate" in str(error):
+                raise DoesNotFit(f"{self.module} ran out of memory: {error}") from None
+            raise
+        outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
+        exposed = [self.expose(output, on_gpu) if inspected else (output, 0, np.dtype(np.int8)) for output in outputs]
+        return ArrayAnswer(
+            [_holding(array, address, dtype, call.inputs) for array, address, dtype in exposed], peak_bytes
+        )
+
+    def adopt(self, array: Any) -> Any:
+        return array
+
+    def count(self, run: Callable[[], Any]) -> tuple[Any, int | None]:
+        """What `run` returns, and the peak of the bytes that it asked the GPU's allocator for."""
+        return run(), None
+
+    def trim(self) -> None:  # noqa: B027 - only GPU libraries keep a cache
+        """Give cached memory back."""
+
+    @abstractmethod
+    def expose(self, output: Any, on_gpu: bool) -> tuple[Any, int, DType]:
+        """The output as a contiguous array on this device, with its address and dtype."""
+
+
+class _NumPy(Framework):
+    module, devices = "numpy", ("cpu",)
+
+    def expose(self, output: Any, on_gpu: bool) -> tuple[Any, int, DType]:
+        _require(output, np.ndarray | np.generic, "a NumPy array")
+        array = np.asarray(output, order="C")
+        return array, array.ctypes.data, array.dtype
+
+
+class _CuPy(Framework):
+    module, devices = "cupy", ("cuda",)
+
+    def count(self, run: Callable[[], Any]) -> tuple[Any, int | None]:
+        live: dict[int, int] = {}
+        levels = [0]
+
+        def allocated(hook: object, *, size: int, mem_ptr: int, pmem_id: int, **others: int) -> None:
+            if mem_ptr:
+                live[pmem_id] = size
+                levels.append(sum(live.values()))
+
+        def freed(hook: object, *, pmem_id: int, **others: int) -> None:
+            live.pop(pmem_id, None)
+
+        methods = {"name": "lt-harness", "malloc_postprocess": allocated, "free_postprocess": freed}
+        with type("Counter", (self._library.cuda.MemoryHook,), methods)():
+            return run(), max(levels)
+
+    def trim(self) -> None:
+        self._library.get_default_memory_pool().free_all_blocks()
+
+    def expose(self, output: Any, on_gpu: bool) -> tuple[Any, int, DType]:
+        _require(output, self._library.ndarray, "a CuPy array")
+        array = self._library.asarray(output, order="C")
+        return array, array.data.ptr, array.dtype
+
+
+class _PyTorch(Framework):
+    module, devices = "torch", ("cpu", "cuda")
+
+    def adopt(self, array: Any) -> Any:
+        return self._library.from_dlpack(array)
+
+    def count(self, run: Callable[[], Any]) -> tuple[Any, int | None]:
+        cuda = self._library.cuda
+        cuda.init()
+        cuda.reset_peak_memory_stats()
+        before = cuda.memory_stats().get("requested_bytes.all.current", 0)
+        returned = run()
+        is_counted = cuda.get_allocator_backend() == "native"
+        return returned, cuda.memory_stats()["requested_bytes.all.peak"] - before if is_counted else None
+
+    def trim(self) -> None:
+        self._library.cuda.empty_cache()
+
+    def expose(self, output: Any, on_gpu: bool) -> tuple[Any, int, DType]:
+        _require(output, self._library.Tensor, "a PyTorch tensor")
+        tensor = output.detach().to("cuda" if on_gpu else "cpu").contiguous()
+        return tensor, tensor.data_ptr(), tensor.new_empty(0, device="cpu").numpy().dtype
+
+
+FRAMEWORKS: dict[str, type[Framework]] = {"numpy": _NumPy, "cupy": _CuPy, "torch": _PyTorch}
+
+
+def _require(output: Any, kind: Any, described: str) -> None:
+    if not isinstance(output, kind):
+        raise Fault(f"the function returned {type(output).__name__}; it must return {described}, or a tuple of them")
+
+
+def _holding(array: Any, address: int, dtype: DType, inputs: Sequence[Tensor]) -> Tensor:
+    """A tensor that keeps a library's array alive, and the inputs, of which it may be a view."""
+    return Tensor(Buffer(address, lambda _: (array, inputs)), tuple(array.shape), dtype)

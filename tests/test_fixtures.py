@@ -1,0 +1,56 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from running import REPO, lt_harness, read_rows
+
+TESTS = """
+import numpy as np, pytest
+
+@pytest.mark.parametrize("mib", [40, 80])
+def test_limit(lt_build, lt_measure, mib):
+    with lt_measure(device="cpu", max_mib=60) as result:
+        np.ones(mib * 2**20, np.int8)
+    assert result.max_mib > 39
+
+def test_fails_later(lt_measure):
+    with lt_measure("step", device="cpu"):
+        pass
+    assert False
+"""
+
+
+def run_pytest(folder, *arguments):
+    command = [sys.executable, "-m", "pytest", "-q", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_blocks_land_in_one_run_and_limits_hold(tmp_path, workers):
+    (tmp_path / "test_it.py").write_text(TESTS)
+    done = run_pytest(tmp_path, "-n", workers, "--lt-out=run")
+    assert "3 failed, 2 passed" in done.stdout
+    assert "and the limit is 60 MiB" in done.stdout
+    rows = {(row["case"].split("::")[1], row["build"]): row for row in read_rows(tmp_path / "run")}
+    assert {key: row["status"] for key, row in rows.items()} == {
+        **{("test_limit[40]", build): "passed" for build in ("int32", "int64")},
+        **{("test_limit[80]", build): "failed" for build in ("int32", "int64")},
+        ("test_fails_later step", "default"): "failed",
+    }
+    assert rows["test_limit[40]", "int64"]["max_mib"] == pytest.approx(40, abs=3)
+    assert lt_harness("compare", "run", "run", "--out", "same", cwd=tmp_path).returncode == 0
+    assert "never overwritten" in run_pytest(tmp_path, "--lt-out=run").stderr
+
+
+def test_the_example(tmp_path):
+    shutil.copytree(REPO / "examples/pytest_fixtures", tmp_path / "example")
+    done = run_pytest(tmp_path / "example")
+    assert "2 passed" in done.stdout
+    assert len(read_rows(next((tmp_path / "example/reports/runs").glob("*/")))) == 2
+
+
+def test_a_start_that_does_not_use_the_plugin_loads_and_writes_nothing(tmp_path):
+    (tmp_path / "test_it.py").write_text("import sys\ndef test_it():\n    assert 'numpy' not in sys.modules")
+    assert run_pytest(tmp_path, "test_it.py").returncode == 0
+    assert not (tmp_path / "reports").exists()
