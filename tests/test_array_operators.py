@@ -31,8 +31,9 @@ def bad_reference(x):
 """
 CASES = """
 import lt_harness as lt
+FAULTS = (None, "wrong", "crash", "leak", "list")
 CASES = [
-    *(lt.Case("row_sums", [lt.Random((2**17, 100))], {"fault": f}, name=str(f)) for f in (None, "wrong", "crash", "leak", "list")),
+    *(lt.Case("row_sums", [lt.Random((2**17, 100))], {"fault": fault}, name=str(fault)) for fault in FAULTS),
     lt.Case("row_sums", [lt.Random((2**30, 2**7))], name="huge"),
     lt.Case("view", [lt.Random((30, 70))], name="view"),
     lt.Case("bad_reference", [lt.Random(3)], name="bad-reference"),

@@ -119,7 +119,8 @@ def _check_fits(plan: Plan, backend: PhysicalBackend) -> None:
         if need > free:
             raise DoesNotFit(
                 f"needs {format_bytes(need)} ({need:,} bytes) of {memory} memory, and {format_bytes(free)} is free; "
-                f"its inputs take {format_bytes(plan.input_bytes)} and the operator {format_bytes(plan.total_bytes - plan.input_bytes)}"
+                f"its inputs take {format_bytes(plan.input_bytes)} and the operator "
+                f"{format_bytes(plan.total_bytes - plan.input_bytes)}"
             )
 
 
