@@ -78,7 +78,7 @@ def _along_rows(xp: ModuleType, special: ModuleType, size: int) -> list[Workload
     def layer_norm(x: Any, gamma: Any, beta: Any) -> Any:
         return (x - x.mean(-1, keepdims=True)) / xp.sqrt(x.var(-1, keepdims=True) + 1e-5) * gamma + beta
 
-    def topk(k: int) -> Workload:
+    def topk(k: int, data: lt.Random = rows, label: str = "") -> Workload:
         def in_arrays(x: Any) -> Any:
             best = xp.argpartition(x, -k, axis=-1)[:, -k:]
             values = xp.take_along_axis(x, best, -1)
@@ -86,7 +86,7 @@ def _along_rows(xp: ModuleType, special: ModuleType, size: int) -> list[Workload
             return xp.take_along_axis(values, order, -1), xp.take_along_axis(best, order, -1)
 
         return Workload(
-            _case("topk", rows, name=f"topk, k={k}", k=k, ret_typ="both"), lambda x: torch.topk(x, k), in_arrays
+            _case("topk", data, name=f"topk, k={k}{label}", k=k, ret_typ="both"), lambda x: torch.topk(x, k), in_arrays
         )
 
     def reduction(op: str, theirs: Job, axis: int) -> Workload:
@@ -107,6 +107,7 @@ def _along_rows(xp: ModuleType, special: ModuleType, size: int) -> list[Workload
             True,
         ),
         topk(5),
+        topk(5, lt.Random((size // 500, 500)), ", rows of 500"),
         topk(100),
         Workload(_case("sort", rows), torch.sort, xp.sort),
         Workload(

@@ -8,13 +8,13 @@ mkdir -p "$1" && out=$(cd "$1" && pwd) || exit 2
 cd "$(dirname "$0")/.." || exit 2
 export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}"
 python=${PYTHON:-python3}
-failed=()
+: >"$out/failed"
 
 step() {
   local name=$1 began=$SECONDS
   shift
   echo "== $name"
-  "$@" 2>&1 | tee "$out/$name.log" || failed+=("$name")
+  "$@" 2>&1 | tee "$out/$name.log" || echo "$name" >>"$out/failed"
   echo "== $name took $((SECONDS - began)) s"
 }
 
@@ -27,10 +27,20 @@ on_gpu() {
 step info "$python" -m lt_harness info
 on_gpu memory memory
 [ -d "$out/memory" ] || { echo "ci/gpu.sh: the cuda device did not start" >&2; exit 2; }
-on_gpu unit unit tests/data/mxnet-vectors -k "topk or take or transpose"
-# Planted faults, and known allocations that NVML must see.
-step tests env LT_TEST_DEVICE=cuda "$python" -m pytest -q -p no:cacheprovider tests/test_device_*.py
-on_gpu past-2p32 nightly -k "over-2p32 and (total or axis)"
 
-[ ${#failed[@]} -eq 0 ] || { echo "ci/gpu.sh: failed: ${failed[*]}" >&2; exit 1; }
+# These mostly wait for NVRTC or for NumPy's answers, so they share the card.
+for build in int32 int64; do
+  on_gpu "unit-$build" unit tests/data/mxnet-vectors --build "$build" >/dev/null &
+done
+on_gpu past-2p32 nightly --build int64 -k "over-2p32 and (topk-axis or take-total or transpose-total or reshape_and)" >/dev/null &
+on_gpu matmul nightly --build int64 -k "matmul-inner-float32" >/dev/null &
+on_gpu int32-limit nightly --build int32 -k "at-2p31-limit and (topk-axis or take-total or transpose-total)" >/dev/null &
+wait
+tail -n 4 "$out"/{unit-*,past-2p32,matmul,int32-limit}.log
+
+# Planted faults, and known allocations that NVML must see. They have the card to themselves.
+step tests env LT_TEST_DEVICE=cuda "$python" -m pytest -q -p no:cacheprovider \
+  tests/test_device_*.py tests/test_array_operators.py tests/test_operators.py
+
+[ ! -s "$out/failed" ] || { echo "ci/gpu.sh: failed: $(xargs <"$out/failed")" >&2; exit 1; }
 echo "ci/gpu.sh: passed in $SECONDS s"

@@ -9,9 +9,11 @@
 
 #ifdef LT_SERIAL
 #define UNROLL
+#define VECTORISED _Pragma("nounroll")  // a short loop that is unrolled first may end up scalar
 constexpr bool kSerial = true;
 #else
 #define UNROLL _Pragma("unroll")
+#define VECTORISED UNROLL
 constexpr bool kSerial = false;
 #endif
 
@@ -19,21 +21,39 @@ constexpr bool kSerial = false;
 
 constexpr unsigned kAllLanes = 0xffffffffu;
 
-template <bool kFirst, class A, class B> struct Choose { using type = A; };
-template <class A, class B> struct Choose<false, A, B> { using type = B; };
+template <bool kFirst, class A, class B> struct Choose {
+  using type = A;
+};
+template <class A, class B> struct Choose<false, A, B> {
+  using type = B;
+};
 
 // The type in which arithmetic on T is done.
-template <class T> struct MathType { using type = T; };
-template <> struct MathType<__half> { using type = float; };
+template <class T> struct MathType {
+  using type = T;
+};
+template <> struct MathType<__half> {
+  using type = float;
+};
 template <class T> using Math = typename MathType<T>::type;
 
 // Data movers see only bytes, so one kernel serves every dtype, and several elements can go as one word.
 template <int kBytes> struct Word;
-template <> struct Word<1> { unsigned char bits; };
-template <> struct Word<2> { unsigned short bits; };
-template <> struct Word<4> { unsigned bits; };
-template <> struct Word<8> { unsigned long long bits; };
-template <> struct Word<16> { uint4 bits; };
+template <> struct Word<1> {
+  unsigned char bits;
+};
+template <> struct Word<2> {
+  unsigned short bits;
+};
+template <> struct Word<4> {
+  unsigned bits;
+};
+template <> struct Word<8> {
+  unsigned long long bits;
+};
+template <> struct Word<16> {
+  uint4 bits;
+};
 
 template <class A, class B> DEVICE A lesser(A a, B b) { return b < a ? A(b) : a; }
 
@@ -41,7 +61,8 @@ template <class A, class B> DEVICE A lesser(A a, B b) { return b < a ? A(b) : a;
 struct Share {
   index_t first;
   int count;
-  DEVICE Share(index_t total, int per_block) : first(index_t(blockIdx.x) * per_block), count(lesser(per_block, total - first)) {}
+  DEVICE Share(index_t total, int per_block)
+      : first(index_t(blockIdx.x) * per_block), count(lesser(per_block, total - first)) {}
 };
 
 // store(i, load(i)) for the i below `count` that fall to this thread along x. Loads go out in batches, since a
@@ -54,8 +75,14 @@ DEVICE void transfer(int count, Load load, Store store) {
     const int step = blockDim.x;
     for (int i = threadIdx.x; i < count; i += kBatch * step) {
       decltype(load(0)) held[kBatch];
-      UNROLL for (int j = 0; j < kBatch; ++j) if (i + j * step < count) held[j] = load(i + j * step);
-      UNROLL for (int j = 0; j < kBatch; ++j) if (i + j * step < count) store(i + j * step, held[j]);
+      UNROLL
+      for (int j = 0; j < kBatch; ++j) {
+        if (i + j * step < count) held[j] = load(i + j * step);
+      }
+      UNROLL
+      for (int j = 0; j < kBatch; ++j) {
+        if (i + j * step < count) store(i + j * step, held[j]);
+      }
     }
   }
 }
@@ -124,12 +151,15 @@ struct Axes {
   } axis[kMaxRank];
 
   DEVICE void locate(index_t position, index_t (&offset)[kOperands]) const {
-    UNROLL for (int o = 0; o < kOperands; ++o) offset[o] = 0;
-    UNROLL for (int d = 0; d < kMaxRank; ++d) {
+    UNROLL
+    for (int o = 0; o < kOperands; ++o) offset[o] = 0;
+    UNROLL
+    for (int d = 0; d < kMaxRank; ++d) {
       if (d >= rank) break;
       const index_t rest = d + 1 < rank ? axis[d].extent.quotient(position) : 0;
       const index_t coordinate = position - rest * axis[d].extent.value;
-      UNROLL for (int o = 0; o < kOperands; ++o) offset[o] += coordinate * axis[d].stride[o];
+      UNROLL
+      for (int o = 0; o < kOperands; ++o) offset[o] += coordinate * axis[d].stride[o];
       position = rest;
     }
   }

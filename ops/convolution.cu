@@ -39,8 +39,9 @@ DEVICE Math<T> pixel(const T* image, const Product& p, const Lead& n, const Lead
 
 // 256 threads, each with 4 x 4 outputs. The sum over k may be cut into parts, which the host then adds up.
 template <class T, class Out, bool kStepped>
-__global__ void __launch_bounds__(256) convolve(Out* __restrict__ out, const T* __restrict__ a, const T* __restrict__ image,
-                                                Product p, Axes<4> n_axes, Axes<4> k_axes) {
+__global__ void __launch_bounds__(256)
+    convolve(Out* __restrict__ out, const T* __restrict__ a, const T* __restrict__ image, Product p, Axes<4> n_axes,
+             Axes<4> k_axes) {
   using M = Math<T>;
   constexpr int kOwn = kSerial ? kSide : 4, kAcross = kSide / kOwn;
   __shared__ __align__(16) M a_tile[kDepth][kSide + 4], image_tile[kDepth][kSide];
@@ -78,18 +79,28 @@ __global__ void __launch_bounds__(256) convolve(Out* __restrict__ out, const T* 
           }
         }
       } else if (row < ms && col < ns) {
-        UNROLL for (int k = 0; k < kDepth; ++k) {
+        UNROLL
+        for (int k = 0; k < kDepth; ++k) {
           M from_a[kOwn], from_image[kOwn];
-          UNROLL for (int i = 0; i < kOwn; ++i) from_a[i] = a_tile[k][row + i], from_image[i] = image_tile[k][col + i];
-          UNROLL for (int i = 0; i < kOwn; ++i) UNROLL for (int j = 0; j < kOwn; ++j) sum[i][j] += from_a[i] * from_image[j];
+          UNROLL
+          for (int i = 0; i < kOwn; ++i) from_a[i] = a_tile[k][row + i], from_image[i] = image_tile[k][col + i];
+          UNROLL
+          for (int i = 0; i < kOwn; ++i) {
+            UNROLL
+            for (int j = 0; j < kOwn; ++j) sum[i][j] += from_a[i] * from_image[j];
+          }
         }
       }
       __syncthreads();
     }
   }
   out += part * p.out_per_part + m0 * p.out_per_m;
-  UNROLL for (int i = 0; i < kOwn; ++i) {
+  UNROLL
+  for (int i = 0; i < kOwn; ++i) {
     if (row + i >= ms) break;
-    UNROLL for (int j = 0; j < kOwn; ++j) if (col + j < ns) out[(row + i) * p.out_per_m + n_leads[col + j].other] = Out(sum[i][j]);
+    UNROLL
+    for (int j = 0; j < kOwn; ++j) {
+      if (col + j < ns) out[(row + i) * p.out_per_m + n_leads[col + j].other] = Out(sum[i][j]);
+    }
   }
 }

@@ -71,19 +71,23 @@ DEVICE void map_chunk(T* to, Operand<T> x, Operand<T> y, int at, int count, bool
 
 template <class T>
 DEVICE void map_row(T* to, Operand<T> x, Operand<T> y, int count, index_t total, bool) {
-  const bool streaming = worth_streaming(double(total) * sizeof(T)) && reinterpret_cast<unsigned long long>(to) % 64 == 0;
+  const bool streaming =
+      worth_streaming(double(total) * sizeof(T)) && reinterpret_cast<unsigned long long>(to) % 64 == 0;
   int at = 0;
   for (; at + kChunk <= count; at += kChunk) map_chunk(to, x, y, at, kChunk, streaming);
   if (at < count) map_chunk(to, x, y, at, count - at, streaming);
 }
 #else
-template <class V> struct Both { V x, y; };
+template <class V> struct Both {
+  V x, y;
+};
 
 template <int kLanes, class T>
 DEVICE Pack<T, kLanes> load_pack(Operand<T> operand, int at) {
   if (operand.runs) return *reinterpret_cast<const Pack<T, kLanes>*>(operand.first + at);
   Pack<T, kLanes> same;
-  UNROLL for (int j = 0; j < kLanes; ++j) same.lane[j] = *operand.first;
+  UNROLL
+  for (int j = 0; j < kLanes; ++j) same.lane[j] = *operand.first;
   return same;
 }
 
@@ -97,7 +101,8 @@ DEVICE void map_packs(T* to, Operand<T> x, Operand<T> y, int first, int packs) {
         return Both<Packed>{a, OPERANDS == 2 ? load_pack<kLanes>(y, first + i * kLanes) : a};
       },
       [&](int i, Both<Packed> in) {
-        UNROLL for (int j = 0; j < kLanes; ++j) in.x.lane[j] = T(evaluate<Math<T>>(in.x.lane[j], in.y.lane[j]));
+        UNROLL
+        for (int j = 0; j < kLanes; ++j) in.x.lane[j] = T(evaluate<Math<T> >(in.x.lane[j], in.y.lane[j]));
         *reinterpret_cast<Packed*>(to + first + i * kLanes) = in.x;
       });
 }
@@ -105,7 +110,7 @@ DEVICE void map_packs(T* to, Operand<T> x, Operand<T> y, int first, int packs) {
 template <class T>
 DEVICE void map_row(T* to, Operand<T> x, Operand<T> y, int count, index_t, bool aligned) {
   const int packs = aligned ? count / kPackLanes<T> : 0, done = packs * kPackLanes<T>;
-  map_packs<kPackLanes<T>>(to, x, y, 0, packs);
+  map_packs<kPackLanes<T> >(to, x, y, 0, packs);
   map_packs<1>(to, x, y, done, count - done);
 }
 #endif

@@ -22,7 +22,8 @@ DEVICE void merge(const T* tile, int begin, int middle, int end, int first, int 
   int a = begin + split(tile + begin, middle - begin, tile + middle, end - middle, first - begin, rank);
   int b = middle + first - a;
   for (int place = first; place < stop; ++place) {
-    const bool from_a = (b >= end) | ((a < middle) & (rank(tile[lesser(a, end - 1)]) >= rank(tile[lesser(b, end - 1)])));
+    const bool from_a =
+        (b >= end) | ((a < middle) & (rank(tile[lesser(a, end - 1)]) >= rank(tile[lesser(b, end - 1)])));
     emit(place, from_a ? a : b);
     a += from_a;
     b += !from_a;
@@ -46,8 +47,11 @@ struct RowTile {
   const T* data;
   int count;
   DEVICE RowTile(const T* all, const Step& step, Divisor tiles, int tile_length)
-      : row(tiles.quotient(blockIdx.x)), number(blockIdx.x - row * tiles.value), begin(number * tile_length),
-        stride(step.from.inner.value), data(all + step.from.start(row) + begin * stride),
+      : row(tiles.quotient(blockIdx.x)),
+        number(blockIdx.x - row * tiles.value),
+        begin(number * tile_length),
+        stride(step.from.inner.value),
+        data(all + step.from.start(row) + begin * stride),
         count(lesser(tile_length, step.from.length - begin)) {}
 };
 
@@ -60,8 +64,9 @@ __global__ void sort_tiles(T* values, Out* indices, T* mask, const T* __restrict
   Place* const places = reinterpret_cast<Place*>(sorted + 2 * tile_length);
   const RowTile<T> tile(data, step, tiles, tile_length);
   const Ranking<T> rank(step.descending);
-  transfer(tile.count, [&](int i) { return tile.data[i * tile.stride]; },
-           [&](int i, T value) { sorted[i] = value, places[i] = Place(i); });
+  transfer(
+      tile.count, [&](int i) { return tile.data[i * tile.stride]; },
+      [&](int i, T value) { sorted[i] = value, places[i] = Place(i); });
   __syncthreads();
   const Stint stint(tile.count);
   int from = 0;
@@ -158,13 +163,15 @@ __global__ void merge_runs(T* values, Out* indices, T* mask, const T* __restrict
   const Ranking<T> rank(step.descending);
   const index_t row = tiles_per_row.quotient(blockIdx.x), in_row = blockIdx.x - row * tiles_per_row.value;
   const index_t pair = tiles_per_pair.quotient(in_row), skipped = (in_row - pair * tiles_per_pair.value) * tile_length;
-  const index_t left = step.from.length - pair * run * 2, a_length = lesser(run, left), b_length = lesser(run, left - a_length);
+  const index_t left = step.from.length - pair * run * 2, a_length = lesser(run, left),
+                b_length = lesser(run, left - a_length);
   const int count = lesser(tile_length, lesser(kept, a_length + b_length) - skipped);
   index_t a = row * step.from.length + pair * run * 2, b = a + a_length;
   if (threadIdx.x == 0) {
     const index_t from_a = a_skipped = split(data + a, a_length, data + b, b_length, skipped, rank);
     const index_t from_b = skipped - from_a;
-    a_count = split(data + a + from_a, lesser(count, a_length - from_a), data + b + from_b, lesser(count, b_length - from_b), count, rank);
+    a_count = split(data + a + from_a, lesser(count, a_length - from_a), data + b + from_b,
+                    lesser(count, b_length - from_b), count, rank);
   }
   __syncthreads();
   a += a_skipped;
@@ -174,9 +181,11 @@ __global__ void merge_runs(T* values, Out* indices, T* mask, const T* __restrict
   transfer(count, [&](int i) { return data[position(i)]; }, [&](int i, T value) { tile[i] = value; });
   __syncthreads();
   const Stint stint(count);
-  merge(tile, 0, middle, count, stint.first, stint.stop, rank, [&](int place, int source) { sources[place] = Place(source); });
+  merge(tile, 0, middle, count, stint.first, stint.stop, rank,
+        [&](int place, int source) { sources[place] = Place(source); });
   __syncthreads();
   const Winners<T, Out> winners(values, indices, mask, step, row);
-  transfer(count, [&](int i) { return origins ? origins[position(sources[i])] : 0; },
-           [&](int i, index_t origin) { winners.put(pair * kept + skipped + i, tile[sources[i]], origin); });
+  transfer(
+      count, [&](int i) { return origins ? origins[position(sources[i])] : 0; },
+      [&](int i, index_t origin) { winners.put(pair * kept + skipped + i, tile[sources[i]], origin); });
 }

@@ -6,16 +6,23 @@ constexpr int kLongestPart = 16384, kPerThread = kSerial ? kLongestPart : 16;
 enum Pass { kWhole, kMeasureParts, kApplyToParts };
 
 // softmax: the maximum, and the sum of exp(x - maximum). layer_norm: the mean, and the sum of squared deviations.
-struct Statistics { double centre, spread; };
+struct Statistics {
+  double centre, spread;
+};
 
-struct Add { template <class V> DEVICE V operator()(V a, V b) const { return a + b; } };
-struct Larger { template <class V> DEVICE V operator()(V a, V b) const { return b > a ? b : a; } };
+struct Add {
+  template <class V> DEVICE V operator()(V a, V b) const { return a + b; }
+};
+struct Larger {
+  template <class V> DEVICE V operator()(V a, V b) const { return b > a ? b : a; }
+};
 
 // Every thread of the team gets the result. A team of more than a warp has its block to itself.
 template <class V, class Op>
 DEVICE V across_team(V value, Op op, double* staging) {
   if constexpr (kSerial) return value;
-  for (int apart = lesser(32, blockDim.x) / 2; apart > 0; apart /= 2) value = op(value, __shfl_xor_sync(kAllLanes, value, apart));
+  for (int apart = lesser(32, blockDim.x) / 2; apart > 0; apart /= 2)
+    value = op(value, __shfl_xor_sync(kAllLanes, value, apart));
   if (blockDim.x <= 32) return value;
   V* of_warp = reinterpret_cast<V*>(staging);
   if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
@@ -37,7 +44,8 @@ struct Held {
   // Calls visit(j, place) for each pack: x[j] holds the part's element `place`.
   template <class Visit>
   DEVICE void each_pack(Visit visit) const {
-    UNROLL for (int j = 0; j < (kSerial ? count : kPerThread); j += kLanes) {
+    UNROLL
+    for (int j = 0; j < (kSerial ? count : kPerThread); j += kLanes) {
       const int place = j * int(blockDim.x) + int(threadIdx.x) * kLanes;
       if (place < count) visit(j, place);
     }
@@ -48,7 +56,8 @@ struct Held {
   DEVICE Held(const T* part, index_t stride, int count) : source(part), count(count) {
     each_pack([&](int j, int place) {
       const Pack<M, kLanes> loaded = load(part + place * stride);
-      UNROLL for (int l = 0; l < kLanes; ++l) x[j + l] = loaded.lane[l];
+      UNROLL
+      for (int l = 0; l < kLanes; ++l) x[j + l] = loaded.lane[l];
     });
   }
 
@@ -69,7 +78,10 @@ struct Held {
       }
       return chain[0];
     }
-    each_pack([&](int j, int) { UNROLL for (int l = 0; l < kLanes; ++l) start = op(start, term(x[j + l])); });
+    each_pack([&](int j, int) {
+      UNROLL
+      for (int l = 0; l < kLanes; ++l) start = op(start, term(x[j + l]));
+    });
     return start;
   }
 
@@ -84,12 +96,15 @@ struct Held {
         const int length = lesser(kChunk, count - at);
         read_ahead(source + at, count * sizeof(T), length * sizeof(T));  // the next row
         for (int j = 0; j < length; ++j) results[j] = T(finish(at + j, at + j).lane[0]);
-        write_bytes(part + at, results, length * sizeof(T), count * sizeof(T) % 64 == 0 && worth_streaming(total * sizeof(T)));
+        write_bytes(part + at, results, length * sizeof(T),
+                    count * sizeof(T) % 64 == 0 && worth_streaming(total * sizeof(T)));
       }
       return;
     }
 #endif
-    each_pack([&](int j, int place) { *reinterpret_cast<Pack<T, kLanes>*>(part + place * stride) = convert<T>(finish(j, place)); });
+    each_pack([&](int j, int place) {
+      *reinterpret_cast<Pack<T, kLanes>*>(part + place * stride) = convert<T>(finish(j, place));
+    });
   }
 
   DEVICE void exponentiate(M centre) {
@@ -100,7 +115,10 @@ struct Held {
       lanes = vector_exp(lanes - centre);
     }
 #else
-    each_pack([&](int j, int) { UNROLL for (int l = 0; l < kLanes; ++l) x[j + l] = exp(x[j + l] - centre); });
+    each_pack([&](int j, int) {
+      UNROLL
+      for (int l = 0; l < kLanes; ++l) x[j + l] = exp(x[j + l] - centre);
+    });
 #endif
   }
 };
@@ -117,7 +135,8 @@ struct Part {
   int count;
   // Teams past the end repeat the last part, so that they can take part in the shuffles.
   DEVICE Part(const Parts& parts, const Share& share, int team)
-      : number(share.first + lesser(team, share.count - 1)), row(parts.per_row.quotient(number)),
+      : number(share.first + lesser(team, share.count - 1)),
+        row(parts.per_row.quotient(number)),
         begin((number - row * parts.per_row.value) * parts.part_length),
         start(parts.rows.start(row) + begin * parts.rows.inner.value),
         count(lesser(parts.part_length, parts.rows.length - begin)) {}
@@ -140,10 +159,12 @@ __global__ void __launch_bounds__(1024)
     const Part part(parts, share, team);
     Row row(data + part.start, stride, part.count);
     const auto same = [](M x) { return x; };
-    const M top = kPass == kApplyToParts ? M(statistics[part.row].centre)
-                                         : across_team(row.fold(minus_infinity(), Larger(), same), Larger(), staging[0]);
+    const M top = kPass == kApplyToParts
+                      ? M(statistics[part.row].centre)
+                      : across_team(row.fold(minus_infinity(), Larger(), same), Larger(), staging[0]);
     row.exponentiate(finite_centre(top));
-    const M total = kPass == kApplyToParts ? M(statistics[part.row].spread) : across_team(row.fold(0, Add(), same), Add(), staging[1]);
+    const M total = kPass == kApplyToParts ? M(statistics[part.row].spread)
+                                           : across_team(row.fold(0, Add(), same), Add(), staging[1]);
     if (team >= share.count) continue;
     if constexpr (kPass == kMeasureParts) {
       if (threadIdx.x == 0) statistics[part.number] = {top, total};
@@ -151,7 +172,8 @@ __global__ void __launch_bounds__(1024)
       const M scale = 1 / total;
       row.store(out + part.start, stride, double(parts.total) * parts.part_length, [&](int j, int) {
         Pack<M, Row::kLanes> y;
-        UNROLL for (int l = 0; l < Row::kLanes; ++l) y.lane[l] = row.x[j + l] * scale;
+        UNROLL
+        for (int l = 0; l < Row::kLanes; ++l) y.lane[l] = row.x[j + l] * scale;
         return y;
       });
     }
@@ -191,7 +213,8 @@ __global__ void __launch_bounds__(1024)
       row.store(out + part.start, 1, double(parts.total) * parts.part_length, [&](int j, int place) {
         const auto gain = Row::load(gamma + part.begin + place), offset = Row::load(beta + part.begin + place);
         Pack<M, Row::kLanes> y;
-        UNROLL for (int l = 0; l < Row::kLanes; ++l) {
+        UNROLL
+        for (int l = 0; l < Row::kLanes; ++l) {
           y.lane[l] = (row.x[j + l] - estimate - correction) * scale * gain.lane[l] + offset.lane[l];
         }
         return y;
@@ -206,7 +229,9 @@ __global__ void join_parts(Statistics* __restrict__ of_rows, const Statistics* _
   __shared__ double staging[2][32];
   const index_t count = parts.per_row.value;
   const Statistics* mine = of_parts + index_t(blockIdx.x) * count;
-  const auto size = [&](index_t p) { return double(lesser(parts.part_length, parts.rows.length - p * parts.part_length)); };
+  const auto size = [&](index_t p) {
+    return double(lesser(parts.part_length, parts.rows.length - p * parts.part_length));
+  };
   double centre = kSoftmax ? minus_infinity() : 0, spread = 0;
   for (index_t p = threadIdx.x; p < count; p += blockDim.x) {
     centre = kSoftmax ? Larger()(centre, mine[p].centre) : centre + (mine[p].centre - mine[0].centre) * size(p);

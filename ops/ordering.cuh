@@ -4,6 +4,8 @@
 
 template <class T> using Key = typename Choose<sizeof(T) == 8, long long, int>::type;
 
+template <class T> constexpr Key<T> kLowestKey = sizeof(T) == 8 ? Key<T>(-0x7fffffffffffffffLL - 1) : -0x7fffffff - 1;
+
 template <class K> DEVICE K float_key(K bits, K magnitude_mask, K infinity) {
   const K magnitude = bits & magnitude_mask;
   return magnitude > infinity ? magnitude_mask : bits < 0 ? -magnitude : magnitude;

@@ -11,7 +11,9 @@ constexpr int kVectorBytes = 32;
 #endif
 
 template <class T, int kCount>
-struct alignas(kSerial ? sizeof(T) : sizeof(T) * kCount > 16 ? 16 : sizeof(T) * kCount) Pack {
+struct alignas(kSerial                   ? sizeof(T)
+               : sizeof(T) * kCount > 16 ? 16
+                                         : sizeof(T) * kCount) Pack {
   T lane[kCount];
 };
 
@@ -20,7 +22,8 @@ template <class T> constexpr int kPackLanes = kVectorBytes / (kSerial ? sizeof(M
 template <class To, class From, int kCount>
 DEVICE Pack<To, kCount> convert(Pack<From, kCount> from) {
   Pack<To, kCount> to;
-  UNROLL for (int j = 0; j < kCount; ++j) to.lane[j] = To(from.lane[j]);
+  UNROLL
+  for (int j = 0; j < kCount; ++j) to.lane[j] = To(from.lane[j]);
   return to;
 }
 

@@ -8,7 +8,8 @@ struct Pooling {
 
 // The output as a matrix with a row for each of its images' rows. `winners` gets each maximum's place in its window.
 template <class T>
-__global__ void pool(T* __restrict__ out, int* __restrict__ winners, const T* __restrict__ data, Tiling tiling, Pooling p) {
+__global__ void pool(T* __restrict__ out, int* __restrict__ winners, const T* __restrict__ data, Tiling tiling,
+                     Pooling p) {
   const Tile tile(tiling);
   const int height = p.height.value, width = p.width, kernel_height = p.kernel_height, kernel_width = p.kernel_width;
   for (int r = threadIdx.y; r < tile.rows; r += blockDim.y) {
@@ -48,7 +49,8 @@ template <class T>
 __global__ void unpool(T* __restrict__ out, const T* __restrict__ grad, const int* __restrict__ winners, Tiling tiling,
                        Pooling p) {
   const Tile tile(tiling);
-  const int kernel_width = p.kernel_width, out_width = p.out_width, y_stride = p.y_stride.value, x_stride = p.x_stride.value;
+  const int kernel_width = p.kernel_width, out_width = p.out_width, y_stride = p.y_stride.value,
+            x_stride = p.x_stride.value;
   for (int r = threadIdx.y; r < tile.rows; r += blockDim.y) {
     const index_t row = tile.row + r, plane = p.height.quotient(row);
     const int y = int(row - plane * p.height.value + p.y_pad);

@@ -25,7 +25,7 @@ struct Sum {
 template <class T>
 struct Maximum {
   using Value = Key<T>;
-  static constexpr Value kStart = sizeof(Value) == 4 ? -0x7fffffff - 1 : Value(-0x7fffffffffffffffLL - 1);
+  static constexpr Value kStart = kLowestKey<T>;
   static DEVICE Value of(T x) { return key_of(x); }
   static DEVICE void fold(Value& best, int& where, Value next, int at) {
     where = next > best ? at : where;
@@ -72,9 +72,11 @@ __global__ void reduce_rows(T* values, Out* out, const T* __restrict__ data, con
     if (part.count >= kBatch * lanes) {
       typename R::Value chain[kChains];
       int chain_where[kChains];
-      UNROLL for (int j = 0; j < kChains; ++j) chain[j] = R::kStart, chain_where[j] = 0;
+      UNROLL
+      for (int j = 0; j < kChains; ++j) chain[j] = R::kStart, chain_where[j] = 0;
       for (; done + kBatch * lanes <= part.count; done += kBatch * lanes) {
-        UNROLL for (int j = 0; j < kBatch; ++j) {
+        UNROLL
+        for (int j = 0; j < kBatch; ++j) {
           const int at = done + j * lanes + lane;
           R::fold(chain[j % kChains], chain_where[j % kChains], R::of(row[at]), at);
         }
@@ -110,13 +112,18 @@ __global__ void reduce_columns(T* values, Out* out, const T* __restrict__ data, 
       const int left = tile.cols - c, batch = kSerial ? lesser(kBatch, left) : kBatch;
       typename R::Value best[kBatch];
       int where[kBatch];
-      UNROLL for (int j = 0; j < batch; ++j) best[j] = R::kStart, where[j] = 0;
+      UNROLL
+      for (int j = 0; j < batch; ++j) best[j] = R::kStart, where[j] = 0;
       const T* row = data + top;
 #pragma unroll 2
       for (int at = 0; at < part.count; ++at, row += tiling.cols) {
-        UNROLL for (int j = 0; j < batch; ++j) if (j * step < left) R::fold(best[j], where[j], R::of(row[j * step]), at);
+        UNROLL
+        for (int j = 0; j < batch; ++j) {
+          if (j * step < left) R::fold(best[j], where[j], R::of(row[j * step]), at);
+        }
       }
-      UNROLL for (int j = 0; j < batch; ++j) {
+      UNROLL
+      for (int j = 0; j < batch; ++j) {
         if (j * step >= left) continue;
         const index_t winner = top + where[j] * tiling.cols + j * step;
         R::finish(values, out, (tile.row + r) * tiling.cols + tile.col + c + j * step, best[j], data + winner,

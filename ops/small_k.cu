@@ -12,7 +12,8 @@ struct Lists {
     indices = reinterpret_cast<index_t*>(pool + (values_first ? count * k * sizeof(T) : 0));
   }
 
-  // Into the list that starts at `first`, from entry `last` upward. Elements come in index order, so a tie stays behind.
+  // Into the list that starts at `first`, from entry `last` upward. Elements come in index order, so a tie stays
+  // behind.
   DEVICE void insert(int first, int stride, int last, T value, index_t index, Ranking<T> rank) const {
     int at = first + last * stride;
     for (; at > first && rank(value) > rank(values[at - stride]); at -= stride) {
@@ -26,8 +27,8 @@ struct Lists {
 
 // A thread per row, for rows that are short or lie side by side. Shared memory: a list per thread.
 template <class T, class Out>
-__global__ void select_by_thread(T* values, Out* indices, T* mask, const T* __restrict__ data, Step step,
-                                 index_t rows, int rows_per_block, int k) {
+__global__ void select_by_thread(T* values, Out* indices, T* mask, const T* __restrict__ data, Step step, index_t rows,
+                                 int rows_per_block, int k) {
   extern __shared__ __align__(16) unsigned char pool[];
   const int threads = blockDim.x, mine = threadIdx.x;
   const Lists<T> lists(pool, threads, k);
@@ -48,6 +49,32 @@ __global__ void select_by_thread(T* values, Out* indices, T* mask, const T* __re
   }
 }
 
+// A rank that at least k of the warp's first elements reach: the k-th highest of the maxima of 32 groups.
+// Starting from it spares most insertions, which cost far more than this look ahead.
+template <class T>
+DEVICE Key<T> reached_by_k(const T* first, index_t stride, int per_group, int k, Ranking<T> rank) {
+  constexpr int kGroups = 32, kOwn = kSerial ? kGroups : 1;
+  const int lane = threadIdx.x % kGroups;
+  Key<T> top[kOwn];
+  int rivals[kOwn] = {};
+  for (int g = 0; g < kOwn; ++g) top[g] = rank(first[(lane + g) * stride]);
+  for (int i = 1; i < per_group; ++i) {
+    VECTORISED
+    for (int g = 0; g < kOwn; ++g) top[g] = max(top[g], rank(first[(i * kGroups + lane + g) * stride]));
+  }
+  for (int other = 0; other < kGroups; ++other) {
+    const Key<T> theirs = kSerial ? top[other % kOwn] : __shfl_sync(kAllLanes, top[0], other);
+    VECTORISED
+    for (int g = 0; g < kOwn; ++g) rivals[g] += theirs >= top[g];
+  }
+  Key<T> reached = kLowestKey<T>;
+  VECTORISED
+  for (int g = 0; g < kOwn; ++g) reached = max(reached, rivals[g] >= k ? top[g] : kLowestKey<T>);
+  for (int apart = kSerial ? 0 : 16; apart > 0; apart /= 2)
+    reached = max(reached, __shfl_xor_sync(kAllLanes, reached, apart));
+  return reached;
+}
+
 // A block per part of a row; the last part takes the remainder. Shared memory: a list per warp, and the host sees
 // to it that each warp meets at least k elements. Where `data` holds earlier winners, `origins` has their indices.
 template <class T, class Out, bool kContiguous>
@@ -63,42 +90,52 @@ __global__ void __launch_bounds__(1024)
   const index_t begin = part * part_length, end = part + 1 < parts.value ? begin + part_length : step.from.length;
   const index_t stride = kContiguous ? 1 : step.from.inner.value, row_start = step.from.start(row);
 
+  // An element gets in if it beats the floor, or while there is none.
+  const index_t reach = end - begin - warp * kSpan;
+  const int per_group = lesser(kSerial ? 4096 : kSpan, reach) / 32;
+  Key<T> floor =
+      per_group ? reached_by_k(data + row_start + (end - reach) * stride, stride, per_group, k, rank) : kLowestKey<T>;
+  bool no_floor = floor == kLowestKey<T>;
+  floor -= !no_floor;
   int held = 0;
-  Key<T> floor = 0;
-  for (index_t left = end - begin - warp * kSpan; left > 0; left -= warps * kSpan) {
+  for (index_t left = reach; left > 0; left -= warps * kSpan) {
     const T* span = data + row_start + (end - left) * stride;
     const int count = lesser(kSpan, left);
     T batch[kBatch];
     if (count == kSpan) {
       if (kContiguous) read_ahead(span, 4096, kSpan * sizeof(T));
-      bool promising = held < k;
-      UNROLL for (int j = 0; j < kBatch; ++j) batch[j] = span[(j * kLanes + lane) * stride];
-      UNROLL for (int j = 0; j < kBatch; ++j) promising |= rank(batch[j]) > floor;
+      bool promising = no_floor;
+      UNROLL
+      for (int j = 0; j < kBatch; ++j) batch[j] = span[(j * kLanes + lane) * stride];
+      UNROLL
+      for (int j = 0; j < kBatch; ++j) promising |= rank(batch[j]) > floor;
       if (!__any_sync(kAllLanes, promising)) continue;
     } else {
-      UNROLL for (int j = 0; j < kBatch; ++j) batch[j] = span[lesser(j * kLanes + lane, count - 1) * stride];
+      UNROLL
+      for (int j = 0; j < kBatch; ++j) batch[j] = span[lesser(j * kLanes + lane, count - 1) * stride];
     }
     // The lanes that beat the floor take turns, lowest first, and each turn raises it.
     const auto offer = [&](int j) {
       bool waiting = j * kLanes + lane < count;
-      while (const unsigned turns = __ballot_sync(kAllLanes, waiting && (held < k || rank(batch[j]) > floor))) {
+      while (const unsigned turns = __ballot_sync(kAllLanes, waiting && (no_floor || rank(batch[j]) > floor))) {
         held = lesser(held + 1, k);
         if (lane == __ffs(turns) - 1) {
           lists.insert(warp * k, 1, held - 1, batch[j], end - left + j * kLanes + lane, rank);
           waiting = false;
         }
         __syncwarp();
-        floor = rank(lists.values[warp * k + held - 1]);
+        if (held == k) floor = rank(lists.values[warp * k + k - 1]), no_floor = false;
         __syncwarp();
       }
     };
     if constexpr (kSerial) {
-      unsigned worth_a_look = held < k ? kAllLanes : 0;
-#pragma nounroll  // left whole for the vectoriser
+      unsigned worth_a_look = no_floor ? kAllLanes : 0;
+      VECTORISED
       for (int j = 0; j < kBatch; ++j) worth_a_look |= unsigned(rank(batch[j]) > floor) << j;
       for (; worth_a_look; worth_a_look &= worth_a_look - 1) offer(__ffs(worth_a_look) - 1);
     } else {
-      UNROLL for (int j = 0; j < kBatch; ++j) offer(j);
+      UNROLL
+      for (int j = 0; j < kBatch; ++j) offer(j);
     }
   }
   __syncthreads();

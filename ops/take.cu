@@ -33,14 +33,15 @@ __global__ void take_elements(Word<kBytes>* __restrict__ out, const Word<kBytes>
   for (int r = threadIdx.y; r < tile.rows; r += blockDim.y) {
     const Word<kBytes>* from = data + (tile.row + r) * length;
     Word<kBytes>* to = out + (tile.row + r) * tiling.cols + tile.col;
-    transfer<8>(tile.cols, [&](int c) { return from[slot(picked[c], length, wrap)]; },
-                [&](int c, Word<kBytes> word) { to[c] = word; });
+    transfer<8>(
+        tile.cols, [&](int c) { return from[slot(picked[c], length, wrap)]; },
+        [&](int c, Word<kBytes> word) { to[c] = word; });
   }
 }
 
 template <class Index>
-__global__ void find_slots(index_t* __restrict__ slots, const Index* __restrict__ indices, index_t picks,
-                           int per_block, index_t length, bool wrap) {
+__global__ void find_slots(index_t* __restrict__ slots, const Index* __restrict__ indices, index_t picks, int per_block,
+                           index_t length, bool wrap) {
   const Share share(picks, per_block);
   for (int i = threadIdx.x; i < share.count; i += blockDim.x) {
     slots[share.first + i] = slot(indices[share.first + i], length, wrap);
@@ -63,12 +64,19 @@ __global__ void sum_runs(T* __restrict__ out, const T* __restrict__ grad, const 
     for (int c = threadIdx.x; c < tile.cols; c += kBatch * step) {
       const int left = tile.cols - c, batch = kSerial ? lesser(kBatch, left) : kBatch;
       double sum[kBatch];
-      UNROLL for (int j = 0; j < batch; ++j) sum[j] = 0;
+      UNROLL
+      for (int j = 0; j < batch; ++j) sum[j] = 0;
       for (index_t at = first; at < picks.value && slots[at] == target; ++at) {
         const T* from = grad + (outer * picks.value + origins[at]) * tiling.cols + tile.col + c;
-        UNROLL for (int j = 0; j < batch; ++j) if (j * step < left) sum[j] += Math<T>(from[j * step]);
+        UNROLL
+        for (int j = 0; j < batch; ++j) {
+          if (j * step < left) sum[j] += Math<T>(from[j * step]);
+        }
       }
-      UNROLL for (int j = 0; j < batch; ++j) if (j * step < left) to[c + j * step] = T(Math<T>(sum[j]));
+      UNROLL
+      for (int j = 0; j < batch; ++j) {
+        if (j * step < left) to[c + j * step] = T(Math<T>(sum[j]));
+      }
     }
   }
 }

@@ -1,7 +1,9 @@
 """Known allocations, which the meter must see."""
 
+import sys
+
 import pytest
-from running import DEVICE, FAULTY_PROJECT, run
+from running import DEVICE, FAULTY_PROJECT, lt_harness, read_rows, run
 
 MIB = 2**20
 
@@ -45,3 +47,13 @@ def test_int32_limit_counts_workspace_and_a_run_of_refusals_is_not_green(tmp_pat
     ran = run(tmp_path / "run", "sizes", "-k", "workspace", "--build", "int32", cwd=FAULTY_PROJECT)
     assert ran.row("workspace-past-int32")["status"] == "refused"
     assert ran.status == 3
+
+
+@pytest.mark.skipif(DEVICE != "cuda", reason="tests/reporting covers the host")
+def test_profile_sees_a_programs_gpu_memory(tmp_path):
+    program = "import cupy, time; block = cupy.cuda.alloc({} * 2**20); time.sleep(0.5)"
+    for mib in (2, 514):
+        command = [sys.executable, "-c", program.format(mib)]
+        assert lt_harness("profile", "--case", mib, "--out", tmp_path / "run", "--", *command).returncode == 0
+    small, large = (row["max_mib"] for row in read_rows(tmp_path / "run") if row["device"] == "cuda")
+    assert large - small == pytest.approx(512, abs=8)

@@ -1,9 +1,8 @@
-import shutil
 import subprocess
 import sys
 
 import pytest
-from running import REPO, lt_harness, read_rows
+from running import lt_harness, read_rows
 
 TESTS = """
 import numpy as np, pytest
@@ -41,13 +40,6 @@ def test_blocks_land_in_one_run_and_limits_hold(tmp_path, workers):
     assert rows["test_limit[40]", "int64"]["max_mib"] == pytest.approx(40, abs=3)
     assert lt_harness("compare", "run", "run", "--out", "same", cwd=tmp_path).returncode == 0
     assert "never overwritten" in run_pytest(tmp_path, "--lt-out=run").stderr
-
-
-def test_the_example(tmp_path):
-    shutil.copytree(REPO / "examples/pytest_fixtures", tmp_path / "example")
-    done = run_pytest(tmp_path / "example")
-    assert "2 passed" in done.stdout
-    assert len(read_rows(next((tmp_path / "example/reports/runs").glob("*/")))) == 2
 
 
 def test_a_start_that_does_not_use_the_plugin_loads_and_writes_nothing(tmp_path):

@@ -1,4 +1,4 @@
-"""Allocation for the verifying pass and for the timing pass. The measuring pass uses the backend's own."""
+"""Allocation for each of the three passes over a case."""
 
 from collections import defaultdict
 
@@ -51,6 +51,22 @@ class Poisoning(Allocator):
                     f"a kernel wrote element {element:,} of a {request.dtype} tensor of shape {request.shape}, "
                     "which is outside it; --device sim names the line"
                 )
+
+
+class Committing(Allocator):
+    """Makes memory count from the moment it is allocated, as on a GPU. The host counts a page only once touched."""
+
+    def __init__(self, backend: PhysicalBackend) -> None:
+        self._backend = backend
+
+    def allocate(self, request: Request) -> int:
+        address = self._backend.allocate(request)
+        if not self._backend.gpu:
+            self._backend.fill(address, request.nbytes, 0)
+        return address
+
+    def release(self, address: int) -> None:
+        self._backend.release(address)
 
 
 class Pool(Allocator):

@@ -37,7 +37,7 @@ class Account:
         self.peak_bytes = max(self.peak_bytes, self.live_bytes)
 
     def remove(self, nbytes: int) -> None:
-        # Announced on the way down, when kernels have touched all that the peak holds.
+        # Announced on the way down, so that a rising staircase costs one pause.
         if self._at_high_water and self.live_bytes > self._announced_bytes:
             self._announced_bytes = self.live_bytes
             self._at_high_water()

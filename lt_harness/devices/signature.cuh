@@ -13,9 +13,14 @@ constexpr unsigned long long code(Kind kind, unsigned long long size) { return s
 
 template <class T, bool = __is_class(T) || __is_union(T), bool = __is_enum(T)>
 struct Code {
-  static constexpr unsigned long long value = code(T(0.5) != T(0) ? kFloat : T(-1) < T(0) ? kSigned : kUnsigned, sizeof(T));
+  static constexpr unsigned long long value = code(T(0.5) != T(0) ? kFloat
+                                                   : T(-1) < T(0) ? kSigned
+                                                                  : kUnsigned,
+                                                   sizeof(T));
 };
-template <unsigned long long Value> struct Is { static constexpr unsigned long long value = Value; };
+template <unsigned long long Value> struct Is {
+  static constexpr unsigned long long value = Value;
+};
 template <class T> struct Code<T, true, false> : Is<code(kStruct, sizeof(T))> {};
 template <class T> struct Code<T, false, true> : Is<code(kSigned, sizeof(T))> {};
 template <> struct Code<bool> : Is<code(kBool, 1)> {};

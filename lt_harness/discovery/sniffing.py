@@ -12,11 +12,9 @@ def holds_cases(file: Path) -> bool:
         return False
     match file.suffix.lower():
         case ".py":
-            text = file.read_bytes()
-            is_suite = re.search(rb"^CASES\b", text, re.MULTILINE) and re.search(
-                rb"lt_harness|^from \.", text, re.MULTILINE
-            )
-            return bool(is_suite) and not re.search(rb"^(def test|class Test)", text, re.MULTILINE)
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+            is_suite = re.search(r"(?m)^CASES\b", text) and re.search(r"(?m)lt_harness|^from \.", text)
+            return bool(is_suite) and not re.search(r"(?m)^(def test|class Test)", text)
         case ".toml":  # two keys are enough, so that a launch file with a mistake is reported
             return len(set(re.findall(rb"(?m)^\W*(kernel|grid|block|args)\W*[=\]]", file.read_bytes()))) >= 2
         case ".npz":

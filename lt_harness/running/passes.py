@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lt_harness.devices.allocators import Poisoning, Pool
+from lt_harness.devices.allocators import Committing, Poisoning, Pool
 from lt_harness.devices.backend import Backend
 from lt_harness.devices.device import Account, Device
 from lt_harness.devices.physical import PhysicalBackend
@@ -92,7 +92,7 @@ def measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Readi
     mark(Mark.BASELINE)
     inputs = trial.load_inputs(backend)
     backend.trim()
-    device = Device(backend, trial.build, account=Account(lambda: mark(Mark.HIGH_WATER)))
+    device = Device(backend, trial.build, Committing(backend), Account(lambda: mark(Mark.HIGH_WATER)))
 
     def run_once() -> None:
         outputs = trial.run(device, inputs)
