@@ -1,7 +1,19 @@
 """Byte counts for people."""
 
+import re
+from fractions import Fraction
+
 MIB = 2**20
 GIB = 2**30
+
+
+def parse_bytes(text: str) -> int:
+    """GB is 10^9 bytes. GiB is 2^30, and so is a bare G, as in Docker and Slurm."""
+    parts = re.fullmatch(r"\s*(\d{1,20}(?:\.\d{1,20})?)\s*(?:b|([kmgt])(i?b?))\s*", text.lower(), re.ASCII)
+    if not parts:
+        raise ValueError(f"{text!r} is not a size; write a number and its unit, such as 16GiB, 1.5TB or 512MiB")
+    power = " kmgt".index(parts[2] or " ")
+    return int(Fraction(parts[1]) * (1000 if parts[3] == "b" else 1024) ** power)
 
 
 def format_bytes(count: float) -> str:

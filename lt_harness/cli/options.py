@@ -1,12 +1,14 @@
 """The options that choose cases, builds, devices and seeds, shared by the commands that run or plan them."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from lt_harness.devices.catalogue import DEVICES
 from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED
+from lt_harness.units import parse_bytes
 
 F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = (
@@ -41,6 +43,28 @@ _OPTIONS = (
     ),
     click.option("--shipped", is_flag=True, help="Take suites from the package instead of the project."),
 )
+
+
+ops_from_option = click.option(
+    "--ops-from",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="Take operators and kernels from this other checkout of the project.",
+)
+
+
+def place_options(memory: str) -> Callable[[F], F]:
+    """Where cases run. `memory` is the help for --memory."""
+    jobs = click.option(
+        "--jobs",
+        type=click.IntRange(0, 1024),
+        metavar="N",
+        help="Use N of this machine's GPUs, or N cores for sim. With 0, everything goes to --scheduler.",
+    )
+    scheduler = click.option(
+        "--scheduler", metavar="ADDRESS", help="A Dask scheduler, for cases on sim and those that do not fit here."
+    )
+    size = click.option("--memory", type=parse_bytes, metavar="SIZE", help=memory)
+    return lambda command: jobs(scheduler(size(command)))
 
 
 def case_options(command: F) -> F:

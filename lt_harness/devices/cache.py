@@ -54,19 +54,24 @@ def source_digest(source: Path, include_dirs: tuple[Path, ...] = ()) -> str:
     """A hash of a file and of every header that it may include, whatever the macros say."""
     if not source.is_file():
         raise CompileError(f"the kernel source {source} does not exist")
-    digest = hashlib.sha256()
+    hashes = with_headers(source, include_dirs)
+    return hashlib.sha256(b"".join(bytes(file) + content for file, content in hashes.items())).hexdigest()
+
+
+def with_headers(source: Path, include_dirs: tuple[Path, ...]) -> dict[Path, bytes]:
+    """Each of those files, with the hash of its text."""
+    hashes = {}
     pending, seen = [source], {source}
     while pending:
         file = pending.pop()
         status = file.stat()
-        content_hash, included = _scan(file, status.st_ctime_ns, status.st_size)
-        digest.update(bytes(file) + content_hash)
+        hashes[file], included = _scan(file, status.st_ctime_ns, status.st_size)
         for name in included:
             for header in _candidates(name, (file.parent, source.parent, *include_dirs)):
                 if header not in seen:
                     seen.add(header)
                     pending.append(header)
-    return digest.hexdigest()
+    return hashes
 
 
 @functools.cache

@@ -37,6 +37,17 @@ def gpu_count() -> int:
         return 0
 
 
+def free_bytes(gpu: str) -> int | None:
+    """Of a GPU as CUDA_VISIBLE_DEVICES names it, without making a context on it."""
+    try:
+        start_nvml()
+        by_number = gpu.isdecimal()
+        handle = pynvml.nvmlDeviceGetHandleByIndex(int(gpu)) if by_number else pynvml.nvmlDeviceGetHandleByUUID(gpu)
+        return int(pynvml.nvmlDeviceGetMemoryInfo(handle, version=pynvml.nvmlMemory_v2).free)
+    except (NvmlUnavailable, *NVML_ERRORS):
+        return None
+
+
 class Card:
     def __init__(self, handle: Any) -> None:
         self.handle = handle

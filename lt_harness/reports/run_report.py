@@ -13,7 +13,7 @@ from lt_harness.reports.files import write_report
 from lt_harness.reports.junit import render_junit
 from lt_harness.reports.side_by_side import memory_sections
 from lt_harness.reports.terminal import print_report
-from lt_harness.results.record import FAILURES, Status, exit_status
+from lt_harness.results.record import FAILURES, HERE, Status, exit_status
 from lt_harness.results.store import Run, load_run, writing_to
 from lt_harness.results.table import FIGURES, KEY, LISTS, SEVERITY, fold_seeds, results_table
 
@@ -69,6 +69,9 @@ def _summary(run: Run, table: pd.DataFrame) -> list[str]:
         where = f"standing in for {stands_in_for}, counted apart" if stands_in_for else hardware
         cases = f"{counted(rows['case'].nunique(), 'case')} in {', '.join(rows['build'].unique())}"
         lines.append(f"{device}{f' ({where})' if where else ''}: {cases}{counts}")
+    if not table["worker"].isin(["", HERE]).all():
+        for (worker, machine), rows in table.groupby(["worker", "machine"]):
+            lines.append(f"Ran {'here' if worker == HERE else f'on {worker}'} ({machine}): {tally(rows['status'])}")
     seeds, failed = table["seed"].nunique(), table[table["status"].isin(FAILURES)]
     if seeds > 1:
         lines.append(f"Failure rate: {_failure_rate(failed['seed'].unique().tolist(), seeds)}")
@@ -89,6 +92,8 @@ def _failures(table: pd.DataFrame) -> list[Section]:
     for (case, build, device), rows in by_case.items():
         first = rows[0]
         title = f"{first['status'].upper()} {case} [{build}, {device}]"
+        if first["worker"] not in ("", HERE):
+            title += f" on {first['worker']}"
         if first["seeds"] > 1:
             title += f" in {_failure_rate([row['seed'] for row in rows], first['seeds'])}"
         findings.append(Finding(title, first["detail"], first["reproduce"]))

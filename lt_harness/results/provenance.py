@@ -5,6 +5,7 @@ import platform
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -41,6 +42,12 @@ def describe_machine() -> dict[str, str]:
         "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         "transparent_hugepages": _find(r"\[(\w+)\]", Path("/sys/kernel/mm/transparent_hugepage/enabled")),
     }
+
+
+def machine_label(hardware: str, machine: Mapping[str, str]) -> str:
+    """What sampled memory and time depend on. Identical throw-away runners count as one machine."""
+    cpu, cores, pages = (machine.get(name) for name in ("cpu", "cores", "transparent_hugepages"))
+    return f"{hardware} on {cpu}, {cores} cores, huge pages {pages}" if machine else ""
 
 
 def installed_versions() -> dict[str, str]:

@@ -19,6 +19,7 @@ class Status(StrEnum):
 
 
 FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
+HERE = "local"  # the `worker` of a result from the machine that began the run
 
 
 @dataclass
@@ -58,6 +59,8 @@ class Result:
     kernels: list[KernelUse] = field(default_factory=list)
     reproduce: str = ""  # a shell command, given for each failure
     stands_in_for: str | None = None  # on a sim row, the device that had to skip the case
+    worker: str = ""  # where it ran: HERE, or the name of a cluster's worker
+    machine: str = ""  # that place's hardware; by default the run's
 
 
 def exit_status(results: Iterable[Result]) -> Exit:

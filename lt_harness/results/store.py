@@ -5,7 +5,7 @@ import itertools
 import json
 import operator
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +19,8 @@ from lt_harness.results.record import Result
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
-_RUN_FILES = (RUN_FILE, RESULTS_FILE, "results.csv", "report.html", "report.md", "junit.xml")
+SOURCES_FILE = "sources.json"
+_RUN_FILES = (RUN_FILE, RESULTS_FILE, SOURCES_FILE, "results.csv", "report.html", "report.md", "junit.xml")
 
 
 @dataclass
@@ -85,17 +86,19 @@ class RunWriter:
         except UsageError:
             file.close()
             raise
-        file.seek(file.read().rfind(b"\n") + 1)
-        file.truncate()  # a kill may have left half a line
+        text = file.read()
+        if not run.info.complete:
+            file.truncate(file.seek(text.rfind(b"\n") + 1))  # a kill may have left half a line
+        elif text and not text.endswith(b"\n"):
+            file.write(b"\n")
         return cls(run, file)
 
-    def add(self, result: Result) -> None:
-        record = vars(result) | {"kernels": [vars(kernel) for kernel in result.kernels]}
-        line = json.dumps(record, separators=(",", ":"), allow_nan=False, default=operator.index) + "\n"
+    def add(self, *results: Result) -> None:
+        """In one write, so that a kill leaves all of them or none."""
         with writing_to(self.folder):
-            self._file.write(line.encode())
+            self._file.write("".join(map(_line, results)).encode())
             self._file.flush()
-        self.results.append(result)
+        self.results += results
 
     def __enter__(self) -> Self:
         return self
@@ -108,10 +111,22 @@ class RunWriter:
     def _save_info(self, complete: bool) -> None:
         self.info.complete = complete
         self.info.result_count = len(self.results) if complete else None
-        draft = self.folder / f"{RUN_FILE}.tmp"
-        with writing_to(self.folder):
-            draft.write_text(json.dumps(asdict(self.info), indent=2, default=str) + "\n")
-            draft.replace(self.folder / RUN_FILE)
+        replace_json(self.folder / RUN_FILE, asdict(self.info))
+
+
+def replace_json(file: Path, content: object) -> None:
+    """A reader finds the old text or the new, never a part."""
+    draft = file.with_name(f"{file.name}.tmp")
+    with writing_to(file.parent):
+        draft.write_text(json.dumps(content, indent=2, default=str) + "\n")
+        draft.replace(file)
+
+
+def discard_empty_results(folder: Path) -> None:
+    """All that a run leaves if it is killed before it has written run.json."""
+    with suppress(OSError):
+        if not (folder / RESULTS_FILE).stat().st_size:
+            (folder / RESULTS_FILE).unlink()
 
 
 def runs_folder(root: Path) -> Path:
@@ -197,6 +212,11 @@ def load_info(folder: Path) -> RunInfo:
         return decode(RunInfo, content)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is truncated or corrupt: {_cause(error)}; restore it or run again") from None
+
+
+def _line(result: Result) -> str:
+    record = vars(result) | {"kernels": [vars(kernel) for kernel in result.kernels]}
+    return json.dumps(record, separators=(",", ":"), allow_nan=False, default=operator.index) + "\n"
 
 
 def _read(path: Path) -> bytes:

@@ -5,24 +5,29 @@ from itertools import chain
 
 import pandas as pd
 
+from lt_harness.results.provenance import machine_label
 from lt_harness.results.record import FAILURES, Result, Status
-from lt_harness.results.store import Run, RunInfo
+from lt_harness.results.store import Run
 
 KEY = ["case", "build", "device"]
 FIGURES = ["peak_bytes", "shared_bytes", "max_mib", "avg_mib", "time_ms"]
 COUNTS = ["elements", "peak_bytes", "shared_bytes", "samples", "input_bytes"]
 LISTS = ["times_ms", "timeline", "kernels"]
 _REALS = ["avg_mib", "max_mib", "baseline_mib", "time_ms"]
-_COLUMNS = [*(field.name for field in fields(Result)), "machine"]
+_COLUMNS = [field.name for field in fields(Result)]
 _TEXTS = [name for name in _COLUMNS if name not in (*COUNTS, *_REALS, *LISTS, "seed")]
 _WORST_FIRST = [*FAILURES, Status.INCONCLUSIVE, Status.SKIPPED, Status.KNOWN_FAILURE, Status.REFUSED, Status.PASSED]
 SEVERITY = {str(status): rank for rank, status in enumerate(_WORST_FIRST)}
 
 
 def results_table(run: Run) -> pd.DataFrame:
-    machines = {device: _machine(run.info, device) for device in {result.device for result in run.results}}
+    devices = {result.device for result in run.results}
+    own = {device: machine_label(run.info.devices.get(device, device), run.info.machine) for device in devices}
     return make_table(
-        [vars(result) | {"status": result.status.value, "machine": machines[result.device]} for result in run.results]
+        [
+            vars(result) | {"status": result.status.value, "machine": result.machine or own[result.device]}
+            for result in run.results
+        ]
     )
 
 
@@ -55,11 +60,3 @@ def fold_seeds(table: pd.DataFrame) -> pd.DataFrame:
 
 def percent_change(before: "pd.Series[float]", after: "pd.Series[float]") -> "pd.Series[float]":
     return (100 * (after - before) / before.abs()).mask(after == before, 0.0)
-
-
-def _machine(info: RunInfo, device: str) -> str:
-    """What sampled memory and time depend on. Identical throw-away runners count as one machine."""
-    if not info.machine:
-        return ""
-    cpu, cores, pages = (info.machine.get(name) for name in ("cpu", "cores", "transparent_hugepages"))
-    return f"{info.devices.get(device, device)} on {cpu}, {cores} cores, huge pages {pages}"

@@ -15,14 +15,13 @@ from lt_harness.results.record import Result, Status
 from lt_harness.running import passes, sim_pass
 from lt_harness.running.planning import Plan, plan_case
 from lt_harness.running.protocol import Done, Job, Mark, Phase, Reading
-from lt_harness.units import MIB, format_bytes
-from lt_harness.verifying.outputs import verification_bytes
+from lt_harness.running.room import Room, check_is_for
+from lt_harness.units import MIB
 
 _BASE_SECONDS = 30
 _SLOWEST_BYTES_PER_SECOND = 10 * MIB
 _COMPILE_SECONDS = 600
 _SIM_SECONDS = 1800  # only for host code and references that hang: sim's own limits are in steps
-_GPU_SLACK = 128 * MIB  # the driver's rounding, kernel code, and the harness's own staging
 
 
 class Execution:
@@ -31,7 +30,7 @@ class Execution:
         self._result = job.result(Status.PASSED)
         self._plan: Plan | None = None
         self._touched_memory = False
-        self._left_to_sim = False
+        self._left_to_sim = self._lacked_room = False
 
     def run(self) -> Done:
         result = self._result
@@ -43,7 +42,7 @@ class Execution:
             result.status, result.detail = Status.REFUSED, str(refusal)
         except (DoesNotFit, LeftOut) as reason:
             result.status, result.detail = Status.SKIPPED, str(reason)
-            self._left_to_sim = self._plan is not None
+            self._left_to_sim, self._lacked_room = self._plan is not None, isinstance(reason, DoesNotFit)
         except Inconclusive as reason:
             result.status, result.detail = Status.INCONCLUSIVE, str(reason)
         except Fault as fault:
@@ -55,7 +54,7 @@ class Execution:
         launches = self._plan.launches if self._plan else []
         kernels = tuple(dict.fromkeys((launch.kernel, launch.index_type) for launch in launches))
         spoiled = self._touched_memory and result.status is not Status.PASSED
-        return Done(result, kernels, spoiled, self._left_to_sim)
+        return Done(result, kernels, spoiled, self._left_to_sim, self._lacked_room)
 
     def _make_passes(self) -> None:
         job, backend, result, case = self._job, self._backend, self._result, self._job.entry.case
@@ -77,9 +76,9 @@ class Execution:
             sim_pass.simulate_case(trial, backend, result)
             return
         assert isinstance(backend, PhysicalBackend)
-        if case.devices is not None and backend.name not in case.devices:
-            raise LeftOut(f"the case is only for {' and '.join(case.devices)}")
-        _check_fits(plan, backend)
+        check_is_for(case, backend.name)
+        free = Room(available_bytes(), backend.free_bytes()) if backend.gpu else Room(backend.free_bytes())
+        free.within(job.limit).check(plan, backend.name)
         self._compile(plan)
         self._touched_memory = True
         self._begin("verifying")
@@ -107,21 +106,6 @@ class Execution:
         self._runner.send(mark)
         reading: Reading = self._runner.recv()
         return reading
-
-
-def _check_fits(plan: Plan, backend: PhysicalBackend) -> None:
-    checking = verification_bytes(plan.total_bytes)
-    if backend.gpu:
-        demands = [("GPU", plan.total_bytes + _GPU_SLACK, backend.free_bytes()), ("host", checking, available_bytes())]
-    else:
-        demands = [("host", plan.total_bytes + checking, backend.free_bytes())]
-    for memory, need, free in demands:
-        if need > free:
-            raise DoesNotFit(
-                f"needs {format_bytes(need)} ({need:,} bytes) of {memory} memory, and {format_bytes(free)} is free; "
-                f"its inputs take {format_bytes(plan.input_bytes)} and the operator "
-                f"{format_bytes(plan.total_bytes - plan.input_bytes)}"
-            )
 
 
 def _record_times(result: Result, times_ms: list[float]) -> None:

@@ -46,10 +46,14 @@ def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
     """Raises Refused if the build cannot index the case."""
     backend = CountingBackend()
     device = Device(backend, build)
-    call(op, device, [placeholder(item.shape, item.dtype) for item in case.inputs], case.params)
+    call(op, device, placeholders(case), case.params)
     return Plan(
         case.input_bytes, device.account.exact_peak, device.account.elements, backend.launches, backend.guessed_bytes
     )
+
+
+def placeholders(case: Case) -> list[Tensor]:
+    return [placeholder(item.shape, item.dtype) for item in case.inputs]
 
 
 def call(

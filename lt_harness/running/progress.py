@@ -1,6 +1,7 @@
 """Progress on standard error: a live bar on a terminal, and occasional lines in a log."""
 
 import time
+from collections.abc import Sequence
 from typing import Self
 
 from rich.console import Console
@@ -26,7 +27,7 @@ class RunProgress:
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("", total=total)
-        self._total, self._begun = total, 0
+        self._total, self._finished = total, 0
         self._logged_at = -float("inf")
 
     def __enter__(self) -> Self:
@@ -37,17 +38,24 @@ class RunProgress:
         if not self._bar.disable:
             self._bar.stop()
 
+    def pass_over(self, count: int) -> None:
+        self._finished += count
+        if count:
+            self.say(f"resuming: {count:,} of {self._total:,} are done")
+
     def begin(self, job: Job) -> None:
         name = f"{job.entry.case.name} ({job.build}, {job.device})"
-        self._bar.update(self._task, completed=self._begun, description=name)
-        self._begun += 1
+        self._bar.update(self._task, completed=self._finished, description=name)
         if self._bar.disable and time.monotonic() - self._logged_at >= _LOG_SECONDS:
             self._logged_at = time.monotonic()
-            self.say(f"[{self._begun}/{self._total}] {name}")
+            self.say(f"[{self._finished + 1}/{self._total}] {name}")
 
-    def finish(self, result: Result) -> None:
-        if result.status in FAILURES:
-            self.say(f"{result.status}: {result.case} ({result.build}, {result.device})")
+    def finish(self, results: Sequence[Result]) -> None:
+        """Those of one job."""
+        self._finished += 1
+        for result in results:
+            if result.status in FAILURES:
+                self.say(f"{result.status}: {result.case} ({result.build}, {result.device})")
 
     def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True)

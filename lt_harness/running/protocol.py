@@ -1,6 +1,6 @@
 """What the runner and its worker say to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from lt_harness.devices.physical import GpuIdentity
@@ -8,6 +8,7 @@ from lt_harness.discovery.suites import Entry
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.results.record import Result, Status
+from lt_harness.running.room import Room
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,13 @@ class Job:
     seed: int
     timeout: float | None = None  # in place of the case's
     sim_stands_in: bool = True  # if the device skips the case; not when the run has sim rows anyway
+    stands_in_for: str | None = None
+    limit: Room = field(default_factory=Room)  # beside what is free
 
     def result(self, status: Status, detail: str = "") -> Result:
         case = self.entry.case
-        return Result(case.name, case.op, self.build, self.device, self.seed, status, detail, suite=self.entry.suite)
+        what = case.name, case.op, self.build, self.device, self.seed
+        return Result(*what, status, detail, suite=self.entry.suite, stands_in_for=self.stands_in_for)
 
 
 @dataclass(frozen=True)
@@ -68,3 +72,4 @@ class Done:
     kernels: tuple[tuple[Kernel, IndexType], ...] = ()
     spoiled: bool = False  # the worker may hold damage or leaks, and must be replaced
     left_to_sim: bool = False  # this device skipped the case, but sim could run it
+    lacked_room: bool = False  # so another machine might run it

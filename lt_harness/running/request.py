@@ -37,14 +37,20 @@ class RunRequest:
     def flags(self) -> dict[str, object]:
         return asdict(self) | {"devices": self.chosen_devices, "ops_from": self.ops_from and str(self.ops_from)}
 
+    def why_empty(self) -> str:
+        return f"no case matches -k {self.expression!r}" if self.expression else "these suites hold no cases"
+
     def jobs(self) -> list[Job]:
+        return self.jobs_for(self.entries())
+
+    def entries(self) -> list[Entry]:
         matches = parse_selection(self.expression)
         entries = collect(self.targets or [DEFAULT_SUITE], shipped=self.shipped, ops_from=self.ops_from)
         if unknown := set(self.names).difference(entry.case.name for entry in entries):
             raise UsageError(f"there is no case named {min(unknown)!r} in these suites; -k matches parts of names")
         names = set(self.names)
         chosen = [entry for entry in entries if not names or entry.case.name in names]
-        return self.jobs_for([entry for entry in chosen if matches(f"{entry.case.name} {entry.case.op}")])
+        return [entry for entry in chosen if matches(f"{entry.case.name} {entry.case.op}")]
 
     def jobs_for(self, entries: Sequence[Entry]) -> list[Job]:
         """A case's builds run back to back, so that a change in the machine's load falls on them alike."""

@@ -34,14 +34,22 @@ _MALLOC["NUMPY_MADVISE_HUGEPAGE"] = "0"
 _GONE = (EOFError, BrokenPipeError, ConnectionResetError)
 
 
+def _environment(device: str, gpu: str | None) -> dict[str, str]:
+    environment = os.environ | _MALLOC | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+    if device != "cpu":  # then BLAS serves only references, which have threads of their own for it to fight with
+        environment.setdefault("OPENBLAS_NUM_THREADS", "1")
+    return environment
+
+
 class Worker:
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, gpu: str | None = None) -> None:
+        """It dies with the thread that starts it. `gpu` is the only one that it will see."""
         self._link, their_end = Pipe()
         self._output = tempfile.TemporaryFile(mode="a+b", buffering=0)  # noqa: SIM115 - it lives as long as the worker
         with their_end:
             self._process = subprocess.Popen(
                 [sys.executable, "-Pum", f"{__name__}_main", str(their_end.fileno()), str(os.getpid()), device],
-                env=os.environ | _MALLOC,
+                env=_environment(device, gpu),
                 pass_fds=[their_end.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -100,6 +108,10 @@ class Worker:
             self._process.wait(2)
         detail = f"no answer in {phase.seconds:.3g} s while {phase.doing}{self._last_words()}"
         return Done(job.result(Status.TIMEOUT, f"{detail}. If it is only slow, raise --timeout."), spoiled=True)
+
+    def kill(self) -> None:
+        """Any thread may call this. The one that is in `run` sees a crash."""
+        self._process.kill()
 
     def stop(self) -> None:
         with suppress(ProcessLookupError):

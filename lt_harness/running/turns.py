@@ -1,0 +1,31 @@
+"""Keeps the workers of one machine, in whatever process, from spoiling each other's measurements."""
+
+import fcntl
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from lt_harness.devices.cache import cache_folder
+from lt_harness.errors import UsageError
+from lt_harness.running.protocol import Ready
+
+
+@contextmanager
+def turn(worker: Ready, in_parallel: bool) -> Iterator[None]:
+    """A case has its GPU to itself. Among parallel workers, one that is measured on cpu has the cores too."""
+    locks = {}
+    if worker.gpu:
+        locks[re.sub(r"\W", "-", worker.gpu.uuid or worker.gpu.pci_bus_id)] = fcntl.LOCK_EX
+    if in_parallel:
+        locks["cores"] = fcntl.LOCK_EX if worker.sampled and not worker.gpu else fcntl.LOCK_SH
+    with ExitStack() as held:
+        for name, mode in locks.items():
+            file = cache_folder() / f"{name}.lock"
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                fcntl.flock(held.enter_context(file.open("a+b")), mode)
+            except OSError as error:
+                raise UsageError(
+                    f"cannot lock {file}: {error.strerror}. Set LT_HARNESS_CACHE to a local folder."
+                ) from None
+        yield
