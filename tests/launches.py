@@ -3,9 +3,10 @@
 import json
 import re
 
-from lt_harness.checking.check import check_file
+from lt_harness.checking.check import check_build, check_file
 from lt_harness.checking.launch_file import LaunchFile
 from lt_harness.checking.verdict import Verdict
+from lt_harness.devices.sim.compiler import load_program
 
 HEADER = """#include <cstdint>
 #include <cuda_fp16.h>
@@ -35,6 +36,12 @@ def write_launch(folder, source, grid, block, args, sizes, shared=0):
         lines += [f"[sizes.{size}]", *(f"{name} = {values[number]}" for name, values in sizes.items())]
     (folder / "launch.toml").write_text("\n".join(lines) + "\n")
     return folder / "launch.toml"
+
+
+def int64_verdict_of(path):
+    """Compiles half as much."""
+    file = LaunchFile(path)
+    return Verdict(file, [check_build(file, load_program(file.kernel, "int64"), "int64", seed=0)])
 
 
 def verdict_of(path):

@@ -123,7 +123,7 @@ def test_a_file_as_windows_saves_it_gives_the_same_verdict(check):
         ("rows = 3", "rows = ", "not valid TOML: .*line 13"),
         ('"kernel.cu"', '"kernal.cu"', ":1: source: there is no file"),
         ('"scale"', '"scal"', "(?s):2: kernel: .*undeclared identifier 'scal'"),
-        ('include_dirs = ["include"]\n', "", "kernel.cu:1:10: fatal error: 'config.h' file not found"),
+        ('include_dirs = ["include"]\n', "", "(?s)kernel.cu:4:58: error: .*'ROW'.*replaced: config.h"),
     ],
 )
 def test_a_mistake_is_exit_2_with_its_place_and_cause(check, right, wrong, message):

@@ -1,1 +1,1 @@
-"""Launch files: one launch of a self-contained kernel, checked on sim."""
+"""Launch files: one launch of one kernel, checked on sim."""

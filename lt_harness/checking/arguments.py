@@ -1,31 +1,108 @@
 """Makes a launch file's arguments, and looks for what a kernel left unwritten."""
 
 import math
+import struct
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from lt_harness.checking.launch_file import Scalar, View
-from lt_harness.devices.launch import Argument
-from lt_harness.devices.signature import DoesNotFitParameter, Kind, pack
+from lt_harness.checking.launch_file import Given, Scalar, Struct, View
+from lt_harness.devices.signature import DoesNotFitParameter, Kind, Parameter, pack
 from lt_harness.devices.sim.buffers import VirtualBuffer
+from lt_harness.devices.sim.debug_info import Place
+from lt_harness.devices.sim.findings import Finding
 from lt_harness.devices.sim.layout import Knowledge
 from lt_harness.devices.sim.program import KernelParameter
+from lt_harness.devices.sim.simulation import misfit
+from lt_harness.devices.sim.structs import Field
 from lt_harness.errors import Fault
 from lt_harness.model.inputs import Random
-from lt_harness.model.tensors import Buffer, Tensor
+from lt_harness.model.tensors import Array, DType
 
 _CHUNK = 2**18
-_INTEGER_KINDS = {Kind.SIGNED: "i", Kind.UNSIGNED: "u", Kind.BOOL: "b"}
+_INTEGER_KINDS = (Kind.SIGNED, Kind.UNSIGNED, Kind.BOOL)
 
 
-def make_buffer(view: View, seed: int, position: int) -> VirtualBuffer:
+class Arguments:
+    """Raises UsageError for one that is of the wrong kind. A value that is too large is a finding."""
+
+    def __init__(self, given: Sequence[Given], parameters: Sequence[KernelParameter], seed: int) -> None:
+        self.views: dict[VirtualBuffer, View] = {}
+        self.misfits: list[Finding] = []
+        self.packed: list[bytes] = []
+        self._seed, self._position = seed, 0
+        for each, parameter in zip(given, parameters, strict=True):
+            self.packed.append(self._pack(each, parameter.field, parameter.place))
+
+    def _pack(self, given: Given, field: Field, place: Place | None) -> bytes:
+        if isinstance(given, Struct):
+            return self._pack_struct(given, field, place)
+        position, self._position = self._position, self._position + 1
+        if isinstance(given, Scalar):
+            return self._pack_scalar(given, field, place)
+        if not _can_point_at(field.type, given):
+            tensor = f"a tensor of {'b' * given.is_bfloat}{given.dtype}"
+            raise given.item.error(f"for `{field.name}`, the parameter is {field.type}, but the launch passes {tensor}")
+        buffer = _make_buffer(given, self._seed, position)
+        self.views[buffer] = given
+        return struct.pack("Q", buffer.address)
+
+    def _pack_scalar(self, given: Scalar, field: Field, place: Place | None) -> bytes:
+        value = given.value
+        if isinstance(value, float) and value.is_integer() and field.type.kind in _INTEGER_KINDS:
+            value = int(value)
+        try:
+            return pack(value, field.type)
+        except DoesNotFitParameter:
+            self.misfits.append(misfit(value, field, place))
+            return bytes(field.size)
+        except Fault as fault:
+            hint = '; give a dtype and shape, or value = "nullptr"' if field.type.pointer else ""
+            hint = hint or ("; give its fields" if field.type.kind is Kind.STRUCT else "")
+            raise given.item.error(f"for `{field.name}`, {str(fault).replace('None', 'nullptr')}{hint}") from None
+
+    def _pack_struct(self, given: Struct, field: Field, place: Place | None) -> bytes:
+        """An array may be given in part, as in C; the rest is zeros."""
+        count = len(given.fields)
+        if field.type.kind is not Kind.STRUCT or field.type.pointer:
+            raise given.item.error(f"`{field.name}` is {field.type}, which has no fields")
+        if field.has_bit_fields:
+            raise given.item.error(f"`{field.name}` has bit-fields, which a launch file cannot fill")
+        if field.length is None and count != len(field.parts):
+            names = ", ".join(part.name for part in field.parts)
+            raise given.item.error(f"`{field.name}` has {len(field.parts)} fields ({names}), not {count}")
+        if field.length is not None and count > field.length:
+            raise given.item.error(f"`{field.name}` has {field.length} elements, not {count}")
+        data = bytearray(field.size)
+        for number, each in enumerate(given.fields):
+            part = field.part(number)
+            start = part.offset - field.offset
+            data[start : start + part.size] = self._pack(each, part, place)
+        return bytes(data)
+
+
+def _can_point_at(of: Parameter, view: View) -> bool:
+    """The sign may differ, and a struct such as float4 may lie over anything."""
+    kinds = (Kind.BFLOAT,) if view.is_bfloat else (Kind.FLOAT,) if view.dtype.kind == "f" else _INTEGER_KINDS
+    return of.pointer and (of.kind in (Kind.VOID, Kind.STRUCT) or (of.kind in kinds and of.size == view.dtype.itemsize))
+
+
+def _make_buffer(view: View, seed: int, position: int) -> VirtualBuffer:
+    dtype: DType = np.dtype("float32") if view.is_bfloat else view.dtype
+
+    def stored(values: Array | float) -> Any:
+        """A bfloat16 is the upper half of a float32."""
+        exact = np.asarray(values, dtype)
+        return np.asarray(exact.view(np.uint32) >> 16, np.uint16).view(view.dtype) if view.is_bfloat else exact
+
     for value in (*(view.range or ()), view.fill or 0):
-        if view.dtype.kind != "b" and math.isfinite(value):
-            is_float = view.dtype.kind == "f"
-            high = float(np.finfo(view.dtype).max) if is_float else np.iinfo(view.dtype).max
-            if not (-high if is_float else np.iinfo(view.dtype).min) <= value <= high:
-                raise view.item.error(f"{view.dtype} cannot hold {value:,}; use a wider dtype")
+        if dtype.kind != "b" and math.isfinite(value):
+            is_float = dtype.kind == "f"
+            high = float(np.finfo(dtype).max) if is_float else np.iinfo(dtype).max
+            if not (-high if is_float else np.iinfo(dtype).min) <= value <= high:
+                raise view.item.error(f"{dtype} cannot hold {value:,}; use a wider dtype")
     if view.role == "out":
         buffer = VirtualBuffer.blank(view.extent, view.dtype)
         buffer.stored_count = min(
@@ -33,40 +110,15 @@ def make_buffer(view: View, seed: int, position: int) -> VirtualBuffer:
         )
         return buffer
     if view.fill is not None or (view.role == "inout" and not view.range):
-        return VirtualBuffer.filled(view.extent, view.dtype, view.fill or 0)
-    values = Random(view.extent, view.dtype, range=view.range).values(seed, position)
+        return VirtualBuffer.filled(view.extent, view.dtype, stored(view.fill or 0)[()])
+    values = Random(view.extent, dtype, range=view.range).values(seed, position)
+    planted = {}
     if view.range and view.extent > 1:
         # The first and last blocks always run, so that is where the ends of the range are put.
         low, high = view.range
-        values = replace(
-            values,
-            planted={
-                view.extent - 1: high,
-                **({0: high, 1: low} if view.dtype.kind == "f" or view.extent <= 16 else {}),
-            },
-        )
-    return VirtualBuffer.holding(values)
-
-
-def as_argument(given: Scalar | View, buffer: VirtualBuffer | None, parameter: KernelParameter) -> Argument:
-    """Raises UsageError for one that is of the wrong kind. A value that is too large is left to be a finding."""
-    argument: Argument
-    if isinstance(given, Scalar):
-        is_whole = isinstance(given.value, float) and given.value.is_integer() and parameter.type.kind in _INTEGER_KINDS
-        argument = int(given.value) if is_whole else given.value
-    else:
-        assert buffer
-        dtype, of = given.dtype, parameter.type
-        if dtype.kind != "f" and of.kind in _INTEGER_KINDS and of.size == dtype.itemsize:  # the sign may differ
-            dtype = np.dtype(f"{_INTEGER_KINDS[of.kind]}{of.size}")
-        argument = Tensor(Buffer(buffer.address, lambda address: None), given.shape, dtype)
-    try:
-        pack(argument, parameter.type)
-    except DoesNotFitParameter:
-        pass
-    except Fault as fault:
-        raise given.item.error(f"for `{parameter.name}`, {fault}") from None
-    return argument
+        planted = {view.extent - 1: high, **({0: high, 1: low} if dtype.kind == "f" or view.extent <= 16 else {})}
+    planted = {at: stored(value)[()] for at, value in planted.items()}
+    return VirtualBuffer.holding(replace(values, table=stored(values.table), planted=planted))
 
 
 def first_gap(view: View, buffer: VirtualBuffer) -> str | None:

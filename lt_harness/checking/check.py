@@ -4,8 +4,8 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
-from lt_harness.checking.arguments import as_argument, first_gap, make_buffer
-from lt_harness.checking.launch_file import LaunchFile, SizedLaunch, View
+from lt_harness.checking.arguments import Arguments, first_gap
+from lt_harness.checking.launch_file import LaunchFile, SizedLaunch
 from lt_harness.devices.launch import Launch
 from lt_harness.devices.sim.compiler import load_program
 from lt_harness.devices.sim.debug_info import Place
@@ -14,7 +14,7 @@ from lt_harness.devices.sim.library import engine
 from lt_harness.devices.sim.machine import Calibration
 from lt_harness.devices.sim.program import Program
 from lt_harness.devices.sim.sampling import Budget
-from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, Outcome, simulate, unwritten
+from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, Outcome, simulate_packed, unwritten
 from lt_harness.errors import CompileError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
 
@@ -25,6 +25,7 @@ _THOROUGH = replace(_USUAL, whole=600_000_000)
 @dataclass
 class BuildCheck:
     build: str  # "any" for a kernel that does not use index_t
+    program: Program
     calibrated: bool = False
     outcomes: list[tuple[SizedLaunch, Outcome]] = field(default_factory=list)  # up to the first with a finding
     refused: list[SizedLaunch] = field(default_factory=list)
@@ -59,7 +60,7 @@ def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed:
         raise file.keys["args"].error(
             f"{file.kernel.name} takes {len(program.parameters)} arguments ({names}), not {given}"
         )
-    check = BuildCheck(index_type, calibrated=len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS)
+    check = BuildCheck(index_type, program, calibrated=len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS)
     calibration = Calibration(program.code.copy()) if check.calibrated else None
     for sized in launches:
         if index_type == "int32" and sized.elements > INT32_LIMIT:
@@ -83,12 +84,14 @@ def _check_size(
     seed: int,
     calibration: Calibration | None,
 ) -> Outcome:
-    buffers = [make_buffer(each, seed, n) if isinstance(each, View) else None for n, each in enumerate(sized.arguments)]
-    arguments = tuple(map(as_argument, sized.arguments, buffers, program.parameters))
-    launch = Launch(file.kernel, index_type, sized.grid, sized.block, arguments, sized.shared_bytes)
+    arguments = Arguments(sized.arguments, program.parameters, seed)
+    if arguments.misfits:
+        return Outcome(math.prod(sized.grid), findings=arguments.misfits[:1])
+    launch = Launch(file.kernel, index_type, sized.grid, sized.block, (), sized.shared_bytes)
     # Sums may overflow only once everything has been added: by atomics, or by a few blocks that loop.
     may_sum = program.uses(Op.COUNT) or (math.prod(sized.grid) <= 16 and sized.elements <= 2**27)
-    outcome = simulate(program, launch, _THOROUGH if may_sum or sized.elements <= 2**20 else _USUAL, seed, calibration)
+    budget = _THOROUGH if may_sum or sized.elements <= 2**20 else _USUAL
+    outcome = simulate_packed(program, launch, arguments.packed, budget, seed, calibration)
     if outcome.findings and outcome.findings[0].kind == "launch-limit":
         problem = outcome.findings[0].headline
         key = "grid" if "grid." in problem else "shared_bytes" if "shared" in problem else "block"
@@ -96,8 +99,8 @@ def _check_size(
             outcome.findings = [replace(outcome.findings[0], place=Place(str(file.path), file.keys[key].line))]
     if outcome.findings or outcome.unfinished:
         return outcome
-    views = [each for each in sized.arguments if isinstance(each, View)]
-    for view, output in zip(views, outcome.arguments, strict=True):
+    for output in outcome.arguments:
+        view = arguments.views[output.buffer]
         if view.role == "out" and outcome.is_whole and (gap := first_gap(view, output.buffer)):
             outcome.gaps[output.buffer] = unwritten(program, output, gap)
     outcome.findings = list(outcome.gaps.values())[:1]

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 import warnings
 from collections.abc import Callable, Mapping
 
@@ -20,11 +21,26 @@ _OPERATORS: dict[type[ast.AST], Callable[..., int]] = {
     ast.BitOr: operator.or_,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
 }
+_SIZEOF = re.compile(r"\bsizeof\s*\(([\w\s:<>,*]+)\)")
 
 
 class BadExpression(Exception):
     pass
+
+
+class BuildNames(dict[str, int]):
+    """The names of one build, in which types have sizes too."""
+
+    def __init__(self, names: Mapping[str, int], size_of: Callable[[str], int]) -> None:
+        super().__init__(names)
+        self.size_of = size_of
 
 
 def evaluate(text: str, names: Mapping[str, int]) -> int:
@@ -32,7 +48,7 @@ def evaluate(text: str, names: Mapping[str, int]) -> int:
         raise BadExpression(f"an expression may have {LONGEST} characters, and this one has {len(text):,}")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(" ".join(text.split()), mode="eval")
+            tree = ast.parse(_SIZEOF.sub(r'sizeof("\1")', " ".join(text.split())), mode="eval")
         return _value(tree.body, names)
     except (SyntaxError, ValueError) as error:
         raise BadExpression(f"{text!r} is not an expression: {error.args[0]}") from None
@@ -67,8 +83,18 @@ def _value(node: ast.expr, names: Mapping[str, int]) -> int:
             result = -(-_value(dividend, names) // _value(divisor, names))
         case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as arguments, keywords=[]):
             result = (min if name == "min" else max)(_value(argument, names) for argument in arguments)
+        case ast.Call(func=ast.Name(id="sizeof"), args=[ast.Constant(value=str() as of)], keywords=[]):
+            if not isinstance(names, BuildNames):
+                raise BadExpression("a size is the same in every build, so put sizeof where the size is used")
+            if not _SIZEOF.fullmatch(f"sizeof({of})"):
+                raise BadExpression("sizeof takes the name of a type")
+            result = names.size_of(of.strip())
+        case ast.Compare(left=left, ops=[comparison], comparators=[right]) if type(comparison) in _OPERATORS:
+            result = int(_OPERATORS[type(comparison)](_value(left, names), _value(right, names)))
+        case ast.IfExp(test=test, body=chosen, orelse=other):
+            result = _value(chosen if _value(test, names) else other, names)
         case _:
-            allowed = "integers, sizes, + - * // % ** << >> & |, min(a, b), max(a, b) and cdiv(a, b)"
+            allowed = "integers, sizes, + - * // % ** << >> & |, comparisons, a if c else b, min, max, cdiv and sizeof"
             raise BadExpression(f"`{ast.unparse(node)}` is not allowed; use {allowed}")
     if result.bit_length() > _MOST_BITS:
         raise BadExpression(f"`{ast.unparse(node)}` is too large: it has over {_MOST_BITS} bits")

@@ -1,37 +1,43 @@
 """A launch file, and the launches that it describes: one for each size and build."""
 
+import functools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from lt_harness.checking.expressions import BadExpression, BuildNames
 from lt_harness.checking.tables import Item
 from lt_harness.devices.launch import Dim3, as_dim3
 from lt_harness.devices.sim.buffers import LARGEST_BYTES
+from lt_harness.devices.sim.compiler import size_of
+from lt_harness.errors import CompileError
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import C_TYPES, Kernel
 from lt_harness.model.tensors import DType, Shape
 from lt_harness.units import format_bytes
 
-_MOST_SIZES, _MOST_ARGUMENTS, _MOST_AXES = 32, 256, 16
-_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\n\\]*>)?")
+_MOST_SIZES, _MOST_ARGUMENTS, MOST_AXES, _MOST_FIELDS, _DEEPEST = 32, 256, 16, 1024, 16
+IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\n\\]*>)?")
 _ONLY_SIZE = "only"
+NULL = "nullptr"
 
 
 @dataclass(frozen=True)
 class Scalar:
     item: Item
-    value: int | float
+    value: int | float | None  # None for a null pointer
 
 
 @dataclass(frozen=True)
 class View:
     item: Item
-    dtype: DType
+    dtype: DType  # float16 holds the bits of a bfloat16
+    is_bfloat: bool
     shape: Shape
     strides: Shape
     role: str
@@ -47,19 +53,36 @@ class View:
 
 
 @dataclass(frozen=True)
+class Struct:
+    """Or an array within one."""
+
+    item: Item
+    fields: tuple["Given", ...]
+
+
+Given = Scalar | View | Struct
+
+
+def _views(arguments: Sequence[Given]) -> Iterator[View]:
+    for each in arguments:
+        if isinstance(each, View):
+            yield each
+        elif isinstance(each, Struct):
+            yield from _views(each.fields)
+
+
+@dataclass(frozen=True)
 class SizedLaunch:
     size: str
     grid: Dim3
     block: Dim3
     shared_bytes: int
-    arguments: tuple[Scalar | View, ...]
+    arguments: tuple[Given, ...]
 
     @property
     def elements(self) -> int:
         """Of the largest tensor."""
-        return max(
-            (max(each.extent, math.prod(each.shape)) for each in self.arguments if isinstance(each, View)), default=0
-        )
+        return max((max(each.extent, math.prod(each.shape)) for each in _views(self.arguments)), default=0)
 
 
 class LaunchFile:
@@ -72,11 +95,11 @@ class LaunchFile:
         )
         self.kernel = self._kernel()
         self._sizes = self._read_sizes()
-        self._arguments = [_argument_keys(item) for item in _limited(self.keys["args"], 0, _MOST_ARGUMENTS)]
+        self._arguments = _limited(self.keys["args"], 0, _MOST_ARGUMENTS)
 
     def launches(self, index_type: IndexType) -> list[SizedLaunch]:
         """From the smallest to the largest."""
-        launches = [self._launch(size, names, np.dtype(index_type)) for size, names in self._sizes.items()]
+        launches = [self._launch(size, names, index_type) for size, names in self._sizes.items()]
         return sorted(
             launches,
             key=lambda launch: (launch.elements, math.prod(launch.grid), sum(self._sizes[launch.size].values())),
@@ -85,7 +108,7 @@ class LaunchFile:
     def _kernel(self) -> Kernel:
         keys = self.keys
         source = self._existing(keys["source"], "file")
-        if not _KERNEL_NAME.fullmatch(name := keys["kernel"].as_type(str).strip()):
+        if not KERNEL_NAME.fullmatch(name := keys["kernel"].as_type(str).strip()):
             raise keys["kernel"].error(f'{name!r} is not a kernel\'s name, such as "scale" or "scale<float, 4>"')
         folders = (
             [self._existing(item, "folder") for item in keys["include_dirs"].items()] if "include_dirs" in keys else []
@@ -110,7 +133,7 @@ class LaunchFile:
                 raise table.error("each size is a table of its own, such as [sizes.small] and [sizes.large]")
             names = sizes[size] = {}
             for name, item in table.table().items():
-                if not _IDENTIFIER.fullmatch(name) or name == "index_bytes":
+                if not IDENTIFIER.fullmatch(name) or name == "index_bytes":
                     raise item.error("a size needs a name that an expression can use, other than index_bytes")
                 names[name] = item.integer(names)
         for size, names in sizes.items():
@@ -118,17 +141,22 @@ class LaunchFile:
                 raise tables[size].error(f"{missing[0]} is missing here, though another size has it")
         return sizes or {_ONLY_SIZE: {}}
 
-    def _launch(self, size: str, sizes: Mapping[str, int], index: DType) -> SizedLaunch:
-        names = {**sizes, "index_bytes": index.itemsize}
+    def _launch(self, size: str, sizes: Mapping[str, int], index_type: IndexType) -> SizedLaunch:
+        index = np.dtype(index_type)
+        names = BuildNames({**sizes, "index_bytes": index.itemsize}, functools.partial(self._size_of, index_type))
         grid, block = (
             as_dim3([item.integer(names) for item in _limited(self.keys[key], 1, 3)]) for key in ("grid", "block")
         )
         shared_bytes = self.keys["shared_bytes"].integer(names, 0) if "shared_bytes" in self.keys else 0
-        arguments = (
-            Scalar(item, keys["value"].number(names)) if "value" in keys else _view(item, keys, names, index)
-            for item, keys in self._arguments
-        )
-        return SizedLaunch(size, grid, block, shared_bytes, tuple(arguments))
+        arguments = tuple(_argument(item, names, index) for item in self._arguments)
+        return SizedLaunch(size, grid, block, shared_bytes, arguments)
+
+    def _size_of(self, index_type: IndexType, type_name: str) -> int:
+        try:
+            return size_of(type_name, self.kernel, index_type)
+        except CompileError as error:
+            diagnostics = str(error).partition("\n")[2].replace("the kernel's name", "sizeof")
+            raise BadExpression(f"the source does not know the size of {type_name}:\n{diagnostics}") from None
 
 
 def _limited(item: Item, least: int, most: int) -> list[Item]:
@@ -148,24 +176,36 @@ def _defines(item: Item) -> list[tuple[str, str]]:
             for name, each in item.table().items()
         ]
     for each, name, value in pairs:
-        if not _IDENTIFIER.fullmatch(name) or isinstance(each.value, list | dict) or re.search("[\0\n]", value):
+        if not IDENTIFIER.fullmatch(name) or isinstance(each.value, list | dict) or re.search("[\0\n]", value):
             raise each.error("a define is a macro's name with a number or one line of text")
     return [(name, value) for _, name, value in pairs]
 
 
-def _argument_keys(item: Item) -> tuple[Item, dict[str, Item]]:
-    if "value" in item.as_type(dict):
-        return item, item.table(("value",), ("name",))
-    optional = ("name", "role", "range", "fill", "strides")
-    if not item.table((), ("dtype", "shape", "value", *optional)).keys() & {"dtype", "shape"}:
-        raise item.error("give a scalar its value, or a tensor its dtype and shape")
-    return item, item.table(("dtype", "shape"), optional)
+def _argument(item: Item, names: Mapping[str, int], index: DType, depth: int = 0) -> Given:
+    """A struct's fields are arguments themselves, or bare values."""
+    if depth > _DEEPEST:
+        raise item.error(f"structs may be nested {_DEEPEST} deep")
+    value = item
+    if not depth or isinstance(item.value, dict):
+        if not (given := [key for key in ("value", "fields") if key in item.as_type(dict)]):
+            optional = ("name", "role", "range", "fill", "strides")
+            if not item.table((), ("dtype", "shape", "value", "fields", *optional)).keys() & {"dtype", "shape"}:
+                raise item.error("give a scalar its value, a tensor its dtype and shape, or a struct its fields")
+            return _view(item, item.table(("dtype", "shape"), optional), names, index)
+        value = item.table(given[:1], ("name",))[given[0]]
+        if given[0] == "fields":
+            value.as_type(list)
+    if isinstance(value.value, list):
+        return Struct(
+            item, tuple(_argument(each, names, index, depth + 1) for each in _limited(value, 0, _MOST_FIELDS))
+        )
+    return Scalar(item, None if value.value == NULL else value.number(names))
 
 
 def _view(item: Item, keys: Mapping[str, Item], names: Mapping[str, int], index: DType) -> View:
-    spelled = keys["dtype"].choice([*C_TYPES, "index"])
-    dtype = index if spelled == "index" else np.dtype(spelled)
-    shape = tuple(each.integer(names, 0) for each in _limited(keys["shape"], 0, _MOST_AXES))
+    spelled = keys["dtype"].choice([*C_TYPES, "bfloat16", "index"])
+    dtype = index if spelled == "index" else np.dtype(spelled.replace("bfloat", "float"))
+    shape = tuple(each.integer(names, 0) for each in _limited(keys["shape"], 0, MOST_AXES))
     strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     if "strides" in keys:
         strides = tuple(each.integer(names, 0) for each in _limited(keys["strides"], len(shape), len(shape)))
@@ -184,7 +224,8 @@ def _view(item: Item, keys: Mapping[str, Item], names: Mapping[str, int], index:
         if not (math.isfinite(high - low) and (low <= high or 0 in shape)):
             raise keys["range"].error(f"[{low:,}, {high:,}] is not a range from a lower number to a higher one")
         reach = low, max(low, high)
-    view = View(item, dtype, shape, strides, role, reach, element(keys["fill"]) if "fill" in keys else None)
+    fill = element(keys["fill"]) if "fill" in keys else None
+    view = View(item, dtype, spelled == "bfloat16", shape, strides, role, reach, fill)
     if (nbytes := max(view.extent, math.prod(shape)) * dtype.itemsize) > LARGEST_BYTES:
         raise keys["shape"].error(
             f"the tensor takes {float(min(nbytes, 2**999)):.3g} bytes, and sim allows {format_bytes(LARGEST_BYTES)}"

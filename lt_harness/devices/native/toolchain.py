@@ -20,16 +20,22 @@ from lt_harness.model.kernels import Kernel
 PRELUDE_FOLDER = Path(__file__).with_name("include")
 HOST_TARGET = f"--target={platform.machine()}-linux-gnu"
 COMPILE_SECONDS = 120
+KERNEL_NAME_FILE = "the kernel's name"  # where clang places a mistake in it
 
 # libc++'s own versions of these need a C library, or take longer to parse than a kernel takes to compile.
 _STANDARD = (
     "assert.h cassert cfloat climits cmath cstddef cstdint cstdio cstdlib cstring inttypes.h cinttypes math.h stdio.h "
     "stdlib.h string.h cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h math_constants.h "
-    "vector_types.h cuda/std/cstdint cuda/std/cstddef cuda/std/cmath cuda/std/climits cuda/std/cfloat"
+    "vector_types.h vector_functions.h device_functions.h cuda/functional "
+    "cuda/std/cstdint cuda/std/cstddef cuda/std/cmath cuda/std/climits cuda/std/cfloat"
 )
+_CUB = "cub util_type block/block_reduce block/block_load block/block_store warp/warp_reduce"
 _STAND_INS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_STANDARD.split(), ()),
-    **{f"cuda/std/{name}": (name,) for name in ("limits", "type_traits", "utility")},
+    **{f"cuda/std/{name}": (name,) for name in ("limits", "type_traits", "utility", "functional", "array")},
+    **{f"cub/{name}.cuh": ("lt_cub.h",) for name in _CUB.split()},
+    **{f"cooperative_groups/{name}.h": ("cooperative_groups.h",) for name in ("reduce", "scan")},
+    "functional": ("__functional/operations.h",),
     "algorithm": ("__algorithm/min.h", "__algorithm/max.h", "__algorithm/clamp.h", "__utility/swap.h"),
     "utility": ("__utility/swap.h", "__utility/pair.h", "__utility/integer_sequence.h"),
 }
@@ -90,36 +96,50 @@ def library_folders() -> tuple[Path, ...]:
     return PRELUDE_FOLDER, cached([repr(_STAND_INS)], _write_stand_ins), library / "include", library / "libcxx/include"
 
 
+def is_c_library_header(name: str) -> bool:
+    return (_zig_folder() / "lib/libc/include/generic-glibc" / name).is_file()
+
+
 def _write_stand_ins(folder: Path) -> None:
     for name, included in _STAND_INS.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("".join(f"#include <{header}>\n" for header in ("lt_standard.h", *included)))
 
 
-def compile_kernel(kernel: Kernel, index_type: IndexType, flags: Sequence[str | Path], ending: str) -> str:
-    """Run clang on the prelude, the source and `ending`, in which `lt_kernel` points to the kernel."""
-    arguments = [
+def clang_arguments(kernel: Kernel, flags: Sequence[str | Path]) -> list[str | Path]:
+    """For a translation unit on standard input. Folders in `flags` are searched before the library's."""
+    return [
         *("-std=c++17", "-nostdinc", "-ffreestanding", "-fdeclspec", "-fno-exceptions", "-fno-rtti", "-fsigned-char"),
         *("-w", "-Wno-c++11-narrowing", "-Wno-register", "-ferror-limit=5", *_LIBCXX_SETTINGS),
-        *(f"-isystem{folder}" for folder in library_folders()),
         *(f"-I{folder}" for folder in kernel.include_dirs),
         *(f"-D{name}={value}" for name, value in kernel.defines),
         *flags,
+        *(f"-isystem{folder}" for folder in library_folders()),
         "-",
     ]
-    prelude = "#include <lt_prelude.h>\n"
-    rest = (
-        f'#include "{kernel.source}"\n#include "{TRAIT_HEADER}"\n'
-        f'#line 1 "the kernel\'s name"\nconstexpr auto lt_kernel = &{kernel.name};\n{ending}\n'
+
+
+def index_definition(kernel: Kernel, index_type: IndexType) -> str:
+    return "" if "index_t" in dict(kernel.defines) else f"typedef {INDEX_C_TYPES[index_type]} index_t;\n"
+
+
+def translation_unit(kernel: Kernel, opening: str, ending: str) -> str:
+    """The prelude, `opening`, the source and `ending`, in which `lt_kernel` points to the kernel."""
+    return (
+        f'#include <lt_prelude.h>\n{opening}#include "{kernel.source}"\n#include "{TRAIT_HEADER}"\n'
+        f'#line 1 "{KERNEL_NAME_FILE}"\nconstexpr auto lt_kernel = &{kernel.name};\n#line 1 "<stdin>"\n{ending}\n'
     )
-    index_definition = "" if "index_t" in dict(kernel.defines) else f"typedef {INDEX_C_TYPES[index_type]} index_t;\n"
+
+
+def compile_kernel(kernel: Kernel, index_type: IndexType, flags: Sequence[str | Path], ending: str) -> str:
+    arguments = clang_arguments(kernel, flags)
     try:
         try:
-            return run_tool("clang", arguments, prelude + index_definition + rest)
+            return run_tool("clang", arguments, translation_unit(kernel, index_definition(kernel, index_type), ending))
         except CompileError as error:
             if not _OWN_INDEX_TYPE.search(str(error)):
                 raise
-            return run_tool("clang", arguments, prelude + rest)
+            return run_tool("clang", arguments, translation_unit(kernel, "", ending))
     except CompileError as error:
         diagnostics = re.sub(r"In file included from <stdin>.*\n", "", str(error))
         raise CompileError(f"{kernel.name} does not compile in the {index_type} build:\n{diagnostics}") from None

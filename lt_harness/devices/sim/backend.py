@@ -45,7 +45,7 @@ class SimBackend(Backend):
         variants = dict.fromkeys((launch.kernel, launch.index_type) for launch in launches)
         with ThreadPoolExecutor() as pool:
             loading = pool.submit(engine)
-            list(pool.map(lambda variant: load_program(*variant), variants))
+            list(pool.map(lambda variant: load_program(*variant, whole_file=True), variants))
             loading.result()
 
     def allocate(self, request: Request) -> int:
@@ -59,7 +59,7 @@ class SimBackend(Backend):
         return Tensor(Buffer(self._keep(VirtualBuffer.holding(values)), self.release), values.shape, values.dtype)
 
     def launch(self, launch: Launch) -> int:
-        program = load_program(launch.kernel, launch.index_type)
+        program = load_program(launch.kernel, launch.index_type, whole_file=True)
         is_small = all(buffer.count <= SMALL_ELEMENTS for buffer in self._buffers.values())
         outcome = simulate(program, launch, _FOR_SMALL_TENSORS if is_small else _FOR_LARGE_TENSORS, self._seed)
 

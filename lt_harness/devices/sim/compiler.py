@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from lt_harness.devices.cache import cached, kernel_ingredients
 from lt_harness.devices.native import toolchain
 from lt_harness.devices.signature import Parameter
+from lt_harness.devices.sim.debug_info import DebugInfo
+from lt_harness.devices.sim.extraction.excerpt import LEFT_OUT, Excerpt
+from lt_harness.devices.sim.extraction.preprocessing import library_paths, lines_by_place
 from lt_harness.devices.sim.ir import Function, Module
 from lt_harness.devices.sim.ir_values import Address
 from lt_harness.devices.sim.program import Program
@@ -25,11 +29,11 @@ _PASSES_LEFT_OUT = (
     "loop-simplifycfg loop-sink loop-unroll loop-unroll-full loop-vectorize memcpyopt reassociate rpo-function-attrs "
     "sccp simple-loop-unswitch simplifycfg tailcallelim vector-combine"
 )
-_FLAGS = (
+FLAGS = (
     *("-xcuda", "--cuda-device-only", "-nogpuinc", "-nogpulib", "--cuda-path=/nonexistent", toolchain.HOST_TARGET),
     *("--cuda-gpu-arch=sm_80", "--cuda-feature=+ptx80", "-DLT_SIM", "-Dnoinline=", "-S", "-emit-llvm", "-o-"),
     *("-O1", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-finite-loops", "-fno-discard-value-names"),
-    *("-g", "--cuda-noopt-device-debug", "-fdebug-compilation-dir=/"),
+    *("-g", "-fstandalone-debug", "--cuda-noopt-device-debug", "-fdebug-compilation-dir=/"),
     *("-Xclang", "-fexperimental-assignment-tracking=disabled", "-Xclang", "-disable-lifetime-markers"),
     *("-mllvm", "-inline-all-viable-calls", "-mllvm", f"-opt-disable={_PASSES_LEFT_OUT.replace(' ', ',')}"),
 )
@@ -42,24 +46,50 @@ __device__ auto lt_entry = lt_kernel;
 
 
 @functools.cache
-def load_program(kernel: Kernel, index_type: IndexType) -> Program:
+def load_program(kernel: Kernel, index_type: IndexType, whole_file: bool = False) -> Program:
+    """Unless `whole_file` must compile, the kernel may stand among host code and includes that are missing."""
+
     def build(folder: Path) -> None:
-        (folder / "program.pickle").write_bytes(pickle.dumps(_compile(kernel, index_type)))
+        (folder / "program.pickle").write_bytes(pickle.dumps(_compile(kernel, index_type, whole_file)))
 
     ingredients = [*toolchain.toolchain_ingredients(), _own_ingredients(), *kernel_ingredients(kernel), index_type]
-    program: Program = pickle.loads((cached(ingredients, build) / "program.pickle").read_bytes())
+    program: Program = pickle.loads((cached([*ingredients, f"{whole_file=}"], build) / "program.pickle").read_bytes())
     return program
+
+
+def size_of(type_name: str, kernel: Kernel, index_type: IndexType) -> int:
+    """Of a type as it is in the kernel's source."""
+    return load_program(replace(kernel, name=f"lt_measure<sizeof({type_name})>"), index_type).parameters[0].type.size
 
 
 @functools.cache
 def _own_ingredients() -> str:
-    return toolchain.files_digest((Path(__file__).parent, "*.py")) + np.__version__
+    here = Path(__file__).parent
+    return toolchain.files_digest((here, "*.py"), (here / "extraction", "*.*")) + np.__version__
 
 
-def _compile(kernel: Kernel, index_type: IndexType) -> Program:
-    module = Module(toolchain.compile_kernel(kernel, index_type, _FLAGS, _ENDING), toolchain.library_folders())
+def _compile(kernel: Kernel, index_type: IndexType, whole_file: bool) -> Program:
+    try:
+        text = toolchain.compile_kernel(kernel, index_type, FLAGS, _ENDING)
+    except CompileError:
+        if whole_file:
+            raise
+        return _compile_excerpt(kernel, index_type)
+    return translate(*_read(kernel, Module(text, DebugInfo(text, library_paths(), {}))))
+
+
+def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
+    excerpt = Excerpt(kernel, index_type, FLAGS, _ENDING)
+    text = excerpt.compile()
+    function, signature = _read(kernel, Module(text, DebugInfo(text, library_paths(), lines_by_place(excerpt.text))))
+    for each in function.instructions:
+        if each.detail == LEFT_OUT and isinstance(block := each.operands[0], int):
+            raise excerpt.why_left_out(block)
+    return replace(translate(function, signature), replaced_headers=excerpt.source.replaced_headers)
+
+
+def _read(kernel: Kernel, module: Module) -> tuple[Function, list[Parameter]]:
     entry, codes = (module.variable(name).contents for name in ("@lt_entry", "@lt_signature"))
     if not isinstance(entry, Address) or not isinstance(codes, list) or not module.is_kernel(entry.variable):
         raise CompileError(f"{kernel.name} is not a __global__ function with a body")
-    signature = [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]
-    return translate(Function(module, entry.variable), signature)
+    return Function(module, entry.variable), [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from lt_harness.devices.sim.debug_info import DebugInfo, Place, Variable
 from lt_harness.devices.sim.ir_values import POINTER, Operand, Tokens, Type, TypeTable, Unsupported, scalars
@@ -50,9 +49,8 @@ class Global:
 
 
 class Module:
-    def __init__(self, text: str, library_folders: tuple[Path, ...]) -> None:
-        self.text = text
-        self.debug = DebugInfo(text, library_folders)
+    def __init__(self, text: str, debug: DebugInfo) -> None:
+        self.text, self.debug = text, debug
         self.types = TypeTable(dict(re.findall(rf"^(%{_NAME}) = type (.*)$", text, re.MULTILINE)))
         self._globals = dict(re.findall(rf"^(@{_NAME}) = (.*)$", text, re.MULTILINE))
 
@@ -88,6 +86,7 @@ class Function:
         start = module.text.index(f" ptx_kernel void {symbol}(")
         heading, _, body = module.text[start : module.text.index("\n}\n", start)].partition("(")[2].partition("\n")
         self.module = module
+        self.parameter_types = module.debug.parameter_types(_LOCATION.findall(heading)[0])  # as debug nodes
         self.parameters: list[str] = []
         self.by_value: dict[str, Type] = {}  # struct parameters, which arrive as pointers to a copy
         self.variables: dict[str, Variable] = {}  # the first that each value is assigned to

@@ -131,10 +131,10 @@ class Machine:
 def _buffer_arguments(program: Program, packed: Sequence[bytes]) -> Iterator[BufferArgument]:
     for parameter, data in zip(program.parameters, packed, strict=True):
         if parameter.type.pointer or parameter.type.kind is Kind.STRUCT:  # a struct may hold pointers
-            for (word,) in struct.iter_unpack("Q", data[: len(data) // 8 * 8]):
+            for number, (word,) in enumerate(struct.iter_unpack("Q", data[: len(data) // 8 * 8])):
                 if buffer := buffer_at(word):
                     scatters = parameter.scatters or not parameter.type.pointer
-                    yield BufferArgument(parameter.name, buffer, parameter.stored_at, scatters)
+                    yield BufferArgument(parameter.field.name_at(8 * number), buffer, parameter.stored_at, scatters)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from lt_harness.devices.signature import Parameter
 from lt_harness.devices.sim.debug_info import Place, Variable
 from lt_harness.devices.sim.layout import Op, Space
+from lt_harness.devices.sim.structs import Field
 from lt_harness.model.tensors import Array
 
 
@@ -27,13 +28,20 @@ class OwnArray(NamedTuple):
 
 
 class KernelParameter(NamedTuple):
-    name: str
-    type: Parameter
+    field: Field
     place: Place | None
     in_memory: bool  # as structs are
     slot: int  # the number of its register, or of the own array that it is passed in
     stored_at: Place | None  # the first line that may write through it
     scatters: bool  # whether data decides where that goes
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+    @property
+    def type(self) -> Parameter:
+        return self.field.type
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,7 @@ class Program:
     polls: bool  # whether a loop may be waiting for another thread's store
     takes_tickets: bool  # whether a block may act on what an atomic says of the others
     place: Place | None  # of the kernel itself
+    replaced_headers: tuple[str, ...] = ()
 
     def does_the_same_as(self, other: "Program") -> bool:
         mine, theirs = (
@@ -58,6 +67,11 @@ class Program:
 
     def uses(self, *ops: Op) -> bool:
         return not set(self.code["op"].tolist()).isdisjoint(ops)
+
+    @property
+    def zeroed_variables(self) -> list[str]:
+        """The __constant__ and __device__ ones that start as zeros, which host code may be meant to fill."""
+        return [array.name for array in self.arrays if array.contents and not any(array.contents)]
 
     @property
     def static_shared_bytes(self) -> int:

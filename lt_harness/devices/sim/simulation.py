@@ -1,10 +1,13 @@
 """Checks one launch, from its arguments to its findings."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lt_harness.devices.launch import Launch, geometry_problem
+from lt_harness.devices.launch import Argument, Launch, geometry_problem
 from lt_harness.devices.signature import DoesNotFitParameter, pack, pack_arguments
 from lt_harness.devices.sim.buffers import VirtualBuffer
+from lt_harness.devices.sim.debug_info import Place
 from lt_harness.devices.sim.explaining import explain
 from lt_harness.devices.sim.findings import Finding, spot
 from lt_harness.devices.sim.gaps import infer_gap
@@ -12,6 +15,7 @@ from lt_harness.devices.sim.layout import Stop
 from lt_harness.devices.sim.machine import BufferArgument, Calibration, Machine
 from lt_harness.devices.sim.program import Program
 from lt_harness.devices.sim.sampling import Budget, Sample, Stopped
+from lt_harness.devices.sim.structs import Field
 
 SMALL_ELEMENTS = 2**24  # up to here, no index is too large for an int32 or a float
 
@@ -40,16 +44,25 @@ class Outcome:
         return share + (", skipping through long loops" if self.skipped_iterations else "")
 
 
-def simulate(
-    program: Program, launch: Launch, budget: Budget, seed: int, calibration: Calibration | None = None
-) -> Outcome:
+def simulate(program: Program, launch: Launch, budget: Budget, seed: int) -> Outcome:
     """Raises Fault if the arguments are of the wrong number or kind."""
-    outcome = Outcome(launch.grid[0] * launch.grid[1] * launch.grid[2])
     try:
         packed = pack_arguments(launch, [parameter.type for parameter in program.parameters])
     except DoesNotFitParameter:
-        outcome.findings = [_misfit(program, launch)]
-        return outcome
+        return Outcome(math.prod(launch.grid), findings=[_first_misfit(program, launch)])
+    return simulate_packed(program, launch, packed, budget, seed)
+
+
+def simulate_packed(
+    program: Program,
+    launch: Launch,
+    packed: Sequence[bytes],
+    budget: Budget,
+    seed: int,
+    calibration: Calibration | None = None,
+) -> Outcome:
+    """With `packed` for the launch's arguments."""
+    outcome = Outcome(math.prod(launch.grid))
     if problem := geometry_problem(launch.grid, launch.block, launch.shared_bytes + program.static_shared_bytes):
         outcome.findings = [Finding("launch-limit", program.place, f"CUDA refuses this launch: {problem}")]
         return outcome
@@ -87,13 +100,15 @@ def unwritten(program: Program, output: BufferArgument, gap: str) -> Finding:
     )
 
 
-def _misfit(program: Program, launch: Launch) -> Finding:
+def misfit(argument: Argument, field: Field, place: Place | None) -> Finding:
+    headline = f"the argument {argument:,} does not fit the parameter `{field.name}`, which is {field.type}"
+    return Finding("argument", place, headline, (), f"widen `{field.name}`")
+
+
+def _first_misfit(program: Program, launch: Launch) -> Finding:
     for argument, parameter in zip(launch.arguments, program.parameters, strict=True):
         try:
             pack(argument, parameter.type)
         except DoesNotFitParameter:
-            headline = (
-                f"the argument {argument:,} does not fit the parameter `{parameter.name}`, which is {parameter.type}"
-            )
-            return Finding("argument", parameter.place, headline, (), f"widen `{parameter.name}`")
+            return misfit(argument, parameter.field, parameter.place)
     raise AssertionError("every argument fits")

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from lt_harness.devices.signature import Parameter
+from lt_harness.devices.signature import Kind, Parameter
 from lt_harness.devices.sim import layout
 from lt_harness.devices.sim.assembly import Assembly, Step
 from lt_harness.devices.sim.dataflow import ANYWHERE, Dataflow, accesses
@@ -18,6 +18,7 @@ from lt_harness.devices.sim.ir_values import Address, Operand, Unsupported
 from lt_harness.devices.sim.layout import Flag, LoopFlag, Op, Space
 from lt_harness.devices.sim.loops import Loop, find_loops
 from lt_harness.devices.sim.program import KernelParameter, OwnArray, Program, Site
+from lt_harness.devices.sim.structs import Field, read_field
 
 _PLAIN = {
     **{op.name.lower(): op for op in Op if Op.ADD <= op <= Op.UREM or Op.FADD <= op <= Op.FNEG},
@@ -84,7 +85,10 @@ class _Translator:
             if this.detail == "lt_coordinate" and isinstance(which := this.operands[0], int):
                 out.bind(this.result, which * layout.VALUE.itemsize)
         self._emit(Op.MOVE)  # does nothing: site 0 stands for the arguments
-        parameters = [self._parameter(name, of) for name, of in zip(function.parameters, signature, strict=True)]
+        parameters = [
+            self._parameter(*each)
+            for each in zip(function.parameters, signature, function.parameter_types, strict=True)
+        ]
         loop_steps = {}
         for label, following in zip_longest(function.blocks, list(function.blocks)[1:]):
             out.labels[label] = len(out.steps)
@@ -133,9 +137,9 @@ class _Translator:
         self._step_numbers[this] = len(self._out.steps)
         return self._emit(op, **usual | {"to": self._out.register(this.result)} | fields)
 
-    def _parameter(self, name: str, of: Parameter) -> KernelParameter:
+    def _parameter(self, name: str, of: Parameter, debug_type: str) -> KernelParameter:
         out, variable = self._out, self._function.variables.get(name)
-        shown, slot = variable.name if variable else name[1:], out.register(name) // layout.VALUE.itemsize
+        shown, slot = (variable and variable.name) or name[1:], out.register(name) // layout.VALUE.itemsize
         if name in self._function.by_value:  # each thread may change its own copy
             passed = out.add_array(OwnArray(shown, Space.STATIC, of.size))
             slot = len(out.arrays) - 1
@@ -151,8 +155,10 @@ class _Translator:
         ]
         place = variable.place if variable else None
         stored_at = (stores[0][0] or place or Place("", 0)) if stores else None
+        is_struct = of.kind is Kind.STRUCT and not of.pointer
+        field = read_field(self._function.module.debug, shown, debug_type) if is_struct else Field(shown, of)
         return KernelParameter(
-            shown, of, place, name in self._function.by_value, slot, stored_at, any(scatters for _, scatters in stores)
+            field, place, name in self._function.by_value, slot, stored_at, any(scatters for _, scatters in stores)
         )
 
     def _translate(self, this: Instruction, following: str | None) -> None:

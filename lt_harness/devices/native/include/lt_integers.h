@@ -55,6 +55,11 @@ LT_INLINE int __dp4a(int a, int b, int sum) {
   return sum;
 }
 
+LT_INLINE uint __dp4a(uint a, uint b, uint sum) {
+  for (int k = 0; k < 32; k += 8) sum += (a >> k & 0xff) * (b >> k & 0xff);
+  return sum;
+}
+
 #define LT_REINTERPRET(name, To, From) LT_INLINE To name(From x) { return __builtin_bit_cast(To, x); }
 LT_REINTERPRET(__float_as_int, int, float) LT_REINTERPRET(__int_as_float, float, int)
 LT_REINTERPRET(__float_as_uint, uint, float) LT_REINTERPRET(__uint_as_float, float, uint)

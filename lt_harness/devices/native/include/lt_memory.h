@@ -70,5 +70,7 @@ LT_LOAD(__ldg) LT_LOAD(__ldca) LT_LOAD(__ldcg) LT_LOAD(__ldcs) LT_LOAD(__ldlu) L
 #define LT_STORE(name) template <class T> LT_INLINE void name(T* address, lt::Exactly<T> value) { *address = value; }
 LT_STORE(__stwb) LT_STORE(__stcg) LT_STORE(__stcs) LT_STORE(__stwt)
 
-#define memcpy __builtin_memcpy
-#define memset __builtin_memset
+LT_INLINE void __nanosleep(unsigned) {}
+
+LT_INLINE void* memcpy(void* to, const void* from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
+LT_INLINE void* memset(void* to, int byte, size_t bytes) { return __builtin_memset(to, byte, bytes); }

@@ -28,6 +28,13 @@
 #define __align__(n) __attribute__((aligned(n)))
 #define __launch_bounds__(...)
 #define __grid_constant__
+#define __managed__ __device__
+#define __builtin_align__ __align__
+// The toolkit that all this stands for.
+#define __NVCC__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 4
+#define CUDART_VERSION 12040
 #define LT_INLINE inline __attribute__((always_inline))
 #define NULL __null
 
@@ -74,3 +81,9 @@ template <class To, class From> LT_INLINE To bit_cast(From value) { return __bui
 extern "C" int printf(const char*, ...);
 
 LT_LIBRARY_END
+
+#ifdef LT_SIM
+// Its signature tells sim a constant, such as the size of one of the source's types.
+template <size_t Bytes> struct lt_Bytes { char bytes[Bytes]; };
+template <size_t Bytes> __global__ void lt_measure(lt_Bytes<Bytes>*) {}
+#endif

@@ -19,10 +19,13 @@ LT_LIBRARY_END
   LT_INLINE T& operator op##=(T& a, T b) { return a = a op b; } \
   LT_INLINE T2& operator op##=(T2& a, T2 b) { return a = a op b; } \
   LT_INLINE T __h##name(T a, T b) { return a op b; } \
-  LT_INLINE T2 __h##name##2(T2 a, T2 b) { return a op b; }
-#define LT_SMALL_COMPARISON(T, op, name) \
+  LT_INLINE T2 __h##name##2(T2 a, T2 b) { return a op b; } \
+  LT_INLINE T __h##name##_rn(T a, T b) { return a op b; } \
+  LT_INLINE T2 __h##name##2_rn(T2 a, T2 b) { return a op b; }
+#define LT_SMALL_COMPARISON(T, T2, op, name) \
   LT_INLINE bool operator op(T a, T b) { return float(a) op float(b); } \
-  LT_INLINE bool __h##name(T a, T b) { return a op b; }
+  LT_INLINE bool __h##name(T a, T b) { return a op b; } \
+  LT_INLINE T2 __h##name##2(T2 a, T2 b) { return {T(a.x op b.x), T(a.y op b.y)}; }
 #define LT_SMALL_FUNCTION(T, T2, name) \
   LT_INLINE T h##name(T a) { return T(name##f(a)); } \
   LT_INLINE T2 h2##name(T2 a) { return {h##name(a.x), h##name(a.y)}; }
@@ -44,8 +47,8 @@ LT_LIBRARY_END
   struct alignas(4) T2 { T x, y; }; \
   LT_SMALL_ARITHMETIC(T, T2, +, add) LT_SMALL_ARITHMETIC(T, T2, -, sub) \
   LT_SMALL_ARITHMETIC(T, T2, *, mul) LT_SMALL_ARITHMETIC(T, T2, /, div) \
-  LT_SMALL_COMPARISON(T, ==, eq) LT_SMALL_COMPARISON(T, !=, neu) LT_SMALL_COMPARISON(T, <, lt) \
-  LT_SMALL_COMPARISON(T, <=, le) LT_SMALL_COMPARISON(T, >, gt) LT_SMALL_COMPARISON(T, >=, ge) \
+  LT_SMALL_COMPARISON(T, T2, ==, eq) LT_SMALL_COMPARISON(T, T2, !=, neu) LT_SMALL_COMPARISON(T, T2, <, lt) \
+  LT_SMALL_COMPARISON(T, T2, <=, le) LT_SMALL_COMPARISON(T, T2, >, gt) LT_SMALL_COMPARISON(T, T2, >=, ge) \
   LT_SMALL_FUNCTION(T, T2, exp) LT_SMALL_FUNCTION(T, T2, exp2) LT_SMALL_FUNCTION(T, T2, log) \
   LT_SMALL_FUNCTION(T, T2, log2) LT_SMALL_FUNCTION(T, T2, sqrt) LT_SMALL_FUNCTION(T, T2, rsqrt) \
   LT_SMALL_FUNCTION(T, T2, sin) LT_SMALL_FUNCTION(T, T2, cos) LT_SMALL_FUNCTION(T, T2, tanh) \
@@ -73,6 +76,8 @@ LT_LIBRARY_END
   LT_INLINE T __double2##word(double x) { return x; } \
   LT_INLINE T __int2##word##_rn(int x) { return x; } \
   LT_INLINE T __uint2##word##_rn(uint x) { return x; } \
+  LT_INLINE T __short2##word##_rn(short x) { return x; } \
+  LT_INLINE T __ushort2##word##_rn(ushort x) { return x; } \
   LT_INLINE T __ll2##word##_rn(long long x) { return x; } \
   LT_INLINE int __##word##2int_rn(T a) { return __float2int_rn(a); } \
   LT_INLINE int __##word##2int_rz(T a) { return __float2int_rz(a); } \
@@ -89,5 +94,10 @@ LT_LIBRARY_END
   LT_INLINE float2 __##word##22float2(T2 a) { return {a.x, a.y}; } \
   LT_INLINE T __low2##word(T2 a) { return a.x; } \
   LT_INLINE T __high2##word(T2 a) { return a.y; } \
+  LT_INLINE T2 __low2##word##2(T2 a) { return {a.x, a.x}; } \
+  LT_INLINE T2 __high2##word##2(T2 a) { return {a.y, a.y}; } \
+  LT_INLINE T2 __lows2##word##2(T2 a, T2 b) { return {a.x, b.x}; } \
+  LT_INLINE T2 __highs2##word##2(T2 a, T2 b) { return {a.y, b.y}; } \
+  LT_INLINE T2 __lowhigh2highlow(T2 a) { return {a.y, a.x}; } \
   LT_INLINE float __low2float(T2 a) { return a.x; } \
   LT_INLINE float __high2float(T2 a) { return a.y; }

@@ -6,6 +6,9 @@
 #include <stdint.h>
 
 typedef long ssize_t;
+typedef struct CUstream_st* cudaStream_t;
+
+#define CUDA_VERSION CUDART_VERSION
 
 #define LT_TEXT(x) #x
 #define LT_LINE_TEXT(line) LT_TEXT(line)
@@ -28,7 +31,7 @@ namespace std {
 LT_UNARY_NAMES(LT_USING_BOTH)
 LT_BINARY_NAMES(LT_USING_BOTH)
 using ::abs, ::labs, ::llabs, ::fma, ::ldexp, ::frexp, ::modf, ::lrint, ::lround, ::llrint, ::llround;
-using ::isnan, ::isinf, ::isfinite, ::signbit, ::printf;
+using ::isnan, ::isinf, ::isfinite, ::signbit, ::printf, ::memcpy, ::memset;
 using ::size_t, ::ptrdiff_t, ::intptr_t, ::uintptr_t, ::intmax_t, ::uintmax_t;
 #define LT_USING_WIDTH(n) \
   using ::int##n##_t, ::uint##n##_t, ::int_fast##n##_t, ::uint_fast##n##_t, ::int_least##n##_t, ::uint_least##n##_t;
@@ -39,4 +42,9 @@ namespace cuda {
 namespace std {
 using namespace ::std;
 }
+#define LT_EXTREME(name, result) \
+  template <class = void> struct name { \
+    template <class T> constexpr T operator()(const T& a, const T& b) const { return result; } \
+  };
+LT_EXTREME(maximum, a < b ? b : a) LT_EXTREME(minimum, b < a ? b : a)
 }  // namespace cuda

@@ -49,10 +49,24 @@ template <int First> struct Coordinates {
 };
 
 LT_INLINE unsigned lane() { return coordinate<kLane>(); }
+LT_INLINE unsigned block_threads() {
+  return coordinate<kBlockDim>() * coordinate<kBlockDim + 1>() * coordinate<kBlockDim + 2>();
+}
+LT_INLINE unsigned rank_in_block() {
+  const unsigned row = coordinate<kThreadIdx + 2>() * coordinate<kBlockDim + 1>() + coordinate<kThreadIdx + 1>();
+  return row * coordinate<kBlockDim>() + coordinate<kThreadIdx>();
+}
+// The lanes of this thread's tile, whose size is a power of two.
+LT_INLINE unsigned tile_mask(unsigned size) { return ~0u >> (32 - size) << (lane() / size * size); }
 
 template <class T> LT_INLINE T shuffle(unsigned mask, T value, unsigned source) {
-  static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
-  if constexpr (sizeof(T) == 8) return bit_cast<T>(lt_shuffle64(mask, bit_cast<ulong>(value), source));
+  if constexpr (__is_class(T) && sizeof(T) != 2 && sizeof(T) != 4) {
+    uint words[(sizeof(T) + 3) / 4] = {};
+    __builtin_memcpy(words, &value, sizeof(T));
+    for (uint& word : words) word = lt_shuffle32(mask, word, source);
+    __builtin_memcpy(&value, words, sizeof(T));
+    return value;
+  } else if constexpr (sizeof(T) == 8) return bit_cast<T>(lt_shuffle64(mask, bit_cast<ulong>(value), source));
   else if constexpr (sizeof(T) == 4) return bit_cast<T>(lt_shuffle32(mask, bit_cast<uint>(value), source));
   else if constexpr (__is_class(T)) return bit_cast<T>(ushort(lt_shuffle32(mask, bit_cast<ushort>(value), source)));
   else return T(lt_shuffle32(mask, value, source));

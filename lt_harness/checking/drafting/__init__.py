@@ -1,0 +1,1 @@
+"""Lists the kernels of a CUDA file, and drafts a launch file for one."""

@@ -1,0 +1,138 @@
+// Cooperative groups: blocks, tiles of up to a warp, coalesced threads, and reduce and scan over those within a warp.
+#pragma once
+#pragma clang system_header
+
+#include "lt_standard.h"
+
+LT_LIBRARY_BEGIN
+namespace cooperative_groups {
+
+// A block, or a tile whose size is known only at run time.
+class thread_group {
+ public:
+  LT_INLINE explicit thread_group(unsigned tile_size) : tile_size_(tile_size) {}
+  LT_INLINE unsigned size() const { return tile_size_ ? tile_size_ : lt::block_threads(); }
+  LT_INLINE unsigned num_threads() const { return size(); }
+  LT_INLINE unsigned thread_rank() const { return lt::rank_in_block() % size(); }
+  LT_INLINE void sync() const { tile_size_ ? __syncwarp(lt::tile_mask(tile_size_)) : __syncthreads(); }
+
+ private:
+  unsigned tile_size_;
+};
+
+struct thread_block : thread_group {
+  LT_INLINE thread_block() : thread_group(0) {}
+  static LT_INLINE unsigned size() { return lt::block_threads(); }
+  static LT_INLINE unsigned num_threads() { return size(); }
+  static LT_INLINE unsigned thread_rank() { return lt::rank_in_block(); }
+  static LT_INLINE void sync() { __syncthreads(); }
+  static LT_INLINE dim3 group_index() { return blockIdx; }
+  static LT_INLINE dim3 thread_index() { return threadIdx; }
+  static LT_INLINE dim3 group_dim() { return blockDim; }
+  static LT_INLINE dim3 dim_threads() { return blockDim; }
+};
+LT_INLINE thread_block this_thread_block() { return {}; }
+
+// It has no sync(): blocks run one after another.
+struct grid_group {
+  using Count = unsigned long long;
+  static LT_INLINE Count num_blocks() { return Count(gridDim.x) * gridDim.y * gridDim.z; }
+  static LT_INLINE Count block_rank() { return (Count(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
+  static LT_INLINE Count size() { return num_blocks() * lt::block_threads(); }
+  static LT_INLINE Count num_threads() { return size(); }
+  static LT_INLINE Count thread_rank() { return block_rank() * lt::block_threads() + lt::rank_in_block(); }
+  static LT_INLINE dim3 block_index() { return blockIdx; }
+  static LT_INLINE dim3 group_dim() { return gridDim; }
+  static LT_INLINE dim3 dim_blocks() { return gridDim; }
+};
+LT_INLINE grid_group this_grid() { return {}; }
+
+template <unsigned Size, class Parent = void> class thread_block_tile;
+
+template <unsigned Size> class thread_block_tile<Size, void> : public thread_group {
+  static_assert(Size && Size <= 32 && !(Size & (Size - 1)), "a tile here has 1, 2, 4, 8, 16 or 32 threads");
+
+ public:
+  LT_INLINE thread_block_tile(unsigned parent_rank, unsigned parent_size)
+      : thread_group(Size), meta_rank_(parent_rank / Size), meta_size_((parent_size + Size - 1) / Size) {}
+  static constexpr unsigned size() { return Size; }
+  static constexpr unsigned num_threads() { return Size; }
+  static LT_INLINE unsigned thread_rank() { return lt::lane() % Size; }
+  LT_INLINE unsigned meta_group_rank() const { return meta_rank_; }
+  LT_INLINE unsigned meta_group_size() const { return meta_size_; }
+  static LT_INLINE void sync() { __syncwarp(mask()); }
+  template <class T> static LT_INLINE T shfl(T value, int rank) { return __shfl_sync(mask(), value, rank, Size); }
+  template <class T> static LT_INLINE T shfl_up(T value, int by) { return __shfl_up_sync(mask(), value, by, Size); }
+  template <class T> static LT_INLINE T shfl_down(T value, int by) { return __shfl_down_sync(mask(), value, by, Size); }
+  template <class T> static LT_INLINE T shfl_xor(T value, int by) { return __shfl_xor_sync(mask(), value, by, Size); }
+  static LT_INLINE int any(int vote) { return __any_sync(mask(), vote); }
+  static LT_INLINE int all(int vote) { return __all_sync(mask(), vote); }
+  static LT_INLINE unsigned ballot(int vote) { return __ballot_sync(mask(), vote) >> (lt::lane() & -Size); }
+
+ private:
+  static LT_INLINE unsigned mask() { return lt::tile_mask(Size); }
+  unsigned meta_rank_, meta_size_;
+};
+
+template <unsigned Size, class Parent> struct thread_block_tile : thread_block_tile<Size, void> {
+  using thread_block_tile<Size, void>::thread_block_tile;
+};
+
+template <unsigned Size, class Parent> LT_INLINE thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
+  return {parent.thread_rank(), parent.size()};
+}
+LT_INLINE thread_group tiled_partition(const thread_group&, unsigned size) { return thread_group(size); }
+LT_INLINE thread_block_tile<1> this_thread() { return {0, 1}; }
+
+class coalesced_group {
+ public:
+  LT_INLINE explicit coalesced_group(unsigned mask) : mask_(mask) {}
+  LT_INLINE unsigned size() const { return __popc(mask_); }
+  LT_INLINE unsigned num_threads() const { return size(); }
+  LT_INLINE unsigned thread_rank() const { return __popc(mask_ & ~(~0u << lt::lane())); }
+  LT_INLINE void sync() const { __syncwarp(mask_); }
+  LT_INLINE int any(int vote) const { return __any_sync(mask_, vote); }
+  LT_INLINE int all(int vote) const { return __all_sync(mask_, vote); }
+  template <class T> LT_INLINE T shfl(T value, unsigned rank) const {
+    unsigned lanes = mask_;
+    for (rank %= size(); rank; --rank) lanes &= lanes - 1;
+    return lt::shuffle(mask_, value, __builtin_ctz(lanes));
+  }
+  template <class T> LT_INLINE T shfl_up(T value, unsigned by) const {
+    return shfl(value, thread_rank() >= by ? thread_rank() - by : thread_rank());
+  }
+  template <class T> LT_INLINE T shfl_down(T value, unsigned by) const {
+    return shfl(value, thread_rank() + by < size() ? thread_rank() + by : thread_rank());
+  }
+
+ private:
+  unsigned mask_;
+};
+LT_INLINE coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
+
+template <class Group> LT_INLINE void sync(const Group& group) { group.sync(); }
+
+#define LT_GROUP_OPERATOR(name, result) \
+  template <class T> struct name { LT_INLINE T operator()(T a, T b) const { return result; } };
+LT_GROUP_OPERATOR(plus, a + b) LT_GROUP_OPERATOR(less, b < a ? b : a) LT_GROUP_OPERATOR(greater, a < b ? b : a)
+LT_GROUP_OPERATOR(bit_and, a & b) LT_GROUP_OPERATOR(bit_or, a | b) LT_GROUP_OPERATOR(bit_xor, a ^ b)
+
+template <class Group, class T, class Fold = plus<T>>
+LT_INLINE T inclusive_scan(const Group& group, T value, Fold fold = {}) {
+  for (unsigned by = 1; by < group.size(); by *= 2) {
+    const T earlier = group.shfl_up(value, by);
+    if (group.thread_rank() >= by) value = fold(earlier, value);
+  }
+  return value;
+}
+template <class Group, class T, class Fold = plus<T>>
+LT_INLINE T exclusive_scan(const Group& group, T value, Fold fold = {}) {
+  const T earlier = group.shfl_up(inclusive_scan(group, value, fold), 1);
+  return group.thread_rank() ? earlier : T{};
+}
+template <class Group, class T, class Fold> LT_INLINE T reduce(const Group& group, T value, Fold fold) {
+  return group.shfl(inclusive_scan(group, value, fold), group.size() - 1);
+}
+
+}  // namespace cooperative_groups
+LT_LIBRARY_END
