@@ -49,7 +49,7 @@ def test_a_case_runs_here_or_where_there_is_room_or_on_sim_as_planned(cluster, p
     assert (large["status"], large["peak_bytes"], large["memory_source"]) == ("passed", 2**26, "rss")
     assert huge["status"] == "skipped" and "nor is there room on" in huge["detail"]
     assert ran.row("huge", device="sim")["stands_in_for"] == "cpu"
-    assert "Ran on big" in ran.stdout
+    assert "Ran on big: 1 passed" in ran.stdout
 
     (project / "middle.crash").unlink()
     lt_harness("plan", *options, "--device=cpu", "--out=plan", cwd=project)
@@ -121,11 +121,16 @@ def test_an_operator_that_changes_during_the_run_stops_it(cluster, project):
     assert "last" not in {row["case"] for row in read_rows(project / "run")}
 
 
-def test_a_worker_that_declares_a_gpu_it_lacks_is_refused(cluster, project):
-    cluster.add_worker("boastful", "GPU=1", env={"CUDA_VISIBLE_DEVICES": ""})
-    cluster.settle()
-    done = lt_harness("run", "unit", "--scheduler", cluster.address, cwd=project)
-    assert done.returncode == 2 and "the worker boastful: it declares GPU=1 and sees 0" in done.stderr
+def test_a_run_whose_scheduler_dies_is_finished_without_it(project, tmp_path):
+    with LocalCluster(tmp_path) as doomed:
+        doomed.add_worker("only")
+        with started(project, "--device=sim", "--scheduler", doomed.address, closed=["middle"]) as client:
+            supervisor_at(project, "middle")
+            doomed.scheduler.kill()
+            errors = client.communicate()[1]
+    assert client.returncode == 2 and "lost the Dask scheduler" in errors and "Traceback" not in errors
+    assert lt_harness("run", "--resume", "run", cwd=project).returncode == 0
+    assert outcomes(project / "run") == all_passed("sim")
 
 
 def test_an_unreachable_scheduler_is_exit_2_and_leaves_no_run(project):

@@ -4,14 +4,14 @@ import subprocess
 import sys
 
 import pytest
-from running import REPO
+from running import REPO, lt_harness
 
 STAND_INS = REPO / "tests/stand_ins"
 NOT_SUPPORTED, NO_PERMISSION, DRIVER_NOT_LOADED, GPU_IS_LOST = 3, 4, 9, 15
 
 
 @pytest.fixture(scope="module")
-def sample(tmp_path_factory):
+def folders(tmp_path_factory):
     folders = {driver: tmp_path_factory.mktemp("nvml") for driver in ("NEW_DRIVER", "OLD_DRIVER")}
     for driver, folder in folders.items():
         zig = [sys.executable, "-m", "ziglang"]
@@ -19,7 +19,11 @@ def sample(tmp_path_factory):
             [*zig, "clang", "-c", "-fPIC", f"-D{driver}", STAND_INS / "nvml.c", "-o", folder / "n.o"], check=True
         )
         subprocess.run([*zig, "ld.lld", "-shared", folder / "n.o", "-o", folder / "libnvidia-ml.so.1"], check=True)
+    return folders
 
+
+@pytest.fixture
+def sample(folders):
     def play(driver="NEW_DRIVER", **scene):
         command = [sys.executable, STAND_INS / "nvml_scene.py", json.dumps(scene)]
         return json.loads(subprocess.check_output(command, env=os.environ | {"LD_LIBRARY_PATH": str(folders[driver])}))
@@ -65,3 +69,9 @@ def test_what_cannot_be_measured_says_why(sample, scene, reason):
 def test_a_missed_peak_leaves_the_figures_empty(sample):
     result = sample(later={"list_error": GPU_IS_LOST})
     assert result["max_mib"] is result["avg_mib"] is result["memory_source"] is None
+
+
+@pytest.mark.parametrize(("gpu", "where"), [("0", "sim: local has 10.0 GiB"), ("1", "local: it fits")])
+def test_plan_reads_the_free_memory_of_the_visible_gpu(folders, gpu, where):
+    env = {"LD_LIBRARY_PATH": str(folders["NEW_DRIVER"]), "CUDA_VISIBLE_DEVICES": gpu}
+    assert where in lt_harness("plan", "nightly", "--case=lenet-over-2p32", "--device=cuda", env=env).stdout

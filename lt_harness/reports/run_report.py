@@ -70,12 +70,19 @@ def _summary(run: Run, table: pd.DataFrame) -> list[str]:
         cases = f"{counted(rows['case'].nunique(), 'case')} in {', '.join(rows['build'].unique())}"
         lines.append(f"{device}{f' ({where})' if where else ''}: {cases}{counts}")
     if not table["worker"].isin(["", HERE]).all():
-        for (worker, machine), rows in table.groupby(["worker", "machine"]):
-            lines.append(f"Ran {'here' if worker == HERE else f'on {worker}'} ({machine}): {tally(rows['status'])}")
+        lines += [_ran_on(str(worker), rows) for worker, rows in table.groupby("worker")]
     seeds, failed = table["seed"].nunique(), table[table["status"].isin(FAILURES)]
     if seeds > 1:
         lines.append(f"Failure rate: {_failure_rate(failed['seed'].unique().tolist(), seeds)}")
     return lines
+
+
+def _ran_on(worker: str, table: pd.DataFrame) -> str:
+    shares = []
+    for (device, machine), rows in table.groupby(["device", "machine"]):
+        hardware = str(machine).partition(" on ")[0]
+        shares.append(f"{tally(rows['status'])} on {device}{f' ({hardware})' if hardware != device else ''}")
+    return f"Ran {'here' if worker == HERE else f'on {worker}'}: {'; '.join(shares)}"
 
 
 def _failure_rate(failing: list[int], seeds: int) -> str:

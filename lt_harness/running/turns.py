@@ -1,9 +1,11 @@
 """Keeps the workers of one machine, in whatever process, from spoiling each other's measurements."""
 
 import fcntl
+import functools
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from lt_harness.devices.cache import cache_folder
 from lt_harness.errors import UsageError
@@ -20,7 +22,7 @@ def turn(worker: Ready, in_parallel: bool) -> Iterator[None]:
         locks["cores"] = fcntl.LOCK_EX if worker.sampled and not worker.gpu else fcntl.LOCK_SH
     with ExitStack() as held:
         for name, mode in locks.items():
-            file = cache_folder() / f"{name}.lock"
+            file = cache_folder() / f"{name}-{_this_machine()}.lock"
             try:
                 file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
                 fcntl.flock(held.enter_context(file.open("a+b")), mode)
@@ -29,3 +31,9 @@ def turn(worker: Ready, in_parallel: bool) -> Iterator[None]:
                     f"cannot lock {file}: {error.strerror}. Set LT_HARNESS_CACHE to a local folder."
                 ) from None
         yield
+
+
+@functools.cache
+def _this_machine() -> str:
+    """Its containers share this, and other machines that mount the same home folder do not."""
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

@@ -42,7 +42,8 @@ class Cluster:
             raise UsageError("--scheduler needs Dask; install lt-harness with the extra [dask]") from None
         if not address.strip():  # Dask would start a cluster of its own
             raise UsageError("--scheduler is empty; give an address such as tcp://10.0.0.1:8786")
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each of its failures gets a message here
+        for name in ("distributed", "distributed.client"):  # each of their failures gets a plain message here
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         self.address, self.anchors, self.run = address, Anchors.here(), uuid.uuid4().hex
         self._sources = Sources()
         self._members: dict[str, list[RemoteSlot]] = {}  # by each worker's address

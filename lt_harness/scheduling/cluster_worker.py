@@ -58,6 +58,7 @@ def join(run: str, declared: Declaration, project: str, sources: Sources) -> Roo
         )
     if len(gpus := visible_gpus()[: declared.gpus]) < declared.gpus:
         raise UsageError(f"it declares GPU={declared.gpus} and sees {len(gpus)}; correct its --resources")
+    leave(run)  # if the client took it for lost
     _runs[run] = anchors, local_slots(declared.name, declared.threads, gpus, declared.limit, in_parallel=True)
     return Room(available_bytes(), nvml.free_bytes(gpus[0]) if gpus else None).within(declared.limit)
 

@@ -62,7 +62,7 @@ class Dispatcher:
                 with suppress(queue.Empty):
                     yield from self._receive(*self._answers.get(timeout=_POLL_SECONDS))
             else:
-                yield from self._unstrand()
+                self._await_replacement()
 
     def _take(self, slot: Slot) -> _Batch | None:
         routes = [route for route in self._waiting if self._fleet.may_take(slot, *route)]
@@ -105,11 +105,11 @@ class Dispatcher:
             yield from self._finish(batch, _skipped_everywhere(batch), None)
 
     def _finish(self, batch: _Batch, done: Done, slot: Slot | None) -> Iterator[list[Done]]:
-        """`slot` goes on with the case's next build, if that may go there."""
+        """`slot` goes on with the case's next build."""
         job = batch.jobs.popleft()
         slot = slot if slot in self._fleet.slots else None
         if batch.jobs:
-            rest = _Batch(batch.order, batch.jobs, batch.declined if slot else {})
+            rest = _Batch(batch.order, batch.jobs)
             if slot:
                 self._start(slot, rest)
             else:
@@ -119,16 +119,12 @@ class Dispatcher:
         else:
             yield [*filter(None, [batch.skip]), done]
 
-    def _unstrand(self) -> Iterator[list[Done]]:
+    def _await_replacement(self) -> None:
         """No slot takes what is left, which only the loss of a worker brings about."""
-        route = next(iter(self._waiting))
-        if self._fleet.expects_replacement(route[0]):
-            time.sleep(_POLL_SECONDS)
-        elif self._fleet.has_hope(*route) or not route[1]:
-            raise UsageError(f"a cluster worker is gone, and no other can take its cases on {route[0]}")
-        else:
-            batch = self._pop(route)
-            yield from self._finish(batch, _skipped_everywhere(batch), None)
+        device, _ = next(iter(self._waiting))
+        if not self._fleet.expects_replacement(device):
+            raise UsageError(f"a cluster worker is gone, and no other can take its cases on {device}")
+        time.sleep(_POLL_SECONDS)
 
 
 def _skipped_everywhere(batch: _Batch) -> Done:

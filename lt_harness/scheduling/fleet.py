@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Self
 from lt_harness.errors import UsageError
 from lt_harness.results.record import HERE
 from lt_harness.running.room import Room
+from lt_harness.running.runner import Runner
 from lt_harness.scheduling.slots import Slot, local_slots, visible_gpus
 
 if TYPE_CHECKING:
     from lt_harness.scheduling.cluster import Cluster
 
-REPLACEMENT_SECONDS = 30  # how long a nanny has to restart a worker that is needed
+_REPLACEMENT_SECONDS = 30  # how long a nanny has to restart a worker that is needed
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,13 @@ class Fleet:
         return self._lost[device] > 0 or any(slot not in declined for slot in self._serving(device))
 
     def expects_replacement(self, device: str) -> bool:
-        return self._lost[device] > 0 and time.monotonic() - self._lost_at < REPLACEMENT_SECONDS
+        return self._lost[device] > 0 and time.monotonic() - self._lost_at < _REPLACEMENT_SECONDS
 
     @functools.cached_property
     def has_sim(self) -> bool:
         """It needs a compiler, which a machine that only runs cuda may lack."""
-        return bool(self._cluster) or self._local[0].call(lambda: self._local[0].runner.has("sim")).result()
+        with Runner() as runner:  # not a slot's, which may be deep in a long case
+            return bool(self._cluster) or runner.has("sim")
 
     def refresh(self, lost: Slot | None = None) -> None:
         if not self._cluster or not self._cluster.refresh(lost):

@@ -14,6 +14,8 @@ int nvmlShutdown(void) { return OK; }
 const char* nvmlErrorString(int error) { return "planted error"; }
 int nvmlDeviceGetCount_v2(unsigned* count) { *count = 2; return OK; }
 
+int nvmlDeviceGetHandleByIndex_v2(unsigned n, struct Card** card) { *card = &cards[n]; return OK; }
+
 // Card n is on bus n, as in 0000:01:00.0.
 int nvmlDeviceGetHandleByPciBusId_v2(const char* id, struct Card** card) {
   if (id[6] != '0' && id[6] != '1') return NOT_FOUND;
@@ -29,6 +31,7 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, struct Card** card) {
 
 int nvmlDeviceGetMemoryInfo_v2(struct Card* card, struct Memory* memory) {
   memory->used = card->used;
+  memory->free = (card - cards + 1) * (10ull << 30) - card->used;
   return memory_error;
 }
 
