@@ -44,6 +44,7 @@ class LocalCluster:
 
     def add_worker(self, name, resources="", threads=1, cwd=None, env=None):
         options = ["--no-nanny", "--name", name, "--nthreads", threads, "--local-directory", self.folder]
+        options += ["--death-timeout", 60]  # so that none outlives a test run that was killed
         options += ["--resources", resources] if resources else []
         self.workers[name] = self._start(name, "worker", self.address, *options, cwd=cwd, env=env)
 

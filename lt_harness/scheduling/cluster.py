@@ -55,6 +55,7 @@ class Cluster:
                 f"cannot reach a Dask scheduler at {address} ({_brief(error)}); check the address, or start one with "
                 "`dask scheduler`"
             ) from None
+        self.client.rpc.timeout = _ANSWER_SECONDS  # a scheduler that has answered once may only be busy
 
     def __enter__(self) -> Self:
         return self
