@@ -68,7 +68,9 @@ struct Grid {
 } }
 __device__ long offset(float, float, float) { return tex2D(0, 0); }
 template <class T> struct Largest { static constexpr T value = std::numeric_limits<T>::max(); };
-template <> struct Largest<torch::headeronly::Float8_e4m3fn> {};
+template <> struct Largest<torch::headeronly::Float8_e4m3fn> {
+  static constexpr c10::Float8_e4m3fn value{0x7e, c10::Float8_e4m3fn::from_bits()};
+};
 __device__ long offset(at::Half row) { return row < Largest<at::Half>::value; }
 C10_DEVICE long offset(long row, long cols) { return detail::Grid(cols).at<1>(row); }
 """
@@ -128,7 +130,10 @@ def test_the_faulty_one_of_several_is_what_runs(check, before):
         ),
         (WIDE + "using theirs::offset;\n", "theirs"),
         (WIDE_TEMPLATE + "SPECIALISE(offset, int);\n", "SPECIALISE|specifier"),
-        ("__device__ long offset(long r, int c) { switch (c) { default: { r = shrink(r); } } return r; }", "shrink"),
+        (
+            "__device__ long offset(long r, int c) { switch (c) { if (r) { default: r = shrink(r); } } return r; }",
+            "shrink",
+        ),
         ("__device__ long offset(long r, int c) { if (c < 0) { r = shrink(r); } return r; }", "shrink"),
         (
             "using dim = long; namespace in { using dim = their_t; "

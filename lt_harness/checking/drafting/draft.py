@@ -161,7 +161,7 @@ class Draft:
 
     def _size_tables(self) -> Iterator[str]:
         # A size cannot grow if the block or its shared memory depends on it.
-        fixed = dict.fromkeys(self._fixed, 128 if len(self._geometry["block"]) == 1 else 16)
+        fixed = dict.fromkeys(self._fixed, 128 if len(self._geometry["block"]) == 1 else 32)
         growing = [name for name in self._axes if name not in fixed]
         for size, elements in (("small", _SMALL), ("large", _LARGE)):
             share = elements / math.prod(fixed.get(name, 1) for name in self._axes)

@@ -56,7 +56,7 @@ class Instance:
             return self._type_name(at_launch) if at_launch else self._guess(name, _likely_type(name))
         if text in ("true", "false") or text in self._chosen:
             return self._chosen.get(text, text)
-        is_number = kind[0] in TYPE_WORDS or kind[0].endswith("_t")
+        is_number = kind[0] in TYPE_WORDS or kind[0].endswith(("_t", "uint"))
         if at_launch and is_number and kind[0] != "bool":
             with contextlib.suppress(BadExpression):
                 return str(evaluate(ast.unparse(self.arithmetic(Sizes()).value(at_launch, name)), {}))

@@ -4,6 +4,8 @@
 
 #include <cuda_bf16.h>
 
+#include <array>
+
 #include "../../signature.cuh"
 
 #define C10_HOST __host__
@@ -49,6 +51,9 @@ using BFloat16 = SmallFloat<__nv_bfloat16>;
 template <int Format> struct Float8 {
   unsigned char x;
   Float8() = default;
+  struct from_bits_t {};
+  static constexpr from_bits_t from_bits() { return {}; }
+  constexpr Float8(unsigned char bits, from_bits_t) : x(bits) {}
   Float8(float);
   operator float() const;
 };
