@@ -21,19 +21,17 @@ def _convolutions(dtype: str) -> list[lt.Random]:
     ]
 
 
-def lenet(label: str, batch: int, dtype: str, **options: Any) -> list[lt.Case]:
-    """Forward and backward."""
-    images = lt.Random((batch, 1, 28, 28), dtype)
-    dense = [
-        *(_weights((3136, 512), 3136, dtype), lt.Random(512, dtype)),
-        *(_weights((512, 10), 512, dtype), lt.Random(10, dtype)),
-    ]
+def lenet(label: str, batch: int, dtype: str, **options: Any) -> lt.Case:
+    inputs = [lt.Random((batch, 1, 28, 28), dtype), *_convolutions(dtype)]
+    inputs += [_weights((3136, 512), 3136, dtype), lt.Random(512, dtype)]
+    inputs += [_weights((512, 10), 512, dtype), lt.Random(10, dtype)]
+    return lt.Case("lenet", inputs, name=f"lenet-{label}", **options)
+
+
+def lenet_backward(label: str, batch: int, dtype: str, **options: Any) -> lt.Case:
     bound = batch**-0.25  # the filters' gradient sums over the batch, and must stay within float16
-    grad = lt.Random((batch, 64, 7, 7), dtype, range=(-bound, bound))
-    return [
-        lt.Case("lenet", [images, *_convolutions(dtype), *dense], name=f"lenet-{label}", **options),
-        lt.Case("lenet_backward", [images, grad, *_convolutions(dtype)], name=f"lenet_backward-{label}", **options),
-    ]
+    images, grad = lt.Random((batch, 1, 28, 28), dtype), lt.Random((batch, 64, 7, 7), dtype, range=(-bound, bound))
+    return lt.Case("lenet_backward", [images, grad, *_convolutions(dtype)], name=f"lenet_backward-{label}", **options)
 
 
 def vocabulary(
