@@ -10,6 +10,7 @@ kills      Target: killing a worker, or the client and then resuming, at 20 rand
 """
 
 import csv
+import os
 import random
 import statistics
 import subprocess
@@ -75,8 +76,10 @@ def scale(folder: Path) -> None:
             "import lt_harness as lt\n"
             f"CASES = [lt.Case('abs', [lt.Random(8)], name=f'case-{{n}}') for n in range({count})]\n"
         )
+        before = sum(os.times()[2:4])
         seconds = timed("run", suite, "--device=sim", "--build=int64", "--out", folder / str(count))
-        print(f"{count:,} cases on sim: {seconds:.1f} s, {1000 * seconds / count:.2f} ms each")
+        busy = sum(os.times()[2:4]) - before
+        print(f"{count:,} cases on sim: {1000 * seconds / count:.2f} ms each, and {1000 * busy / count:.2f} ms of CPU")
 
 
 def kills(folder: Path) -> None:
