@@ -28,7 +28,7 @@ from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.discovery.project import SHIPPED_ROOT, operators_in
 from lt_harness.discovery.selection import parse_selection
 from lt_harness.model.builds import BUILDS
-from lt_harness.running.planning import call, plan_case
+from lt_harness.running.calls import call, plan_case
 
 SIZES = {"cpu": 2**25, "cuda": 2**28}
 CALLS_PER_TURN = {"cpu": 1, "cuda": 5}  # back to back on a GPU, so that Python's share is hidden for all alike

@@ -16,7 +16,10 @@ UNARY_RANGES = {"acosh": (1, 9), **dict.fromkeys(("asin", "acos", "atanh"), (-0.
 POSITIVE = ("log", "log2", "log10", "log1p", "sqrt", "lgamma", "tgamma")
 NUMPY_NAMES = {
     **{name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
-    "round": "rint", "sub": "subtract", "mul": "multiply", "pow": "power",
+    "round": "rint",
+    "sub": "subtract",
+    "mul": "multiply",
+    "pow": "power",
 }
 UNARY = (
     *("abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "ceil", "cos", "cosh", "erf", "exp", "exp10"),

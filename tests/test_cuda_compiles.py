@@ -17,7 +17,7 @@ from lt_harness.devices.signature import pack_arguments
 from lt_harness.discovery.suites import collect
 from lt_harness.errors import CompileError, Refused
 from lt_harness.model.builds import BUILDS
-from lt_harness.running.planning import call
+from lt_harness.running.calls import call
 
 PARAMETER_RECORD = 0x17
 

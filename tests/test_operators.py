@@ -15,7 +15,7 @@ from lt_harness.discovery.project import operators_in
 from lt_harness.discovery.suites import collect
 from lt_harness.errors import Refused
 from lt_harness.model.builds import BUILDS
-from lt_harness.running.planning import call, plan_case
+from lt_harness.running.calls import call, plan_case
 
 OPS = operators_in(REPO)
 DOMAINS = load_module(REPO / "suites/_common.py", REPO).DOMAINS

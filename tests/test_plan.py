@@ -10,7 +10,7 @@ from lt_harness.discovery.project import operators_in
 from lt_harness.discovery.suites import collect
 from lt_harness.model.builds import BUILDS
 from lt_harness.planning.chains import Chain
-from lt_harness.running.planning import plan_case
+from lt_harness.running.calls import plan_case
 from lt_harness.units import parse_bytes
 
 OPS = operators_in(REPO)

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from lt_harness.checking.expressions import BadExpression, evaluate
 from lt_harness.errors import UsageError
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 from lt_harness.units import MIB
 
 _LARGEST_FILE = MIB

@@ -9,7 +9,7 @@ from lt_harness.checking.launch_file import LaunchFile
 from lt_harness.devices.sim.findings import Finding
 from lt_harness.devices.sim.simulation import SMALL_ELEMENTS
 from lt_harness.errors import Exit
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 
 EXIT_STATUS = {"clean": Exit.OK, "fault": Exit.FAILURE, "inconclusive": Exit.NO_VERDICT}
 

@@ -27,7 +27,7 @@ def command(targets: tuple[str, ...], builds: tuple[str, ...], shipped: bool, fi
     """
     from lt_harness.comparing.baseline import check_baseline, planned_table, update_baseline
     from lt_harness.discovery.project import find_root
-    from lt_harness.model.places import shown
+    from lt_harness.model.origins import shown
 
     root = find_root(Path.cwd()) or Path.cwd()
     table, path = planned_table(targets, builds, shipped), file or shown(root / "reports" / "baseline.csv")

@@ -16,7 +16,7 @@ from lt_harness.comparing.revisions import Repository
 from lt_harness.comparing.sides import load_side
 from lt_harness.discovery.project import find_root
 from lt_harness.errors import Exit, UsageError
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 from lt_harness.reports.comparison_report import check_out_folder, publish_comparison
 from lt_harness.results.store import RUN_FILE, fresh_folder, refuse_overwrite
 

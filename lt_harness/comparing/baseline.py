@@ -18,7 +18,7 @@ from lt_harness.reports.spreadsheet import write_csv
 from lt_harness.results.record import Status
 from lt_harness.results.store import fresh_folder, writing_to
 from lt_harness.results.table import make_table
-from lt_harness.running.planning import plan_case
+from lt_harness.running.calls import plan_case
 
 _COLUMNS = ["suite", "case", "build", "peak_bytes", "status"]
 

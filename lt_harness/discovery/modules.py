@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from lt_harness.errors import UsageError
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 
 _HARNESS = Path(__file__).resolve().parents[1]
 

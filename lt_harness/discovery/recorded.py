@@ -13,7 +13,7 @@ from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
 from lt_harness.model.inputs import Given
 from lt_harness.model.lazy import LazyArray
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 from lt_harness.model.tensors import DType, Shape
 from lt_harness.units import MIB, format_bytes
 

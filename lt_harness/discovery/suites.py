@@ -12,7 +12,7 @@ from lt_harness.discovery.recorded import load_recorded
 from lt_harness.discovery.sniffing import holds_cases
 from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 
 CASE_SUFFIXES = (".py", ".npz", ".toml")
 

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from lt_harness.model.inputs import Input
-from lt_harness.model.places import Place, caller
+from lt_harness.model.origins import Place, caller
 
 
 @dataclass

@@ -13,7 +13,7 @@ from lt_harness.model.builds import BUILDS, INT32_LIMIT, Build
 from lt_harness.model.cases import Case
 from lt_harness.model.operators import AnyOperator
 from lt_harness.model.tensors import Shape
-from lt_harness.running.planning import Step, call, placeholders
+from lt_harness.running.calls import Step, call, placeholders
 
 _MOST_GUESSES = 64  # at which of the inputs are batched
 

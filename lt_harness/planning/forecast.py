@@ -11,7 +11,7 @@ from lt_harness.model.cases import Case
 from lt_harness.model.operators import AnyOperator
 from lt_harness.planning.chains import Chain, Outgrowth, StepPlan
 from lt_harness.planning.places import NOWHERE, SIM, Machine, choose, machines
-from lt_harness.running.planning import Plan, plan_case
+from lt_harness.running.calls import Plan, plan_case
 from lt_harness.running.request import RunRequest
 from lt_harness.running.room import needs
 from lt_harness.scheduling.cluster import connect

@@ -8,7 +8,7 @@ from lt_harness.memory import nvml
 from lt_harness.memory.host import available_bytes
 from lt_harness.model.cases import Case
 from lt_harness.results.record import HERE
-from lt_harness.running.planning import Plan
+from lt_harness.running.calls import Plan
 from lt_harness.running.room import Room, check_is_for
 from lt_harness.scheduling.cluster import Cluster
 from lt_harness.scheduling.fleet import Spread

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 from lt_harness.reports.document import Report
 from lt_harness.reports.markdown import render_markdown
 from lt_harness.reports.page import render_page

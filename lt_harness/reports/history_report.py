@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lt_harness.comparing.history import TRENDS, Event, History, Key
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table, Tone, clip, counted
 from lt_harness.reports.figures import (
     FIGURE,

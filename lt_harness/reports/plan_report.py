@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from lt_harness.errors import Exit
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 from lt_harness.planning.chains import StepPlan
 from lt_harness.planning.forecast import FAILS, REFUSED, Forecast, Row
 from lt_harness.planning.places import NOWHERE, SIM

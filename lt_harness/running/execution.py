@@ -13,7 +13,7 @@ from lt_harness.memory.host import available_bytes
 from lt_harness.model.builds import BUILDS
 from lt_harness.results.record import Result, Status
 from lt_harness.running import passes, sim_pass
-from lt_harness.running.planning import Plan, plan_case
+from lt_harness.running.calls import Plan, plan_case
 from lt_harness.running.protocol import Done, Job, Mark, Phase, Reading
 from lt_harness.running.room import Room, check_is_for
 from lt_harness.units import MIB

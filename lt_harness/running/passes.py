@@ -16,7 +16,7 @@ from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.operators import AnyOperator
 from lt_harness.model.tensors import Tensor
-from lt_harness.running.planning import Plan, Step, call, check_all_freed
+from lt_harness.running.calls import Plan, Step, call, check_all_freed
 from lt_harness.running.protocol import Mark, Reading
 from lt_harness.units import MIB, format_bytes
 from lt_harness.verifying.outputs import Output, pair_up, verify_whole

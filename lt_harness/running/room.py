@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lt_harness.errors import DoesNotFit, LeftOut
 from lt_harness.model.cases import Case
-from lt_harness.running.planning import Plan
+from lt_harness.running.calls import Plan
 from lt_harness.units import MIB, format_bytes
 from lt_harness.verifying.outputs import verification_bytes
 

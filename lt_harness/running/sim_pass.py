@@ -14,8 +14,8 @@ from lt_harness.devices.sim.simulation import SMALL_ELEMENTS
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.tensors import Tensor
 from lt_harness.results.record import Result, Status
+from lt_harness.running.calls import Step, check_all_freed
 from lt_harness.running.passes import Filter, Trial
-from lt_harness.running.planning import Step, check_all_freed
 from lt_harness.running.protocol import Job
 from lt_harness.verifying.outputs import Output, verify_whole
 from lt_harness.verifying.sampled import Ration, verify_known

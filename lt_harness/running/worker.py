@@ -18,7 +18,7 @@ from lt_harness.errors import UsageError
 from lt_harness.memory import nvml
 from lt_harness.memory.host import ResidentSetMeter
 from lt_harness.memory.meter import Meter
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 from lt_harness.results.record import Status
 from lt_harness.running.protocol import Done, Hold, Job, Mark, Phase, Ready
 from lt_harness.running.sampling import Sampling

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lt_harness.errors import Exit
 from lt_harness.model.kernels import Kernel
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 from lt_harness.results.record import exit_status
 from lt_harness.results.store import RUN_FILE, RunWriter, discard_empty_results, load_info
 from lt_harness.running.progress import RunProgress

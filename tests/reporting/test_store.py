@@ -1,10 +1,13 @@
 import json
 import subprocess
 import sys
+from dataclasses import asdict
 
 import pytest
 from reporting.made_up import result, write_run
+from running import REPO
 
+from lt_harness.comparing.sides import load_side
 from lt_harness.errors import UsageError
 from lt_harness.results.record import KernelUse
 from lt_harness.results.store import RunWriter, load_run
@@ -73,3 +76,13 @@ def test_the_store_does_not_load_pandas():
     subprocess.run(
         [sys.executable, "-c", "import sys, lt_harness.results.store; sys.exit('pandas' in sys.modules)"], check=True
     )
+
+
+def test_what_format_1_stored_opens_whole():
+    """These files are never regenerated."""
+    folder = REPO / "tests/data/run-format-1"
+    stored = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
+    loaded = [json.loads(json.dumps(asdict(result))) for result in load_run(folder).results]
+    assert len(stored) == 6
+    assert [{field: now[field] for field in then} for then, now in zip(stored, loaded, strict=True)] == stored
+    assert len(load_side(folder / "baseline.csv").table) == 2

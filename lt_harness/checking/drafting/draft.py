@@ -20,7 +20,7 @@ from lt_harness.devices.sim.extraction.tokens import Unbalanced, between_commas,
 from lt_harness.devices.sim.findings import spot
 from lt_harness.devices.sim.structs import Field
 from lt_harness.errors import UsageError
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 
 _SMALL, _LARGE = 2**14, 2**31 * 1.05  # the elements of a tensor whose shape is guessed
 _LONGEST_ARRAY = 8

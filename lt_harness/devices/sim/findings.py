@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lt_harness.devices.sim.debug_info import Place
-from lt_harness.model.places import shown
+from lt_harness.model.origins import shown
 
 _LONGEST_LINE = 200
 

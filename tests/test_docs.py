@@ -1,0 +1,74 @@
+"""The manual's examples are run as written, and its links and lists are kept true."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from running import COMMAND, REPO, lt_harness
+
+from lt_harness import api
+from lt_harness.cli import main
+from lt_harness.discovery.project import operators_in
+
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+FILE_OR_COMMAND = re.compile(r"^`(\S+)`:\n\n```\w+\n(.*?)^```|^    ((?:lt-harness|pytest|cd) [^\n]+)", re.M | re.S)
+PROGRAMS = {"lt-harness": COMMAND, "pytest": [sys.executable, "-m", "pytest"]}
+
+
+@pytest.mark.parametrize("page", ["first-operator.md", "python-code.md"])
+def test_a_tutorial_works_as_written(tmp_path, page):
+    folder, commands = tmp_path, 0
+    for file, text, command in FILE_OR_COMMAND.findall((REPO / "docs" / page).read_text()):
+        if file:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_text(text)
+            continue
+        program, *arguments = shlex.split(command)
+        if program == "cd":
+            folder /= arguments[0]
+            continue
+        done = subprocess.run([*PROGRAMS[program], *arguments], cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+        commands += 1
+    assert commands >= 4
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_reference_has_every_public_name_command_and_option():
+    reference = (REPO / "docs/reference.md").read_text()
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in api.__all__ if f"`lt.{name}" not in reference] == []
+    for name in main.list_commands(None):
+        assert f"lt-harness {name}" in reference
+        options = [parameter.opts[0] for parameter in main.get_command(None, name).params]
+        assert [option for option in options if option.startswith("-") and option not in manual] == []
+
+
+def test_every_operator_is_documented():
+    text = (REPO / "docs/operators.md").read_text() + (REPO / "docs/planning.md").read_text()
+    assert [name for name in operators_in(REPO) if f"`{name}`" not in text] == []
+
+
+def test_the_readmes_exact_bytes_and_finding_are_real(tmp_path):
+    readme = (REPO / "README.md").read_text()
+    table = lt_harness("run", "memory", "-k", "k5", "--device=cpu", "--out", tmp_path / "run", env={"COLUMNS": "120"})
+    peaks = re.compile(r"^(topk-\w+-k5) +([\d.]+ MiB) +([\d.]+ MiB)", re.M)
+    assert set(peaks.findall(readme)) == set(peaks.findall(table.stdout)) != set()
+
+    assert lt_harness("init", tmp_path).returncode == 0
+    kernel = tmp_path / "ops/scale_rows.cu"
+    kernel.write_text(kernel.read_text().replace("index_t(blockIdx.x)", "int(blockIdx.x)"))
+    finding = lt_harness("run", "nightly", "-k", "over-2p31", "--device=sim", cwd=tmp_path).stdout
+    (shown,) = re.findall(r"^ops/scale_rows.cu:.*error.*", readme, re.M)
+    assert shown in finding
