@@ -1,5 +1,6 @@
 """Checks outputs whole, a tile at a time, so that the extra memory does not grow with the tensors."""
 
+import functools
 import itertools
 import math
 import os
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from lt_harness.errors import Fault
 from lt_harness.model.expected import Expected, Mismatch
@@ -98,7 +100,14 @@ def verify_whole(outputs: Sequence[Output]) -> None:
                 output.check(window)
 
     # The outputs advance together, so a reference that computes them together can reuse its last answer.
-    _each_in_order(check, itertools.zip_longest(*(output.tiles() for output in outputs)))
+    tiles = itertools.zip_longest(*(output.tiles() for output in outputs))
+    with _library_threads().limit(limits=1):  # tiles already take every core, and BLAS's threads spin while they wait
+        _each_in_order(check, tiles)
+
+
+@functools.cache
+def _library_threads() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _each_in_order(work: Callable[[T], None], items: Iterable[T]) -> None:
