@@ -64,14 +64,13 @@ class Result:
 
 
 def exit_status(results: Iterable[Result]) -> Exit:
-    """A failure outranks a missing verdict, and a run in which nothing ran is never green."""
+    """A failure outranks a missing verdict, and a run with no verdict is never green. A refusal is one."""
     statuses: dict[tuple[str, str, int], set[Status]] = {}
     for result in results:
         statuses.setdefault((result.case, result.build, result.seed), set()).add(result.status)
     seen = set().union(*statuses.values())
     if seen.intersection(FAILURES):
         return Exit.FAILURE
-    nothing_ran = seen <= {Status.SKIPPED, Status.REFUSED}
-    if nothing_ran or Status.INCONCLUSIVE in seen or {Status.SKIPPED} in statuses.values():
+    if not seen or Status.INCONCLUSIVE in seen or {Status.SKIPPED} in statuses.values():
         return Exit.NO_VERDICT
     return Exit.OK
