@@ -34,7 +34,9 @@ def resume_and_report(request: RunRequest, typed: Collection[str], spread: Sprea
 
 
 def run_and_report(request: RunRequest, spread: Spread, out: Path | None, resumed: Sources | None = None) -> Exit:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job still gets its reports
+    # A cancelled CI job still gets its reports, even as a background job, which a shell makes ignore SIGINT.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     writer = None
     try:
         with ExitStack() as stack:
