@@ -37,13 +37,14 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def race(contenders: dict[str, Callable[[], object]], backend: PhysicalBackend, rounds: int) -> dict[str, float]:
-    """Median milliseconds. Each turn begins with an untimed call, and a slow contender sits out the later rounds."""
+    """Median milliseconds. A quick contender warms up before each turn, and a slow one sits out the later rounds."""
     calls, seconds = CALLS_PER_TURN[backend.name], {name: [] for name in contenders}
     for _ in range(rounds):
         for name, contender in contenders.items():
             if len(seconds[name]) >= 3 and sum(seconds[name]) * calls > SECONDS_PER_CONTENDER[backend.name]:
                 continue
-            contender()
+            if not seconds[name] or seconds[name][-1] < 0.1:
+                contender()
             backend.synchronize()
             started = time.perf_counter()
             for _ in range(calls):
@@ -94,7 +95,7 @@ def summarise(table: pd.DataFrame) -> None:
 @click.command(help=__doc__)
 @click.option("--device", type=click.Choice(list(SIZES)), default="cpu")
 @click.option("-k", "expression", default="", help="Only operators whose names match.")
-@click.option("--rounds", default=11)
+@click.option("--rounds", default=15)
 @click.option("--out", type=Path, help="Also write the table as CSV.")
 def main(device: str, expression: str, rounds: int, out: Path | None) -> None:
     backend = open_backend(device)

@@ -1,6 +1,8 @@
 // max_pool2d and its gradient. Padding never wins, NaN ranks highest, and the first maximum takes the gradient.
 #include "ordering.cuh"
 
+constexpr int kWidestTile = 2048;
+
 struct Pooling {
   Divisor height, out_height, y_stride, x_stride;
   index_t width, out_width, kernel_height, kernel_width, y_pad, x_pad;
@@ -55,6 +57,26 @@ __global__ void unpool(T* __restrict__ out, const T* __restrict__ grad, const in
     const index_t row = tile.row + r, plane = p.height.quotient(row);
     const int y = int(row - plane * p.height.value + p.y_pad);
     const int2 down = covering(y, p.kernel_height, p.y_stride, p.out_height.value);
+    if constexpr (kSerial) {
+      // One thread has the whole row, so it can go by window, which is far less work than by element.
+      const int first = int(tile.col + p.x_pad);
+      const int begin = covering(first, kernel_width, p.x_stride, out_width).x;
+      const int last = covering(first + tile.cols - 1, kernel_width, p.x_stride, out_width).y;
+      Math<T> sums[kWidestTile];
+      for (int c = 0; c < tile.cols; ++c) sums[c] = 0;
+      for (int i = down.x; i <= down.y; ++i) {
+        const index_t line = (plane * p.out_height.value + i) * out_width;
+        for (int j = begin; j <= last; ++j) {
+          const int x = winners[line + j] - (y - i * y_stride) * kernel_width;
+          const int c = j * x_stride - first + (unsigned(x) < unsigned(kernel_width) ? x : 0);
+          const bool won = (unsigned(x) < unsigned(kernel_width)) & (unsigned(c) < unsigned(tile.cols));
+          const Math<T> terms[2] = {0, grad[line + j]};  // a table, since a branch on `won` is unpredictable
+          sums[max(0, min(c, tile.cols - 1))] += terms[won];
+        }
+      }
+      for (int c = 0; c < tile.cols; ++c) out[row * tiling.cols + tile.col + c] = T(sums[c]);
+      continue;
+    }
     for (int c = threadIdx.x; c < tile.cols; c += blockDim.x) {
       const int x = int(tile.col + p.x_pad) + c;
       const int2 across = covering(x, kernel_width, p.x_stride, out_width);

@@ -11,6 +11,7 @@ from ._layout import FLOATS, NUMBERS, divisor, pack, require_dtype, tiling
 from ._ordering_reference import sort_keys
 
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
+WIDEST_TILE = 2048  # as in pooling.cu
 
 
 def _geometry(image: lt.Shape, kernel: Sequence[int], stride: Sequence[int], pad: Sequence[int]) -> Sliding:
@@ -98,7 +99,7 @@ def max_pool2d_backward(
 def _launch(dev: lt.Device, kernel: lt.Kernel, shape: lt.Shape, sliding: Sliding, *tensors: lt.Tensor | None) -> None:
     """A thread for each element of `shape`."""
     if math.prod(shape):
-        grid, block, tiles = tiling(dev, math.prod(shape[:3]), shape[3])
+        grid, block, tiles = tiling(dev, math.prod(shape[:3]), shape[3], WIDEST_TILE)
         divisors = (
             field for value in (sliding.image[2], sliding.out[0], *sliding.stride) for field in divisor(dev, value)
         )

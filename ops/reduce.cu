@@ -75,6 +75,7 @@ __global__ void reduce_rows(T* values, Out* out, const T* __restrict__ data, con
       UNROLL
       for (int j = 0; j < kChains; ++j) chain[j] = R::kStart, chain_where[j] = 0;
       for (; done + kBatch * lanes <= part.count; done += kBatch * lanes) {
+        read_ahead(row + done, 4096, kBatch * sizeof(T));
         UNROLL
         for (int j = 0; j < kBatch; ++j) {
           const int at = done + j * lanes + lane;
@@ -117,6 +118,7 @@ __global__ void reduce_columns(T* values, Out* out, const T* __restrict__ data, 
       const T* row = data + top;
 #pragma unroll 2
       for (int at = 0; at < part.count; ++at, row += tiling.cols) {
+        if (at + 1 < part.count) read_ahead(row + tiling.cols, 0, batch * sizeof(T));
         UNROLL
         for (int j = 0; j < batch; ++j) {
           if (j * step < left) R::fold(best[j], where[j], R::of(row[j * step]), at);

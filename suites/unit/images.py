@@ -16,6 +16,7 @@ CASES = [
     *poolings(lt.Random((2, 2, 11, 70), range=(-9, -1)), (3, 3), stride=(2, 1), pad=(1, 2)),
     *poolings(lt.Random((1, 3, 9, 10), range=(0, 1), whole=True), (2, 3)),
     *poolings(lt.Random((1, 2, 9, 10), plant={3: float("nan"), 4: float("inf")}), (2, 2), stride=(3, 4)),
+    *poolings(lt.Random((1, 1, 3, 4300)), (2, 5), stride=(1, 2), pad=(0, 3)),
     *poolings(lt.Random((1, 1, 1, 1)), (1, 1)),
     *poolings(lt.Random((0, 2, 4, 4)), (2, 2)),
     lt.Case("max_pool2d", [lt.Random((2, 2, 8, 9), "int8", range=(-128, -100))], {"kernel": (3, 3), "pad": (1, 1)}),
