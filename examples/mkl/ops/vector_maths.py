@@ -11,18 +11,25 @@ import lt_harness as lt
 
 FUNCTIONS = {"Exp": np.exp, "Ln": np.log, "Sqrt": np.sqrt, "Sin": np.sin, "Tanh": np.tanh}
 PRECISIONS = {"float32": "s", "float64": "d"}
-LP64 = 0
+ILP64 = 1
 
 
 @functools.cache
-def mkl() -> ctypes.CDLL:
+def load(name: str) -> ctypes.CDLL:
     try:
         files = metadata.files("mkl") or []
     except metadata.PackageNotFoundError:
         raise lt.UsageError("these operators need Intel's MKL, for x86-64: pip install mkl") from None
-    library = ctypes.CDLL(str(next(file for file in files if file.name.startswith("libmkl_rt.so")).locate()))
-    library.MKL_Set_Interface_Layer(LP64)  # or the environment could make the plain names 64-bit too
-    return library
+    return ctypes.CDLL(str(next(file for file in files if file.name.startswith(f"{name}.so")).locate()))
+
+
+def interface(*, wide: bool, threads: int) -> ctypes.CDLL:
+    """The dispatching library serves the 64-bit interface. Set to LP64, it refuses long vectors even by `_64` names."""
+    dispatcher = load("libmkl_rt")
+    dispatcher.MKL_Set_Interface_Layer(ILP64)
+    dispatcher.MKL_Set_Dynamic(0)
+    dispatcher.MKL_Set_Num_Threads(threads)  # also loads the layers that the 32-bit interface rests on
+    return dispatcher if wide else load("libmkl_intel_lp64")
 
 
 def declare(name: str, reference: Callable[[lt.Array], lt.Array]) -> lt.Operator[..., lt.Tensor]:
@@ -34,12 +41,11 @@ def declare(name: str, reference: Callable[[lt.Array], lt.Array]) -> lt.Operator
             raise ValueError(f"MKL's vector maths takes float32 or float64, not {x.dtype}")
         # In the int32 build, `empty` refuses a longer tensor. ctypes alone would cut the length without a word.
         y = dev.empty(x.shape, x.dtype)
-        suffix, length = ("", ctypes.c_int32) if dev.index_dtype == np.int32 else ("_64", ctypes.c_int64)
+        wide = dev.index_dtype == np.int64
+        length = ctypes.c_int64 if wide else ctypes.c_int32
 
         def compute(source: lt.Array, target: lt.Array) -> None:
-            mkl().MKL_Set_Dynamic(0)
-            mkl().MKL_Set_Num_Threads(threads)
-            function = getattr(mkl(), f"v{PRECISIONS[x.dtype.name]}{name}{suffix}")
+            function = getattr(interface(wide=wide, threads=threads), f"v{PRECISIONS[x.dtype.name]}{name}")
             function(length(source.size), source.ctypes, target.ctypes)
 
         dev.call_on_host(compute, x, y)
