@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
-from local_cluster import wait_until
+from processes import wait_until
 from running import COMMAND, REPO, read_rows
 
 CASES = ["first", "large", "huge", "middle", "last"]

@@ -6,7 +6,8 @@ import socket
 import psutil
 import pytest
 from gated import all_passed, copy_project, open_gates, outcomes, started, supervisor_at
-from local_cluster import LocalCluster, wait_until
+from local_cluster import LocalCluster
+from processes import listening, wait_until
 from running import lt_harness, read_rows, run
 
 MEMORY = {"small": "MEMORY=100e6", "big": "MEMORY=4e9"}
@@ -31,12 +32,6 @@ def cluster(scheduler):
 @pytest.fixture
 def project(tmp_path):
     return copy_project(tmp_path / "project")
-
-
-def listening(pid):
-    process = psutil.Process(pid)
-    connections = [found for each in (process, *process.children(recursive=True)) for found in each.net_connections()]
-    return {found.laddr.ip for found in connections if found.status == psutil.CONN_LISTEN}
 
 
 def test_a_case_runs_here_or_where_there_is_room_or_on_sim_as_planned(cluster, project):

@@ -7,6 +7,7 @@ import time
 
 import psutil
 import pytest
+from processes import has_ended, wait_until
 from running import COMMAND, DEVICE, FAULTY_PROJECT, lt_harness, read_rows, run
 
 
@@ -84,7 +85,6 @@ def test_stopping_keeps_results_and_leaves_no_worker(tmp_path, stop):
         assert "Traceback" not in runner.communicate()[1]
     assert runner.returncode != 0
     assert workers
-    _, alive = psutil.wait_procs(workers, timeout=5)
-    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+    wait_until(lambda: all(map(has_ended, workers)))
     assert [row["status"] for row in read_rows(out)] == ["passed"]
     assert (out / "report.html").exists() == (stop != signal.SIGKILL)
