@@ -11,6 +11,7 @@ import lt_harness as lt
 THREADS = 256
 WARP = 32
 MAX_RANK = 8
+PIECE = 2**20  # elements that a reference holds at a time
 FLOATS = ("float16", "float32", "float64")
 NUMBERS = (*FLOATS, "int8", "int32", "int64")
 

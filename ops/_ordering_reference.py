@@ -7,9 +7,8 @@ import numpy as np
 
 import lt_harness as lt
 
-from ._layout import Around
+from ._layout import PIECE, Around
 
-PIECE = 2**20
 Leaders = Callable[[slice, slice], tuple[lt.Array, lt.Array]]
 
 

@@ -5,9 +5,7 @@ import numpy as np
 import lt_harness as lt
 
 from ._fill import zeros
-from ._layout import FLOATS, require_dtype
-
-PIECE = 2**20
+from ._layout import FLOATS, PIECE, require_dtype
 
 
 def expect_matmul(a: lt.LazyArray, b: lt.LazyArray) -> lt.Expected:

@@ -6,13 +6,12 @@ import numpy as np
 
 import lt_harness as lt
 
-from ._layout import FLOATS, WARP, Around, around, cdiv, divisor, pack, power_of_two_above, require_dtype
+from ._layout import FLOATS, PIECE, WARP, Around, around, cdiv, divisor, pack, power_of_two_above, require_dtype
 
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 LONGEST_PART, PER_THREAD = 16384, 16  # as in normalise.cu
 SMALL_TEAM_BLOCK = 128
 WHOLE, MEASURE_PARTS, APPLY_TO_PARTS = range(3)
-PIECE = 2**20
 
 Pieces = Callable[[], Iterator[lt.Array]]
 

@@ -8,6 +8,7 @@ import lt_harness as lt
 from ._fill import zeros
 from ._layout import (
     NUMBERS,
+    PIECE,
     THREADS,
     WARP,
     Around,
@@ -20,7 +21,7 @@ from ._layout import (
     tiling,
     with_axis,
 )
-from ._ordering_reference import PIECE, row_tile, sort_keys
+from ._ordering_reference import row_tile, sort_keys
 
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 LONGEST_PART = 2**20

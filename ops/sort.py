@@ -4,9 +4,9 @@ import numpy as np
 
 import lt_harness as lt
 
-from ._layout import NUMBERS, Around, around, require_dtype, with_axis
+from ._layout import NUMBERS, PIECE, Around, around, require_dtype, with_axis
 from ._ordering import Winners, index_dtype, select
-from ._ordering_reference import PIECE, leaders, row_tile, sort_keys
+from ._ordering_reference import leaders, row_tile, sort_keys
 
 
 def expect_sorted(data: lt.LazyArray, axis: int | None, is_ascend: bool, *, indices: bool) -> lt.Expected:

@@ -7,13 +7,12 @@ import numpy as np
 import lt_harness as lt
 
 from ._fill import zeros
-from ._layout import FLOATS, THREADS, around, cdiv, divisor, pack, require_dtype, tiling, widest_word, with_axis
+from ._layout import FLOATS, PIECE, THREADS, around, cdiv, divisor, pack, require_dtype, tiling, widest_word, with_axis
 from ._ordering import Winners, select
 
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 INDEX_DTYPES = ("int32", "int64")
 SLOTS_PER_BLOCK = 2048
-REFERENCE_CHUNK = 2**20
 
 
 def slots_of(indices: lt.Array, length: int, mode: str) -> lt.Array:
@@ -62,16 +61,16 @@ def expect_take_backward(
 
     @functools.lru_cache(maxsize=8)
     def sorted_chunk(first: int) -> tuple[lt.Array, lt.Array]:
-        slots = slots_of(indices.reshape(-1)[first : first + REFERENCE_CHUNK], length, mode)
+        slots = slots_of(indices.reshape(-1)[first : first + PIECE], length, mode)
         order = np.argsort(slots)
         return slots[order], order + first
 
     def values(window: lt.Window) -> lt.Array:
         outers, targets, inners = window
         sums = np.zeros([part.stop - part.start for part in window])
-        batch = max(1, REFERENCE_CHUNK // sums[:, 0].size)
+        batch = max(1, PIECE // sums[:, 0].size)
         rows = np.arange(outers.start, outers.stop)[:, None] * indices.size
-        for first in range(0, indices.size, REFERENCE_CHUNK):
+        for first in range(0, indices.size, PIECE):
             slots, picks = sorted_chunk(first)
             low, high = np.searchsorted(slots, [targets.start, targets.stop])
             for part in (slice(at, min(at + batch, high)) for at in range(low, high, batch)):

@@ -6,9 +6,9 @@ import numpy as np
 import lt_harness as lt
 
 from ._fill import zeros
-from ._layout import FLOATS, NUMBERS, THREADS, around, axes_struct, cdiv, require_dtype, with_axis
+from ._layout import FLOATS, NUMBERS, PIECE, THREADS, around, axes_struct, cdiv, require_dtype, with_axis
 from ._ordering import Winners, index_dtype, select
-from ._ordering_reference import PIECE, leaders, row_tile
+from ._ordering_reference import leaders, row_tile
 
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 RETURN_TYPES = ("value", "indices", "both", "mask")

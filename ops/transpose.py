@@ -6,6 +6,7 @@ import lt_harness as lt
 
 from ._layout import (
     MAX_RANK,
+    PIECE,
     THREADS,
     axes_struct,
     cdiv,
@@ -22,7 +23,6 @@ KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 TILE_BYTES = 16 * 1024
 TILE_WORDS = 4096
 SMALLEST_PLANE = 128  # below this many words, most of a tile's threads would idle
-REFERENCE_TILE = 2**20
 
 
 def permutation(axes: Sequence[int] | None, rank: int) -> list[int]:
@@ -43,7 +43,7 @@ def expect_transpose(data: lt.LazyArray, *, axes: Sequence[int] | None) -> lt.Ex
         return data[tuple(window[order.index(axis)] for axis in range(data.ndim))].transpose(order)
 
     tile = list(shape)  # as square as can be, so that both sides have long runs
-    while math.prod(tile) > REFERENCE_TILE:
+    while math.prod(tile) > PIECE:
         tile[tile.index(max(tile))] = power_of_two_above(max(tile)) // 2
     return lt.Expected(shape, values, dtype=data.dtype, tile=tuple(tile))
 

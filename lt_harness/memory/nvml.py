@@ -100,9 +100,13 @@ class GpuProcessMeter(Meter):
     def read(self) -> int | None:
         started = time.perf_counter()
         used = self._card.bytes_by_pid(mps=self._mps).get(self._pid)
-        # The query holds a driver-wide lock, so it may take only a small share of the time.
-        self.interval = min(0.05, max(0.002, 5 * (time.perf_counter() - started)))
+        self.interval = pause_after_listing(time.perf_counter() - started)
         return used
+
+
+def pause_after_listing(seconds: float) -> float:
+    """Listing a card's processes holds a driver-wide lock, so it gets a small share of the time, within bounds."""
+    return min(0.05, max(0.002, 5 * seconds))
 
 
 def attach(card: Card, pid: int, hold: Callable[[int], AbstractContextManager[None]]) -> Meter:

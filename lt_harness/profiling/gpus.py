@@ -5,7 +5,15 @@ import time
 import pynvml
 
 from lt_harness.memory.meter import Meter
-from lt_harness.memory.nvml import NVML_ERRORS, Card, CardMeter, GpuProcessMeter, NvmlUnavailable, start_nvml
+from lt_harness.memory.nvml import (
+    NVML_ERRORS,
+    Card,
+    CardMeter,
+    GpuProcessMeter,
+    NvmlUnavailable,
+    pause_after_listing,
+    start_nvml,
+)
 from lt_harness.profiling.process_tree import ProcessTreeMeter
 
 
@@ -35,8 +43,7 @@ class TreeOnGpusMeter(Meter):
     def read(self) -> int:
         started = time.perf_counter()
         used = sum(size for pid, size in self._listed() if pid in self._tree.pids and pid not in self._strangers)
-        # The query holds a driver-wide lock, so it may take only a small share of the time.
-        self.interval = max(0.002, 5 * (time.perf_counter() - started))
+        self.interval = pause_after_listing(time.perf_counter() - started)
         return used
 
     def _listed(self) -> list[tuple[int, int]]:
