@@ -9,11 +9,9 @@
 
 #ifdef LT_SERIAL
 #define UNROLL
-#define VECTORISED _Pragma("nounroll")  // a short loop that is unrolled first may end up scalar
 constexpr bool kSerial = true;
 #else
 #define UNROLL _Pragma("unroll")
-#define VECTORISED UNROLL
 constexpr bool kSerial = false;
 #endif
 

@@ -188,12 +188,13 @@ def _product(
     divisors = (field for value in (*step, n_tiles, m_tiles) for field in divisor(dev, value))
     product = pack(dev, m[0], n_size, k_size, per_part, *m[1:], out.size, *image.shape[2:], *origin, *divisors)
     n_axes, k_axes = (axes_struct(dev, *zip(*axes, strict=True)) for axes in (n, k))
+    variant = a.dtype, sums.dtype, max(step) > 1
     dev.launch(
-        KERNELS.kernel("convolve", a.dtype, sums.dtype, max(step) > 1),
+        KERNELS.kernel("convolve", *variant),
         parts * m_tiles * n_tiles,
         THREADS,
         *(sums, a, image, product, n_axes, k_axes),
-        any_block_size=True,
+        host_kernel=KERNELS.kernel("convolve_on_host", *variant),
     )
     if parts > 1:
         sum_into(dev, out, sums, Around(1, parts, out.size))

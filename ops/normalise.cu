@@ -44,10 +44,11 @@ struct Held {
   // Calls visit(j, place) for each pack: x[j] holds the part's element `place`.
   template <class Visit>
   DEVICE void each_pack(Visit visit) const {
+    const int held = count;  // read once: a store to x might change `count`, for all the compiler knows
     UNROLL
-    for (int j = 0; j < (kSerial ? count : kPerThread); j += kLanes) {
+    for (int j = 0; j < (kSerial ? held : kPerThread); j += kLanes) {
       const int place = j * int(blockDim.x) + int(threadIdx.x) * kLanes;
-      if (place < count) visit(j, place);
+      if (place < held) visit(j, place);
     }
   }
 

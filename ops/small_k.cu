@@ -49,30 +49,45 @@ __global__ void select_by_thread(T* values, Out* indices, T* mask, const T* __re
   }
 }
 
+#ifdef LT_SERIAL
+// On a CPU, a vector does the work of a warp's lanes.
+template <class T> using Ranks [[gnu::vector_size(32 * sizeof(Key<T>))]] = Key<T>;
+
+template <class T>
+DEVICE Ranks<T> ranks_of(const T* first, index_t stride, Ranking<T> rank) {
+  Ranks<T> ranks;
+#pragma unroll
+  for (int lane = 0; lane < 32; ++lane) ranks[lane] = rank(first[lane * stride]);
+  return ranks;
+}
+
+template <class Conditions> DEVICE unsigned ballot(Conditions conditions) {
+  using Bits [[clang::ext_vector_type(32)]] = bool;
+  return __builtin_bit_cast(unsigned, __builtin_convertvector(conditions, Bits));
+}
+#endif
+
 // A rank that at least k of the warp's first elements reach: the k-th highest of the maxima of 32 groups.
 // Starting from it spares most insertions, which cost far more than this look ahead.
 template <class T>
 DEVICE Key<T> reached_by_k(const T* first, index_t stride, int per_group, int k, Ranking<T> rank) {
-  constexpr int kGroups = 32, kOwn = kSerial ? kGroups : 1;
-  const int lane = threadIdx.x % kGroups;
-  Key<T> top[kOwn];
-  int rivals[kOwn] = {};
-  for (int g = 0; g < kOwn; ++g) top[g] = rank(first[(lane + g) * stride]);
-  for (int i = 1; i < per_group; ++i) {
-    VECTORISED
-    for (int g = 0; g < kOwn; ++g) top[g] = max(top[g], rank(first[(i * kGroups + lane + g) * stride]));
-  }
-  for (int other = 0; other < kGroups; ++other) {
-    const Key<T> theirs = kSerial ? top[other % kOwn] : __shfl_sync(kAllLanes, top[0], other);
-    VECTORISED
-    for (int g = 0; g < kOwn; ++g) rivals[g] += theirs >= top[g];
-  }
-  Key<T> reached = kLowestKey<T>;
-  VECTORISED
-  for (int g = 0; g < kOwn; ++g) reached = max(reached, rivals[g] >= k ? top[g] : kLowestKey<T>);
-  for (int apart = kSerial ? 0 : 16; apart > 0; apart /= 2)
-    reached = max(reached, __shfl_xor_sync(kAllLanes, reached, apart));
+#ifdef LT_SERIAL
+  Ranks<T> top = ranks_of(first, stride, rank), rivals = {};
+  for (int i = 1; i < per_group; ++i)
+    top = __builtin_elementwise_max(top, ranks_of(first + i * 32 * stride, stride, rank));
+#pragma unroll
+  for (int other = 0; other < 32; ++other) rivals -= top[other] >= top;  // true is -1
+  return __builtin_reduce_max(rivals >= k ? top : kLowestKey<T>);
+#else
+  const int lane = threadIdx.x % 32;
+  Key<T> top = rank(first[lane * stride]);
+  for (int i = 1; i < per_group; ++i) top = max(top, rank(first[(i * 32 + lane) * stride]));
+  int rivals = 0;
+  for (int other = 0; other < 32; ++other) rivals += __shfl_sync(kAllLanes, top, other) >= top;
+  Key<T> reached = rivals >= k ? top : kLowestKey<T>;
+  for (int apart = 16; apart > 0; apart /= 2) reached = max(reached, __shfl_xor_sync(kAllLanes, reached, apart));
   return reached;
+#endif
 }
 
 // A block per part of a row; the last part takes the remainder. Shared memory: a list per warp, and the host sees
@@ -128,15 +143,13 @@ __global__ void __launch_bounds__(1024)
         __syncwarp();
       }
     };
-    if constexpr (kSerial) {
-      unsigned worth_a_look = no_floor ? kAllLanes : 0;
-      VECTORISED
-      for (int j = 0; j < kBatch; ++j) worth_a_look |= unsigned(rank(batch[j]) > floor) << j;
-      for (; worth_a_look; worth_a_look &= worth_a_look - 1) offer(__ffs(worth_a_look) - 1);
-    } else {
-      UNROLL
-      for (int j = 0; j < kBatch; ++j) offer(j);
-    }
+#ifdef LT_SERIAL
+    unsigned worth_a_look = no_floor ? kAllLanes : ballot(ranks_of(batch, 1, rank) > floor);
+    for (; worth_a_look; worth_a_look &= worth_a_look - 1) offer(__ffs(worth_a_look) - 1);
+#else
+    UNROLL
+    for (int j = 0; j < kBatch; ++j) offer(j);
+#endif
   }
   __syncthreads();
 
