@@ -1,8 +1,10 @@
 """Turns the suites and paths that a user names into cases."""
 
+import os
 import pickle
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lt_harness.checking.launch_file import LaunchFile
@@ -46,11 +48,18 @@ def collect(targets: Sequence[str], *, shipped: bool = False, ops_from: Path | N
             if file in seen:
                 continue
             seen.add(file)
-            for entry in entries_in(file, home, path.name if path.is_dir() else path.parent.name, again):
+            for entry in entries_in(file, home, _suite_name(file, path), again):
                 first = entries.setdefault(entry.case.name, entry)
                 if first is not entry:
                     raise _duplicate(first, entry)
-    return list(entries.values())
+    found = list(entries.values())
+    return list(_from_revision(found, here or Path.cwd(), ops_from)) if ops_from else found
+
+
+def launch_files(targets: Sequence[str], root: Path) -> list[Path]:
+    """Found without importing any of the user's code."""
+    files = (file for target in targets for file in _case_files(_locate(target, root)))
+    return [file for file in files if file.suffix.lower() == ".toml"]
 
 
 def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ...]) -> list[Entry]:
@@ -67,6 +76,28 @@ def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ..
         except UsageError as error:
             raise UsageError(f"{_place(case, file)}, case {case.name}: {error}") from None
     return [Entry(case, suite, file, home, target) for case in cases]
+
+
+def _suite_name(file: Path, target: Path) -> str:
+    """A file under suites/NAME belongs to NAME, by whichever path it was reached."""
+    root = find_root(file.parent)
+    if root and file.parent.parent.is_relative_to(root / "suites"):
+        return file.relative_to(root / "suites").parts[0]
+    return target.name if target.is_dir() else target.parent.name
+
+
+def _from_revision(entries: Sequence[Entry], root: Path, other_root: Path) -> Iterator[Entry]:
+    """A launch file is its kernel's host code, so like an operator it is taken from the other revision."""
+    for entry in entries:
+        if not entry.is_launch_file or other_root == root:
+            yield entry
+            continue
+        other = (other_root / os.path.relpath(entry.file, root)).resolve()
+        # An absolute path would lead both revisions to one kernel, and a new fault would pass for an old one.
+        if other.is_file() and LaunchFile(other).kernel.source != LaunchFile(entry.file).kernel.source:
+            yield replace(entry, file=other)
+        else:
+            print(f"left out {shown(entry.file)}: this revision has no kernel of its own for it", file=sys.stderr)
 
 
 def _locate(target: str, root: Path | None) -> Path:

@@ -62,8 +62,10 @@ class Project:
         self.write("suites/unit/scale.py", SUITE.replace("SIZES", str(sizes)))
 
     def git(self, *arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
-        return subprocess.check_output(["git", *identity, *map(str, arguments)], cwd=self.root, text=True).strip()
+        # Maintenance would go on in the background, and its lock file would come and go under a test's eyes.
+        settings = ["user.name=test", "user.email=", "commit.gpgsign=false", "maintenance.auto=false"]
+        command = ["git", *(word for setting in settings for word in ("-c", setting)), *map(str, arguments)]
+        return subprocess.check_output(command, cwd=self.root, text=True).strip()
 
     def commit(self):
         self.git("add", "-A")

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from reporting.made_up import invoke, read_csv, words
@@ -46,6 +47,39 @@ def test_each_side_imports_its_own_revision_under_an_editable_install(project, t
     assert [json.loads((out / side / "run.json").read_text())["commit"] for side in ("base", "head")] == [base, head]
 
 
+LAUNCH = """
+source = "../../ops/{source}.cu"
+kernel = "scale"
+grid = [{grid}]
+block = [128]
+args = [{{ dtype = "float32", shape = [200], role = "out" }}, {{ dtype = "float32", shape = [200] }}, {{ value = 200 }}]
+"""
+
+
+def test_a_launch_file_checks_each_revisions_own_kernel(project):
+    project.write("suites/unit/old.toml", LAUNCH.format(source="scale", grid=2))
+    project.write("ops/sound.cu", (project.root / "ops/scale.cu").read_text())
+    project.write("suites/unit/relaunched.toml", LAUNCH.format(source="sound", grid=2))
+    project.commit()
+    project.edit("ops/scale.cu", "i < n", "i <= n")
+    project.write("ops/added.cu", (project.root / "ops/scale.cu").read_text())
+    project.write("suites/unit/new.toml", LAUNCH.format(source="scale", grid=2))
+    project.write("suites/unit/added.toml", LAUNCH.format(source="added", grid=2))
+    project.write("suites/unit/relaunched.toml", LAUNCH.format(source="sound", grid=1))
+    done, rows = ab(project, project.root / "out", "main", "-k", "suites/", "--build", "int64")
+    outcomes = {
+        case.removeprefix("suites/unit/"): (row["status_before"], row["verdict"])
+        for (case, _, metric), row in rows.items()
+        if metric == "status"
+    }
+    assert done.returncode == 1 and outcomes == {
+        **dict.fromkeys(["old", "new", "relaunched"], ("passed", "new-failure")),
+        "added": ("missing", "new-failure"),
+    }
+    collected = project.run(sys.executable, "-m", "pytest", "--collect-only", "-q").stdout
+    assert "suites/unit/scale.py" in collected and "out/" not in collected, "pytest must not find the copies"
+
+
 def test_a_branch_means_the_merge_base_and_a_commit_means_itself(project):
     fork = project.git("rev-parse", "HEAD")
     project.write("later", "")
@@ -71,3 +105,8 @@ def test_bad_usage_is_named(project, tmp_path, monkeypatch, folder, message):
     monkeypatch.chdir(tmp_path / folder)
     done = invoke("ab", "nope")
     assert done.exit_code == 2 and message in done.output
+
+
+def test_a_timeout_must_be_a_number():
+    done = invoke("ab", "main", "--timeout", "nan")
+    assert done.exit_code == 2 and "--timeout" in done.output
