@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from reporting.made_up import MIB, invoke, read_csv, result, words, write_run
@@ -14,6 +15,10 @@ PYTHON = [sys.executable, "-S", "-c"]
 PRELUDE = """
 import mmap, os, subprocess, sys, time
 def take(mib): return mmap.mmap(-1, mib << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+def naps(): return int(open(f"/proc/{os.getppid()}/status").read().split("voluntary_ctxt_switches:")[1].split()[0])
+def await_samples():  # the profiler sleeps after each one
+    enough = naps() + 20
+    while naps() < enough: time.sleep(0.001)
 """
 INTERPRETER_MIB = 30  # at most
 
@@ -23,9 +28,9 @@ def profile(out, *options, program):
 
 
 def test_two_builds_make_one_table_and_a_2_ms_peak_is_seen_even_at_the_last_moment(tmp_path):
-    spike = "time.sleep(0.1); block = take({}); time.sleep(0.002); "
+    spike = "await_samples(); block = take({}); time.sleep(0.002); "
     profile(
-        tmp_path, "--case", "spike", "--build", "int32", program=spike.format(64) + "block.close(); time.sleep(0.1)"
+        tmp_path, "--case", "spike", "--build", "int32", program=spike.format(64) + "block.close(); await_samples()"
     )
     last = spike.format(128) + "print('out', flush=True); print('err', file=sys.stderr); os._exit(7)"
     done = profile(tmp_path, "--case", "spike", "--build", "int64", program=last)
@@ -45,7 +50,7 @@ def test_a_signal_reaches_the_program_and_its_figures_are_kept(tmp_path):
         tmp_path,
         "--",
         *PYTHON,
-        PRELUDE + "take(50); print(flush=True); time.sleep(60)",
+        PRELUDE + "take(50); await_samples(); print(flush=True); time.sleep(60)",
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as profiler:
         profiler.stdout.readline()
@@ -73,16 +78,21 @@ def test_children_count_and_what_they_share_counts_once(in_fork, mib):
 @pytest.mark.parametrize(("pid_offset", "source", "mib"), [(0, "nvml-process", 600), (10**7, "nvml-device", 610)])
 def test_gpu_memory_is_per_process_where_the_driver_allows(tmp_path, monkeypatch, pid_offset, source, mib):
     """Two cards on which a stranger holds memory. The program's use is in a file while it runs."""
-    flag = tmp_path / "pid"
+    flag, seen, reads = tmp_path / "pid", tmp_path / "seen", Counter()
 
-    def ours():
-        return {int(pid) + pid_offset: 300 * MIB for pid in flag.read_text().split()} if flag.exists() else {}
+    def ours(asked):
+        pids = flag.read_text().split() if flag.exists() else []
+        reads[asked] += len(pids)
+        if min(reads["by process"], reads["by card"]) > 8:  # so each has had a whole sample of both cards
+            seen.touch()
+        return {int(pid) + pid_offset: 300 * MIB for pid in pids}
 
-    monkeypatch.setattr(Card, "bytes_by_pid", lambda _, mps=False: {} if mps else {1: 5000 * MIB} | ours())
-    monkeypatch.setattr(Card, "used_bytes", lambda _: (5000 + 305 * len(ours())) * MIB)
+    monkeypatch.setattr(Card, "bytes_by_pid", lambda _, mps=False: {} if mps else {1: 5000 * MIB} | ours("by process"))
+    monkeypatch.setattr(Card, "used_bytes", lambda _: (5000 + 305 * len(ours("by card"))) * MIB)
     monkeypatch.setattr(session, "all_cards", lambda: {Card(0): "GPU A", Card(1): "GPU B"})
     monkeypatch.setattr("lt_harness.profiling.watching.adopt_orphans", lambda: None)
-    done = invoke("profile", "--out", tmp_path / "run", "--", "sh", "-c", 'echo $$ >"$0"; sleep 0.5', flag)
+    program = 'echo $$ >"$0"; until [ -e "$1" ]; do sleep 0.01; done'
+    done = invoke("profile", "--out", tmp_path / "run", "--", "timeout", 60, "sh", "-c", program, flag, seen)
     gpu, host = read_csv(tmp_path / "run/results.csv")
     assert (gpu["device"], gpu["memory_source"], float(gpu["max_mib"])) == ("cuda", source, mib)
     assert (host["device"], host["memory_source"]) == ("cpu", "rss")
