@@ -23,7 +23,7 @@ _AMOUNTS = {
 def limit_options(function: Callable[..., None]) -> Callable[..., None]:
     """The options that set what a regression is. The command receives them as one `limits`."""
 
-    @click.option("--gate-time", is_flag=True, help="Count a case that is surely slower as a regression.")
+    @click.option("--gate-time/--no-gate-time", help="Count a case that is surely slower as a regression.")
     @click.option(
         "--accept",
         nargs=2,
@@ -70,12 +70,16 @@ def command(base: Path, head: Path, out: Path | None, suites: tuple[str, ...], l
     """
     from lt_harness.comparing.comparison import compare
     from lt_harness.comparing.sides import load_side
+    from lt_harness.discovery.project import find_root
     from lt_harness.reports.comparison_report import check_out_folder, publish_comparison
     from lt_harness.results.store import fresh_folder
 
     gc.set_threshold(100_000)  # results hold no cycles, and looking for them as often as usual is slow
-    comparison = compare(load_side(base, suites), load_side(head, suites), limits)
-    folder = out or fresh_folder(Path.cwd(), "-compare")
+    before, after = load_side(base, suites), load_side(head, suites)
+    if suites and (unknown := set(suites).difference(before.table["suite"], after.table["suite"])):
+        raise UsageError(f"neither side has a suite named {min(unknown)!r}; see the suite column of their CSV files")
+    comparison = compare(before, after, limits)
+    folder = out or fresh_folder(find_root(Path.cwd()) or Path.cwd(), "-compare")
     check_out_folder(folder)
     publish_comparison(comparison, folder)
     raise SystemExit(comparison.exit)

@@ -1,5 +1,6 @@
 """The options that choose cases, builds, devices and seeds, shared by the commands that run or plan them."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,24 @@ from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED
 from lt_harness.units import parse_bytes
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _refuse_nan(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    """It passes click's ranges."""
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("nan is not a number")
+    return value
+
+
+build_option = click.option(
+    "--build",
+    "builds",
+    multiple=True,
+    type=click.Choice(list(BUILDS), case_sensitive=False),
+    default=DEFAULT_BUILDS,
+    help="Repeatable. Default: int32 and int64.",
+)
+shipped_option = click.option("--shipped", is_flag=True, help="Take suites from the package instead of the project.")
 _OPTIONS = (
     click.option(
         "-k", "expression", default="", metavar="EXPR", help='Only cases whose names match: "add and not int8".'
@@ -23,14 +42,7 @@ _OPTIONS = (
         type=click.Choice(DEVICES, case_sensitive=False),
         help="Repeatable. Default: cuda where there is an NVIDIA GPU, else cpu.",
     ),
-    click.option(
-        "--build",
-        "builds",
-        multiple=True,
-        type=click.Choice(list(BUILDS), case_sensitive=False),
-        default=DEFAULT_BUILDS,
-        help="Repeatable. Default: int32 and int64.",
-    ),
+    build_option,
     click.option("--seed", type=click.IntRange(0), default=DEFAULT_SEED, show_default=True, help="Seed of the inputs."),
     click.option(
         "--repeat", type=click.IntRange(1, 10_000), default=1, help="Run this many seeds, from --seed upward."
@@ -38,10 +50,11 @@ _OPTIONS = (
     click.option(
         "--timeout",
         type=click.FloatRange(0, 10**6, min_open=True),
+        callback=_refuse_nan,
         metavar="SECONDS",
         help="Limit for each pass over a case. Default: 30, and more for large cases.",
     ),
-    click.option("--shipped", is_flag=True, help="Take suites from the package instead of the project."),
+    shipped_option,
 )
 
 

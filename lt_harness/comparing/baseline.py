@@ -1,20 +1,21 @@
 """The committed baseline: each case's exact bytes, from a dry run, which are the same on every machine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from lt_harness.comparing.comparison import compare
+from lt_harness.comparing.csv_table import read_table
 from lt_harness.comparing.limits import Limits
-from lt_harness.comparing.sides import Side, load_side
+from lt_harness.comparing.sides import Side
 from lt_harness.discovery.modules import describe
 from lt_harness.discovery.suites import Entry, collect
 from lt_harness.errors import Exit, Refused, UsageError
 from lt_harness.model.builds import BUILDS
 from lt_harness.reports.comparison_report import publish_comparison
 from lt_harness.reports.document import counted
-from lt_harness.reports.spreadsheet import write_csv
+from lt_harness.reports.spreadsheet import as_saved, write_csv
 from lt_harness.results.record import Status
 from lt_harness.results.store import fresh_folder, writing_to
 from lt_harness.results.table import make_table
@@ -28,21 +29,32 @@ def planned_table(targets: Sequence[str], builds: Sequence[str], shipped: bool) 
     records = [record for entry in entries for record in _plan(entry, builds)]
     if not records:
         raise UsageError("these suites hold no cases, so there is no baseline to take")
-    # Sorted, so that the file's diff holds only what changed.
-    return make_table(records).sort_values(_COLUMNS[:3], ignore_index=True)
+    return make_table(records)
 
 
-def update_baseline(table: pd.DataFrame, path: Path) -> None:
+def other_suites(targets: Sequence[str], root: Path) -> set[str]:
+    """The suites that exist and were not named whole, whose other rows in the file are not this command's business."""
+    named = {Path(target).resolve() for target in targets} | {root / "suites" / target for target in targets}
+    return {folder.name for folder in root.glob("suites/[!_.]*/") if not named & {folder, folder.parent}}
+
+
+def update_baseline(table: pd.DataFrame, path: Path, others: Collection[str] = ()) -> None:
+    kept = table[:0]
+    if others and path.exists():
+        committed = read_table(path)
+        kept = committed[_left_alone(committed, table, others)]
     with writing_to(path.parent):
-        write_csv(table[_COLUMNS], path)
-    print(f"wrote {counted(len(table), 'row')} to {path}")
+        # Sorted, so that the file's diff holds only what changed.
+        write_csv(pd.concat([table, kept])[_COLUMNS].sort_values(_COLUMNS[:3]), path)
+    print(f"wrote {counted(len(table), 'row')} to {path}" + (f", and kept {len(kept):,} others" if len(kept) else ""))
 
 
-def check_baseline(table: pd.DataFrame, path: Path, root: Path) -> Exit:
+def check_baseline(table: pd.DataFrame, path: Path, others: Collection[str], root: Path) -> Exit:
     """Any difference fails, a saving or a new case too, or the next growth could hide in the slack."""
     if not path.exists():
         raise UsageError(f"there is no baseline at {path}; run this command without --check to write it")
-    committed = load_side(path)
+    whole = read_table(path)
+    committed = Side(str(path), whole[~_left_alone(whole, table, others)])
     then, now = (set(side[_COLUMNS].fillna(-1).itertuples(index=False)) for side in (committed.table, table))
     if then == now:
         print(f"{path} is up to date: {counted(len(table), 'row')}")
@@ -56,11 +68,15 @@ def check_baseline(table: pd.DataFrame, path: Path, root: Path) -> Exit:
     return Exit.FAILURE
 
 
+def _left_alone(committed: pd.DataFrame, planned: pd.DataFrame, others: Collection[str]) -> "pd.Series[bool]":
+    return committed["suite"].isin(others) & ~committed["case"].isin(planned["case"])
+
+
 def _plan(entry: Entry, builds: Sequence[str]) -> Iterator[dict[str, object]]:
     case, operator = entry.case, entry.home.find(entry.case.op)
     assert operator, "only another revision can lack an operator"
     for build in dict.fromkeys(builds):
-        record: dict[str, object] = {"suite": entry.suite, "case": case.name, "build": build}
+        record: dict[str, object] = {"suite": entry.suite, "case": as_saved(case.name), "build": build}
         if case.known_failure:
             yield record | {"status": Status.KNOWN_FAILURE.value}
             continue

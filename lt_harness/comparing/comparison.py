@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lt_harness.comparing.judging import gate, judge_figure, judge_status
+from lt_harness.comparing.judging import gate, judge_figure, judge_status, lacks_verdict
 from lt_harness.comparing.limits import Limits, Verdict
 from lt_harness.comparing.sides import Side, pair_builds, pair_revisions
 from lt_harness.errors import Exit, UsageError
@@ -27,6 +27,7 @@ class Comparison:
     limits: Limits
     table: pd.DataFrame  # rows that describe the same pair of results share an index value
     no_verdict: str  # why there is none, or empty
+    still_unverified: int  # results that got no verdict on either side
     exit: Exit
 
 
@@ -47,13 +48,13 @@ def compare(base: Side, head: Side, limits: Limits) -> Comparison:
     parts += _label(builds, cost, effect="int64", side=builds["side"])
     table = pd.concat(parts).reindex(columns=_COLUMNS).fillna(dict.fromkeys(_TEXTS, "")).sort_index(kind="stable")
 
+    lacked, lacks = lacks_verdict(pairs, "before"), lacks_verdict(pairs, "after")
     if not (pairs["in_before"] & pairs["in_after"]).any():
-        why = "the two sides have no case and build in common"
-        return Comparison(base, head, limits, table.assign(gates=False), why, Exit.NO_VERDICT)
-    if table["gates"].any():
-        return Comparison(base, head, limits, table, "", Exit.FAILURE)
-    why = _why_no_verdict(base, head, pairs, change)
-    return Comparison(base, head, limits, table, why, Exit.NO_VERDICT if why else Exit.OK)
+        table, why = table.assign(gates=False), "the two sides have no case and build in common"
+    else:
+        why = "" if table["gates"].any() else _why_no_verdict(base, head, pairs, change, lacks & ~lacked)
+    outcome = Exit.NO_VERDICT if why else Exit.FAILURE if table["gates"].any() else Exit.OK
+    return Comparison(base, head, limits, table, why, int((lacked & lacks).sum()), outcome)
 
 
 def _label(
@@ -69,14 +70,18 @@ def _label(
     return parts
 
 
-def _why_no_verdict(base: Side, head: Side, pairs: pd.DataFrame, change: dict[str, pd.DataFrame]) -> str:
+def _why_no_verdict(
+    base: Side, head: Side, pairs: pd.DataFrame, change: dict[str, pd.DataFrame], newly_unverified: "pd.Series[bool]"
+) -> str:
     if head.incomplete:
         return "head's run is incomplete"
     if base.incomplete and not pairs["in_before"].all():
         return "base's run is incomplete, and lacks some of head's cases"
-    ran = pairs["in_after"] & ~pairs["status_after"].isin([Status.SKIPPED, Status.REFUSED, Status.INCONCLUSIVE])
+    ran = pairs["in_after"] & ~pairs["status_after"].isin([Status.SKIPPED, Status.INCONCLUSIVE])
     if not ran.any():
         return "no case ran in head"
+    if newly_unverified.any():
+        return f"{pairs.loc[newly_unverified, 'case'].iloc[0]} is newly skipped or inconclusive in head"
     statuses = ((pairs["status_before"] != "") & (pairs["status_after"] != "")).any()
     if not statuses and all((change[metric]["verdict"] == Verdict.NOT_JUDGED).all() for metric in FIGURES):
         return "the two sides have no figure that can be judged against the other's"

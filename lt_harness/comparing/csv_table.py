@@ -15,7 +15,7 @@ from lt_harness.reports.spreadsheet import unguard
 from lt_harness.results.table import COUNTS, FIGURES, SEVERITY, make_table
 
 _TEXTS = ("case", "build", "device", "seed", "suite", "status", "detail", "coverage", "memory_source", "machine")
-_KNOWN = {*_TEXTS, *FIGURES, "stands_in_for"}
+_KNOWN = {*_TEXTS, *FIGURES, "stands_in_for", "reproduce"}
 _IDENTITY = ("case", "build", "device", "seed")
 _HEADER_WITHIN = 50  # lines
 _EMPTY = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from lt_harness.comparing.judging import beyond_limits
 from lt_harness.comparing.limits import Limits
-from lt_harness.errors import UsageError
-from lt_harness.results.record import FAILURES, Status
+from lt_harness.errors import Exit, UsageError
+from lt_harness.results.record import FAILURES, Status, exit_status
 from lt_harness.results.store import RUN_FILE, Run, RunInfo, load_info, load_run
 from lt_harness.results.table import KEY, fold_seeds, results_table
 
@@ -24,6 +24,7 @@ class Night:
     name: str
     info: RunInfo
     statuses: "pd.Series[int]"  # how many results had each
+    exit: Exit
 
 
 @dataclass
@@ -65,7 +66,7 @@ class History:
     def add(self, name: str, run: Run) -> None:
         table = fold_seeds(results_table(run))
         number = len(self.nights)
-        self.nights.append(Night(name, run.info, table["status"].value_counts()))
+        self.nights.append(Night(name, run.info, table["status"].value_counts(), exit_status(run.results)))
         names = [*KEY, "status", "detail", "reproduce", "machine", "memory_source", *TRENDS]
         for case, build, device, status, detail, reproduce, machine, source, *figures in table[names].to_numpy():
             key = (case, build, device)
@@ -84,6 +85,14 @@ class History:
             self.sources[key] = source
             grew = self._follow(key, "peak_bytes", "", figures[0], number)
             self._follow(key, "max_mib", f"{machine} {source}", figures[1], number, already_told=grew)
+
+    def no_longer_verified(self) -> list[Key]:
+        """What passed in an earlier run, and in the latest one neither passed nor failed."""
+        return [
+            key
+            for key, (run, status) in self.latest.items()
+            if run == len(self.nights) - 1 and key in self._last_pass and status not in (Status.PASSED, *FAILURES)
+        ]
 
     def _follow(self, key: Key, metric: str, where: str, value: float, run: int, already_told: bool = False) -> bool:
         """Returns whether the figure grew. Sampled figures have a level for each machine and memory source."""

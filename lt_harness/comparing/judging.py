@@ -13,6 +13,7 @@ from lt_harness.results.table import percent_change
 
 EXACT = ("peak_bytes", "shared_bytes")
 UNLIKE = {"ran_on": "different devices", "machine": "different machines", "memory_source": "different memory sources"}
+ONE_SIDED = "not measured on both sides"
 _MEASURED = (Status.PASSED, "")  # a table that has figures and no status is taken to have passed
 
 
@@ -43,6 +44,14 @@ def judge_status(pairs: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def lacks_verdict(pairs: pd.DataFrame, side: str) -> "pd.Series[bool]":
+    """As in a run: a result is inconclusive, or its case was skipped on every device."""
+    status = pairs[f"status_{side}"]
+    skipped = status == Status.SKIPPED
+    ran_somewhere = (pairs[f"in_{side}"] & ~skipped).groupby([pairs["case"], pairs["build"]]).transform("any")
+    return (status == Status.INCONCLUSIVE) | (skipped & ~ran_somewhere)
+
+
 def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_runs: bool) -> pd.DataFrame:
     """Nothing gates yet: a growth is `higher` or `slower` until `gate` has seen it."""
     before, after = pairs[f"{metric}_before"], pairs[f"{metric}_after"]
@@ -56,9 +65,9 @@ def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_run
         moved = beyond_limits(metric, before, after, limits)
         verdict = _first_true({Verdict.HIGHER: moved & (after > before), Verdict.LOWER: moved}, Verdict.SAME)
 
-    obstacles = {"not measured on both sides": figures["delta"].isna()}
     # What a wrong operator used is no yardstick, and a fix must be free to take the memory that it needs.
-    obstacles["a side did not pass"] = ~(pairs["status_before"].isin(_MEASURED) & pairs["status_after"].isin(_MEASURED))
+    passed = [pairs[f"in_{side}"] & pairs[f"status_{side}"].isin(_MEASURED) for side in ("before", "after")]
+    obstacles = {"a side did not pass": ~(passed[0] & passed[1]), ONE_SIDED: figures["delta"].isna()}
     if metric not in EXACT and not limits.assume_comparable:
         for name, reason in UNLIKE.items():
             if name != "memory_source" or metric != "time_ms":

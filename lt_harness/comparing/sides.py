@@ -8,6 +8,7 @@ import pandas as pd
 
 from lt_harness.comparing.csv_table import read_table
 from lt_harness.errors import UsageError
+from lt_harness.reports.spreadsheet import as_saved
 from lt_harness.results.record import Status
 from lt_harness.results.store import RESULTS_FILE, RUN_FILE, RunInfo, load_run
 from lt_harness.results.table import KEY, fold_seeds, results_table
@@ -35,6 +36,7 @@ def load_side(path: Path, suites: Collection[str] = ()) -> Side:
     if path.is_dir():
         run = load_run(path, figures_only=True)
         table, info = results_table(run), run.info
+        table["case"] = table["case"].map(as_saved).astype(object)  # so that a run joins a table on every name
     else:
         table, info = read_table(path), None
     if suites:

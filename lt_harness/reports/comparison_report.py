@@ -18,10 +18,11 @@ from lt_harness.reports.figures import (
     pair_columns,
     percent,
     status_tone,
-    tally,
+    tally_apart,
 )
 from lt_harness.reports.files import write_report
 from lt_harness.reports.terminal import print_report
+from lt_harness.results.record import Status
 from lt_harness.results.store import RUN_FILE, refuse_overwrite
 from lt_harness.results.table import SEVERITY
 from lt_harness.units import MIB
@@ -98,21 +99,15 @@ def _section(title: str, sentences: list[str], table: Table | None, terminal_row
 
 
 def _matrix(comparison: Comparison) -> Section | None:
-    tables = [side.table[side.table["status"] != ""] for side in (comparison.base, comparison.head)]
-    if any(table.empty for table in tables):
+    tables = [comparison.base.table, comparison.head.table]
+    if any(table.empty or (table["status"] == "").any() for table in tables):  # as in the baseline, which ran nothing
         return None
     columns = [Column("revision", ["base (before)", "head (after)"])]
     for build in ordered_builds(pd.concat([table[["build"]] for table in tables]))[:8]:
         cells = [table[table["build"] == build] for table in tables]
         tones = [status_tone(min(rows["status"], key=SEVERITY.__getitem__, default="")) for rows in cells]
-        columns.append(Column(build, [_tally_apart(rows) for rows in cells], tones=tones))
+        columns.append(Column(build, [tally_apart(rows) or "not run" for rows in cells], tones=tones))
     return Section("Verdicts", table=Table(columns, lead=2))
-
-
-def _tally_apart(rows: pd.DataFrame) -> str:
-    stand_in = rows["stands_in_for"] != ""
-    own, apart = tally(rows.loc[~stand_in, "status"]), tally(rows.loc[stand_in, "status"])
-    return (own or "not run") + (f" (stand-ins: {apart})" if apart else "")
 
 
 def _new_failures(statuses: pd.DataFrame) -> Section | None:
@@ -128,8 +123,11 @@ def _new_failures(statuses: pd.DataFrame) -> Section | None:
 
 
 def _status_changes(statuses: pd.DataFrame, keys: list[str]) -> Section | None:
-    rows = statuses[~statuses["verdict"].isin([Verdict.SAME, Verdict.NEW_FAILURE])]
-    rows = rows.sort_values("verdict", key=lambda verdicts: verdicts.map(_RANK), kind="stable")
+    doubtful = statuses["status_after"].isin([Status.SKIPPED, Status.INCONCLUSIVE])
+    statuses = statuses.assign(
+        folded=(statuses["verdict"] == Verdict.NEW) & ~doubtful, rank=statuses["verdict"].map(_RANK)
+    )
+    rows = statuses[~statuses["verdict"].isin([Verdict.SAME, Verdict.NEW_FAILURE])].sort_values(["rank", "folded"])
     columns = [
         *(Column(key, rows[key].tolist()) for key in keys),
         _verdict_column("verdict", rows["verdict"].tolist()),
@@ -138,7 +136,7 @@ def _status_changes(statuses: pd.DataFrame, keys: list[str]) -> Section | None:
     ]
     if rows["note"].any():
         columns.append(Column("detail", rows["note"].tolist()))
-    table = Table(columns, int((rows["verdict"] != Verdict.NEW).sum()), "new in head", len(keys))
+    table = Table(columns, int((~rows["folded"]).sum()), "new in head", len(keys))
     return _section("Changes of status", [], table)
 
 

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from lt_harness.comparing.comparison import Comparison
-from lt_harness.comparing.judging import UNLIKE
+from lt_harness.comparing.judging import ONE_SIDED, UNLIKE
 from lt_harness.comparing.limits import Limits, Verdict
 from lt_harness.errors import Exit
 from lt_harness.reports.document import Tone, clip, counted
-from lt_harness.reports.figures import FIGURE, describe_sources, ordered_builds, percent
+from lt_harness.reports.figures import FIGURE, LARGE_BYTES, describe_sources, ordered_builds, percent
+from lt_harness.units import MIB
 
 _MOST_LINES = 4  # of one kind; the tables have the rest
-_NOISY_MIB = 16
 
 
 def verdict(comparison: Comparison) -> tuple[str, Tone]:
@@ -32,16 +32,19 @@ def verdict(comparison: Comparison) -> tuple[str, Tone]:
     counts = {
         "{} fixed": results(Verdict.FIXED),
         "{} still failing": results(Verdict.STILL_FAILING),
+        "{} still with no verdict": comparison.still_unverified,
         "{} with accepted growth": results(Verdict.ACCEPTED),
     }
     words = _listed(counts)
-    return "No regression" + (f": {words}" if words else ""), "warn" if results(Verdict.STILL_FAILING) else "good"
+    doubtful = results(Verdict.STILL_FAILING) or comparison.still_unverified or _blind_spots(comparison)
+    return "No regression" + (f": {words}" if words else ""), "warn" if doubtful else "good"
 
 
 def summary(comparison: Comparison) -> list[str]:
     table = comparison.table
     sides = (("Base", comparison.base), ("Head", comparison.head))
     lines = [f"{name} is incomplete: its run stopped before its last case." for name, side in sides if side.incomplete]
+    lines += _blind_spots(comparison)
     judged = table[table["verdict"] != Verdict.NOT_JUDGED]
     change, cost = (judged[judged["effect"] == effect] for effect in ("change", "int64"))
     for build in ordered_builds(change)[:_MOST_LINES]:
@@ -62,6 +65,24 @@ def summary(comparison: Comparison) -> list[str]:
             f"Sampled memory or time is shown but not judged where it comes from {' or '.join(unlike)}; "
             "--assume-comparable judges it anyway."
         )
+    return lines
+
+
+def _blind_spots(comparison: Comparison) -> list[str]:
+    """Where a regression could have gone unseen."""
+    change = comparison.table[comparison.table["effect"] == "change"]
+    gating = ["peak_bytes", "max_mib", *(["time_ms"] if comparison.limits.gate_time else [])]
+    dropped = change.loc[(change["note"] == ONE_SIDED) & change["after"].isna(), "metric"].value_counts()
+    lines = [
+        f"Not judged: the {FIGURE[metric].name} of {counted(dropped[metric], 'result')}, which only base measured."
+        for metric in gating
+        if metric in dropped
+    ]
+    decided = set(change.loc[~change["verdict"].isin([Verdict.NOT_JUDGED, Verdict.UNDECIDED]), "metric"])
+    if comparison.exit is Exit.OK and decided.isdisjoint(["peak_bytes", "max_mib"]):
+        lines.append("No exact peak (peak_bytes) or maximum (max_mib) could be judged, so growth would not show.")
+    if comparison.limits.gate_time and "time_ms" not in decided:
+        lines.append("No time could be decided, so --gate-time had no effect.")
     return lines
 
 
@@ -104,7 +125,9 @@ def _ranges(rows: pd.DataFrame) -> str:
             continue
         amounts = figure.with_unit(_span(*map(figure.signed, figures["delta"].agg(["min", "max"]))))
         # A percentage of next to nothing is noise, and would drown the others.
-        percents = figures.loc[figures["before"].abs() >= (1 if metric == "peak_bytes" else _NOISY_MIB), "percent"]
+        percents = figures.loc[
+            figures["before"].abs() >= (1 if metric == "peak_bytes" else LARGE_BYTES / MIB), "percent"
+        ]
         share = "" if percents.empty else f" ({_span(*map(percent, percents.agg(['min', 'max'])))})"
         phrases.append(f"{figure.name} {amounts}{share}")
     return "; ".join(phrases)

@@ -21,6 +21,7 @@ class Figure:
     name: str
     unit: str  # empty where each value spells its own
     spell: Callable[[float], str]
+    noise: float = 0.0  # below this, a percentage of it says nothing
 
     @property
     def heading(self) -> str:
@@ -29,6 +30,9 @@ class Figure:
     def signed(self, amount: float) -> str:
         text = self.spell(abs(amount))
         return text if text == self.spell(0) else f"{'+' if amount > 0 else '-'}{text}"
+
+    def percents(self, before: "pd.Series[float]", after: "pd.Series[float]") -> list[float]:
+        return percent_change(before, after).mask((before.abs() < self.noise) & (before != after)).tolist()
 
     def with_unit(self, text: str) -> str:
         return f"{text} {self.unit}".rstrip()
@@ -41,8 +45,8 @@ def _milliseconds(value: float) -> str:
 
 FIGURE = {
     "peak_bytes": Figure("exact peak", "", format_bytes),
-    "max_mib": Figure("maximum", "MiB", "{:z,.1f}".format),
-    "avg_mib": Figure("average", "MiB", "{:z,.1f}".format),
+    "max_mib": Figure("maximum", "MiB", "{:z,.1f}".format, noise=1.0),
+    "avg_mib": Figure("average", "MiB", "{:z,.1f}".format, noise=1.0),
     "time_ms": Figure("time", "ms", _milliseconds),
     "shared_bytes": Figure("shared per block", "bytes", "{:,.0f}".format),
 }
@@ -66,7 +70,7 @@ def pair_columns(
         Column(titles[0], before.tolist(), figure.spell, figure.heading),
         Column(titles[1], after.tolist(), figure.spell, figure.heading),
         Column("diff", (after - before).tolist(), figure.signed, figure.heading),
-        Column("%", percent_change(before, after).tolist(), percent, figure.heading),
+        Column("%", figure.percents(before, after), percent, figure.heading),
     ]
 
 
@@ -88,6 +92,12 @@ def status_tone(status: str) -> Tone:
 
 def tally(statuses: "pd.Series[str]") -> str:
     return tally_counts(statuses.value_counts())
+
+
+def tally_apart(table: pd.DataFrame) -> str:
+    stand_in = table["stands_in_for"] != ""
+    own, apart = tally(table.loc[~stand_in, "status"]), tally(table.loc[stand_in, "status"])
+    return own + (f" (stand-ins on sim: {apart})" if apart else "")
 
 
 def tally_counts(counts: "pd.Series[int]") -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lt_harness.comparing.history import TRENDS, Event, History, Key
+from lt_harness.errors import Exit
 from lt_harness.model.origins import shown
 from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table, Tone, clip, counted
 from lt_harness.reports.figures import (
@@ -23,7 +24,7 @@ from lt_harness.reports.figures import (
 from lt_harness.reports.page import render_page
 from lt_harness.reports.spreadsheet import write_csv
 from lt_harness.reports.terminal import print_report
-from lt_harness.results.record import FAILURES, Status
+from lt_harness.results.record import FAILURES
 from lt_harness.results.store import writing_to
 from lt_harness.results.table import KEY, SEVERITY
 from lt_harness.units import MIB
@@ -39,15 +40,12 @@ def publish_history(history: History, folder: Path) -> None:
     grown = len({event.key for event in events if event.kind == "grew" and event.ended is None})
     first, last = history.nights[0], history.nights[-1]
     summary = [f"{counted(len(history.nights), 'run')}, from {first.name} to {last.name}."]
-    if not last.info.complete:
-        summary.append("The latest run is incomplete.")
-    summary += [f"Left out: {problem}" for problem in history.unreadable]
-    doubtful = grown or history.unreadable or not last.info.complete or Status.PASSED not in last.statuses
+    doubts = _doubts(history)
     report = Report(
         "history",
         f"{counted(failing, 'result')} failing in the latest run; {grown:,} grown since the first",
-        "bad" if failing else "warn" if doubtful else "good",
-        summary,
+        "bad" if failing else "warn" if grown or doubts else "good",
+        summary + doubts,
         [*([_events(table)] if events else []), _trends(history, events), _runs(history)],
         {f"Latest run: {name.lower()}": text for name, text in run_facts(last.info).items()},
     )
@@ -55,6 +53,20 @@ def publish_history(history: History, folder: Path) -> None:
         write_csv(table, folder / "history.csv")
         (folder / "history.html").write_text(render_page(report), encoding="utf-8")
     print_report(report, f"Report: {shown(folder / 'history.html')}")
+
+
+def _doubts(history: History) -> list[str]:
+    """Why the latest run may show no failure although all is not well."""
+    last, doubts = history.nights[-1], []
+    if not last.info.complete:
+        doubts.append("The latest run is incomplete.")
+    if last.exit is Exit.NO_VERDICT:
+        doubts.append("The latest run has no verdict: a case was skipped or inconclusive, or none ran.")
+    if lost := history.no_longer_verified():
+        doubts.append(f"{counted(len(lost), 'result')} passed earlier, and went unverified in the latest run.")
+    if gone := sum(run < len(history.nights) - 1 and status in FAILURES for run, status in history.latest.values()):
+        doubts.append(f"{counted(gone, 'result')} failed when last run, and the latest run left that out.")
+    return doubts + [f"Left out: {problem}" for problem in history.unreadable]
 
 
 def _event_row(history: History, event: Event) -> list[str]:

@@ -9,7 +9,7 @@ COMMENT_LIMIT = 65_536
 _MOST_ROWS = 64
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes mentions and links of these even in plain text.
-_LINKS = {"@": "@&#8203;", "://": "&#58;//", "www.": "www&#46;"}
+_LINKS = {"#": "#&#8203;", "@": "@&#8203;", "://": "&#58;//", "www.": "www&#46;"}
 
 
 def render_markdown(report: Report) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from lt_harness.errors import Exit
 from lt_harness.reports.cost_of_64_bits import cost_sections
 from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone, clip, counted
-from lt_harness.reports.figures import run_facts, status_tone, tally
+from lt_harness.reports.figures import run_facts, status_tone, tally, tally_apart
 from lt_harness.reports.files import write_report
 from lt_harness.reports.junit import render_junit
 from lt_harness.reports.side_by_side import memory_sections
@@ -52,10 +52,7 @@ def _report(run: Run, table: pd.DataFrame) -> Report:
     if not run.info.complete:
         word, tone = ("Failure, and incomplete", "bad") if outcome is Exit.FAILURE else ("Incomplete", "warn")
         summary.insert(0, "The run stopped before its last case. These are the results that it had by then.")
-    own = table[table["stands_in_for"] == ""]
-    return Report(
-        "run", f"{word}: {tally(own['status']) or 'no case ran'}", tone, summary, sections, run_facts(run.info)
-    )
+    return Report("run", f"{word}: {tally_apart(table) or 'no case ran'}", tone, summary, sections, run_facts(run.info))
 
 
 def _summary(run: Run, table: pd.DataFrame) -> list[str]:

@@ -15,7 +15,7 @@ from lt_harness.reports.figures import (
     status_tone,
 )
 from lt_harness.results.record import Status
-from lt_harness.results.table import SEVERITY, percent_change
+from lt_harness.results.table import SEVERITY
 
 _FEW_CASES = 12
 _SMALL_CASES_IN_TERMINAL = 4
@@ -92,7 +92,7 @@ def _figures(builds: dict[str, pd.DataFrame], metrics: tuple[str, ...]) -> list[
             columns.append(Column(first, values[first].tolist(), figure.spell, figure.heading))
         for build in others[1:]:
             columns.append(Column(build, values[build].tolist(), figure.spell, figure.heading))
-            columns.append(Column("%", percent_change(values[first], values[build]).tolist(), percent, figure.heading))
+            columns.append(Column("%", figure.percents(values[first], values[build]), percent, figure.heading))
     return columns
 
 

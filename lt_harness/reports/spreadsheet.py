@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+from lt_harness.reports.document import printable
+
+_FORMULA = re.compile(r"'*[=+\-@]")
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(table.columns)
         writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
@@ -25,11 +27,16 @@ def _cells(column: "pd.Series[Any]") -> list[object]:
     return [guarded.get(value, value) for value in values]
 
 
+def as_saved(text: str) -> str:
+    """What comes back of a text from a CSV file. A bare carriage return, for one, would start a new row."""
+    return printable(text).strip()
+
+
 def _guard(text: str) -> str:
-    # The csv module leaves a bare carriage return unquoted, and it would start a new row.
-    return ("'" if _FORMULA.match(text) else "") + text.replace("\r", "\\r")
+    text = as_saved(text)
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def unguard(text: str) -> str:
-    """The name that `write_csv` was given."""
+    """Without the mark that `write_csv` put before it."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -132,8 +132,8 @@ def discard_empty_results(folder: Path) -> None:
 def runs_folder(root: Path) -> Path:
     """root/reports/runs, which git ignores in any project."""
     runs = root / "reports" / "runs"
-    with writing_to(runs):
-        (runs / ".gitignore").write_text("*\n")
+    with writing_to(runs), suppress(FileExistsError), (runs / ".gitignore").open("x") as ignored:
+        ignored.write("*\n")
     return runs
 
 

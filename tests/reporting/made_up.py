@@ -13,7 +13,7 @@ MIB = 2**20
 HOSTILE_NAMES = [
     "</script><img src=x onerror=document.title='owned'>",
     "=cmd|' /C calc'!A0",
-    "a|b `c` **d** [e](http://f.example) @everyone",
+    "a|b `c` **d** [e](http://f.example) @everyone #1",
     "[red]\x1b[2Jclear\r=1+1",
 ]
 

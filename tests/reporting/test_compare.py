@@ -60,6 +60,10 @@ def test_the_reviews_fix_is_no_regression_and_int64_costs_about_a_tenth(compare)
         ("failed", "crashed", "still-failing", 0),
         ("refused", "refused", "same", 0),
         (None, "passed", "new", 0),
+        (None, "skipped", "new", 3),
+        (None, "inconclusive", "new", 3),
+        ("failed", "skipped", "changed", 3),
+        ("inconclusive", "inconclusive", "same", 0),
     ],
 )
 def test_changes_of_status(compare, before, after, verdict, status):
@@ -182,13 +186,54 @@ def test_nothing_to_judge_is_no_verdict(compare, base, head):
     assert done.exit_code == 3 and done.output.startswith("No verdict")
 
 
+def test_a_refusal_is_a_verdict(compare):
+    assert compare([result(status="refused")], [result(status="refused")]).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "options", "doubt"),
+    [
+        ([result(), OTHER], [result(peak_bytes=None), OTHER], [], "the exact peak of 1 result, which only base"),
+        ([result(status="skipped"), OTHER], [result(status="skipped"), OTHER], [], "1 result still with no verdict"),
+        (*["case,build,avg_mib,Max (GB)\ntopk,int32,1,2\n"] * 2, [], "so growth would not show"),
+        (*["case,build,max_mib\ntopk,int32,1\n"] * 2, ["--gate-time"], "--gate-time had no effect"),
+        ("case,build,peak_bytes\ntopk,int32,104857600\n", [result()], [], None),
+    ],
+)
+def test_what_could_not_be_judged_is_said_and_is_not_green(compare, tmp_path, base, head, options, doubt):
+    done = compare(base, head, *options)
+    assert done.exit_code == 0 and (doubt or "No regression") in words(done.output)
+    assert ('<header class="good">' in (tmp_path / "out/report.html").read_text()) == (doubt is None)
+
+
+def test_the_baseline_is_not_shown_as_a_run(compare):
+    baseline = "case,build,peak_bytes,status\ntopk,int32,,refused\ntopk,int64,104857600,\n"
+    done = compare(baseline, [result(status="refused"), result(build="int64")])
+    assert done.exit_code == 0 and "not run" not in done.output
+
+
+def test_a_mistyped_suite_is_not_passed_over(compare):
+    done = compare([result(suite="unit")], [result(suite="unit")], "--suite", "unit", "--suite", "nigthly")
+    assert done.exit_code == 2 and "nigthly" in done.output
+
+
+def test_in_a_project_its_defaults_can_be_overridden_and_reports_go_to_its_root(tmp_path, monkeypatch):
+    (tmp_path / "suites").mkdir()
+    (tmp_path / "pyproject.toml").write_text("[tool.lt-harness]\ngate-time = true\n")
+    monkeypatch.chdir(tmp_path / "suites")
+    sides = write_run(tmp_path / "a", [result()]), write_run(tmp_path / "b", [result(time_ms=20, times_ms=[20] * 3)])
+    assert [invoke("compare", *sides, *flags).exit_code for flags in ([], ["--no-gate-time"])] == [1, 0]
+    assert len(list(tmp_path.glob("reports/runs/*/comparison.csv"))) == 2
+
+
 def test_a_killed_run_opens_and_is_never_green(compare, tmp_path):
     done = compare([result()], write_run(tmp_path / "head", [result()], complete=False))
     assert done.exit_code == 3 and "Head is incomplete" in words(done.output)
 
 
 def test_a_run_equals_its_own_csv(compare, tmp_path):
-    run = write_run(tmp_path / "run", [*map(result, HOSTILE_NAMES[:3]), result("'=quoted"), result(status="refused")])
+    names = [*HOSTILE_NAMES, "'=quoted", " =padded ", "two\nlines", "not UTF-8 \udcff", "\0"]
+    run = write_run(tmp_path / "run", [*map(result, names), result(status="refused")])
     publish(run)
     done = compare(run, run / "results.csv")
     assert done.exit_code == 0

@@ -1,3 +1,4 @@
+import pytest
 from reporting.made_up import MIB, invoke, read_csv, result, words, write_run
 
 
@@ -43,6 +44,22 @@ def test_a_damaged_run_is_named_and_an_incomplete_one_marked(tmp_path):
     done, _ = history(tmp_path, [([result()], {"complete": False})])
     assert "damaged/results.jsonl, line 1, is truncated" in words(done.output)
     assert "The latest run is incomplete" in done.output
+
+
+@pytest.mark.parametrize(
+    ("before", "latest", "doubt"),
+    [
+        ("passed", "refused", "1 result passed earlier"),
+        ("skipped", "inconclusive", "The latest run has no verdict"),
+        ("failed", None, "1 result failed when last run"),
+        ("failed", "passed", None),
+    ],
+)
+def test_a_case_that_stopped_running_is_not_green(tmp_path, before, latest, doubt):
+    nights = [[result("other"), *([result(status=status)] if status else [])] for status in (before, latest)]
+    done, _ = history(tmp_path, [(results, {}) for results in nights])
+    assert (doubt or "0 results failing") in words(done.output)
+    assert ('<header class="good">' in (tmp_path / "history.html").read_text()) == (doubt is None)
 
 
 def test_a_folder_with_no_runs_is_an_error(tmp_path):

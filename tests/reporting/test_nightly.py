@@ -48,6 +48,27 @@ def test_the_baseline_check_fails_on_any_difference(project, monkeypatch):
         assert done.exit_code == 1 and "out of date in 1 row" in done.output
 
 
+def test_the_baseline_of_one_suite_leaves_the_others_alone_until_they_are_deleted(project, monkeypatch):
+    project.edit("ops/scale.py", "import tuning\n", "")
+    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
+    suite = (project.root / "suites/unit/scale.py").read_text()
+    project.write("suites/large/deeper/one.py", suite.replace("scale-", " one-"))
+    project.write("suites/large/two.py", suite.replace("scale-", "two-"))
+    monkeypatch.chdir(project.root)
+    path = project.root / "reports/baseline.csv"
+    assert invoke("baseline", "suites").exit_code == 0
+    assert [row["suite"] for row in read_csv(path)] == ["large"] * 4 + ["unit"] * 2
+    whole = path.read_text()
+    for target in ("unit", "suites/large/deeper/one.py"):
+        assert invoke("baseline", target, "--check").exit_code == invoke("baseline", target).exit_code == 0
+        assert path.read_text() == whole
+    (project.root / "suites/large/two.py").unlink()
+    assert invoke("baseline", "large", "--check").exit_code == 1
+    shutil.rmtree(project.root / "suites/large")
+    assert invoke("baseline", "unit", "--check").exit_code == 1
+    assert invoke("baseline", "unit").exit_code == 0 and len(read_csv(path)) == 2
+
+
 def test_the_history_outlives_its_runners(project, tmp_path):
     project.git("init", "-q", "--bare", tmp_path / "origin")
     project.git("remote", "add", "origin", tmp_path / "origin")

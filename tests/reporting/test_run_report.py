@@ -61,8 +61,13 @@ def test_only_a_whole_run_that_ran_is_green(published, tmp_path, results, info, 
 def test_stand_ins_are_counted_apart(published):
     stand_in = result(device="sim", stands_in_for="cpu", coverage="sampled")
     text = words(published([result(status="skipped"), stand_in, result("other")]))
-    assert "OK: 1 passed, 1 skipped" in text
+    assert "OK: 1 passed, 1 skipped (stand-ins on sim: 1 passed)" in text
     assert "sim (standing in for cpu, counted apart): 1 case in int32: 1 passed; 1 passed on a sample" in text
+
+
+def test_sampled_noise_gets_no_percentage(published):
+    text = published([result(max_mib=0.01), result(build="int64", max_mib=0.11)])
+    assert "0.0 0.1 +0.1 - 150.0" in words(text)
 
 
 def test_several_seeds_give_the_failure_rate_and_the_failing_seeds(published):
@@ -97,4 +102,4 @@ def test_names_stay_text_in_every_file(published, tmp_path):
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 4
     rendered = MarkdownIt().enable("table").render((tmp_path / "report.md").read_text())
     assert not any(markup in rendered for markup in ("<img", "</script", "<a ", "<strong>d"))
-    assert "<td>a|b `c` **d** [e](http://f.example) @\u200beveryone</td>" in rendered
+    assert "<td>a|b `c` **d** [e](http://f.example) @\u200beveryone #\u200b1</td>" in rendered

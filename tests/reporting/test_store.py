@@ -46,6 +46,9 @@ def test_default_folders_are_distinct_and_ignored_by_git(tmp_path):
     with RunWriter.create(None, tmp_path, {}, {}) as one, RunWriter.create(None, tmp_path, {}, {}) as other:
         assert one.folder != other.folder
     assert subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path) == b""
+    (ignored := tmp_path / "reports/runs/.gitignore").write_text("# mine")
+    with RunWriter.create(None, tmp_path, {}, {}):
+        assert ignored.read_text() == "# mine"
 
 
 @pytest.mark.parametrize(

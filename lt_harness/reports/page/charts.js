@@ -84,7 +84,8 @@ function lineChart(title, plot, xLabel, xNames) {
 // Each bar is [name, value, the value as text].
 function barChart(title, bars) {
   const longest = Math.max(...bars.map(([name]) => name.length));
-  const [left, right, pitch] = [Math.min(290, 16 + 6.5 * longest), 540, 19];
+  const widest = Math.max(...bars.map(([, , text]) => text.length));
+  const [left, right, pitch] = [Math.min(290, 16 + 6.5 * longest), 590 - 8 * widest, 19];
   const values = bars.map(([, value]) => value);
   const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
   const x = (value) => left + ((right - left) * (value - low)) / (high - low || 1);
