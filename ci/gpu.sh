@@ -25,20 +25,15 @@ on_gpu() {
 }
 
 step info "$python" -m lt_harness info
+step compile "$python" ci/compile_kernels.py cuda unit memory tests/data/mxnet-vectors
 on_gpu memory memory
 [ -d "$out/memory" ] || { echo "ci/gpu.sh: the cuda device did not start" >&2; exit 2; }
+on_gpu unit unit tests/data/mxnet-vectors
+on_gpu past-2p32 nightly --build int64 -k "over-2p32 and (topk-axis or take-total or transpose-total or reshape_and)"
+on_gpu int32-limit nightly --build int32 -k "at-2p31-limit and (topk-axis or take-total or transpose-total)"
+on_gpu matmul nightly --build int64 -k "matmul-inner-float32"
 
-# These mostly wait for NVRTC or for NumPy's answers, so they share the card.
-for build in int32 int64; do
-  on_gpu "unit-$build" unit tests/data/mxnet-vectors --build "$build" >/dev/null &
-done
-on_gpu past-2p32 nightly --build int64 -k "over-2p32 and (topk-axis or take-total or transpose-total or reshape_and)" >/dev/null &
-on_gpu matmul nightly --build int64 -k "matmul-inner-float32" >/dev/null &
-on_gpu int32-limit nightly --build int32 -k "at-2p31-limit and (topk-axis or take-total or transpose-total)" >/dev/null &
-wait
-tail -n 4 "$out"/{unit-*,past-2p32,matmul,int32-limit}.log
-
-# Planted faults, and known allocations that NVML must see. They have the card to themselves.
+# Planted faults, and known allocations that NVML must see.
 step tests env LT_TEST_DEVICE=cuda "$python" -m pytest -q -p no:cacheprovider \
   tests/test_device_*.py tests/test_array_operators.py tests/test_operators.py
 
