@@ -65,7 +65,7 @@ def _doubts(history: History) -> list[str]:
     if lost := history.no_longer_verified():
         doubts.append(f"{counted(len(lost), 'result')} passed earlier, and went unverified in the latest run.")
     if gone := sum(run < len(history.nights) - 1 and status in FAILURES for run, status in history.latest.values()):
-        doubts.append(f"{counted(gone, 'result')} failed when last run, and the latest run left that out.")
+        doubts.append(f"Missing from the latest run: {counted(gone, 'result')} that failed when last run.")
     return doubts + [f"Left out: {problem}" for problem in history.unreadable]
 
 

@@ -51,7 +51,7 @@ def test_a_damaged_run_is_named_and_an_incomplete_one_marked(tmp_path):
     [
         ("passed", "refused", "1 result passed earlier"),
         ("skipped", "inconclusive", "The latest run has no verdict"),
-        ("failed", None, "1 result failed when last run"),
+        ("failed", None, "1 result that failed when last run"),
         ("failed", "passed", None),
     ],
 )
