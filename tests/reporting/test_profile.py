@@ -91,8 +91,8 @@ def test_gpu_memory_is_per_process_where_the_driver_allows(tmp_path, monkeypatch
     monkeypatch.setattr(Card, "used_bytes", lambda _: (5000 + 305 * len(ours("by card"))) * MIB)
     monkeypatch.setattr(session, "all_cards", lambda: {Card(0): "GPU A", Card(1): "GPU B"})
     monkeypatch.setattr("lt_harness.profiling.watching.adopt_orphans", lambda: None)
-    program = 'echo $$ >"$0"; until [ -e "$1" ]; do sleep 0.01; done'
-    done = invoke("profile", "--out", tmp_path / "run", "--", "timeout", 60, "sh", "-c", program, flag, seen)
+    program = 'echo $$ >"$0"; for _ in $(seq 3000); do [ -e "$1" ] && break; sleep 0.02; done'
+    done = invoke("profile", "--out", tmp_path / "run", "--", "sh", "-c", program, flag, seen)
     gpu, host = read_csv(tmp_path / "run/results.csv")
     assert (gpu["device"], gpu["memory_source"], float(gpu["max_mib"])) == ("cuda", source, mib)
     assert (host["device"], host["memory_source"]) == ("cpu", "rss")
