@@ -93,3 +93,13 @@ def test_a_fault_in_them_is_found(check, right, wrong, kind, message):
 def test_a_mistake_in_them_names_its_cause(check, right, wrong, message):
     with pytest.raises(UsageError, match=message):
         check(right, wrong)
+
+
+def test_a_sample_shows_the_unwritten_end_of_a_structs_output(tmp_path):
+    (tmp_path / "k.cu").write_text("struct P { float* y; };\n__global__ void k(P p) { p.y[blockIdx.x] = 0; }\n")
+    (tmp_path / "launch.toml").write_text(
+        'source = "k.cu"\nkernel = "k"\ngrid = [2_000_000_000]\nblock = [1]\n'
+        'args = [{ fields = [{ dtype = "float32", shape = [2_000_000_001], role = "out" }] }]\n'
+    )
+    verdict = int64_verdict_of(tmp_path / "launch.toml").json()
+    assert (verdict["coverage"], [each["kind"] for each in verdict["findings"]]) == ("sampled", ["unwritten"])

@@ -7,7 +7,7 @@ from lt_harness.devices.sim.debug_info import SILENCER, Place
 from lt_harness.devices.sim.findings import Finding, spot
 from lt_harness.devices.sim.layout import Cause, Flag, Op, Report, Space, Stop
 from lt_harness.devices.sim.machine import Machine
-from lt_harness.devices.sim.program import Site
+from lt_harness.devices.sim.program import SHORT_MASK, Site
 from lt_harness.devices.sim.sampling import block_index
 from lt_harness.units import format_bytes
 
@@ -22,6 +22,10 @@ _ARRIVALS = {
 
 def explain(machine: Machine, report: Report) -> list[Finding]:
     return _Explanation(machine, report).findings()
+
+
+def _bytes(count: int) -> str:
+    return "1 byte" if count == 1 else f"{count:,} bytes"
 
 
 class _Explanation:
@@ -87,11 +91,14 @@ class _Explanation:
             of = f"{bits} bits" if cause is Cause.NARROWING else f"int{(event.ideal - event.result).bit_length() - 1}"
             target = held_in if cause is Cause.NARROWING else site.message and f"`{site.message}`"
             headline = f"narrowing: {event.ideal:,} does not fit {of} and becomes {event.result:,}"
+            target = site.message if site.message == SHORT_MASK else target
             return "narrowing", headline, f"widen {target or 'the type that receives it'} to int64_t{_IF_DELIBERATE}"
         a, b, result = (value if is_signed else value % 2**bits for value in (event.a, event.b, event.result))
         symbol = _SYMBOLS.get(Op(step["op"]), "and")
         ideal = {"+": a + b, "-": a - b, "*": a * b}.get(symbol, event.ideal)
         told = f"{a:,} {symbol} {b:,} is {ideal:,}, which does not fit {of} and becomes {result:,}"
+        if cause is Cause.WRAP and event.ideal < 0 and symbol in "+-":
+            cause, told = Cause.UNDERFLOW, f"it goes below zero, to {event.ideal:,}, which does not fit {of}"
         if cause is Cause.UNDERFLOW:
             return "unsigned-wrap", f"unsigned wrap: {told}", "compare before subtracting, or use a signed type"
         is_narrow = variable is not None and variable.bits < 64
@@ -109,7 +116,7 @@ class _Explanation:
             if not self._report.bytes:
                 return f"the result is the length of a copy at {spot(self._place)}"
             meant = layout.split_address(self._report.count)[1] - layout.split_address(self._report.address)[1]
-            return f"as a result, {spot(self._place)} {self._access()}, {abs(meant):,} bytes from where it should"
+            return f"as a result, {spot(self._place)} {self._access()}, {_bytes(abs(meant))} from where it should"
         return f"as a result, at {spot(self._place)}: {self._fault().headline}"
 
     def _fault(self) -> Finding:
@@ -178,11 +185,11 @@ class _Explanation:
             )
             return f"out of bounds: it {'writes' if report.writes else 'reads'} {where}", notes, ""
         outside = (
-            f"{-offset:,} bytes before its start"
+            f"{_bytes(-offset)} before its start"
             if offset < 0
-            else f"{offset + report.bytes - size:,} bytes past its end"
+            else f"{_bytes(offset + report.bytes - size)} past its end"
         )
-        headline = f"out of bounds: it {self._access()}, {outside}; it has {size:,} bytes"
+        headline = f"out of bounds: it {self._access()}, {outside}; it has {_bytes(size)}"
         is_dynamic = space == Space.SHARED and self._machine.program.arrays[region - 1].size is None
         advice = "size the launch's dynamic shared memory by the types that the kernel keeps there, index_t included"
         return headline + (f" ({format_bytes(size)})" if size >= 2**20 else ""), notes, advice if is_dynamic else ""
@@ -192,7 +199,7 @@ class _Explanation:
         offset = layout.split_address(report.address)[1]
         verb = "writes" if report.writes else "reads"
         place = f" at offset {offset:,}" if offset >= 0 else ""
-        return f"{verb} {report.bytes} bytes{place} of {self._name(report.address)}"
+        return f"{verb} {_bytes(report.bytes)}{place} of {self._name(report.address)}"
 
     def _name(self, address: int) -> str:
         region, arrays = layout.split_address(address)[0], self._machine.program.arrays

@@ -20,9 +20,9 @@ def infer_gap(sample: Sample, output: BufferArgument) -> str | None:
         return None
     size = buffer.dtype.itemsize
     stored, highest, lowest = (machine.column(buffer, name) for name in ("stored", "highest_stored", "lowest_stored"))
-    if (last := _furthest(sample, lambda row: int(row[highest]), buffer.nbytes - 1, stored)) is not None:
+    if (last := _furthest(sample, lambda row: int(row[highest]), buffer.nbytes - 1, output)) is not None:
         return f"no block writes past element {last // size:,} of its {buffer.count:,}"
-    if (first := _furthest(sample, lambda row: -int(row[lowest]), 0, stored)) is not None:
+    if (first := _furthest(sample, lambda row: -int(row[lowest]), 0, output)) is not None:
         return f"no block writes the elements before element {-first // size:,}"
     rows = [row for row in sample.rows.values() if not row[SKIPPED]]
     most = max((int(row[stored]) // size for row in rows), default=0)
@@ -32,10 +32,10 @@ def infer_gap(sample: Sample, output: BufferArgument) -> str | None:
     return None
 
 
-def _furthest(sample: Sample, height: Callable[[Array], int], summit: int, stored: int) -> int | None:
+def _furthest(sample: Sample, height: Callable[[Array], int], summit: int, output: BufferArgument) -> int | None:
     """The greatest height of any block, if that is short of the summit and the heights are orderly enough to say."""
     peak, finished = sample.climb(height, summit)
-    reached = height(sample.rows[peak])
+    reached, stored = height(sample.rows[peak]), sample.machine.column(output.buffer, "stored")
     if reached >= summit or not finished or not sample.rows[peak][stored]:
         return None
     grid = sample.machine.launch.grid
@@ -56,6 +56,6 @@ def _furthest(sample: Sample, height: Callable[[Array], int], summit: int, store
             return None
     if sample.steps > sample.budget.block:  # some of those blocks did not run
         return None
-    if sample.rows[peak][SKIPPED] and height(sample.repeat_patiently(peak)) != reached:
+    if sample.rows[peak][SKIPPED] and (output.lags or height(sample.repeat_patiently(peak)) != reached):
         return None
     return reached

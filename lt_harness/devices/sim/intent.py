@@ -13,6 +13,14 @@ _COMPILER_MADE = ("extract.trunc", "insert.shift", "bf.")  # in the names of cod
 _SMALLEST_HASH_FACTOR = 31
 
 
+def _constant(this: Instruction) -> int:
+    return next((abs(operand) for operand in this.operands if isinstance(operand, int)), 0)
+
+
+def _is_odd_and_large(constant: int) -> bool:
+    return constant % 2 == 1 and constant >= 2**24
+
+
 class Intent:
     def __init__(self, flow: Dataflow) -> None:
         self._flow, self._function = flow, flow.function
@@ -22,6 +30,9 @@ class Intent:
         self._before_integer = closure(conversions, lambda each: flow.inputs(each) if each.op != "load" else ())
         estimates = self._reached_from(conversions)
         self._multiplied_back = self._reached_from([each for each in estimates if each.op == "mul"], "sdiv", "udiv")
+        self._shifted_products = {
+            step for each in instructions if each.op == "shl" for step in self._shifted_product(each)
+        }
         self._dropped_bits: dict[int, list[Operand]] = {}  # by value number: how far it is shifted right
         for this in instructions:
             source, amount = (*this.operands, 0, 0)[:2]
@@ -37,7 +48,11 @@ class Intent:
         if "nsw" in this.words or this.op in ("sdiv", "srem", "ashr", "sitofp", "fptosi"):
             flags |= Flag.SIGNED
         if this.op in (*ARITHMETIC, "trunc"):
-            flags |= Flag.MODULAR if this.in_library or self._works_on_bits(this) else self._hash_flags(this)
+            flags |= Flag.MODULAR if self._works_on_bits(this) else self._hash_flags(this)
+        elif this.op in ("urem", "srem") and _is_odd_and_large(_constant(this)):  # the modulus of a generator
+            flags |= Flag.DELIBERATE
+        elif this.op == "icmp" and this.in_library and any("atomic" in each.words for each in self._flow.inputs(this)):
+            flags |= Flag.ATOMIC
         elif this.op == "icmp" and this in self._multiplied_back:
             flags |= Flag.CHECKS_ESTIMATE
         elif "atomic" in this.words or (this.op == "load" and self._precedes_atomic(this)):
@@ -48,6 +63,20 @@ class Intent:
             flags |= Flag.MAKES_INDEX
         return flags
 
+    def short_mask(self, this: Instruction) -> Operand | None:
+        """In `offset & ~31u`, the mask as it was meant: in 32 bits, it clears the offset's upper half too."""
+        if this.op != "and" or this.type.bits != 64 or this.in_library:
+            return None
+        value, mask = this.operands
+        if self._dropped_bits.get(self._flow.value_number(value), []).count(32):  # the upper half is kept apart
+            return None
+        if isinstance(mask, int):
+            return mask - 2**32 if 1 < 2**32 - mask <= 2**24 and (2**32 - mask).bit_count() == 1 else None
+        widened = self._function.definition(mask)
+        narrow = self._function.definition(widened.operands[0]) if widened and widened.op == "zext" else None
+        is_complement = narrow and narrow.op == "xor" and narrow.type.bits == 32 and narrow.operands[1] == -1
+        return narrow.result if narrow and is_complement else None
+
     def _reached_from(self, start: list[Instruction], *also_through: str) -> set[Instruction]:
         through = (*_CARRIES, *_TO_INTEGER, *also_through)
         return closure(
@@ -57,6 +86,10 @@ class Intent:
     def _works_on_bits(self, this: Instruction) -> bool:
         """Idioms in which losing bits is the point."""
         if any(word in this.result for word in _COMPILER_MADE):
+            return True
+        # The library's sums, products and 64-bit values are its caller's numbers, as in a reduction or a std::pair.
+        narrows_index = this.op == "trunc" and this.operand_type.bits == 64
+        if this.in_library and not (this.op in ("add", "mul") or "nsw" in this.words or narrows_index):
             return True
         dropped, users = self._dropped_bits.get(self._flow.value_number(this.operands[0]), []), self._flow.users(this)
         if this.op == "trunc":
@@ -90,7 +123,9 @@ class Intent:
 
     def _hash_flags(self, this: Instruction) -> Flag:
         """Sizes and strides are round or small. The constants of hashes and generators are neither."""
-        constant = next((abs(operand) for operand in this.operands if isinstance(operand, int)), 0)
+        constant = _constant(this)
+        if this in self._shifted_products:
+            return Flag.HASH_LIKE
         if this.op == "add":
             if "nsw" not in this.words and constant >= 2**28 and constant.bit_count() >= 8 and constant % 1000:
                 return Flag.DELIBERATE | Flag.HASH_LIKE
@@ -99,8 +134,16 @@ class Intent:
         if this.op != "mul":
             return Flag(0)
         if constant % 2 and constant >= _SMALLEST_HASH_FACTOR and not self._divides(this, constant):
-            return Flag.HASH_LIKE | (Flag.DELIBERATE if constant >= 2**24 else 0)
-        return Flag.BY_PARAMETER if this.operands[1] in self._function.parameters else Flag(0)
+            return Flag.HASH_LIKE | (Flag.DELIBERATE if _is_odd_and_large(constant) else 0)
+        return Flag.BY_PARAMETER if constant or this.operands[1] in self._function.parameters else Flag(0)
+
+    def _shifted_product(self, shift: Instruction) -> set[Instruction]:
+        """The steps of a product with an odd constant that is written as in `(h << 5) + h + c`, if this is one."""
+        source, amount = shift.operands
+        if not isinstance(amount, int) or amount < _SMALLEST_HASH_FACTOR.bit_length():
+            return set()
+        steps = closure([shift], lambda each: [user for user in self._flow.users(each) if user.op in ("add", "sub")])
+        return steps if any(source in each.operands for each in steps - {shift}) else set()
 
     def _divides(self, product: Instruction, factor: int) -> bool:
         """Whether the product and the shift that follows it stand for a division."""

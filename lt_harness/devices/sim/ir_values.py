@@ -117,7 +117,8 @@ class Tokens:
             and word not in _NAMED_TYPES
             and word not in _CONSTANT_WORDS
         ):
-            found[self.take()] = self.take() if word == "align" else ""
+            self.take()
+            found[word] = self.take() if word == "align" else ""
             depth = 0
             while depth or self.peek() == "(":
                 depth += {"(": 1, ")": -1}.get(token := self.take(), 0)

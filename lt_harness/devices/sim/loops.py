@@ -21,6 +21,7 @@ class Loop:
     sums: list[tuple[Instruction, Instruction]] = field(default_factory=list)  # a phi, and an add that feeds it
     tests: list[tuple[Instruction, bool]] = field(default_factory=list)  # a comparison, and whether it ends the loop
     controls: list[Instruction] = field(default_factory=list)
+    left_behind: list[Instruction] = field(default_factory=list)  # the phis that a skip cannot move on exactly
 
 
 def find_loops(flow: Dataflow) -> dict[str, Loop]:
@@ -78,6 +79,7 @@ class _Analysis:
             loop.flags |= LoopFlag.SKIPPABLE
         carried = [phi for phi in self._phis if phi not in self._steppers and self._flow.users(phi)]
         loop.sums = [(phi, add) for phi in carried if (add := self._running_sum(phi))]
+        loop.left_behind = carried if loop.flags & LoopFlag.SKIPPABLE else []
 
         controlling = closure(branches, self._inside_inputs)
         loop.controls = [phi for phi in self._phis if phi in controlling]
@@ -166,7 +168,9 @@ class _Analysis:
         affected = closure([phi], self._flow.users)
         steers = any(each.op == "offset" or (each.op == "icmp" and each.block in self._blocks) for each in affected)
         adds = [each for each in self._body if each in cycle and each.op == "add"]
-        return adds[0] if adds and chain.issuperset(carried) and not steers else None
+        joined = (self._function.definition(v) for each in cycle - {phi} if each.op == "phi" for v in each.operands)
+        never_resets = chain.issuperset(carried) and chain.issuperset(joined)
+        return adds[0] if adds and never_resets and not steers else None
 
     def _fills_array(self) -> bool:
         moved = closure(self._steppers, lambda each: self._flow.users(each) if each.op != "load" else ())

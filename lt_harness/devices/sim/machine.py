@@ -31,6 +31,7 @@ class BufferArgument(NamedTuple):
     buffer: VirtualBuffer
     stored_at: Place | None
     scatters: bool
+    lags: bool
 
 
 @dataclass
@@ -116,7 +117,7 @@ class Machine:
         self._statics[self.regions["start"][array + 1] :][: len(contents)] = np.frombuffer(contents, np.uint8)
 
     def _pass_arguments(self, packed: Sequence[bytes]) -> None:
-        for _, buffer, _, _ in self.arguments:
+        for buffer in (each.buffer for each in self.arguments):
             self.regions[buffer.region] = (Space.GLOBAL, buffer.nbytes, 0, buffer.pointer, *[0] * 5)
         for parameter, data in zip(self.program.parameters, packed, strict=True):
             if parameter.in_memory:
@@ -133,8 +134,8 @@ def _buffer_arguments(program: Program, packed: Sequence[bytes]) -> Iterator[Buf
         if parameter.type.pointer or parameter.type.kind is Kind.STRUCT:  # a struct may hold pointers
             for number, (word,) in enumerate(struct.iter_unpack("Q", data[: len(data) // 8 * 8])):
                 if buffer := buffer_at(word):
-                    scatters = parameter.scatters or not parameter.type.pointer
-                    yield BufferArgument(parameter.field.name_at(8 * number), buffer, parameter.stored_at, scatters)
+                    name = parameter.field.name_at(8 * number)
+                    yield BufferArgument(name, buffer, parameter.stored_at, parameter.scatters, parameter.lags)
 
 
 @functools.cache

@@ -9,13 +9,15 @@ from lt_harness.devices.sim.layout import Op, Space
 from lt_harness.devices.sim.structs import Field
 from lt_harness.model.tensors import Array
 
+SHORT_MASK = "the 32-bit mask"
+
 
 class Site(NamedTuple):
     """What a finding says about an instruction."""
 
     place: Place | None
     variable: Variable | None = None  # that its result is assigned to
-    message: str = ""  # of a trap, or the name of the variable assigned
+    message: str = ""  # of a trap, the name of the variable assigned, or SHORT_MASK
 
 
 class OwnArray(NamedTuple):
@@ -34,6 +36,7 @@ class KernelParameter(NamedTuple):
     slot: int  # the number of its register, or of the own array that it is passed in
     stored_at: Place | None  # the first line that may write through it
     scatters: bool  # whether data decides where that goes
+    lags: bool  # whether that place may fall behind when loop iterations are skipped
 
     @property
     def name(self) -> str:

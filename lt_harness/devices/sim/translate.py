@@ -10,14 +10,14 @@ import numpy as np
 from lt_harness.devices.signature import Kind, Parameter
 from lt_harness.devices.sim import layout
 from lt_harness.devices.sim.assembly import Assembly, Step
-from lt_harness.devices.sim.dataflow import ANYWHERE, Dataflow, accesses
+from lt_harness.devices.sim.dataflow import ANYWHERE, Dataflow, accesses, closure
 from lt_harness.devices.sim.debug_info import Place
 from lt_harness.devices.sim.intent import Intent
 from lt_harness.devices.sim.ir import Function, Instruction, unsupported
 from lt_harness.devices.sim.ir_values import Address, Operand, Unsupported
 from lt_harness.devices.sim.layout import Flag, LoopFlag, Op, Space
 from lt_harness.devices.sim.loops import Loop, find_loops
-from lt_harness.devices.sim.program import KernelParameter, OwnArray, Program, Site
+from lt_harness.devices.sim.program import SHORT_MASK, KernelParameter, OwnArray, Program, Site
 from lt_harness.devices.sim.structs import Field, read_field
 
 _PLAIN = {
@@ -71,6 +71,9 @@ class _Translator:
         self._flow = Dataflow(function)
         self._intent = Intent(self._flow)
         self._loops = find_loops(self._flow)
+        self._left_behind = closure(
+            (phi for loop in self._loops.values() for phi in loop.left_behind), self._flow.users
+        )
         self._out = Assembly(function)
         self._functions: list[str | None] = []
         self._step_numbers: dict[Instruction, int] = {}
@@ -148,18 +151,18 @@ class _Translator:
                 Op.COPY, a=out.register(name), b=out.register(passed), c=out.register(of.size), extra=1, constant=1
             )
         stores = [
-            (each.place, self._flow.address_is_from_data(pointer) or "atomic" in each.words)
+            (each, pointer)
             for each in self._function.instructions
             for pointer, writes in accesses(each)
             if writes and not of.const and {name, ANYWHERE} & self._flow.bases(pointer)
         ]
         place = variable.place if variable else None
-        stored_at = (stores[0][0] or place or Place("", 0)) if stores else None
+        stored_at = (stores[0][0].place or place or Place("", 0)) if stores else None
         is_struct = of.kind is Kind.STRUCT and not of.pointer
         field = read_field(self._function.module.debug, shown, debug_type) if is_struct else Field(shown, of)
-        return KernelParameter(
-            field, place, name in self._function.by_value, slot, stored_at, any(scatters for _, scatters in stores)
-        )
+        scatters = any(self._flow.address_is_from_data(pointer) or "atomic" in each.words for each, pointer in stores)
+        lags = any(self._function.definition(pointer) in self._left_behind for _, pointer in stores)
+        return KernelParameter(field, place, name in self._function.by_value, slot, stored_at, scatters, lags)
 
     def _translate(self, this: Instruction, following: str | None) -> None:
         op, operands, source_bits = this.op, this.operands, this.operand_type.bits
@@ -195,6 +198,11 @@ class _Translator:
             self._emit_for(this, Op.AND, [*operands, 1], bits=source_bits)
         elif op in ("sext", "sitofp") and source_bits == 1:
             self._emit_for(this, Op.SUB if op == "sext" else Op.TO_FLOAT, [0, *operands][op == "sitofp" :], extra=1)
+        elif (mask := self._intent.short_mask(this)) is not None:  # the same bits, by way of the narrowing that it is
+            self._site, spare = self._site._replace(message=SHORT_MASK), self._out.register("")
+            self._emit_for(this, Op.TRUNC, operands[:1], to=spare, bits=32, extra=64)
+            self._emit_for(this, Op.ZEXT, [""], to=spare, extra=32)
+            self._emit_for(this, Op.AND, ["", mask])
         elif op in _PLAIN:
             if not self._only_indexes(this):
                 self._emit_for(this, _PLAIN[op], operands, extra=source_bits)

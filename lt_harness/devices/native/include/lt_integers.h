@@ -42,7 +42,9 @@ LT_INLINE long long __mul64hi(long long a, long long b) { return __umul64hi(a, b
 LT_INLINE uint __funnelshift_l(uint low, uint high, uint shift) {
   return (ulong(high) << 32 | low) << (shift & 31) >> 32;
 }
-LT_INLINE uint __funnelshift_r(uint low, uint high, uint shift) { return (ulong(high) << 32 | low) >> (shift & 31); }
+LT_INLINE uint __funnelshift_r(uint low, uint high, uint shift) {
+  return (ulong(high) << 32 | low) >> (shift & 31) & 0xffffffff;
+}
 LT_INLINE uint __sad(int a, int b, uint sum) { return sum + (a < b ? uint(b) - a : uint(a) - b); }
 LT_INLINE uint __usad(uint a, uint b, uint sum) { return sum + (a < b ? b - a : a - b); }
 LT_INLINE uint __byte_perm(uint low, uint high, uint selectors) {
@@ -65,7 +67,7 @@ LT_REINTERPRET(__float_as_int, int, float) LT_REINTERPRET(__int_as_float, float,
 LT_REINTERPRET(__float_as_uint, uint, float) LT_REINTERPRET(__uint_as_float, float, uint)
 LT_REINTERPRET(__double_as_longlong, long long, double) LT_REINTERPRET(__longlong_as_double, double, long long)
 LT_INLINE int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
-LT_INLINE int __double2loint(double x) { return __double_as_longlong(x); }
+LT_INLINE int __double2loint(double x) { return __double_as_longlong(x) & 0xffffffff; }
 LT_INLINE double __hiloint2double(int high, int low) {
   return __longlong_as_double(ulong(uint(high)) << 32 | uint(low));
 }

@@ -48,6 +48,9 @@ LT_INLINE int atomicAdd(int* address, int value) {
 LT_INLINE uint atomicAdd(uint* address, uint value) {
   return lt::update(address, [=](uint old) { return lt_count_unsigned(address, old, value); });
 }
+LT_INLINE uint atomicInc(uint* address, uint limit) {  // with no limit to speak of, it is a counter
+  return __builtin_constant_p(limit) && limit == ~0u ? atomicAdd(address, 1) : atomicInc<uint>(address, limit);
+}
 LT_INLINE float atomicAdd(float* address, float value) {
   if (__builtin_constant_p(value) && value == 1) {
     return lt::update(address, [=](float old) { return lt_count_in_float(address, old); });

@@ -50,12 +50,13 @@ inline void Machine::run_warp(i64 first) {
       thread = threads + thread_number;
       if (thread->status == kReady) run_thread();
     }
-  } while (release_lanes(threads + first, lanes));
+  } while (release_lanes(threads + first, lanes) || leap_together(threads + first, threads + first + lanes, false));
 }
 
 // Called when no thread can go on. Returns whether the block has more to do.
 inline bool Machine::release_barrier() {
   Thread *const end = threads + thread_count, *waiting = nullptr;
+  if (leap_together(threads, end, true)) return true;
   bool yielded = false;
   for (Thread* each = threads; each < end; ++each) {
     if (each->status == kYielded) each->status = kReady, yielded = true;

@@ -53,8 +53,9 @@ SLOW inline Value Machine::arithmetic(const Instruction& in, Value a, Value b) {
   const bool is_signed = in.flags & kSigned;
   const bool is_unsigned = op == kZExt || op == kLShr || op == kUDiv || op == kURem || op == kMulHigh;
   const bool is_bitwise = op == kAnd || op == kOr || op == kXor;
-  const bool mixes_down = op == kAnd || op == kLShr || op == kURem || op == kMulHigh;
-  const bool reduces = mixes_down || op == kAShr || op == kSRem || op == kSDiv || op == kUDiv;
+  // A short shift is a division, as from a bit to its word. A hash is shifted further, for its high bits.
+  const bool mixes_down = op == kAnd || (op == kLShr && b.bits >= 8) || op == kURem || op == kMulHigh;
+  const bool reduces = mixes_down || op == kLShr || op == kAShr || op == kSRem || op == kSDiv || op == kUDiv;
   const auto seen = [&](const Value& v) { return is_unsigned ? Wide(as_unsigned(v.bits, bits)) : v.bits; };
   const i64 result = as_signed(evaluate(op, seen(a), seen(b), bits), in.bits);
 
@@ -117,6 +118,7 @@ SLOW inline bool Machine::compare(const Instruction& in, Op op, Value a, Value b
   if (op == kLess) a = read_as_signed(in, a), b = read_as_signed(in, b);
   const Value& off = is_off(a) ? a : b;
   if (!is_off(off) || state_of(a.tag) == kNoise || state_of(b.tag) == kNoise) return outcome;
+  if (in.flags & kAtomic) arrive(in, kAtOutput, off, in.bits);  // in another order of blocks, it would be stored
   const Wide left = true_value(a, in.bits, op != kLess), right = true_value(b, in.bits, op != kLess);
   if (outcome == (op == kEqual ? left == right : left < right)) return outcome;
   if (events[site_of(off.tag)].cause != kRounding || !(in.flags & kChecksEstimate)) {
@@ -141,7 +143,9 @@ SLOW inline void Machine::arrive(const Instruction& in, Stop where, const Value&
   if (where == kAtOutput) {
     const bool is_data = (in.flags | origin.flags) & kFromData;
     if (event.cause == kRounding && bits <= 16) return;  // a shade or a sample, too narrow for an index
-    if (event.cause == kWrap && bits <= origin.bits && (is_data || origin.flags & kHashLike)) return;  // a checksum
+    const bool is_offset = calibrated && origin.flags & kByParameter && event.b % 2 == 0;  // a checksum's factor is odd
+    const bool is_checksum = (is_data && !is_offset) || origin.flags & kHashLike;
+    if (event.cause == kWrap && bits <= origin.bits && is_checksum) return;
     // With no small size to tell, elements may wrap or be converted. An operator's reference checks those values.
     const bool is_index = event.cause == kNarrowing && origin.flags & kFromPosition && origin.bits >= 32;
     const bool converts = event.cause == kNarrowing || event.cause == kSignChange;

@@ -86,8 +86,7 @@ select: TO = A.bits ? B : C; NEXT
 loop:
   if (++TO.bits < TO.ideal) NEXT
   steps += executed, executed = 0;
-  if (!visit_loop(*in)) NEXT
-  thread->status = kYielded;
+  if ((thread->status = visit_loop(*in)) == kReady) NEXT
   goto leave;
 
 float_slowly: TO = float_arithmetic(*in, A, B); NEXT
@@ -95,7 +94,7 @@ fadd: FLOAT(+)
 fsub: FLOAT(-)
 fmul: FLOAT(*)
 fdiv: FLOAT(/)
-fneg: EXACT(A.bits ^ ~u64(0) << (in->bits - 1))
+fneg: TO = {i64(A.bits ^ ~u64(0) << (in->bits - 1)), A.ideal ^ INT64_MIN, is_rounded(A) ? A.tag : 0}; NEXT
 fcompare: {  // `extra` has a bit each for equal, greater, less and unordered
   const double x = widened(A.bits, in->bits), y = widened(B.bits, in->bits);
   EXACT((in->extra & ((x == y) | (x > y) << 1 | (x < y) << 2 | __builtin_isunordered(x, y) << 3)) != 0)

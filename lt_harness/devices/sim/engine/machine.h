@@ -36,7 +36,13 @@ INLINE Wide true_value(const Value& v, int bits, bool is_unsigned) {
 }
 
 enum { kThreadIdx = 0, kBlockIdx = 3, kBlockDim = 6, kGridDim = 9, kLane = 12 };
-enum Status { kReady, kAtBarrier, kAtWarpOperation, kYielded, kDone };
+enum Status { kReady, kAtBarrier, kAtWarpOperation, kAtLeap, kYielded, kDone };
+
+// How many iterations of a loop may be skipped, and how many are left. Threads that leap together take the least.
+struct Leap {
+  enum { kWatchLonger = -2, kNotNow = -1 };  // in place of a room
+  i64 room, to_exit;
+};
 
 struct Thread {
   char* registers;
@@ -45,6 +51,7 @@ struct Thread {
   Status status;
   bool hurried_with_warp;
   i64 weight;  // how many iterations this one stands for, just after a skip
+  Leap leap;  // its own, while it waits for those of the others
   u32 suspect;  // the site, plus one, of something mostly harmless that may explain a later fault
   Value& operator[](u32 offset) const { return *reinterpret_cast<Value*>(registers + offset); }
 };
@@ -82,7 +89,7 @@ struct Machine : Setup {
 
   u32 overflow;  // the site, plus one, of a signed overflow in this block that nothing has excused
   bool hurried, skipped;  // whether this block may skip loop iterations, and whether it has
-  bool hurried_with_block;  // changes only at a barrier, so that threads that wait together skip the same iterations
+  bool hurried_with_block;  // changes only at a barrier, so that threads that wait together start to skip together
   bool guessing;  // its values may differ from a GPU's
   bool used_atomics;
 
@@ -145,8 +152,11 @@ struct Machine : Setup {
   // races.h
   void watch_shared(const Instruction&, const Value& pointer, i64 at, i64 bytes, const void* new_bytes);
   // loops.h
-  bool visit_loop(const Instruction&);
-  void skip_iterations(const Instruction&, const Loop&);
+  Status visit_loop(const Instruction&);
+  bool watch_loop(const Instruction&);
+  Leap plan_leap(const Instruction&);
+  void take_leap(const Instruction&, Leap);
+  bool leap_together(Thread* first, Thread* end, bool whole_block);
   // interpreter.h and blocks.h
   void run_thread();
   bool release_lanes(Thread* warp, int lanes);

@@ -54,7 +54,8 @@ SLOW inline void Machine::reach_output(const Instruction& in, const Buffer& buff
   const Instruction& origin = code[site_of(v.tag)];
   if (state_of(v.tag) == kRounded && origin.flags & kFromPosition && !(in.flags & kSilenced))
     stop(kAtOutput, in, v.tag);
-  if (is_off(v) && (buffer.is_signed || u64(v.ideal) != as_unsigned(v.bits, 8 * bytes))) arrive(in, kAtOutput, v, 8 * bytes);
+  if (is_off(v) && (buffer.is_signed || u64(v.ideal) != as_unsigned(v.bits, 8 * bytes)))
+    arrive(in, kAtOutput, v, 8 * bytes);
 }
 
 template <int kBytes> INLINE void Machine::load(const Instruction& in, const Value& pointer, Value& to) {

@@ -28,11 +28,11 @@ enum Flag : uint16_t {
   kModular = 2,  // works on bits, not numbers, so it starts no finding
   kDeliberate = 4,  // its wraps are meant, and yield noise
   kHashLike = 8,  // a product with an odd constant, which the value's further path must explain
-  kByParameter = 16,  // a product whose second factor is a kernel parameter
+  kByParameter = 16,  // a product whose second factor is a kernel parameter or a constant
   kFromData = 32,  // may depend on the elements of a buffer
   kFromPosition = 64,  // may depend on coordinates, sizes or loop counters
   kSilenced = 128,  // by a comment on its line
-  kAtomic = 256,
+  kAtomic = 256,  // an access, or the comparison within an atomicMin or the like
   kMakesIndex = 512,  // float arithmetic that leads to an integer; an unsigned difference or a count that may steer
   kChecksEstimate = 1024,  // a comparison that multiplies back a quotient or root taken in floats
 };
