@@ -4,6 +4,8 @@ import sys
 import pytest
 from running import lt_harness, read_rows
 
+from lt_harness.devices.catalogue import has_nvidia_gpu
+
 TESTS = """
 import numpy as np, pytest
 
@@ -40,6 +42,26 @@ def test_blocks_land_in_one_run_and_limits_hold(tmp_path, workers):
     assert rows["test_limit[40]", "int64"]["max_mib"] == pytest.approx(40, abs=3)
     assert lt_harness("compare", "run", "run", "--out", "same", cwd=tmp_path).returncode == 0
     assert "never overwritten" in run_pytest(tmp_path, "--lt-out=run").stderr
+
+
+def test_an_expected_failure_is_a_known_one(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import pytest\n@pytest.mark.xfail(reason='wraps')\n"
+        "def test_it(lt_measure):\n    with lt_measure(device='cpu'): assert False"
+    )
+    assert "1 xfailed" in run_pytest(tmp_path, "--lt-out=run").stdout
+    assert [(row["status"], row["detail"]) for row in read_rows(tmp_path / "run")] == [("known-failure", "wraps")]
+
+
+def test_a_limit_that_cannot_be_exceeded_is_refused(lt_measure):
+    with pytest.raises(ValueError, match="not nan"), lt_measure(device="cpu", max_mib=float("nan")):
+        pass
+
+
+@pytest.mark.skipif(has_nvidia_gpu(), reason="needs a machine with no GPU")
+def test_a_gpu_that_is_not_there_is_an_error(lt_measure):
+    with pytest.raises(ValueError, match="no NVIDIA GPU"), lt_measure(device="cuda"):
+        pass
 
 
 def test_a_start_that_does_not_use_the_plugin_loads_and_writes_nothing(tmp_path):

@@ -1,6 +1,7 @@
 """The CUDA prelude and the cpu runtime, on kernels with known answers."""
 
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import scipy.special
 from lt_harness.devices.native import toolchain
 from lt_harness.devices.native.cpu_kernel import load_cpu_kernel
 from lt_harness.errors import CompileError, Fault
-from lt_harness.model.kernels import Kernel
+from lt_harness.model.kernels import Kernel, Source
 
 
 @pytest.fixture
@@ -111,3 +112,8 @@ def test_block_stride_loops_vectorise_when_serial(tmp_path):
     flags = ["-xc++", "--target=aarch64-linux-gnu", "-O3", "-DLT_SERIAL", "-S", "-emit-llvm", "-o-"]
     code = toolchain.compile_kernel(Kernel(tmp_path / "k.cu", "k"), "int64", flags, "auto keep = lt_kernel;")
     assert "x half>" in code
+
+
+def test_a_relative_source_lies_beside_the_file_that_names_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert Source("kernels/k.cu").kernel("k").source == Path(__file__).resolve().parent / "kernels/k.cu"

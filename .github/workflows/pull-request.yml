@@ -38,4 +38,4 @@ jobs:
           name: comparison
           path: |
             ${{ runner.temp }}/ab
-            !${{ runner.temp }}/ab/sources
+            !${{ runner.temp }}/ab/.sources

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lt_harness.model.origins import caller
 from lt_harness.model.tensors import DType
 
 C_TYPES = {
@@ -35,12 +36,15 @@ class Kernel:
 
 
 class Source:
-    """A `.cu` file. The build defines `index_t` for it."""
+    """A `.cu` file. The build defines `index_t` for it.
+
+    A relative path starts beside the Python file that gives it, so each revision in `ab` finds its own kernel.
+    """
 
     def __init__(
         self, path: str | Path, *, include_dirs: Sequence[str | Path] = (), defines: Mapping[str, object] | None = None
     ) -> None:
-        self._path = Path(path).resolve()
+        self._path = (Path(caller().file).parent / path).resolve()
         self._include_dirs = tuple((self._path.parent / folder).resolve() for folder in include_dirs)
         self._defines = tuple((name, str(value)) for name, value in (defines or {}).items())
 

@@ -45,6 +45,8 @@ class Measure:
         The test fails if memory rises by more than `max_mib` above its level at the start.
         """
         __tracebackhide__ = True
+        if max_mib is not None and not max_mib >= 0:
+            raise ValueError(f"lt_measure's max_mib is a number of MiB, 0 or more, not {max_mib}")
         result = self._blank_result(name, device or self._default_device())
         self._results.append(result)
         try:
@@ -69,6 +71,8 @@ class Measure:
     def _blank_result(self, name: str, device: str) -> Result:
         if device not in ("cuda", "cpu"):
             raise ValueError(f"lt_measure's device is 'cuda' or 'cpu', not {device!r}")
+        if device == "cuda" and not has_nvidia_gpu():
+            raise ValueError("lt_measure was asked for cuda, but there is no NVIDIA GPU; use device='cpu' for the host")
         if name in self._names:
             raise ValueError(f"this test already has a block named {name!r}; give each its own, as lt_measure('step')")
         self._names.append(name)

@@ -19,7 +19,11 @@ from lt_harness.results.store import RunWriter
 def attach(report: pytest.TestReport, results: Sequence[Result]) -> None:
     """As text, which pytest-xdist can send. A block in a test that failed has not passed."""
     for result in results:
-        if report.failed and result.status is Status.PASSED and result.suite == "pytest":
+        if result.suite != "pytest":
+            continue
+        if report.skipped and hasattr(report, "wasxfail"):
+            result.status, result.detail = Status.KNOWN_FAILURE, report.wasxfail or "marked xfail"
+        elif report.failed and result.status is Status.PASSED:
             result.status, result.detail = Status.FAILED, "the test failed after this block"
     vars(report)["lt_results"] = [json.dumps(asdict(result)) for result in results]
 
