@@ -71,3 +71,12 @@ def test_whole_numbers_reach_both_ends(bounds):
 def test_impossible_inputs_are_refused(make, words):
     with pytest.raises(ValueError, match=words):
         make()
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("timeout", 0), ("timeout", np.nan), ("tolerance", np.inf), ("devices", ["gpu"]), ("devices", "cuda")],
+)
+def test_a_case_that_could_never_run_or_never_fail_is_refused(option, value):
+    with pytest.raises(ValueError, match=f"a case's {option}"):
+        lt.Case("abs", [lt.Random(4)], **{option: value})

@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from running import DEVICE, REPO, lt_harness, run
+from running import DEVICE, FAULTY_PROJECT, REPO, lt_harness, run
 
 import lt_harness as lt
 from lt_harness.discovery.project import operators_in
@@ -76,6 +76,12 @@ def test_memory_plans_for_another_machine_to_the_byte(tmp_path):
     assert (wide["where"], int(wide["peak_bytes"])) == ("local", 2 * 2 * int(wide["elements"]))
     need = int(wide["need_bytes"])
     assert [rows(f"{size}B")["int64"]["where"] for size in (need, need - 1)] == ["local", "sim"]
+
+
+def test_host_code_that_hangs_fails_at_its_line(tmp_path):
+    done, (row,) = plan(tmp_path, "sizes", "--case=sleeps", "--build=int32", "--timeout=0.2", cwd=FAULTY_PROJECT)
+    assert (done.returncode, row["where"]) == (1, "fails")
+    assert row["why"] == "ops/faulty.py:29: TimeoutError: the host code did not finish in 0.2 s"
 
 
 def test_what_has_no_dry_run_is_unknown_and_one_that_fails_is_exit_1(tmp_path):

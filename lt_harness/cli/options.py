@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from lt_harness.devices.catalogue import DEVICES
-from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED
+from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED, LONGEST_TIMEOUT
 from lt_harness.units import parse_bytes
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,7 +49,7 @@ _OPTIONS = (
     ),
     click.option(
         "--timeout",
-        type=click.FloatRange(0, 10**6, min_open=True),
+        type=click.FloatRange(0, LONGEST_TIMEOUT, min_open=True),
         callback=_refuse_nan,
         metavar="SECONDS",
         help="Limit for each pass over a case. Default: 30, and more for large cases.",

@@ -13,13 +13,13 @@ from lt_harness.discovery.modules import describe
 from lt_harness.discovery.suites import Entry, collect
 from lt_harness.errors import Exit, Refused, UsageError
 from lt_harness.model.builds import BUILDS
+from lt_harness.planning.deadline import plan_in_time
 from lt_harness.reports.comparison_report import publish_comparison
 from lt_harness.reports.document import counted
 from lt_harness.reports.spreadsheet import as_saved, write_csv
 from lt_harness.results.record import Status
 from lt_harness.results.store import fresh_folder, writing_to
 from lt_harness.results.table import make_table
-from lt_harness.running.calls import plan_case
 
 _COLUMNS = ["suite", "case", "build", "peak_bytes", "status"]
 
@@ -81,7 +81,7 @@ def _plan(entry: Entry, builds: Sequence[str]) -> Iterator[dict[str, object]]:
             yield record | {"status": Status.KNOWN_FAILURE.value}
             continue
         try:
-            yield record | {"peak_bytes": plan_case(operator, case, BUILDS[build]).peak_bytes}
+            yield record | {"peak_bytes": plan_in_time(operator, case, BUILDS[build]).peak_bytes}
         except Refused:
             yield record | {"status": Status.REFUSED.value}
         except Exception as error:

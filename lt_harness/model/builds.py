@@ -32,4 +32,5 @@ BUILDS = {
 }
 DEFAULT_BUILDS = ("int32", "int64")
 DEFAULT_SEED = 0
+LONGEST_TIMEOUT = 10**6  # seconds
 INDEX_C_TYPES: dict[IndexType, str] = {"int32": "int", "int64": "long long"}

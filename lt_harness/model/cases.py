@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from lt_harness.devices.catalogue import DEVICES
+from lt_harness.model.builds import LONGEST_TIMEOUT
 from lt_harness.model.inputs import Input
 from lt_harness.model.origins import Place, caller
 
@@ -29,6 +31,12 @@ class Case:
             raise TypeError(f"a case names its operator with a string, not {self.op!r}")
         if not isinstance(self.inputs, Sequence) or not all(hasattr(item, "values") for item in self.inputs):
             raise TypeError("a case's inputs are a list of lt.Random(...) or lt.Given(...)")
+        if self.timeout is not None and not 0 < self.timeout <= LONGEST_TIMEOUT:
+            raise ValueError(f"a case's timeout is above 0 and at most {LONGEST_TIMEOUT:,} seconds, not {self.timeout}")
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise ValueError(f"a case's tolerance is a finite number, 0 or more, not {self.tolerance}")
+        if self.devices is not None and not (self.devices and set(self.devices) <= set(DEVICES)):
+            raise ValueError(f"a case's devices are a list from {', '.join(DEVICES)}, not {self.devices!r}")
         if not self.name:
             inputs = [f"{item.dtype}-{_spell(item.shape) or 'scalar'}" for item in self.inputs]
             params = [f"{name}={_spell(value)}" for name, value in self.params.items()]

@@ -10,8 +10,9 @@ from lt_harness.model.builds import BUILDS
 from lt_harness.model.cases import Case
 from lt_harness.model.operators import AnyOperator
 from lt_harness.planning.chains import Chain, Outgrowth, StepPlan
+from lt_harness.planning.deadline import plan_in_time
 from lt_harness.planning.places import NOWHERE, SIM, Machine, choose, machines
-from lt_harness.running.calls import Plan, plan_case
+from lt_harness.running.calls import Plan
 from lt_harness.running.request import RunRequest
 from lt_harness.running.room import needs
 from lt_harness.scheduling.cluster import connect
@@ -55,12 +56,12 @@ def make_forecast(request: RunRequest, spread: Spread) -> Forecast:
             cluster.enlist(Sources.behind(entries, Anchors.here()))
         forecast = Forecast(machines(request.chosen_devices, spread, cluster))
     for entry in entries:
-        forecast.rows += _rows(entry, list(dict.fromkeys(request.builds)), request.chosen_devices, forecast)
+        forecast.rows += _rows(entry, request, forecast)
     return forecast
 
 
-def _rows(entry: Entry, builds: Sequence[str], devices: Sequence[str], forecast: Forecast) -> Iterator[Row]:
-    case = entry.case
+def _rows(entry: Entry, request: RunRequest, forecast: Forecast) -> Iterator[Row]:
+    case, builds, devices = entry.case, list(dict.fromkeys(request.builds)), request.chosen_devices
     rows = [Row(case.name, case.op, entry.suite, build, device) for device in devices for build in builds]
     if entry.is_launch_file:
         why = "a launch file"
@@ -71,7 +72,7 @@ def _rows(entry: Entry, builds: Sequence[str], devices: Sequence[str], forecast:
     if not (op := entry.home.find(case.op)):
         yield from (replace(row, where=NOWHERE, why=f"this revision has no operator {case.op!r}") for row in rows)
         return
-    plans = {build: _dry_run(op, case, build) for build in {"int32", *builds}}
+    plans = {build: _dry_run(op, case, build, request.timeout) for build in {"int32", *builds}}
     outgrowth: Outgrowth | None = None
     if planned := [build for build in builds if not op.reference and isinstance(plans[build], Plan)]:
         chain = Chain(op, case)
@@ -84,9 +85,9 @@ def _rows(entry: Entry, builds: Sequence[str], devices: Sequence[str], forecast:
         yield _placed(row, case, plans[row.build], forecast.machines)
 
 
-def _dry_run(op: AnyOperator, case: Case, build: str) -> Plan | Exception:
+def _dry_run(op: AnyOperator, case: Case, build: str, timeout: float | None) -> Plan | Exception:
     try:
-        return plan_case(op, case, BUILDS[build])
+        return plan_in_time(op, case, BUILDS[build], timeout)
     except UsageError:
         raise
     except Exception as error:

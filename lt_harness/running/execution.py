@@ -14,11 +14,10 @@ from lt_harness.model.builds import BUILDS
 from lt_harness.results.record import Result, Status
 from lt_harness.running import passes, sim_pass
 from lt_harness.running.calls import Plan, plan_case
-from lt_harness.running.protocol import Done, Job, Mark, Phase, Reading
+from lt_harness.running.protocol import BASE_SECONDS, Done, Job, Mark, Phase, Reading
 from lt_harness.running.room import Room, check_is_for
 from lt_harness.units import MIB
 
-_BASE_SECONDS = 30
 _SLOWEST_BYTES_PER_SECOND = 10 * MIB
 _COMPILE_SECONDS = 600
 _SIM_SECONDS = 1800  # only for host code and references that hang: sim's own limits are in steps
@@ -99,7 +98,7 @@ class Execution:
         self._backend.prepare(plan.launches)
 
     def _begin(self, doing: str) -> None:
-        by_size = _BASE_SECONDS + (self._plan.total_bytes if self._plan else 0) / _SLOWEST_BYTES_PER_SECOND
+        by_size = BASE_SECONDS + (self._plan.total_bytes if self._plan else 0) / _SLOWEST_BYTES_PER_SECOND
         self._runner.send(Phase(doing, self._job.timeout or self._job.entry.case.timeout or by_size))
 
     def _mark(self, mark: Mark) -> Reading:

@@ -10,6 +10,8 @@ from lt_harness.model.kernels import Kernel
 from lt_harness.results.record import Result, Status
 from lt_harness.running.room import Room
 
+BASE_SECONDS = 30  # for a phase of the smallest case
+
 
 @dataclass(frozen=True)
 class Job:
