@@ -16,15 +16,19 @@ FEW, MANY = 100, 1100
 SUITE = "import lt_harness as lt\nCASES = [lt.Case('abs', [lt.Random(16)], name=str(n)) for n in range({count})]\n"
 
 
-def medians(commands: list[list[str]], cwd: Path, rounds: int, env: dict[str, str] | None = None) -> list[float]:
-    """Seconds for each command. The first round warms the caches and does not count."""
+def in_turns(commands: list[list[str]], cwd: Path, rounds: int, env: dict[str, str] | None = None) -> list[list[float]]:
+    """Seconds for each command in each round. A first round warms the caches and does not count."""
     seconds: list[list[float]] = [[] for _ in commands]
     for _ in range(rounds + 1):
         for command, times in zip(commands, seconds, strict=True):
             started = time.perf_counter()
             subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), check=True, capture_output=True)
             times.append(time.perf_counter() - started)
-    return [statistics.median(times[1:]) for times in seconds]
+    return [times[1:] for times in seconds]
+
+
+def medians(commands: list[list[str]], cwd: Path, rounds: int) -> list[float]:
+    return [statistics.median(times) for times in in_turns(commands, cwd, rounds)]
 
 
 def main() -> None:
@@ -44,10 +48,10 @@ def main() -> None:
         (folder / "test_nothing.py").write_text("def test_nothing(): pass")
         pytest = [sys.executable, "-m", "pytest", "test_nothing.py"]
         alone = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        without, loaded = medians([pytest, [*pytest, "-p", "lt_harness.pytest_plugin"]], folder, 15, alone)
-        print(
-            f"the plugin in a pytest start that does not use it: {(loaded - without) * 1000:+.0f} ms on {without:.2f} s"
-        )
+        # pytest's start varies by more than the plugin costs, so neighbours in time are compared.
+        without, loaded = in_turns([pytest, [*pytest, "-p", "lt_harness.pytest_plugin"]], folder, 60, alone)
+        low, added, high = statistics.quantiles(1000 * (b - a) for a, b in zip(without, loaded, strict=True))
+        print(f"the plugin in a pytest start that does not use it: {added:+.0f} ms (quartiles {low:+.0f}, {high:+.0f})")
 
         (unit,) = medians([[*HARNESS, "run", "--shipped", "unit", "--device=cpu"]], folder, rounds=1)
         print(f"the unit suite, warm, in both builds: {unit:.1f} s")
