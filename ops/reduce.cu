@@ -103,7 +103,7 @@ template <template <class> class Reducer, class T, class Out>
 __global__ void reduce_columns(T* values, Out* out, const T* __restrict__ data, const index_t* __restrict__ origins,
                                Parts parts, Tiling tiling) {
   using R = Reducer<T>;
-  constexpr int kBatch = kSerial ? 1024 : 4;
+  constexpr int kBatch = kSerial ? 1024 : 4, kRows = kSerial ? 8 : 2;  // several rows keep the memory bus full
   const Tile tile(tiling);
   const int step = blockDim.x;
   for (int r = threadIdx.y; r < tile.rows; r += blockDim.y) {
@@ -115,10 +115,19 @@ __global__ void reduce_columns(T* values, Out* out, const T* __restrict__ data, 
       int where[kBatch];
       UNROLL
       for (int j = 0; j < batch; ++j) best[j] = R::kStart, where[j] = 0;
-      const T* row = data + top;
-#pragma unroll 2
-      for (int at = 0; at < part.count; ++at, row += tiling.cols) {
-        if (at + 1 < part.count) read_ahead(row + tiling.cols, 0, batch * sizeof(T));
+      int at = 0;
+      for (; at + kRows <= part.count; at += kRows) {
+        const T* rows = data + top + at * tiling.cols;
+        UNROLL
+        for (int j = 0; j < batch; ++j) {
+#pragma unroll
+          for (int i = 0; i < kRows; ++i) {
+            if (j * step < left) R::fold(best[j], where[j], R::of(rows[i * tiling.cols + j * step]), at + i);
+          }
+        }
+      }
+      for (; at < part.count; ++at) {
+        const T* row = data + top + at * tiling.cols;
         UNROLL
         for (int j = 0; j < batch; ++j) {
           if (j * step < left) R::fold(best[j], where[j], R::of(row[j * step]), at);
