@@ -34,15 +34,15 @@ from lt_harness.running.calls import call, plan_case
 SIZES = {"cpu": 2**25, "cuda": 2**28}
 CALLS_PER_TURN = {"cpu": 1, "cuda": 5}  # back to back on a GPU, so that Python's share is hidden for all alike
 SECONDS_PER_CONTENDER = {"cpu": 3, "cuda": 0.15}
+ORDER = random.Random(0)  # of the turns, since a contender's time depends on which ran before it
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def race(contenders: dict[str, Callable[[], object]], backend: PhysicalBackend, rounds: int) -> dict[str, float]:
     """Median milliseconds. A quick contender warms up before each turn, and a slow one sits out the later rounds."""
     calls, seconds = CALLS_PER_TURN[backend.name], {name: [] for name in contenders}
-    order = random.Random(0)  # a contender's time depends on which ran before it
     for _ in range(rounds):
-        for name, contender in order.sample(list(contenders.items()), len(contenders)):
+        for name, contender in ORDER.sample(list(contenders.items()), len(contenders)):
             if len(seconds[name]) >= 3 and sum(seconds[name]) * calls > SECONDS_PER_CONTENDER[backend.name]:
                 continue
             if not seconds[name] or seconds[name][-1] < 0.1:
