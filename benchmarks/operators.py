@@ -33,13 +33,13 @@ from lt_harness.running.calls import call, plan_case
 
 SIZES = {"cpu": 2**25, "cuda": 2**28}
 CALLS_PER_TURN = {"cpu": 1, "cuda": 5}  # back to back on a GPU, so that Python's share is hidden for all alike
-SECONDS_PER_CONTENDER = {"cpu": 3, "cuda": 0.15}
+SECONDS_PER_CONTENDER = {"cpu": 2.5, "cuda": 0.15}
 ORDER = random.Random(0)  # of the turns, since a contender's time depends on which ran before it
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
-def race(contenders: dict[str, Callable[[], object]], backend: PhysicalBackend, rounds: int) -> dict[str, float]:
-    """Median milliseconds. A quick contender warms up before each turn, and a slow one sits out the later rounds."""
+def race(contenders: dict[str, Callable[[], object]], backend: PhysicalBackend, rounds: int) -> pd.DataFrame:
+    """Milliseconds by round. A quick contender warms up before each turn, and a slow one sits out the later rounds."""
     calls, seconds = CALLS_PER_TURN[backend.name], {name: [] for name in contenders}
     for _ in range(rounds):
         for name, contender in ORDER.sample(list(contenders.items()), len(contenders)):
@@ -53,7 +53,7 @@ def race(contenders: dict[str, Callable[[], object]], backend: PhysicalBackend, 
                 contender()
             backend.synchronize()
             seconds[name].append((time.perf_counter() - started) / calls)
-    return {name: 1000 * statistics.median(times) for name, times in seconds.items()}
+    return 1000 * pd.DataFrame({name: pd.Series(times) for name, times in seconds.items()})
 
 
 def measure(workload: Workload, backend: PhysicalBackend, rounds: int) -> dict[str, Any]:
@@ -70,12 +70,14 @@ def measure(workload: Workload, backend: PhysicalBackend, rounds: int) -> dict[s
         contenders["CuPy" if backend.gpu else "NumPy"] = lambda: workload.in_arrays(*arrays)
     if backend.gpu and workload.streams:
         contenders["copy"] = tensors[0].clone
-    times = race(contenders, backend, rounds)
+    by_round = race(contenders, backend, rounds)
+    times = by_round.median().to_dict()
     pool.drain()
     plans = {name: plan_case(op, case, build) for name, build in BUILDS.items()}
     fastest_other = min(ms for name, ms in times.items() if name not in (*BUILDS, "copy"))
     row = {"operator": case.name, **{name: ms for name, ms in times.items() if name != "copy"}}
-    row |= {"int64/int32": times["int64"] / times["int32"], "auto/int32": times["auto"] / times["int32"]}
+    # Within each round, so that a drift in the machine's speed cancels.
+    row |= {f"{name}/int32": (by_round[name] / by_round["int32"]).median() for name in ("int64", "auto")}
     row |= {"bytes int64/int32": plans["int64"].total_bytes / plans["int32"].total_bytes}
     row["speed-up"] = fastest_other / times["int64"]
     if "copy" in times:
@@ -97,7 +99,7 @@ def summarise(table: pd.DataFrame) -> None:
 @click.command(help=__doc__)
 @click.option("--device", type=click.Choice(list(SIZES)), default="cpu")
 @click.option("-k", "expression", default="", help="Only operators whose names match.")
-@click.option("--rounds", default=15)
+@click.option("--rounds", default=41)
 @click.option("--out", type=Path, help="Also write the table as CSV.")
 def main(device: str, expression: str, rounds: int, out: Path | None) -> None:
     backend = open_backend(device)
