@@ -1,10 +1,14 @@
-"""Byte counts for people."""
+"""Counts and sizes for people."""
 
 import re
 from fractions import Fraction
 
 MIB = 2**20
 GIB = 2**30
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def parse_bytes(text: str) -> int:

@@ -20,10 +20,10 @@ def command(targets: tuple[str, ...], builds: tuple[str, ...], shipped: bool, fi
     other suites are left as they are.
     """
     from lt_harness.comparing.baseline import check_baseline, other_suites, planned_table, update_baseline
-    from lt_harness.discovery.project import SHIPPED_ROOT, find_root
+    from lt_harness.discovery.project import SHIPPED_ROOT, current_root
     from lt_harness.model.origins import shown
 
-    root = find_root(Path.cwd()) or Path.cwd()
+    root = current_root()
     table, path = planned_table(targets, builds, shipped), file or shown(root / "reports" / "baseline.csv")
     others = other_suites(targets, SHIPPED_ROOT if shipped else root)
     if check:

@@ -70,7 +70,7 @@ def command(base: Path, head: Path, out: Path | None, suites: tuple[str, ...], l
     """
     from lt_harness.comparing.comparison import compare
     from lt_harness.comparing.sides import load_side
-    from lt_harness.discovery.project import find_root
+    from lt_harness.discovery.project import current_root
     from lt_harness.reports.comparison_report import check_out_folder, publish_comparison
     from lt_harness.results.store import fresh_folder
 
@@ -79,7 +79,7 @@ def command(base: Path, head: Path, out: Path | None, suites: tuple[str, ...], l
     if suites and (unknown := set(suites).difference(before.table["suite"], after.table["suite"])):
         raise UsageError(f"neither side has a suite named {min(unknown)!r}; see the suite column of their CSV files")
     comparison = compare(before, after, limits)
-    folder = out or fresh_folder(find_root(Path.cwd()) or Path.cwd(), "-compare")
+    folder = out or fresh_folder(current_root(), "-compare")
     check_out_folder(folder)
     publish_comparison(comparison, folder)
     raise SystemExit(comparison.exit)

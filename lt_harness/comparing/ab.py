@@ -16,7 +16,7 @@ from lt_harness.comparing.comparison import compare
 from lt_harness.comparing.limits import Limits
 from lt_harness.comparing.revisions import Repository
 from lt_harness.comparing.sides import load_side
-from lt_harness.discovery.project import find_root
+from lt_harness.discovery.project import current_root, find_root
 from lt_harness.discovery.suites import launch_files
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.builds import DEFAULT_SEED
@@ -34,7 +34,7 @@ def run_ab(
     base_rev: str, head_rev: str | None, targets: Sequence[str], options: list[str], limits: Limits, out: Path | None
 ) -> Exit:
     """`options` are passed on to `run`."""
-    root = find_root(Path.cwd()) or Path.cwd()
+    root = current_root()
     repository = Repository(root)
     head_commit = repository.commit(head_rev or "HEAD")
     commits = {"head": head_commit if head_rev else None, "base": repository.base_commit(base_rev, head_commit)}

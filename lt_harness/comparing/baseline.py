@@ -15,11 +15,11 @@ from lt_harness.errors import Exit, Refused, UsageError
 from lt_harness.model.builds import BUILDS
 from lt_harness.planning.deadline import plan_in_time
 from lt_harness.reports.comparison_report import publish_comparison
-from lt_harness.reports.document import counted
 from lt_harness.reports.spreadsheet import as_saved, write_csv
 from lt_harness.results.record import Status
 from lt_harness.results.store import fresh_folder, writing_to
 from lt_harness.results.table import make_table
+from lt_harness.units import counted
 
 _COLUMNS = ["suite", "case", "build", "peak_bytes", "status"]
 

@@ -18,6 +18,11 @@ def find_root(start: Path) -> Path | None:
     return next((folder for folder in (start, *start.parents) if (folder / "suites").is_dir()), None)
 
 
+def current_root() -> Path:
+    """The project that the working folder lies in, or else that folder."""
+    return find_root(Path.cwd()) or Path.cwd()
+
+
 @dataclass(frozen=True)
 class OperatorHome:
     """Where a case's operator comes from."""

@@ -6,9 +6,9 @@ from lt_harness.comparing.comparison import Comparison
 from lt_harness.comparing.judging import ONE_SIDED, UNLIKE
 from lt_harness.comparing.limits import Limits, Verdict
 from lt_harness.errors import Exit
-from lt_harness.reports.document import Tone, clip, counted
+from lt_harness.reports.document import Tone, clip
 from lt_harness.reports.figures import FIGURE, LARGE_BYTES, describe_sources, ordered_builds, percent
-from lt_harness.units import MIB
+from lt_harness.units import MIB, counted
 
 _MOST_LINES = 4  # of one kind; the tables have the rest
 

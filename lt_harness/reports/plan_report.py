@@ -11,11 +11,11 @@ from lt_harness.model.origins import shown
 from lt_harness.planning.chains import StepPlan
 from lt_harness.planning.forecast import FAILS, REFUSED, Forecast, Row
 from lt_harness.planning.places import NOWHERE, SIM
-from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone, counted
+from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import HERE
 from lt_harness.results.store import writing_to
-from lt_harness.units import format_bytes
+from lt_harness.units import counted, format_bytes
 
 _TONES: dict[str, Tone] = {SIM: "warn", NOWHERE: "warn", REFUSED: "muted", FAILS: "bad"}
 _PHRASES = {HERE: "here", REFUSED: "refused by the build", FAILS: "failing in the dry run", NOWHERE: "nowhere"}

@@ -11,7 +11,7 @@ from typing import Self
 from lt_harness.checking.launch_file import LaunchFile
 from lt_harness.devices.cache import with_headers
 from lt_harness.discovery.modules import is_users
-from lt_harness.discovery.project import SHIPPED_ROOT, find_root
+from lt_harness.discovery.project import SHIPPED_ROOT, current_root
 from lt_harness.discovery.suites import Entry
 from lt_harness.model.kernels import Kernel
 
@@ -27,7 +27,7 @@ class Anchors:
 
     @classmethod
     def here(cls) -> Self:
-        return cls(find_root(Path.cwd()) or Path.cwd())
+        return cls(current_root())
 
     def label(self, path: Path) -> str:
         inside = [(name, folder) for name, folder in self._folders.items() if path.is_relative_to(folder)]

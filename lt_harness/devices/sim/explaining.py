@@ -9,7 +9,7 @@ from lt_harness.devices.sim.layout import Cause, Flag, Op, Report, Space, Stop
 from lt_harness.devices.sim.machine import Machine
 from lt_harness.devices.sim.program import SHORT_MASK, Site
 from lt_harness.devices.sim.sampling import block_index
-from lt_harness.units import format_bytes
+from lt_harness.units import counted, format_bytes
 
 _SYMBOLS = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.SHL: "<<", Op.SDIV: "/"}
 _IF_DELIBERATE = f"; if it is deliberate, put `// {SILENCER}` on the line"
@@ -22,10 +22,6 @@ _ARRIVALS = {
 
 def explain(machine: Machine, report: Report) -> list[Finding]:
     return _Explanation(machine, report).findings()
-
-
-def _bytes(count: int) -> str:
-    return "1 byte" if count == 1 else f"{count:,} bytes"
 
 
 class _Explanation:
@@ -116,7 +112,9 @@ class _Explanation:
             if not self._report.bytes:
                 return f"the result is the length of a copy at {spot(self._place)}"
             meant = layout.split_address(self._report.count)[1] - layout.split_address(self._report.address)[1]
-            return f"as a result, {spot(self._place)} {self._access()}, {_bytes(abs(meant))} from where it should"
+            return (
+                f"as a result, {spot(self._place)} {self._access()}, {counted(abs(meant), 'byte')} from where it should"
+            )
         return f"as a result, at {spot(self._place)}: {self._fault().headline}"
 
     def _fault(self) -> Finding:
@@ -185,11 +183,11 @@ class _Explanation:
             )
             return f"out of bounds: it {'writes' if report.writes else 'reads'} {where}", notes, ""
         outside = (
-            f"{_bytes(-offset)} before its start"
+            f"{counted(-offset, 'byte')} before its start"
             if offset < 0
-            else f"{_bytes(offset + report.bytes - size)} past its end"
+            else f"{counted(offset + report.bytes - size, 'byte')} past its end"
         )
-        headline = f"out of bounds: it {self._access()}, {outside}; it has {_bytes(size)}"
+        headline = f"out of bounds: it {self._access()}, {outside}; it has {counted(size, 'byte')}"
         is_dynamic = space == Space.SHARED and self._machine.program.arrays[region - 1].size is None
         advice = "size the launch's dynamic shared memory by the types that the kernel keeps there, index_t included"
         return headline + (f" ({format_bytes(size)})" if size >= 2**20 else ""), notes, advice if is_dynamic else ""
@@ -199,7 +197,7 @@ class _Explanation:
         offset = layout.split_address(report.address)[1]
         verb = "writes" if report.writes else "reads"
         place = f" at offset {offset:,}" if offset >= 0 else ""
-        return f"{verb} {_bytes(report.bytes)}{place} of {self._name(report.address)}"
+        return f"{verb} {counted(report.bytes, 'byte')}{place} of {self._name(report.address)}"
 
     def _name(self, address: int) -> str:
         region, arrays = layout.split_address(address)[0], self._machine.program.arrays
