@@ -61,6 +61,7 @@ class Result:
     stands_in_for: str | None = None  # on a sim row, the device that had to skip the case
     worker: str = ""  # where it ran: HERE, or the name of a cluster's worker
     machine: str = ""  # that place's hardware; by default the run's
+    output_dtypes: str = ""  # such as "float32, int64"; empty when unknown
 
 
 def exit_status(results: Iterable[Result]) -> Exit:

@@ -36,6 +36,7 @@ class Plan:
     elements: int
     launches: list[Launch]
     guessed_bytes: int = 0  # what such a function is assumed to need
+    output_dtypes: str = ""  # as in a result; empty for such a function
 
     @property
     def total_bytes(self) -> int:
@@ -46,10 +47,14 @@ def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
     """Raises Refused if the build cannot index the case."""
     backend = CountingBackend()
     device = Device(backend, build)
-    call(op, device, placeholders(case), case.params)
-    return Plan(
-        case.input_bytes, device.account.exact_peak, device.account.elements, backend.launches, backend.guessed_bytes
-    )
+    outputs = call(op, device, placeholders(case), case.params)
+    account = device.account
+    dtypes = spell_dtypes(outputs) if account.is_exact else ""
+    return Plan(case.input_bytes, account.exact_peak, account.elements, backend.launches, backend.guessed_bytes, dtypes)
+
+
+def spell_dtypes(outputs: Sequence[Tensor]) -> str:
+    return ", ".join(output.dtype.name for output in outputs)
 
 
 def placeholders(case: Case) -> list[Tensor]:

@@ -67,7 +67,7 @@ class Execution:
         if not (op := job.entry.home.find(case.op)):
             raise LeftOut(f"this revision has no operator {case.op!r}")
         self._plan = plan = plan_case(op, case, BUILDS[job.build])
-        result.elements = plan.elements
+        result.elements, result.output_dtypes = plan.elements, plan.output_dtypes
         trial = passes.Trial(op, case, BUILDS[job.build], job.seed, plan)
         if isinstance(backend, SimBackend):
             self._compile(plan)
@@ -81,7 +81,7 @@ class Execution:
         self._compile(plan)
         self._touched_memory = True
         self._begin("verifying")
-        account = passes.verify(trial, backend)
+        account, result.output_dtypes = passes.verify(trial, backend)
         result.coverage, result.peak_bytes, result.shared_bytes = "full", account.exact_peak, account.shared_bytes
         self._begin("measuring memory")
         inputs = passes.measure(trial, backend, self._mark)

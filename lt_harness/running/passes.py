@@ -16,7 +16,7 @@ from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.operators import AnyOperator
 from lt_harness.model.tensors import Tensor
-from lt_harness.running.calls import Plan, Step, call, check_all_freed
+from lt_harness.running.calls import Plan, Step, call, check_all_freed, spell_dtypes
 from lt_harness.running.protocol import Mark, Reading
 from lt_harness.units import MIB, format_bytes
 from lt_harness.verifying.outputs import Output, pair_up, verify_whole
@@ -69,7 +69,8 @@ class Trial:
         return op.tolerance if self.case.tolerance is None or is_exact_step else self.case.tolerance
 
 
-def verify(trial: Trial, backend: PhysicalBackend) -> Account:
+def verify(trial: Trial, backend: PhysicalBackend) -> tuple[Account, str]:
+    """Returns the operator's account and its outputs' dtypes."""
     poisoning = Poisoning(backend)
     device = Device(backend, trial.build, poisoning)
     backend.verifying = True
@@ -81,9 +82,10 @@ def verify(trial: Trial, backend: PhysicalBackend) -> Account:
         backend.verifying = False
     poisoning.check_guards()
     verify_whole(trial.outputs(tensors, backend))
+    dtypes = spell_dtypes(tensors)
     del tensors
     check_all_freed(device.account)
-    return device.account
+    return device.account, dtypes
 
 
 def measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Reading]) -> list[Tensor]:
