@@ -22,6 +22,10 @@ class CompileError(Fault):
     """A kernel does not compile. The message holds the compiler's diagnostics."""
 
 
+class NotSupported(CompileError):
+    """A kernel uses a part of CUDA that this device lacks. That is no fault of the operator, and gives no verdict."""
+
+
 class DeviceLost(Fault):
     """A fault that leaves the device unusable until its process exits."""
 

@@ -1,10 +1,13 @@
-"""The compile cache. An entry is named by all that went into it, and appears whole or not at all."""
+"""The compile cache. An entry is named by all that went into it, and is rebuilt if it is damaged."""
 
+import errno
 import functools
 import hashlib
+import json
 import os
 import re
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -13,6 +16,8 @@ from lt_harness.model.kernels import Kernel
 
 _INCLUDE = re.compile(rb'(?:#\s*include\b|__has_include\s*\()\s*(?:["<]([^">\n]+)[">])?')
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl")
+_MANIFEST = ".manifest.json"  # the checksum of each file in the entry
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
@@ -22,27 +27,57 @@ def cache_folder() -> Path:
 
 
 def cached(ingredients: Iterable[str], build: Callable[[Path], None]) -> Path:
-    """The folder that `build` fills. Processes that race each build their own, and the first to finish wins."""
-    entry = cache_folder() / hashlib.sha256("\0".join(ingredients).encode()).hexdigest()[:32]
-    if entry.is_dir():
+    """Return the folder that `build` fills. Processes that race each build their own, and the first to finish wins."""
+    entry = (
+        cache_folder()
+        / hashlib.sha256("\0".join([_MANIFEST, *ingredients]).encode(errors="surrogateescape")).hexdigest()[:32]
+    )
+    if _is_intact(entry):
         return entry
     try:
         entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         scratch = tempfile.TemporaryDirectory(prefix="building-", dir=entry.parent)
     except OSError as error:
-        raise UsageError(
-            f"cannot write the compile cache {entry.parent}: {error.strerror}. Set LT_HARNESS_CACHE to another folder."
-        ) from None
+        raise _cannot_write(error) from None
     with scratch:
-        draft = Path(scratch.name, "entry")
-        draft.mkdir()
-        build(draft)
         try:
-            draft.rename(entry)
-        except OSError:
-            if not entry.is_dir():
-                raise
+            build(Path(scratch.name))
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                raise _cannot_write(error) from None
+            raise
+        try:
+            if not _is_intact(entry):
+                _publish(Path(scratch.name), entry)
+        except OSError as error:
+            raise _cannot_write(error) from None
     return entry
+
+
+def _is_intact(entry: Path) -> bool:
+    try:
+        checksums = json.loads((entry / _MANIFEST).read_bytes())
+        return all(zlib.crc32((entry / name).read_bytes()) == checksum for name, checksum in checksums.items())
+    except (OSError, ValueError):
+        return False
+
+
+def _publish(draft: Path, entry: Path) -> None:
+    """Move the files one by one and the manifest last, so that no other process ever loses a file that it has seen."""
+    files = (file for file in draft.rglob("*") if file.is_file())
+    checksums = {str(file.relative_to(draft)): zlib.crc32(file.read_bytes()) for file in files}
+    (draft / _MANIFEST).write_text(json.dumps(checksums))
+    for name in (*checksums, _MANIFEST):
+        (entry / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft / name).replace(entry / name)
+
+
+def _cannot_write(error: OSError) -> UsageError:
+    remedy = "Free some space there, or set" if error.errno in _NO_ROOM else "Set"
+    return UsageError(
+        f"cannot write the compile cache {cache_folder()}: {error.strerror}. "
+        f"{remedy} LT_HARNESS_CACHE to another folder."
+    )
 
 
 def kernel_ingredients(kernel: Kernel) -> list[str]:
@@ -76,12 +111,21 @@ def with_headers(source: Path, include_dirs: tuple[Path, ...]) -> dict[Path, byt
 
 @functools.cache
 def _scan(file: Path, changed_ns: int, size: int) -> tuple[bytes, list[str]]:
-    text = file.read_bytes()
+    try:
+        text = file.read_bytes()
+    except OSError:  # the compiler says so, if it does come to include this file
+        return b"", []
     return hashlib.sha256(text).digest(), [os.fsdecode(name) for name in _INCLUDE.findall(text)]
 
 
 def _candidates(name: str, folders: Iterable[Path]) -> list[Path]:
     if name:
-        return [(folder / name).resolve() for folder in folders if (folder / name).is_file()]
+        return [(folder / name).resolve() for folder in dict.fromkeys(folders) if _is_file(folder / name)]
     # A macro names the header, so it could be any of them.
-    return sorted(file for folder in folders for suffix in _HEADER_SUFFIXES for file in folder.rglob(f"*{suffix}"))
+    files = (file for folder in dict.fromkeys(folders) for file in folder.rglob("*") if file.suffix in _HEADER_SUFFIXES)
+    return sorted(filter(_is_file, files))
+
+
+def _is_file(path: Path) -> bool:
+    """Say no to a dangling link, and to a path that cannot be looked up, where `Path.is_file` would raise."""
+    return os.path.isfile(path)  # noqa: PTH113

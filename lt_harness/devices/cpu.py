@@ -58,10 +58,9 @@ class CpuBackend(PhysicalBackend):
         self._mappings.pop(address).close()
 
     def prepare(self, launches: Sequence[Launch]) -> None:
-        missing = {variant for launch in launches for variant in _variants(launch)} - self._kernels.keys()
-        if missing:
-            with ThreadPoolExecutor(self.threads) as pool:
-                list(pool.map(self._load, missing))
+        self._kernels.clear()  # a source may have been edited since the last case
+        with ThreadPoolExecutor(self.threads) as pool:
+            list(pool.map(self._load, {variant for launch in launches for variant in _variants(launch)}))
 
     def launch(self, launch: Launch) -> int:
         variants = _variants(launch)

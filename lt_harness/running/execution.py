@@ -8,7 +8,17 @@ from lt_harness.devices.backend import Backend
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.devices.sim.backend import SimBackend
 from lt_harness.discovery.modules import describe, place
-from lt_harness.errors import CompileError, DeviceLost, DoesNotFit, Fault, Inconclusive, LeftOut, Refused, UsageError
+from lt_harness.errors import (
+    CompileError,
+    DeviceLost,
+    DoesNotFit,
+    Fault,
+    Inconclusive,
+    LeftOut,
+    NotSupported,
+    Refused,
+    UsageError,
+)
 from lt_harness.memory.host import available_bytes
 from lt_harness.model.builds import BUILDS
 from lt_harness.results.record import Result, Status
@@ -42,7 +52,7 @@ class Execution:
         except (DoesNotFit, LeftOut) as reason:
             result.status, result.detail = Status.SKIPPED, str(reason)
             self._left_to_sim, self._lacked_room = self._plan is not None, isinstance(reason, DoesNotFit)
-        except Inconclusive as reason:
+        except (Inconclusive, NotSupported) as reason:
             result.status, result.detail = Status.INCONCLUSIVE, str(reason)
         except Fault as fault:
             where = "" if isinstance(fault, CompileError) else place(fault)

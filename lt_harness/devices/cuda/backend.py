@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import cupy
@@ -63,6 +64,7 @@ class CudaBackend(PhysicalBackend):
         self.hardware = properties["name"].decode()
         self.gpu = GpuIdentity(bus_id, card_uuid, f"sm_{properties['major']}{properties['minor']}")
         self._loaded: dict[tuple[Kernel, IndexType], tuple[Cubin, Any]] = {}
+        self._entry_points: dict[Path, Any] = {}  # by cubin, each of which goes to the card once
         self._reading = threading.Lock()
 
     @_translating_errors
@@ -74,10 +76,10 @@ class CudaBackend(PhysicalBackend):
             runtime.free(address)
 
     def prepare(self, launches: Sequence[Launch]) -> None:
-        missing = {(launch.kernel, launch.index_type) for launch in launches} - self._loaded.keys()
-        if missing:
-            with ThreadPoolExecutor(cpu_threads()) as pool:
-                list(pool.map(lambda variant: compile_cubin(*variant, arch=self.gpu.arch), missing))
+        self._loaded.clear()  # a source may have been edited since the last case
+        variants = {(launch.kernel, launch.index_type) for launch in launches}
+        with ThreadPoolExecutor(cpu_threads()) as pool:
+            list(pool.map(lambda variant: compile_cubin(*variant, arch=self.gpu.arch), variants))
 
     @_translating_errors
     def launch(self, launch: Launch) -> int:
@@ -138,7 +140,9 @@ class CudaBackend(PhysicalBackend):
     def _load(self, kernel: Kernel, index_type: IndexType) -> tuple[Cubin, Any]:
         if (kernel, index_type) not in self._loaded:
             cubin = compile_cubin(kernel, index_type, arch=self.gpu.arch)
-            module = function.Module()
-            module.load(cubin.path.read_bytes())
-            self._loaded[kernel, index_type] = cubin, module.get_function(cubin.symbol)
+            if cubin.path not in self._entry_points:
+                module = function.Module()
+                module.load(cubin.path.read_bytes())
+                self._entry_points[cubin.path] = module.get_function(cubin.symbol)
+            self._loaded[kernel, index_type] = cubin, self._entry_points[cubin.path]
         return self._loaded[kernel, index_type]

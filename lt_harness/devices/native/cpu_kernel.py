@@ -48,10 +48,14 @@ class CpuKernel:
             raise Fault(f"{self._name} stopped: {fault.decode()}")
 
 
-@functools.cache
 def load_cpu_kernel(kernel: Kernel, index_type: IndexType, serial: bool) -> CpuKernel:
     """`serial` compiles it for one thread per block, so that barriers vanish and block-stride loops vectorise."""
-    ingredients = [*toolchain.toolchain_ingredients(), _cpu_model(), *kernel_ingredients(kernel), index_type]
+    return _load(kernel, index_type, serial, *kernel_ingredients(kernel))
+
+
+@functools.cache
+def _load(kernel: Kernel, index_type: IndexType, serial: bool, *source_key: str) -> CpuKernel:
+    ingredients = [*toolchain.toolchain_ingredients(), _cpu_model(), *source_key, index_type]
     folder = cached([*ingredients, f"{serial=}"], functools.partial(_build, kernel, index_type, serial))
     return CpuKernel(kernel.name, folder, serial)
 
@@ -71,7 +75,6 @@ def _cpu_model() -> str:
 
 
 def _build(kernel: Kernel, index_type: IndexType, serial: bool, folder: Path) -> None:
-    object_file = folder / "kernel.o"
     flags = [
         *("-xc++", toolchain.HOST_TARGET, *_NATIVE_FLAGS[platform.machine()], "-fPIC", "-fdata-sections"),
         *("-fvisibility=hidden", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"),
@@ -79,10 +82,10 @@ def _build(kernel: Kernel, index_type: IndexType, serial: bool, folder: Path) ->
         # Hosted, or sqrtf and its like stay calls; the macro keeps the headers freestanding.
         *("-fhosted", "-U__STDC_HOSTED__", "-D__STDC_HOSTED__=0"),
         *(("-O3", "-DLT_SERIAL") if serial else ("-O2",)),
-        *("-c", "-o", str(object_file)),
+        *("-c", "-o-"),
     ]
-    toolchain.compile_kernel(kernel, index_type, flags, f'#include "{_HERE / "entry.h"}"')
-    symbols = list(_symbols(object_file.read_bytes()))
+    object_code = toolchain.compile_to_bytes(kernel, index_type, flags, f'#include "{_HERE / "entry.h"}"')
+    symbols = list(_symbols(object_code))
     shared = [symbol for symbol in symbols if symbol.thread_local and symbol.name != _DYNAMIC_SHARED]
     facts = {
         "static_shared_bytes": sum(symbol.size for symbol in shared),
@@ -90,7 +93,7 @@ def _build(kernel: Kernel, index_type: IndexType, serial: bool, folder: Path) ->
     }
     (folder / "facts.json").write_text(json.dumps(facts))
     aliases = [f"--defsym={symbol.name}={_DYNAMIC_SHARED}" for symbol in shared if not symbol.defined]
-    toolchain.link(object_file, folder / "kernel.so", *aliases)
+    toolchain.link(object_code, folder / "kernel.so", *aliases)
 
 
 class _Symbol(NamedTuple):

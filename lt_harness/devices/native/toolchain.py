@@ -64,6 +64,11 @@ def compiler_version() -> str:
 
 
 def run_tool(tool: str, arguments: Sequence[str | Path], text: str = "") -> str:
+    return _tool_output(tool, arguments, text).decode(errors="replace")
+
+
+def _tool_output(tool: str, arguments: Sequence[str | Path], text: str = "") -> bytes:
+    """Run a tool that writes to standard output. One that wrote its own file would crash on a full disk."""
     command = [_zig_folder() / "zig", tool, *arguments]
     source = text.encode(errors="surrogateescape")  # it holds paths
     try:
@@ -74,7 +79,7 @@ def run_tool(tool: str, arguments: Sequence[str | Path], text: str = "") -> str:
         raise CompileError(
             done.stderr.decode(errors="replace").strip() or f"{tool} ended with status {done.returncode}"
         )
-    return done.stdout.decode(errors="replace")
+    return done.stdout
 
 
 def files_digest(*patterns: tuple[Path, str]) -> str:
@@ -132,14 +137,19 @@ def translation_unit(kernel: Kernel, opening: str, ending: str) -> str:
 
 
 def compile_kernel(kernel: Kernel, index_type: IndexType, flags: Sequence[str | Path], ending: str) -> str:
+    return compile_to_bytes(kernel, index_type, flags, ending).decode(errors="replace")
+
+
+def compile_to_bytes(kernel: Kernel, index_type: IndexType, flags: Sequence[str | Path], ending: str) -> bytes:
     arguments = clang_arguments(kernel, flags)
     try:
         try:
-            return run_tool("clang", arguments, translation_unit(kernel, index_definition(kernel, index_type), ending))
+            opening = index_definition(kernel, index_type)
+            return _tool_output("clang", arguments, translation_unit(kernel, opening, ending))
         except CompileError as error:
             if not _OWN_INDEX_TYPE.search(str(error)):
                 raise
-            return run_tool("clang", arguments, translation_unit(kernel, "", ending))
+            return _tool_output("clang", arguments, translation_unit(kernel, "", ending))
     except CompileError as error:
         diagnostics = re.sub(r"In file included from <stdin>.*\n", "", str(error))
         raise CompileError(f"{kernel.name} does not compile in the {index_type} build:\n{diagnostics}") from None
@@ -159,9 +169,11 @@ def _system_libraries() -> list[str]:
     return paths
 
 
-def link(object_file: Path, library: Path, *flags: str) -> None:
+def link(object_code: bytes, library: Path, *flags: str) -> None:
+    object_file = library.with_suffix(".o")
+    object_file.write_bytes(object_code)
     arguments = ["-shared", "--gc-sections", "--threads=1", *flags, "--as-needed", *_system_libraries()]
-    run_tool("ld.lld", [object_file, "-o", library, *arguments])
+    library.write_bytes(_tool_output("ld.lld", [object_file, "-o", "-", *arguments]))
     object_file.unlink()
 
 
@@ -175,8 +187,7 @@ def load_host_library(source: Path, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDL
         flags = [HOST_TARGET, "-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti"]
         flags += ["-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=off", f"-D__GLIBC_MINOR__={glibc_minor()}"]
         flags += ["-nostdinc", *(f"-isystem{path}" for path in headers)]
-        run_tool("clang", [*flags, "-c", source, "-o", folder / "library.o"])
-        link(folder / "library.o", folder / "library.so")
+        link(_tool_output("clang", [*flags, "-c", source, "-o-"]), folder / "library.so")
 
     own_files = files_digest((source.parent, source.name), (source.parent, "*.h"))
     return ctypes.CDLL(str(cached([*toolchain_ingredients(), own_files], build) / "library.so"), mode)

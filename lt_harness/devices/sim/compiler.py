@@ -45,14 +45,17 @@ __device__ auto lt_entry = lt_kernel;
 """
 
 
-@functools.cache
 def load_program(kernel: Kernel, index_type: IndexType, whole_file: bool = False) -> Program:
     """Unless `whole_file` must compile, the kernel may stand among host code and includes that are missing."""
+    return _load(kernel, index_type, whole_file, *kernel_ingredients(kernel))
 
+
+@functools.cache
+def _load(kernel: Kernel, index_type: IndexType, whole_file: bool, *source_key: str) -> Program:
     def build(folder: Path) -> None:
         (folder / "program.pickle").write_bytes(pickle.dumps(_compile(kernel, index_type, whole_file)))
 
-    ingredients = [*toolchain.toolchain_ingredients(), _own_ingredients(), *kernel_ingredients(kernel), index_type]
+    ingredients = [*toolchain.toolchain_ingredients(), _own_ingredients(), *source_key, index_type]
     program: Program = pickle.loads((cached([*ingredients, f"{whole_file=}"], build) / "program.pickle").read_bytes())
     return program
 

@@ -1,0 +1,98 @@
+"""The compile cache: damage, a full disk, odd headers, and edits within one process."""
+
+import os
+import resource
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from running import REPO
+
+import lt_harness as lt
+from lt_harness.devices.cache import cached, source_digest
+from lt_harness.devices.catalogue import open_backend
+from lt_harness.devices.launch import Launch
+from lt_harness.devices.sim.compiler import load_program
+from lt_harness.model.kernels import Kernel
+
+DAMAGE = {
+    "emptied": lambda file: file.write_bytes(b""),
+    "cut": lambda file: os.truncate(file, file.stat().st_size // 2),
+    "zeroed": lambda file: file.write_bytes(bytes(file.stat().st_size)),
+    "missing": lambda file: file.unlink(),
+    "folder-gone": lambda file: shutil.rmtree(file.parent),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("name", ["inner/code", ".manifest.json"])
+def test_a_damaged_entry_is_rebuilt_once(tmp_path, monkeypatch, name, damage):
+    monkeypatch.setenv("LT_HARNESS_CACHE", str(tmp_path))
+    builds = []
+
+    def build(folder):
+        builds.append(folder)
+        (folder / "inner").mkdir()
+        (folder / "inner/code").write_text("machine code")
+
+    DAMAGE[damage](cached(["key"], build) / name)
+    for _ in range(2):
+        assert (cached(["key"], build) / "inner/code").read_text() == "machine code"
+    assert len(builds) == 2
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["check", "tests/data/kernel-cases/take-rows/good/launch.toml"],
+        ["run", "tests/faulty_project/suites/faults", "--device=cpu", "--build=int32", "-k", "wrong"],
+    ],
+    ids=["check", "run"],
+)
+def test_a_full_disk_is_an_error_of_the_environment(tmp_path, arguments):
+    def leave_little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (16_000, 16_000))
+
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "lt_harness", *arguments, *(["--out", tmp_path / "run"] * ("run" in arguments))],
+        cwd=REPO,
+        env=os.environ | {"LT_HARNESS_CACHE": str(tmp_path / "cache")},
+        preexec_fn=leave_little_room,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False), done.stderr
+    assert "cannot write the compile cache" in done.stderr
+    assert "Free some space" in done.stderr
+
+
+def test_what_only_looks_like_a_header_is_passed_over(tmp_path):
+    (tmp_path / "dangling.h").symlink_to("gone.h")
+    (tmp_path / "loop.h").symlink_to("loop.h")
+    (tmp_path / "folder.h").mkdir()
+    (tmp_path / "k.cu").write_text(f'#include BY_MACRO\n#include "dangling.h"\n#include "{"long" * 100}.h"\n')
+    before = source_digest(tmp_path / "k.cu")
+    (tmp_path / "gone.h").write_text("// back again")
+    assert source_digest(tmp_path / "k.cu") != before
+
+
+def test_load_program_sees_an_edit(tmp_path):
+    for declared, size in (("int", 4), ("double", 8)):
+        (tmp_path / "k.cu").write_text(f"__global__ void k({declared} x) {{}}")
+        assert load_program(Kernel(tmp_path / "k.cu", "k"), "int64").parameters[0].type.size == size
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_a_backend_sees_an_edited_header(tmp_path, device):
+    backend = open_backend(device)
+    (tmp_path / "k.cu").write_text('#include "value.h"\n__global__ void k(int* y) { *y = VALUE; }')
+    for value in (1, 2):
+        (tmp_path / "value.h").write_text(f"#define VALUE {value}")
+        y = backend.load(lt.Random(1, "int32").values(0, 0))
+        launch = Launch(Kernel(tmp_path / "k.cu", "k"), "int64", (1, 1, 1), (1, 1, 1), (y,))
+        backend.prepare([launch])
+        backend.launch(launch)
+        assert np.asarray(backend.elements(y)[()]).tolist() == [value]
