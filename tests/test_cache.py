@@ -5,6 +5,8 @@ import resource
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +16,9 @@ import lt_harness as lt
 from lt_harness.devices.cache import cached, source_digest
 from lt_harness.devices.catalogue import open_backend
 from lt_harness.devices.launch import Launch
+from lt_harness.devices.native.cpu_kernel import load_cpu_kernel
 from lt_harness.devices.sim.compiler import load_program
+from lt_harness.errors import UsageError
 from lt_harness.model.kernels import Kernel
 
 DAMAGE = {
@@ -44,29 +48,31 @@ def test_a_damaged_entry_is_rebuilt_once(tmp_path, monkeypatch, name, damage):
     assert len(list(tmp_path.iterdir())) == 1
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["check", "tests/data/kernel-cases/take-rows/good/launch.toml"],
-        ["run", "tests/faulty_project/suites/faults", "--device=cpu", "--build=int32", "-k", "wrong"],
-    ],
-    ids=["check", "run"],
-)
-def test_a_full_disk_is_an_error_of_the_environment(tmp_path, arguments):
-    def leave_little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (16_000, 16_000))
+@contextmanager
+def little_room():
+    """No file can grow past 4 KiB, here or in a child process."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
-    done = subprocess.run(
-        [sys.executable, "-B", "-m", "lt_harness", *arguments, *(["--out", tmp_path / "run"] * ("run" in arguments))],
-        cwd=REPO,
-        env=os.environ | {"LT_HARNESS_CACHE": str(tmp_path / "cache")},
-        preexec_fn=leave_little_room,
-        capture_output=True,
-        text=True,
-    )
+
+def test_check_ends_with_status_2_on_a_full_disk(tmp_path):
+    command = [sys.executable, "-B", "-m", "lt_harness", "check", "tests/data/kernel-cases/take-rows/good/launch.toml"]
+    with little_room():
+        env = os.environ | {"LT_HARNESS_CACHE": str(tmp_path)}
+        done = subprocess.run(command, cwd=REPO, env=env, capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (2, False), done.stderr
-    assert "cannot write the compile cache" in done.stderr
-    assert "Free some space" in done.stderr
+    assert f"cannot write the compile cache {tmp_path}" in done.stderr
+
+
+def test_a_full_disk_is_not_blamed_on_the_kernel(tmp_path, monkeypatch):
+    monkeypatch.setenv("LT_HARNESS_CACHE", str(tmp_path))
+    kernel = Kernel(REPO / "tests/data/collectives.cu", "collectives")
+    with pytest.raises(UsageError, match="Free some space"), little_room():
+        load_cpu_kernel(replace(kernel, defines=(("NOT_YET_LOADED", "1"),)), "int64", False)
 
 
 def test_what_only_looks_like_a_header_is_passed_over(tmp_path):
