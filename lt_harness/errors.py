@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+INTERRUPTED = 130  # the exit status after Ctrl-C, as shells give it
+
 
 class Exit(IntEnum):
     OK = 0

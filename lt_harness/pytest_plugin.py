@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lt_harness.testing.recording import Recording
 
 RESULTS = pytest.StashKey[list["Result"]]()  # on a test, until its report takes them
+CAVEATS = "lt_caveats"  # the property of a launch file's test that says what its pass does not cover
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -61,6 +62,18 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         attach(report, results)
         results.clear()
     return report
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    lines = [
+        f"{report.nodeid}: {text}"
+        for report in terminalreporter.stats.get("passed", [])
+        for name, text in getattr(report, "user_properties", [])
+        if name == CAVEATS
+    ]
+    if lines:
+        terminalreporter.section("launch files")
+        terminalreporter.line("\n".join(lines))
 
 
 @pytest.fixture

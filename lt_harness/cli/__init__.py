@@ -8,9 +8,8 @@ from typing import Any
 import click
 
 from lt_harness import __version__
-from lt_harness.errors import Exit, UsageError
+from lt_harness.cli.endings import ending_plainly
 
-_INTERRUPTED = 130
 _TAKE_DEFAULTS = ("run", "plan", "ab", "compare", "baseline")
 
 
@@ -24,14 +23,12 @@ class _Commands(click.Group):
         return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), "command", None)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with ending_plainly():
             return super().invoke(ctx)
-        except UsageError as error:
-            click.echo(f"error: {error}", err=True)
-            ctx.exit(Exit.USAGE)
-        except KeyboardInterrupt:
-            click.echo("interrupted", err=True)
-            ctx.exit(_INTERRUPTED)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with ending_plainly():  # --help and --version print from here
+            return super().parse_args(ctx, args)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -40,8 +37,8 @@ class _Commands(click.Group):
 def main(context: click.Context) -> None:
     """Test CUDA operators in int32 and int64 builds, past 2^32 elements, with or without a GPU.
 
-    Exit status: 0 all is well; 1 a failure, finding or regression; 2 bad usage, input or environment;
-    3 something got no verdict.
+    Exit status: 0 all is well; 1 a failure, finding or regression; 2 bad usage, input or environment,
+    or an error in lt-harness; 3 something got no verdict.
     """
     if context.invoked_subcommand in _TAKE_DEFAULTS:
         from lt_harness.settings import project_defaults

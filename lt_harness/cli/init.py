@@ -19,6 +19,7 @@ def command(folder: Path) -> None:
     from lt_harness.comparing.baseline import planned_table, update_baseline
     from lt_harness.errors import UsageError
     from lt_harness.model.builds import DEFAULT_BUILDS
+    from lt_harness.results.replacing import replace_text
     from lt_harness.settings import project_defaults
 
     for source in sorted(file for file in _STARTER.rglob("*") if file.is_file() and file.suffix != ".pyc"):
@@ -28,7 +29,7 @@ def command(folder: Path) -> None:
             continue
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(source.read_bytes())
+            replace_text(target, source.read_text(encoding="utf-8"))
         except OSError as error:
             raise UsageError(f"cannot write {target}: {error.strerror}; choose another folder") from None
         click.echo(f"wrote {target}")

@@ -15,7 +15,7 @@ from lt_harness.reports.spreadsheet import unguard
 from lt_harness.results.table import COUNTS, FIGURES, SEVERITY, make_table
 
 _TEXTS = ("case", "build", "device", "seed", "suite", "status", "detail", "coverage", "memory_source", "machine")
-_KNOWN = {*_TEXTS, *FIGURES, "stands_in_for", "reproduce"}
+_KNOWN = {*_TEXTS, *FIGURES, "stands_in_for", "reproduce", "output_dtypes", "cause"}
 _IDENTITY = ("case", "build", "device", "seed")
 _HEADER_WITHIN = 50  # lines
 _EMPTY = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
@@ -38,6 +38,8 @@ def read_table(path: Path) -> pd.DataFrame:
     delimiter, header_line = _find_header(path, text)
     rows = dict(_rows(path, text, delimiter, header_line))
     mark = _decimal_mark(rows, delimiter)
+    if mark == "," and delimiter != ";":
+        _refuse_mixed_marks(path, rows)
     records, first_seen = [], dict[tuple[object, ...], int]()
     for line, row in rows.items():
         try:
@@ -100,6 +102,22 @@ def _decimal_mark(rows: dict[int, _Row], delimiter: str) -> str | None:
     if proven:
         return "." if "." in proven else ","
     return "." if delimiter == "," and not any("," in cell for cell in cells) else None
+
+
+def _refuse_mixed_marks(path: Path, rows: dict[int, _Row]) -> None:
+    """Outside a table with semicolons, one decimal comma may be a slip, and does not prove that 1.250 is 1250."""
+    cells = [(line, name, _tidy(row[name])) for line, row in rows.items() for name in FIGURES if name in row]
+    with_comma = [(line, name, text) for line, name, text in cells if "," in text]
+    if not with_comma or any("." in text for _, _, text in with_comma):  # 1.250,5 settles both marks
+        return
+    for line, name, text in cells:
+        if "." in text and name not in COUNTS and _NUMBERS["."].fullmatch(text):
+            comma_line, comma_name, comma_text = with_comma[0]
+            raise UsageError(
+                f"{path}, line {line}: {name} {text!r} is ambiguous: it could be {float(text.replace(' ', '')):g} or "
+                f"{text.replace('.', '')}, since {comma_name} {comma_text!r} on line {comma_line} has a decimal comma; "
+                "write every number with one decimal mark and no thousands separators"
+            )
 
 
 def _tidy(cell: str) -> str:

@@ -15,6 +15,7 @@ from lt_harness.discovery.sniffing import holds_cases
 from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
 from lt_harness.model.origins import shown
+from lt_harness.reports.document import one_line
 
 CASE_SUFFIXES = (".py", ".npz", ".toml")
 
@@ -97,7 +98,8 @@ def _from_revision(entries: Sequence[Entry], root: Path, other_root: Path) -> It
         if other.is_file() and LaunchFile(other).kernel.source != LaunchFile(entry.file).kernel.source:
             yield replace(entry, file=other)
         else:
-            print(f"left out {shown(entry.file)}: this revision has no kernel of its own for it", file=sys.stderr)
+            name = one_line(str(shown(entry.file)))
+            print(f"left out {name}: this revision has no kernel of its own for it", file=sys.stderr)
 
 
 def _locate(target: str, root: Path | None) -> Path:

@@ -10,7 +10,7 @@ from lt_harness.model.builds import BUILDS
 from lt_harness.model.cases import Case
 from lt_harness.model.operators import AnyOperator
 from lt_harness.planning.chains import Chain, Outgrowth, StepPlan
-from lt_harness.planning.deadline import plan_in_time
+from lt_harness.planning.deadline import plan_in_time, refusing_exit
 from lt_harness.planning.places import NOWHERE, SIM, Machine, choose, machines
 from lt_harness.running.calls import Plan
 from lt_harness.running.request import RunRequest
@@ -75,9 +75,10 @@ def _rows(entry: Entry, request: RunRequest, forecast: Forecast) -> Iterator[Row
     plans = {build: _dry_run(op, case, build, request.timeout) for build in {"int32", *builds}}
     outgrowth: Outgrowth | None = None
     if planned := [build for build in builds if not op.reference and isinstance(plans[build], Plan)]:
-        chain = Chain(op, case)
-        forecast.steps[case.name] = {build: chain.steps(BUILDS[build]) for build in planned}
-        outgrowth = chain.outgrowth()
+        with refusing_exit(case):
+            chain = Chain(op, case)
+            forecast.steps[case.name] = {build: chain.steps(BUILDS[build]) for build in planned}
+            outgrowth = chain.outgrowth()
     for row in rows:
         row = replace(row, input_bytes=case.input_bytes, fits_int32=_fits_int32(plans["int32"]))
         if outgrowth:

@@ -63,6 +63,7 @@ class Finding:
     title: str
     detail: str
     command: str
+    tone: Tone = "bad"
 
 
 @dataclass
@@ -72,6 +73,7 @@ class Section:
     table: Table | None = None
     findings: list[Finding] = field(default_factory=list)
     terminal_rows: int = 12  # 0 leaves the section out of the terminal
+    terminal_findings: int = 10
 
 
 @dataclass

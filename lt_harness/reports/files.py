@@ -9,6 +9,7 @@ from lt_harness.reports.document import Report
 from lt_harness.reports.markdown import render_markdown
 from lt_harness.reports.page import render_page
 from lt_harness.reports.spreadsheet import write_csv
+from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import writing_to
 
 
@@ -17,6 +18,6 @@ def write_report(report: Report, table: pd.DataFrame, csv_path: Path) -> str:
     folder = csv_path.parent
     with writing_to(folder):
         write_csv(table, csv_path)
-        (folder / "report.html").write_text(render_page(report), encoding="utf-8")
-        (folder / "report.md").write_text(render_markdown(report), encoding="utf-8")
+        replace_text(folder / "report.html", render_page(report))
+        replace_text(folder / "report.md", render_markdown(report))
     return f"Report: {shown(folder / 'report.html')}"

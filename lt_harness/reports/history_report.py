@@ -25,6 +25,7 @@ from lt_harness.reports.page import render_page
 from lt_harness.reports.spreadsheet import write_csv
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import FAILURES
+from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import writing_to
 from lt_harness.results.table import KEY, SEVERITY
 from lt_harness.units import MIB, counted
@@ -51,7 +52,7 @@ def publish_history(history: History, folder: Path) -> None:
     )
     with writing_to(folder):
         write_csv(table, folder / "history.csv")
-        (folder / "history.html").write_text(render_page(report), encoding="utf-8")
+        replace_text(folder / "history.html", render_page(report))
     print_report(report, f"Report: {shown(folder / 'history.html')}")
 
 

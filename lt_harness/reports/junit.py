@@ -14,6 +14,7 @@ _TAGS = {
     Status.INCONCLUSIVE: "error",
     Status.SKIPPED: "skipped",
     Status.KNOWN_FAILURE: "skipped",
+    Status.REFUSED: "skipped",
 }
 
 
@@ -34,6 +35,8 @@ def render_junit(run: Run) -> str:
         if tag := _TAGS.get(result.status):
             outcome = SubElement(test, tag, type=result.status.value, message=clip(one_line(result.detail), 300))
             outcome.text = printable(f"{result.detail}\n{result.reproduce}".strip())
+        elif result.detail:
+            SubElement(test, "system-out").text = printable(result.detail)
     if not run.info.complete:
         test = SubElement(suite, "testcase", classname="lt-harness", name="the run is complete")
         SubElement(test, "error", type="incomplete", message="the run stopped before its last case")

@@ -25,7 +25,8 @@ def _render(report: Report, rows: int) -> str:
         blocks += _section(section, rows)
     facts = [f"{name}: {text}" for name, text in report.facts.items()]
     blocks.append(_folded(f"About this {report.title}", _bullets(facts)))
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    # Without the empty line at the end, the heading of a report that is joined to this one would be part of its HTML.
+    return "\n\n".join(filter(None, blocks)) + "\n\n"
 
 
 def _section(section: Section, rows: int) -> list[str]:

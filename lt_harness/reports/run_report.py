@@ -11,9 +11,11 @@ from lt_harness.reports.document import Column, Finding, Report, Section, Table,
 from lt_harness.reports.figures import run_facts, status_tone, tally, tally_apart
 from lt_harness.reports.files import write_report
 from lt_harness.reports.junit import render_junit
+from lt_harness.reports.launch_files import launch_file_section
 from lt_harness.reports.side_by_side import memory_sections
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import FAILURES, HERE, Status, exit_status
+from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import Run, load_run, writing_to
 from lt_harness.results.table import FIGURES, KEY, LISTS, SEVERITY, fold_seeds, results_table
 from lt_harness.units import counted
@@ -35,13 +37,13 @@ def write_run_report(run: Run) -> tuple[Report, str]:
     table = results_table(run)
     report = _report(run, table)
     with writing_to(run.folder):
-        (run.folder / "junit.xml").write_text(render_junit(run), encoding="utf-8")
+        replace_text(run.folder / "junit.xml", render_junit(run))
     return report, write_report(report, table.drop(columns=LISTS), run.folder / "results.csv")
 
 
 def _report(run: Run, table: pd.DataFrame) -> Report:
     folded = fold_seeds(table)
-    sections = [*_failures(table), *_not_verified(folded)]
+    sections = [*_failures(table), *_not_verified(folded), *filter(None, [launch_file_section(folded)])]
     for device, rows in folded.groupby("device", sort=False):
         if rows[FIGURES].notna().any(axis=None):
             sections += memory_sections(str(device), rows)
@@ -67,6 +69,8 @@ def _summary(run: Run, table: pd.DataFrame) -> list[str]:
         where = f"standing in for {stands_in_for}, counted apart" if stands_in_for else hardware
         cases = f"{counted(rows['case'].nunique(), 'case')} in {', '.join(rows['build'].unique())}"
         lines.append(f"{device}{f' ({where})' if where else ''}: {cases}{counts}")
+    if (table["status"] == Status.REFUSED).all() and not table.empty:
+        lines.append("Every case is too large for the builds that were chosen, so nothing was verified.")
     if not table["worker"].isin(["", HERE]).all():
         lines += [_ran_on(str(worker), rows) for worker, rows in table.groupby("worker")]
     seeds, failed = table["seed"].nunique(), table[table["status"].isin(FAILURES)]

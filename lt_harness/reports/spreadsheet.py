@@ -1,6 +1,7 @@
 """CSV files in which a name stays text: a spreadsheet would run one that starts like a formula."""
 
 import csv
+import io
 import re
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,17 @@ from typing import Any
 import pandas as pd
 
 from lt_harness.reports.document import printable
+from lt_harness.results.replacing import replace_text
 
 _FORMULA = re.compile(r"'*[=+\-@]")
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(table.columns)
-        writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(table.columns)
+    writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
+    replace_text(path, text.getvalue())
 
 
 def _cells(column: "pd.Series[Any]") -> list[object]:

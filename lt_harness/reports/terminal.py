@@ -15,7 +15,6 @@ from lt_harness.reports.document import Column, Finding, Report, Section, Table,
 
 _STYLES = {"": "", "good": "green", "warn": "yellow", "bad": "red", "muted": "dim"}
 _PIPED_WIDTH = 120
-_MOST_FINDINGS = 10
 _MOST_DETAIL_LINES = 20
 _NARROWEST_TEXT, _NARROWEST_NAME = 24, 14
 _GAP, _GROUP_GAP = 2, 3
@@ -51,9 +50,9 @@ def _section(section: Section, width: int) -> list[Text]:
         return _wrapped(f"{section.title}: {len(section.table):,} {section.table.rest}", width, "dim")
     lines = _wrapped(section.title, width, "bold underline")
     lines += [line for note in section.notes for line in _wrapped(note, width)]
-    for finding in section.findings[:_MOST_FINDINGS]:
+    for finding in section.findings[: section.terminal_findings]:
         lines += _finding(finding)
-    if (unshown := len(section.findings) - _MOST_FINDINGS) > 0:
+    if (unshown := len(section.findings) - section.terminal_findings) > 0:
         lines += [Text(), Text(f"... and {unshown:,} more in the report", "dim")]
     if (table := section.table) is not None:
         shown = min(table.lead, section.terminal_rows)
@@ -69,7 +68,8 @@ def _finding(finding: Finding) -> list[Text]:
     detail = printable(finding.detail).splitlines()
     if len(detail) > _MOST_DETAIL_LINES:
         detail[_MOST_DETAIL_LINES // 2 : -_MOST_DETAIL_LINES // 2] = ["..."]
-    lines = [Text(), Text(one_line(finding.title), "bold red"), *(Text(f"  {clip(line, 1000)}") for line in detail)]
+    title = Text(one_line(finding.title), f"bold {_STYLES[finding.tone]}")
+    lines = [Text(), title, *(Text(f"  {clip(line, 1000)}") for line in detail)]
     # Never wrapped, so that it can be pasted.
     return [*lines, Text(f"  reproduce: {printable(finding.command)}", "cyan")] if finding.command else lines
 

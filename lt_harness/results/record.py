@@ -20,6 +20,7 @@ class Status(StrEnum):
 
 FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 HERE = "local"  # the `worker` of a result from the machine that began the run
+NOT_BUILT = "not-built"  # the `cause` of a failure in which a kernel did not compile, or a module or file was missing
 
 
 @dataclass
@@ -62,16 +63,17 @@ class Result:
     worker: str = ""  # where it ran: HERE, or the name of a cluster's worker
     machine: str = ""  # that place's hardware; by default the run's
     output_dtypes: str = ""  # such as "float32, int64"; empty when unknown
+    cause: str = ""  # NOT_BUILT, or empty
 
 
 def exit_status(results: Iterable[Result]) -> Exit:
-    """A failure outranks a missing verdict, and a run with no verdict is never green. A refusal is one."""
+    """A failure outranks a missing verdict. A refusal is right, but a run of nothing else has verified nothing."""
     statuses: dict[tuple[str, str, int], set[Status]] = {}
     for result in results:
         statuses.setdefault((result.case, result.build, result.seed), set()).add(result.status)
     seen = set().union(*statuses.values())
     if seen.intersection(FAILURES):
         return Exit.FAILURE
-    if not seen or Status.INCONCLUSIVE in seen or {Status.SKIPPED} in statuses.values():
+    if seen <= {Status.REFUSED, Status.SKIPPED} or Status.INCONCLUSIVE in seen or {Status.SKIPPED} in statuses.values():
         return Exit.NO_VERDICT
     return Exit.OK

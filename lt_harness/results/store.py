@@ -15,6 +15,7 @@ from lt_harness.errors import UsageError
 from lt_harness.results import provenance
 from lt_harness.results.decoding import decode
 from lt_harness.results.record import Result
+from lt_harness.results.replacing import replace_text
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -115,11 +116,8 @@ class RunWriter:
 
 
 def replace_json(file: Path, content: object) -> None:
-    """A reader finds the old text or the new, never a part."""
-    draft = file.with_name(f"{file.name}.tmp")
     with writing_to(file.parent):
-        draft.write_text(json.dumps(content, indent=2, default=str) + "\n")
-        draft.replace(file)
+        replace_text(file, json.dumps(content, indent=2, default=str) + "\n")
 
 
 def discard_empty_results(folder: Path) -> None:

@@ -21,7 +21,7 @@ from lt_harness.errors import (
 )
 from lt_harness.memory.host import available_bytes
 from lt_harness.model.builds import BUILDS
-from lt_harness.results.record import Result, Status
+from lt_harness.results.record import NOT_BUILT, Result, Status
 from lt_harness.running import passes, sim_pass
 from lt_harness.running.calls import Plan, plan_case
 from lt_harness.running.protocol import BASE_SECONDS, Done, Job, Mark, Phase, Reading
@@ -58,8 +58,10 @@ class Execution:
             where = "" if isinstance(fault, CompileError) else place(fault)
             result.status = Status.CRASHED if isinstance(fault, DeviceLost) else Status.FAILED
             result.detail = f"{where}{fault}"
+            result.cause = NOT_BUILT if isinstance(fault, CompileError) else ""
         except Exception as error:
             result.status, result.detail = Status.FAILED, f"{self._declaration(error)}{describe(error)}"
+            result.cause = NOT_BUILT if isinstance(error, ImportError | FileNotFoundError) else ""
         launches = self._plan.launches if self._plan else []
         kernels = tuple(dict.fromkeys((launch.kernel, launch.index_type) for launch in launches))
         spoiled = self._touched_memory and result.status is not Status.PASSED

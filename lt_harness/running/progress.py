@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from lt_harness.reports.document import one_line
 from lt_harness.results.record import FAILURES, Result
 from lt_harness.running.protocol import Job
 
@@ -44,7 +45,7 @@ class RunProgress:
             self.say(f"resuming: {count:,} of {self._total:,} are done")
 
     def begin(self, job: Job) -> None:
-        name = f"{job.entry.case.name} ({job.build}, {job.device})"
+        name = one_line(f"{job.entry.case.name} ({job.build}, {job.device})")
         self._bar.update(self._task, completed=self._finished, description=name)
         if self._bar.disable and time.monotonic() - self._logged_at >= _LOG_SECONDS:
             self._logged_at = time.monotonic()
@@ -58,4 +59,4 @@ class RunProgress:
                 self.say(f"{result.status}: {result.case} ({result.build}, {result.device})")
 
     def say(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
+        self._console.print(one_line(line), soft_wrap=True)

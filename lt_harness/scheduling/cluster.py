@@ -151,6 +151,7 @@ class RemoteSlot(Slot):
         self, cluster: Cluster, address: str, declared: Declaration, number: int, devices: list[str], room: Room
     ) -> None:
         self._cluster, self._address, self._number = cluster, address, number
+        self._gpu_resource = declared.gpu_resource
         self.room = room  # as it was when the worker joined
         super().__init__(declared.name, devices, is_remote=True)
 
@@ -161,7 +162,7 @@ class RemoteSlot(Slot):
                 cluster_worker.run_job,
                 *(cluster.run, self._number, pack(job, cluster.anchors)),
                 workers=[self._address],
-                resources={"GPU": 1} if job.device == "cuda" else None,
+                resources={self._gpu_resource: 1} if job.device == "cuda" else None,
                 pure=False,
             )
             try:
@@ -192,7 +193,9 @@ class RemoteSlot(Slot):
 def _declaration(worker: dict[str, Any]) -> Declaration:
     resources = {name.upper(): int(amount) for name, amount in worker["resources"].items()}
     limit = Room(resources.get("MEMORY"), resources.get("GPU_MEMORY"))
-    return Declaration(str(worker["name"]), worker["nthreads"], resources.get("GPU", 0), limit)
+    spellings = {name.upper(): name for name in worker["resources"]}
+    gpus, gpu_resource = resources.get("GPU", 0), spellings.get("GPU", "GPU")
+    return Declaration(str(worker["name"]), worker["nthreads"], gpus, limit, gpu_resource)
 
 
 def _brief(error: Exception) -> str:

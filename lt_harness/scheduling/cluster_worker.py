@@ -26,6 +26,7 @@ class Declaration:
     threads: int
     gpus: int
     limit: Room
+    gpu_resource: str  # GPU as the worker spelled it, since Dask tells GPU from gpu
 
 
 def pack(value: object, anchors: Anchors) -> bytes:

@@ -7,7 +7,8 @@ from typing import Any
 import pytest
 
 from lt_harness.errors import Exit, UsageError
-from lt_harness.pytest_plugin import RESULTS
+from lt_harness.pytest_plugin import CAVEATS, RESULTS
+from lt_harness.reports.document import one_line, printable
 from lt_harness.results.record import FAILURES, Status
 from lt_harness.running.protocol import Job
 from lt_harness.running.request import RunRequest
@@ -22,9 +23,10 @@ class SuiteFile(pytest.File):
         try:
             jobs = RunRequest([str(self.path)], **choices(self.config)).jobs()
         except UsageError as error:
-            raise self.CollectError(str(error)) from None
+            raise self.CollectError(printable(str(error))) from None
         for job in jobs:
-            yield CaseItem.from_parent(self, name=f"{job.entry.case.name}[{job.build}-{job.device}]", job=job)
+            name = one_line(f"{job.entry.case.name}[{job.build}-{job.device}]")
+            yield CaseItem.from_parent(self, name=name, job=job)
 
 
 class CaseItem(pytest.Item):
@@ -42,11 +44,13 @@ class CaseItem(pytest.Item):
         for result in results:
             if result.status in (*FAILURES, Status.INCONCLUSIVE):
                 advice = f"\nReproduce: {result.reproduce}" if result.reproduce else ""
-                pytest.fail(f"{result.status} on {result.device}: {result.detail}{advice}", pytrace=False)
+                pytest.fail(printable(f"{result.status} on {result.device}: {result.detail}{advice}"), pytrace=False)
         if results[0].status is Status.KNOWN_FAILURE:
             pytest.xfail(results[0].detail)
-        if results[0].status is Status.SKIPPED:
+        if results[0].status in (Status.SKIPPED, Status.REFUSED):
             pytest.skip("; ".join([results[0].detail, *(f"{other.status} on {other.device}" for other in results[1:])]))
+        if self._job.entry.is_launch_file:
+            self.user_properties.append((CAVEATS, printable(results[0].detail)))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

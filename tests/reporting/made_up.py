@@ -10,6 +10,17 @@ from lt_harness.results.record import Result, Status
 from lt_harness.results.store import RunWriter
 
 MIB = 2**20
+LAUNCH = """
+source = "{source}"
+kernel = "scale"
+grid = [{grid}]
+block = [128]
+args = [
+  {{ dtype = "float32", shape = [{size}], role = "out" }},
+  {{ dtype = "float32", shape = [{size}] }},
+  {{ value = {size} }},
+]
+"""
 HOSTILE_NAMES = [
     "</script><img src=x onerror=document.title='owned'>",
     "=cmd|' /C calc'!A0",

@@ -21,6 +21,7 @@ def read(tmp_path):
         "sep=;\ncase;build;avg_mib;max_mib\ntopk;int32;892,66;1.256\n",
         'Memory of topk,,,\n\n"Case","Build","Avg (MiB)","Max MiB"\ntopk,Int32,892.66,"1,256"\n',
         "max_mib\tnotes\tbuild\tcase\tavg_mib\n1\u00a0256\t\tint32\t topk \t892,66",
+        'case,build,avg_mib,max_mib\ntopk,int32,"892,66","1.256,0"\n',
         ",case,build,avg_mib,max_mib,\r0,topk,int32,8.9266E+02,1256.0,\r",
     ],
 )
@@ -37,6 +38,11 @@ def test_names_that_look_like_other_things_stay_names(read):
     [
         ("case;build;max_mib\ntopk;int32;1.256\n", "line 2: max_mib '1.256' could be 1.256 or 1256"),
         ('case,build,max_mib\ntopk,int32,"1,256"\n', "could be 1.256 or 1256"),
+        (
+            'case,build,time_ms,avg_mib\na,int32,1.250,1\nb,int32,2.500,"1,5"\n',
+            "line 2: time_ms '1.250' is ambiguous: it could be 1.25 or 1250, since avg_mib '1,5' on line 3",
+        ),
+        ("case\tbuild\ttime_ms\na\tint32\t1.250\nb\tint32\t1,5\n", "is ambiguous"),
         ("case,build,max_mib\ntopk,int32,1,256\n", "line 2: it has 4 cells and the header has 3"),
         ("case,build,avg_mib,max_mib\ntopk,int32,89", "truncated"),
         ('case,build,max_mib\n"topk,int32,1', "truncated or corrupt"),

@@ -1,8 +1,12 @@
+import html
+import json
+import sys
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from reporting.made_up import HOSTILE_NAMES, MIB, read_csv, result, words, write_run
+from reporting.made_up import HOSTILE_NAMES, LAUNCH, MIB, read_csv, result, words, write_run
+from running import COMMAND
 
 from lt_harness.reports.run_report import publish
 from lt_harness.results.record import KernelUse
@@ -48,6 +52,7 @@ def test_the_terminal_fits_its_width_and_loses_no_figure(published, monkeypatch,
         (PAIR, {}, "OK: 2 passed"),
         ([], {}, "No verdict: no case ran"),
         ([result(status="skipped")], {}, "No verdict: 1 skipped"),
+        ([result(status="refused")], {}, "No verdict: 1 refused"),
         (PAIR, {"complete": False}, "Incomplete: 2 passed"),
     ],
 )
@@ -103,3 +108,36 @@ def test_names_stay_text_in_every_file(published, tmp_path):
     rendered = MarkdownIt().enable("table").render((tmp_path / "report.md").read_text())
     assert not any(markup in rendered for markup in ("<img", "</script", "<a ", "<strong>d"))
     assert "<td>a|b `c` **d** [e](http://f.example) @\u200beveryone #\u200b1</td>" in rendered
+
+
+def test_a_refusal_is_a_skip_for_junit(published, tmp_path):
+    assert "OK: 1 passed, 1 refused" in published([result(status="refused"), result(build="int64")])
+    assert [test.get("type") for test in ElementTree.parse(tmp_path / "junit.xml").iter("skipped")] == ["refused"]
+
+
+def test_joined_markdown_reports_keep_their_headings(published, tmp_path):
+    published(PAIR)
+    assert MarkdownIt().render((tmp_path / "report.md").read_text() * 2).count("<h2>OK: 2 passed</h2>") == 2
+
+
+def test_an_inconclusive_launch_file_is_amber_and_its_reason_is_whole(published, tmp_path):
+    detail = "small: ran 1 block; " * 30 + "done. The variable stride was never set."
+    text = published([result("launch", "int64", "inconclusive", "sim", elements=8, detail=detail), *PAIR])
+    assert "No verdict: 2 passed, 1 inconclusive" in text
+    for report in (text, (tmp_path / "report.md").read_text()):
+        assert "The variable stride was never set." in report
+    assert '<header class="warn">' in (tmp_path / "report.html").read_text()
+
+
+def test_every_report_of_a_launch_file_has_the_caveats_of_check(project):
+    project.edit("ops/scale.cu", "__global__", '#include "config.h"\n__global__')
+    project.write("launch.toml", LAUNCH.format(source="ops/scale.cu", grid=2, size=200))
+    notes = json.loads(project.run(*COMMAND, "check", "launch.toml", "--json").stdout)["notes"]
+    assert any("config.h" in note for note in notes)
+    reports = [
+        project.run(*COMMAND, "run", "launch.toml", "--build=int64", "--out=run").stdout,
+        project.run(sys.executable, "-m", "pytest", "launch.toml", "--lt-build=int64").stdout,
+        *((project.root / "run" / name).read_text() for name in ("report.html", "report.md", "junit.xml")),
+    ]
+    for report in reports:
+        assert [note for note in notes if note not in words(html.unescape(report))] == []
