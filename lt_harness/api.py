@@ -11,6 +11,7 @@ from lt_harness.model.kernels import Kernel, Source
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.operators import Operator, chain, operator
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
+from lt_harness.model.tolerances import Tolerance
 
 __all__ = [
     "BOUNDARY_SIZES",
@@ -30,6 +31,7 @@ __all__ = [
     "Shape",
     "Source",
     "Tensor",
+    "Tolerance",
     "UsageError",
     "Window",
     "array_operator",

@@ -25,6 +25,7 @@ class Function:
     vector_function: str = ""
     integers: bool = False
     exact: bool = False
+    scale: float = 0  # errors are relative to each value alone, unless the function cancels near its zeros
 
 
 def _scipy(name: str) -> Callable[[lt.Array], lt.Array]:
@@ -57,7 +58,7 @@ TABLE = [
     ),
     Function("exp10", lambda x: np.power(10, x)),
     Function("erf", _scipy("erf")),
-    Function("lgamma", _lgamma, "lgamma(x)", vector_function="vector_lgamma"),
+    Function("lgamma", _lgamma, "lgamma(x)", vector_function="vector_lgamma", scale=1),
     Function("tgamma", _scipy("gamma"), "tgamma(x)", vector_function="vector_tgamma"),
     Function("sqrt", np.sqrt, "sqrt(x)", exact=True),
     *(Function(name, getattr(np, name), f"{name}(x)", exact=True) for name in ("ceil", "floor", "trunc")),
@@ -111,7 +112,7 @@ def _declare(function: Function) -> lt.Operator[..., lt.Tensor]:
             ]
             return function.reference(*(part.astype(wide, copy=False) for part in parts))
 
-        return lt.Expected(shape, values, dtype=dtype)
+        return lt.Expected(shape, values, dtype=dtype, scale=function.scale)
 
     def host(dev: lt.Device, *operands: lt.Tensor) -> lt.Tensor:
         if len(operands) != function.operands:

@@ -78,5 +78,5 @@ def test_impossible_inputs_are_refused(make, words):
     [("timeout", 0), ("timeout", np.nan), ("tolerance", np.inf), ("devices", ["gpu"]), ("devices", "cuda")],
 )
 def test_a_case_that_could_never_run_or_never_fail_is_refused(option, value):
-    with pytest.raises(ValueError, match=f"a case's {option}"):
+    with pytest.raises(ValueError, match=option):
         lt.Case("abs", [lt.Random(4)], **{option: value})

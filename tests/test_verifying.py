@@ -8,6 +8,7 @@ from lt_harness.devices.counting import placeholder
 from lt_harness.discovery.project import SHIPPED_ROOT, operators_in
 from lt_harness.errors import Fault
 from lt_harness.memory.trace import Trace
+from lt_harness.model.tolerances import as_tolerance
 from lt_harness.verifying.elements import compare
 from lt_harness.verifying.outputs import pair_up, verify_whole
 
@@ -17,7 +18,7 @@ POISON = np.array(-1, np.int32).view(np.float32)
 
 def accepts(expected, actual, dtype="float32", tolerance=None):
     try:
-        compare((slice(0, 1),), np.array([expected]), np.array([actual], dtype), tolerance)
+        compare((slice(0, 1),), np.array([expected]), np.array([actual], dtype), as_tolerance(tolerance))
     except lt.Mismatch:
         return False
     return True
@@ -28,7 +29,16 @@ def accepts(expected, actual, dtype="float32", tolerance=None):
     [
         (100.0, 100.0019, {}, True),
         (100.0, 100.0021, {}, False),
-        (0.0, 1.9e-5, {}, True),
+        (0.0, 1.9e-5, {}, False),
+        (1e-7, 0.0, {}, False),
+        (1e-39, 0.0, {}, True),
+        (1e-7, 0.0, {"tolerance": 0.1}, False),
+        (1.0, 1.09, {"tolerance": 0.1}, True),
+        (0.0, 1.9e-5, {"tolerance": lt.Tolerance(absolute=2e-5)}, True),
+        (0.0, 2.1e-5, {"tolerance": lt.Tolerance(absolute=2e-5)}, False),
+        (100.0, 100.4, {"tolerance": lt.Tolerance(relative=0, absolute=0.5)}, True),
+        (100.0, 101.4, {"tolerance": lt.Tolerance(relative=0.01, absolute=0.5)}, True),
+        (100.0, 101.6, {"tolerance": lt.Tolerance(relative=0.01, absolute=0.5)}, False),
         (1.0, 1 + 2e-9, {"dtype": "float64"}, False),
         (1.0, NAN, {}, False),
         (NAN, 1.0, {}, False),
@@ -50,7 +60,9 @@ def test_what_counts_as_right(expected, actual, options, right):
 def verify(op, data, actual, **params):
     expected = operators_in(SHIPPED_ROOT)[op].expected([data], params)
     tensor = placeholder(actual.shape, actual.dtype)
-    verify_whole(pair_up([tensor], expected, None, lambda viewed, window: actual.reshape(*viewed.shape)[window]))
+    verify_whole(
+        pair_up([tensor], expected, lt.Tolerance(), lambda viewed, window: actual.reshape(*viewed.shape)[window])
+    )
 
 
 def test_the_first_wrong_element_is_found_in_bounded_memory():
@@ -89,3 +101,32 @@ def test_the_mean_is_weighted_by_time():
     for at, mib in [(0, 10), (9, 10), (9, 110), (9.5, 110), (9.6, 110), (9.7, 110), (10, 110)]:
         trace.add(mib * 2**20, at)
     assert (trace.avg_mib, trace.max_mib) == (pytest.approx(10), 100)
+
+
+def compare_whole(expected, actual):
+    compare(tuple(slice(0, extent) for extent in expected.shape), expected, actual.astype(np.float32), lt.Tolerance())
+
+
+def test_a_value_near_zero_is_judged_by_its_neighbours_but_a_small_row_is_not():
+    expected = np.linspace(-1, 1, 8 * 101).reshape(8, 101)
+    expected[3, 50] = 1e-9
+    compare_whole(expected, expected + 1e-7)
+    expected[5] *= 1e-6
+    with pytest.raises(lt.Mismatch) as raised:
+        compare_whole(expected, expected * (np.arange(8) != 5)[:, None])
+    assert raised.value.position == (5, 0)
+
+
+def test_large_values_do_not_excuse_small_ones():
+    with pytest.raises(lt.Mismatch):
+        compare_whole(np.array([1e6] + [1e-6] * 99), np.array([1e6] + [0] * 99))
+    with pytest.raises(lt.Mismatch):
+        compare_whole(np.array([1e6] * 99 + [1]), np.array([1e6] * 99 + [1.001]))
+
+
+def test_a_constant_fails_even_if_each_tile_holds_one_element():
+    right = 1 + np.linspace(0, 1e-5, 5)
+    expected = lt.Expected(right.shape, right.__getitem__, tile=(1,))
+    ones = np.ones(5, np.float32)
+    with pytest.raises(Fault, match="the output is constant"):
+        verify_whole(pair_up([placeholder((5,), ones.dtype)], [expected], lt.Tolerance(), lambda _, part: ones[part]))

@@ -10,21 +10,24 @@ from lt_harness.errors import DeviceLost, DoesNotFit, Fault
 from lt_harness.verifying.elements import poison_byte
 
 _GUARD_BYTES = 4096
+# Not an output's poison, or copying one element too many would not show; and finite, so that arithmetic changes it.
+_INPUT_GUARD_BYTE = 0x3C
 _BYTE = np.dtype(np.uint8)
 
 
 class Poisoning(Allocator):
     """Fills each allocation, and a guard band at both ends, so that missing and stray writes show."""
 
-    def __init__(self, backend: PhysicalBackend) -> None:
+    def __init__(self, backend: PhysicalBackend, *, for_inputs: bool = False) -> None:
         self._backend = backend
+        self._for_inputs = for_inputs
         self._live: dict[int, Request] = {}
         self._damage: list[str] = []
 
     def allocate(self, request: Request) -> int:
         nbytes = request.nbytes + 2 * _GUARD_BYTES
         start = self._backend.allocate(Request((nbytes,), _BYTE))
-        self._backend.fill(start, nbytes, poison_byte(request.dtype))
+        self._backend.fill(start, nbytes, self._filler(request))
         self._live[start + _GUARD_BYTES] = request
         return start + _GUARD_BYTES
 
@@ -41,14 +44,18 @@ class Poisoning(Allocator):
         if self._damage:
             raise Fault(self._damage[0])
 
+    def _filler(self, request: Request) -> int:
+        return _INPUT_GUARD_BYTE if self._for_inputs else poison_byte(request.dtype)
+
     def _inspect(self, address: int, request: Request) -> None:
         for offset in (-_GUARD_BYTES, request.nbytes):
             band = self._backend.download(address + offset, _GUARD_BYTES, _BYTE)
-            touched = band != poison_byte(request.dtype)
+            touched = band != self._filler(request)
             if touched.any():
                 element = (offset + int(touched.argmax())) // request.dtype.itemsize
+                kind = "input" if self._for_inputs else "tensor"
                 self._damage.append(
-                    f"a kernel wrote element {element:,} of a {request.dtype} tensor of shape {request.shape}, "
+                    f"a kernel wrote element {element:,} of a {request.dtype} {kind} of shape {request.shape}, "
                     "which is outside it; --device sim names the line"
                 )
 

@@ -62,5 +62,13 @@ class Backend(Allocator):
         """A tensor's present elements, as a reference takes its inputs."""
 
     @abstractmethod
+    def copy_elements(self, tensor: Tensor) -> LazyArray:
+        """The same as `elements`, but later writes to the tensor do not show."""
+
+    @abstractmethod
+    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
+        """Returns a function that says, in words, which elements have changed since now, if any have."""
+
+    @abstractmethod
     def read(self, tensor: Tensor, window: Window) -> Array:
         """A window's elements, valid while the tensor lives. Several threads may read at once."""

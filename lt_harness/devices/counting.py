@@ -49,6 +49,12 @@ class CountingBackend(Backend):
     def elements(self, tensor: Tensor) -> LazyArray:
         raise Fault(_NO_DATA)
 
+    def copy_elements(self, tensor: Tensor) -> LazyArray:
+        raise Fault(_NO_DATA)
+
+    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
+        raise Fault(_NO_DATA)
+
     def read(self, tensor: Tensor, window: Window) -> Array:
         raise Fault(_NO_DATA)
 

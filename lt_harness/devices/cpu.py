@@ -17,7 +17,7 @@ from lt_harness.devices.native.cpu_kernel import CpuKernel, load_cpu_kernel
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.devices.signature import pack_arguments
 from lt_harness.errors import DoesNotFit
-from lt_harness.memory.host import available_bytes
+from lt_harness.memory.host import available_bytes, heap_bytes
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.lazy import LazyArray
@@ -99,6 +99,9 @@ class CpuBackend(PhysicalBackend):
 
     def free_bytes(self) -> int:
         return available_bytes()
+
+    def library_bytes(self) -> int:
+        return heap_bytes()
 
     def _load(self, variant: tuple[Kernel, IndexType, bool]) -> CpuKernel:
         if variant not in self._kernels:

@@ -12,7 +12,7 @@ from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.launch import Argument, Launch, as_dim3, check_geometry
 from lt_harness.errors import Fault, Refused
 from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
-from lt_harness.model.kernels import Kernel
+from lt_harness.model.kernels import Kernel, supported_dtype
 from lt_harness.model.tensors import Buffer, DType, Shape, Tensor, as_shape
 
 
@@ -71,9 +71,8 @@ class Device:
         self, shape: int | Sequence[int], dtype: npt.DTypeLike, *, range: tuple[int, int] | None = None
     ) -> Tensor:
         """An output or workspace. If it will hold indices, `range` tells a sampled check what values to make up."""
-        if self.run_step:
-            raise Fault("a chain only calls operators, so that all it does is verified; allocate in one of those")
-        request = Request(as_shape(shape), np.dtype(dtype), range)
+        self._refuse_in_chain("allocate")
+        request = Request(as_shape(shape), supported_dtype(dtype), range)
         self.admit(request.shape)
         account, allocator, nbytes = self.account, self._allocator, request.nbytes
 
@@ -100,6 +99,7 @@ class Device:
         `any_block_size` promises that it is right with one thread per block, which is far faster on cpu.
         `host_kernel` runs on cpu in its place, with the same grid and arguments and one thread per block.
         """
+        self._refuse_in_chain("launch")
         launch = Launch(
             kernel, self.index_type, as_dim3(grid), as_dim3(block), arguments, shared_bytes, any_block_size, host_kernel
         )
@@ -109,12 +109,14 @@ class Device:
 
     def gemm(self, out: Tensor, a: Tensor, b: Tensor) -> None:
         """out = a @ b for matrices of any size, by the platform's BLAS. Its own scratch is not counted."""
+        self._refuse_in_chain("multiply")
         product = Gemm(out, a, b)
         if out.size:
             self._backend.gemm(product)
 
     def call_on_host(self, function: Callable[..., object], *tensors: Tensor) -> None:
         """Give a CPU library these tensors as NumPy arrays. Dry runs pass over it, and other devices skip the case."""
+        self._refuse_in_chain("call a library")
         self._backend.call_on_host(function, tensors)
 
     def call_arrays(self, call: ArrayCall) -> list[Tensor]:
@@ -132,3 +134,7 @@ class Device:
         reach = max((size, *shape))
         if self.index_type == "int32" and reach > INT32_LIMIT:
             raise Refused(f"shape {shape} needs indices up to {reach:,}, and int32 stops at {INT32_LIMIT:,}")
+
+    def _refuse_in_chain(self, action: str) -> None:
+        if self.run_step:
+            raise Fault(f"a chain only calls operators, so that all it does is verified; {action} in one of those")

@@ -59,6 +59,10 @@ class Framework(ABC):
         """What `run` returns, and the peak of the bytes that it asked the GPU's allocator for."""
         return run(), None
 
+    def gpu_bytes(self) -> int:
+        """What live arrays hold on the GPU, without the cache."""
+        return 0
+
     def trim(self) -> None:  # noqa: B027 - only GPU libraries keep a cache
         """Give cached memory back."""
 
@@ -95,6 +99,9 @@ class _CuPy(Framework):
         with type("Counter", (self._library.cuda.MemoryHook,), methods)():
             return run(), max(levels)
 
+    def gpu_bytes(self) -> int:
+        return int(self._library.get_default_memory_pool().used_bytes())
+
     def trim(self) -> None:
         self._library.get_default_memory_pool().free_all_blocks()
 
@@ -113,11 +120,16 @@ class _PyTorch(Framework):
     def count(self, run: Callable[[], Any]) -> tuple[Any, int | None]:
         cuda = self._library.cuda
         cuda.init()
+        # PyTorch keeps cuBLAS's workspace, so only the first case to use it would otherwise be charged.
+        self._library._C._cuda_clearCublasWorkspaces()
         cuda.reset_peak_memory_stats()
         before = cuda.memory_stats().get("requested_bytes.all.current", 0)
         returned = run()
         is_counted = cuda.get_allocator_backend() == "native"
         return returned, cuda.memory_stats()["requested_bytes.all.peak"] - before if is_counted else None
+
+    def gpu_bytes(self) -> int:
+        return int(self._library.cuda.memory_allocated())
 
     def trim(self) -> None:
         self._library.cuda.empty_cache()

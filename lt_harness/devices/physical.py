@@ -1,22 +1,25 @@
 """What cpu and cuda have in common: real memory, which can be filled, copied and run out of."""
 
+import zlib
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.backend import Allocator, Backend, Request
 from lt_harness.devices.frameworks import FRAMEWORKS, ArrayAnswer, ArrayCall, Framework
 from lt_harness.devices.launch import Launch
 from lt_harness.memory.host import trim_heap
 from lt_harness.model.kernels import Source
-from lt_harness.model.lazy import STRETCH, LazyArray
+from lt_harness.model.lazy import STRETCH, FetchedArray, LazyArray
 from lt_harness.model.tensors import Array, Buffer, DType, Shape, Tensor
 
 _KERNELS = Source(Path(__file__).with_name("gather_runs.cu"))
 _GATHER_TILE = 4096
+_PIECE = 2**18  # elements that pass through the host at once
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ class PhysicalBackend(Backend):
             framework.trim()
         trim_heap()
 
+    def library_bytes(self) -> int:
+        """The exact bytes in use in this device's memory, as far as libraries' allocators count them."""
+        return sum(framework.gpu_bytes() for framework in self._frameworks.values())
+
     def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
         if self.name not in FRAMEWORKS[call.framework].devices:
             return super().call_arrays(call)
@@ -71,31 +78,66 @@ class PhysicalBackend(Backend):
         self.synchronize()
         return answer
 
-    def load(self, values: LazyArray) -> Tensor:
+    def load(self, values: LazyArray, allocator: Allocator | None = None) -> Tensor:
+        tensor = self.scratch(values.shape, values.dtype, allocator)
         if values.size == values.table.size:
-            tensor = self.tensor_from(values.table).reshape(*values.shape)
+            self.upload(tensor.address, np.ascontiguousarray(values.table))
         else:
             starts = values.stretch_starts(np.arange(-(-values.size // STRETCH)))
-            tensor = self.gather_runs(self.tensor_from(values.table), starts, STRETCH, values.shape)
+            self._gather_into(tensor, self.tensor_from(values.table), starts, STRETCH)
         for position, value in values.planted.items():
             self.upload(tensor.address + position * values.dtype.itemsize, np.array([value], values.dtype))
         return tensor
+
+    def reload(self, tensor: Tensor, values: LazyArray) -> None:
+        """Put an input's elements back. It is slower than `load`, but takes next to no memory."""
+        for piece in _pieces(tensor):
+            self.upload(tensor.address + piece.start * tensor.dtype.itemsize, values.reshape(-1)[piece])
+
+    def copy_elements(self, tensor: Tensor) -> LazyArray:
+        if not tensor.size:
+            return self.elements(tensor)
+        copy = self.gather_runs(tensor, np.zeros(1, np.int64), tensor.size, tensor.shape)
+        return FetchedArray(
+            copy.shape, np.empty(0, copy.dtype), fetch=lambda starts, length: self.elements(copy).runs(starts, length)
+        )
+
+    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
+        """Keeps checksums, since a copy would double the memory that a large case needs."""
+        flat = tensor.reshape(tensor.size)
+        checksums = [zlib.crc32(self.read(flat, (piece,)).data) for piece in _pieces(flat)]
+
+        def find_change() -> str | None:
+            for piece, checksum in zip(_pieces(flat), checksums, strict=True):
+                if zlib.crc32(self.read(flat, (piece,)).data) != checksum:
+                    return f"some of elements {piece.start:,} to {piece.stop - 1:,}"
+            return None
+
+        return find_change
 
     def tensor_from(self, array: Array) -> Tensor:
         tensor = self.scratch(array.shape, array.dtype)
         self.upload(tensor.address, np.ascontiguousarray(array))
         return tensor
 
-    def scratch(self, shape: Shape, dtype: DType) -> Tensor:
+    def scratch(self, shape: Shape, dtype: DType, allocator: Allocator | None = None) -> Tensor:
         """A tensor that is not on any operator's account."""
-        return Tensor(Buffer(self.allocate(Request(shape, dtype)), self.release), shape, dtype)
+        allocator = allocator or self
+        return Tensor(Buffer(allocator.allocate(Request(shape, dtype)), allocator.release), shape, dtype)
 
     def gather_runs(self, source: Tensor, starts: Array, length: int, shape: Shape) -> Tensor:
         """Runs of `source`, end to end. The harness has its own kernel, since libraries' fail past 2^32."""
         out = self.scratch(shape, source.dtype)
+        self._gather_into(out, source, starts, length)
+        return out
+
+    def _gather_into(self, out: Tensor, source: Tensor, starts: Array, length: int) -> None:
         kernel = _KERNELS.kernel("gather_runs", np.dtype(f"u{source.dtype.itemsize}"), _GATHER_TILE)
         arguments = (out, source, self.tensor_from(starts), length, out.size)
         grid = (-(-out.size // _GATHER_TILE), 1, 1)
         self.launch(Launch(kernel, "int64", grid, (256, 1, 1), arguments, any_block_size=True))
         self.synchronize()
-        return out
+
+
+def _pieces(tensor: Tensor) -> list[slice]:
+    return [slice(start, min(start + _PIECE, tensor.size)) for start in range(0, tensor.size, _PIECE)]

@@ -84,6 +84,27 @@ def trim_heap() -> None:
     _libc().malloc_trim(0)
 
 
+class _HeapStatistics(ctypes.Structure):
+    """glibc's `struct mallinfo`. Its successor with wider fields needs glibc 2.33."""
+
+    _fields_ = [
+        (name, ctypes.c_uint)
+        for names in (
+            ("arena", "ordblks", "smblks", "hblks", "hblkhd"),
+            ("usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"),
+        )
+        for name in names
+    ]
+
+
+def heap_bytes() -> int:
+    """What this process holds from `malloc`, touched or not. The count wraps at 4 GiB."""
+    mallinfo = _libc().mallinfo
+    mallinfo.restype = _HeapStatistics
+    statistics = mallinfo()
+    return int(statistics.uordblks + statistics.hblkhd)
+
+
 @functools.cache
 def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None)

@@ -7,9 +7,10 @@ from typing import Any
 
 from lt_harness.devices.device import Device
 from lt_harness.devices.frameworks import FRAMEWORKS, ArrayCall
-from lt_harness.model.operators import AnyOperator, Operator
+from lt_harness.model.operators import AnyOperator, Operator, input_numbers
 from lt_harness.model.references import WindowedReference, choose_reference
 from lt_harness.model.tensors import Tensor
+from lt_harness.model.tolerances import Tolerance, as_tolerance
 
 
 def array_operator(
@@ -18,7 +19,8 @@ def array_operator(
     reference: Callable[..., Any] | None = None,
     split: Sequence[int] = (),
     windowed: WindowedReference | None = None,
-    tolerance: float | None = None,
+    tolerance: float | Tolerance | None = None,
+    writes: Sequence[int] = (),
     name: str | None = None,
     memory_factor: float = 2,
 ) -> Callable[[Callable[..., Any]], AnyOperator]:
@@ -44,6 +46,6 @@ def array_operator(
 
         defaults = getattr(function, "__kwdefaults__", None) or {}
         host.__kwdefaults__ = {key: value for key, value in defaults.items() if key != "index_dtype"}
-        return Operator(name or function.__name__, host, chosen, tolerance)
+        return Operator(name or function.__name__, host, chosen, as_tolerance(tolerance), input_numbers(writes))
 
     return declare

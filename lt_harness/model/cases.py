@@ -9,6 +9,7 @@ from lt_harness.devices.catalogue import DEVICES
 from lt_harness.model.builds import LONGEST_TIMEOUT
 from lt_harness.model.inputs import Input
 from lt_harness.model.origins import Place, caller
+from lt_harness.model.tolerances import Tolerance, as_tolerance
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Case:
     name: str = ""  # by default spelled from the operator, inputs and parameters
     label: str = ""  # added to the default name, to tell apart cases that differ only in their data
     outputs: Sequence[Input] | None = None  # expected outputs, in place of the operator's reference
-    tolerance: float | None = None  # in place of the operator's
+    tolerance: float | Tolerance | None = None  # in place of the operator's
     timeout: float | None = None  # seconds; by default it grows with the case's bytes
     known_failure: str | None = None  # why the case is expected to fail
     devices: Sequence[str] | None = None  # the only devices worth its time; elsewhere it is skipped and left to sim
@@ -33,8 +34,7 @@ class Case:
             raise TypeError("a case's inputs are a list of lt.Random(...) or lt.Given(...)")
         if self.timeout is not None and not 0 < self.timeout <= LONGEST_TIMEOUT:
             raise ValueError(f"a case's timeout is above 0 and at most {LONGEST_TIMEOUT:,} seconds, not {self.timeout}")
-        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
-            raise ValueError(f"a case's tolerance is a finite number, 0 or more, not {self.tolerance}")
+        as_tolerance(self.tolerance)  # refuses a bad one here, where the message can name the case's line
         if self.devices is not None and not (self.devices and set(self.devices) <= set(DEVICES)):
             raise ValueError(f"a case's devices are a list from {', '.join(DEVICES)}, not {self.devices!r}")
         if not self.name:

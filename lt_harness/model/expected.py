@@ -19,7 +19,7 @@ class Expected:
     dtype: DType | None = None  # None accepts any, and compares by value
     view: Shape | None = None  # the shape in which windows are given, if not `shape`
     tile: Shape | None = None  # the windows' shape, if runs of consecutive elements would be costly
-    scale: float = 1  # errors are relative to max(scale, |expected|); lower it where every right value is tiny
+    scale: float | None = None  # errors are relative to max(scale, |expected|); by default it comes from the answer
 
     def __post_init__(self) -> None:
         if (self.values is None) == (self.verifier is None):

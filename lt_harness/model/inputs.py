@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import numpy.typing as npt
 
-from lt_harness.model.kernels import C_TYPES
+from lt_harness.model.kernels import supported_dtype
 from lt_harness.model.lazy import TABLE_SIZE, LazyArray, mix
 from lt_harness.model.tensors import Array, DType, Shape, as_shape
 
@@ -50,7 +50,7 @@ class Random:
         plant: Mapping[int, float] | None = None,
     ) -> None:
         self.shape = as_shape(shape)
-        self.dtype = _supported(dtype)
+        self.dtype = supported_dtype(dtype)
         self.whole = whole or self.dtype.kind != "f"
         bounds: tuple[float, float] = range or _DEFAULT_RANGES.get(self.dtype.kind, (0, 99))
         self.low, self.high = bounds
@@ -93,7 +93,7 @@ class Given:
     def __init__(self, elements: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> None:
         given = np.asarray(elements, dtype)
         self.shape: Shape = given.shape
-        self.dtype = _supported(given.dtype)
+        self.dtype = supported_dtype(given.dtype)
         self._array = given.astype(self.dtype, order="C")  # in this machine's byte order
 
     def values(self, seed: int, position: int) -> LazyArray:
@@ -107,13 +107,6 @@ def peaks(size: int, first: float, step: float = 1) -> dict[int, float]:
     """
     spots = {edge + offset for edge in (2**31, 2**32, size - 2) for offset in (-2, -1, 0, 1)}
     return {spot: first + step * rank for rank, spot in enumerate(sorted(s for s in spots if 0 <= s < size))}
-
-
-def _supported(dtype: npt.DTypeLike) -> DType:
-    known = np.dtype(dtype)
-    if known.name not in C_TYPES:
-        raise ValueError(f"dtype {known} is not supported; use one of {', '.join(C_TYPES)}")
-    return np.dtype(known.name)
 
 
 def _check_holds(dtype: DType, value: float) -> None:

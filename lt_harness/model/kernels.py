@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 
 from lt_harness.model.origins import caller
 from lt_harness.model.tensors import DType
@@ -25,6 +26,14 @@ C_TYPES = {
     "float64": "double",
 }
 TemplateArgument = DType | bool | int | str
+
+
+def supported_dtype(dtype: npt.DTypeLike) -> DType:
+    """The dtype in this machine's byte order. Raises ValueError if tensors cannot have it."""
+    name = np.dtype(dtype).name
+    if name not in C_TYPES:
+        raise ValueError(f"dtype {np.dtype(dtype)} is not supported; use one of {', '.join(C_TYPES)}")
+    return np.dtype(name)
 
 
 @dataclass(frozen=True)

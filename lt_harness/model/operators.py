@@ -8,6 +8,7 @@ from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.origins import Place, caller
 from lt_harness.model.references import WindowedReference, choose_reference
+from lt_harness.model.tolerances import Tolerance, as_tolerance
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,7 +19,8 @@ class Operator(Generic[P, R]):
     name: str
     host: Callable[P, R]
     reference: WindowedReference | None  # None for a chain, each of whose steps has its own
-    tolerance: float | None
+    tolerance: Tolerance
+    writes: tuple[int, ...] = ()  # the numbers of the inputs that it may change
     declared_at: Place = field(default_factory=caller)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -40,22 +42,30 @@ def operator(
     reference: Callable[..., Any] | None = None,
     split: Sequence[int] = (),
     windowed: WindowedReference | None = None,
-    tolerance: float | None = None,
+    tolerance: float | Tolerance | None = None,
+    writes: Sequence[int] = (),
     name: str | None = None,
 ) -> Callable[[Callable[P, R]], Operator[P, R]]:
     """Declare `host(device, *inputs, **params)`, which returns a tensor or a tuple of them, as an operator.
 
     Give one reference. `reference` is a plain NumPy function, which serves small cases; it serves any size if
     each output row depends only on the same row of the inputs whose numbers are in `split`. `windowed` takes lazy
-    inputs and returns an `Expected` per output. `tolerance` bounds |error| / max(1, |expected|); 0 demands the very
-    bits, and the default depends on the dtype.
+    inputs and returns an `Expected` per output. `tolerance` bounds errors relative to the size of the right answer;
+    0 demands the very bits, the default depends on the dtype, and a `Tolerance` adds an absolute bound.
+    `writes` has the numbers of the inputs that the operator may change. The others must come out as they went in.
     """
     chosen = choose_reference(reference, windowed, split)
 
     def declare(host: Callable[P, R]) -> Operator[P, R]:
-        return Operator(name or host.__name__, host, chosen, tolerance)
+        return Operator(name or host.__name__, host, chosen, as_tolerance(tolerance), input_numbers(writes))
 
     return declare
+
+
+def input_numbers(writes: Sequence[int]) -> tuple[int, ...]:
+    if not isinstance(writes, Sequence) or not all(type(number) is int and number >= 0 for number in writes):
+        raise ValueError(f"`writes` is a list of the numbers of inputs, from 0, such as [0], not {writes!r}")
+    return tuple(writes)
 
 
 def chain(host: Callable[P, R]) -> Operator[P, R]:
@@ -64,4 +74,4 @@ def chain(host: Callable[P, R]) -> Operator[P, R]:
     Each step is verified against its own reference, on the tensors that it was really given. So rounding in one
     step cannot change what the next is expected to pick, and a failure names its step.
     """
-    return Operator(host.__name__, host, None, None)
+    return Operator(host.__name__, host, None, Tolerance())

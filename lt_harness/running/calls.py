@@ -29,6 +29,11 @@ class Step:
     outputs: Sequence[Tensor]
 
 
+AfterStep = Callable[[Step], None]
+# Given a step's operator and inputs before it runs, this returns what to call once it has.
+BeforeStep = Callable[[AnyOperator, Sequence[Tensor]], AfterStep]
+
+
 @dataclass(frozen=True)
 class Plan:
     input_bytes: int
@@ -37,6 +42,8 @@ class Plan:
     launches: list[Launch]
     guessed_bytes: int = 0  # what such a function is assumed to need
     output_dtypes: str = ""  # as in a result; empty for such a function
+    written: tuple[int, ...] = ()  # the numbers of the case's inputs that the operator or a step declares it writes
+    copied_bytes: int = 0  # the most that verifying keeps of inputs which a step overwrites
 
     @property
     def total_bytes(self) -> int:
@@ -47,10 +54,26 @@ def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
     """Raises Refused if the build cannot index the case."""
     backend = CountingBackend()
     device = Device(backend, build)
-    outputs = call(op, device, placeholders(case), case.params)
+    inputs, written, copied_bytes = placeholders(case), set(op.writes), 0
+
+    def note_writes(step: Step) -> None:
+        nonlocal copied_bytes
+        buffers = [step.inputs[number].buffer for number in step.op.writes]
+        written.update(number for number, tensor in enumerate(inputs) if tensor.buffer in buffers)
+        copied_bytes = max(copied_bytes, sum(tensor.nbytes for tensor in step.inputs if tensor.buffer in buffers))
+
+    outputs = call(op, device, inputs, case.params, note_writes)
     account = device.account
-    dtypes = spell_dtypes(outputs) if account.is_exact else ""
-    return Plan(case.input_bytes, account.exact_peak, account.elements, backend.launches, backend.guessed_bytes, dtypes)
+    return Plan(
+        case.input_bytes,
+        account.exact_peak,
+        account.elements,
+        backend.launches,
+        backend.guessed_bytes,
+        output_dtypes=spell_dtypes(outputs) if account.is_exact else "",
+        written=tuple(sorted(written)),
+        copied_bytes=copied_bytes,
+    )
 
 
 def spell_dtypes(outputs: Sequence[Tensor]) -> str:
@@ -66,22 +89,28 @@ def call(
     device: Device,
     inputs: Sequence[Tensor],
     params: Mapping[str, Any],
-    after_step: Callable[[Step], None] = lambda step: None,
+    after_step: AfterStep = lambda step: None,
+    before_step: BeforeStep = lambda op, inputs: lambda step: None,
 ) -> list[Tensor]:
     """Run the host code. `after_step` sees each step of a chain while its tensors are alive."""
     if op.reference:
+        _check_writes(op, inputs)
         return _outputs(op, _call_one(op, device, inputs, params))
     numbers = itertools.count(1)
 
     def run_step(step_op: AnyOperator, step_inputs: Sequence[Tensor], step_params: Mapping[str, Any]) -> object:
         number, device.run_step = next(numbers), None
         try:
+            _check_writes(step_op, step_inputs)
+            finish_step = before_step(step_op, step_inputs)
             returned = _call_one(step_op, device, step_inputs, step_params)
             if not device.account.is_exact:
                 raise Fault(
                     "a function over a library's arrays cannot be a step, since a dry run cannot tell its shapes"
                 )
-            after_step(Step(number, step_op, step_inputs, step_params, _outputs(step_op, returned)))
+            step = Step(number, step_op, step_inputs, step_params, _outputs(step_op, returned))
+            finish_step(step)
+            after_step(step)
         except (Fault, Refused) as error:
             error.args = (f"step {number} ({step_op.name}): {error}",)
             raise
@@ -107,6 +136,11 @@ def check_all_freed(account: Account) -> None:
             f"the operator leaks {account.live_bytes:,} bytes: tensors that it allocated are still referenced "
             "after its outputs were dropped"
         )
+
+
+def _check_writes(op: AnyOperator, inputs: Sequence[Tensor]) -> None:
+    if op.writes and max(op.writes) >= len(inputs):
+        raise Fault(f"{op.name} declares that it writes input {max(op.writes)}, but has {len(inputs)}; count from 0")
 
 
 def _call_one(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> object:

@@ -48,8 +48,8 @@ def needs(plan: Plan, device: str) -> dict[str, int]:
     """Bytes of each memory, with the harness's own. The device's comes first."""
     checking = verification_bytes(plan.total_bytes)
     if device == "cuda":
-        return {"GPU": plan.total_bytes + _GPU_SLACK, "host": checking}
-    return {"host": plan.total_bytes + checking}
+        return {"GPU": plan.total_bytes + plan.copied_bytes + _GPU_SLACK, "host": checking}
+    return {"host": plan.total_bytes + plan.copied_bytes + checking}
 
 
 def check_is_for(case: Case, device: str) -> None:

@@ -14,7 +14,7 @@ from lt_harness.devices.sim.simulation import SMALL_ELEMENTS
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.tensors import Tensor
 from lt_harness.results.record import Result, Status
-from lt_harness.running.calls import Step, check_all_freed
+from lt_harness.running.calls import check_all_freed
 from lt_harness.running.passes import Filter, Trial
 from lt_harness.running.protocol import Job
 from lt_harness.verifying.outputs import Output, verify_whole
@@ -42,10 +42,7 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
         with suppress(NotKnown):
             verified += sum(verify_known(output, backend.buffer(output.tensor)) for output in pair(Ration()))
 
-    def verify_step(step: Step) -> None:
-        verify(step.outputs, partial(trial.step_outputs, step, backend))
-
-    tensors = trial.run(device, trial.load_inputs(backend), verify_step)
+    tensors = trial.run_watched(device, backend, trial.load_inputs(backend), verify)
     verify(tensors, partial(trial.outputs, tensors, backend))
     del tensors
     check_all_freed(device.account)

@@ -7,7 +7,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -16,8 +16,10 @@ from threadpoolctl import ThreadpoolController
 from lt_harness.errors import Fault
 from lt_harness.model.expected import Expected, Mismatch
 from lt_harness.model.tensors import Array, Shape, Tensor, Window
+from lt_harness.model.tolerances import Tolerance
 from lt_harness.units import GIB, MIB
-from lt_harness.verifying.elements import compare, is_poison
+from lt_harness.verifying.cancellation import Rerun, term_sizes
+from lt_harness.verifying.elements import ROUNDING, compare, is_poison
 
 TILE_ELEMENTS = 2**20
 _MOST_THREADS = 8  # each may hold about 100 bytes per element of its tile
@@ -29,13 +31,33 @@ def verification_bytes(tensor_bytes: int) -> int:
     return min(GIB, 32 * MIB + 100 * tensor_bytes)
 
 
+@dataclass
+class _Variation:
+    """Whether an output and its reference vary, over all the windows that have been checked."""
+
+    actual: set[float] = field(default_factory=set)
+    expected: set[float] = field(default_factory=set)
+    windows: list[Window] = field(default_factory=list)
+
+    def add(self, window: Window, expected: Array, actual: Array) -> None:
+        if len(self.actual) > 1:
+            return
+        is_finite = np.isfinite(expected) & np.isfinite(actual)
+        if is_finite.any():
+            for seen, values in ((self.actual, actual[is_finite]), (self.expected, expected[is_finite])):
+                seen.update((float(values.min()), float(values.max())))
+            self.windows.append(window)
+
+
 @dataclass(frozen=True)
 class Output:
     number: int
     tensor: Tensor
     expected: Expected
-    tolerance: float | None
+    tolerance: Tolerance
     read: Callable[[Tensor, Window], Array]
+    rerun: Rerun | None = None
+    _variation: _Variation = field(default_factory=_Variation)
 
     @property
     def view(self) -> Shape:
@@ -64,9 +86,31 @@ class Output:
                     self.expected.verifier(window, lambda part: self.read(viewed, part))
                 elif self.expected.values:
                     expected, actual = np.asarray(self.expected.values(window)), self.read(viewed, window)
-                    compare(window, expected, actual, self.tolerance, self.expected.scale)
+                    self._compare(window, expected, actual, self.tolerance, self.expected.scale)
+                    if expected.dtype.kind == actual.dtype.kind == "f":
+                        self._variation.add(window, expected, actual)
         except Mismatch as mismatch:
             raise Fault(self._describe(mismatch)) from None
+
+    def check_varies(self) -> None:
+        """Call this after the windows. No tolerance lets a constant stand for an answer that varies beyond rounding."""
+        seen, viewed = self._variation, self.tensor.reshape(*self.view)
+        if len(seen.actual) != 1 or len(seen.expected) == 1:
+            return
+        assert self.expected.values
+        rounding = Tolerance(relative=ROUNDING[self.tensor.dtype.name])
+        try:
+            with np.errstate(all="ignore"):
+                for window in seen.windows:
+                    self._compare(window, np.asarray(self.expected.values(window)), self.read(viewed, window), rounding)
+        except Mismatch as mismatch:
+            raise Fault(f"{self._describe(mismatch)}; the output is constant, and the reference is not") from None
+
+    def _compare(
+        self, window: Window, expected: Array, actual: Array, tolerance: Tolerance, scale: float | None = None
+    ) -> None:
+        sizes = term_sizes(self.rerun, window, expected) if self.rerun else ()
+        compare(window, expected, actual, tolerance, scale, sizes)
 
     def _describe(self, mismatch: Mismatch) -> str:
         flat = int(np.ravel_multi_index(mismatch.position, self.view)) if self.view else 0
@@ -82,15 +126,32 @@ class Output:
 def pair_up(
     tensors: Sequence[Tensor],
     expected: Sequence[Expected],
-    tolerance: float | None,
+    tolerance: Tolerance,
     read: Callable[[Tensor, Window], Array],
+    expect_nudged: Callable[[int], Sequence[Expected]] | None = None,
 ) -> list[Output]:
+    """`expect_nudged` gives the reference's answer for a draw of nudged inputs."""
     if len(tensors) != len(expected):
         raise Fault(f"the operator returned {len(tensors)} outputs, expected {len(expected)}")
-    outputs = [Output(number, tensors[number], expected[number], tolerance, read) for number in range(len(tensors))]
+    outputs = []
+    for number, tensor in enumerate(tensors):
+        rerun = functools.partial(_rerun, expect_nudged, number, expected[number]) if expect_nudged else None
+        outputs.append(Output(number, tensor, expected[number], tolerance, read, rerun))
     for output in outputs:
         output.check_layout()
     return outputs
+
+
+def _rerun(
+    expect_nudged: Callable[[int], Sequence[Expected]], number: int, original: Expected, draw: int, window: Window
+) -> Array:
+    answer = expect_nudged(draw)[number]
+    assert answer.values
+    if answer.view is None or answer.view == original.view:
+        return np.asarray(answer.values(window))
+    # A recorded output has windows of its own, and is small.
+    whole = answer.values(tuple(slice(0, extent) for extent in answer.view))
+    return np.asarray(np.reshape(whole, original.shape)[window])
 
 
 def verify_whole(outputs: Sequence[Output]) -> None:
@@ -103,6 +164,8 @@ def verify_whole(outputs: Sequence[Output]) -> None:
     tiles = itertools.zip_longest(*(output.tiles() for output in outputs))
     with _library_threads().limit(limits=1):  # tiles already take every core, and BLAS's threads spin while they wait
         _each_in_order(check, tiles)
+    for output in outputs:
+        output.check_varies()
 
 
 @functools.cache

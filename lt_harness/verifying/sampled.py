@@ -49,6 +49,7 @@ def verify_known(output: Output, buffer: VirtualBuffer) -> int:
             with suppress(NotKnown):  # a verifier may read beyond its window
                 output.check(window)
                 verified += math.prod(window_shape(window))
+    output.check_varies()
     return verified
 
 

@@ -1,6 +1,6 @@
 """sim as a device for operators. Each launch is checked on its own, whole where the budget allows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -16,6 +16,7 @@ from lt_harness.devices.sim.layout import Knowledge
 from lt_harness.devices.sim.library import engine
 from lt_harness.devices.sim.sampling import Budget
 from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, simulate
+from lt_harness.devices.sim.snapshots import BufferSnapshot
 from lt_harness.errors import Fault, Inconclusive
 from lt_harness.model.lazy import FetchedArray, LazyArray
 from lt_harness.model.tensors import Array, Buffer, Tensor, Window
@@ -35,6 +36,7 @@ class SimBackend(Backend):
     def __init__(self) -> None:
         self._buffers: dict[int, VirtualBuffer] = {}
         self._gaps: dict[int, str] = {}  # by address: the finding, should that buffer be returned as it is
+        self._loaded: dict[int, LazyArray] = {}  # by address: the elements that a buffer was given whole
         self.begin_case(0)
 
     def begin_case(self, seed: int) -> None:
@@ -54,9 +56,12 @@ class SimBackend(Backend):
     def release(self, address: int) -> None:
         del self._buffers[address]
         self._gaps.pop(address, None)
+        self._loaded.pop(address, None)
 
     def load(self, values: LazyArray) -> Tensor:
-        return Tensor(Buffer(self._keep(VirtualBuffer.holding(values)), self.release), values.shape, values.dtype)
+        address = self._keep(VirtualBuffer.holding(values))
+        self._loaded[address] = values
+        return Tensor(Buffer(address, self.release), values.shape, values.dtype)
 
     def launch(self, launch: Launch) -> int:
         program = load_program(launch.kernel, launch.index_type, whole_file=True)
@@ -87,20 +92,22 @@ class SimBackend(Backend):
                 a, b = (self.elements(tensor)[()] for tensor in (gemm.a, gemm.b))
                 multiply_on_host(product := np.empty(out.shape, out.dtype), a, b)
         self.buffer(out).assign(product)
+        self._loaded.pop(out.address, None)
+        if product is not None:
+            self._loaded[out.address] = LazyArray(out.shape, product.ravel())
         self._gaps.pop(out.address, None)
         self.launches += 1
         self.sampled_launches += product is None
 
     def elements(self, tensor: Tensor) -> LazyArray:
-        def fetch(starts: Array, length: int) -> Array:
-            values, knowledge = self.buffer(tensor).gather(positions := starts[:, None] + np.arange(length))
-            if (unwritten := positions[knowledge == Knowledge.UNWRITTEN]).size:
-                raise Fault(f"no kernel writes element {unwritten[0]:,} of a tensor of shape {tensor.shape}")
-            if (knowledge == Knowledge.DOUBTFUL).any():
-                raise NotKnown
-            return values
+        return _known_elements(tensor, self.buffer(tensor).gather)
 
-        return FetchedArray(tensor.shape, np.empty(0, tensor.dtype), fetch=fetch)
+    def copy_elements(self, tensor: Tensor) -> LazyArray:
+        return _known_elements(tensor, self._snapshot(tensor).gather)
+
+    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
+        loaded, snapshot = self._loaded.get(tensor.address), self._snapshot(tensor)
+        return lambda: snapshot.change() if self._loaded.get(tensor.address) is loaded else "every element"
 
     def read(self, tensor: Tensor, window: Window) -> Array:
         return self.elements(tensor)[window]
@@ -118,3 +125,18 @@ class SimBackend(Backend):
     def _keep(self, buffer: VirtualBuffer) -> int:
         self._buffers[buffer.address] = buffer
         return buffer.address
+
+    def _snapshot(self, tensor: Tensor) -> BufferSnapshot:
+        return BufferSnapshot(self.buffer(tensor), self._loaded.get(tensor.address))
+
+
+def _known_elements(tensor: Tensor, gather: Callable[[Array], tuple[Array, Array]]) -> LazyArray:
+    def fetch(starts: Array, length: int) -> Array:
+        values, knowledge = gather(positions := starts[:, None] + np.arange(length))
+        if (unwritten := positions[knowledge == Knowledge.UNWRITTEN]).size:
+            raise Fault(f"no kernel writes element {unwritten[0]:,} of a tensor of shape {tensor.shape}")
+        if (knowledge == Knowledge.DOUBTFUL).any():
+            raise NotKnown
+        return values
+
+    return FetchedArray(tensor.shape, np.empty(0, tensor.dtype), fetch=fetch)

@@ -1,0 +1,42 @@
+"""Finds the size of the terms behind an answer, by running the reference again on inputs that are slightly off.
+
+A sum that cancels to 1e-9 moves as much as its terms do, while a softmax of 1e-9 moves only by its own size.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from lt_harness.model.lazy import FetchedArray, LazyArray, mix
+from lt_harness.model.tensors import Array, Window
+
+_NUDGE = 2**-6  # the largest relative change of an input; well above float16's rounding
+_DRAWS = 8  # one draw's changes may cancel too
+Rerun = Callable[[int, Window], Array]  # a window of the reference's answer, for a draw of nudged inputs
+
+
+def nudged(inputs: Sequence[LazyArray], draw: int) -> list[LazyArray]:
+    """The inputs, with each float changed by a small random share of itself."""
+    return [
+        _nudge(values, draw * len(inputs) + number) if values.dtype.kind == "f" else values
+        for number, values in enumerate(inputs)
+    ]
+
+
+def term_sizes(rerun: Rerun, window: Window, expected: Array) -> Iterator[Array]:
+    """Estimates for each element of the window."""
+    for draw in range(_DRAWS):
+        try:
+            moved = np.abs(rerun(draw, window).astype(np.float64) - expected)
+        except Exception:  # a reference may refuse such inputs, and then nothing excuses the error
+            return
+        yield np.where(np.isfinite(moved), moved / _NUDGE, 0)
+
+
+def _nudge(values: LazyArray, key: int) -> LazyArray:
+    def fetch(starts: Array, length: int) -> Array:
+        uniform = mix(starts[:, None] + np.arange(length), key) * 2.0**-64
+        changed: Array = values.runs(starts, length) * (1 + _NUDGE * (2 * uniform - 1))
+        return changed.astype(values.dtype)
+
+    return FetchedArray(values.shape, np.empty(0, values.dtype), fetch=fetch)
