@@ -135,3 +135,13 @@ def test_an_unreachable_scheduler_is_exit_2_and_leaves_no_run(project):
         ran = run(project / "run", "unit", "--scheduler", address, cwd=project, device="sim")
         assert ran.status == 2 and words in ran.stderr
     assert not (project / "run").exists()
+
+
+def test_a_gpu_that_is_declared_in_lower_case_gets_its_cases(cluster, project):
+    cluster.add_worker("lower", "gpu=1", env={"CUDA_VISIBLE_DEVICES": "999"})
+    cluster.settle()
+    with started(
+        project, "--device=cuda", "--case=first", "--jobs=0", "--scheduler", cluster.address, closed=[]
+    ) as client:
+        errors = client.communicate(timeout=120)[1]
+    assert "the worker lower: " in errors and "cuda" in errors, "only the worker can know that it has no such GPU"

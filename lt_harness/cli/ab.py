@@ -16,6 +16,9 @@ from lt_harness.comparing.limits import Limits
 @click.option("--suite", "targets", multiple=True, metavar="SUITE|PATH", help="Repeatable. Default: unit.")
 @case_options
 @limit_options
+@click.option(
+    "--allow-same-code", is_flag=True, help="Exit 0 where the change touches nothing that the cases run, as in docs."
+)
 @click.option("--out", type=Path, metavar="DIR", help="A new folder for it all. Default: under reports/runs/.")
 @click.pass_context
 def command(
@@ -25,6 +28,7 @@ def command(
     head_rev: str | None,
     targets: tuple[str, ...],
     limits: Limits,
+    allow_same_code: bool,
     out: Path | None,
     **choices: Any,
 ) -> None:
@@ -33,6 +37,7 @@ def command(
     Head is the working tree unless HEAD_REV is given. A branch as BASE_REV means its merge base with head.
     """
     from lt_harness.comparing.ab import run_ab
+    from lt_harness.running.request import RunRequest
 
     options = []
     for option in context.command.params:
@@ -43,4 +48,5 @@ def command(
             options += [
                 word for item in (value if option.multiple else [value]) for word in (option.opts[0], str(item))
             ]
-    raise SystemExit(run_ab(base_rev, head_rev, targets, options, limits, out))
+    request = RunRequest(targets, **choices)
+    raise SystemExit(run_ab(base_rev, head_rev, request, options, limits, out, allow_same_code))

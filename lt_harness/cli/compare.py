@@ -29,7 +29,8 @@ def limit_options(function: Callable[..., None]) -> Callable[..., None]:
         nargs=2,
         multiple=True,
         metavar="CASE REASON",
-        help="Allow a case, or those that match a pattern like 'topk*', to grow. The report shows the reason.",
+        help="Allow a case, or those that match a pattern like 'topk*', to grow, change its output dtypes, shrink "
+        "or be removed. The report shows the reason.",
     )
     @click.option(
         "--assume-comparable",
@@ -65,8 +66,8 @@ def limit_options(function: Callable[..., None]) -> Callable[..., None]:
 def command(base: Path, head: Path, out: Path | None, suites: tuple[str, ...], limits: Limits) -> None:
     """Judge HEAD against BASE. Each is a run folder, or a CSV table with case, build and any of the figures.
 
-    Exits 1 on a new failure, on a case that is no longer verified, or on growth of memory; 3 if the two have nothing
-    in common.
+    Exits 1 on a new failure, on a case that is no longer verified, on a change of output dtype, or on growth of
+    memory; 3 if nothing that gates could be judged.
     """
     from lt_harness.comparing.comparison import compare
     from lt_harness.comparing.sides import load_side

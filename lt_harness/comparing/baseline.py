@@ -15,13 +15,14 @@ from lt_harness.errors import Exit, Refused, UsageError
 from lt_harness.model.builds import BUILDS
 from lt_harness.planning.deadline import plan_in_time
 from lt_harness.reports.comparison_report import publish_comparison
+from lt_harness.reports.document import clip, one_line
 from lt_harness.reports.spreadsheet import as_saved, write_csv
 from lt_harness.results.record import Status
 from lt_harness.results.store import fresh_folder, writing_to
 from lt_harness.results.table import make_table
 from lt_harness.units import counted
 
-_COLUMNS = ["suite", "case", "build", "peak_bytes", "status"]
+_COLUMNS = ["suite", "case", "build", "peak_bytes", "status", "output_dtypes"]
 
 
 def planned_table(targets: Sequence[str], builds: Sequence[str], shipped: bool) -> pd.DataFrame:
@@ -47,6 +48,7 @@ def update_baseline(table: pd.DataFrame, path: Path, others: Collection[str] = (
         # Sorted, so that the file's diff holds only what changed.
         write_csv(pd.concat([table, kept])[_COLUMNS].sort_values(_COLUMNS[:3]), path)
     print(f"wrote {counted(len(table), 'row')} to {path}" + (f", and kept {len(kept):,} others" if len(kept) else ""))
+    _name_uncovered(_uncovered(table))
 
 
 def check_baseline(table: pd.DataFrame, path: Path, others: Collection[str], root: Path) -> Exit:
@@ -55,10 +57,20 @@ def check_baseline(table: pd.DataFrame, path: Path, others: Collection[str], roo
         raise UsageError(f"there is no baseline at {path}; run this command without --check to write it")
     whole = read_table(path)
     committed = Side(str(path), whole[~_left_alone(whole, table, others)])
-    then, now = (set(side[_COLUMNS].fillna(-1).itertuples(index=False)) for side in (committed.table, table))
+    # A baseline that was written without dtypes still holds the code to its bytes.
+    has_dtypes = committed.table["output_dtypes"].any() or not table["output_dtypes"].any()
+    columns = _COLUMNS if has_dtypes else _COLUMNS[:-1]
+    then, now = (set(side[columns].fillna(-1).itertuples(index=False)) for side in (committed.table, table))
     if then == now:
-        print(f"{path} is up to date: {counted(len(table), 'row')}")
-        return Exit.OK
+        uncovered = _uncovered(table)
+        if len(uncovered) == len(table):
+            print(f"No verdict: no row of {path} holds bytes for these suites.")
+        else:
+            print(f"{path} is up to date: {counted(len(table) - len(uncovered), 'row')}")
+        _name_uncovered(uncovered)
+        if not has_dtypes:
+            print("Output dtypes are not covered, since the file has none. Run this command without --check.")
+        return Exit.NO_VERDICT if len(uncovered) == len(table) else Exit.OK
     publish_comparison(compare(committed, Side("the working tree", table), Limits()), fresh_folder(root, "-baseline"))
     stale = {(row.case, row.build) for row in then ^ now}
     print(
@@ -66,6 +78,20 @@ def check_baseline(table: pd.DataFrame, path: Path, others: Collection[str], roo
         "--check and commit the file."
     )
     return Exit.FAILURE
+
+
+def _uncovered(table: pd.DataFrame) -> pd.DataFrame:
+    """A refusal holds no bytes either, but is all that there is to check."""
+    return table[table["peak_bytes"].isna() & (table["status"] != Status.REFUSED)]
+
+
+def _name_uncovered(rows: pd.DataFrame) -> None:
+    if not rows.empty:
+        names = one_line(clip(", ".join(rows["case"].unique()), 300))
+        print(
+            f"Not covered, for lack of bytes: {counted(len(rows), 'row')} ({names}). A known failure and a function "
+            "over a library's arrays have no dry run; `lt-harness ab` compares what they use."
+        )
 
 
 def _left_alone(committed: pd.DataFrame, planned: pd.DataFrame, others: Collection[str]) -> "pd.Series[bool]":
@@ -81,7 +107,10 @@ def _plan(entry: Entry, builds: Sequence[str]) -> Iterator[dict[str, object]]:
             yield record | {"status": Status.KNOWN_FAILURE.value}
             continue
         try:
-            yield record | {"peak_bytes": plan_in_time(operator, case, BUILDS[build]).peak_bytes}
+            plan = plan_in_time(operator, case, BUILDS[build])
+            yield record | {"peak_bytes": plan.peak_bytes, "output_dtypes": plan.output_dtypes}
+        except UsageError:
+            raise
         except Refused:
             yield record | {"status": Status.REFUSED.value}
         except Exception as error:

@@ -13,7 +13,7 @@ class Limits:
     time_percent: float = 10.0
     gate_time: bool = False
     assume_comparable: bool = False
-    accept: Mapping[str, str] = field(default_factory=dict)  # a case's name or a pattern, and why it may grow
+    accept: Mapping[str, str] = field(default_factory=dict)  # a case's name or a pattern, and the reason for it
 
 
 class Verdict(StrEnum):
@@ -21,6 +21,7 @@ class Verdict(StrEnum):
 
     NEW_FAILURE = "new-failure"
     LOST = "lost"
+    NEW_DTYPE = "new-dtype"
     REGRESSION = "regression"
     STILL_FAILING = "still-failing"
     ACCEPTED = "accepted"

@@ -14,9 +14,14 @@ from lt_harness.model.origins import shown
 _HARNESS = Path(__file__).resolve().parents[1]
 
 
+def package_of(root: Path) -> str:
+    """The name under which a project's files are imported."""
+    return f"lt_project_{hashlib.sha256(bytes(root)).hexdigest()[:12]}"
+
+
 def load_module(file: Path, root: Path) -> ModuleType:
     """Relative imports reach everything under `root`."""
-    package = f"lt_project_{hashlib.sha256(bytes(root)).hexdigest()[:12]}"
+    package = package_of(root)
     if package not in sys.modules:
         sys.modules[package] = importlib.util.module_from_spec(ModuleSpec(package, None, is_package=True))
         sys.modules[package].__path__ = [str(root)]

@@ -63,6 +63,10 @@ def launch_files(targets: Sequence[str], root: Path) -> list[Path]:
     return [file for file in files if file.suffix.lower() == ".toml"]
 
 
+def suite_names(root: Path) -> list[str]:
+    return sorted(folder.name for folder in root.glob("suites/*/") if not is_helper(Path(folder.name)))
+
+
 def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ...]) -> list[Entry]:
     if file.suffix.lower() == ".toml":
         base = next(
@@ -114,9 +118,7 @@ def _locate(target: str, root: Path | None) -> Path:
             f"there is no suite {target!r}, because neither this folder nor one above it has suites/. "
             "Change to your project, or pass --shipped for the package's own suites."
         )
-    names = sorted(
-        folder.name for folder in (root / "suites").iterdir() if folder.is_dir() and not is_helper(Path(folder.name))
-    )
+    names = suite_names(root)
     raise UsageError(f"there is no suite {target!r} in {root / 'suites'}; it has {', '.join(names) or 'none'}")
 
 

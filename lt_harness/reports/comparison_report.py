@@ -21,6 +21,7 @@ from lt_harness.reports.figures import (
     tally_apart,
 )
 from lt_harness.reports.files import write_report
+from lt_harness.reports.launch_files import launch_file_section
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import Status
 from lt_harness.results.store import RUN_FILE, refuse_overwrite
@@ -29,7 +30,7 @@ from lt_harness.units import MIB
 
 _RANK = {kind.value: rank for rank, kind in enumerate(Verdict)}
 _TONES: dict[str, Tone] = {
-    **dict.fromkeys([Verdict.NEW_FAILURE, Verdict.LOST, Verdict.REGRESSION], "bad"),
+    **dict.fromkeys([Verdict.NEW_FAILURE, Verdict.LOST, Verdict.NEW_DTYPE, Verdict.REGRESSION], "bad"),
     **dict.fromkeys([Verdict.STILL_FAILING, Verdict.ACCEPTED, Verdict.SLOWER, Verdict.HIGHER], "warn"),
     **dict.fromkeys([Verdict.FIXED, Verdict.LOWER, Verdict.FASTER], "good"),
     **dict.fromkeys([Verdict.UNDECIDED, Verdict.NOT_JUDGED], "muted"),
@@ -63,6 +64,7 @@ def _report(comparison: Comparison) -> Report:
         _matrix(comparison),
         _new_failures(statuses),
         _status_changes(statuses, keys),
+        _dtype_changes(change, keys),
         _accepted(change, keys),
         _section(
             "The effect of the change",
@@ -81,6 +83,7 @@ def _report(comparison: Comparison) -> Report:
             terminal_rows=6,
         ),
         _section("The cost of int64 in shared memory", [], _figures(cost, cost_keys, builds, ["shared_bytes"]), 2),
+        launch_file_section(comparison.head.table),
     ]
     facts = {}
     for name, side in (("Base", comparison.base), ("Head", comparison.head)):
@@ -137,11 +140,29 @@ def _status_changes(statuses: pd.DataFrame, keys: list[str]) -> Section | None:
     if rows["note"].any():
         columns.append(Column("detail", rows["note"].tolist()))
     table = Table(columns, int((~rows["folded"]).sum()), "new in head", len(keys))
-    return _section("Changes of status", [], table)
+    is_cut = (rows["verdict"] == Verdict.LOST) & (
+        rows["status_after"].isin(["missing", "shrunk"]) | (rows["status_after"] == rows["status_before"])
+    )
+    advice = ["If a case was removed or shrunk on purpose, pass --accept CASE REASON."] if is_cut.any() else []
+    return _section("Changes of status", advice, table)
+
+
+def _dtype_changes(change: pd.DataFrame, keys: list[str]) -> Section | None:
+    rows = change[change["metric"] == "output_dtypes"]
+    columns = [
+        *(Column(key, rows[key].tolist()) for key in keys),
+        _verdict_column("verdict", rows["verdict"].tolist()),
+        Column("base", rows["status_before"].tolist()),
+        Column("head", rows["status_after"].tolist()),
+    ]
+    if rows["note"].any():
+        columns.append(Column("reason", rows["note"].tolist()))
+    advice = [] if rows["note"].all() else ["If that is intended, pass --accept CASE REASON."]
+    return _section("Changes of output dtype", advice, Table(columns, len(rows), keys=len(keys)))
 
 
 def _accepted(change: pd.DataFrame, keys: list[str]) -> Section | None:
-    rows = change[change["verdict"] == Verdict.ACCEPTED]
+    rows = change[(change["verdict"] == Verdict.ACCEPTED) & change["metric"].isin(FIGURE)]
     growths = [
         f"{figure.name} {figure.with_unit(figure.signed(delta))} ({percent(share)})"
         for figure, delta, share in zip(

@@ -25,6 +25,7 @@ def verdict(comparison: Comparison) -> tuple[str, Tone]:
         counts = {
             "{} newly failing": results(Verdict.NEW_FAILURE),
             "{} no longer verified": results(Verdict.LOST),
+            "{} with another output dtype": results(Verdict.NEW_DTYPE),
             "{} using more memory": results(Verdict.REGRESSION),
             "{} slower": results(Verdict.SLOWER) if comparison.limits.gate_time else 0,
         }
@@ -33,10 +34,18 @@ def verdict(comparison: Comparison) -> tuple[str, Tone]:
         "{} fixed": results(Verdict.FIXED),
         "{} still failing": results(Verdict.STILL_FAILING),
         "{} still with no verdict": comparison.still_unverified,
-        "{} with accepted growth": results(Verdict.ACCEPTED),
+        "{} with an accepted change": results(Verdict.ACCEPTED),
+        "{} surely slower": results(Verdict.SLOWER),
     }
     words = _listed(counts)
-    doubtful = results(Verdict.STILL_FAILING) or comparison.still_unverified or _blind_spots(comparison)
+    if not (slower := change[change["verdict"] == Verdict.SLOWER]).empty:
+        worst = slower.sort_values("percent").iloc[-1]
+        words += f" ({'up to ' if len(slower) > 1 else ''}{percent(worst['percent'])} in {clip(worst['case'], 80)})"
+    if comparison.same_code:
+        return "Nothing to compare: both sides ran the same code" + (f"; {words}" if words else ""), "warn"
+    doubtful = (
+        not slower.empty or results(Verdict.STILL_FAILING) or comparison.still_unverified or _blind_spots(comparison)
+    )
     return "No regression" + (f": {words}" if words else ""), "warn" if doubtful else "good"
 
 
@@ -44,7 +53,7 @@ def summary(comparison: Comparison) -> list[str]:
     table = comparison.table
     sides = (("Base", comparison.base), ("Head", comparison.head))
     lines = [f"{name} is incomplete: its run stopped before its last case." for name, side in sides if side.incomplete]
-    lines += _blind_spots(comparison)
+    lines += [*comparison.notes, *_blind_spots(comparison)]
     judged = table[table["verdict"] != Verdict.NOT_JUDGED]
     change, cost = (judged[judged["effect"] == effect] for effect in ("change", "int64"))
     for build in ordered_builds(change)[:_MOST_LINES]:
@@ -81,8 +90,9 @@ def _blind_spots(comparison: Comparison) -> list[str]:
     decided = set(change.loc[~change["verdict"].isin([Verdict.NOT_JUDGED, Verdict.UNDECIDED]), "metric"])
     if comparison.exit is Exit.OK and decided.isdisjoint(["peak_bytes", "max_mib"]):
         lines.append("No exact peak (peak_bytes) or maximum (max_mib) could be judged, so growth would not show.")
-    if comparison.limits.gate_time and "time_ms" not in decided:
-        lines.append("No time could be decided, so --gate-time had no effect.")
+    undecided = change.loc[change["metric"] == "time_ms", "verdict"].eq(Verdict.UNDECIDED).sum()
+    if comparison.limits.gate_time and undecided:
+        lines.append(f"Not judged: the time of {counted(undecided, 'result')}, which could not be decided.")
     return lines
 
 

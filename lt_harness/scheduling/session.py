@@ -78,7 +78,7 @@ def _run(jobs: Sequence[Job], fleet: Fleet, writer: RunWriter, sources: Sources,
     for finished in Dispatcher(fleet, StandIns(writer.results), progress.begin).run(left):
         fresh = {kernel for done in finished for kernel, _ in done.kernels} - seen
         seen |= fresh
-        if sources.add(anchors.kernel_files(fresh), anchors):
+        if fresh and sources.add_kernels(fresh, anchors):
             resuming.save_sources(sources, writer.folder)
         results = [done.result for done in finished]
         writer.add(*results)

@@ -10,7 +10,7 @@ from typing import Self
 
 from lt_harness.checking.launch_file import LaunchFile
 from lt_harness.devices.cache import with_headers
-from lt_harness.discovery.modules import is_users
+from lt_harness.discovery.modules import is_users, package_of
 from lt_harness.discovery.project import SHIPPED_ROOT, current_root
 from lt_harness.discovery.suites import Entry
 from lt_harness.model.kernels import Kernel
@@ -60,17 +60,20 @@ class Anchors:
 class Sources:
     watched: list[str] = field(default_factory=list)  # labels of files and folders
     digests: dict[str, str] = field(default_factory=dict)
+    under_test: list[str] = field(default_factory=list)  # labels of the operators' modules, kernels and launch files
 
     @classmethod
     def behind(cls, entries: Sequence[Entry], anchors: Anchors) -> Self:
-        """Kernels outside ops/ are not known until they are launched; `add` them then."""
-        labels = [anchors.label(_HARNESS)]
+        """Kernels outside ops/ are not known until they are launched; `add_kernels` takes them then."""
+        sources, labels = cls(), [anchors.label(_HARNESS)]
+        sources.under_test += map(anchors.label, _operator_modules(entries))
         for entry in {entry.file: entry for entry in entries}.values():
             labels += [anchors.label(entry.file), *anchors.operator_folders(entry)]
             if entry.is_launch_file:
-                labels += anchors.kernel_files([LaunchFile(entry.file).kernel])
+                kernel_files = anchors.kernel_files([LaunchFile(entry.file).kernel])
+                labels += kernel_files
+                sources.under_test += [anchors.label(entry.file), *kernel_files]
         labels += map(anchors.label, _imported_from({entry.home.root for entry in entries}))
-        sources = cls()
         sources.add(labels, anchors)
         return sources
 
@@ -80,6 +83,13 @@ class Sources:
         self.watched += new
         self.digests.update(anchors.digests(new))
         return bool(new)
+
+    def add_kernels(self, kernels: Iterable[Kernel], anchors: Anchors) -> bool:
+        """Returns whether any of their files is new."""
+        labels = sorted(set(anchors.kernel_files(kernels)).difference(self.under_test))
+        self.under_test += labels
+        self.add(labels, anchors)
+        return bool(labels)
 
     def differences(self, anchors: Anchors) -> list[str]:
         return differences(self.digests, anchors.digests(self.watched))
@@ -104,6 +114,23 @@ def _imported_from(roots: set[Path | None]) -> Iterator[Path]:
         file = vars(module).get("__file__") if hasattr(module, "__dict__") and name != "__main__" else None
         if isinstance(file, str) and file.startswith(tuple(f"{root}/" for root in roots if root)) and is_users(file):
             yield Path(file)
+
+
+def _operator_modules(entries: Sequence[Entry]) -> list[Path]:
+    """The Python files that operators may have used. An installed package is known by its first file alone."""
+    homes = {entry.home for entry in entries if not entry.is_launch_file}
+    # With operators from another revision, this project gives only the cases.
+    only_cases = {package_of(home.root) for home in homes if home.root and home.replacement}
+    suites = [home.root / "suites" for home in homes if home.root]
+    files = set()
+    for name, module in list(sys.modules.items()) if homes else []:
+        file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
+        package = name.partition(".")[0]
+        if not isinstance(file, str) or package in {*only_cases, *sys.stdlib_module_names, "__main__", "lt_harness"}:
+            continue
+        if is_users(file) or name == package:
+            files.add(Path(file).resolve())
+    return sorted(file for file in files if not any(map(file.is_relative_to, suites)))
 
 
 def _files(path: Path) -> list[Path]:

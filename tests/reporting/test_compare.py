@@ -50,6 +50,8 @@ def test_the_reviews_fix_is_no_regression_and_int64_costs_about_a_tenth(compare)
         ("passed", "known-failure", "new-failure", 1),
         (None, "timeout", "new-failure", 1),
         ("passed", None, "lost", 1),
+        ("failed", None, "lost", 1),
+        ("known-failure", None, "lost", 1),
         ("passed", "skipped", "lost", 1),
         ("passed", "refused", "lost", 1),
         ("passed", "sampled", "lost", 1),
@@ -127,7 +129,9 @@ def test_accepted_growth_shows_its_reason_and_covers_nothing_else(compare, tmp_p
 def test_time_has_four_verdicts_and_gates_only_on_request(compare, tmp_path, times, verdict):
     done = compare([result()], [result(time_ms=times[len(times) // 2], times_ms=times)])
     assert (done.verdicts["time_ms"], done.exit_code) == (verdict, 0)
-    assert compare(tmp_path / "base", tmp_path / "head", "--gate-time").exit_code == (verdict == "slower")
+    status = {"slower": 1, "undecided": 3}.get(verdict, 0)
+    assert compare(tmp_path / "base", tmp_path / "head", "--gate-time").exit_code == status
+    assert done.output.startswith("No regression: 1 result surely slower (+100% in topk)") == (verdict == "slower")
 
 
 @pytest.mark.parametrize("slowed", [0, 1, 30, 60])
@@ -179,6 +183,12 @@ def test_the_worst_seed_decides(compare):
         ([], []),
         ([result(status="skipped")], [result(status="skipped")]),
         ("case,build,max_mib\ntopk,int32,1\n", "case,build,peak_bytes\ntopk,int32,1\n"),
+        ([result(status="refused")], [result(status="refused")]),
+        ([result(status="failed")], [result(status="failed")]),
+        ([result(status="failed", cause="not-built"), OTHER], [result(), OTHER]),
+        ("case,build,avg_mib,max_mib\ntopk,int32,1,2\n", "case,build,avg_mib,max_mb\ntopk,int32,1,9\n"),
+        ("case,build,status,max_mib\ntopk,int32,passed,2\n", "case,build,status,max_mb\ntopk,int32,passed,9\n"),
+        ("case,build,avg_mib\ntopk,int32,1\n", "case,build,avg_mib\ntopk,int32,1\n"),
     ],
 )
 def test_nothing_to_judge_is_no_verdict(compare, base, head):
@@ -186,8 +196,35 @@ def test_nothing_to_judge_is_no_verdict(compare, base, head):
     assert done.exit_code == 3 and done.output.startswith("No verdict")
 
 
-def test_a_refusal_is_a_verdict(compare):
-    assert compare([result(status="refused")], [result(status="refused")]).exit_code == 0
+def test_a_change_of_output_dtype_gates_and_is_no_saving(compare, tmp_path):
+    done = compare([result(output_dtypes="float32")], [result(output_dtypes="float16", peak_bytes=50 * MIB)])
+    assert done.exit_code == 1 and done.output.startswith("Regression: 1 result with another output dtype")
+    assert (done.verdicts["output_dtypes"], done.verdicts["peak_bytes"]) == ("new-dtype", "not-judged")
+    assert "new-dtype float32 float16" in words(done.output)
+    done = compare(tmp_path / "base", tmp_path / "head", "--accept", "topk", "half is enough")
+    assert done.exit_code == 0 and "half is enough" in words(done.output)
+    assert compare(write_run(tmp_path / "unknown", [result()]), tmp_path / "head").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ({"input_bytes": 800}, {"input_bytes": 80}, "lost"),
+        ({"elements": 5_000_000_000}, {"elements": 5000}, "lost"),
+        ({"input_bytes": 800, "elements": 900}, {"input_bytes": 800, "elements": 200}, "same"),
+        ({"input_bytes": 80}, {"input_bytes": 800}, "same"),
+    ],
+)
+def test_a_case_that_shrinks_is_lost_unless_accepted(compare, tmp_path, before, after, verdict):
+    done = compare([result(**before)], [result(**after)])
+    assert (done.verdicts["status"], done.exit_code) == (verdict, int(verdict == "lost"))
+    assert compare(tmp_path / "base", tmp_path / "head", "--accept", "topk", "too slow").exit_code == 0
+
+
+def test_accepting_excuses_a_removal_and_not_a_skip(compare, tmp_path):
+    assert compare([result(), OTHER], [OTHER], "--accept", "topk", "obsolete").exit_code == 0
+    skipped = write_run(tmp_path / "skipped", [result(status="skipped"), OTHER])
+    assert compare(tmp_path / "base", skipped, "--accept", "topk", "obsolete").exit_code == 1
 
 
 @pytest.mark.parametrize(
@@ -195,8 +232,8 @@ def test_a_refusal_is_a_verdict(compare):
     [
         ([result(), OTHER], [result(peak_bytes=None), OTHER], [], "the exact peak of 1 result, which only base"),
         ([result(status="skipped"), OTHER], [result(status="skipped"), OTHER], [], "1 result still with no verdict"),
-        (*["case,build,avg_mib,Max (GB)\ntopk,int32,1,2\n"] * 2, [], "so growth would not show"),
-        (*["case,build,max_mib\ntopk,int32,1\n"] * 2, ["--gate-time"], "--gate-time had no effect"),
+        (*["case,build,status,Max (GB)\ntopk,int32,passed,2\n"] * 2, [], "so growth would not show"),
+        ([result(), OTHER], [result(times_ms=[10.0]), OTHER], ["--gate-time"], "the time of 1 result"),
         ("case,build,peak_bytes\ntopk,int32,104857600\n", [result()], [], None),
     ],
 )

@@ -80,3 +80,31 @@ def test_the_history_outlives_its_runners(project, tmp_path):
         assert kept == [f"case-{earlier}" for earlier in range(night)]
         write_run(history / f"night-{night}", [result(f"case-{night}")])
         assert project.run(script, "save", "history-cpu", history).returncode == 0
+
+
+def test_the_baseline_holds_dtypes_and_one_without_them_still_checks_its_bytes(project, monkeypatch):
+    project.edit("ops/scale.py", "import tuning\n", "")
+    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
+    monkeypatch.chdir(project.root)
+    path = project.root / "reports/baseline.csv"
+    invoke("baseline", "unit")
+    text = path.read_text()
+    path.write_text(text.replace("float32", "int32"))
+    done = invoke("baseline", "unit", "--check")
+    assert done.exit_code == 1 and "2 results with another output dtype" in done.output
+    path.write_text(text.replace(",float32", "").replace(",output_dtypes", ""))
+    done = invoke("baseline", "unit", "--check")
+    assert done.exit_code == 0 and "Output dtypes are not covered" in done.output
+
+
+def test_baseline_rows_without_bytes_are_not_called_up_to_date(project, monkeypatch):
+    project.edit("ops/scale.py", "import tuning\n", "")
+    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
+    suite = (project.root / "suites/unit/scale.py").read_text()
+    project.write("suites/broken/scale.py", suite.replace('name=f"scale', 'known_failure="wrong", name=f"broken'))
+    monkeypatch.chdir(project.root)
+    invoke("baseline", "suites")
+    both, alone = (invoke("baseline", target, "--check") for target in ("suites", "broken"))
+    assert both.exit_code == 0 and "up to date: 2 rows" in both.output
+    assert alone.exit_code == 3 and "up to date" not in alone.output
+    assert all("Not covered, for lack of bytes: 2 rows (broken-100)" in done.output for done in (both, alone))
