@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 from types import SimpleNamespace
 
+import cupy
 import numpy as np
 import pytest
 from cupy.cuda import function, runtime
@@ -12,13 +13,20 @@ from running import FAULTY_PROJECT, REPO
 import lt_harness as lt
 from lt_harness.devices.cpu import host_array
 from lt_harness.devices.cuda import backend, blas
+from lt_harness.devices.launch import Launch
 from lt_harness.devices.native.cpu_kernel import load_cpu_kernel
 from lt_harness.discovery.project import OperatorHome
 from lt_harness.discovery.suites import Entry
+from lt_harness.errors import UsageError
 from lt_harness.running.execution import Execution
 from lt_harness.running.protocol import Job, Reading
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
+
+
+class CublasError(RuntimeError):
+    def __init__(self, status):
+        self.status = status
 
 
 class PretendGpu:
@@ -62,7 +70,7 @@ class PretendGpu:
     def gemm(self, handle, a_op, b_op, m, n, k, alpha, *rest):
         """Column-major, like cuBLAS's, and as strict about sizes."""
         a, b, beta, c = rest[0:3], rest[3:6], rest[6], rest[7:10]
-        self.gemms.append(max(m, n, k, a[2], b[2], c[2]))
+        self.gemms.append(max(a[2] * (k - 1) + m, b[2] * (n - 1) + k, c[2] * (n - 1) + m, a[2], b[2], c[2]))
 
         def matrix(address, code, stride, rows, cols):
             assert stride >= rows
@@ -92,7 +100,8 @@ def gpu(monkeypatch):
         monkeypatch.setattr(runtime, name, stand_in)
     monkeypatch.setattr(function, "Module", lambda: SimpleNamespace(load=len, get_function=gpu.entry_point))
     monkeypatch.setattr(backend, "compile_cubin", compile_cubin)
-    monkeypatch.setattr(blas, "_library", lambda: (SimpleNamespace(gemmEx=gpu.gemm, CUBLASError=OSError), 0))
+    gpu.cublas = SimpleNamespace(create=int, setMathMode=max, gemmEx=gpu.gemm, CUBLASError=CublasError)
+    monkeypatch.setitem(vars(cupy.cuda), "cublas", gpu.cublas)
     return gpu
 
 
@@ -139,11 +148,41 @@ def test_too_little_gpu_memory_is_a_skip(gpu, limit, words):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
-@pytest.mark.parametrize("sides", [(5, 6, 7), (20, 3, 4), (3, 30, 4), (3, 4, 20), (9, 10, 11)])
-def test_no_side_or_stride_past_the_interface_reaches_cublas(gpu, monkeypatch, sides, dtype):
-    monkeypatch.setattr(blas, "LONGEST_SIDE", 8)
+@pytest.mark.parametrize("sides", [(5, 6, 7), (20, 3, 4), (3, 30, 4), (3, 4, 20), (9, 10, 11), (7, 3, 3), (5, 4, 4)])
+def test_no_span_or_stride_past_the_interface_reaches_cublas(gpu, monkeypatch, sides, dtype):
+    monkeypatch.setattr(blas, "LONGEST_SPAN", 8)
     monkeypatch.setattr(blas, "_SCRATCH_ELEMENTS", 8)
     m, k, n = sides
     result = execute(lt.Case("matmul", [lt.Random((m, k), dtype), lt.Random((k, n), dtype)])).result
     assert (result.status, result.detail) == ("passed", "")
     assert max(gpu.gemms) <= 8
+
+
+@pytest.mark.parametrize(
+    ("status", "state", "outcome"),
+    [(3, {}, "skipped"), (1, {"free_bytes": 2**20}, "skipped"), (1, {"lost": True}, "crashed"), (1, {}, None)],
+    ids=["alloc-failed", "full-card", "earlier-fault", "unsuitable-driver"],
+)
+def test_a_cublas_that_does_not_start_is_given_its_true_cause(gpu, status, state, outcome):
+    def create():
+        vars(gpu).update(state)
+        raise CublasError(status)
+
+    gpu.cublas.create = create
+    case = lt.Case("matmul", [lt.Random((2, 3)), lt.Random((3, 4))])
+    if outcome:
+        assert execute(case).result.status == outcome
+    else:
+        with pytest.raises(UsageError, match="loads but does not start"):
+            execute(case)
+
+
+def test_a_prepared_launch_sees_an_edit(gpu, tmp_path):
+    device = backend.CudaBackend()
+    for value in (1, 2):
+        (tmp_path / "k.cu").write_text(f"__global__ void k(int* y) {{ *y = {value}; }}")
+        y = device.scratch((1,), np.dtype("int32"))
+        launch = Launch(lt.Source(tmp_path / "k.cu").kernel("k"), "int64", (1, 1, 1), (1, 1, 1), (y,))
+        device.prepare([launch])
+        device.launch(launch)
+        assert device.download(y.address, 1, y.dtype) == [value]

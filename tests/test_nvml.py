@@ -15,10 +15,10 @@ def folders(tmp_path_factory):
     folders = {driver: tmp_path_factory.mktemp("nvml") for driver in ("NEW_DRIVER", "OLD_DRIVER")}
     for driver, folder in folders.items():
         zig = [sys.executable, "-m", "ziglang"]
-        subprocess.run(
-            [*zig, "clang", "-c", "-fPIC", f"-D{driver}", STAND_INS / "nvml.c", "-o", folder / "n.o"], check=True
-        )
-        subprocess.run([*zig, "ld.lld", "-shared", folder / "n.o", "-o", folder / "libnvidia-ml.so.1"], check=True)
+        for source, library in (("nvml.c", "libnvidia-ml.so.1"), ("cuda.c", "libcuda.so.1")):
+            flags = ["-c", "-fPIC", f"-D{driver}"]
+            subprocess.run([*zig, "clang", *flags, STAND_INS / source, "-o", folder / "n.o"], check=True)
+            subprocess.run([*zig, "ld.lld", "-shared", folder / "n.o", "-o", folder / library], check=True)
     return folders
 
 
@@ -71,7 +71,7 @@ def test_a_missed_peak_leaves_the_figures_empty(sample):
     assert result["max_mib"] is result["avg_mib"] is result["memory_source"] is None
 
 
-@pytest.mark.parametrize(("gpu", "where"), [("0", "sim: local has 10.0 GiB"), ("1", "local: it fits")])
-def test_plan_reads_the_free_memory_of_the_visible_gpu(folders, gpu, where):
+@pytest.mark.parametrize(("gpu", "where"), [("1", "sim: local has 10.0 GiB"), ("0", "local: it fits")])
+def test_plan_reads_the_free_memory_of_the_gpu_that_cuda_gives_that_number(folders, gpu, where):
     env = {"LD_LIBRARY_PATH": str(folders["NEW_DRIVER"]), "CUDA_VISIBLE_DEVICES": gpu}
     assert where in lt_harness("plan", "nightly", "--case=lenet-over-2p32", "--device=cuda", env=env).stdout

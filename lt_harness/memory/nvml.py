@@ -1,9 +1,13 @@
 """GPU memory through NVML: per process where the driver allows, else for the whole card."""
 
 import functools
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import Any
 
 import pynvml
@@ -38,14 +42,26 @@ def gpu_count() -> int:
 
 
 def free_bytes(gpu: str) -> int | None:
-    """Of a GPU as CUDA_VISIBLE_DEVICES names it, without making a context on it."""
+    """Return the free memory of a GPU as CUDA_VISIBLE_DEVICES names it, without making a context on it."""
     try:
         start_nvml()
-        by_number = gpu.isdecimal()
-        handle = pynvml.nvmlDeviceGetHandleByIndex(int(gpu)) if by_number else pynvml.nvmlDeviceGetHandleByUUID(gpu)
-        return int(pynvml.nvmlDeviceGetMemoryInfo(handle, version=pynvml.nvmlMemory_v2).free)
+        card = Card.find(*_cuda_identity(gpu))
+        return int(pynvml.nvmlDeviceGetMemoryInfo(card.handle, version=pynvml.nvmlMemory_v2).free)
     except (NvmlUnavailable, *NVML_ERRORS):
         return None
+
+
+@functools.cache
+def _cuda_identity(gpu: str) -> tuple[str, str]:
+    """Ask CUDA, which numbers GPUs by speed where NVML goes by bus. It reads the variable once, so a child asks."""
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("cuda_identity.py"))]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpu}
+    try:
+        answer = subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=60)
+    except subprocess.SubprocessError:
+        raise NvmlUnavailable(f"CUDA does not find the GPU {gpu}") from None
+    pci_bus_id, uuid = answer.stdout.split()
+    return pci_bus_id, uuid
 
 
 class Card:

@@ -92,7 +92,7 @@ class Runner:
         result = done.result
         result.machine = machine_label(worker.ready.hardware, self._machine)
         if result.time_ms is not None:
-            result.kernels = self._resources.of(result, done.kernels, worker.ready.gpu)
+            self._resources.record(result, done.kernels, worker.ready.gpu)
         if result.status in FAILURES:
             result.reproduce = _reproduce(job)
             if case.known_failure:

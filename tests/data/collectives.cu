@@ -2,6 +2,7 @@
 #include <cassert>
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
 #include <cub/cub.cuh>
 #include <cuda_bf16.h>
 

@@ -1,4 +1,4 @@
-"""Matrix products through cuBLAS, whose sizes and strides are 32-bit. A larger product goes in pieces."""
+"""Matrix products through cuBLAS, whose sizes, strides and offsets are 32-bit. A larger product goes in pieces."""
 
 import functools
 from pathlib import Path
@@ -9,34 +9,42 @@ import numpy as np
 from lt_harness.devices.gemm import Gemm, spans
 from lt_harness.devices.launch import Launch
 from lt_harness.devices.physical import PhysicalBackend
-from lt_harness.errors import DeviceLost, UsageError
+from lt_harness.errors import DeviceLost, DoesNotFit, UsageError
 from lt_harness.model.kernels import Source
 from lt_harness.model.tensors import Tensor
+from lt_harness.units import MIB
 
-LONGEST_SIDE = 2**30
+LONGEST_SPAN = 2**30  # elements from the first of a piece to its last, which bounds its sides and stride too
 _SCRATCH_ELEMENTS = 2**24
 _KERNELS = Source(Path(__file__).with_name("round_to_half.cu"))
 _DATA_TYPES = {4: 0, 8: 1, 2: 2}  # cudaDataType, by element size
 _COMPUTE_32F, _COMPUTE_64F, _DEFAULT_ALGORITHM = 68, 70, -1
 _NO_REDUCED_PRECISION_SUMS = 16
+_ALLOC_FAILED = 3  # a cublasStatus_t
+_ROOM_TO_START = 512 * MIB  # for its kernels and workspace
 
 
 def multiply(gemm: Gemm, backend: PhysicalBackend) -> None:
     out, (m, k), n = gemm.out, gemm.a.shape, gemm.b.shape[1]
-    # A stride that does not fit is never passed: such a matrix goes one row at a time.
-    height = 1 if max(k, n) > LONGEST_SIDE else LONGEST_SIDE
-    depth, width = 1 if n > LONGEST_SIDE else LONGEST_SIDE, LONGEST_SIDE
+    library = _library(backend)
+    # A matrix whose rows are longer than a piece goes one row at a time, so that its stride is never passed.
+    height = max(1, LONGEST_SPAN // max(k, n))
+    depth = max(1, LONGEST_SPAN // n)
+    width = LONGEST_SPAN
     scratch = None
     if out.dtype == np.float16 and depth < k:  # partial sums would be rounded
         width = min(n, _SCRATCH_ELEMENTS)
-        scratch = backend.scratch((1, width), np.dtype(np.float32))
+        height = min(m, height, _SCRATCH_ELEMENTS // width)  # whole rows or part of one, so contiguous in `out`
+        scratch = backend.scratch((height, width), np.dtype(np.float32))
     for rows in spans(m, height):
         for cols in spans(n, width):
-            target = (scratch, slice(0, 1), slice(0, cols.stop - cols.start)) if scratch else (out, rows, cols)
+            row_count, col_count = rows.stop - rows.start, cols.stop - cols.start
+            target = (scratch, slice(0, row_count), slice(0, col_count)) if scratch else (out, rows, cols)
             for terms in spans(k, depth):
-                _accumulate(target, (gemm.a, rows, terms), (gemm.b, terms, cols), onto_earlier=terms.start > 0)
+                a, b = (gemm.a, rows, terms), (gemm.b, terms, cols)
+                _accumulate(library, target, a, b, onto_earlier=terms.start > 0)
             if scratch:
-                count = cols.stop - cols.start
+                count = row_count * col_count
                 arguments = (out, rows.start * n + cols.start, scratch, count)
                 grid = (-(-count // 256), 1, 1)
                 backend.launch(Launch(_KERNELS.kernel("round_to_half"), "int64", grid, (256, 1, 1), arguments))
@@ -45,8 +53,8 @@ def multiply(gemm: Gemm, backend: PhysicalBackend) -> None:
 Block = tuple[Tensor, slice, slice]
 
 
-def _accumulate(out: Block, a: Block, b: Block, *, onto_earlier: bool) -> None:
-    cublas, handle = _library()
+def _accumulate(library: tuple[Any, int], out: Block, a: Block, b: Block, *, onto_earlier: bool) -> None:
+    cublas, handle = library
     is_double = a[0].dtype == np.float64
     alpha, beta = (np.array(value, np.float64 if is_double else np.float32) for value in (1, onto_earlier))
     m, n, k = (part.stop - part.start for part in (out[1], out[2], a[2]))
@@ -57,6 +65,8 @@ def _accumulate(out: Block, a: Block, b: Block, *, onto_earlier: bool) -> None:
             *(_COMPUTE_64F if is_double else _COMPUTE_32F, _DEFAULT_ALGORITHM),
         )
     except cublas.CUBLASError as error:
+        if error.status == _ALLOC_FAILED:
+            raise DoesNotFit("the GPU has no room for cuBLAS's workspace") from None
         raise DeviceLost(f"cuBLAS failed on a product of {m:,} x {k:,} by {k:,} x {n:,}: {error}") from None
 
 
@@ -68,12 +78,23 @@ def _matrix(tensor: Tensor, rows: slice, cols: slice) -> tuple[int, int, int]:
 
 
 @functools.cache
-def _library() -> tuple[Any, int]:
+def _library(backend: PhysicalBackend) -> tuple[Any, int]:
     try:
         from cupy.cuda import cublas
 
-        handle = cublas.create()
+        try:
+            handle = cublas.create()
+        except cublas.CUBLASError as error:
+            raise _why_no_handle(error, backend) from None
     except (ImportError, RuntimeError) as error:
         raise UsageError(f"cuBLAS does not load ({error}); install lt-harness with [cuda12] or [cuda13]") from None
     cublas.setMathMode(handle, _NO_REDUCED_PRECISION_SUMS)
     return cublas, handle
+
+
+def _why_no_handle(error: Any, backend: PhysicalBackend) -> Exception:
+    """cuBLAS says NOT_INITIALIZED for a full card, an earlier kernel's fault and an unsuitable driver alike."""
+    backend.synchronize()  # raises that earlier fault
+    if error.status == _ALLOC_FAILED or backend.free_bytes() < _ROOM_TO_START:
+        return DoesNotFit(f"the GPU has no room to start cuBLAS ({error})")
+    return UsageError(f"cuBLAS loads but does not start ({error}); check that its version suits this driver and GPU")

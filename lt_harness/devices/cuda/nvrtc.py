@@ -11,20 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lt_harness.devices.cache import cached, kernel_ingredients, source_digest
+from lt_harness.devices.cuda.headers import stand_in_folder
+from lt_harness.devices.native.toolchain import failure_heading, index_definition
 from lt_harness.devices.signature import TRAIT_HEADER, Parameter
 from lt_harness.errors import CompileError, UsageError
-from lt_harness.model.builds import INDEX_C_TYPES, IndexType
+from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.results.record import KernelUse
 
 DEFAULT_ARCH = "sm_90"  # for resource figures where there is no card to ask
 _PRELUDE = Path(__file__).with_name("prelude.cuh")
-# NVRTC has no host headers. The prelude declares what kernels take from these.
-_STANDARD_HEADERS = (
-    *("cstdint", "stdint.h", "cstddef", "stddef.h", "cfloat", "float.h", "climits", "limits.h", "cmath", "math.h"),
-    *("cassert", "assert.h", "cstdio", "stdio.h", "cuda.h", "cuda_runtime.h"),
-)
-_FORWARDED_HEADERS = ("limits", "type_traits", "utility")
+_OWN_INDEX_TYPE = re.compile(r'redeclaration of type name "index_t"|"index_t" (is ambiguous|has already been)')
 
 
 @dataclass(frozen=True)
@@ -36,12 +33,27 @@ class Cubin:
 
 
 def compile_cubin(kernel: Kernel, index_type: IndexType, *, arch: str = DEFAULT_ARCH) -> Cubin:
-    library, include_dirs = toolkit()
+    return _load(kernel, index_type, arch, *kernel_ingredients(kernel))
+
+
+@functools.cache
+def has_nvrtc() -> bool:
+    try:
+        toolkit()
+    except UsageError:
+        return False
+    return True
+
+
+@functools.cache
+def _load(kernel: Kernel, index_type: IndexType, arch: str, *source_key: str) -> Cubin:
+    library, cccl, cuda_headers = toolkit()
+    folders = [*kernel.include_dirs, stand_in_folder(cccl), cccl / "libcudacxx", cccl / "cub", cccl / "thrust"]
     options = [f"-arch={arch}", "--std=c++17", "--device-as-default-execution-space", "--ptxas-options=-v"]
-    options += [f"-I{folder}" for folder in (kernel.source.parent, *kernel.include_dirs, *include_dirs)]
+    options += [f"-I{folder}" for folder in (*folders, cuda_headers)]
     options += [f"-D{name}={value}" for name, value in kernel.defines]
     ours = [source_digest(file) for file in (Path(__file__), _PRELUDE, TRAIT_HEADER)]
-    ingredients = ["nvrtc", library, index_type, *options, *ours, *kernel_ingredients(kernel)]
+    ingredients = ["nvrtc", library, index_type, *options, *ours, *source_key]
     entry = cached(ingredients, lambda folder: _build(folder, kernel, index_type, options))
     facts = json.loads((entry / "facts.json").read_text())
     use = KernelUse(kernel.name, arch, facts["registers"], facts["shared"], facts["local"])
@@ -49,8 +61,8 @@ def compile_cubin(kernel: Kernel, index_type: IndexType, *, arch: str = DEFAULT_
 
 
 @functools.cache
-def toolkit() -> tuple[str, tuple[Path, ...]]:
-    """What identifies this NVRTC, and the header folders. Raises UsageError if a part is missing."""
+def toolkit() -> tuple[str, Path, Path]:
+    """Return what identifies this NVRTC, and the folders of CCCL and CUDA. Raises UsageError if a part is missing."""
     cupy = importlib.util.find_spec("cupy")
     if not cupy or not cupy.origin:
         raise UsageError("CuPy is not installed; install lt-harness with the extra [cuda12] or [cuda13]")
@@ -63,8 +75,8 @@ def toolkit() -> tuple[str, tuple[Path, ...]]:
     if not (headers := pathfinder.find_nvidia_header_directory("cudart")):
         raise UsageError("CUDA's headers are not installed; install lt-harness with the extra [cuda12] or [cuda13]")
     cccl = Path(cupy.origin).parent / "_core/include/cupy/_cccl"
-    folders = (*(cccl / part for part in ("libcudacxx", "cub", "thrust")), Path(headers))
-    return f"{library.name} {library.stat().st_size}", folders
+    cupy_version = source_digest(Path(cupy.origin).with_name("_version.py"))  # which decides that of CCCL
+    return f"{library.name} {library.stat().st_size} {cupy_version}", cccl, Path(headers)
 
 
 def nvrtc_version() -> tuple[int, int]:
@@ -76,26 +88,31 @@ def nvrtc_version() -> tuple[int, int]:
 
 
 def _build(folder: Path, kernel: Kernel, index_type: IndexType, options: list[str]) -> None:
+    try:
+        _compile(folder, kernel, index_type, options, index_definition(kernel, index_type))
+    except CompileError as error:
+        if not _OWN_INDEX_TYPE.search(str(error)):
+            raise
+        _compile(folder, kernel, index_type, options, "")
+
+
+def _compile(folder: Path, kernel: Kernel, index_type: IndexType, options: list[str], opening: str) -> None:
     from cupy_backends.cuda.libs import nvrtc
 
     if nvrtc_version() >= (12, 9):  # a hit in NVRTC's own cache would leave the log empty
         options = [*options, "--no-cache"]
-    for header in _STANDARD_HEADERS:
-        (folder / header).touch()
-    for header in _FORWARDED_HEADERS:
-        (folder / header).write_text(f"#include <cuda/std/{header}>\nnamespace std {{ using namespace cuda::std; }}\n")
     # The parameters' codes end up in the probe's mangled name, where they can be read with no GPU.
     probe = f"lt::probe<lt::Signature<decltype(&{kernel.name})>::codes>"
     includes = "".join(f'#include "{file}"\n' for file in (_PRELUDE, TRAIT_HEADER, kernel.source))
-    program = nvrtc.createProgram(f"typedef {INDEX_C_TYPES[index_type]} index_t;\n{includes}", "kernel.cu", [], [])
+    program = nvrtc.createProgram(opening + includes, "kernel.cu", [], [])
     try:
         for expression in (kernel.name, probe):
             nvrtc.addNameExpression(program, expression)
         try:
-            nvrtc.compileProgram(program, [f"-I{folder}", *options])
+            nvrtc.compileProgram(program, options)
         except nvrtc.NVRTCError as error:
             log = nvrtc.getProgramLog(program).strip() or str(error)
-            raise CompileError(f"{kernel.name} does not compile with index_t = {index_type}:\n{log}") from None
+            raise CompileError(failure_heading(kernel, index_type) + log) from None
         symbol = nvrtc.getLoweredName(program, kernel.name)
         codes = [int(code) for code in re.findall(r"Ly(\d+)E", nvrtc.getLoweredName(program, probe))]
         (folder / "kernel.cubin").write_bytes(nvrtc.getCUBIN(program) + b"\0")  # CuPy drops the last byte
@@ -103,8 +120,6 @@ def _build(folder: Path, kernel: Kernel, index_type: IndexType, options: list[st
         (folder / "facts.json").write_text(json.dumps(facts))
     finally:
         nvrtc.destroyProgram(program)
-        for header in (*_STANDARD_HEADERS, *_FORWARDED_HEADERS):
-            (folder / header).unlink()
 
 
 def _resources(log: str, symbol: str) -> dict[str, int]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lt_harness.devices.cache import cached, kernel_ingredients
 from lt_harness.devices.launch import Dim3
-from lt_harness.devices.native import toolchain
+from lt_harness.devices.native import support, toolchain
 from lt_harness.devices.signature import Parameter
 from lt_harness.errors import CompileError, Fault
 from lt_harness.model.builds import IndexType
@@ -84,7 +84,10 @@ def _build(kernel: Kernel, index_type: IndexType, serial: bool, folder: Path) ->
         *(("-O3", "-DLT_SERIAL") if serial else ("-O2",)),
         *("-c", "-o-"),
     ]
-    object_code = toolchain.compile_to_bytes(kernel, index_type, flags, f'#include "{_HERE / "entry.h"}"')
+    try:
+        object_code = toolchain.compile_to_bytes(kernel, index_type, flags, f'#include "{_HERE / "entry.h"}"')
+    except CompileError as error:
+        raise support.judged_by_nvrtc(error, "cpu", kernel, index_type) from None
     symbols = list(_symbols(object_code))
     shared = [symbol for symbol in symbols if symbol.thread_local and symbol.name != _DYNAMIC_SHARED]
     facts = {

@@ -1,5 +1,6 @@
 """The clang and lld of the ziglang wheel, and how a kernel's source is put before them."""
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -11,7 +12,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from lt_harness.devices.cache import cached
+from lt_harness.devices.cache import cached, with_headers
 from lt_harness.devices.signature import TRAIT_HEADER
 from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import INDEX_C_TYPES, IndexType
@@ -26,15 +27,15 @@ KERNEL_NAME_FILE = "the kernel's name"  # where clang places a mistake in it
 _STANDARD = (
     "assert.h cassert cfloat climits cmath cstddef cstdint cstdio cstdlib cstring inttypes.h cinttypes math.h stdio.h "
     "stdlib.h string.h cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h math_constants.h "
-    "vector_types.h vector_functions.h device_functions.h cuda/functional "
-    "cuda/std/cstdint cuda/std/cstddef cuda/std/cmath cuda/std/climits cuda/std/cfloat"
+    "vector_types.h vector_functions.h device_functions.h cuda/functional cuda/std/cassert cuda/std/cstdlib "
+    "cuda/std/cstring cuda/std/cstdint cuda/std/cstddef cuda/std/cmath cuda/std/climits cuda/std/cfloat"
 )
+_IN_LIBCUDACXX = "algorithm array functional initializer_list limits ratio tuple type_traits utility"
 _CUB = "cub util_type block/block_reduce block/block_load block/block_store warp/warp_reduce"
 _STAND_INS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_STANDARD.split(), ()),
-    **{f"cuda/std/{name}": (name,) for name in ("limits", "type_traits", "utility", "functional", "array")},
+    **{f"cuda/std/{name}": (name,) for name in _IN_LIBCUDACXX.split()},
     **{f"cub/{name}.cuh": ("lt_cub.h",) for name in _CUB.split()},
-    **{f"cooperative_groups/{name}.h": ("cooperative_groups.h",) for name in ("reduce", "scan")},
     "functional": ("__functional/operations.h",),
     "algorithm": ("__algorithm/min.h", "__algorithm/max.h", "__algorithm/clamp.h", "__utility/swap.h"),
     "utility": ("__utility/swap.h", "__utility/pair.h", "__utility/integer_sequence.h"),
@@ -46,7 +47,9 @@ _LIBCXX_SETTINGS = (
     "-D_LIBCPP_ABI_VERSION=1",
     "-D_LIBCPP_REMOVE_TRANSITIVE_INCLUDES",
 )
-_OWN_INDEX_TYPE = re.compile(r"error: [^\n]*(redefinition|ambiguous|conflicts).*?\bindex_t\b", re.DOTALL)
+_OWN_INDEX_TYPE = re.compile(
+    r"reference to 'index_t' is ambiguous|<stdin>:\d+:\d+: note: (previous definition|conflicting declaration)"
+)
 
 
 @functools.cache
@@ -136,6 +139,16 @@ def translation_unit(kernel: Kernel, opening: str, ending: str) -> str:
     )
 
 
+def failure_heading(kernel: Kernel, index_type: IndexType) -> str:
+    """Return the first line of a compile error, which names the build only if that can matter."""
+    texts = [f"{kernel.name} {kernel.defines}".encode()]
+    for file in with_headers(kernel.source, kernel.include_dirs):
+        with contextlib.suppress(OSError):
+            texts.append(file.read_bytes())
+    build = f" in the {index_type} build" if any(re.search(rb"\bindex_t\b", text) for text in texts) else ""
+    return f"{kernel.name} does not compile{build}:\n"
+
+
 def compile_kernel(kernel: Kernel, index_type: IndexType, flags: Sequence[str | Path], ending: str) -> str:
     return compile_to_bytes(kernel, index_type, flags, ending).decode(errors="replace")
 
@@ -152,7 +165,7 @@ def compile_to_bytes(kernel: Kernel, index_type: IndexType, flags: Sequence[str 
             return _tool_output("clang", arguments, translation_unit(kernel, "", ending))
     except CompileError as error:
         diagnostics = re.sub(r"In file included from <stdin>.*\n", "", str(error))
-        raise CompileError(f"{kernel.name} does not compile in the {index_type} build:\n{diagnostics}") from None
+        raise CompileError(failure_heading(kernel, index_type) + diagnostics) from None
 
 
 @functools.cache

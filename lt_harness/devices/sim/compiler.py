@@ -2,13 +2,15 @@
 
 import functools
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from lt_harness.devices.cache import cached, kernel_ingredients
-from lt_harness.devices.native import toolchain
+from lt_harness.devices.native import support, toolchain
 from lt_harness.devices.signature import Parameter
 from lt_harness.devices.sim.debug_info import DebugInfo
 from lt_harness.devices.sim.extraction.excerpt import LEFT_OUT, Excerpt
@@ -17,7 +19,7 @@ from lt_harness.devices.sim.ir import Function, Module
 from lt_harness.devices.sim.ir_values import Address
 from lt_harness.devices.sim.program import Program
 from lt_harness.devices.sim.translate import translate
-from lt_harness.errors import CompileError
+from lt_harness.errors import CompileError, NotSupported
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 
@@ -74,25 +76,41 @@ def _own_ingredients() -> str:
 def _compile(kernel: Kernel, index_type: IndexType, whole_file: bool) -> Program:
     try:
         text = toolchain.compile_kernel(kernel, index_type, FLAGS, _ENDING)
-    except CompileError:
+    except CompileError as error:
         if whole_file:
-            raise
+            raise support.judged_by_nvrtc(error, "sim", kernel, index_type) from None
         return _compile_excerpt(kernel, index_type)
-    return translate(*_read(kernel, Module(text, DebugInfo(text, library_paths(), {}))))
+    function, signature = _read(kernel, Module(text, DebugInfo(text, library_paths(), {})))
+    with _as_limits_of_sim():
+        return translate(function, signature)
 
 
 def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
     excerpt = Excerpt(kernel, index_type, FLAGS, _ENDING)
-    text = excerpt.compile()
+    try:
+        text = excerpt.compile()
+    except CompileError as error:
+        raise support.judged_by_name(error, "sim", kernel) from None
     function, signature = _read(kernel, Module(text, DebugInfo(text, library_paths(), lines_by_place(excerpt.text))))
     for each in function.instructions:
         if each.detail == LEFT_OUT and isinstance(block := each.operands[0], int):
-            raise excerpt.why_left_out(block)
-    return replace(translate(function, signature), replaced_headers=excerpt.source.replaced_headers)
+            raise support.judged_by_name(excerpt.why_left_out(block), "sim", kernel)
+    with _as_limits_of_sim():
+        return replace(translate(function, signature), replaced_headers=excerpt.source.replaced_headers)
 
 
 def _read(kernel: Kernel, module: Module) -> tuple[Function, list[Parameter]]:
     entry, codes = (module.variable(name).contents for name in ("@lt_entry", "@lt_signature"))
     if not isinstance(entry, Address) or not isinstance(codes, list) or not module.is_kernel(entry.variable):
         raise CompileError(f"{kernel.name} is not a __global__ function with a body")
-    return Function(module, entry.variable), [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]
+    with _as_limits_of_sim():
+        return Function(module, entry.variable), [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]
+
+
+@contextmanager
+def _as_limits_of_sim() -> Iterator[None]:
+    """Once clang has accepted a kernel, whatever stops its translation is no mistake of the user's."""
+    try:
+        yield
+    except CompileError as error:
+        raise NotSupported(str(error)) from None

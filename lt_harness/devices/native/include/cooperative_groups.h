@@ -1,4 +1,4 @@
-// Cooperative groups: blocks, tiles of up to a warp, coalesced threads, and reduce and scan over those within a warp.
+// Cooperative groups: blocks, tiles of up to a warp, and coalesced threads.
 #pragma once
 #pragma clang system_header
 
@@ -61,10 +61,14 @@ template <unsigned Size> class thread_block_tile<Size, void> : public thread_gro
   LT_INLINE unsigned meta_group_rank() const { return meta_rank_; }
   LT_INLINE unsigned meta_group_size() const { return meta_size_; }
   static LT_INLINE void sync() { __syncwarp(mask()); }
-  template <class T> static LT_INLINE T shfl(T value, int rank) { return __shfl_sync(mask(), value, rank, Size); }
-  template <class T> static LT_INLINE T shfl_up(T value, int by) { return __shfl_up_sync(mask(), value, by, Size); }
-  template <class T> static LT_INLINE T shfl_down(T value, int by) { return __shfl_down_sync(mask(), value, by, Size); }
-  template <class T> static LT_INLINE T shfl_xor(T value, int by) { return __shfl_xor_sync(mask(), value, by, Size); }
+  template <class T>
+  static LT_INLINE T shfl(T value, int rank) { return lt::shuffle_from(mask(), value, rank, Size); }
+  template <class T>
+  static LT_INLINE T shfl_up(T value, int by) { return lt::shuffle_up(mask(), value, by, Size); }
+  template <class T>
+  static LT_INLINE T shfl_down(T value, int by) { return lt::shuffle_down(mask(), value, by, Size); }
+  template <class T>
+  static LT_INLINE T shfl_xor(T value, int by) { return lt::shuffle_xor(mask(), value, by, Size); }
   static LT_INLINE int any(int vote) { return __any_sync(mask(), vote); }
   static LT_INLINE int all(int vote) { return __all_sync(mask(), vote); }
   static LT_INLINE unsigned ballot(int vote) { return __ballot_sync(mask(), vote) >> (lt::lane() & -Size); }
@@ -117,21 +121,13 @@ template <class Group> LT_INLINE void sync(const Group& group) { group.sync(); }
 LT_GROUP_OPERATOR(plus, a + b) LT_GROUP_OPERATOR(less, b < a ? b : a) LT_GROUP_OPERATOR(greater, a < b ? b : a)
 LT_GROUP_OPERATOR(bit_and, a & b) LT_GROUP_OPERATOR(bit_or, a | b) LT_GROUP_OPERATOR(bit_xor, a ^ b)
 
-template <class Group, class T, class Fold = plus<T>>
-LT_INLINE T inclusive_scan(const Group& group, T value, Fold fold = {}) {
+// What reduce.h and scan.h share.
+template <class Group, class T, class Fold> LT_INLINE T lt_scan(const Group& group, T value, Fold fold) {
   for (unsigned by = 1; by < group.size(); by *= 2) {
     const T earlier = group.shfl_up(value, by);
     if (group.thread_rank() >= by) value = fold(earlier, value);
   }
   return value;
-}
-template <class Group, class T, class Fold = plus<T>>
-LT_INLINE T exclusive_scan(const Group& group, T value, Fold fold = {}) {
-  const T earlier = group.shfl_up(inclusive_scan(group, value, fold), 1);
-  return group.thread_rank() ? earlier : T{};
-}
-template <class Group, class T, class Fold> LT_INLINE T reduce(const Group& group, T value, Fold fold) {
-  return group.shfl(inclusive_scan(group, value, fold), group.size() - 1);
 }
 
 }  // namespace cooperative_groups

@@ -9,7 +9,6 @@ LT_INLINE float from_half(ushort bits) { return __builtin_bit_cast(_Float16, bit
 LT_INLINE ushort to_half(float x) { return __builtin_bit_cast(ushort, _Float16(x)); }
 }  // namespace lt
 LT_SMALL_FLOAT(__half, __half2, half, lt::from_half, lt::to_half)
-LT_INLINE __half2 __h2div(__half2 a, __half2 b) { return a / b; }
 LT_LIBRARY_END
 
 typedef __half half;

@@ -36,7 +36,7 @@ template <class T, int Lanes = 32, int = 0> struct WarpReduce {
   template <class Fold> LT_INLINE T Reduce(T value, Fold fold, int valid = Lanes) {
 #ifndef LT_SERIAL
     for (int by = 1; by < Lanes; by *= 2) {
-      const T later = __shfl_down_sync(lt::tile_mask(Lanes), value, by, Lanes);
+      const T later = lt::shuffle_down(lt::tile_mask(Lanes), value, by, Lanes);
       if (int(lt::lane() % Lanes) + by < min(valid, Lanes)) value = fold(value, later);
     }
 #endif

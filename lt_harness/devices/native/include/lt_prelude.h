@@ -36,6 +36,8 @@
 #define __CUDACC_VER_MINOR__ 4
 #define CUDART_VERSION 12040
 #define LT_INLINE inline __attribute__((always_inline))
+// For a template that stands for a set of CUDA's overloads: any other type is an error on the caller's line.
+#define LT_ONLY_IF(condition, message) __attribute__((diagnose_if(!(condition), message, "error")))
 #define NULL __null
 
 typedef __SIZE_TYPE__ size_t;
@@ -70,6 +72,9 @@ struct dim3 {
 namespace lt {
 template <class T> struct Same { using type = T; };
 template <class T> using Exactly = typename Same<T>::type;  // takes no part in deduction
+template <class T, class... Listed> constexpr bool kAmong = (__is_same(T, Listed) || ...);
+// The 16-bit floats and their pairs, which CUDA's shuffles, loads and atomicAdd take as well.
+template <class T> constexpr bool kSmallFloat = false;
 template <class To, class From> LT_INLINE To bit_cast(From value) { return __builtin_bit_cast(To, value); }
 }  // namespace lt
 
@@ -81,6 +86,8 @@ template <class To, class From> LT_INLINE To bit_cast(From value) { return __bui
 extern "C" int printf(const char*, ...);
 
 LT_LIBRARY_END
+
+#include "lt_standard.h"
 
 #ifdef LT_SIM
 // Its signature tells sim a constant, such as the size of one of the source's types.

@@ -13,12 +13,14 @@ LT_INLINE float for_second_rounding(double x) {
 }  // namespace lt
 LT_LIBRARY_END
 
-#define LT_SMALL_ARITHMETIC(T, T2, op, name) \
+#define LT_SMALL_OPERATOR(T, T2, op, name) \
   LT_INLINE T operator op(T a, T b) { return T(float(a) op float(b)); } \
   LT_INLINE T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; } \
   LT_INLINE T& operator op##=(T& a, T b) { return a = a op b; } \
   LT_INLINE T2& operator op##=(T2& a, T2 b) { return a = a op b; } \
-  LT_INLINE T __h##name(T a, T b) { return a op b; } \
+  LT_INLINE T __h##name(T a, T b) { return a op b; }
+#define LT_SMALL_ARITHMETIC(T, T2, op, name) \
+  LT_SMALL_OPERATOR(T, T2, op, name) \
   LT_INLINE T2 __h##name##2(T2 a, T2 b) { return a op b; } \
   LT_INLINE T __h##name##_rn(T a, T b) { return a op b; } \
   LT_INLINE T2 __h##name##2_rn(T2 a, T2 b) { return a op b; }
@@ -45,8 +47,11 @@ LT_LIBRARY_END
     LT_INLINE operator T##_raw() const { return {__x}; } \
   }; \
   struct alignas(4) T2 { T x, y; }; \
+  template <> constexpr bool lt::kSmallFloat<T> = true; \
+  template <> constexpr bool lt::kSmallFloat<T2> = true; \
   LT_SMALL_ARITHMETIC(T, T2, +, add) LT_SMALL_ARITHMETIC(T, T2, -, sub) \
-  LT_SMALL_ARITHMETIC(T, T2, *, mul) LT_SMALL_ARITHMETIC(T, T2, /, div) \
+  LT_SMALL_ARITHMETIC(T, T2, *, mul) LT_SMALL_OPERATOR(T, T2, /, div) \
+  LT_INLINE T2 __h2div(T2 a, T2 b) { return a / b; } \
   LT_SMALL_COMPARISON(T, T2, ==, eq) LT_SMALL_COMPARISON(T, T2, !=, neu) LT_SMALL_COMPARISON(T, T2, <, lt) \
   LT_SMALL_COMPARISON(T, T2, <=, le) LT_SMALL_COMPARISON(T, T2, >, gt) LT_SMALL_COMPARISON(T, T2, >=, ge) \
   LT_SMALL_FUNCTION(T, T2, exp) LT_SMALL_FUNCTION(T, T2, exp2) LT_SMALL_FUNCTION(T, T2, log) \

@@ -1,11 +1,12 @@
-// Stands in for the C and CUDA runtime headers that kernels include; toolchain.py lists them.
+// Stands in for the C and CUDA runtime headers, which toolchain.py lists. As under NVRTC, every file has it.
 #pragma once
 #pragma clang system_header
 
 #include <stddef.h>
 #include <stdint.h>
 
-typedef long ssize_t;
+#include "lt_std_names.h"
+
 typedef struct CUstream_st* cudaStream_t;
 
 #define CUDA_VERSION CUDART_VERSION
@@ -25,18 +26,6 @@ typedef struct CUstream_st* cudaStream_t;
 #define CUDART_INF HUGE_VAL
 #define CUDART_NAN double(NAN)
 #define CUDART_PI M_PI
-
-namespace std {
-#define LT_USING_BOTH(name) using ::name, ::name##f;
-LT_UNARY_NAMES(LT_USING_BOTH)
-LT_BINARY_NAMES(LT_USING_BOTH)
-using ::abs, ::labs, ::llabs, ::fma, ::ldexp, ::frexp, ::modf, ::lrint, ::lround, ::llrint, ::llround;
-using ::isnan, ::isinf, ::isfinite, ::signbit, ::printf, ::memcpy, ::memset;
-using ::size_t, ::ptrdiff_t, ::intptr_t, ::uintptr_t, ::intmax_t, ::uintmax_t;
-#define LT_USING_WIDTH(n) \
-  using ::int##n##_t, ::uint##n##_t, ::int_fast##n##_t, ::uint_fast##n##_t, ::int_least##n##_t, ::uint_least##n##_t;
-LT_USING_WIDTH(8) LT_USING_WIDTH(16) LT_USING_WIDTH(32) LT_USING_WIDTH(64)
-}  // namespace std
 
 namespace cuda {
 namespace std {

@@ -72,6 +72,23 @@ template <class T> LT_INLINE T shuffle(unsigned mask, T value, unsigned source) 
   else return T(lt_shuffle32(mask, value, source));
 }
 
+// Within groups of `width` lanes. Cooperative groups and CUB shuffle any type with these.
+template <class T> LT_INLINE T shuffle_from(unsigned mask, T value, int source, int width) {
+  return shuffle(mask, value, (lane() & -width) | (source & (width - 1)));
+}
+template <class T> LT_INLINE T shuffle_up(unsigned mask, T value, unsigned delta, int width) {
+  const unsigned own = lane();
+  return shuffle(mask, value, (own & (width - 1)) >= delta ? own - delta : own);
+}
+template <class T> LT_INLINE T shuffle_down(unsigned mask, T value, unsigned delta, int width) {
+  const unsigned own = lane();
+  return shuffle(mask, value, (own & (width - 1)) + delta < unsigned(width) ? own + delta : own);
+}
+template <class T> LT_INLINE T shuffle_xor(unsigned mask, T value, int flip, int width) {
+  const unsigned own = lane(), source = own ^ flip;
+  return shuffle(mask, value, source <= (own | (width - 1)) ? source : own);
+}
+
 // Folds the values of the lanes in `mask`, for each of them.
 template <class Result, class T, class Fold>
 LT_INLINE Result over_lanes(unsigned mask, T value, Result result, Fold fold) {
@@ -102,29 +119,26 @@ LT_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return lt_ballot(mas
 LT_INLINE int __any_sync(unsigned mask, int vote) { return lt_ballot(mask, vote != 0) != 0; }
 LT_INLINE int __all_sync(unsigned mask, int vote) { return lt_ballot(mask, vote == 0) == 0; }
 
-template <class T> LT_INLINE T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
-  return lt::shuffle(mask, value, (lt::lane() & -width) | (source & (width - 1)));
-}
-template <class T> LT_INLINE T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32) {
-  const unsigned lane = lt::lane();
-  return lt::shuffle(mask, value, (lane & (width - 1)) >= delta ? lane - delta : lane);
-}
-template <class T> LT_INLINE T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32) {
-  const unsigned lane = lt::lane();
-  return lt::shuffle(mask, value, (lane & (width - 1)) + delta < unsigned(width) ? lane + delta : lane);
-}
-template <class T> LT_INLINE T __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32) {
-  const unsigned lane = lt::lane(), source = lane ^ flip;
-  return lt::shuffle(mask, value, source <= (lane | (width - 1)) ? source : lane);
-}
+#define LT_SHUFFLE(name, Lane, shuffle) \
+  template <class T> \
+  LT_INLINE T name(unsigned mask, T value, Lane lane, int width = 32) \
+      LT_ONLY_IF(__is_convertible(T, float) || lt::kSmallFloat<T>, \
+                 "CUDA's " #name " takes only numbers. Shuffle each member of a struct, and a pointer as an integer") { \
+    return lt::shuffle(mask, value, lane, width); \
+  }
+LT_SHUFFLE(__shfl_sync, int, shuffle_from) LT_SHUFFLE(__shfl_xor_sync, int, shuffle_xor)
+LT_SHUFFLE(__shfl_up_sync, unsigned, shuffle_up) LT_SHUFFLE(__shfl_down_sync, unsigned, shuffle_down)
 
 template <class T> LT_INLINE unsigned __match_any_sync(unsigned mask, T value) {
   const auto note = [=](unsigned all, T other, unsigned lane) { return all | unsigned(other == value) << lane; };
   return lt::over_lanes(mask, value, 0u, note);
 }
-#define LT_WARP_REDUCE(name, start, fold) \
-  template <class T> LT_INLINE T __reduce_##name##_sync(unsigned mask, T value) { \
+#define LT_WARP_REDUCE(T, name, start, fold) \
+  LT_INLINE T __reduce_##name##_sync(unsigned mask, T value) { \
     return lt::over_lanes(mask, value, T(start), [](T a, T b, unsigned) { return fold; }); \
   }
-LT_WARP_REDUCE(add, 0, a + b) LT_WARP_REDUCE(min, value, b < a ? b : a) LT_WARP_REDUCE(max, value, a < b ? b : a)
-LT_WARP_REDUCE(and, value, a & b) LT_WARP_REDUCE(or, 0, a | b) LT_WARP_REDUCE(xor, 0, a ^ b)
+#define LT_WARP_ARITHMETIC(T) \
+  LT_WARP_REDUCE(T, add, 0, a + b) LT_WARP_REDUCE(T, min, value, b < a ? b : a) \
+  LT_WARP_REDUCE(T, max, value, a < b ? b : a)
+LT_WARP_ARITHMETIC(int) LT_WARP_ARITHMETIC(uint)
+LT_WARP_REDUCE(uint, and, value, a & b) LT_WARP_REDUCE(uint, or, 0, a | b) LT_WARP_REDUCE(uint, xor, 0, a ^ b)

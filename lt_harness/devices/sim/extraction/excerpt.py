@@ -33,7 +33,7 @@ _Error = list[_Message]  # with its notes
 
 class Excerpt:
     def __init__(self, kernel: Kernel, index_type: IndexType, flags: Sequence[str], ending: str) -> None:
-        self._failure = f"{kernel.name} does not compile in the {index_type} build:\n"
+        self._failure = toolchain.failure_heading(kernel, index_type)
         try:
             self.source = Preprocessed(kernel, flags, ending)
             self._selection = Selection(self.source)

@@ -126,6 +126,11 @@ namespace headeronly = c10;
 
 template <class Cuda> struct lt::Code<c10::SmallFloat<Cuda>, true, false> : lt::Code<Cuda> {};
 
+// PyTorch adds these overloads to CUDA's.
+template <class Cuda> constexpr bool lt::kSmallFloat<c10::SmallFloat<Cuda>> = true;
+template <> constexpr bool lt::kHasAtomicAdd<int16_t> = true;
+template <> constexpr bool lt::kHasAtomicAdd<int64_t> = true;
+
 // Sources that do not include the headers of these often have their own.
 #ifdef LT_TORCH_ATOMICS
 #define gpuAtomicAdd atomicAdd

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lt_harness.devices.cache import cached
 from lt_harness.devices.native import toolchain
+from lt_harness.devices.native.support import is_toolkit_header
 from lt_harness.devices.signature import TRAIT_HEADER
 from lt_harness.devices.sim.debug_info import Place
 from lt_harness.devices.sim.extraction.tokens import DEEPEST, Token, Unbalanced, tokenize
@@ -126,12 +127,17 @@ def _preprocess(kernel: Kernel, flags: Sequence[str], ending: str) -> tuple[str,
 
 
 def advice(replaced_headers: Sequence[str]) -> str:
+    """Say what to do about the headers that were replaced. The toolkit's own would not compile for sim."""
     if not replaced_headers:
         return ""
-    return (
-        f"\nThese headers were replaced: {', '.join(replaced_headers)}. If the kernel needs one, "
-        "add its folder to include_dirs, or give the macros that it needs in defines."
-    )
+    text = f"\nThese headers were replaced: {', '.join(replaced_headers)}."
+    of_toolkit = list(filter(is_toolkit_header, replaced_headers))
+    if others := [name for name in replaced_headers if name not in of_toolkit and name not in HOST_ONLY]:
+        which = "one" if len(others) == len(replaced_headers) else " or ".join(others)
+        text += f" If the kernel needs {which}, add its folder to include_dirs, or give its macros in defines."
+    if of_toolkit:
+        text += f" sim has no version of {', '.join(of_toolkit)}, and cannot use the CUDA toolkit's."
+    return text
 
 
 def _opening(missing: Collection[str]) -> str:
