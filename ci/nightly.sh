@@ -23,5 +23,5 @@ compared=$?
 charted=$?
 
 echo "ci/nightly.sh: exit statuses: run $ran, compare $compared, history $charted; the run is in $run"
-[ "$compared" -ne 1 ] || { echo "If the growth is intended, run ci/baseline.sh and commit the file." >&2; exit 1; }
+[ "$compared" -ne 1 ] || { echo "If the change is intended, run ci/baseline.sh and commit the file." >&2; exit 1; }
 exit $((ran ? ran : compared ? compared : charted))

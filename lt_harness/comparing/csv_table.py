@@ -135,6 +135,9 @@ def _record(row: _Row, mark: str | None) -> dict[str, object]:
     for name in row.keys() & {"build", "device", "status", "coverage"}:
         if row[name].lower() in ("int32", "int64", "auto", "cpu", "cuda", "sim", "full", "sampled", *SEVERITY):
             record[name] = row[name].lower()
+    if "output_dtypes" in row:  # however they are spaced, or a retyped cell would be a change of dtype
+        dtypes = _tidy(row["output_dtypes"])
+        record["output_dtypes"] = "" if dtypes in _EMPTY else ", ".join(re.findall(r"\w+", dtypes))
     if record.get("status", "") not in ("", *SEVERITY):
         raise ValueError(f"the status {row['status']!r:.40} is none of {', '.join(SEVERITY)}")
     return record

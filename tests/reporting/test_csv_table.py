@@ -29,6 +29,11 @@ def test_a_table_reads_the_same_however_it_was_saved(read, text):
     assert read(text)[["case", "build", "avg_mib", "max_mib"]].to_numpy().tolist() == [["topk", "int32", 892.66, 1256]]
 
 
+def test_dtypes_read_the_same_however_they_were_typed(read):
+    table = read("case;build;peak_bytes;Output dtypes\na;a;1;Float32,int64\nb;a;1;float32,\u00a0int64\nc;a;1;n/a\n")
+    assert table["output_dtypes"].tolist() == ["float32, int64", "float32, int64", ""]
+
+
 def test_names_that_look_like_other_things_stay_names(read):
     assert read("case,build,peak_bytes\nNA,a,1\n007,a,\n")["case"].tolist() == ["NA", "007"]
 
