@@ -1,9 +1,18 @@
 import shutil
 
+import pytest
 from reporting.made_up import invoke, read_csv, result, write_run
 from running import REPO
 
 from lt_harness.results.store import load_run
+
+
+@pytest.fixture
+def in_project(project, monkeypatch):
+    """For commands in this process, which cannot import the project's own package."""
+    project.edit("ops/scale.py", "import tuning\n", "")
+    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
+    monkeypatch.chdir(project.root)
 
 
 def test_growth_turns_the_night_red_and_a_new_baseline_turns_it_green(project, tmp_path):
@@ -26,11 +35,8 @@ def test_a_gpu_job_does_not_pass_without_its_gpu(project, tmp_path):
     assert not list((tmp_path / "history").iterdir())
 
 
-def test_the_baseline_check_fails_on_any_difference(project, monkeypatch):
-    project.edit("ops/scale.py", "import tuning\n", "")
-    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
+def test_the_baseline_check_fails_on_any_difference(project, in_project):
     project.set_cases(100, 2**31)
-    monkeypatch.chdir(project.root)
     assert invoke("baseline", "unit", "--check").exit_code == 2
     assert invoke("baseline", "unit").exit_code == 0
     path = project.root / "reports/baseline.csv"
@@ -48,13 +54,10 @@ def test_the_baseline_check_fails_on_any_difference(project, monkeypatch):
         assert done.exit_code == 1 and "out of date in 1 row" in done.output
 
 
-def test_the_baseline_of_one_suite_leaves_the_others_alone_until_they_are_deleted(project, monkeypatch):
-    project.edit("ops/scale.py", "import tuning\n", "")
-    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
+def test_the_baseline_of_one_suite_leaves_the_others_alone_until_they_are_deleted(project, in_project):
     suite = (project.root / "suites/unit/scale.py").read_text()
     project.write("suites/large/deeper/one.py", suite.replace("scale-", " one-"))
     project.write("suites/large/two.py", suite.replace("scale-", "two-"))
-    monkeypatch.chdir(project.root)
     path = project.root / "reports/baseline.csv"
     assert invoke("baseline", "suites").exit_code == 0
     assert [row["suite"] for row in read_csv(path)] == ["large"] * 4 + ["unit"] * 2
@@ -82,10 +85,7 @@ def test_the_history_outlives_its_runners(project, tmp_path):
         assert project.run(script, "save", "history-cpu", history).returncode == 0
 
 
-def test_the_baseline_holds_dtypes_and_one_without_them_still_checks_its_bytes(project, monkeypatch):
-    project.edit("ops/scale.py", "import tuning\n", "")
-    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
-    monkeypatch.chdir(project.root)
+def test_the_baseline_holds_dtypes_and_one_without_them_still_checks_its_bytes(project, in_project):
     path = project.root / "reports/baseline.csv"
     invoke("baseline", "unit")
     text = path.read_text()
@@ -97,12 +97,9 @@ def test_the_baseline_holds_dtypes_and_one_without_them_still_checks_its_bytes(p
     assert done.exit_code == 0 and "Output dtypes are not covered" in done.output
 
 
-def test_baseline_rows_without_bytes_are_not_called_up_to_date(project, monkeypatch):
-    project.edit("ops/scale.py", "import tuning\n", "")
-    project.edit("ops/scale.py", "tuning.WORKSPACE", "1000")
+def test_baseline_rows_without_bytes_are_not_called_up_to_date(project, in_project):
     suite = (project.root / "suites/unit/scale.py").read_text()
     project.write("suites/broken/scale.py", suite.replace('name=f"scale', 'known_failure="wrong", name=f"broken'))
-    monkeypatch.chdir(project.root)
     invoke("baseline", "suites")
     both, alone = (invoke("baseline", target, "--check") for target in ("suites", "broken"))
     assert both.exit_code == 0 and "up to date: 2 rows" in both.output
