@@ -53,6 +53,8 @@ LACKING = {
     "scan": {"includes": "cub/block/block_scan.cuh", "body": "cub::BlockScan<float, 32>().InclusiveSum(*x, *x);"},
     "grid-sync": {"includes": "cooperative_groups.h", "body": "cooperative_groups::this_grid().sync();"},
     "texture": {"body": "*x = tex1Dfetch<float>(cudaTextureObject_t(*i), 0);"},
+    "pipeline": {"includes": "cuda_pipeline.h cuda_awbarrier.h", "body": "__pipeline_memcpy_async(x, x + 1, 4);"},
+    "tensor-cores": {"includes": "mma.h", "body": "using namespace nvcuda;"},
     "assembly": {"body": """asm("mov.f32 %0, %1;" : "=f"(x[0]) : "f"(x[1]));"""},
 }
 
@@ -75,6 +77,11 @@ def test_a_mistake_names_the_build_only_if_there_is_an_index_t(tmp_path, monkeyp
         for whole_file in (True, False):
             with pytest.raises(CompileError, match=f"^{heading}"):
                 load_program(Kernel(tmp_path / "k.cu", "k"), "int32", whole_file)
+
+
+def test_nvrtc_settles_a_name_that_sim_has_never_heard_of(tmp_path):
+    with pytest.raises(NotSupported, match="NVRTC compiles it"):
+        load_program(written(tmp_path, "*i = __vabsdiffu4(*i, 1);"), "int64")
 
 
 def test_the_toolkits_folder_is_never_advised(tmp_path):

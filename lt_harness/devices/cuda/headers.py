@@ -10,8 +10,21 @@ _EMPTY = (
     "limits.h math.h stdalign.h stdbool.h stddef.h stdint.h stdio.h stdlib.h string.h "
     "cuda.h cuda_runtime.h cuda_runtime_api.h device_functions.h device_launch_parameters.h"
 )
+# These compile on cpu and sim, and hold nothing that a C++17 kernel can use.
+_UNUSED = (
+    "bit ciso646 compare concepts cstdalign cstdarg cstdbool ctype.h errno.h exception fenv.h new numbers stdexcept "
+    "typeinfo version"
+)
+# These declare uint64_t and uintptr_t for themselves, as `long long`.
+_WITH_OWN_INTEGERS = "cuda_awbarrier.h cuda_awbarrier_primitives.h cuda_pipeline.h cuda_pipeline_primitives.h"
+_RENAMING = """#define uint64_t lt_unused_uint64_t
+#define uintptr_t lt_unused_uintptr_t
+#include <{header}>
+#undef uint64_t
+#undef uintptr_t
+"""
 # libcu++ has these under cuda/std, with their names in cuda::std.
-_FORWARDED = "array functional initializer_list limits ratio tuple type_traits utility"
+_FORWARDED = "array functional initializer_list limits numeric ratio tuple type_traits utility"
 # Releases of CUB since 3.0 lack these, which cpu and sim have.
 _CUB_OPERATORS = """
 #if CUB_VERSION >= 300000
@@ -31,9 +44,10 @@ _CUB_FOR_KERNELS = (
 )
 
 
-def stand_in_folder(cccl: Path) -> Path:
-    """Return a folder to search before the toolkit's and those of `cccl`, which holds libcu++ and CUB."""
-    texts = dict.fromkeys(_EMPTY.split(), "")
+def stand_in_folder(cccl: Path, cuda_headers: Path) -> Path:
+    """Return a folder to search before `cuda_headers` and `cccl`, which holds libcu++ and CUB."""
+    texts = dict.fromkeys([*_EMPTY.split(), *_UNUSED.split()], "")
+    texts |= {name: _RENAMING.format(header=cuda_headers / name) for name in _WITH_OWN_INTEGERS.split()}
     texts |= {name: _in_std(name) for name in _FORWARDED.split()}
     texts["algorithm"] = _in_std("__algorithm/min.h", "__algorithm/max.h", "__algorithm/clamp.h", "utility")
     texts["cub/config.cuh"] = _including(str(cccl / "cub/cub/config.cuh")) + _CUB_OPERATORS

@@ -48,9 +48,10 @@ def has_nvrtc() -> bool:
 @functools.cache
 def _load(kernel: Kernel, index_type: IndexType, arch: str, *source_key: str) -> Cubin:
     library, cccl, cuda_headers = toolkit()
-    folders = [*kernel.include_dirs, stand_in_folder(cccl), cccl / "libcudacxx", cccl / "cub", cccl / "thrust"]
+    libraries = (cccl / "libcudacxx", cccl / "cub", cccl / "thrust", cuda_headers)
+    folders = (*kernel.include_dirs, stand_in_folder(cccl, cuda_headers), *libraries)
     options = [f"-arch={arch}", "--std=c++17", "--device-as-default-execution-space", "--ptxas-options=-v"]
-    options += [f"-I{folder}" for folder in (*folders, cuda_headers)]
+    options += [f"-I{folder}" for folder in folders]
     options += [f"-D{name}={value}" for name, value in kernel.defines]
     ours = [source_digest(file) for file in (Path(__file__), _PRELUDE, TRAIT_HEADER)]
     ingredients = ["nvrtc", library, index_type, *options, *ours, *source_key]

@@ -28,8 +28,10 @@
 typedef long int64_t, int_fast64_t, int_least64_t, intptr_t, intmax_t;
 typedef unsigned long uint64_t, uint_fast64_t, uint_least64_t, uintptr_t, uintmax_t;
 namespace cuda::std {
+inline namespace _LIBCUDACXX_ABI_NAMESPACE {
 using ::int64_t, ::int_fast64_t, ::int_least64_t, ::intptr_t, ::intmax_t;
 using ::uint64_t, ::uint_fast64_t, ::uint_least64_t, ::uintptr_t, ::uintmax_t;
+}
 }
 
 #include <cuda/std/cfloat>

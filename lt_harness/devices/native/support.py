@@ -15,7 +15,7 @@ _SIGNS_OF_A_MISSING_PART = (
     rf"'(?:{_TOOLKIT_HEADER})' file not found",
     r"named '\w+' in (?:namespace )?'(?:cub|cuda|cooperative_groups)\b",
     r"'(?:nvcuda|wmma|__nv_(?:fp[468]|cvt)\w*|__pipeline_\w+|curand\w*|(?:tex|surf)[123]D\w*)'",
-    r"'cuda(?:Texture|Surface)Object_t'",
+    r"'(?:cuda(?:Texture|Surface)Object_t|__cvta_\w+|__\w+_r[zud])'",
     r"constraint '.*' in asm|invalid instruction mnemonic",
 )
 _MISSING_PART = re.compile(rf"error: .*(?:{'|'.join(_SIGNS_OF_A_MISSING_PART)})")
@@ -31,8 +31,9 @@ def judged_by_nvrtc(error: CompileError, device: str, kernel: Kernel, index_type
         return judged_by_name(error, device, kernel)
     try:
         compile_cubin(kernel, index_type)
-    except CompileError:
-        return error
+    except CompileError as refusal:
+        # NVRTC's wheels lack some of the toolkit's headers too, which says nothing about the kernel.
+        return judged_by_name(error, device, kernel) if "cannot open source file" in str(refusal) else error
     return _not_supported(error, f"{device} does not support something that {kernel.name} uses; NVRTC compiles it")
 
 
@@ -45,4 +46,4 @@ def judged_by_name(error: CompileError, device: str, kernel: Kernel) -> CompileE
 
 def _not_supported(error: CompileError, heading: str) -> NotSupported:
     diagnostics = str(error).partition("\n")[2]
-    return NotSupported(f"{heading}:\n{diagnostics}\nOnly the cuda device can run this kernel as it is.")
+    return NotSupported(f"{heading}:\n{diagnostics}\nThe kernel has not been checked.")

@@ -30,7 +30,7 @@ _STANDARD = (
     "vector_types.h vector_functions.h device_functions.h cuda/functional cuda/std/cassert cuda/std/cstdlib "
     "cuda/std/cstring cuda/std/cstdint cuda/std/cstddef cuda/std/cmath cuda/std/climits cuda/std/cfloat"
 )
-_IN_LIBCUDACXX = "algorithm array functional initializer_list limits ratio tuple type_traits utility"
+_IN_LIBCUDACXX = "algorithm array functional initializer_list limits numeric ratio tuple type_traits utility"
 _CUB = "cub util_type block/block_reduce block/block_load block/block_store warp/warp_reduce"
 _STAND_INS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_STANDARD.split(), ()),

@@ -87,14 +87,21 @@ def _compile(kernel: Kernel, index_type: IndexType, whole_file: bool) -> Program
 
 def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
     excerpt = Excerpt(kernel, index_type, FLAGS, _ENDING)
+
+    def judged(error: CompileError) -> CompileError:
+        error = support.judged_by_name(error, "sim", kernel)
+        if isinstance(error, NotSupported) or excerpt.source.replaced_headers:  # NVRTC would miss those too
+            return error
+        return support.judged_by_nvrtc(error, "sim", kernel, index_type)
+
     try:
         text = excerpt.compile()
     except CompileError as error:
-        raise support.judged_by_name(error, "sim", kernel) from None
+        raise judged(error) from None
     function, signature = _read(kernel, Module(text, DebugInfo(text, library_paths(), lines_by_place(excerpt.text))))
     for each in function.instructions:
         if each.detail == LEFT_OUT and isinstance(block := each.operands[0], int):
-            raise support.judged_by_name(excerpt.why_left_out(block), "sim", kernel)
+            raise judged(excerpt.why_left_out(block))
     with _as_limits_of_sim():
         return replace(translate(function, signature), replaced_headers=excerpt.source.replaced_headers)
 

@@ -90,6 +90,8 @@ LT_LIBRARY_END
 #include "lt_standard.h"
 
 #ifdef LT_SIM
+__device__ LT_INLINE void* operator new(size_t, void* place) noexcept { return place; }
+
 // Its signature tells sim a constant, such as the size of one of the source's types.
 template <size_t Bytes> struct lt_Bytes { char bytes[Bytes]; };
 template <size_t Bytes> __global__ void lt_measure(lt_Bytes<Bytes>*) {}
