@@ -76,7 +76,7 @@ def test_a_mistake_names_the_build_only_if_there_is_an_index_t(tmp_path, monkeyp
         (tmp_path / "k.cu").write_text(f"__global__ void k({parameter} n) {{ __syncthread(); }}")
         for whole_file in (True, False):
             with pytest.raises(CompileError, match=f"^{heading}"):
-                load_program(Kernel(tmp_path / "k.cu", "k"), "int32", whole_file)
+                load_program(Kernel(tmp_path / "k.cu", "k"), "int32", whole_file=whole_file)
 
 
 def test_nvrtc_settles_a_name_that_sim_has_never_heard_of(tmp_path):

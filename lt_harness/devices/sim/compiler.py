@@ -47,7 +47,7 @@ __device__ auto lt_entry = lt_kernel;
 """
 
 
-def load_program(kernel: Kernel, index_type: IndexType, whole_file: bool = False) -> Program:
+def load_program(kernel: Kernel, index_type: IndexType, *, whole_file: bool = False) -> Program:
     """Unless `whole_file` must compile, the kernel may stand among host code and includes that are missing."""
     return _load(kernel, index_type, whole_file, *kernel_ingredients(kernel))
 
