@@ -32,8 +32,8 @@ def write_launch(folder, source, grid, block, args, sizes, shared=0):
     lines = ['source = "k.cu"', 'kernel = "k"', f"shared_bytes = {json.dumps(shared)}"]
     lines += [f"{key} = {json.dumps(str(value).split('; '))}" for key, value in (("grid", grid), ("block", block))]
     lines += ["args = [", *(f"  {argument(text)}," for text in args.split("; ") if text), "]"]
-    for number, size in enumerate(("small", "large") if sizes else ()):
-        lines += [f"[sizes.{size}]", *(f"{name} = {values[number]}" for name, values in sizes.items())]
+    for size, values in zip(("small", "large"), zip(*sizes.values(), strict=True), strict=False):
+        lines += [f"[sizes.{size}]", *(f"{name} = {value}" for name, value in zip(sizes, values, strict=True))]
     (folder / "launch.toml").write_text("\n".join(lines) + "\n")
     return folder / "launch.toml"
 

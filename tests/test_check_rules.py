@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 from launches import HEADER, verdict_of, write_launch
+from running import REPO
+
+from lt_harness.devices.sim import excuses
 
 DATA = Path(__file__).with_name("data")
 RULES = {
@@ -20,7 +23,8 @@ def check_rule(folder, rule, side):
     source, *launch, shared = (
         re.sub("«(.*?)¦(.*?)»", side, str(text)) for text in (rule["source"], *rule["launch"], rule.get("shared", 0))
     )
-    return verdict_of(write_launch(folder, source, *launch, rule.get("sizes", {}), shared))
+    sizes = {name: values[rule.get("one_size", False) :] for name, values in rule.get("sizes", {}).items()}
+    return verdict_of(write_launch(folder, source, *launch, sizes, shared))
 
 
 @pytest.mark.parametrize("name", [name for name, rule in RULES.items() if "kind" in rule])
@@ -38,6 +42,14 @@ def test_the_fault_is_the_one_finding(tmp_path, name):
 def test_the_correct_kernel_is_clean(tmp_path, name):
     verdict = check_rule(tmp_path, RULES[name], r"\2")
     assert verdict.word == "clean", verdict.text()
+    if "rule" in RULES[name]:
+        assert {each.rule for each in verdict.excused} == {RULES[name]["rule"]}, verdict.text()
+
+
+def test_each_excuse_has_a_near_miss_and_a_row_in_the_manual():
+    assert {rule["rule"] for rule in RULES.values() if "rule" in rule and "kind" in rule} == set(excuses.RULES)
+    table = (REPO / "docs/sim.md").read_text().partition("## What is deliberate")[2].partition("\n## ")[0]
+    assert re.findall(r"(?m)^\| `([a-z-]+)`", table) == list(excuses.RULES)
 
 
 @pytest.mark.parametrize("side", SIDES, ids=[f"{side.parent.name}/{side.name}" for side in SIDES])

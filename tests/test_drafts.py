@@ -38,6 +38,10 @@ def check(*arguments):
     return CliRunner().invoke(main, ["check", *arguments], catch_exceptions=False)
 
 
+def confirm(draft):
+    draft.write_text(re.sub(r"(?m)^guesses = .*", "guesses = []", draft.read_text()))
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     for folder in (".git", "include", "src"):
@@ -62,6 +66,9 @@ def test_the_draft_takes_the_launch_as_it_is_and_so_finds_its_bug(project):
         "shared_bytes": "sizeof(int) * (1 << 5)",
     }
     assert [each.get("dtype", each.get("value")) for each in draft["args"]] == ["float64", "nullptr", "rows * 2", 0.5]
+    unconfirmed = check("checks/top.toml", "--json")
+    assert (unconfirmed.exit_code, json.loads(unconfirmed.stdout)["findings"]) == (3, [])
+    confirm(project / "checks/top.toml")
     findings = json.loads(check("checks/top.toml", "--json").stdout)["findings"]
     assert ("out-of-bounds", 7, "int64") in [(each["kind"], each["line"], each["build"]) for each in findings]
     again = check("src/top.cu", "--kernel", "top<double>", "--out", "checks/top.toml")
@@ -73,6 +80,9 @@ def test_with_no_launch_the_draft_says_that_it_guesses(project):
     assert "# guess: the source has no <<< >>>" in done.stdout
     assert tomllib.loads(done.stdout)["args"][2]["dtype"] == "index"
     (project / "launch.toml").write_text(done.stdout)
+    assert "block = [256]  # guess" in done.stdout
+    assert (done := check("launch.toml")).exit_code == 3 and "lists guesses: grid and block" in done.stdout
+    confirm(project / "launch.toml")
     assert check("launch.toml").exit_code == 0
 
 

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from lt_harness.devices.sim.buffers import VirtualBuffer
 from lt_harness.devices.sim.debug_info import Place
 from lt_harness.devices.sim.findings import Finding
 from lt_harness.devices.sim.layout import Knowledge
-from lt_harness.devices.sim.program import KernelParameter
+from lt_harness.devices.sim.program import DeviceVariable, KernelParameter
 from lt_harness.devices.sim.simulation import misfit
 from lt_harness.devices.sim.structs import Field
 from lt_harness.errors import Fault
@@ -36,18 +36,37 @@ class Arguments:
         for each, parameter in zip(given, parameters, strict=True):
             self.packed.append(self._pack(each, parameter.field, parameter.place))
 
+    def set_variables(self, given: Mapping[str, Given], variables: Mapping[str, DeviceVariable]) -> dict[str, bytes]:
+        """Returns the contents of each variable that the launch file sets."""
+        for name, each in given.items():
+            if name not in variables:
+                known = ", ".join(variables) or "none"
+                raise each.item.error(f"the kernel uses no __constant__ or __device__ variable {name}; it uses {known}")
+        return {name: self._pack(each, variables[name].field, None) for name, each in given.items()}
+
     def _pack(self, given: Given, field: Field, place: Place | None) -> bytes:
         if isinstance(given, Struct):
             return self._pack_struct(given, field, place)
         position, self._position = self._position, self._position + 1
         if isinstance(given, Scalar):
             return self._pack_scalar(given, field, place)
+        if field.length is not None:
+            return self._pack_array(given, field, position)
         if not _can_point_at(field.type, given):
             tensor = f"a tensor of {'b' * given.is_bfloat}{given.dtype}"
             raise given.item.error(f"for `{field.name}`, the parameter is {field.type}, but the launch passes {tensor}")
         buffer = _make_buffer(given, self._seed, position)
+        buffer.state.read_only = given.role == "in"
+        buffer.limit_stores_to(given.shape, given.strides)
         self.views[buffer] = given
         return struct.pack("Q", buffer.address)
+
+    def _pack_array(self, given: View, field: Field, position: int) -> bytes:
+        """An array that is too long to list may be given as a tensor."""
+        if given.role == "out" or given.extent * given.dtype.itemsize != field.size:
+            raise given.item.error(f"`{field.name}` takes {field.size:,} bytes; give a tensor of just that size")
+        values, _ = _make_buffer(given, self._seed, position).gather(np.arange(given.extent))
+        return values.tobytes()
 
     def _pack_scalar(self, given: Scalar, field: Field, place: Place | None) -> bytes:
         value = given.value

@@ -9,17 +9,18 @@ from lt_harness.checking.launch_file import LaunchFile, SizedLaunch
 from lt_harness.devices.launch import Launch
 from lt_harness.devices.sim.compiler import load_program
 from lt_harness.devices.sim.debug_info import Place
+from lt_harness.devices.sim.excuses import Calibration
 from lt_harness.devices.sim.layout import Op
 from lt_harness.devices.sim.library import engine
-from lt_harness.devices.sim.machine import Calibration
 from lt_harness.devices.sim.program import Program
 from lt_harness.devices.sim.sampling import Budget
 from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, Outcome, simulate_packed, unwritten
-from lt_harness.errors import CompileError
+from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
 
 _USUAL = Budget(whole=150_000_000, sample=40_000_000, block=800_000_000)
 _THOROUGH = replace(_USUAL, whole=600_000_000)
+_INTEGER_KINDS = ("signed-overflow", "unsigned-wrap", "narrowing", "float-index", "counter-overflow", "argument")
 
 
 @dataclass
@@ -61,7 +62,7 @@ def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed:
             f"{file.kernel.name} takes {len(program.parameters)} arguments ({names}), not {given}"
         )
     check = BuildCheck(index_type, program, calibrated=len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS)
-    calibration = Calibration(program.code.copy()) if check.calibrated else None
+    calibration = Calibration() if check.calibrated else None
     for sized in launches:
         if index_type == "int32" and sized.elements > INT32_LIMIT:
             check.refused.append(sized)
@@ -70,10 +71,33 @@ def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed:
         check.outcomes.append((sized, outcome))
         check.shared_bytes = max(check.shared_bytes or 0, sized.shared_bytes + program.static_shared_bytes)
         if outcome.findings:
-            break
-        if calibration:
-            calibration.learning = False
+            return check
+    if check.refused:
+        _check_int32_limit(file, check, seed, calibration)
     return check
+
+
+def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibration: Calibration | None) -> None:
+    """An int32 build fails first just below its limit, where the file seldom has a size."""
+    admitted = check.outcomes[-1][0] if check.outcomes else None
+    advice = "add a size whose largest tensor has just under 2^31 elements"
+    try:
+        sized = file.largest_for_int32(admitted, check.refused[0])
+    except UsageError:  # an expression has no value at the sizes between
+        sized = None
+    if admitted and admitted.elements >= (sized.elements if sized else INT32_LIMIT * 0.99):
+        return
+    if sized is None:
+        if admitted:
+            problem = f"no size near the int32 limit follows from the file's; {advice}"
+            check.outcomes.append((check.refused[0], Outcome(0, unfinished=problem)))
+        return
+    outcome = _check_size(file, check.program, "int32", sized, seed, calibration)
+    if outcome.findings and outcome.findings[0].kind not in _INTEGER_KINDS:
+        # The sizes may depend on each other in a way that the file does not state.
+        outcome.unfinished = f"this size may not be a valid one ({outcome.findings[0].headline}); {advice}"
+        outcome.findings = []
+    check.outcomes.append((sized, outcome))
 
 
 def _check_size(
@@ -85,13 +109,14 @@ def _check_size(
     calibration: Calibration | None,
 ) -> Outcome:
     arguments = Arguments(sized.arguments, program.parameters, seed)
+    variables = arguments.set_variables(sized.variables, program.variables)
     if arguments.misfits:
         return Outcome(math.prod(sized.grid), findings=arguments.misfits[:1])
     launch = Launch(file.kernel, index_type, sized.grid, sized.block, (), sized.shared_bytes)
     # Sums may overflow only once everything has been added: by atomics, or by a few blocks that loop.
     may_sum = program.uses(Op.COUNT) or (math.prod(sized.grid) <= 16 and sized.elements <= 2**27)
     budget = _THOROUGH if may_sum or sized.elements <= 2**20 else _USUAL
-    outcome = simulate_packed(program, launch, arguments.packed, budget, seed, calibration)
+    outcome = simulate_packed(program, launch, arguments.packed, budget, seed, calibration, variables)
     if outcome.findings and outcome.findings[0].kind == "launch-limit":
         problem = outcome.findings[0].headline
         key = "grid" if "grid." in problem else "shared_bytes" if "shared" in problem else "block"

@@ -1,5 +1,6 @@
 """A launch file, and the launches that it describes: one for each size and build."""
 
+import bisect
 import functools
 import math
 import re
@@ -15,7 +16,7 @@ from lt_harness.devices.launch import Dim3, as_dim3
 from lt_harness.devices.sim.buffers import LARGEST_BYTES
 from lt_harness.devices.sim.compiler import size_of
 from lt_harness.errors import CompileError
-from lt_harness.model.builds import IndexType
+from lt_harness.model.builds import INT32_LIMIT, IndexType
 from lt_harness.model.kernels import C_TYPES, Kernel
 from lt_harness.model.tensors import DType, Shape
 from lt_harness.units import format_bytes
@@ -23,6 +24,7 @@ from lt_harness.units import format_bytes
 _MOST_SIZES, _MOST_ARGUMENTS, MOST_AXES, _MOST_FIELDS, _DEEPEST = 32, 256, 16, 1024, 16
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\n\\]*>)?")
+_MOST_SHRUNK = 16  # size names, in the search for the largest int32 size
 _ONLY_SIZE = "only"
 NULL = "nullptr"
 
@@ -78,11 +80,13 @@ class SizedLaunch:
     block: Dim3
     shared_bytes: int
     arguments: tuple[Given, ...]
+    variables: Mapping[str, Given]
 
     @property
     def elements(self) -> int:
         """Of the largest tensor."""
-        return max((max(each.extent, math.prod(each.shape)) for each in _views(self.arguments)), default=0)
+        views = _views([*self.arguments, *self.variables.values()])
+        return max((max(each.extent, math.prod(each.shape)) for each in views), default=0)
 
 
 class LaunchFile:
@@ -91,9 +95,12 @@ class LaunchFile:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.keys = Item.read(self.path).table(
-            ("source", "kernel", "grid", "block", "args"), ("shared_bytes", "sizes", "include_dirs", "defines")
+            ("source", "kernel", "grid", "block", "args"),
+            ("shared_bytes", "sizes", "include_dirs", "defines", "variables", "guesses"),
         )
         self.kernel = self._kernel()
+        self.guesses = [each.as_type(str) for each in self.keys["guesses"].items()] if "guesses" in self.keys else []
+        self._variables = self.keys["variables"].table() if "variables" in self.keys else {}
         self._sizes = self._read_sizes()
         self._arguments = _limited(self.keys["args"], 0, _MOST_ARGUMENTS)
 
@@ -104,6 +111,36 @@ class LaunchFile:
             launches,
             key=lambda launch: (launch.elements, math.prod(launch.grid), sum(self._sizes[launch.size].values())),
         )
+
+    def largest_for_int32(self, admitted: SizedLaunch | None, refused: SizedLaunch) -> SizedLaunch | None:
+        """Shrinks a refused size until the int32 build just admits it. Returns None if no such size is found.
+
+        Each name moves towards its admitted value in steps that divide both values, so a multiple stays a multiple.
+        """
+        items = self.keys["sizes"].table()[refused.size].table() if "sizes" in self.keys else {}
+        high = self._sizes[refused.size]
+        low = self._sizes[admitted.size] if admitted else {name: value & -value for name, value in high.items()}
+        chosen: dict[str, int] = {}
+
+        def launch() -> SizedLaunch:
+            names: dict[str, int] = {}
+            for name, item in items.items():
+                names[name] = chosen[name] if name in chosen else item.integer(names)
+            label = ", ".join(f"{name} = {value:,}" for name, value in chosen.items())
+            return self._launch(f"{refused.size} with {label}", names, "int32")
+
+        def is_refused(name: str, value: int) -> bool:
+            chosen[name] = value
+            return launch().elements > INT32_LIMIT
+
+        grown = [name for name in items if 0 < low[name] < high[name] and not _refers_to_names(items[name])]
+        for name in sorted(grown, key=lambda name: low[name] / high[name])[:_MOST_SHRUNK]:
+            if not is_refused(name, low[name]):
+                step = math.gcd(low[name], high[name])
+                values = range(low[name], min(high[name], 2**62), step)
+                chosen[name] = values[bisect.bisect_left(values, True, key=functools.partial(is_refused, name)) - 1]
+                return launch()
+        return None
 
     def _kernel(self) -> Kernel:
         keys = self.keys
@@ -149,7 +186,8 @@ class LaunchFile:
         )
         shared_bytes = self.keys["shared_bytes"].integer(names, 0) if "shared_bytes" in self.keys else 0
         arguments = tuple(_argument(item, names, index) for item in self._arguments)
-        return SizedLaunch(size, grid, block, shared_bytes, arguments)
+        variables = {name: _argument(item, names, index, depth=1) for name, item in self._variables.items()}
+        return SizedLaunch(size, grid, block, shared_bytes, arguments, variables)
 
     def _size_of(self, index_type: IndexType, type_name: str) -> int:
         try:
@@ -157,6 +195,10 @@ class LaunchFile:
         except CompileError as error:
             diagnostics = str(error).partition("\n")[2].replace("the kernel's name", "sizeof")
             raise BadExpression(f"the source does not know the size of {type_name}:\n{diagnostics}") from None
+
+
+def _refers_to_names(item: Item) -> bool:
+    return isinstance(item.value, str) and bool(re.search(r"\b[A-Za-z]", item.value))
 
 
 def _limited(item: Item, least: int, most: int) -> list[Item]:

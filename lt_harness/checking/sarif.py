@@ -1,5 +1,6 @@
 """A verdict as SARIF 2.1.0, which GitHub and others show on a pull request's lines."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -19,46 +20,57 @@ RULES = {
     "argument": "An argument does not fit its parameter.",
     "out-of-bounds": "An access lies outside its buffer.",
     "misaligned": "An access is not aligned for its type.",
+    "input-written": "A kernel writes to one of its inputs.",
     "unwritten": "No block writes an element of an output.",
     "launch-limit": "CUDA refuses the grid, block or shared size.",
     "barrier": "Only some threads reach a barrier or a warp operation.",
     "race": "Two threads use the same shared memory with no barrier between.",
     "endless-loop": "A loop does not end.",
     "trap": "An assertion fails.",
-    "inconclusive": "The planned sample did not finish, so there is no verdict.",
+    "inconclusive": "The check did not finish, or rests on guesses, so there is no verdict.",
 }
 
 
-def sarif(verdict: Verdict) -> dict[str, Any]:
-    launch = verdict.file
-    root = repository_root(launch.path) or repository_root(launch.kernel.source) or Path.cwd()
-    at_launch = Place(str(launch.path), launch.keys["kernel"].line)
-    caveats = list(verdict.caveats())
-    results = [
-        _result(each.finding.kind, "error", [f"{each.message}.", *caveats], each.finding.place or at_launch, root)
-        for each in verdict.findings
-    ]
-    if verdict.word == "inconclusive":
-        results.append(_result("inconclusive", "warning", [verdict.brief()], at_launch, root))
+def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], category: Path | None) -> dict[str, Any]:
+    """One run holds them all, since GitHub takes at most 20 runs in an upload.
+
+    `category` is the one file or folder that was named. Without it, one upload would close the findings of another.
+    """
+    first = verdicts[0].file
+    root = repository_root(first.path) or repository_root(first.kernel.source) or Path.cwd()
     rules = [
         {"id": kind, **{key: {"text": text} for key in ("shortDescription", "fullDescription", "help")}}
         for kind, text in RULES.items()
     ]
-    notifications = [{"level": "note", "message": _message([caveat])} for caveat in caveats]
+    notifications = [
+        *({"level": "error", "message": _message([error])} for error in errors),
+        *({"level": "note", "message": _message([caveat])} for each in verdicts for caveat in each.caveats()),
+    ]
     run = {
         "tool": {"driver": {"name": "lt-harness", "version": __version__, "rules": rules}},
-        # Each launch file is a category of its own, or one's upload would close the findings of another.
-        "automationDetails": {"id": f"lt-harness/{_artifact(launch.path, root)['uri']}/"},
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
+        "automationDetails": {"id": f"lt-harness/{_artifact(category, root)['uri']}/" if category else "lt-harness/"},
+        "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": notifications}],
         "columnKind": "unicodeCodePoints",
-        "results": results,
+        "results": [result for verdict in verdicts for result in _results(verdict, root)],
         "properties": {
-            "verdict": verdict.word,
-            "coverage": verdict.coverage,
-            "replacedHeaders": verdict.replaced_headers,
+            "verdict": word,
+            "coverage": "full" if all(each.coverage == "full" for each in verdicts) else "sampled",
+            "largestOffset": max(each.largest_offset for each in verdicts),
+            "replacedHeaders": list(dict.fromkeys(name for each in verdicts for name in each.replaced_headers)),
         },
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _results(verdict: Verdict, root: Path) -> list[dict[str, Any]]:
+    at_launch = Place(str(verdict.file.path), verdict.file.keys["kernel"].line)
+    if verdict.word == "inconclusive":
+        return [_result("inconclusive", "warning", [verdict.brief()], at_launch, root)]
+    caveats = list(verdict.caveats())
+    return [
+        _result(each.finding.kind, "error", [f"{each.message}.", *caveats], each.finding.place or at_launch, root)
+        for each in verdict.findings
+    ]
 
 
 def _result(kind: str, level: str, sentences: list[str], place: Place, root: Path) -> dict[str, Any]:

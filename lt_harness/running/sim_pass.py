@@ -10,7 +10,7 @@ from lt_harness.checking.verdict import Verdict
 from lt_harness.devices.device import Device
 from lt_harness.devices.sim.backend import NotKnown, SimBackend
 from lt_harness.devices.sim.compiler import load_program
-from lt_harness.devices.sim.simulation import SMALL_ELEMENTS
+from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, describe_reach
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.tensors import Tensor
 from lt_harness.results.record import Result, Status
@@ -51,8 +51,12 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
     if not is_whole:
         values = f"{verified:,} values verified" if verified else "values not verified"
         launches = f"{backend.sampled_launches} of {backend.launches} launches sampled"
-        ran = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches})"
+        ran = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches}); {describe_reach(backend.largest_offset)}"
         result.detail = f"{ran if backend.launches else 'no launches'}; {values}"
+    if backend.excused:
+        result.detail = "\n".join(
+            filter(None, [result.detail, *(each.sentence() for each in backend.excused.values())])
+        )
 
 
 def check_launch_file(job: Job, result: Result) -> None:

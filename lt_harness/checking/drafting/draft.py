@@ -91,6 +91,8 @@ class Draft:
         source, *folders = (_toml(os.path.relpath(path, folder)) for path in (kernel.source, *kernel.include_dirs))
         lines = [
             "# A draft. Correct each guess: a wrong shape, range or size makes faults, and hides others.",
+            "# `check` gives no verdict until you have taken every entry out of this list.",
+            f"guesses = {_toml(self._guesses())}",
             f"source = {source}",
             f"kernel = {_toml(self.name)}" + (comment(f"guess: {', '.join(guesses)}", "  ") if guesses else ""),
             *([f"include_dirs = [{', '.join(folders)}]"] if folders else []),
@@ -98,8 +100,11 @@ class Draft:
             self._origin(),
         ]
         for key, values in self._geometry.items():
+            # A dim3 that could not be followed is left at its default of 1.
+            is_guess = not self._site or [ast.unparse(each) for each in values] == ["1"]
+            mark = "  # guess" if is_guess else ""
             spelling = ", ".join(map(_expression, values))
-            lines.append(f"{key} = {spelling if key == 'shared_bytes' else f'[{spelling}]'}")
+            lines.append(f"{key} = {spelling if key == 'shared_bytes' else f'[{spelling}]'}" + mark)
         lines += [
             '# The shapes are guesses. Give role = "out" to what must be written in full, and a range to indices.'
         ]
@@ -107,6 +112,14 @@ class Draft:
         for (field, narrow), tokens in zip(self._fields, self._passed, strict=True):
             lines += self._argument(field, narrow, tokens, "  ")
         return "\n".join([*lines, "]", *self._size_tables()]) + "\n"
+
+    def _guesses(self) -> list[str]:
+        return [
+            *(["template arguments"] if self._instance.guesses else []),
+            *([] if self._site else ["grid and block"]),
+            "shapes, roles and ranges",
+            "sizes",
+        ]
 
     def _integer(self, field: Field, tokens: Tokens) -> ast.expr:
         return self._arithmetic.value(tokens, field.name) if tokens else self._sizes.named(field.name, field.name)

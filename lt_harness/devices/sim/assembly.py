@@ -41,7 +41,7 @@ class Assembly:
         self._function = function
         self._values = [(0, 0, 0)] * layout.COORDINATES
         self._registers: dict[str | int, int] = {}
-        self._variables: dict[str, int] = {}
+        self.variables: dict[str, int] = {}
 
     def new_register(self, bits: int = 0, ideal: int = 0) -> int:
         self._values.append((bits, ideal, 0))
@@ -87,7 +87,7 @@ class Assembly:
 
     def _address(self, address: Address) -> int:
         symbol = address.variable
-        if symbol not in self._variables:
+        if symbol not in self.variables:
             variable = self._function.module.variable(symbol)
             is_dynamic = variable.shared and variable.contents is None
             array = OwnArray(
@@ -95,11 +95,11 @@ class Assembly:
                 Space.SHARED if variable.shared else Space.STATIC,
                 None if is_dynamic else variable.type.size,
             )
-            self._variables[symbol] = self.add_array(array)
+            self.variables[symbol] = self.add_array(array)
             if not variable.shared:
                 number = len(self.arrays) - 1
                 self.arrays[number] = array._replace(contents=self.contents(symbol))
-        return self._variables[symbol] + address.offset
+        return self.variables[symbol] + address.offset
 
     def registers(self) -> Array:
         return np.array(self._values, layout.VALUE)

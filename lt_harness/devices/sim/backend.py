@@ -11,6 +11,7 @@ from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.devices.launch import Launch
 from lt_harness.devices.sim.buffers import VirtualBuffer
 from lt_harness.devices.sim.compiler import load_program
+from lt_harness.devices.sim.excuses import ExcusedWrap
 from lt_harness.devices.sim.findings import Finding
 from lt_harness.devices.sim.layout import Knowledge
 from lt_harness.devices.sim.library import engine
@@ -41,7 +42,8 @@ class SimBackend(Backend):
 
     def begin_case(self, seed: int) -> None:
         self._seed = seed
-        self.launches = self.sampled_launches = self.blocks = self.blocks_run = 0
+        self.launches = self.sampled_launches = self.blocks = self.blocks_run = self.largest_offset = 0
+        self.excused: dict[object, ExcusedWrap] = {}  # one for each rule and place
 
     def prepare(self, launches: Sequence[Launch]) -> None:
         variants = dict.fromkeys((launch.kernel, launch.index_type) for launch in launches)
@@ -82,6 +84,8 @@ class SimBackend(Backend):
         self.sampled_launches += not outcome.is_whole
         self.blocks += outcome.blocks
         self.blocks_run += outcome.blocks_run
+        self.largest_offset = max(self.largest_offset, outcome.largest_offset)
+        self.excused |= {(each.rule, each.finding.place): each for each in outcome.excused}
         return launch.shared_bytes + program.static_shared_bytes
 
     def gemm(self, gemm: Gemm) -> None:

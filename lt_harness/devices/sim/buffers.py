@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import weakref
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -38,6 +39,7 @@ class VirtualBuffer:
         self.pointer = ctypes.addressof(self.state)
         self.writers = 0  # launches that may have written it
         self._table: Array | None = None
+        self._axes: Array | None = None
         _LIVE[self.region] = self
         weakref.finalize(self, lambda state: engine().lt_release(ctypes.addressof(state)), self.state)
 
@@ -81,6 +83,19 @@ class VirtualBuffer:
             (0, 0) if self._table is None else (self._table.ctypes.data, self._table.nbytes)
         )
         state.key, state.blank, state.partial = key, False, table is None
+
+    def limit_stores_to(self, shape: Sequence[int], strides: Sequence[int]) -> None:
+        """Makes a store between the elements of this view a finding."""
+        axes: list[tuple[int, int, int]] = []
+        reach, has_gaps = 0, False
+        for stride, extent in sorted(zip(strides, shape, strict=True)):
+            if stride and extent > 1:
+                has_gaps |= stride > reach + 1
+                axes.insert(0, (extent, stride, reach))
+                reach += (extent - 1) * stride
+        if has_gaps:
+            self._axes = np.array(axes, np.int64)
+            self.state.axes, self.state.axis_count = self._axes.ctypes.data, len(axes)
 
     def gather(self, positions: Array) -> tuple[Array, Array]:
         """The elements at these flat positions, and the `Knowledge` of each."""

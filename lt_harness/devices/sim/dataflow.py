@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from lt_harness.devices.sim.ir import Function, Instruction
 from lt_harness.devices.sim.ir_values import Address, Operand
-from lt_harness.devices.sim.layout import Flag
+from lt_harness.devices.sim.layout import BLOCK_DIM_REGISTER, Flag
 
 ANYWHERE = "?"  # the base of a pointer that was itself loaded
+_SIZE_COORDINATES = range(BLOCK_DIM_REGISTER, BLOCK_DIM_REGISTER + 6)  # blockDim and gridDim
 ARITHMETIC = ("add", "sub", "mul", "shl")
 
 
@@ -70,6 +71,12 @@ class Dataflow:
 
     def sources(self, operand: Operand) -> int:
         return self._sources.get(operand, 0) if isinstance(operand, str) else 0
+
+    def is_position(self, this: Instruction) -> bool:
+        """Whether it is a thread's coordinate or a loop's counter, as opposed to a size."""
+        if this.detail == "lt_coordinate":
+            return this.operands[0] not in _SIZE_COORDINATES
+        return this.op == "phi" and any(each.op == "add" and this.result in each.operands for each in self.inputs(this))
 
     def address_is_from_data(self, pointer: Operand) -> bool:
         return bool(self.sources(pointer) & Flag.FROM_DATA)

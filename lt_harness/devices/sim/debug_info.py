@@ -11,6 +11,10 @@ from pathlib import Path
 from lt_harness.devices.sim.ir_values import unescaped
 
 SILENCER = "lt-harness: ignore"
+# The first comment on the line starts with those words, and anything after them is set off as a reason.
+_SILENCING_LINE = re.compile(
+    rf"""(?:"(?:\\.|[^"\\])*"|'\\?.'|/\*(?!\s*{SILENCER}).*?\*/|[^"/]|/(?![/*]))*+/[/*]\s*{SILENCER}\s*(?:$|[-:;,.(*\\])"""
+)
 _LONGEST_MATCHED = 500
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?!\w+\((.*)\)$", re.MULTILINE)
 _LIST = re.compile(r"^(!\d+) = (?:distinct )?!\{(.*)\}$", re.MULTILINE)
@@ -31,7 +35,7 @@ class Place:
 
     @functools.cached_property
     def silenced(self) -> bool:
-        return SILENCER in self.text or (self.caller is not None and self.caller.silenced)
+        return bool(_SILENCING_LINE.match(self.text)) or (self.caller is not None and self.caller.silenced)
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,11 @@ class DebugInfo:
 
     def parameter_types(self, function: str) -> list[str]:
         return self.listed(self.fields(self.fields(function)["type"])["types"])[1:]
+
+    def global_declaration(self, expression: str) -> tuple[str, Place]:
+        """Returns a global variable's type, as a debug node, and its line."""
+        node = self.fields(expression)["var"]
+        return self.fields(node)["type"], Place(self._file(node), int(self.fields(node).get("line", 0)))
 
     def global_name(self, expression: str) -> str:
         return self.fields(self.fields(expression).get("var", "")).get("name", "")

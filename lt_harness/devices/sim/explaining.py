@@ -17,6 +17,7 @@ _ARRIVALS = {
     Stop.AT_BRANCH: "makes a comparison at {} come out wrong",
     Stop.AT_OUTPUT: "is stored in global memory at {}",
     Stop.AT_FLOAT: "is converted to a float at {}",
+    Stop.AT_REDUCTION: "is reduced to a range at {}",
 }
 
 
@@ -132,6 +133,14 @@ class _Explanation:
                 headline,
                 notes,
                 f"round the offset to {report.count} bytes, or use a narrower type",
+            )
+        if stop is Stop.READ_ONLY:
+            advice = 'write elsewhere, or give the tensor role = "inout" if the kernel works in place'
+            return Finding("input-written", self._place, f"it {self._access()}, which is an input", notes, advice)
+        if stop is Stop.OUTSIDE_VIEW:
+            headline = f"out of bounds: it {self._access()}, between the elements of that view"
+            return Finding(
+                "out-of-bounds", self._place, headline, notes, "step by the view's strides, not by its shape"
             )
         if stop is Stop.RACE:
             return self._race()

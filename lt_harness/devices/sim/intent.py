@@ -1,24 +1,24 @@
-"""Tells deliberate arithmetic from index arithmetic by its shape. The engine decides the rest as values flow."""
+"""What the code around each instruction shows about it. Nothing here asks whether a constant looks like a hash."""
 
 from lt_harness.devices.sim.dataflow import ARITHMETIC, Dataflow, closure
 from lt_harness.devices.sim.ir import Instruction
 from lt_harness.devices.sim.ir_values import Operand
 from lt_harness.devices.sim.layout import Flag
+from lt_harness.devices.sim.program import Trait
 
 _FLOAT_ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")
 _TO_INTEGER = ("fptosi", "fptoui")
 _CARRIES = (*ARITHMETIC, "phi", "select", "zext", "sext", "trunc")
 _RIGHT_SHIFTS = ("lshr", "ashr")
 _COMPILER_MADE = ("extract.trunc", "insert.shift", "bf.")  # in the names of code that packs structs and bit-fields
-_SMALLEST_HASH_FACTOR = 31
-
-
-def _constant(this: Instruction) -> int:
-    return next((abs(operand) for operand in this.operands if isinstance(operand, int)), 0)
-
-
-def _is_odd_and_large(constant: int) -> bool:
-    return constant % 2 == 1 and constant >= 2**24
+_CASTS = ("zext", "sext", "trunc")
+_ANY_IDIOM = Trait.IDIOM_FOR_OUTPUT | Trait.IDIOM_FOR_BRANCH | Trait.IDIOM_FOR_FLOAT
+_IDIOM_SINKS = {
+    "store": Trait.IDIOM_FOR_OUTPUT,
+    "icmp": Trait.IDIOM_FOR_BRANCH,
+    "sitofp": Trait.IDIOM_FOR_FLOAT,
+    "uitofp": Trait.IDIOM_FOR_FLOAT,
+}
 
 
 class Intent:
@@ -30,16 +30,14 @@ class Intent:
         self._before_integer = closure(conversions, lambda each: flow.inputs(each) if each.op != "load" else ())
         estimates = self._reached_from(conversions)
         self._multiplied_back = self._reached_from([each for each in estimates if each.op == "mul"], "sdiv", "udiv")
-        self._shifted_products = {
-            step for each in instructions if each.op == "shl" for step in self._shifted_product(each)
-        }
-        self._dropped_bits: dict[int, list[Operand]] = {}  # by value number: how far it is shifted right
+        self._positions = closure(filter(flow.is_position, instructions), flow.users)
+        self._right_shifts: dict[int, list[tuple[Operand, Instruction]]] = {}  # by value number: how far, and where
         for this in instructions:
             source, amount = (*this.operands, 0, 0)[:2]
             if this.op in ("sdiv", "udiv") and isinstance(amount, int) and amount.bit_count() == 1:
-                self._dropped_bits.setdefault(flow.value_number(source), []).append(amount.bit_length() - 1)
+                self._right_shifts.setdefault(flow.value_number(source), []).append((amount.bit_length() - 1, this))
             elif this.op in _RIGHT_SHIFTS:
-                self._dropped_bits.setdefault(flow.value_number(source), []).append(amount)
+                self._right_shifts.setdefault(flow.value_number(source), []).append((amount, this))
 
     def flags(self, this: Instruction) -> Flag:
         flags = Flag(self._flow.sources(this.operands[1] if this.op == "store" else this.result))
@@ -47,29 +45,37 @@ class Intent:
             flags |= Flag.SILENCED
         if "nsw" in this.words or this.op in ("sdiv", "srem", "ashr", "sitofp", "fptosi"):
             flags |= Flag.SIGNED
-        if this.op in (*ARITHMETIC, "trunc"):
-            flags |= Flag.MODULAR if self._works_on_bits(this) else self._hash_flags(this)
-        elif this.op in ("urem", "srem") and _is_odd_and_large(_constant(this)):  # the modulus of a generator
-            flags |= Flag.DELIBERATE
+        if "nsw" in this.words:
+            flags |= Flag.UNDEFINED_OVERFLOW
+        if this.op in (*ARITHMETIC, "trunc") and self._is_not_the_users(this):
+            flags |= Flag.MODULAR
         elif this.op == "icmp" and this.in_library and any("atomic" in each.words for each in self._flow.inputs(this)):
             flags |= Flag.ATOMIC
         elif this.op == "icmp" and this in self._multiplied_back:
             flags |= Flag.CHECKS_ESTIMATE
         elif "atomic" in this.words or (this.op == "load" and self._precedes_atomic(this)):
             flags |= Flag.ATOMIC
-        elif this.detail == "lt_count_unsigned" and self._is_hashed(this):
-            flags |= Flag.DELIBERATE
+        elif this.detail == "lt_count_unsigned" and self._adds_mixed_bits(this):
+            flags |= Flag.ADDS_MIXED_BITS
         if self._makes_index(this, flags):
             flags |= Flag.MAKES_INDEX
         return flags
+
+    def traits(self, this: Instruction) -> Trait:
+        traits = self._idiom(this)
+        sources = [self._flow.sources(operand) for operand in this.operands]
+        if this.op == "add" and all(each & Flag.FROM_DATA for each in sources):
+            traits |= Trait.SUMS_DATA
+        if this.op == "mul" and not any(each & Flag.FROM_DATA for each in sources):
+            factors = map(self._function.definition, this.operands)
+            traits |= Trait.MULTIPLIES_POSITIONS if self._positions.issuperset(factors) else Trait.NONE
+        return traits
 
     def short_mask(self, this: Instruction) -> Operand | None:
         """In `offset & ~31u`, the mask as it was meant: in 32 bits, it clears the offset's upper half too."""
         if this.op != "and" or this.type.bits != 64 or this.in_library:
             return None
-        value, mask = this.operands
-        if self._dropped_bits.get(self._flow.value_number(value), []).count(32):  # the upper half is kept apart
-            return None
+        mask = this.operands[1]
         if isinstance(mask, int):
             return mask - 2**32 if 1 < 2**32 - mask <= 2**24 and (2**32 - mask).bit_count() == 1 else None
         widened = self._function.definition(mask)
@@ -83,26 +89,44 @@ class Intent:
             start, lambda each: self._flow.users(each) if each.op in through or "llvm.um" in each.detail else ()
         )
 
-    def _works_on_bits(self, this: Instruction) -> bool:
-        """Idioms in which losing bits is the point."""
+    @staticmethod
+    def _is_not_the_users(this: Instruction) -> bool:
         if any(word in this.result for word in _COMPILER_MADE):
             return True
         # The library's sums, products and 64-bit values are its caller's numbers, as in a reduction or a std::pair.
         narrows_index = this.op == "trunc" and this.operand_type.bits == 64
-        if this.in_library and not (this.op in ("add", "mul") or "nsw" in this.words or narrows_index):
-            return True
-        dropped, users = self._dropped_bits.get(self._flow.value_number(this.operands[0]), []), self._flow.users(this)
-        if this.op == "trunc":
-            if self._tests_fit(this):
-                return True
-            return this.type.bits in dropped or self._is_word(
-                self._function.definition(this.operands[0]), this.type.bits
-            )
-        if this.op == "shl":  # rotating, or isolating a field
-            rotates = bool(dropped) and all(each.op in ("or", "xor") for each in users)
-            return rotates or all(each.op in _RIGHT_SHIFTS and each.operands[0] == this.result for each in users)
-        compared = (set(each.uses()) for each in users if each.op == "icmp" and each.detail[0] == "u")
-        return this.op == "add" and "nsw" not in this.words and any(names & set(this.uses()) for names in compared)
+        return this.in_library and not (this.op in ("add", "mul") or "nsw" in this.words or narrows_index)
+
+    def _idiom(self, this: Instruction) -> Trait:
+        """Recognises the idioms in which losing bits is the point, by their other half."""
+        if this.op not in ("trunc", "and", "shl", "add"):
+            return Trait.NONE
+        shifts = self._right_shifts.get(self._flow.value_number(this.operands[0]), [])
+        users = self._flow.users(this)
+        if this.op == "shl":
+            rotates = bool(shifts) and all(each.op in ("or", "xor") for each in users)
+            isolates_field = all(each.op in _RIGHT_SHIFTS and each.operands[0] == this.result for each in users)
+            return _ANY_IDIOM if rotates or (isolates_field and self._is_from_data(this)) else Trait.NONE
+        if this.op == "add":
+            compared = (set(each.uses()) for each in users if each.op == "icmp" and each.detail[0] == "u")
+            tests_carry = "nsw" not in this.words and any(names & set(this.uses()) for names in compared)
+            return _ANY_IDIOM if tests_carry else Trait.NONE
+        kept_bits = this.type.bits if this.op == "trunc" else 32
+        if this.op == "trunc" and self._is_word(self._function.definition(this.operands[0]), kept_bits):
+            return _ANY_IDIOM
+        traits = Trait.IDIOM_FOR_BRANCH if self._tests_fit(this) else Trait.NONE
+        # A low word may go wherever its high word goes.
+        high_words = [shift for amount, shift in shifts if amount == kept_bits]
+        for each in closure(high_words, self._users_of_the_same_word):
+            traits |= _IDIOM_SINKS.get(each.op, Trait.NONE)
+        return traits
+
+    def _users_of_the_same_word(self, this: Instruction) -> list[Instruction]:
+        passes_on = this.op in (*_CASTS, *_RIGHT_SHIFTS, "sdiv", "udiv", "phi", "select", "and", "call")
+        return self._flow.users(this) if passes_on else []
+
+    def _is_from_data(self, this: Instruction) -> bool:
+        return bool(self._flow.sources(this.result) & Flag.FROM_DATA)
 
     def _tests_fit(self, narrowed: Instruction) -> bool:
         """As in `int(x) == x`."""
@@ -121,44 +145,10 @@ class Intent:
             return value.op in _RIGHT_SHIFTS and bits <= 16
         return amount % bits == 0 if value.op in _RIGHT_SHIFTS else 0 <= amount <= 1 << bits
 
-    def _hash_flags(self, this: Instruction) -> Flag:
-        """Sizes and strides are round or small. The constants of hashes and generators are neither."""
-        constant = _constant(this)
-        if this in self._shifted_products:
-            return Flag.HASH_LIKE
-        if this.op == "add":
-            if "nsw" not in this.words and constant >= 2**28 and constant.bit_count() >= 8 and constant % 1000:
-                return Flag.DELIBERATE | Flag.HASH_LIKE
-            fed = (self._hash_flags(each) for each in self._flow.inputs(this) if each.op == "mul")
-            return Flag.HASH_LIKE if any(flags & Flag.HASH_LIKE for flags in fed) else Flag(0)
-        if this.op != "mul":
-            return Flag(0)
-        if constant % 2 and constant >= _SMALLEST_HASH_FACTOR and not self._divides(this, constant):
-            return Flag.HASH_LIKE | (Flag.DELIBERATE if _is_odd_and_large(constant) else 0)
-        return Flag.BY_PARAMETER if constant or this.operands[1] in self._function.parameters else Flag(0)
-
-    def _shifted_product(self, shift: Instruction) -> set[Instruction]:
-        """The steps of a product with an odd constant that is written as in `(h << 5) + h + c`, if this is one."""
-        source, amount = shift.operands
-        if not isinstance(amount, int) or amount < _SMALLEST_HASH_FACTOR.bit_length():
-            return set()
-        steps = closure([shift], lambda each: [user for user in self._flow.users(each) if user.op in ("add", "sub")])
-        return steps if any(source in each.operands for each in steps - {shift}) else set()
-
-    def _divides(self, product: Instruction, factor: int) -> bool:
-        """Whether the product and the shift that follows it stand for a division."""
-        shifts = (each.operands[1] for each in self._flow.users(product) if each.op in _RIGHT_SHIFTS)
-        divisors = (
-            (1 << shift, (1 << shift) // factor + 1) for shift in shifts if isinstance(shift, int) and 0 < shift < 64
-        )
-        return any(1 < divisor < factor // 64 and factor == -(-power // divisor) for power, divisor in divisors)
-
-    def _is_hashed(self, count: Instruction) -> bool:
+    def _adds_mixed_bits(self, count: Instruction) -> bool:
         amount = self._function.definition(count.operands[2])
         steps = closure([amount] if amount else [], lambda each: self._flow.inputs(each) if each.op in _CARRIES else ())
-        return any(
-            each.type.bits >= 32 and (each.op == "xor" or Flag.DELIBERATE in self._hash_flags(each)) for each in steps
-        )
+        return any(each.type.bits >= 32 and each.op == "xor" for each in steps)
 
     def _precedes_atomic(self, load: Instruction) -> bool:
         """A peek before an atomic update of the same place, as in a compare-and-swap loop."""

@@ -60,6 +60,12 @@ class Module:
     def is_shared(self, symbol: str) -> bool:
         return "addrspace(3) global" in self._globals.get(symbol, "")
 
+    def settable_variable(self, symbol: str) -> str | None:
+        """Returns the debug node of a variable that host code can set, and None for any other."""
+        line = self._globals[symbol]
+        location = _LOCATION.search(line)
+        return location[1] if location and " externally_initialized " in line else None
+
     def variable(self, symbol: str) -> Global:
         if symbol not in self._globals:
             raise Unsupported("pointers to functions")

@@ -17,18 +17,19 @@ Op = IntEnum(
 )
 Flag = IntFlag(
     "Flag",
-    "SIGNED MODULAR DELIBERATE HASH_LIKE BY_PARAMETER FROM_DATA FROM_POSITION SILENCED ATOMIC "
-    "MAKES_INDEX CHECKS_ESTIMATE",
+    "SIGNED UNDEFINED_OVERFLOW MODULAR FROM_DATA FROM_POSITION SILENCED ATOMIC MAKES_INDEX CHECKS_ESTIMATE "
+    "ENDS_LOOP ADDS_MIXED_BITS",
 )
 LoopFlag = IntFlag("LoopFlag", "SKIPPABLE BLOCK_WAITS WARP_WAITS INDEPENDENT FILLS_ARRAY CLOSED POLLS")
 Space = IntEnum("Space", "UNMAPPED GLOBAL SHARED LOCAL STATIC", start=0)
 Cause = IntEnum("Cause", "NONE OVERFLOW WRAP NARROWING SIGN_CHANGE ROUNDING UNDERFLOW COUNTER", start=0)
 Stop = IntEnum(
     "Stop",
-    "RUNNING AT_ADDRESS AT_BRANCH AT_OUTPUT AT_FLOAT NOWHERE "
-    "OUT_OF_BOUNDS MISALIGNED RACE DIVERGENCE DEADLOCK ENDLESS TRAPPED OUT_OF_STEPS",
+    "RUNNING AT_ADDRESS AT_BRANCH AT_OUTPUT AT_FLOAT AT_REDUCTION NOWHERE "
+    "OUT_OF_BOUNDS MISALIGNED READ_ONLY OUTSIDE_VIEW RACE DIVERGENCE DEADLOCK ENDLESS TRAPPED OUT_OF_STEPS",
     start=0,
 )
+Path = IntFlag("Path", "MIXED CUT BOUNDED IGNORED")
 Knowledge = IntEnum("Knowledge", "UNWRITTEN KNOWN DOUBTFUL", start=0)
 
 REGION_BITS = 44
@@ -79,13 +80,17 @@ class Report(ctypes.Structure):
     )
 
 
+class Arrival(ctypes.Structure):
+    _fields_ = (("first", Report), *_words("path peak_bits misses_buffer stored_bits next"))
+
+
 class Setup(ctypes.Structure):
     _fields_ = (
         *_words("code instructions loops functions registers register_count regions region_count first_buffer"),
         *_words("statics shared_bytes shared_grain frame_bytes"),
         ("block", ctypes.c_int64 * 3),
         ("grid", ctypes.c_int64 * 3),
-        *_words("waits calibrating calibrated"),
+        *_words("waits"),
     )
 
 
@@ -95,6 +100,6 @@ class Pace(ctypes.Structure):
 
 class BufferState(ctypes.Structure):
     _fields_ = _words(
-        "size element_shift is_signed is_unsigned table table_bytes key low span blank partial line_count "
-        "lines recent slots slot_count capacity"
+        "size element_shift is_signed is_unsigned table table_bytes key low span blank partial "
+        "read_only axes axis_count line_count lines recent slots slot_count capacity"
     )

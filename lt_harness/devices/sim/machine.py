@@ -4,8 +4,7 @@ import ctypes
 import functools
 import math
 import struct
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,9 +15,10 @@ from lt_harness.devices.sim import layout
 from lt_harness.devices.sim.buffers import VirtualBuffer, buffer_at
 from lt_harness.devices.sim.debug_info import Place
 from lt_harness.devices.sim.ir_values import sign_extended
-from lt_harness.devices.sim.layout import Op, Pace, Report, Space
+from lt_harness.devices.sim.layout import Arrival, Op, Pace, Report, Space
 from lt_harness.devices.sim.library import engine
 from lt_harness.devices.sim.program import Program
+from lt_harness.devices.sim.structs import Field
 from lt_harness.model.tensors import Array
 
 _WAITS = (Op.BARRIER, Op.BALLOT, Op.ACTIVE_LANES, Op.SYNC_WARP, Op.SHUFFLE)
@@ -34,22 +34,14 @@ class BufferArgument(NamedTuple):
     lags: bool
 
 
-@dataclass
-class Calibration:
-    """Which wraps are deliberate: those that happen at a small size too. The engine marks them in `code`."""
-
-    code: Array
-    learning: bool = True
-
-
 class Machine:
     def __init__(
-        self, program: Program, launch: Launch, packed: Sequence[bytes], calibration: Calibration | None
+        self, program: Program, launch: Launch, packed: Sequence[bytes], variables: Mapping[str, bytes]
     ) -> None:
         self.program, self.launch = program, launch
         self.blocks = math.prod(launch.grid)
-        self.code = calibration.code if calibration else program.code.copy()
-        self.arguments = list(_buffer_arguments(program, packed))
+        self.code = program.code.copy()  # the engine adds flags to it
+        self.arguments = [*_buffer_arguments(program, packed), *_buffers_in_variables(program, variables)]
         region_count = max((each.buffer.region + 1 for each in self.arguments), default=layout.FIRST_BUFFER_REGION)
         self.regions = np.zeros(region_count, layout.REGION)
         self._registers = program.registers.copy()
@@ -58,6 +50,8 @@ class Machine:
         self._statics = np.zeros(ends[Space.STATIC], np.uint8)
         for number, array in enumerate(program.arrays):
             self._initialise(number, array.contents)
+        for name, contents in variables.items():
+            self._initialise(program.variables[name].array, contents)
         self._pass_arguments(packed)
         self._functions = np.array([_maths_function(name) for name in program.functions], np.int64)
         setup = layout.Setup(
@@ -66,8 +60,6 @@ class Machine:
             *(self.regions.ctypes.data, region_count, layout.FIRST_BUFFER_REGION, self._statics.ctypes.data),
             *(ends[Space.SHARED], program.shared_grain, ends[Space.LOCAL], launch.block, launch.grid),
             program.uses(*_WAITS) or program.polls,
-            calibration is not None and calibration.learning,
-            calibration is not None,
         )
         self._handle = engine().lt_open(ctypes.addressof(setup))
 
@@ -96,10 +88,18 @@ class Machine:
         number = buffer.region - layout.FIRST_BUFFER_REGION
         return _BLOCK_COLUMNS + len(layout.REACH) * number + layout.REACH.index(figure)
 
-    def project_counters(self) -> Report:
-        report = Report()
-        engine().lt_project_counters(self._handle, self.blocks, ctypes.addressof(report))
-        return report
+    def project_counters(self) -> None:
+        """Adds an arrival for each counter that the whole grid would take past its limit."""
+        engine().lt_project_counters(self._handle, self.blocks)
+
+    def arrivals(self) -> list[Arrival]:
+        arrivals = (Arrival * engine().lt_arrivals(self._handle, 0))()
+        engine().lt_arrivals(self._handle, ctypes.addressof(arrivals))
+        return list(arrivals)
+
+    def has_used(self, array: int) -> bool:
+        """Whether a block has used this static array of the program's."""
+        return bool(self.regions["highest"][array + 1])
 
     def _lay_out_arrays(self) -> dict[Space, int]:
         """Every `extern __shared__` array starts at the same place. Returns the bytes that each space needs."""
@@ -132,10 +132,20 @@ class Machine:
 def _buffer_arguments(program: Program, packed: Sequence[bytes]) -> Iterator[BufferArgument]:
     for parameter, data in zip(program.parameters, packed, strict=True):
         if parameter.type.pointer or parameter.type.kind is Kind.STRUCT:  # a struct may hold pointers
-            for number, (word,) in enumerate(struct.iter_unpack("Q", data[: len(data) // 8 * 8])):
-                if buffer := buffer_at(word):
-                    name = parameter.field.name_at(8 * number)
-                    yield BufferArgument(name, buffer, parameter.stored_at, parameter.scatters, parameter.lags)
+            for name, buffer in _pointers(parameter.field, data):
+                yield BufferArgument(name, buffer, parameter.stored_at, parameter.scatters, parameter.lags)
+
+
+def _buffers_in_variables(program: Program, variables: Mapping[str, bytes]) -> Iterator[BufferArgument]:
+    for variable, data in variables.items():
+        for name, buffer in _pointers(program.variables[variable].field, data):
+            yield BufferArgument(name, buffer, program.place, scatters=True, lags=False)
+
+
+def _pointers(field: Field, data: bytes) -> Iterator[tuple[str, VirtualBuffer]]:
+    for number, (word,) in enumerate(struct.iter_unpack("Q", data[: len(data) // 8 * 8])):
+        if buffer := buffer_at(word):
+            yield field.name_at(8 * number), buffer
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """A kernel as the engine runs it."""
 
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import NamedTuple
 
 from lt_harness.devices.signature import Parameter
@@ -12,12 +13,25 @@ from lt_harness.model.tensors import Array
 SHORT_MASK = "the 32-bit mask"
 
 
+class Trait(Flag):
+    """What the code around an instruction shows about it, for the rules in excuses.py."""
+
+    NONE = 0
+    # The other half of a bit idiom is in the code, and that idiom may fairly end at this kind of sink.
+    IDIOM_FOR_OUTPUT = auto()
+    IDIOM_FOR_BRANCH = auto()
+    IDIOM_FOR_FLOAT = auto()
+    SUMS_DATA = auto()  # both terms come from the elements of buffers
+    MULTIPLIES_POSITIONS = auto()  # both factors change with the thread or the iteration
+
+
 class Site(NamedTuple):
     """What a finding says about an instruction."""
 
     place: Place | None
     variable: Variable | None = None  # that its result is assigned to
     message: str = ""  # of a trap, the name of the variable assigned, or SHORT_MASK
+    traits: Trait = Trait.NONE
 
 
 class OwnArray(NamedTuple):
@@ -27,6 +41,14 @@ class OwnArray(NamedTuple):
     space: Space
     size: int | None  # None for dynamic shared memory
     contents: bytes = b""
+
+
+class DeviceVariable(NamedTuple):
+    """A `__constant__` or `__device__` variable, which host code can set."""
+
+    field: Field
+    array: int  # its number among the program's arrays
+    needs_setting: bool  # it has no initialiser, and the kernel never writes it
 
 
 class KernelParameter(NamedTuple):
@@ -60,6 +82,7 @@ class Program:
     polls: bool  # whether a loop may be waiting for another thread's store
     takes_tickets: bool  # whether a block may act on what an atomic says of the others
     place: Place | None  # of the kernel itself
+    variables: dict[str, DeviceVariable]
     replaced_headers: tuple[str, ...] = ()
 
     def does_the_same_as(self, other: "Program") -> bool:
@@ -70,11 +93,6 @@ class Program:
 
     def uses(self, *ops: Op) -> bool:
         return not set(self.code["op"].tolist()).isdisjoint(ops)
-
-    @property
-    def zeroed_variables(self) -> list[str]:
-        """The __constant__ and __device__ ones that start as zeros, which host code may be meant to fill."""
-        return [array.name for array in self.arrays if array.contents and not any(array.contents)]
 
     @property
     def static_shared_bytes(self) -> int:

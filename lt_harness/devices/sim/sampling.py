@@ -19,7 +19,15 @@ _BATCH = 8192
 _FEWEST_SPREAD = 4
 _STOPS_IN_A_LONG_LOOP = 16
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_MAY_COME_FROM_SKIPPING = (Stop.OUT_OF_BOUNDS, Stop.MISALIGNED, Stop.RACE, Stop.DIVERGENCE, Stop.DEADLOCK, Stop.TRAPPED)
+_MAY_COME_FROM_SKIPPING = (
+    Stop.OUT_OF_BOUNDS,
+    Stop.MISALIGNED,
+    Stop.OUTSIDE_VIEW,
+    Stop.RACE,
+    Stop.DIVERGENCE,
+    Stop.DEADLOCK,
+    Stop.TRAPPED,
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,7 @@ class Sample:
         self.steps = 0
         self.skipped = False
         self.guessed = False  # some block worked on values that a GPU would not have had
+        self.largest_offset = 0  # in elements, into any buffer
         self._in_order = 0  # the blocks below this ran, and most kept no row
         self._random = random.Random(seed)
 
@@ -74,8 +83,8 @@ class Sample:
         self._spread()
         for buffer in {each.buffer.region: each.buffer for each in self.machine.arguments}.values():
             self._cross_boundaries(buffer)
-        if not self.is_whole and (report := self.machine.project_counters()).stop:
-            raise Stopped(report)
+        if not self.is_whole:
+            self.machine.project_counters()
 
     def number(self, index: Iterable[int]) -> int:
         (x, y, z), grid = index, self.machine.launch.grid
@@ -123,6 +132,9 @@ class Sample:
         rows, report = self.machine.run(np.array(numbers, np.int64), pace)
         self.steps += int(rows[:, STEPS].sum())
         self.skipped |= bool(rows[:, SKIPPED].any() or report.hurried)
+        for buffer in (each.buffer for each in self.machine.arguments):
+            highest = int(rows[:, self.machine.column(buffer, "highest")].max(initial=0))
+            self.largest_offset = max(self.largest_offset, highest // buffer.dtype.itemsize)
         self.guessed |= bool(rows[:, GUESSED].any())
         suspect = report.hurried and report.stop in _MAY_COME_FROM_SKIPPING and bool(report.suspected)
         if suspect and pace.patience < self.budget.block // 4:

@@ -17,7 +17,7 @@ from lt_harness.devices.sim.ir import Function, Instruction, unsupported
 from lt_harness.devices.sim.ir_values import Address, Operand, Unsupported
 from lt_harness.devices.sim.layout import Flag, LoopFlag, Op, Space
 from lt_harness.devices.sim.loops import Loop, find_loops
-from lt_harness.devices.sim.program import SHORT_MASK, KernelParameter, OwnArray, Program, Site
+from lt_harness.devices.sim.program import SHORT_MASK, DeviceVariable, KernelParameter, OwnArray, Program, Site
 from lt_harness.devices.sim.structs import Field, read_field
 
 _PLAIN = {
@@ -74,6 +74,7 @@ class _Translator:
         self._left_behind = closure(
             (phi for loop in self._loops.values() for phi in loop.left_behind), self._flow.users
         )
+        self._loop_exits = {test for loop in self._loops.values() for test, ends in loop.tests if ends}
         self._out = Assembly(function)
         self._functions: list[str | None] = []
         self._step_numbers: dict[Instruction, int] = {}
@@ -100,7 +101,8 @@ class _Translator:
                 self._site = Site(next(places, self._site.place))
                 loop_steps[label] = self._emit(Op.LOOP, to=self._counters[label])
             for this in function.blocks[label]:
-                self._site = Site(this.place or self._site.place, function.variables.get(this.result))
+                place = this.place or self._site.place
+                self._site = Site(place, function.variables.get(this.result), traits=self._intent.traits(this))
                 try:
                     self._translate(this, following)
                 except Unsupported as what:
@@ -128,7 +130,23 @@ class _Translator:
             polls,
             self._flow.takes_tickets(),
             place,
+            self._device_variables(),
         )
+
+    def _device_variables(self) -> dict[str, DeviceVariable]:
+        module, instructions = self._function.module, self._function.instructions
+        stores = (pointer for each in instructions for pointer, writes in accesses(each) if writes)
+        written = {base for pointer in stores for base in self._flow.bases(pointer)}
+        variables = {}
+        for symbol, address in self._out.variables.items():
+            if node := module.settable_variable(symbol):
+                number = layout.split_address(address)[0] - 1
+                name, contents = self._out.arrays[number].name, self._out.arrays[number].contents
+                type_node, place = module.debug.global_declaration(node)
+                has_initialiser = any(contents) or re.search(rf"\b{re.escape(name)}\b[^;,]*[={{]", place.text)
+                field = read_field(module.debug, name, type_node)
+                variables[name] = DeviceVariable(field, number, not has_initialiser and symbol not in written)
+        return variables
 
     def _emit(self, op: Op, **fields: int) -> Step:
         self._out.steps.append(Step(op, self._site, **fields))  # type: ignore[arg-type]
@@ -136,7 +154,8 @@ class _Translator:
 
     def _emit_for(self, this: Instruction, op: Op, operands: Sequence[Operand], **fields: int) -> Step:
         usual = dict(zip("abc", map(self._out.register, [*operands, 0, 0, 0]), strict=False))
-        usual |= {"bits": this.type.bits or this.operand_type.bits, "flags": self._intent.flags(this).value}
+        flags = self._intent.flags(this) | (Flag.ENDS_LOOP if this in self._loop_exits else 0)
+        usual |= {"bits": this.type.bits or this.operand_type.bits, "flags": flags.value}
         self._step_numbers[this] = len(self._out.steps)
         return self._emit(op, **usual | {"to": self._out.register(this.result)} | fields)
 

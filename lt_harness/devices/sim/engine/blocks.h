@@ -30,7 +30,7 @@ inline bool Machine::release_lanes(Thread* warp, int lanes) {
       const int lane = __builtin_ctz(left);
       const u64 source = warp[lane][warp[lane].next[-1].c].bits & 31;
       const Thread& giver = warp[arrived >> source & 1 ? source : lane];
-      received[lane] = op == kShuffle ? giver[giver.next[-1].b] : Value{int32_t(votes), 0, kNoise};
+      received[lane] = op == kShuffle ? giver[giver.next[-1].b] : Value{int32_t(votes), 0, kBitSet};
     }
     for (u32 left = arrived; left; left &= left - 1) {
       Thread& lane = warp[__builtin_ctz(left)];
@@ -84,7 +84,7 @@ inline bool Machine::release_barrier() {
 }
 
 inline void Machine::run_block(i64 number) {
-  block_number = number, ++block_serial, steps = 0, overflow = 0;
+  block_number = number, ++block_serial, steps = 0;
   skipped = guessing = used_atomics = any_stored_tags = false;
   hurried = hurried_with_block = pace.patience == 0;
   barrier_time = ++clock;
@@ -109,5 +109,4 @@ inline void Machine::run_block(i64 number) {
       for (i64 first = 0; first < thread_count; first += 32) run_warp(first);
     } while (release_barrier());
   }
-  if (overflow) stop(kNowhere, code[overflow - 1]);
 }

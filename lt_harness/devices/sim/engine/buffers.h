@@ -16,6 +16,11 @@ struct Line {
 
 enum Knowledge { kUnwritten, kKnown, kDoubtful };
 
+// In elements. `reach` is the largest offset that the axes after this one add.
+struct Axis {
+  i64 extent, stride, reach;
+};
+
 struct Buffer {
   // Set by Python.
   i64 size, element_shift, is_signed, is_unsigned;
@@ -24,11 +29,24 @@ struct Buffer {
   u64 key, low, span;
   i64 blank;  // holds nothing until a kernel writes it
   i64 partial;  // blocks that did not run may have written it
+  i64 read_only;
+  const struct Axis* axes;  // of a view with gaps, by falling stride, or null
+  i64 axis_count;
   i64 line_count;
 
   Line *lines, *recent;
   u32* slots;  // a line's place in `lines`, plus one
   u64 slot_count, capacity;
+
+  bool view_has(i64 element, i64 first_axis = 0) const {
+    if (first_axis == axis_count) return element == 0;
+    const Axis& axis = axes[first_axis];
+    const i64 last = element / axis.stride < axis.extent ? element / axis.stride : axis.extent - 1;
+    for (i64 index = last; index >= 0 && element - index * axis.stride <= axis.reach; --index) {
+      if (view_has(element - index * axis.stride, first_axis + 1)) return true;
+    }
+    return false;
+  }
 
   bool direct() const { return size <= 1 << 28; }
 

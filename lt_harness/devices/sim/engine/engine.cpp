@@ -19,6 +19,7 @@ EXPORT Machine* lt_open(const Setup* setup) {
     machine.threads[number] = {reinterpret_cast<char*>(registers), frames};
   }
   machine.events = zeroed<Event>(setup->instructions);
+  machine.latest_arrival = zeroed<u32>(setup->instructions);
   machine.shared = zeroed<u8>(setup->shared_bytes);
   machine.cells = zeroed<SharedCell>(setup->shared_bytes >> setup->shared_grain);
   machine.stored_tags = zeroed<StoredTag>(kStoredTags);
@@ -28,7 +29,8 @@ EXPORT Machine* lt_open(const Setup* setup) {
 
 EXPORT void lt_close(Machine* machine) {
   void* const owned[] = {machine->threads->registers, machine->threads->frame, machine->threads, machine->events,
-                         machine->shared, machine->cells, machine->stored_tags, machine->tallies, machine};
+                         machine->arrivals, machine->latest_arrival, machine->shared, machine->cells,
+                         machine->stored_tags, machine->tallies, machine};
   for (void* memory : owned) free(memory);
 }
 
@@ -54,10 +56,9 @@ EXPORT i64 lt_run(Machine* machine, const Pace* pace, const i64* blocks, i64 cou
   return ended;
 }
 
-// Reports a counter that the whole grid would take past its limit, going by a fair sample of blocks with a margin of
-// four standard errors.
-EXPORT void lt_project_counters(Machine* machine, i64 grid_blocks, Report* report) {
-  *report = {};
+// Notes an arrival for each counter that the whole grid would take past its limit, going by a fair sample of blocks
+// with a margin of four standard errors.
+EXPORT void lt_project_counters(Machine* machine, i64 grid_blocks) {
   const double sampled = machine->tallied_blocks;
   for (const Tally* tally = machine->tallies; tally < machine->tallies + kTallies; ++tally) {
     if (tally->blocks < 4) continue;
@@ -65,11 +66,16 @@ EXPORT void lt_project_counters(Machine* machine, i64 grid_blocks, Report* repor
     const double least = (fabs(mean) - 4 * sqrt(variance / (sampled - 1))) * grid_blocks;
     const Instruction& add = machine->code[tally->site];
     if (least < (add.extra ? 0x1p24 : add.flags & kSigned ? 0x1p31 : mean > 0 ? 0x1p32 : HUGE_VAL)) continue;
-    *report = {.stop = kNowhere, .site = tally->site, .address = tally->address, .count = machine->tallied_blocks};
-    report->origin = {
-        .cause = kCounter, .site = tally->site, .ideal = i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18))};
-    return;
+    machine->record(add, kCounter, 0, 0, i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18)), 0);
+    Report& first = machine->arrive(add, kNowhere, make_tag(tally->site, kWrong)).first;
+    if (!first.address) first.address = tally->address, first.count = machine->tallied_blocks;
   }
+}
+
+// Returns how many arrivals there are, and copies them if `out` is not null.
+EXPORT i64 lt_arrivals(const Machine* machine, Arrival* out) {
+  if (out) memcpy(out, machine->arrivals, machine->arrival_count * sizeof(Arrival));
+  return machine->arrival_count;
 }
 
 EXPORT void lt_end_launch(Buffer* buffer, i64 sampled) { buffer->end_launch(sampled); }

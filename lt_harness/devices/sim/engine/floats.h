@@ -41,8 +41,6 @@ INLINE double evaluate_float(Op op, double a, double b) {
 SLOW inline Value Machine::rounded(const Instruction& in, double exact, i64 result) {
   const double held = widened(result, in.bits);
   if (held == exact || !(fabs(exact) < 0x1p62)) return {result};
-  if (calibrating) code[site(in)].flags |= kDeliberate;
-  if (in.flags & (kDeliberate | kSilenced)) return {result};
   record(in, kRounding, 0, 0, exact, fmin(fmax(held, -0x1p62), 0x1p62));
   return {result, bits_of(exact), make_tag(site(in), kRounded)};
 }
@@ -66,8 +64,11 @@ SLOW inline Value Machine::to_float(const Instruction& in, Value v) {
   const double exact = is_signed ? double(v.bits) : double(magnitude);
   const i64 result = in.bits != 32 ? narrowed(exact, in.bits) : bits_of(is_signed ? float(v.bits) : float(magnitude));
   if (is_signed) v = read_as_signed(in, v);
-  if (is_off(v) && v.ideal != exact && events[site_of(v.tag)].cause != kRounding) arrive(in, kAtFloat, v);
-  return state_of(v.tag) == kNoise ? Value{result} : rounded(in, exact, result);
+  if (is_off(v) && events[site_of(v.tag)].cause != kRounding) {
+    if (v.ideal != exact) arrive(in, kAtFloat, v.tag);
+    return {result};
+  }
+  return state_of(v.tag) == kBitSet ? Value{result} : rounded(in, exact, result);
 }
 
 // Saturates, as a GPU does. A GPU converts to 8 and 16 bits by way of 32.
@@ -86,7 +87,9 @@ SLOW inline Value Machine::to_integer(const Instruction& in, Value v) {
   if (is_rounded(v) && !is_scaled_element) {
     const i64 ideal = clamped(whole(f64(v.ideal)));
     const bool is_bin = state_of(v.tag) == kWeight && llabs(ideal) < 1 << 16;
-    if (ideal != held && !is_bin) return {result, ideal, make_tag(site_of(v.tag), kWrong)};
+    const Tag tag = make_tag(site_of(v.tag), kWrong, code[site_of(v.tag)].flags & kSilenced ? kIgnored : 0);
+    if (ideal != held && is_bin) arrive(in, kAtReduction, tag);
+    else if (ideal != held) return {result, ideal, tag};
   }
   return {result, i64(held), held != result && bits == in.bits && bits < 64 ? make_tag(site(in), kHigh) : 0};
 }

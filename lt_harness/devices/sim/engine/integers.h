@@ -1,4 +1,4 @@
-// Integers that have parted from their true values: how that starts, spreads, heals and becomes a finding.
+// Integers that have parted from their true values: how that starts, spreads and heals, and where they arrive.
 #pragma once
 
 #include "machine.h"
@@ -28,15 +28,42 @@ inline void Machine::record(const Instruction& in, Cause cause, i64 a, i64 b, i6
   events[site(in)] = {cause, site(in), a, b, ideal, result, block_number, thread_number};
 }
 
-inline Value Machine::originate(const Instruction& in, Cause cause, i64 a, i64 b, i64 ideal, i64 result) {
-  const u32 here = site(in);
+inline int bit_length(Wide value) {
+  const __uint128_t magnitude = value < 0 ? -__uint128_t(value) : value;
+  return magnitude >> 64 ? 128 - __builtin_clzll(magnitude >> 64) : magnitude ? 64 - __builtin_clzll(magnitude) : 0;
+}
+
+// A true value beyond 64 bits is kept as one that differs only in a high bit, so that a mask still heals it.
+INLINE i64 kept_ideal(Wide ideal, i64 result) { return ideal == i64(ideal) ? i64(ideal) : result ^ i64(1) << 62; }
+
+// Notes that a wrong integer has reached a sink. The launch goes on, since later threads may show it to be a hash.
+SLOW inline Arrival& Machine::arrive(const Instruction& in, Stop sink, Tag tag, int stored_bits) {
+  u32 number = latest_arrival[site(in)];
+  for (; number; number = arrivals[number - 1].next) {
+    const Arrival& known = arrivals[number - 1];
+    if (known.first.origin.site == site_of(tag) && known.first.stop == sink && known.path == path_of(tag)) break;
+  }
+  if (!number) {
+    const bool is_full = (arrival_count & (arrival_count - 1)) == 0;
+    if (is_full && !(arrivals = static_cast<Arrival*>(realloc(arrivals, (2 * arrival_count + 1) * sizeof(Arrival)))))
+      abort();
+    const Report first = {
+        .stop = sink, .site = site(in), .block = block_number, .thread = thread_number, .origin = events[site_of(tag)]};
+    arrivals[arrival_count] = {first, path_of(tag), 0, false, stored_bits, latest_arrival[site(in)]};
+    number = latest_arrival[site(in)] = ++arrival_count;
+  }
+  Arrival& arrival = arrivals[number - 1];
+  if (peak_bits_of(tag) > arrival.peak_bits) arrival.peak_bits = peak_bits_of(tag);
+  return arrival;
+}
+
+inline Value Machine::originate(const Instruction& in, Cause cause, i64 a, i64 b, Wide ideal, i64 result) {
   if (in.flags & kModular) return {result};
-  if (in.flags & kSilenced) return {result, 0, make_tag(here, kNoise)};
-  record(in, cause, a, b, ideal, result);
-  if (calibrating && (cause != kOverflow || in.flags & kHashLike)) code[here].flags |= kDeliberate;
-  if (in.flags & kDeliberate) return {result, 0, make_tag(here, kNoise)};
-  if (cause == kOverflow && !overflow) overflow = here + 1;  // undefined behaviour, wherever it goes
-  return {result, ideal, make_tag(here, kWrong)};
+  const i64 kept = kept_ideal(ideal, result);
+  record(in, cause, a, b, kept, result);
+  const Tag tag = make_tag(site(in), kWrong, in.flags & kSilenced ? kIgnored : 0, bit_length(ideal));
+  if (cause == kOverflow && in.flags & kUndefinedOverflow) arrive(in, kNowhere, tag);
+  return {result, kept, tag};
 }
 
 inline Value Machine::read_as_signed(const Instruction& in, Value v) {
@@ -47,84 +74,106 @@ inline Value Machine::read_as_signed(const Instruction& in, Value v) {
   return originate(in, kSignChange, v.ideal, site(source), v.ideal, v.bits);
 }
 
+// Of two wrong operands, the result follows the one that is harder to excuse.
+inline bool outranks(const Value& a, const Value& b) {
+  if (!is_off(a) || !is_off(b)) return is_off(a);
+  const int rank_a = path_of(a.tag) & ~kMixed, rank_b = path_of(b.tag) & ~kMixed;
+  if (rank_a != rank_b) return rank_a < rank_b;
+  return !is_reduced(a) || peak_bits_of(a.tag) <= peak_bits_of(b.tag);
+}
+
 SLOW inline Value Machine::arithmetic(const Instruction& in, Value a, Value b) {
   const Op op = in.op;
   const int bits = op == kZExt || op == kTrunc ? in.extra : in.bits;
   const bool is_signed = in.flags & kSigned;
   const bool is_unsigned = op == kZExt || op == kLShr || op == kUDiv || op == kURem || op == kMulHigh;
-  const bool is_bitwise = op == kAnd || op == kOr || op == kXor;
-  // A short shift is a division, as from a bit to its word. A hash is shifted further, for its high bits.
-  const bool mixes_down = op == kAnd || (op == kLShr && b.bits >= 8) || op == kURem || op == kMulHigh;
-  const bool reduces = mixes_down || op == kLShr || op == kAShr || op == kSRem || op == kSDiv || op == kUDiv;
   const auto seen = [&](const Value& v) { return is_unsigned ? Wide(as_unsigned(v.bits, bits)) : v.bits; };
+  // A mask with its top bit set keeps the upper bits, whether it is a constant or an unsigned parameter.
+  const auto ideal_of = [&](const Value& v) { return is_off(v) || (has_ideal(v) && op != kAnd) ? v.ideal : seen(v); };
   const i64 result = as_signed(evaluate(op, seen(a), seen(b), bits), in.bits);
 
   if (is_signed) a = read_as_signed(in, a), b = read_as_signed(in, b);
-  const Value& off = is_off(a) ? a : b;
-  const Value& other = &off == &a ? b : a;
-  const bool is_noise = state_of(a.tag) == kNoise || state_of(b.tag) == kNoise;
-  if (is_off(off)) {
-    const u32 origin = site_of(off.tag);
-    const bool scrambles = op == kXor && (other.tag || u64(other.bits) >> 16 || in.flags & kFromData);
-    const bool is_hash = mixes_down && code[origin].flags & kHashLike && events[origin].cause == kWrap;
-    if (is_noise || scrambles || is_hash || in.flags & kDeliberate) {
-      if (overflow == origin + 1) overflow = 0;
-      return {result, 0, reduces ? 0 : make_tag(origin, kNoise)};
-    }
+  const Wide ideal = evaluate(op, ideal_of(a), ideal_of(b), bits);
+  if (is_off(a) || is_off(b)) return carry(in, a, b, ideal, result);
+  if (state_of(a.tag) == kBitSet || state_of(b.tag) == kBitSet) {
+    const bool makes_number = op == kAnd || op == kLShr || op == kAShr || (op >= kSDiv && op <= kMulHigh);
+    return {result, 0, makes_number ? 0 : Tag(kBitSet)};
   }
-  if (is_noise) return {result, 0, reduces ? 0 : state_of(a.tag) == kNoise ? a.tag : b.tag};
-  if (is_bitwise && !is_off(off)) {
-    const u32 high = state_of(a.tag) == kHigh ? a.tag : state_of(b.tag) == kHigh ? b.tag : 0;
+  if (op == kAnd || op == kOr || op == kXor) {
+    const Tag high = state_of(a.tag) == kHigh ? a.tag : state_of(b.tag) == kHigh ? b.tag : 0;
     return {result, i64(as_unsigned(result, bits)), result < 0 && op != kXor ? high : 0};
   }
-
-  const auto ideal_of = [&](const Value& v) { return has_ideal(v) ? v.ideal : seen(v); };
-  const Wide ideal = evaluate(op, ideal_of(a), ideal_of(b), bits);
   if (ideal == result) return {result};
-  // A true value beyond 64 bits is kept as one that differs only in a high bit, so that a mask still heals it.
-  const i64 kept = ideal == i64(ideal) ? i64(ideal) : result ^ i64(1) << 62;
-  if (is_off(off)) return {result, kept, off.tag};
-  if (!is_signed && in.bits == 64) {  // only a small size can tell such a product from a hash
-    const bool is_product = op == kMul && a.bits > 0 && b.bits > 0 && calibrated;
-    if (is_unsigned || ideal >> 64 == 0) return {result};
-    if (!is_product) return {result, 0, make_tag(site(in), kNoise)};
-  }
+  if (!is_signed && in.bits == 64 && (is_unsigned || ideal >> 64 == 0)) return {result};
   if (!is_signed && ideal == as_unsigned(result, in.bits)) {
-    if (in.flags & (kDeliberate | kSilenced)) return {result, 0, make_tag(site(in), kNoise)};
-    return {result, kept, in.flags & kModular && !a.tag && !b.tag ? 0 : make_tag(site(in), kHigh)};
+    return {result, i64(ideal), in.flags & kModular && !a.tag && !b.tag ? 0 : make_tag(site(in), kHigh)};
   }
-  const u64 factor = as_unsigned(b.bits, bits);
-  if (!calibrated && in.flags & kByParameter && factor & 1 && factor >> 28) code[site(in)].flags |= kHashLike;
-  return originate(in,
-                   op == kTrunc ? kNarrowing
-                   : is_signed  ? kOverflow
-                                : kWrap,
-                   ideal_of(a), ideal_of(b), kept, result);
+  const Cause cause = op == kTrunc ? kNarrowing : is_signed ? kOverflow : kWrap;
+  return originate(in, cause, ideal_of(a), ideal_of(b), ideal, result);
+}
+
+// An operation with a wrong operand. The result heals, or keeps that origin and adds this step to its path.
+inline Value Machine::carry(const Instruction& in, Value a, Value b, Wide ideal, i64 result) {
+  const Op op = in.op;
+  const bool is_first = outranks(a, b);
+  const Value &off = is_first ? a : b, &other = is_first ? b : a;
+  const Instruction& origin = code[site_of(off.tag)];
+  int path = path_of(off.tag), peak_bits = peak_bits_of(off.tag);
+
+  // So `hash % rows * cols` is checked like any other offset.
+  const bool may_wrap_anew = (op >= kAdd && op <= kShl) || (op == kTrunc && path & kBounded);
+  if (is_reduced(off) && may_wrap_anew) {
+    if (const Value own = arithmetic(in, as_held(a), as_held(b)); own.tag) return own;
+  }
+  const bool joins_words = op == kAdd && in.bits == 64 && result == off.ideal;
+  if (joins_words) return {result};
+
+  const bool is_wide = other.tag || u64(other.bits) >> 16 || in.flags & kFromData;
+  const bool mixes = op == kXor && other.bits != -1 && is_wide;
+  const bool cuts = op == kMulHigh || (is_first && (op == kLShr || op == kAShr || op == kUDiv));
+  const bool masks = op == kAnd && other.bits >= 0 && bit_length(other.bits) < origin.bits;
+  const bool takes_remainder = is_first && (op == kURem || (op == kSRem && (a.bits >= 0 || path & kMixed)));
+  path |= (mixes ? kMixed : 0) | (cuts ? kCut : 0) | (masks || takes_remainder ? kBounded : 0);
+
+  if (peak_bits > 63 && !is_reduced(off)) {  // only the size of the true value is known
+    if (op == kMul || op == kShl) peak_bits = 127;
+    if (op == kLShr || op == kAShr) {
+      const int left = peak_bits - 1 - (b.bits & 63);
+      ideal = result ^ i64(1) << (left < 62 ? left : 62);
+    }
+  }
+  // A product in a wider type scales an offset, and is no evidence of a hash.
+  const bool counts = in.bits <= origin.bits || bit_length(ideal) > 63;
+  if (op == kUDiv || (counts && bit_length(ideal) > peak_bits)) peak_bits = bit_length(ideal);
+  const Tag tag = make_tag(site_of(off.tag), kWrong, path, peak_bits);
+
+  // A forbidden overflow is judged by what becomes of it, even where it heals or gives way to another.
+  const auto is_forbidden = [&](const Value& v) { return is_off(v) && code[site_of(v.tag)].flags & kUndefinedOverflow; };
+  if (is_forbidden(off) && (cuts || masks || takes_remainder || (mixes && is_off(other)))) arrive(in, kAtReduction, tag);
+  if (is_forbidden(other)) arrive(in, kAtReduction, other.tag);
+  return ideal == result ? Value{result} : Value{result, kept_ideal(ideal, result), tag};
 }
 
 SLOW inline Value Machine::offset(const Instruction& in, Value pointer, Value index) {
   index = read_as_signed(in, index);
   const i64 result = u64(pointer.bits) + u64(index.bits) * in.constant;
   const i64 ideal = clamped(true_value(pointer, 64, false) + true_value(index, 64, false) * in.constant);
-  for (const State state : (State[]){kWrong, kNoise}) {
-    const u32 tag = state_of(pointer.tag) == state ? pointer.tag : state_of(index.tag) == state ? index.tag : 0;
-    if (tag && (state == kNoise || ideal != result)) return {result, ideal, tag};
-  }
-  return {result};
+  const Value& off = outranks(pointer, index) ? pointer : index;
+  return is_off(off) && ideal != result ? Value{result, ideal, off.tag} : Value{result};
 }
 
 SLOW inline bool Machine::compare(const Instruction& in, Op op, Value a, Value b) {
   const bool outcome = op == kEqual ? a.bits == b.bits : op == kLess ? a.bits < b.bits : u64(a.bits) < u64(b.bits);
   if (op == kLess) a = read_as_signed(in, a), b = read_as_signed(in, b);
-  const Value& off = is_off(a) ? a : b;
-  if (!is_off(off) || state_of(a.tag) == kNoise || state_of(b.tag) == kNoise) return outcome;
-  if (in.flags & kAtomic) arrive(in, kAtOutput, off, in.bits);  // in another order of blocks, it would be stored
+  const Value& off = outranks(a, b) ? a : b;
+  if (!is_off(off)) return outcome;
+  if (in.flags & kAtomic) arrive(in, kAtOutput, off.tag, in.bits);  // in another order of blocks, it would be stored
   const Wide left = true_value(a, in.bits, op != kLess), right = true_value(b, in.bits, op != kLess);
   if (outcome == (op == kEqual ? left == right : left < right)) return outcome;
-  if (events[site_of(off.tag)].cause != kRounding || !(in.flags & kChecksEstimate)) {
-    arrive(in, kAtBranch, off);
-    return outcome;
-  }
+  const bool is_rounding = events[site_of(off.tag)].cause == kRounding;
+  if (in.flags & kEndsLoop && !(in.flags & kSilenced) && !path_of(off.tag) && !is_rounding) stop(kAtBranch, in, off.tag);
+  arrive(in, kAtBranch, off.tag);
+  if (!is_rounding || !(in.flags & kChecksEstimate)) return outcome;
   // The kernel is about to correct its estimate. If it fails to, a fault will follow.
   thread->suspect = site_of(off.tag) + 1;
   for (i64 number = 0; number < register_count; ++number) {
@@ -132,24 +181,4 @@ SLOW inline bool Machine::compare(const Instruction& in, Op op, Value a, Value b
     if (is_off(v) && site_of(v.tag) == site_of(off.tag)) v.tag = 0;
   }
   return outcome;
-}
-
-// Stops the launch, unless a wrong value of this origin may fairly end up here. `bits` is the width that is stored.
-SLOW inline void Machine::arrive(const Instruction& in, Stop where, const Value& v, int bits) {
-  if (state_of(v.tag) != kWrong || in.flags & kSilenced) return;
-  const Event& event = events[site_of(v.tag)];
-  const Instruction& origin = code[event.cause == kSignChange ? event.b : event.site];
-  if (event.cause == kWrap && origin.flags & kHashLike && where == kAtFloat) return;
-  if (where == kAtOutput) {
-    const bool is_data = (in.flags | origin.flags) & kFromData;
-    if (event.cause == kRounding && bits <= 16) return;  // a shade or a sample, too narrow for an index
-    const bool is_offset = calibrated && origin.flags & kByParameter && event.b % 2 == 0;  // a checksum's factor is odd
-    const bool is_checksum = (is_data && !is_offset) || origin.flags & kHashLike;
-    if (event.cause == kWrap && bits <= origin.bits && is_checksum) return;
-    // With no small size to tell, elements may wrap or be converted. An operator's reference checks those values.
-    const bool is_index = event.cause == kNarrowing && origin.flags & kFromPosition && origin.bits >= 32;
-    const bool converts = event.cause == kNarrowing || event.cause == kSignChange;
-    if (!calibrated && converts && origin.flags & kFromData && !is_index) return;
-  }
-  stop(where, in, v.tag);
 }

@@ -36,7 +36,7 @@ struct LoopView {
         sums(steppers + 2 * loop.steppers), tests(sums + 2 * loop.sums), controls(tests + 5 * loop.tests),
         stepper_marks(state.marks), sum_marks(stepper_marks + loop.steppers), test_marks(sum_marks + loop.sums) {}
 
-  i64 now(u32 reg) const { return has_ideal(self[reg]) ? self[reg].ideal : self[reg].bits; }
+  i64 now(u32 reg) const { return has_ideal(as_held(self[reg])) ? self[reg].ideal : self[reg].bits; }
   i64 step(u32 reg, const Value& mark) const { return i64(u64(now(reg)) - mark.bits) / state.watched; }
   Wide growth(u32 sum, i64 iterations) const {
     return sum_marks[sum].tag ? 0 : (Wide(sum_marks[sum].ideal) - sum_marks[sum].bits) * iterations / state.watched;
@@ -57,7 +57,7 @@ SLOW inline Status Machine::visit_loop(const Instruction& in) {
 
   if (loop.flags & kClosed && state.iteration > 64) {  // Brent's cycle detection
     u64 digest = 0;
-    u32 tag = 0;
+    Tag tag = 0;
     for (u32 k = 0; k < loop.controls; ++k) {
       const Value& control = view.self[view.controls[k]];
       digest = mix(control.bits, digest), tag = tag ? tag : control.tag;
@@ -106,7 +106,8 @@ inline Leap Machine::plan_leap(const Instruction& in) {
   for (u32 k = 0; k < loop.tests; ++k) {
     const u32* test = view.tests + 5 * k;
     const bool is_unsigned = test[2] == kBelow;
-    const Wide gap = true_value(self[test[1]], test[3], is_unsigned) - true_value(self[test[0]], test[3], is_unsigned);
+    const auto value = [&](u32 reg) { return true_value(as_held(self[reg]), test[3], is_unsigned); };
+    const Wide gap = value(test[1]) - value(test[0]);
     const Value* marks = view.test_marks + 2 * k;
     const Wide closing = Wide(view.step(test[0], marks[0])) - view.step(test[1], marks[1]);
     if (!closing || (gap > 0) != (closing > 0)) continue;
@@ -115,7 +116,8 @@ inline Leap Machine::plan_leap(const Instruction& in) {
     if (test[4] && distance < to_exit) to_exit = distance;
   }
   for (u32 k = 0; k < loop.steppers; ++k) {
-    const u32 reg = view.steppers[2 * k], tag = self[reg].tag;
+    const u32 reg = view.steppers[2 * k];
+    const Tag tag = self[reg].tag;
     const i64 stride = view.step(reg, view.stepper_marks[k]);
     if (!stride || (tag && state_of(tag) != kHigh)) continue;
     const Wide half = Wide(1) << (view.steppers[2 * k + 1] - 1), low = tag ? half : -half, high = tag ? 2 * half : half;
@@ -125,7 +127,7 @@ inline Leap Machine::plan_leap(const Instruction& in) {
   if (to_exit == INT64_MAX || (loop.flags & kFillsArray && to_exit <= kLargestArray)) return {Leap::kNotNow};
   for (u32 k = 0; k < loop.sums && view.state.watched == kSumIterations && room > 2 * kCarefulSumIterations; ++k) {
     const Instruction& add = code[view.sums[2 * k + 1]];
-    if (add.flags & kDeliberate || state_of(self[view.sums[2 * k]].tag) > kHigh) continue;
+    if (state_of(self[view.sums[2 * k]].tag) > kHigh) continue;
     if ((view.sum_marks[k].ideal + view.growth(k, to_exit)) >> (add.bits - 3) > 0) return {Leap::kWatchLonger};
   }
   return {room, to_exit};

@@ -7,25 +7,34 @@
 
 // An integer is kept sign-extended. While its tag is 0, that is also its true value: the one that unbounded
 // arithmetic would give. Otherwise `ideal` is the true value, and the tag says how and where the two parted.
+using Tag = u64;  // from the lowest byte: its State, its Path, the bits of its largest true value, and its origin
 struct Value {
   i64 bits, ideal;
-  u32 tag;
+  Tag tag;
 };
 
 enum State {
   kExact,
   kHigh,  // right if read as unsigned, wrong if read as signed
   kWrong,
-  kNoise,  // from a deliberate wrap: it has no true value until a mask, shift or remainder makes it a number again
+  kBitSet,  // a warp's votes: no number until a mask, shift or remainder makes it one
   kRounded,  // a float that could not hold its integer; `ideal` holds a double
   kInexact,  // a float computed from such a one
   kWeight,  // the same, by way of a fraction: a small integer made from it is a bin, and may fairly be off by one
 };
-INLINE State state_of(u32 tag) { return State(tag & 7); }
-INLINE u32 site_of(u32 tag) { return tag >> 3; }
-INLINE u32 make_tag(u32 site, State state) { return site << 3 | state; }
+INLINE State state_of(Tag tag) { return State(u8(tag)); }
+INLINE int path_of(Tag tag) { return u8(tag >> 8); }
+INLINE int peak_bits_of(Tag tag) { return u8(tag >> 16); }
+INLINE u32 site_of(Tag tag) { return tag >> 32; }
+INLINE Tag make_tag(u64 site, State state, int path = 0, int peak_bits = 0) {
+  return site << 32 | peak_bits << 16 | path << 8 | state;
+}
 INLINE bool has_ideal(const Value& v) { return state_of(v.tag) == kHigh || state_of(v.tag) == kWrong; }
 INLINE bool is_off(const Value& v) { return state_of(v.tag) == kWrong; }
+// A reduced value is in a range of the kernel's choosing, so it counts as a number in its own right too.
+INLINE bool is_reduced(const Value& v) { return path_of(v.tag) & (kCut | kBounded); }
+// For following loops and counters, where an excusable value counts as what the kernel really holds.
+INLINE Value as_held(const Value& v) { return is_off(v) && path_of(v.tag) ? Value{v.bits} : v; }
 
 INLINE i64 as_signed(u64 value, int bits) { return i64(value << (64 - bits)) >> (64 - bits); }
 INLINE u64 as_unsigned(u64 value, int bits) { return value << (64 - bits) >> (64 - bits); }
@@ -87,7 +96,10 @@ struct Machine : Setup {
   Thread *threads, *thread;
   i64 thread_count, thread_number, block_number, block_serial, steps;
 
-  u32 overflow;  // the site, plus one, of a signed overflow in this block that nothing has excused
+  Arrival* arrivals;  // in the order in which they first happened
+  i64 arrival_count;
+  u32* latest_arrival;  // at each sink, plus one
+
   bool hurried, skipped;  // whether this block may skip loop iterations, and whether it has
   bool hurried_with_block;  // changes only at a barrier, so that threads that wait together start to skip together
   bool guessing;  // its values may differ from a GPU's
@@ -111,13 +123,12 @@ struct Machine : Setup {
     return count;
   }
 
-  [[noreturn]] void stop(Stop why, const Instruction& in, u32 origin_tag = 0) {
+  // `cause` is the tag of a wrong integer that led to the stop.
+  [[noreturn]] void stop(Stop why, const Instruction& in, Tag cause = 0) {
     report.stop = why, report.site = site(in), report.block = block_number, report.thread = thread_number;
     report.hurried = skipped;
     const bool may_follow_wrap = why == kOutOfBounds || why == kEndless || why == kOutOfSteps;
-    const bool is_cause =
-        origin_tag && (may_follow_wrap || state_of(origin_tag) != kNoise) && events[site_of(origin_tag)].cause;
-    u32 origin = is_cause ? site_of(origin_tag) + 1 : overflow;
+    u32 origin = state_of(cause) == kWrong && !(path_of(cause) & (kBounded | kIgnored)) ? site_of(cause) + 1 : 0;
     report.suspected = !origin;
     if (!origin && may_follow_wrap) origin = thread->suspect;
     report.origin = origin ? events[origin - 1] : Event{};
@@ -126,12 +137,13 @@ struct Machine : Setup {
 
   // integers.h
   void record(const Instruction&, Cause, i64 a, i64 b, i64 ideal, i64 result);
-  Value originate(const Instruction&, Cause, i64 a, i64 b, i64 ideal, i64 result);
+  Value originate(const Instruction&, Cause, i64 a, i64 b, Wide ideal, i64 result);
   Value read_as_signed(const Instruction&, Value);
   Value arithmetic(const Instruction&, Value a, Value b);
+  Value carry(const Instruction&, Value a, Value b, Wide ideal, i64 result);
   Value offset(const Instruction&, Value pointer, Value index);
   bool compare(const Instruction&, Op, Value a, Value b);
-  void arrive(const Instruction&, Stop where, const Value&, int bits = 64);
+  Arrival& arrive(const Instruction&, Stop sink, Tag, int stored_bits = 0);
   // floats.h
   Value float_arithmetic(const Instruction&, Value a, Value b);
   Value rounded(const Instruction&, double exact, i64 result);
@@ -141,6 +153,8 @@ struct Machine : Setup {
   // memory.h
   Region& locate(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, bool writes, i64& offset);
   [[noreturn]] void refuse_access(const Instruction&, const Value& pointer, i64 bytes, bool writes, Stop);
+  void reach_address(const Instruction&, const Region&, const Value& pointer, i64 bytes, bool writes);
+  void check_store(const Instruction&, const Buffer&, const Value& pointer, i64 offset, i64 bytes);
   u8* host_address(const Region&, i64 offset) const;
   template <int kBytes> void load(const Instruction&, const Value& pointer, Value& to);
   template <int kBytes> void store(const Instruction&, const Value& pointer, const Value&);

@@ -10,14 +10,35 @@ SLOW inline void Machine::refuse_access(const Instruction& in, const Value& poin
   stop(why, in, pointer.tag);
 }
 
+// A wrong address that lies within its buffer. Nothing excuses a wrap that came here with no range reduction.
+SLOW inline void Machine::reach_address(const Instruction& in, const Region& region, const Value& pointer, i64 bytes,
+                                        bool writes) {
+  const Cause cause = Cause(events[site_of(pointer.tag)].cause);
+  const bool may_be_excused =
+      path_of(pointer.tag) & ~kMixed || in.flags & kSilenced || cause == kNarrowing || cause == kRounding;
+  if (!may_be_excused) refuse_access(in, pointer, bytes, writes, kAtAddress);
+  Arrival& arrival = arrive(in, kAtAddress, pointer.tag);
+  const Wide distance = Wide(pointer.ideal) - pointer.bits;
+  arrival.misses_buffer |= distance >= region.size || -distance >= region.size;
+  Report& first = arrival.first;
+  if (!first.bytes) first.address = pointer.bits, first.count = pointer.ideal, first.bytes = bytes, first.writes = writes;
+}
+
+SLOW inline void Machine::check_store(const Instruction& in, const Buffer& buffer, const Value& pointer, i64 offset,
+                                      i64 bytes) {
+  if (buffer.read_only) refuse_access(in, pointer, bytes, true, kReadOnly);
+  for (i64 element = offset >> buffer.element_shift; element << buffer.element_shift < offset + bytes; ++element) {
+    if (!buffer.view_has(element)) refuse_access(in, pointer, bytes, true, kOutsideView);
+  }
+}
+
 INLINE Region& Machine::locate(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, bool writes,
                                i64& offset) {
   const u64 number = u64(pointer.bits) >> kRegionBits;
   Region& region = regions[number < u64(region_count) ? number : 0];
   offset = as_unsigned(pointer.bits, kRegionBits) - kRegionStart;
   if (UNLIKELY(offset < 0 || offset > region.size - bytes)) refuse_access(in, pointer, bytes, writes, kOutOfBounds);
-  if (UNLIKELY(state_of(pointer.tag) == kWrong && !(in.flags & kSilenced)))
-    refuse_access(in, pointer, bytes, writes, kAtAddress);
+  if (UNLIKELY(is_off(pointer))) reach_address(in, region, pointer, bytes, writes);
   if (UNLIKELY(offset & (alignment - 1)))
     report.count = alignment, refuse_access(in, pointer, bytes, writes, kMisaligned);
   if (region.space == kGlobal) {
@@ -25,11 +46,15 @@ INLINE Region& Machine::locate(const Instruction& in, const Value& pointer, i64 
     if (offset < region.lowest) region.lowest = offset;
     if (last > region.highest) region.highest = last;
     if (writes) {
+      const Buffer& buffer = *region.buffer;
+      if (UNLIKELY(buffer.read_only || buffer.axes)) check_store(in, buffer, pointer, offset, bytes);
       if (offset < region.lowest_stored) region.lowest_stored = offset;
       if (last > region.highest_stored) region.highest_stored = last;
       region.stored += bytes;
     }
     if (UNLIKELY(in.flags & kAtomic)) used_atomics = true;
+  } else if (region.space == kStatic) {
+    region.highest = offset + bytes;  // shows that the variable was used
   }
   return region;
 }
@@ -52,17 +77,16 @@ SLOW inline void Machine::reach_output(const Instruction& in, const Buffer& buff
   const bool is_element = bytes == 1 << buffer.element_shift;
   if (buffer.is_signed && is_element) v = read_as_signed(in, v);
   const Instruction& origin = code[site_of(v.tag)];
-  if (state_of(v.tag) == kRounded && origin.flags & kFromPosition && !(in.flags & kSilenced))
-    stop(kAtOutput, in, v.tag);
+  if (state_of(v.tag) == kRounded && origin.flags & kFromPosition) arrive(in, kAtOutput, v.tag, 64);
   if (is_off(v) && (buffer.is_signed || u64(v.ideal) != as_unsigned(v.bits, 8 * bytes)))
-    arrive(in, kAtOutput, v, 8 * bytes);
+    arrive(in, kAtOutput, v.tag, 8 * bytes);
 }
 
 template <int kBytes> INLINE void Machine::load(const Instruction& in, const Value& pointer, Value& to) {
   i64 offset;
   unsigned _BitInt(8 * kBytes) bits;
   const Region& region = locate(in, pointer, kBytes, in.constant, false, offset);
-  u32 tag = 0;
+  Tag tag = 0;
   if (region.space == kGlobal) {
     Buffer& buffer = *region.buffer;
     if (buffer.read<kBytes>(offset, kBytes, &bits, skipped) == kDoubtful) guessing = true;
@@ -122,7 +146,9 @@ SLOW inline void Machine::copy(const Instruction& in) {
   constexpr i64 kPiece = 1024;
   const Thread& self = *thread;
   Value to = self[in.a], from = self[in.b];
-  if (self[in.c].tag) arrive(in, kAtAddress, self[in.c]);
+  const Value& length = self[in.c];
+  if (is_off(length) && !path_of(length.tag) && !(in.flags & kSilenced)) stop(kAtAddress, in, length.tag);
+  if (is_off(length)) arrive(in, kAtAddress, length.tag);
   u8 data[kPiece];
   for (u64 left = self[in.c].bits, bytes; left; left -= bytes, to.bits += bytes, from.bits += bytes) {
     bytes = left < kPiece ? left : kPiece;
@@ -158,21 +184,24 @@ SLOW inline Value Machine::count(const Instruction& in) {
   const i64 address = self[in.a].bits, bits = self[in.b].bits;
   const i64 old = is_float ? i64(fmin(fmax(f32(bits), 0), 0x1p62)) : is_signed ? bits : as_unsigned(bits, 32);
   const bool is_global = regions[u64(address) >> kRegionBits].space == kGlobal;
-  const i64 single = true_value(amount, 32, false);
+  const i64 single = is_off(amount) ? amount.bits : true_value(amount, 32, false);
   const double added = double(single) * self.weight;
   // A block's own histogram takes the counts of skipped iterations too, since it is what the block will pass on.
   const bool is_scaled =
       !is_global && !(in.flags & kMakesIndex) && added > 0 && old + added < (is_float ? 0x1p23 : 0x1p30);
   const i64 sum = old + (is_scaled ? i64(added) : single);
   const i64 result =
-      is_float ? bits_of(f32(bits) + (sum - old)) : as_signed(is_off(amount) ? old + amount.bits : sum, 32);
-  if (is_off(amount)) arrive(in, kAtOutput, amount, 32);
-  if (in.flags & (kDeliberate | kSilenced) || state_of(amount.tag) > kHigh) return {result};
+      is_float ? bits_of(f32(bits) + (sum - old)) : as_signed(sum, 32);
+  if (is_off(amount)) {
+    arrive(in, kAtOutput, amount.tag, 32);
+    if (!is_reduced(amount)) code[site(in)].flags |= kAddsMixedBits;
+  }
+  if (state_of(amount.tag) == kBitSet) return {result};
   if (is_float ? sum > 1 << 24 : is_signed ? sum != result : sum >> 32 > 0) {
-    if (calibrating && !is_signed) return code[site(in)].flags |= kDeliberate, Value{result};
     record(in, kCounter, old, single, sum, result);
-    report.address = address;
-    stop(kAtOutput, in, make_tag(site(in), kWrong));
+    Report& first = arrive(in, kAtOutput, make_tag(site(in), kWrong), 32).first;
+    if (!first.address) first.address = address;
+    return {result};
   }
   Tally& tally = tallies[mix(address, 0) % kTallies];
   if (!pace.tallies || !is_global) return {result};

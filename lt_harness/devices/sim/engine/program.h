@@ -25,16 +25,16 @@ enum Op : u8 {
 
 enum Flag : uint16_t {
   kSigned = 1,  // the operands are signed
-  kModular = 2,  // works on bits, not numbers, so it starts no finding
-  kDeliberate = 4,  // its wraps are meant, and yield noise
-  kHashLike = 8,  // a product with an odd constant, which the value's further path must explain
-  kByParameter = 16,  // a product whose second factor is a kernel parameter or a constant
-  kFromData = 32,  // may depend on the elements of a buffer
-  kFromPosition = 64,  // may depend on coordinates, sizes or loop counters
-  kSilenced = 128,  // by a comment on its line
-  kAtomic = 256,  // an access, or the comparison within an atomicMin or the like
-  kMakesIndex = 512,  // float arithmetic that leads to an integer; an unsigned difference or a count that may steer
-  kChecksEstimate = 1024,  // a comparison that multiplies back a quotient or root taken in floats
+  kUndefinedOverflow = 2,  // the language forbids it to overflow, so that is a fault wherever the result goes
+  kModular = 4,  // the compiler's or the library's own work on bits, which starts no finding
+  kFromData = 8,  // may depend on the elements of a buffer
+  kFromPosition = 16,  // may depend on coordinates, sizes or loop counters
+  kSilenced = 32,  // by a comment on its line
+  kAtomic = 64,  // an access, or the comparison within an atomicMin or the like
+  kMakesIndex = 128,  // float arithmetic that leads to an integer; an unsigned difference or a count that may steer
+  kChecksEstimate = 256,  // a comparison that multiplies back a quotient or root taken in floats
+  kEndsLoop = 512,  // a comparison of a loop's counter with its bound
+  kAddsMixedBits = 1024,  // an atomicAdd of amounts that were mixed by an exclusive or, or have wrapped
 };
 
 // Operands are byte offsets into a thread's registers. An instruction's number is its site.
@@ -76,10 +76,18 @@ struct Region {
 // How an integer came to differ from its true value.
 enum Cause { kNoCause, kOverflow, kWrap, kNarrowing, kSignChange, kRounding, kUnderflow, kCounter };
 
-// What stopped the launch. The first four are where a wrong integer arrived.
+// Where a wrong integer arrived, or else what stopped the launch.
 enum Stop {
-  kRunning, kAtAddress, kAtBranch, kAtOutput, kAtFloat, kNowhere,
-  kOutOfBounds, kMisaligned, kRace, kDivergence, kDeadlock, kEndless, kTrapped, kOutOfSteps,
+  kRunning, kAtAddress, kAtBranch, kAtOutput, kAtFloat, kAtReduction, kNowhere,
+  kOutOfBounds, kMisaligned, kReadOnly, kOutsideView, kRace, kDivergence, kDeadlock, kEndless, kTrapped, kOutOfSteps,
+};
+
+// What has happened to a wrong integer since it parted from its true value.
+enum Path {
+  kMixed = 1,  // an exclusive or with other wide bits
+  kCut = 2,  // a shift to the right, an unsigned division, or the upper half of a product
+  kBounded = 4,  // a remainder, or a mask that clears its upper bits
+  kIgnored = 8,  // its origin is silenced
 };
 
 struct Event {
@@ -95,6 +103,16 @@ struct Report {
   Event origin;
 };
 
+// All the wrong integers that came from one origin to one sink by one path. excuses.py judges them.
+struct Arrival {
+  Report first;
+  i64 path;
+  i64 peak_bits;  // of the largest true value on the way
+  i64 misses_buffer;  // whether a true address lay further from the real one than the buffer is long
+  i64 stored_bits;
+  i64 next;  // at the same sink, plus one
+};
+
 struct Setup {
   Instruction* code;
   i64 instructions;
@@ -108,7 +126,6 @@ struct Setup {
   i64 shared_bytes, shared_grain, frame_bytes;
   i64 block[3], grid[3];
   i64 waits;  // whether threads may have to wait for each other
-  i64 calibrating, calibrated;
 };
 
 // How to run a batch of blocks.
