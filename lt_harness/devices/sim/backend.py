@@ -49,7 +49,7 @@ class SimBackend(Backend):
         variants = dict.fromkeys((launch.kernel, launch.index_type) for launch in launches)
         with ThreadPoolExecutor() as pool:
             loading = pool.submit(engine)
-            list(pool.map(lambda variant: load_program(*variant, whole_file=True), variants))
+            list(pool.map(lambda variant: load_program(variant[0], variant[1], whole_file=True), variants))
             loading.result()
 
     def allocate(self, request: Request) -> int:
