@@ -26,7 +26,8 @@ STRIDES = {
 }
 HASHES = [
     "noise[row] = row * 2654435761u % 1021u;",
-    "uint32_t h = uint32_t(position) * 0x85ebca6bu; h ^= h >> 13 ^ uint32_t(position >> 32); noise[row] = h * 0xc2b2ae35u;",
+    "uint32_t h = uint32_t(position) * 0x85ebca6bu; h ^= h >> 13 ^ uint32_t(position >> 32); "
+    "noise[row] = h * 0xc2b2ae35u;",
     "noise[row] = key[(uint32_t(position) * 2246822519u + uint32_t(position >> 32)) >> 22];",
 ]
 

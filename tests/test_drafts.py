@@ -81,7 +81,8 @@ def test_with_no_launch_the_draft_says_that_it_guesses(project):
     assert tomllib.loads(done.stdout)["args"][2]["dtype"] == "index"
     (project / "launch.toml").write_text(done.stdout)
     assert "block = [256]  # guess" in done.stdout
-    assert (done := check("launch.toml")).exit_code == 3 and "lists guesses: grid and block" in done.stdout
+    done = check("launch.toml")
+    assert done.exit_code == 3 and "lists guesses: grid and block" in done.stdout
     confirm(project / "launch.toml")
     assert check("launch.toml").exit_code == 0
 

@@ -51,7 +51,8 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
     if not is_whole:
         values = f"{verified:,} values verified" if verified else "values not verified"
         launches = f"{backend.sampled_launches} of {backend.launches} launches sampled"
-        ran = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches}); {describe_reach(backend.largest_offset)}"
+        ran = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches})"
+        ran += f"; {describe_reach(backend.largest_offset)}"
         result.detail = f"{ran if backend.launches else 'no launches'}; {values}"
     if backend.excused:
         result.detail = "\n".join(
