@@ -99,6 +99,8 @@ def test_sampled_runs_on_sim(row, case, words):
 @pytest.mark.parametrize(
     ("case", "words"),
     [
+        ("centred_sums", ""),
+        ("tiny_sums", "is wrong at"),
         ("array_declared", ""),
         ("array_undeclared", "declare it with writes=[0]"),
         ("leaks-2-mib", "leaks about 2.0 MiB a call"),

@@ -12,6 +12,7 @@ from lt_harness.model.tensors import Array, Window
 
 _NUDGE = 2**-6  # the largest relative change of an input; well above float16's rounding
 _DRAWS = 8  # one draw's changes may cancel too
+_FLOAT64_NOISE = 1e-12  # what a long float64 sum of terms near 1 may leave of zero
 Rerun = Callable[[int, Window], Array]  # a window of the reference's answer, for a draw of nudged inputs
 
 
@@ -27,10 +28,22 @@ def term_sizes(rerun: Rerun, window: Window, expected: Array) -> Iterator[Array]
     """Estimates for each element of the window."""
     for draw in range(_DRAWS):
         try:
-            moved = np.abs(rerun(draw, window).astype(np.float64) - expected)
+            answer = rerun(draw, window).astype(np.float64)
+            moved = np.abs(answer - expected)
         except Exception:  # a reference may refuse such inputs, and then nothing excuses the error
             return
+        if _is_noise(expected, answer):
+            yield np.ones(expected.shape)
         yield np.where(np.isfinite(moved), moved / _NUDGE, 0)
+
+
+def _is_noise(expected: Array, answer: Array) -> bool:
+    """Whether the answer is zero for any input, as a sum of centred values is, so that no nudge shows its terms.
+
+    What the reference returns is then its own rounding, which takes either sign. A small true answer keeps its sign.
+    """
+    is_tiny = np.maximum(np.abs(expected), np.abs(answer)) < _FLOAT64_NOISE
+    return bool(is_tiny.all() and np.mean(np.sign(expected) != np.sign(answer)) >= 0.25)
 
 
 def _nudge(values: LazyArray, key: int) -> LazyArray:

@@ -87,6 +87,16 @@ OPERATORS += [
 ]
 
 
+def centred_sums(x):
+    return (x - x.mean(axis=1, keepdims=True)).sum(axis=1)
+
+
+OPERATORS += [
+    lt.array_operator("numpy", reference=lambda x: centred_sums(x.astype(np.float64)))(centred_sums),
+    lt.array_operator("numpy", reference=lambda x: x.sum(axis=1) * 1e-16, name="tiny_sums")(lambda x: x[:, 0] * 1e-20),
+]
+
+
 @lt.array_operator("numpy", reference=lambda x, **params: x + 1)
 def hoards(x, *, kib, keep=None, make="ones"):
     HOARD.append(getattr(np, make)(kib * 1024, np.int8))
