@@ -1,6 +1,7 @@
 """The integer expressions of a launch file. They are parsed, and never given to `eval`."""
 
 import ast
+import itertools
 import operator
 import re
 import warnings
@@ -8,6 +9,7 @@ from collections.abc import Callable, Mapping
 
 LONGEST = 500
 _MOST_BITS = 192
+_MOST_LISTED = 30
 _OPERATORS: dict[type[ast.AST], Callable[..., int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -66,7 +68,8 @@ def _value(node: ast.expr, names: Mapping[str, int]) -> int:
             result = value
         case ast.Name(id=name):
             if name not in names:
-                raise BadExpression(f"{name} is not a size; there are {', '.join(names)}")
+                known = ", ".join(itertools.islice(names, _MOST_LISTED)) + ", ..." * (len(names) > _MOST_LISTED)
+                raise BadExpression(f"{name} is not a size; there are {known}")
             result = names[name]
         case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
             result = _OPERATORS[type(op)](_value(operand, names))

@@ -1,14 +1,14 @@
 """Reads a TOML file so that each complaint names its place."""
 
 import difflib
-import re
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from lt_harness.checking.expressions import BadExpression, evaluate
+from lt_harness.checking.toml_positions import KeyPath, positions
 from lt_harness.errors import UsageError
 from lt_harness.model.origins import shown
 from lt_harness.units import MIB
@@ -24,9 +24,8 @@ class Item:
 
     value: Any
     file: Path
-    text: str
-    path: str = ""
-    position: int = 0  # in the text; tomllib keeps none, so this is found by searching for each key in turn
+    text: str = field(repr=False)
+    keys: KeyPath = ()
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -44,7 +43,11 @@ class Item:
 
     @property
     def line(self) -> int:
-        return self.text.count("\n", 0, self.position) + 1
+        return self.text.count("\n", 0, positions(self.text)[self.keys]) + 1
+
+    @property
+    def path(self) -> str:
+        return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys).removeprefix(".")
 
     def error(self, problem: str) -> UsageError:
         place = f":{self.line}: {self.path}" if self.path else ""
@@ -69,23 +72,7 @@ class Item:
         return items
 
     def items(self) -> list[Self]:
-        values = self.as_type(list)
-        tables = re.compile(rf"^[^#\n]*?(?:\[\[\s*{re.escape(self.path)}|\{{)", re.MULTILINE)
-        line_start = self.text.rfind("\n", 0, self.position) + 1
-        starts = (
-            [found.end() for found in tables.finditer(self.text, line_start)]
-            if any(isinstance(v, dict) for v in values)
-            else []
-        )
-        return [
-            replace(
-                self,
-                value=value,
-                path=f"{self.path}[{n}]",
-                position=starts[n] if len(starts) >= len(values) else self.position,
-            )
-            for n, value in enumerate(values)
-        ]
+        return [self._member(number, value) for number, value in enumerate(self.as_type(list))]
 
     def choice(self, choices: Collection[str]) -> str:
         if self.as_type(str) not in choices:
@@ -112,11 +99,8 @@ class Item:
             raise self.error("it is too large: it has over 128 bits")
         return int(number)
 
-    def _member(self, key: str, value: Any) -> Self:
-        found = re.compile(rf"(?<![\w\"']){re.escape(key)}\s*[=\].]").search(self.text, self.position)
-        return replace(
-            self, value=value, path=f"{self.path}.{key}".lstrip("."), position=found.start() if found else self.position
-        )
+    def _member(self, key: str | int, value: Any) -> Self:
+        return replace(self, value=value, keys=(*self.keys, key))
 
     def _brief(self) -> str:
         return repr(self.value)[:60]

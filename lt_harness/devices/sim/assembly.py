@@ -6,7 +6,7 @@ import numpy as np
 
 from lt_harness.devices.sim import layout
 from lt_harness.devices.sim.ir import Function
-from lt_harness.devices.sim.ir_values import Address, Operand, Unsupported, scalars
+from lt_harness.devices.sim.ir_values import Address, Operand, Unsupported
 from lt_harness.devices.sim.layout import Op, Space
 from lt_harness.devices.sim.program import OwnArray, Site
 from lt_harness.model.tensors import Array
@@ -71,25 +71,25 @@ class Assembly:
 
     def contents(self, symbol: str) -> bytes:
         variable = self._function.module.variable(symbol)
-        if variable.contents is None:
+        if not variable.defined:
             raise Unsupported(f"the variable {variable.name}, which is defined in another file")
         if variable.type.size > _LARGEST_ARRAY:
             raise Unsupported(f"variables of over {_LARGEST_ARRAY >> 20} MiB, such as {variable.name}")
         data = bytearray(variable.type.size)
-        if variable.contents != 0:
-            for (at, leaf), value in zip(
-                variable.type.leaves(), scalars(variable.contents, variable.type), strict=True
-            ):
-                bits = self._address(value) if isinstance(value, Address) else value
-                assert isinstance(bits, int)
-                data[at : at + leaf.size] = bits.to_bytes(leaf.size, "little", signed=True)
+        for at, part, value in self._function.module.initial_values(symbol):
+            if isinstance(value, Address):
+                value = self._address(value)
+            if isinstance(value, int):
+                value = value.to_bytes(part.size, "little", signed=True)
+            assert isinstance(value, bytes)
+            data[at : at + len(value)] = value
         return bytes(data)
 
     def _address(self, address: Address) -> int:
         symbol = address.variable
         if symbol not in self.variables:
             variable = self._function.module.variable(symbol)
-            is_dynamic = variable.shared and variable.contents is None
+            is_dynamic = variable.shared and not variable.defined
             array = OwnArray(
                 variable.name,
                 Space.SHARED if variable.shared else Space.STATIC,

@@ -2,7 +2,7 @@
 
 import functools
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,8 @@ import numpy as np
 from lt_harness.devices.cache import cached, kernel_ingredients
 from lt_harness.devices.native import support, toolchain
 from lt_harness.devices.signature import Parameter
+from lt_harness.devices.sim.constants import sanitizer
+from lt_harness.devices.sim.constants.unfolding import unfolded
 from lt_harness.devices.sim.debug_info import DebugInfo
 from lt_harness.devices.sim.extraction.excerpt import LEFT_OUT, Excerpt
 from lt_harness.devices.sim.extraction.preprocessing import library_paths, lines_by_place
@@ -31,19 +33,22 @@ _PASSES_LEFT_OUT = (
     "loop-simplifycfg loop-sink loop-unroll loop-unroll-full loop-vectorize memcpyopt reassociate rpo-function-attrs "
     "sccp simple-loop-unswitch simplifycfg tailcallelim vector-combine"
 )
+_PASSES = ("-O1", "-mllvm", "-inline-all-viable-calls", "-mllvm", f"-opt-disable={_PASSES_LEFT_OUT.replace(' ', ',')}")
+_FLAGS_FOR_IR = ("-xir", "--target=nvptx64-nvidia-cuda", "-march=sm_80", "-w", "-S", "-emit-llvm", "-o-", *_PASSES)
 FLAGS = (
     *("-xcuda", "--cuda-device-only", "-nogpuinc", "-nogpulib", "--cuda-path=/nonexistent", toolchain.HOST_TARGET),
     *("--cuda-gpu-arch=sm_80", "--cuda-feature=+ptx80", "-DLT_SIM", "-Dnoinline=", "-S", "-emit-llvm", "-o-"),
-    *("-O1", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-finite-loops", "-fno-discard-value-names"),
+    *("-fno-strict-aliasing", "-ffp-contract=off", "-fno-finite-loops", "-fno-discard-value-names"),
     *("-g", "-fstandalone-debug", "--cuda-noopt-device-debug", "-fdebug-compilation-dir=/"),
     *("-Xclang", "-fexperimental-assignment-tracking=disabled", "-Xclang", "-disable-lifetime-markers"),
-    *("-mllvm", "-inline-all-viable-calls", "-mllvm", f"-opt-disable={_PASSES_LEFT_OUT.replace(' ', ',')}"),
+    *_PASSES,
+    *sanitizer.FLAGS,
 )
 _ENDING = """
 template <int Count> struct lt_List { unsigned long long codes[Count]; };
 template <unsigned long long... V> constexpr lt_List<sizeof...(V) + 1> lt_list(lt::Codes<V...>) { return {{1, V...}}; }
 __device__ auto lt_signature = lt_list(lt::Signature<decltype(+lt_kernel)>::codes());
-__device__ auto lt_entry = lt_kernel;
+__device__ void* lt_entry = (void*)lt_kernel;  // in its own type, it could be private to the file and dropped
 """
 
 
@@ -70,17 +75,20 @@ def size_of(type_name: str, kernel: Kernel, index_type: IndexType) -> int:
 @functools.cache
 def _own_ingredients() -> str:
     here = Path(__file__).parent
-    return toolchain.files_digest((here, "*.py"), (here / "extraction", "*.*")) + np.__version__
+    return toolchain.files_digest((here, "**/*.py"), (here / "extraction", "*.h")) + np.__version__
 
 
 def _compile(kernel: Kernel, index_type: IndexType, whole_file: bool) -> Program:
+    def compile_with(flags: Sequence[str]) -> str:
+        return toolchain.compile_kernel(kernel, index_type, [*FLAGS, *flags], _ENDING)
+
     try:
-        text = toolchain.compile_kernel(kernel, index_type, FLAGS, _ENDING)
+        text = compile_with(())
     except CompileError as error:
         if whole_file:
             raise support.judged_by_nvrtc(error, "sim", kernel, index_type) from None
         return _compile_excerpt(kernel, index_type)
-    function, signature = _read(kernel, Module(text, DebugInfo(text, library_paths(), {})))
+    function, signature = _read(kernel, text, {}, compile_with)
     with _as_limits_of_sim():
         return translate(function, signature)
 
@@ -98,7 +106,7 @@ def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
         text = excerpt.compile()
     except CompileError as error:
         raise judged(error) from None
-    function, signature = _read(kernel, Module(text, DebugInfo(text, library_paths(), lines_by_place(excerpt.text))))
+    function, signature = _read(kernel, text, lines_by_place(excerpt.text), excerpt.compile_with)
     for each in function.instructions:
         if each.detail == LEFT_OUT and isinstance(block := each.operands[0], int):
             raise judged(excerpt.why_left_out(block))
@@ -106,11 +114,21 @@ def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
         return replace(translate(function, signature), replaced_headers=excerpt.source.replaced_headers)
 
 
-def _read(kernel: Kernel, module: Module) -> tuple[Function, list[Parameter]]:
-    entry, codes = (module.variable(name).contents for name in ("@lt_entry", "@lt_signature"))
-    if not isinstance(entry, Address) or not isinstance(codes, list) or not module.is_kernel(entry.variable):
+def _read(
+    kernel: Kernel, text: str, preprocessed: Mapping[tuple[str, int], str], compile_with: Callable[[Sequence[str]], str]
+) -> tuple[Function, list[Parameter]]:
+    def parse(ir: str) -> Module:
+        return Module(ir, DebugInfo(ir, library_paths(), preprocessed))
+
+    def run_passes(ir: str) -> str:
+        return toolchain.run_tool("clang", [*_FLAGS_FOR_IR, "-fno-discard-value-names", "-"], ir)
+
+    module = parse(text)
+    (entry,), codes = ([value for *_, value in module.initial_values(name)] for name in ("@lt_entry", "@lt_signature"))
+    if not isinstance(entry, Address) or not module.is_kernel(entry.variable):
         raise CompileError(f"{kernel.name} is not a __global__ function with a body")
     with _as_limits_of_sim():
+        module = unfolded(module, module.kernel_text(entry.variable)[1], compile_with, parse, run_passes)
         return Function(module, entry.variable), [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]
 
 

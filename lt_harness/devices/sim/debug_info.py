@@ -75,18 +75,21 @@ class DebugInfo:
         self._library = tuple(f"{path}{os.sep * path.is_dir()}" for path in library_paths)
         self._preprocessed = preprocessed
         self.fields = functools.cache(self._read_fields)
-        self._file = functools.cache(self._read_file)
+        self.file = functools.cache(self._read_file)
         self.place = functools.cache(self._read_place)
 
     def in_library(self, location: str) -> bool:
-        return self._file(self.fields(location)["scope"]).startswith(self._library)
+        return self.file(self.fields(location)["scope"]).startswith(self._library)
+
+    def is_library_file(self, file: str) -> bool:
+        return file.startswith(self._library)
 
     def variable(self, node: str, location: str) -> Variable | None:
         """A variable of the user's. A parameter of an inlined function is placed at the call."""
         if self.in_library(location):
             return None
         fields, call = self.fields(node), self.fields(location).get("inlinedAt")
-        declared = Place(self._file(node), int(fields.get("line", 0)), 0, self.place(call) if call else None)
+        declared = Place(self.file(node), int(fields.get("line", 0)), 0, self.place(call) if call else None)
         of = self.fields(fields.get("type", ""))
         names = [of.get("name")]
         while of.get("tag") in ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type"):
@@ -105,7 +108,7 @@ class DebugInfo:
     def global_declaration(self, expression: str) -> tuple[str, Place]:
         """Returns a global variable's type, as a debug node, and its line."""
         node = self.fields(expression)["var"]
-        return self.fields(node)["type"], Place(self._file(node), int(self.fields(node).get("line", 0)))
+        return self.fields(node)["type"], Place(self.file(node), int(self.fields(node).get("line", 0)))
 
     def global_name(self, expression: str) -> str:
         return self.fields(self.fields(expression).get("var", "")).get("name", "")
@@ -116,7 +119,7 @@ class DebugInfo:
         caller = self.place(fields["inlinedAt"]) if "inlinedAt" in fields else None
         if self.in_library(location) or fields["line"] == "0":
             return caller
-        place = Place(self._file(fields["scope"]), int(fields["line"]), int(fields.get("column", 0)), caller)
+        place = Place(self.file(fields["scope"]), int(fields["line"]), int(fields.get("column", 0)), caller)
         seen = self._preprocessed.get((place.file, place.line))
         return replace(place, column=original_column(place, seen, place.column)) if seen else place
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from lt_harness.devices.sim.constants.sanitizer import without_checks
 from lt_harness.devices.sim.debug_info import DebugInfo, Place, Variable
 from lt_harness.devices.sim.ir_values import POINTER, Operand, Tokens, Type, TypeTable, Unsupported, scalars
 from lt_harness.errors import CompileError
@@ -45,7 +46,7 @@ class Global:
     name: str
     type: Type
     shared: bool
-    contents: Operand | None  # None if it is only declared, as dynamic shared memory is
+    defined: bool  # dynamic shared memory, for one, is only declared
 
 
 class Module:
@@ -56,6 +57,13 @@ class Module:
 
     def is_kernel(self, symbol: str) -> bool:
         return bool(re.search(rf"^define.* ptx_kernel void {re.escape(symbol)}\(", self.text, re.MULTILINE))
+
+    def kernel_text(self, symbol: str) -> tuple[str, str]:
+        """Returns its heading from the first parameter on, and its body with each instruction on one line."""
+        opening = f" ptx_kernel void {symbol}("
+        start = self.text.index(opening) + len(opening)
+        heading, _, body = self.text[start : self.text.index("\n}\n", start)].partition("\n")
+        return heading, re.sub(r"\[\n([^\]]*)\]", lambda cases: cases[0].replace("\n", " "), body)
 
     def is_shared(self, symbol: str) -> bool:
         return "addrspace(3) global" in self._globals.get(symbol, "")
@@ -75,8 +83,13 @@ class Module:
         of = tokens.type()
         location = _LOCATION.search(line)
         name = self.debug.global_name(location[1]) if location else ""
-        contents = None if "external" in words else tokens.value(of)
-        return Global(name or symbol[1:], of, self.is_shared(symbol), contents)
+        return Global(name or symbol[1:], of, self.is_shared(symbol), "external" not in words)
+
+    def initial_values(self, symbol: str) -> Iterator[tuple[int, Type, Operand | bytes]]:
+        """Yields the offset, type and value of each part of a variable. The parts that it leaves out are zeros."""
+        tokens = Tokens(self._globals[symbol], self.types)
+        tokens.words()
+        return tokens.initial_values(tokens.type())
 
 
 def unsupported(what: object, place: Place | None) -> CompileError:
@@ -89,8 +102,7 @@ class Function:
     """Aggregates are taken apart into their scalars, and casts that keep the bits are dropped."""
 
     def __init__(self, module: Module, symbol: str) -> None:
-        start = module.text.index(f" ptx_kernel void {symbol}(")
-        heading, _, body = module.text[start : module.text.index("\n}\n", start)].partition("(")[2].partition("\n")
+        heading, body = module.kernel_text(symbol)
         self.module = module
         self.parameter_types = module.debug.parameter_types(_LOCATION.findall(heading)[0])  # as debug nodes
         self.parameters: list[str] = []
@@ -99,7 +111,7 @@ class Function:
         self.blocks: dict[str, list[Instruction]] = {}
         self._aliases: dict[str, Operand] = {}
         self._read_parameters(Tokens(heading, module.types))
-        for line in re.sub(r"\[\n([^\]]*)\]", lambda cases: cases[0].replace("\n", " "), body).split("\n"):
+        for line in without_checks(body, module.debug):
             if label := _LABEL.match(line):
                 self._block = f"%{label[1]}"
                 self.blocks[self._block] = []

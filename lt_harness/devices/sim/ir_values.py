@@ -170,6 +170,22 @@ class Tokens:
             raise Unsupported(f"the constant expression {token}")
         return sign_extended(int(token), of.bits)
 
+    def initial_values(self, of: Type, start: int = 0) -> Iterator[tuple[int, Type, Operand | bytes]]:
+        """Yields the scalars and strings of an initialiser with their offsets, and leaves out arrays of zeros."""
+        if self.peek().startswith('c"'):
+            yield start, of, unescaped(self.take()[2:-1])
+        elif of.members and self.peek() in ("zeroinitializer", "undef", "poison"):
+            self.take()
+        elif of.members and self.peek() != "splat":
+            packed = self.take() == "<" and self.accept("{")
+            for number in range(of.count):
+                yield from self.initial_values(self.type(), start + of.member(number)[0])
+                self.accept(",")
+            del self._rest[-1 - packed :]
+        else:
+            for (offset, leaf), value in zip(of.leaves(start), scalars(self.value(of), of), strict=True):
+                yield offset, leaf, value
+
     def _aggregate(self, opening: str) -> Operand:
         packed = opening == "<" and self.accept("{")
         items: list[Operand] = []

@@ -26,7 +26,21 @@ class Loop:
 
 def find_loops(flow: Dataflow) -> dict[str, Loop]:
     """By the label of each loop's header."""
-    return {header: _Analysis(flow, header, blocks).loop() for header, blocks in _bodies(flow.function).items()}
+    bodies = _bodies(flow.function)
+    shared = _Shared(flow, bodies)
+    return {header: _Analysis(flow, shared, header, blocks).loop() for header, blocks in bodies.items()}
+
+
+class _Shared:
+    """What is worked out once for the whole kernel, so that the work for each loop depends only on that loop."""
+
+    def __init__(self, flow: Dataflow, bodies: dict[str, set[str]]) -> None:
+        instructions = flow.function.instructions
+        self.block_order = {label: number for number, label in enumerate(flow.function.blocks)}
+        self.before_offset = closure((each for each in instructions if each.op == "offset"), flow.inputs)
+        self.before_comparison = closure((each for each in instructions if each.op == "icmp"), flow.inputs)
+        # A value that leaves the outermost loop around a block never comes back to that block.
+        self.outermost = {label: body for body in sorted(bodies.values(), key=len) for label in body}
 
 
 def _bodies(function: Function) -> dict[str, set[str]]:
@@ -54,9 +68,11 @@ def _bodies(function: Function) -> dict[str, set[str]]:
 
 
 class _Analysis:
-    def __init__(self, flow: Dataflow, header: str, blocks: set[str]) -> None:
+    def __init__(self, flow: Dataflow, shared: _Shared, header: str, blocks: set[str]) -> None:
         self._flow, self._function, self._blocks = flow, flow.function, blocks
-        self._body = [each for each in self._function.instructions if each.block in blocks]
+        self._shared, self._nest = shared, shared.outermost[header]
+        labels = sorted(blocks, key=shared.block_order.__getitem__)
+        self._body = [each for label in labels for each in self._function.blocks[label]]
         self._phis = [each for each in self._function.blocks[header] if each.op == "phi"]
         touched = [(flow.bases(pointer), writes) for each in self._body for pointer, writes in accesses(each)]
         self._written = {base for bases, writes in touched if writes for base in bases}
@@ -121,7 +137,10 @@ class _Analysis:
                 for each in self._function.blocks[label]
                 if each.op == "phi"
             ]
-        return [each for each in self._flow.users(this) if each.block in self._blocks]
+        return self._users_in(self._blocks, this)
+
+    def _users_in(self, blocks: set[str], instruction: Instruction) -> list[Instruction]:
+        return [user for user in self._flow.users(instruction) if user.block in blocks]
 
     def _may_change(self, this: Instruction) -> bool:
         """Whether it can give another result for the same operands."""
@@ -162,26 +181,31 @@ class _Analysis:
 
     def _running_sum(self, phi: Instruction) -> Instruction | None:
         """The add by which the phi grows, if the total steers no address, and no branch within the loop."""
-        chain = closure([phi], lambda each: [user for user in self._flow.users(each) if user.op in ("phi", "add")])
+        chain = closure(
+            [phi], lambda each: [user for user in self._users_in(self._blocks, each) if user.op in ("phi", "add")]
+        )
         carried = [self._function.definition(value) for value in self._carried(phi)]
         cycle = closure(filter(None, carried), lambda each: chain.intersection(self._inside_inputs(each)))
-        affected = closure([phi], self._flow.users)
-        steers = any(each.op == "offset" or (each.op == "icmp" and each.block in self._blocks) for each in affected)
         adds = [each for each in self._body if each in cycle and each.op == "add"]
         joined = (self._function.definition(v) for each in cycle - {phi} if each.op == "phi" for v in each.operands)
         never_resets = chain.issuperset(carried) and chain.issuperset(joined)
-        return adds[0] if adds and never_resets and not steers else None
+        return adds[0] if adds and never_resets and not self._steers(phi) else None
+
+    def _steers(self, phi: Instruction) -> bool:
+        if phi in self._shared.before_offset:
+            return True
+        if phi not in self._shared.before_comparison:
+            return False
+        affected = closure([phi], lambda each: self._users_in(self._nest, each))
+        return any(each.op == "icmp" and each.block in self._blocks for each in affected)
 
     def _fills_array(self) -> bool:
-        moved = closure(self._steppers, lambda each: self._flow.users(each) if each.op != "load" else ())
         pointers = (pointer for each in self._body for pointer, writes in accesses(each) if writes)
-        return any(
-            (this := self._function.definition(pointer)) in moved
-            and this is not None
-            and this.op != "load"
-            and not all(map(self._flow.is_buffer, self._flow.bases(pointer)))
-            for pointer in pointers
-        )
+        into_arrays = [pointer for pointer in pointers if not all(map(self._flow.is_buffer, self._flow.bases(pointer)))]
+        if not into_arrays:
+            return False
+        moved = closure(self._steppers, lambda each: self._users_in(self._nest, each) if each.op != "load" else ())
+        return any(made and made in moved and made.op != "load" for made in map(self._function.definition, into_arrays))
 
 
 def _polls(this: Instruction) -> bool:

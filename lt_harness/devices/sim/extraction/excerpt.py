@@ -64,6 +64,10 @@ class Excerpt:
             if self._render() == self.text:
                 raise self._explain(errors)
 
+    def compile_with(self, flags: Sequence[str]) -> str:
+        """Compiles again what `compile` has kept."""
+        return toolchain.run_tool("clang", [*flags, *self._arguments], self.text)
+
     def why_left_out(self, block: int) -> CompileError:
         return self._explain(list(self._blocks.values())[block])
 
