@@ -15,7 +15,6 @@ SMALL_K_KERNELS = lt.Source(Path(__file__).with_name("small_k.cu"))
 SORT_KERNELS = lt.Source(Path(__file__).with_name("merge_sort.cu"))
 SMALL_K = 16
 SHORT_ROW = 64
-MANY_ROWS = 32  # from here on, a block per row keeps a GPU busy enough
 WARPS_TO_FILL_A_GPU = 8192
 ELEMENTS_PER_WARP = 2048
 PARTS_TO_FILL_A_GPU = 1024
@@ -81,9 +80,8 @@ class _Selection:
         self.dev.launch(kernel, grid, threads, *arguments, shared_bytes=threads * list_bytes, any_block_size=True)
 
     def by_block(self, source: _Stage, target: _Stage) -> None:
-        """A few long rows are cut into parts, whose winners then meet in a second round."""
-        rows = self.axis.rows
-        parts = min(PARTS_TO_FILL_A_GPU // rows, source.length // SHORTEST_PART) if rows < MANY_ROWS else 1
+        """Long rows that are too few to fill a GPU are cut into parts, whose winners then meet in a second round."""
+        parts = min(PARTS_TO_FILL_A_GPU // self.axis.rows, source.length // SHORTEST_PART)
         if parts > 1:
             candidates = self._workspace(source, parts * self.k)
             self._scan(source, candidates, parts)

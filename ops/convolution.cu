@@ -55,7 +55,7 @@ struct Job {
 
 // 256 threads, each with 4 x 4 outputs.
 template <class T, class Out, bool kStepped>
-__global__ void __launch_bounds__(256)
+__global__ void __launch_bounds__(256, 4)
     convolve(Out* __restrict__ out, const T* __restrict__ a, const T* __restrict__ image, Product p, Axes<4> n_axes,
              Axes<4> k_axes) {
   using M = Math<T>;

@@ -13,6 +13,21 @@ template <class M> DEVICE M magnitude(M x) { return x < 0 ? M(0 - wrapping(x)) :
 DEVICE float magnitude(float x) { return fabsf(x); }
 DEVICE double magnitude(double x) { return fabs(x); }
 
+// CUDA's pow and hypot may be a few units off in the last place, which turns the largest finite answer into infinity.
+template <class M> DEVICE M power(M x, M y) { return y == 1 ? x : pow(x, y); }
+
+// Each step is correctly rounded on every device. A power of two keeps the squares in range.
+template <class M>
+DEVICE M hypotenuse(M x, M y) {
+  constexpr M kFar = sizeof(M) == 8 ? 0x1p500 : 0x1p50, kUp = sizeof(M) == 8 ? 0x1p600 : 0x1p90, kDown = 1 / kUp;
+  const M longer = fmax(magnitude(x), magnitude(y));
+  if (isinf(longer)) return longer;  // even beside a NaN
+  const bool is_huge = longer > kFar, is_tiny = longer < 1 / kFar;
+  const M scale = is_huge ? kDown : is_tiny ? kUp : 1, unscale = is_huge ? kUp : is_tiny ? kDown : 1;
+  const M a = x * scale, b = y * scale;
+  return sqrt(fma(a, a, b * b)) * unscale;
+}
+
 template <class M> DEVICE M evaluate(M x, M y) { return M(EXPRESSION); }
 
 #if defined(HAS_LIBMVEC) && defined(LIBMVEC)

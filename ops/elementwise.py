@@ -69,8 +69,8 @@ TABLE = [
     Function("add", np.add, "wrapping(x) + wrapping(y)", 2, integers=True, exact=True),
     Function("sub", np.subtract, "wrapping(x) - wrapping(y)", 2, integers=True, exact=True),
     Function("mul", np.multiply, "wrapping(x) * wrapping(y)", 2, integers=True, exact=True),
-    Function("pow", np.power, "pow(x, y)", 2, vector_function="vector_pow"),
-    Function("hypot", np.hypot, operands=2),
+    Function("pow", np.power, "power(x, y)", 2, vector_function="vector_pow"),
+    Function("hypot", np.hypot, "hypotenuse(x, y)", 2, vector_function="vector_hypot"),
     # From the gradient, and relu's input or output.
     Function("relu_backward", lambda grad, y: np.where(y > 0, grad, 0), "y > 0 ? x : 0", 2, exact=True),
 ]

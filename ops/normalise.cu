@@ -1,9 +1,21 @@
-// softmax and layer_norm. A team of blockDim.x threads holds a row in registers, so it is read once.
+// softmax and layer_norm. A team of threads holds a row in registers, so it is read once.
 // A longer row is cut into parts and takes three launches: the parts' statistics, the row's, and the output.
 #include "packs.cuh"
 
 constexpr int kLongestPart = 16384, kPerThread = kSerial ? kLongestPart : 16;
 enum Pass { kWhole, kMeasureParts, kApplyToParts };
+
+// How rows lie in memory. kWide ones are contiguous and aligned, and are loaded 16 bytes at a time. kColumns run along
+// an axis other than the last, so what is contiguous is the same place in neighbouring rows.
+enum Layout { kContiguous, kWide, kColumns };
+
+// threadIdx.x always follows the memory, which coalesces a warp's accesses: along a row, or across columns.
+template <int kLayout>
+struct Team {
+  static DEVICE int member() { return kLayout == kColumns ? threadIdx.y : threadIdx.x; }
+  static DEVICE int size() { return kLayout == kColumns ? blockDim.y : blockDim.x; }
+  static DEVICE int number() { return kLayout == kColumns ? threadIdx.x : threadIdx.y; }
+};
 
 // softmax: the maximum, and the sum of exp(x - maximum). layer_norm: the mean, and the sum of squared deviations.
 struct Statistics {
@@ -19,12 +31,11 @@ struct Larger {
 
 // Every thread of the team gets the result. A team of more than a warp has its block to itself.
 template <class V, class Op>
-DEVICE V across_team(V value, Op op, double* staging) {
+DEVICE V across_team(V value, Op op, V* of_warp) {
   if constexpr (kSerial) return value;
   for (int apart = lesser(32, blockDim.x) / 2; apart > 0; apart /= 2)
     value = op(value, __shfl_xor_sync(kAllLanes, value, apart));
   if (blockDim.x <= 32) return value;
-  V* of_warp = reinterpret_cast<V*>(staging);
   if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
   __syncthreads();
   value = of_warp[0];
@@ -32,11 +43,40 @@ DEVICE V across_team(V value, Op op, double* staging) {
   return value;
 }
 
-// A thread's share of one part. kWide loads 16 bytes at a time, for parts that are contiguous and aligned.
-template <class T, bool kWide>
+// The same for a team that lies along y, and whose size is a power of two. `staging` has a place for each thread.
+template <class V, class Op>
+DEVICE V down_column(V value, Op op, V* staging) {
+  if constexpr (kSerial) return value;
+  V* column = staging + threadIdx.x;
+  const int member = threadIdx.y, pitch = blockDim.x;
+  column[member * pitch] = value;
+  __syncthreads();
+  for (int half = blockDim.y / 2; half > 0; half /= 2) {
+    if (member < half) column[member * pitch] = op(column[member * pitch], column[(member + half) * pitch]);
+    __syncthreads();
+  }
+  return column[0];
+}
+
+// x = exp(x - centre). `x` is aligned, and has room for a whole number of vectors.
+template <class M>
+DEVICE void exponentiate_on_host(M* x, int count, M centre) {
+#ifdef HAS_LIBMVEC
+  for (int j = count; j % kPackLanes<M>; ++j) x[j] = centre;
+  for (int j = 0; j < count; j += kPackLanes<M>) {
+    Vector<M>& lanes = reinterpret_cast<Vector<M>&>(x[j]);
+    lanes = vector_exp(lanes - centre);
+  }
+#else
+  for (int j = 0; j < count; ++j) x[j] = exp(x[j] - centre);
+#endif
+}
+
+// A thread's share of one part.
+template <class T, int kLayout>
 struct Held {
   using M = Math<T>;
-  static constexpr int kLanes = kWide && !kSerial ? kPackLanes<T> : 1;
+  static constexpr int kLanes = kLayout == kWide && !kSerial ? kPackLanes<T> : 1;
   alignas(kVectorBytes) M x[kPerThread];
   const T* source;
   int count;
@@ -47,16 +87,24 @@ struct Held {
     const int held = count;  // read once: a store to x might change `count`, for all the compiler knows
     UNROLL
     for (int j = 0; j < (kSerial ? held : kPerThread); j += kLanes) {
-      const int place = j * int(blockDim.x) + int(threadIdx.x) * kLanes;
-      if (place < held) visit(j, place);
+      const int place = j * Team<kLayout>::size() + Team<kLayout>::member() * kLanes;
+      if (!kSerial && place >= held) break;  // stepping over it would keep a flag for each pack, and spill registers
+      visit(j, place);
     }
   }
 
   static DEVICE Pack<M, kLanes> load(const T* at) { return convert<M>(*reinterpret_cast<const Pack<T, kLanes>*>(at)); }
 
   DEVICE Held(const T* part, index_t stride, int count) : source(part), count(count) {
+    // A GPU sends out every load before it converts the first, since a conversion waits for its load.
+    Pack<T, kLanes> stored[kSerial ? 1 : kPerThread / kLanes];
+    if constexpr (!kSerial) {
+      each_pack([&](int j, int place) {
+        stored[j / kLanes] = *reinterpret_cast<const Pack<T, kLanes>*>(part + place * stride);
+      });
+    }
     each_pack([&](int j, int place) {
-      const Pack<M, kLanes> loaded = load(part + place * stride);
+      const Pack<M, kLanes> loaded = kSerial ? load(part + place * stride) : convert<M>(stored[j / kLanes]);
       UNROLL
       for (int l = 0; l < kLanes; ++l) x[j + l] = loaded.lane[l];
     });
@@ -109,66 +157,75 @@ struct Held {
   }
 
   DEVICE void exponentiate(M centre) {
-#ifdef HAS_LIBMVEC
-    for (int j = count; j % kPackLanes<M>; ++j) x[j] = centre;
-    for (int j = 0; j < count; j += kPackLanes<M>) {
-      Vector<M>& lanes = reinterpret_cast<Vector<M>&>(x[j]);
-      lanes = vector_exp(lanes - centre);
-    }
-#else
+    if constexpr (kSerial) return exponentiate_on_host(x, count, centre);
     each_pack([&](int j, int) {
       UNROLL
       for (int l = 0; l < kLanes; ++l) x[j + l] = exp(x[j + l] - centre);
     });
-#endif
   }
 };
 
 // How rows are cut. Parts are numbered through all the rows.
 struct Parts {
   Rows rows;
-  Divisor per_row;
+  Divisor row_count, per_row;
   index_t part_length, total;
 };
 
 struct Part {
   index_t number, row, begin, start;
   int count;
-  // Teams past the end repeat the last part, so that they can take part in the shuffles.
-  DEVICE Part(const Parts& parts, const Share& share, int team)
-      : number(share.first + lesser(team, share.count - 1)),
-        row(parts.per_row.quotient(number)),
-        begin((number - row * parts.per_row.value) * parts.part_length),
-        start(parts.rows.start(row) + begin * parts.rows.inner.value),
-        count(lesser(parts.part_length, parts.rows.length - begin)) {}
+  // Teams past the end repeat the last part, so that they can take part in the shuffles and barriers.
+  DEVICE Part(const Parts& parts, const Share& share, int team, int layout) {
+    const index_t turn = share.first + lesser(team, share.count - 1);
+    index_t within_row;
+    if (layout == kColumns) {  // neighbouring teams take the same part of neighbouring rows
+      within_row = parts.row_count.quotient(turn);
+      row = turn - within_row * parts.row_count.value;
+    } else {
+      row = parts.per_row.quotient(turn);
+      within_row = turn - row * parts.per_row.value;
+    }
+    number = row * parts.per_row.value + within_row;
+    begin = within_row * parts.part_length;
+    start = parts.rows.start(row) + begin * parts.rows.inner.value;
+    count = lesser(parts.part_length, parts.rows.length - begin);
+  }
 };
+
+// A GPU's compiler must see that this is 1: around a real loop it keeps every place's offset in a register, and spills.
+DEVICE int parts_per_team(const Share& share) { return kSerial ? share.count : 1; }
 
 DEVICE float minus_infinity() { return __int_as_float(-0x800000); }
 
 // A part that is all -inf must count for nothing, where -inf - -inf would spoil its row.
 template <class M> DEVICE M finite_centre(M maximum) { return maximum == minus_infinity() ? 0 : maximum; }
 
-template <class T, bool kWide, int kPass>
-__global__ void __launch_bounds__(1024)
+template <class T, int kLayout, int kPass>
+__global__ void __launch_bounds__(1024, 1)
     softmax(T* __restrict__ out, const T* __restrict__ data, Statistics* statistics, Parts parts, int per_block) {
-  using Row = Held<T, kWide>;
+  using Row = Held<T, kLayout>;
   using M = Math<T>;
-  __shared__ double staging[2][32];
+  __shared__ M staging[2][kLayout == kColumns ? 1024 : 32];
+  const auto of_team = [](M value, auto op, M* places) {
+    return kLayout == kColumns ? down_column(value, op, places) : across_team(value, op, places);
+  };
   const Share share(parts.total, per_block);
-  const index_t stride = kWide ? 1 : parts.rows.inner.value;
-  for (int team = threadIdx.y; team < (kSerial ? share.count : per_block); team += blockDim.y) {
-    const Part part(parts, share, team);
+  const index_t stride = kLayout == kColumns ? parts.rows.inner.value : 1;
+  for (int i = 0; i < parts_per_team(share); ++i) {
+    const int team = Team<kLayout>::number() + i;
+    const Part part(parts, share, team, kLayout);
     Row row(data + part.start, stride, part.count);
     const auto same = [](M x) { return x; };
     const M top = kPass == kApplyToParts
                       ? M(statistics[part.row].centre)
-                      : across_team(row.fold(minus_infinity(), Larger(), same), Larger(), staging[0]);
+                      : of_team(row.fold(minus_infinity(), Larger(), same), Larger(), staging[0]);
     row.exponentiate(finite_centre(top));
     const M total = kPass == kApplyToParts ? M(statistics[part.row].spread)
-                                           : across_team(row.fold(0, Add(), same), Add(), staging[1]);
+                                           : of_team(row.fold(0, Add(), same), Add(), staging[1]);
     if (team >= share.count) continue;
     if constexpr (kPass == kMeasureParts) {
-      if (threadIdx.x == 0) statistics[part.number] = {top, total};
+      if (Team<kLayout>::member() == 0) statistics[part.number] = {top, total};
     } else {
       const M scale = 1 / total;
       row.store(out + part.start, stride, double(parts.total) * parts.part_length, [&](int j, int) {
@@ -181,17 +238,73 @@ __global__ void __launch_bounds__(1024)
   }
 }
 
+#ifdef LT_SERIAL
+// softmax of kColumns for a CPU, whose vectors lie across the columns as a warp does. The host has put more than half
+// of kWidth columns side by side, so their parts fit.
+template <class T, int kPass>
+__global__ void softmax_columns_on_host(T* __restrict__ out, const T* __restrict__ data, Statistics* statistics,
+                                        Parts parts, int per_block) {
+  using M = Math<T>;
+  constexpr int kWidth = 16;
+  using Lanes [[gnu::vector_size(kWidth * sizeof(M))]] = M;
+  using Totals [[gnu::vector_size(kWidth * sizeof(double))]] = double;
+  Lanes x[kLongestPart / kWidth];
+  const Share share(parts.total, per_block);
+  const index_t inner = parts.rows.inner.value;
+  for (int team = 0, width; team < share.count; team += width) {
+    const Part first(parts, share, team, kColumns);
+    width = lesser(lesser(kWidth, share.count - team), inner - first.row % inner);
+    // Lanes past `width` are never stored. They hold whatever follows in the tensor, or zeros at its very end.
+    const index_t last_whole_load = parts.row_count.value * parts.rows.length - kWidth;
+    Lanes top = Lanes{} + M(minus_infinity());
+    for (int i = 0; i < first.count; ++i) {
+      const index_t at = first.start + i * inner;
+      Pack<T, kWidth> loaded = {};
+      if (at <= last_whole_load) __builtin_memcpy(&loaded, data + at, sizeof(loaded));
+      else __builtin_memcpy(&loaded, data + at, width * sizeof(T));
+      x[i] = __builtin_bit_cast(Lanes, convert<M>(loaded));
+      top = x[i] > top ? x[i] : top;
+    }
+    Totals total = {};
+    if constexpr (kPass == kApplyToParts) {
+      for (int c = 0; c < width; ++c) {
+        top[c] = M(statistics[first.row + c].centre);
+        total[c] = statistics[first.row + c].spread;
+      }
+    }
+    const Lanes centre = top == M(minus_infinity()) ? 0 : top;
+    for (int i = 0; i < first.count; ++i) x[i] -= centre;
+    exponentiate_on_host(reinterpret_cast<M*>(x), first.count * kWidth, M(0));
+    if constexpr (kPass != kApplyToParts) {
+      for (int i = 0; i < first.count; ++i) total += __builtin_convertvector(x[i], Totals);
+    }
+    if constexpr (kPass == kMeasureParts) {
+      for (int c = 0; c < width; ++c) statistics[first.number + c * parts.per_row.value] = {top[c], total[c]};
+    } else {
+      const Lanes scale = __builtin_convertvector(1 / total, Lanes);
+      for (int i = 0; i < first.count; ++i) {
+        const Pack<T, kWidth> results = convert<T>(__builtin_bit_cast(Pack<M, kWidth>, x[i] * scale));
+        T* to = out + first.start + i * inner;
+        if (width == kWidth) __builtin_memcpy(to, &results, sizeof(results));
+        else __builtin_memcpy(to, &results, width * sizeof(T));
+      }
+    }
+  }
+}
+#endif
+
 // The mean is kept as a rounded estimate plus a correction, so a mean that dwarfs the spread costs no accuracy.
-template <class T, bool kWide, int kPass>
-__global__ void __launch_bounds__(1024)
+template <class T, int kLayout, int kPass>
+__global__ void __launch_bounds__(1024, 1)
     layer_norm(T* __restrict__ out, const T* __restrict__ data, Statistics* statistics, Parts parts, int per_block,
                const T* __restrict__ gamma, const T* __restrict__ beta, float eps) {
-  using Row = Held<T, kWide>;
+  using Row = Held<T, kLayout>;
   using M = Math<T>;
-  __shared__ double staging[3][32];
+  __shared__ M staging[3][32];
   const Share share(parts.total, per_block);
-  for (int team = threadIdx.y; team < (kSerial ? share.count : per_block); team += blockDim.y) {
-    const Part part(parts, share, team);
+  for (int i = 0; i < parts_per_team(share); ++i) {
+    const int team = Team<kLayout>::number() + i;
+    const Part part(parts, share, team, kLayout);
     const Row row(data + part.start, 1, part.count);
     M estimate, correction, variance;
     if constexpr (kPass == kApplyToParts) {

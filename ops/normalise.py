@@ -11,7 +11,9 @@ from ._layout import FLOATS, PIECE, WARP, Around, around, cdiv, divisor, pack, p
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 LONGEST_PART, PER_THREAD = 16384, 16  # as in normalise.cu
 SMALL_TEAM_BLOCK = 128
+FEW_COLUMNS = 8  # up to here a CPU takes them one at a time, since most of a vector would be idle
 WHOLE, MEASURE_PARTS, APPLY_TO_PARTS = range(3)
+CONTIGUOUS, WIDE, COLUMNS = range(3)
 
 Pieces = Callable[[], Iterator[lt.Array]]
 
@@ -95,20 +97,26 @@ def _normalise(dev: lt.Device, name: str, data: lt.Tensor, rows: Around, *extras
     out = dev.empty(data.shape, data.dtype)
     if not out.size:
         return out
-    per_row = cdiv(rows.length, LONGEST_PART)
+    side_by_side = min(rows.inner, WARP)  # rows that share a block, so that a warp reads neighbouring elements
+    per_row = cdiv(rows.length, LONGEST_PART // power_of_two_above(side_by_side))
     part_length, total = min(rows.length, cdiv(rows.length, per_row * PER_THREAD) * PER_THREAD), rows.rows * per_row
-    parts = pack(dev, rows.length, *divisor(dev, rows.inner), *divisor(dev, per_row), part_length, total)
-    wide = rows.inner == 1 and rows.length * data.dtype.itemsize % 16 == 0
+    divisors = (field for value in (rows.inner, rows.rows, per_row) for field in divisor(dev, value))
+    parts = pack(dev, rows.length, *divisors, part_length, total)
     threads = cdiv(part_length, PER_THREAD)
-    threads = power_of_two_above(threads) if threads <= WARP else cdiv(threads, WARP) * WARP
-    teams = SMALL_TEAM_BLOCK // threads if threads <= WARP else 1
+    if rows.inner > 1:
+        threads = power_of_two_above(threads)
+        teams = side_by_side * max(1, SMALL_TEAM_BLOCK // (side_by_side * threads))
+        layout, block = COLUMNS, (teams, threads)
+    else:
+        threads = power_of_two_above(threads) if threads <= WARP else cdiv(threads, WARP) * WARP
+        teams = SMALL_TEAM_BLOCK // threads if threads <= WARP else 1
+        layout, block = WIDE if rows.length * data.dtype.itemsize % 16 == 0 else CONTIGUOUS, (threads, teams)
 
     def launch(which: int, statistics: lt.Tensor | None) -> None:
-        kernel, arguments = (
-            KERNELS.kernel(name, data.dtype, wide, which),
-            (out, data, statistics, parts, teams, *extras),
-        )
-        dev.launch(kernel, cdiv(total, teams), (threads, teams), *arguments, any_block_size=True)
+        kernel = KERNELS.kernel(name, data.dtype, layout, which)
+        on_host = KERNELS.kernel("softmax_columns_on_host", data.dtype, which) if rows.inner > FEW_COLUMNS else None
+        arguments = (out, data, statistics, parts, teams, *extras)
+        dev.launch(kernel, cdiv(total, teams), block, *arguments, any_block_size=True, host_kernel=on_host)
 
     if per_row == 1:
         launch(WHOLE, None)

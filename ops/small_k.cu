@@ -90,10 +90,13 @@ DEVICE Key<T> reached_by_k(const T* first, index_t stride, int per_group, int k,
 #endif
 }
 
+constexpr int kRowsToFillACpu = 32;
+
 // A block per part of a row; the last part takes the remainder. Shared memory: a list per warp, and the host sees
 // to it that each warp meets at least k elements. Where `data` holds earlier winners, `origins` has their indices.
+// Without the bound of one block, the compiler spills registers to make room for a second.
 template <class T, class Out, bool kContiguous>
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(1024, 1)
     select_by_block(T* values, Out* indices, T* mask, const T* __restrict__ data, Step step,
                     const index_t* __restrict__ origins, Divisor parts, index_t part_length, int k) {
   constexpr int kBatch = kSerial ? 32 : 8, kLanes = kSerial ? 1 : 32, kSpan = kBatch * kLanes;
@@ -102,7 +105,11 @@ __global__ void __launch_bounds__(1024)
   const Lists<T> lists(pool, warps, k);
   const Ranking<T> rank(step.descending);
   const index_t row = parts.quotient(blockIdx.x), part = blockIdx.x - row * parts.value;
-  const index_t begin = part * part_length, end = part + 1 < parts.value ? begin + part_length : step.from.length;
+  // Parts only cost time on a CPU that has rows enough for its cores, so there the first part takes the whole row.
+  const bool whole_rows = kSerial && parts.quotient(gridDim.x) >= kRowsToFillACpu;
+  if (whole_rows && part > 0) return;
+  const bool is_last = whole_rows || part + 1 == parts.value;
+  const index_t begin = part * part_length, end = is_last ? step.from.length : begin + part_length;
   const index_t stride = kContiguous ? 1 : step.from.inner.value, row_start = step.from.start(row);
 
   // An element gets in if it beats the floor, or while there is none.
@@ -164,5 +171,8 @@ __global__ void __launch_bounds__(1024)
       place += theirs > rank(value) || (theirs == rank(value) && lists.indices[other] < index);
     }
     if (place < k) winners.put(part * k + place, value, origins ? origins[row_start + index] : index);
+    if (whole_rows && place == k - 1) {  // the other parts offer copies of the last winner, which lose the tie to it
+      for (index_t spare = k; spare < parts.value * k; ++spare) winners.put(spare, value, index);
+    }
   }
 }

@@ -48,35 +48,105 @@ __global__ void find_slots(index_t* __restrict__ slots, const Index* __restrict_
   }
 }
 
-// `slots` is sorted, and `origins` says which pick each was. The row that opens a run of equal slots adds up the
-// whole run, in the order of the picks, so no atomics are needed and every call gives the same bits.
+// The gradient. `slots` is sorted, and `origins` says which pick each was. The order of the additions depends on the
+// indices alone, so no atomics are needed and every call gives the same bits.
+//
+// So that no thread adds a long run of equal slots by itself, the sorted picks are cut into groups of kGroup, those
+// into groups of kGroup groups, and so on. Each group that lies within one run gets a subtotal. The subtotals are an
+// (outer, subtotal_rows, inner) tensor, in which each level's rows follow those of the level below.
+constexpr int kGroup = 256;
+
+// The sums of a thread's next few columns, of the `left` that remain in its tile.
+struct ColumnSums {
+  static constexpr int kBatch = kSerial ? 64 : 4;
+  double sum[kBatch];
+  const int left;
+
+  template <class Visit>
+  DEVICE void each(Visit visit) const {
+    const int step = blockDim.x, batch = kSerial ? lesser(kBatch, left) : kBatch;
+    UNROLL
+    for (int j = 0; j < batch; ++j) {
+      if (kSerial || j * step < left) visit(j, j * step);
+    }
+  }
+
+  DEVICE explicit ColumnSums(int left) : left(left) {
+    each([&](int j, int) { sum[j] = 0; });
+  }
+
+  template <class T>
+  DEVICE void add(const T* from) {
+    each([&](int j, int col) { sum[j] += Math<T>(from[col]); });
+  }
+
+  template <class T>
+  DEVICE void store(T* to) const {
+    each([&](int j, int col) { to[col] = T(Math<T>(sum[j])); });
+  }
+};
+
+// Where one level's rows lie among the `per_outer` rows of their tensor.
+struct Level {
+  index_t per_outer, first;
+  DEVICE index_t row(index_t outer, index_t number) const { return outer * per_outer + first + number; }
+};
+
+// One level's subtotals, each of `span` picks. The terms are the gradient, or the level below and then no `origins`.
 template <class T>
-__global__ void sum_runs(T* __restrict__ out, const T* __restrict__ grad, const index_t* __restrict__ slots,
-                         const index_t* __restrict__ origins, Tiling tiling, Divisor picks, index_t length) {
-  constexpr int kBatch = kSerial ? 64 : 4;
+__global__ void sum_groups(double* subtotals, const T* terms, const index_t* __restrict__ slots,
+                           const index_t* __restrict__ origins, Tiling tiling, Divisor groups, index_t span,
+                           Level level, Level below) {
   const Tile tile(tiling);
-  const int step = blockDim.x;
+  for (int r = threadIdx.y; r < tile.rows; r += blockDim.y) {
+    const index_t outer = groups.quotient(tile.row + r), group = tile.row + r - outer * groups.value;
+    if (slots[group * span] != slots[group * span + span - 1]) continue;
+    for (int c = threadIdx.x; c < tile.cols; c += ColumnSums::kBatch * blockDim.x) {
+      ColumnSums sums(tile.cols - c);
+      for (int i = 0; i < kGroup; ++i) {
+        const index_t term = group * kGroup + i;
+        sums.add(terms + below.row(outer, origins ? origins[term] : term) * tiling.cols + tile.col + c);
+      }
+      sums.store(subtotals + level.row(outer, group) * tiling.cols + tile.col + c);
+    }
+  }
+}
+
+// The largest group that starts at `at` and stays within its run. A span of 1 is the pick alone, with no subtotal.
+struct Group {
+  index_t span = 1, subtotal_row = 0;
+  DEVICE Group(const index_t* slots, index_t picks, index_t at) {
+    index_t number = at, level_start = 0;
+    for (index_t groups = picks / kGroup; number % kGroup == 0 && number / kGroup < groups; groups /= kGroup) {
+      if (slots[at + span * kGroup - 1] != slots[at]) break;
+      number /= kGroup;
+      span *= kGroup;
+      subtotal_row = level_start + number;
+      level_start += groups;
+    }
+  }
+};
+
+// The row that opens a run adds it up in the order of the picks, a whole group at a time where it can.
+template <class T>
+__global__ void sum_runs(T* __restrict__ out, const T* __restrict__ grad, const double* __restrict__ subtotals,
+                         const index_t* __restrict__ slots, const index_t* __restrict__ origins, Tiling tiling,
+                         Divisor picks, index_t length, index_t subtotal_rows) {
+  const Tile tile(tiling);
   for (int r = threadIdx.y; r < tile.rows; r += blockDim.y) {
     const index_t outer = picks.quotient(tile.row + r), first = tile.row + r - outer * picks.value;
     const index_t target = slots[first];
     if (first > 0 && slots[first - 1] == target) continue;
-    T* to = out + (outer * length + target) * tiling.cols + tile.col;
-    for (int c = threadIdx.x; c < tile.cols; c += kBatch * step) {
-      const int left = tile.cols - c, batch = kSerial ? lesser(kBatch, left) : kBatch;
-      double sum[kBatch];
-      UNROLL
-      for (int j = 0; j < batch; ++j) sum[j] = 0;
-      for (index_t at = first; at < picks.value && slots[at] == target; ++at) {
-        const T* from = grad + (outer * picks.value + origins[at]) * tiling.cols + tile.col + c;
-        UNROLL
-        for (int j = 0; j < batch; ++j) {
-          if (j * step < left) sum[j] += Math<T>(from[j * step]);
-        }
+    for (int c = threadIdx.x; c < tile.cols; c += ColumnSums::kBatch * blockDim.x) {
+      const index_t col = tile.col + c;
+      ColumnSums sums(tile.cols - c);
+      for (index_t at = first; at < picks.value && slots[at] == target;) {
+        const Group group(slots, picks.value, at);
+        if (group.span == 1) sums.add(grad + (outer * picks.value + origins[at]) * tiling.cols + col);
+        else sums.add(subtotals + (outer * subtotal_rows + group.subtotal_row) * tiling.cols + col);
+        at += group.span;
       }
-      UNROLL
-      for (int j = 0; j < batch; ++j) {
-        if (j * step < left) to[c + j * step] = T(Math<T>(sum[j]));
-      }
+      sums.store(out + (outer * length + target) * tiling.cols + col);
     }
   }
 }

@@ -13,6 +13,7 @@ from ._ordering import Winners, select
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 INDEX_DTYPES = ("int32", "int64")
 SLOTS_PER_BLOCK = 2048
+GROUP = 256  # as in take.cu
 
 
 def slots_of(indices: lt.Array, length: int, mode: str) -> lt.Array:
@@ -95,11 +96,37 @@ def take_backward(
     out = zeros(dev, shape, grad.dtype)
     if grad.size:
         slots, origins = _sorted_slots(dev, indices, length, wrap)
+        subtotals = _subtotals(dev, grad, slots, origins, outer, inner)
         grid, block, tiles = tiling(dev, outer * indices.size, inner)
         picks = pack(dev, *divisor(dev, indices.size))
         kernel = KERNELS.kernel("sum_runs", grad.dtype)
-        dev.launch(kernel, grid, block, out, grad, slots, origins, tiles, picks, length, any_block_size=True)
+        arguments = (out, grad, subtotals, slots, origins, tiles, picks, length, subtotals.shape[1])
+        dev.launch(kernel, grid, block, *arguments, any_block_size=True)
     return out
+
+
+def _subtotals(
+    dev: lt.Device, grad: lt.Tensor, slots: lt.Tensor, origins: lt.Tensor, outer: int, inner: int
+) -> lt.Tensor:
+    """Sum each group of picks that lies within one run. Every group has room, so the bytes depend on shapes alone."""
+    picks = slots.size
+    spans = [GROUP**level for level in range(1, picks.bit_length()) if GROUP**level <= picks]
+    subtotal_rows = sum(picks // span for span in spans)
+    subtotals = dev.empty((outer, subtotal_rows, inner), "float64")
+    terms, below, first_row = grad, pack(dev, picks, 0), 0
+    for span in spans:
+        groups, level = picks // span, pack(dev, subtotal_rows, first_row)
+        grid, block, tiles = tiling(dev, outer * groups, inner, per_block=THREADS)
+        dev.launch(
+            KERNELS.kernel("sum_groups", terms.dtype),
+            grid,
+            block,
+            *(subtotals, terms, slots, origins if terms is grad else None),
+            *(tiles, pack(dev, *divisor(dev, groups)), span, level, below),
+            any_block_size=True,
+        )
+        terms, below, first_row = subtotals, level, first_row + groups
+    return subtotals
 
 
 def _sorted_slots(dev: lt.Device, indices: lt.Tensor, length: int, wrap: bool) -> tuple[lt.Tensor, lt.Tensor]:

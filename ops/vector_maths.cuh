@@ -38,6 +38,7 @@ DEVICE Vector<M> vector_gamma(Vector<M> x) {
 template <class V> DEVICE V vector_lgamma(V x) { return vector_gamma<true, __remove_cvref(decltype(x[0]))>(x); }
 template <class V> DEVICE V vector_tgamma(V x) { return vector_gamma<false, __remove_cvref(decltype(x[0]))>(x); }
 
+FROM_LIBMVEC(vector_hypot, vv, hypot);
 FROM_LIBMVEC(glibc_pow, vv, pow);
 
 DEVICE Vector<double> vector_pow(Vector<double> x, Vector<double> y) { return glibc_pow(x, y); }

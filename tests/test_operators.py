@@ -54,22 +54,36 @@ def test_indices_have_the_builds_width(build, dtype):
 
 
 @pytest.mark.parametrize(("build", "width"), [("int32", 4), ("int64", 8)])
-@pytest.mark.parametrize("shape", [(1200, 500), (100, 300_096), (10**6, 20)])
+@pytest.mark.parametrize("shape", [(1200, 500), (600, 300_096), (10**6, 20)])
 def test_small_k_over_many_rows_needs_no_workspace(build, width, shape):
     planned = plan("topk", lt.Random(shape), k=5, ret_typ="both", build=build)
     assert planned.peak_bytes == shape[0] * 5 * (4 + width)
     assert planned.launches[0].shared_bytes % (5 * (4 + width)) == 0 < planned.launches[0].shared_bytes
 
 
+def total_in_groups(terms, start, span):
+    """Adds one run as the docs say. It begins at `start` among the sorted indices, and `span` is the largest group."""
+
+    def addends(terms, start, span):
+        if span == 1:
+            return list(terms)
+        first, last = -start % span, len(terms) - (start + len(terms)) % span
+        if first >= last:
+            return addends(terms, start, span // 256)
+        groups = [total_in_groups(terms[at : at + span], 0, span // 256) for at in range(first, last, span)]
+        return [*addends(terms[:first], start, span // 256), *groups, *addends(terms[last:], 0, span // 256)]
+
+    return functools.reduce(np.add, addends(terms, start, span))
+
+
 def test_takes_gradient_has_the_same_bits_every_time():
     random = np.random.default_rng(0)
-    grad, indices = (
-        random.normal(size=(20_000, 3)) * 10.0 ** random.integers(-9, 9, (20_000, 1)),
-        random.integers(0, 4, 20_000),
-    )
-    in_order = np.zeros((4, 3))
-    np.add.at(in_order, indices, grad)
-    assert compute("take_backward", grad, indices, shape=(4, 3))[0].tobytes() == in_order.tobytes()
+    counts = [3, 253, 256, 255, 700, 140_000, 1, 604]  # runs that begin and end on, beside and far from a group's edge
+    indices = random.permutation(np.repeat(np.arange(len(counts)), counts))
+    grad = random.normal(size=(2, len(indices), 3)) * 10.0 ** random.integers(-9, 9, (2, len(indices), 1))
+    runs = [grad[:, indices == slot].swapaxes(0, 1) for slot in range(len(counts))]
+    expected = np.stack([total_in_groups(run, sum(counts[:slot]), 256**2) for slot, run in enumerate(runs)], axis=1)
+    assert compute("take_backward", grad, indices, shape=expected.shape, axis=1)[0].tobytes() == expected.tobytes()
 
 
 def test_auto_is_narrow_up_to_the_limit_and_wide_past_it():

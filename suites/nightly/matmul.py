@@ -18,4 +18,8 @@ CASES = [
     matmul("input-over-2p32", rows_for(OVER_2P32, 512), 512, 3, devices=["cuda"]),
     matmul("rows-over-2p31", OVER_2P31, 2, 1, devices=["cuda"]),
     matmul("columns-over-2p31", 1, 2, OVER_2P31, devices=["cuda"]),
+    # Every side fits in 32 bits, but one matrix spans more than 2^31 elements.
+    matmul("span-of-a-over-2p31", rows_for(OVER_2P31, 512), 512, 3, devices=["cuda"]),
+    matmul("span-of-b-over-2p31", 3, rows_for(OVER_2P31, 65_537), 65_537, "float32", ["cuda"]),
+    matmul("span-of-output-over-2p31", rows_for(OVER_2P31, 65_537), 8, 65_537, devices=["cuda"]),
 ]

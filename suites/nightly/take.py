@@ -1,6 +1,6 @@
 import lt_harness as lt
 
-from .._common import OVER_2P32, rows_for
+from .._common import OVER_2P31, OVER_2P32, rows_for
 
 COLS = 4099
 PICKS = 100_003
@@ -36,4 +36,5 @@ CASES = [
     take("columns-over-2p32", (rows_for(OVER_2P32, COLS), 50), picks(COLS, 50), axis=1),
     take("indices-over-2p32", (PICKS,), picks(OVER_2P32, PICKS, "int32")),
     backward("gradient-over-2p32", (5003, COLS), picks(rows_for(OVER_2P32, COLS), 5003)),
+    backward("one-run-over-2p31", (1, COLS), picks(rows_for(OVER_2P31, COLS), 1)),
 ]

@@ -17,6 +17,10 @@ CASES = [
     *(lt.Case("softmax", [lt.Random(shape, range=(-5, 5))]) for shape in SHAPES),
     *(lt.Case("softmax", [lt.Random((9, 200), dtype, range=(-5, 5))]) for dtype in FLOATS),
     *(lt.Case("softmax", [lt.Random((6, 50, 7))], {"axis": axis}) for axis in (0, 1)),
+    # Off the last axis: the widest block, columns in parts, and a few long columns.
+    *(lt.Case("softmax", [lt.Random((2, 300, 37), dtype, range=(-5, 5))], {"axis": 1}) for dtype in FLOATS),
+    *(lt.Case("softmax", [lt.Random(shape, range=(-5, 5))], {"axis": 1}) for shape in ((2, 530, 33), (1, 9000, 3))),
+    lt.Case("softmax", [with_specials((20, 40), "float32")], {"axis": 0}, label="specials"),
     lt.Case("softmax", [lt.Random((4, 300), range=(9000, 9010))], label="large"),
     lt.Case("softmax", [with_specials((40, 20), "float32")], label="specials"),
     lt.Case("softmax", [lt.Given([-math.inf] * 20_000 + [0.5] * 20_000, "float32")], label="masked-part"),

@@ -56,6 +56,8 @@ CASES = [
     # Few indices into a long axis, on which MXNet's GPU sort uses too few bits.
     backward((2, 70_000, 3), (3,), 1),
     backward((7, 3), (9000,), 0, "clip"),
+    # Runs of equal indices that are long enough for subtotals.
+    *(backward((2, 3, 5), (1100,), 1, "clip", dtype) for dtype in FLOATS),
     backward((3, 5000), (2,), 0),
     backward((1, 1), (6,), 0),
     backward((5, 7), (), 0),

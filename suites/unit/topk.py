@@ -41,6 +41,7 @@ CASES = [
         for ret in ("both", "mask")
     ),
     topk(lt.Random((70, 8200)), axis=0, k=2),
+    topk(lt.Random((32, 65_537), "int8", plant={-1: 127}), k=3),
     topk(lt.Random((66_000, 2)), axis=0, k=3),
     topk(lt.Random((4500, 3)), axis=0, k=2500),
     topk(lt.Random((2, 9000)), k=0),
