@@ -47,6 +47,13 @@ PRODUCTS = {
         "constexpr unsigned U = SIDE;\nconstexpr size_t kBytes = U * U * sizeof(float);  // here",
         "reinterpret_cast<char*>(y)[blockIdx.x * kBytes] = 1;",
     ),
+    "narrowed": ("narrowing", "constexpr int64_t N = 1LL * SIDE * SIDE;", "int i = N;  // here\n y[i] = 1;"),
+    "narrowed template parameter": (
+        "narrowing",
+        "template <int64_t N> __device__ int at(int i) { int first = N; return first + i; }  // here",
+        "y[at<1LL * SIDE * SIDE>(blockIdx.x)] = 1;",
+    ),
+    "shifted": (UNSIGNED, "constexpr unsigned U = SIDE;", "y[U << 16] = 1;  // here"),
     "enumerator": (UNSIGNED, "enum : unsigned { kPlane = 1u * SIDE * SIDE };  // here", "y[kPlane] = 1;"),
     "among host code": (
         UNSIGNED,
@@ -59,6 +66,10 @@ DELIBERATE = {
     "key schedule": (
         "constexpr unsigned W = 0x9E3779B9u; constexpr unsigned W2 = 2 * W, W3 = W2 + W;",
         "unsigned h = (blockIdx.x ^ W2) * 0xD2511F53u; h ^= W3; h ^= W + W; y[h % 7] = 1;",
+    ),
+    "words of a seed": (
+        "constexpr uint64_t S = 0x9E3779B97F4A7C15, T = 12345678901; constexpr unsigned M = ~0u << 4;",
+        "y[(uint32_t(S) ^ uint32_t(S >> 32) ^ (blockIdx.x & M)) % 7] = 1; y[uint32_t(T) & 7] = 1;",
     ),
     "hashed seed": (
         "__device__ unsigned mix(unsigned h) { h *= 0x9E3779B1u; h ^= h >> 15; return h * 0x85EBCA6Bu; }",

@@ -96,7 +96,8 @@ class _Arithmetic:
         a, b, bits = self._value(left), self._value(right), int(width)
         location = LOCATION.search(checked.string)
         tail = f", {location[0]}" if location else ""
-        if a is not None and b is not None:
+        is_hidden = OPAQUE in checked.string and (op, b) == ("add", 0)
+        if a is not None and b is not None and not is_hidden:
             if not overflows(op, a, b, bits, sign == "s"):
                 return [self._constant(name, folded(op, a, b, bits), bits)]
             if (sign, op, bits) == ("u", "add", 32):  # the engine would take a literal of 2^31 or more as negative

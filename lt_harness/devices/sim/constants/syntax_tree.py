@@ -1,4 +1,4 @@
-"""Reads clang's dump of the syntax tree, for the uses of named constants whose initialisers overflow."""
+"""Reads clang's dump of the syntax tree, for named constants that overflow where they are defined or used."""
 
 import itertools
 import os
@@ -25,6 +25,7 @@ _BY_SIGN = {"/": ("udiv", "sdiv"), "%": ("urem", "srem"), ">>": ("lshr", "ashr")
 _WRAPPERS = ("ParenExpr", "ConstantExpr", "SubstNonTypeTemplateParmExpr", "InitListExpr")
 _FUNCTIONS = ("FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl", "CXXConversionDecl")
 _DEEPEST = 100
+_LARGEST_SIZE = 2**48  # a constant beyond this is a pattern of bits, which casts and shifts cut on purpose
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ def overflowed_uses(dump: str, debug: DebugInfo) -> Iterator[Use]:
     for node in tree.references:
         named = tree.evaluate(node, {})
         function = next((outer for outer in node.ancestors() if outer.kind in _FUNCTIONS), None)
-        if not (named and named.op and function and (first := function.name_at) and function.end):
+        if not (named and function and (first := function.name_at) and function.end):
             continue
         statement = [node]
         for outer in node.ancestors():
@@ -93,7 +94,8 @@ def overflowed_uses(dump: str, debug: DebugInfo) -> Iterator[Use]:
         if constants[-1].bits < 64:  # a subscript is widened, though the tree has no cast for that
             constants.append(_cast(constants[-1], 64, True, None))
         for constant in constants:
-            yield Use(constant, places[0], min(tokens), max(tokens))
+            if constant.op:
+                yield Use(constant, places[0], min(tokens), max(tokens))
 
 
 def _after_prelude(dump: str, debug: DebugInfo) -> str:
@@ -124,7 +126,7 @@ class _Tree:
             path.append(node)
             if kind.endswith("Decl"):
                 self._declarations[address] = node
-            elif kind == "DeclRefExpr":
+            elif kind in ("DeclRefExpr", "SubstNonTypeTemplateParmExpr"):
                 self.references.append(node)
 
     def _place(self, position: str | None) -> Place | None:
@@ -161,13 +163,13 @@ class _Tree:
         if node.kind in _WRAPPERS:
             return known[0]
         if node.kind.endswith("CastExpr"):
-            return _cast(known[0], *of, node.start)
+            return _cast(known[0], *of, _written_at(node))
         symbol = _TYPE.findall(node.text)[-1][0]
         if node.kind == "UnaryOperator" and symbol in ("-", "~"):
-            return _binary("sub", Constant(-(symbol == "~"), *of), known[0], node.start)
+            return _binary("sub", Constant(-(symbol == "~"), *of), known[0], _written_at(node))
         if node.kind == "BinaryOperator" and (symbol in _OPERATORS or symbol in _BY_SIGN):
             op = _OPERATORS.get(symbol) or _BY_SIGN[symbol][of[1]]
-            return _binary(op, known[0], _cast(known[1], *of, node.start), _written_at(node))
+            return _binary(op, known[0], _cast(known[1], *of, None), _written_at(node))
         return None
 
     def _declaration(self, reference: _Node) -> _Node | None:
@@ -214,9 +216,9 @@ def _integer_type(node: _Node) -> tuple[int, bool] | None:
 
 
 def _written_at(node: _Node) -> Place | None:
-    """Operands that are macros are placed at their definitions, so this gives the name that they initialise."""
+    """Operands that are macros are placed at their definitions, so this gives the declaration or return around it."""
     holder = next(outer for outer in node.ancestors() if not outer.is_expression)
-    return holder.name_at or holder.start
+    return holder.name_at if holder.kind.endswith("Decl") else holder.start if holder.kind == "ReturnStmt" else None
 
 
 def _cast(source: Constant, bits: int, signed: bool, place: Place | None) -> Constant:
@@ -224,13 +226,17 @@ def _cast(source: Constant, bits: int, signed: bool, place: Place | None) -> Con
         return Constant(source.value, bits, signed, "freeze" if source.op else "", (source,), place)
     op = "trunc" if bits < source.bits else "sext" if source.signed else "zext"
     value = converted(op, source.value, source.bits, bits)
-    return Constant(value, bits, signed, op if source.op else "", (source,), source.place)
+    is_cut = bits == 32 and op == "trunc" and 2 ** (32 - signed) <= source.value < _LARGEST_SIZE
+    return Constant(
+        value, bits, signed, op if source.op or is_cut else "", (source,), place if is_cut else source.place
+    )
 
 
 def _binary(op: str, a: Constant, b: Constant, place: Place | None) -> Constant | None:
     value = folded(op, a.value, b.value, a.bits)
     if value is None:
         return None
-    if a.op or b.op or overflows(op, a.value, b.value, a.bits, a.signed):
+    is_cut = op == "shl" and 2**a.bits <= a.value << b.value < _LARGEST_SIZE
+    if a.op or b.op or is_cut or overflows(op, a.value, b.value, a.bits, a.signed):
         return Constant(value, a.bits, a.signed, op, (a, b), place)
     return Constant(value, a.bits, a.signed)

@@ -7,6 +7,7 @@ clang's front end and its passes, such an operation becomes a call that no pass 
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from lt_harness.devices.sim.constants import syntax_tree
 from lt_harness.devices.sim.constants.integers import CHECKED
@@ -17,6 +18,8 @@ from lt_harness.devices.sim.ir import Module
 
 _NO_PASSES = ("-Xclang", "-disable-llvm-passes")
 _LOCAL_CONSTANT = re.compile(r"#dbg_value\(i\d+ -?\d+, (!\d+),")
+_LARGE_TEMPLATE_ARGUMENT = re.compile(r'!DITemplateValueParameter\(name: "\w+", .*value: i64 \d{10,15}\)')
+_SMALL_LITERAL = r"-?(\d{1,4}[uUlL]*|\d*\.[\w.+-]*|\d+e[\w+-]+|true|false)"
 _OTHER_CONSTANT = re.compile(
     r"^!\d+ = !DIGlobalVariableExpression\(var: (!\d+), expr: !DIExpression\(DW_OP_const"
     r"|^(!\d+) = (?:!DIDerivedType\(.*DIFlagStaticMember|(?:distinct )?!DICompositeType\(tag: DW_TAG_enumeration_type)",
@@ -50,7 +53,7 @@ def _position(debug: DebugInfo, location: str) -> tuple[str, int, int]:
 
 
 def _has_computed_constants(module: Module, body: str) -> bool:
-    """Reading the syntax tree takes as long as compiling, so it is left out if every named constant is a literal."""
+    """Reading the syntax tree takes as long as compiling, so it is left out if named constants are small literals."""
     debug = module.debug
     local = [node for node in set(_LOCAL_CONSTANT.findall(body)) if _is_const_variable(debug, node)]
     others = [variable or member for variable, member in _OTHER_CONSTANT.findall(module.text)]
@@ -59,9 +62,9 @@ def _has_computed_constants(module: Module, body: str) -> bool:
         if debug.is_library_file(debug.file(node)):
             continue
         declaration = Place(debug.file(node), int(fields.get("line", 0))).text
-        if not re.search(rf"\b{re.escape(fields.get('name', '(unnamed)'))}\s*=\s*-?\d[\w'.]*\s*[;,]", declaration):
+        if not re.search(rf"\b{re.escape(fields.get('name', '(unnamed)'))}\s*=\s*{_SMALL_LITERAL}\s*[;,]", declaration):
             return True
-    return False
+    return bool(_LARGE_TEMPLATE_ARGUMENT.search(module.text))
 
 
 def _is_const_variable(debug: DebugInfo, node: str) -> bool:
@@ -131,6 +134,8 @@ class _Rewriter:
         if not constant.op or constant in names:
             return names.get(constant, str(constant.value))
         a, *rest = [self._compute(operand, index, names) for operand in constant.operands]
+        if constant.op not in CHECKED and not any(operand.op for operand in constant.operands):
+            a = self._compute(_hidden(constant.operands[0]), index, names)
         name = names[constant] = f"%constant{next(self._numbers)}"
         of, tail = f"i{constant.bits}", f", !dbg {self._location(constant.place, self._locations[index])}"
         added = self._before.setdefault(index, [])
@@ -159,6 +164,11 @@ class _Rewriter:
         node = f"!{next(self._numbers)}"
         self._added[f"{node} = !DILocation(line: {place.line}, column: {place.column}, scope: {scope})"] = None
         return node
+
+
+def _hidden(constant: Constant) -> Constant:
+    """Returns the same value as a sum with zero, so that the cast or shift that follows is not folded."""
+    return replace(constant, op="add", operands=(constant, replace(constant, value=0)), place=None)
 
 
 def _parts(constant: Constant) -> Iterator[Constant]:
