@@ -172,7 +172,7 @@ def test_a_header_that_appears_is_no_longer_replaced(check, tmp_path):
 
 def test_a_variable_that_the_host_fills_is_named(check):
     verdict = check("__constant__ int pitch;\n__device__ long offset(int row, int) { return row * pitch; }")
-    assert "were zeros, whatever host code copies into them: pitch." in verdict.text()
+    assert verdict.word == "inconclusive" and "nothing had set: pitch." in verdict.text()
 
 
 def test_an_operators_source_must_compile_whole(tmp_path):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from lt_harness.checking.check import BuildCheck
 from lt_harness.checking.launch_file import LaunchFile
 from lt_harness.devices.sim.excuses import IGNORE_COMMENT, ExcusedWrap
+from lt_harness.devices.sim.extraction.preprocessing import advice
 from lt_harness.devices.sim.findings import Finding, spot
 from lt_harness.devices.sim.simulation import SMALL_ELEMENTS, Outcome, describe_reach
 from lt_harness.errors import Exit
@@ -28,8 +29,8 @@ class Located(NamedTuple):
 
     @property
     def message(self) -> str:
-        advice = [f"fix: {self.finding.advice}"] if self.finding.advice else []
-        return "; ".join([self.finding.headline, *self.finding.notes, self.context, *advice])
+        fix = [f"fix: {self.finding.advice}"] if self.finding.advice else []
+        return "; ".join([self.finding.headline, *self.finding.notes, self.context, *fix])
 
 
 class Verdict:
@@ -108,10 +109,7 @@ class Verdict:
             yield each.sentence()
         yield f"The launch was taken from {path}; host code was not checked."
         if self.replaced_headers:
-            yield (
-                f"These headers were replaced: {', '.join(self.replaced_headers)}. "
-                "If one has a macro or an overload that changes the kernel, add its folder to include_dirs."
-            )
+            yield advice(self.replaced_headers).strip()
         if not all(check.calibrated for check in self._checks):
             cause = (
                 "one size only"

@@ -41,7 +41,8 @@ class VirtualBuffer:
         self._table: Array | None = None
         self._axes: Array | None = None
         _LIVE[self.region] = self
-        weakref.finalize(self, lambda state: engine().lt_release(ctypes.addressof(state)), self.state)
+        release = engine().lt_release  # now, so that a failed build is an error here and not in the finalizer
+        weakref.finalize(self, lambda state: release(ctypes.addressof(state)), self.state)
 
     @classmethod
     def holding(cls, values: LazyArray) -> Self:

@@ -134,7 +134,7 @@ def advice(replaced_headers: Sequence[str]) -> str:
     of_toolkit = list(filter(is_toolkit_header, replaced_headers))
     if others := [name for name in replaced_headers if name not in of_toolkit and name not in HOST_ONLY]:
         which = "one" if len(others) == len(replaced_headers) else " or ".join(others)
-        text += f" If the kernel needs {which}, add its folder to include_dirs, or give its macros in defines."
+        text += f" If {which} has a macro or an overload that changes the kernel, add its folder to include_dirs."
     if of_toolkit:
         text += f" sim has no version of {', '.join(of_toolkit)}, and cannot use the CUDA toolkit's."
     return text
