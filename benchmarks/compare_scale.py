@@ -13,7 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from lt_harness.results.record import KernelUse, Result, Status
+from lt_harness.model.kernels import KernelUse
+from lt_harness.results.record import Result, Status
 from lt_harness.results.store import RunWriter
 
 NIGHTLY_RESULTS = 2000

@@ -19,9 +19,9 @@ from lt_harness.devices.catalogue import open_backend
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import Fault
 from lt_harness.model.builds import BUILDS
-from lt_harness.running.calls import plan_case
-from lt_harness.running.passes import Trial, verify
-from lt_harness.running.request import RunRequest
+from lt_harness.run.workers.calls import plan_case
+from lt_harness.run.workers.passes import Trial, verify
+from lt_harness.run.workers.request import RunRequest
 
 TILE = 256
 ROUNDING_ULPS = 4

@@ -26,10 +26,10 @@ from lt_harness.devices.allocators import Pool
 from lt_harness.devices.catalogue import cpu_threads, open_backend
 from lt_harness.devices.device import Device
 from lt_harness.devices.physical import PhysicalBackend
-from lt_harness.discovery.project import SHIPPED_ROOT, operators_in
-from lt_harness.discovery.selection import parse_selection
 from lt_harness.model.builds import BUILDS
-from lt_harness.running.calls import call, plan_case
+from lt_harness.run.discovery.project import SHIPPED_ROOT, operators_in
+from lt_harness.run.discovery.selection import parse_selection
+from lt_harness.run.workers.calls import call, plan_case
 
 SIZES = {"cpu": 2**25, "cuda": 2**28}
 CALLS_PER_TURN = {"cpu": 1, "cuda": 5}  # back to back on a GPU, so that Python's share is hidden for all alike

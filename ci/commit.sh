@@ -27,6 +27,7 @@ fi
 step ruff check .
 step ruff format --check .
 step mypy
+step lint-imports --no-cache
 if command -v actionlint >/dev/null; then
   step actionlint
 else

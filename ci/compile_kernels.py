@@ -7,11 +7,11 @@ import sys
 from contextlib import suppress
 
 from lt_harness.devices.catalogue import open_backend
-from lt_harness.devices.launch import Launch
-from lt_harness.discovery.suites import collect
 from lt_harness.errors import Refused, UsageError
 from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS
-from lt_harness.running.calls import plan_case
+from lt_harness.model.launches import Launch
+from lt_harness.run.discovery.suites import collect
+from lt_harness.run.workers.calls import plan_case
 
 
 def main(device: str, *suites: str) -> None:

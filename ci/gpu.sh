@@ -62,7 +62,7 @@ on_gpu matmul nightly --build int64 -k "matmul-inner-float32 or matmul-span"
 
 # Planted faults, and known allocations that NVML must see.
 step tests env LT_TEST_DEVICE=cuda "$python" -m pytest -q -p no:cacheprovider \
-  tests/test_device_*.py tests/test_array_operators.py tests/test_operators.py
+  tests/devices/test_device_*.py tests/devices/test_array_operators.py tests/shipped/test_operators.py
 
 ending=complete
 [ ! -s "$out/failed" ] || { echo "ci/gpu.sh: failed: $(xargs <"$out/failed")" >&2; exit 1; }

@@ -6,6 +6,8 @@ Names load on first use, so that `--help` and the pytest plugin start without Nu
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lt_harness.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from lt_harness.api import *  # noqa: F403
 else:
@@ -15,6 +17,3 @@ else:
             globals()[name] = getattr(api, name)
             return globals()[name]
         raise AttributeError(f"lt_harness has no attribute {name!r}")
-
-
-__version__ = "0.1.0"

@@ -1,3 +1,3 @@
-from lt_harness.cli import main
+from lt_harness.commands import main
 
 main(prog_name="lt-harness")

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lt_harness.devices.catalogue import DEVICES
 from lt_harness.errors import UsageError
-from lt_harness.model.builds import BUILDS
+from lt_harness.model.builds import BUILDS, DEVICES
 
 
 class _Setting(NamedTuple):

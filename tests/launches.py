@@ -3,10 +3,10 @@
 import json
 import re
 
-from lt_harness.checking.check import check_build, check_file
-from lt_harness.checking.launch_file import LaunchFile
-from lt_harness.checking.verdict import Verdict
-from lt_harness.devices.sim.compiler import load_program
+from lt_harness.check.launch_check import check_build, check_file
+from lt_harness.check.launch_file import LaunchFile
+from lt_harness.check.verdict import Verdict
+from lt_harness.sim.cuda.compiler import load_program
 
 HEADER = """#include <cstdint>
 #include <cuda_fp16.h>

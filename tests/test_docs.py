@@ -9,8 +9,8 @@ import pytest
 from running import COMMAND, REPO, lt_harness
 
 from lt_harness import api
-from lt_harness.cli import main
-from lt_harness.discovery.project import operators_in
+from lt_harness.commands import main
+from lt_harness.run.discovery.project import operators_in
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 FILE_OR_COMMAND = re.compile(r"^`(\S+)`:\n\n```\w+\n(.*?)^```|^    ((?:lt-harness|pytest|cd) [^\n]+)", re.M | re.S)

@@ -10,9 +10,9 @@ from dataclasses import asdict
 import pytest
 from running import REPO
 
-from lt_harness.discovery.selection import parse_selection
-from lt_harness.discovery.suites import collect
 from lt_harness.results.record import Result, Status
+from lt_harness.run.discovery.selection import parse_selection
+from lt_harness.run.discovery.suites import collect
 
 STEPS = ["info", "compile", "memory", "unit", "past-2p32", "int32-limit", "matmul", "tests"]
 STAND_IN = """#!/usr/bin/env bash

@@ -10,12 +10,12 @@ from running import REPO
 
 import lt_harness as lt
 from lt_harness.devices.catalogue import open_backend
-from lt_harness.devices.cuda.nvrtc import compile_cubin
 from lt_harness.devices.device import Device
-from lt_harness.discovery.project import operators_in
-from lt_harness.discovery.suites import collect
 from lt_harness.model.builds import BUILDS
-from lt_harness.running.calls import call, plan_case
+from lt_harness.run.discovery.project import operators_in
+from lt_harness.run.discovery.suites import collect
+from lt_harness.run.workers.calls import call, plan_case
+from lt_harness.toolchain.nvrtc import compile_cubin
 
 OPS = operators_in(REPO)
 SECTOR_BYTES = 32  # the least that a GPU moves to or from its memory

@@ -7,7 +7,7 @@ import numpy as np
 from lt_harness.devices.backend import Allocator, Request
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import DeviceLost, DoesNotFit, Fault
-from lt_harness.verifying.elements import poison_byte
+from lt_harness.model.poison import poison_byte
 
 _GUARD_BYTES = 4096
 # Not an output's poison, or copying one element too many would not show; and finite, so that arithmetic changes it.

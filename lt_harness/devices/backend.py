@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.gemm import Gemm
-from lt_harness.devices.launch import Launch
 from lt_harness.errors import LeftOut
+from lt_harness.model.launches import Launch
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
 

@@ -13,7 +13,6 @@ from lt_harness.errors import UsageError
 if TYPE_CHECKING:
     from lt_harness.devices.backend import Backend
 
-DEVICES = ("cuda", "cpu", "sim")
 _INSTALL_CUPY = "install lt-harness with the extra for your driver, [cuda12] or [cuda13]"
 
 
@@ -25,14 +24,14 @@ def open_backend(name: str) -> "Backend":
         from lt_harness.devices.cuda.backend import CudaBackend
 
         return CudaBackend()
-    from lt_harness.devices.native.toolchain import compiler_version
+    from lt_harness.toolchain.clang import compiler_version
 
     compiler_version()
     if name == "sim":
-        from lt_harness.devices.sim.backend import SimBackend
+        from lt_harness.devices.sim import SimBackend
 
         return SimBackend()
-    from lt_harness.devices.cpu import CpuBackend
+    from lt_harness.devices.cpu.backend import CpuBackend
 
     return CpuBackend()
 
@@ -56,7 +55,7 @@ def has_cupy() -> bool:
 
 
 def has_nvidia_gpu() -> bool:
-    from lt_harness.memory.nvml import gpu_count
+    from lt_harness.measure.nvml import gpu_count
 
     # A device node counts too: a GPU whose driver is broken should stop the run, not move it to the CPU.
     return any(Path("/dev").glob("nvidia[0-9]*")) or gpu_count() > 0

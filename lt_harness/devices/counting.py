@@ -8,8 +8,8 @@ import numpy as np
 from lt_harness.devices.backend import Backend, Request
 from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.gemm import Gemm
-from lt_harness.devices.launch import Launch
 from lt_harness.errors import Fault
+from lt_harness.model.launches import Launch
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Array, Buffer, DType, Shape, Tensor, Window
 

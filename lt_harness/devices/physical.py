@@ -11,9 +11,9 @@ import numpy as np
 
 from lt_harness.devices.backend import Allocator, Backend, Request
 from lt_harness.devices.frameworks import FRAMEWORKS, ArrayAnswer, ArrayCall, Framework
-from lt_harness.devices.launch import Launch
-from lt_harness.memory.host import trim_heap
+from lt_harness.measure.host import trim_heap
 from lt_harness.model.kernels import Source
+from lt_harness.model.launches import Launch
 from lt_harness.model.lazy import STRETCH, FetchedArray, LazyArray
 from lt_harness.model.tensors import Array, Buffer, DType, Shape, Tensor
 

@@ -31,6 +31,7 @@ BUILDS = {
     for build in (Build("int32", ("int32",)), Build("int64", ("int64",)), Build("auto", ("int32", "int64")))
 }
 DEFAULT_BUILDS = ("int32", "int64")
+DEVICES = ("cuda", "cpu", "sim")
 DEFAULT_SEED = 0
 LONGEST_TIMEOUT = 10**6  # seconds
 INDEX_C_TYPES: dict[IndexType, str] = {"int32": "int", "int64": "long long"}

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from lt_harness.devices.catalogue import DEVICES
-from lt_harness.model.builds import LONGEST_TIMEOUT
+from lt_harness.model.builds import DEVICES, LONGEST_TIMEOUT
 from lt_harness.model.inputs import Input
-from lt_harness.model.origins import Place, caller
+from lt_harness.model.places import Place, caller
 from lt_harness.model.tolerances import Tolerance, as_tolerance
 
 

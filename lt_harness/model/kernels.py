@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from lt_harness.model.origins import caller
+from lt_harness.model.places import caller
 from lt_harness.model.tensors import DType
 
 C_TYPES = {
@@ -42,6 +42,17 @@ class Kernel:
     name: str  # a __global__ function or template instance, such as "gather<float, int>"
     include_dirs: tuple[Path, ...] = ()
     defines: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass
+class KernelUse:
+    """A kernel's resources, as NVRTC reports them for `arch`."""
+
+    name: str
+    arch: str
+    registers: int
+    static_shared_bytes: int
+    local_bytes: int
 
 
 class Source:

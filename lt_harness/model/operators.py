@@ -6,7 +6,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
-from lt_harness.model.origins import Place, caller
+from lt_harness.model.places import Place, caller
 from lt_harness.model.references import WindowedReference, choose_reference
 from lt_harness.model.tolerances import Tolerance, as_tolerance
 

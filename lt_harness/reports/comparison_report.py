@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from lt_harness.comparing.comparison import Comparison
-from lt_harness.comparing.limits import Verdict
+from lt_harness.compare.comparison import Comparison
+from lt_harness.compare.limits import Verdict
 from lt_harness.errors import UsageError
 from lt_harness.reports import comparison_words as words
 from lt_harness.reports.document import NOT_MEASURED, Column, Finding, Report, Section, Table, Tone

@@ -2,12 +2,13 @@
 
 import pandas as pd
 
-from lt_harness.comparing.comparison import Comparison
-from lt_harness.comparing.judging import ONE_SIDED, UNLIKE
-from lt_harness.comparing.limits import Limits, Verdict
+from lt_harness.compare.comparison import Comparison
+from lt_harness.compare.judging import ONE_SIDED, UNLIKE
+from lt_harness.compare.limits import Limits, Verdict
 from lt_harness.errors import Exit
-from lt_harness.reports.document import Tone, clip
+from lt_harness.reports.document import Tone
 from lt_harness.reports.figures import FIGURE, LARGE_BYTES, describe_sources, ordered_builds, percent
+from lt_harness.text import clip
 from lt_harness.units import MIB, counted
 
 _MOST_LINES = 4  # of one kind; the tables have the rest

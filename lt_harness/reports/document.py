@@ -1,14 +1,14 @@
 """A report as plain data. The terminal, Markdown and HTML renderers each lay out the same document."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal
 
+from lt_harness.text import one_line
+
 Tone = Literal["", "good", "warn", "bad", "muted"]
 NOT_MEASURED = "-"
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass
@@ -84,16 +84,3 @@ class Report:
     summary: list[str]
     sections: list[Section]
     facts: dict[str, str]  # where the figures come from
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that would steer a terminal, reorder a line or break XML."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def one_line(text: str) -> str:
-    return text if text.isprintable() else printable(text).replace("\n", " ").replace("\t", " ")
-
-
-def clip(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 3] + "..."

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from lt_harness.model.origins import shown
+from lt_harness.model.places import shown
 from lt_harness.reports.document import Report
 from lt_harness.reports.markdown import render_markdown
 from lt_harness.reports.page import render_page
-from lt_harness.reports.spreadsheet import write_csv
 from lt_harness.results.replacing import replace_text
+from lt_harness.results.spreadsheet import write_csv
 from lt_harness.results.store import writing_to
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lt_harness.comparing.history import TRENDS, Event, History, Key
+from lt_harness.compare.history import TRENDS, Event, History, Key
 from lt_harness.errors import Exit
-from lt_harness.model.origins import shown
-from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table, Tone, clip
+from lt_harness.model.places import shown
+from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table, Tone
 from lt_harness.reports.figures import (
     FIGURE,
     describe_commit,
@@ -22,12 +22,13 @@ from lt_harness.reports.figures import (
     tally_counts,
 )
 from lt_harness.reports.page import render_page
-from lt_harness.reports.spreadsheet import write_csv
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import FAILURES
 from lt_harness.results.replacing import replace_text
+from lt_harness.results.spreadsheet import write_csv
 from lt_harness.results.store import writing_to
 from lt_harness.results.table import KEY, SEVERITY
+from lt_harness.text import clip
 from lt_harness.units import MIB, counted
 
 _EVENT_COLUMNS = [*KEY, "event", "run", "commit", "last_good_run", "last_good_commit", "ended_at", "what", "reproduce"]

@@ -3,9 +3,9 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from lt_harness.reports.document import clip, one_line, printable
 from lt_harness.results.record import Status
 from lt_harness.results.store import Run
+from lt_harness.text import clip, one_line, printable
 
 _TAGS = {
     Status.FAILED: "failure",

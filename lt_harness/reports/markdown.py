@@ -3,7 +3,8 @@
 import html
 import re
 
-from lt_harness.reports.document import Finding, Report, Section, Table, clip, one_line, printable
+from lt_harness.reports.document import Finding, Report, Section, Table
+from lt_harness.text import clip, one_line, printable
 
 COMMENT_LIMIT = 65_536
 _MOST_ROWS = 64

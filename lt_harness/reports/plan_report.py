@@ -7,14 +7,14 @@ from dataclasses import fields
 from pathlib import Path
 
 from lt_harness.errors import Exit
-from lt_harness.model.origins import shown
-from lt_harness.planning.chains import StepPlan
-from lt_harness.planning.forecast import FAILS, REFUSED, Forecast, Row
-from lt_harness.planning.places import NOWHERE, SIM
+from lt_harness.model.places import shown
 from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import HERE
 from lt_harness.results.store import writing_to
+from lt_harness.run.planning.chains import StepPlan
+from lt_harness.run.planning.forecast import FAILS, REFUSED, Forecast, Row
+from lt_harness.run.planning.places import NOWHERE, SIM
 from lt_harness.units import counted, format_bytes
 
 _TONES: dict[str, Tone] = {SIM: "warn", NOWHERE: "warn", REFUSED: "muted", FAILS: "bad"}
@@ -117,7 +117,7 @@ def _shapes(step: StepPlan) -> str:
 def _write_files(forecast: Forecast, out: Path) -> Path:
     import pandas as pd  # slow to load, and the terminal does without
 
-    from lt_harness.reports.spreadsheet import write_csv
+    from lt_harness.results.spreadsheet import write_csv
 
     steps = [
         {"case": case, "build": build, **vars(step), "shapes": _shapes(step)}

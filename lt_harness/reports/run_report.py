@@ -7,7 +7,7 @@ import pandas as pd
 
 from lt_harness.errors import Exit
 from lt_harness.reports.cost_of_64_bits import cost_sections
-from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone, clip
+from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone
 from lt_harness.reports.figures import run_facts, status_tone, tally, tally_apart
 from lt_harness.reports.files import write_report
 from lt_harness.reports.junit import render_junit
@@ -18,6 +18,7 @@ from lt_harness.results.record import FAILURES, HERE, Status, exit_status
 from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import Run, load_run, writing_to
 from lt_harness.results.table import FIGURES, KEY, LISTS, SEVERITY, fold_seeds, results_table
+from lt_harness.text import clip
 from lt_harness.units import counted
 
 _VERDICTS: dict[Exit, tuple[str, Tone]] = {

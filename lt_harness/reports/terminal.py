@@ -11,7 +11,8 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from lt_harness.reports.document import Column, Finding, Report, Section, Table, clip, one_line, printable
+from lt_harness.reports.document import Column, Finding, Report, Section, Table
+from lt_harness.text import clip, one_line, printable
 
 _STYLES = {"": "", "good": "green", "warn": "yellow", "bad": "red", "muted": "dim"}
 _PIPED_WIDTH = 120

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from lt_harness import __version__
+from lt_harness.version import __version__
 
 COMMIT_FILE = ".lt-harness-commit"  # marks a copy of a revision, which has no repository of its own
 _PACKAGES = ("numpy", "scipy", "ziglang", "nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x")

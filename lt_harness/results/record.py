@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from lt_harness.errors import Exit
+from lt_harness.model.kernels import KernelUse
 
 
 class Status(StrEnum):
@@ -21,17 +22,6 @@ class Status(StrEnum):
 FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 HERE = "local"  # the `worker` of a result from the machine that began the run
 NOT_BUILT = "not-built"  # the `cause` of a failure in which a kernel did not compile, or a module or file was missing
-
-
-@dataclass
-class KernelUse:
-    """A kernel's resources, as NVRTC reports them for `arch`."""
-
-    name: str
-    arch: str
-    registers: int
-    static_shared_bytes: int
-    local_bytes: int
 
 
 @dataclass

@@ -6,10 +6,10 @@ import sys
 from contextlib import contextmanager
 
 from lt_harness.devices.catalogue import has_nvidia_gpu
-from lt_harness.memory import nvml
+from lt_harness.measure import nvml
 from lt_harness.results.record import Result, Status
-from lt_harness.running.protocol import Mark
-from lt_harness.running.sampling import Sampling
+from lt_harness.run.workers.protocol import Mark
+from lt_harness.run.workers.sampling import Sampling
 
 MIB, WORKER, UNKNOWN = 2**20, 4242, 2**64 - 1
 scene = json.loads(sys.argv[1])

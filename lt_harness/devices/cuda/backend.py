@@ -16,16 +16,16 @@ from cupy.cuda import driver, function, runtime
 from lt_harness.devices.backend import Request
 from lt_harness.devices.catalogue import cpu_threads
 from lt_harness.devices.cuda import blas
-from lt_harness.devices.cuda.nvrtc import Cubin, compile_cubin, toolkit
 from lt_harness.devices.gemm import Gemm
-from lt_harness.devices.launch import Launch, check_geometry
 from lt_harness.devices.physical import GpuIdentity, PhysicalBackend
-from lt_harness.devices.signature import pack_arguments
 from lt_harness.errors import DeviceLost, DoesNotFit, UsageError
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
+from lt_harness.model.launches import Launch, check_geometry
 from lt_harness.model.lazy import FetchedArray, LazyArray
+from lt_harness.model.signatures import pack_arguments
 from lt_harness.model.tensors import Array, DType, Tensor, Window
+from lt_harness.toolchain.nvrtc import Cubin, compile_cubin, toolkit
 
 P = ParamSpec("P")
 R = TypeVar("R")

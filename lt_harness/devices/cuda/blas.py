@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from lt_harness.devices.gemm import Gemm, spans
-from lt_harness.devices.launch import Launch
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import DeviceLost, DoesNotFit, UsageError
 from lt_harness.model.kernels import Source
+from lt_harness.model.launches import Launch
 from lt_harness.model.tensors import Tensor
 from lt_harness.units import MIB
 

@@ -12,7 +12,8 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from lt_harness.reports.document import Column, Report, Table, printable
+from lt_harness.reports.document import Column, Report, Table
+from lt_harness.text import printable
 
 _PAGE_ROWS = 16
 _OPEN_FINDINGS = 10

@@ -1,0 +1,1 @@
+"""Checks what users bring as it is, and gives one verdict: launch files, and drafts of them."""

@@ -1,0 +1,133 @@
+"""Checks a launch file's kernel at each size, in each build."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+from lt_harness.check.arguments import Arguments, first_gap
+from lt_harness.check.launch_file import LaunchFile, SizedLaunch
+from lt_harness.errors import CompileError, UsageError
+from lt_harness.model.builds import INT32_LIMIT, IndexType
+from lt_harness.model.launches import Launch
+from lt_harness.sim.cuda.compiler import load_program
+from lt_harness.sim.cuda.debug_info import Place
+from lt_harness.sim.engine.layout import Op
+from lt_harness.sim.engine.library import engine
+from lt_harness.sim.excuses import Calibration
+from lt_harness.sim.program import Program
+from lt_harness.sim.sampling import Budget
+from lt_harness.sim.simulation import SMALL_ELEMENTS, Outcome, simulate_packed, unwritten
+
+_USUAL = Budget(whole=150_000_000, sample=40_000_000, block=800_000_000)
+_THOROUGH = replace(_USUAL, whole=600_000_000)
+_INTEGER_KINDS = ("signed-overflow", "unsigned-wrap", "narrowing", "float-index", "counter-overflow", "argument")
+
+
+@dataclass
+class BuildCheck:
+    build: str  # "any" for a kernel that does not use index_t
+    program: Program
+    calibrated: bool = False
+    outcomes: list[tuple[SizedLaunch, Outcome]] = field(default_factory=list)  # up to the first with a finding
+    refused: list[SizedLaunch] = field(default_factory=list)
+    shared_bytes: int | None = None
+
+
+def load_programs(file: LaunchFile) -> dict[IndexType, Program]:
+    """Only the int64 one, if the build makes no difference."""
+    with ThreadPoolExecutor() as pool:
+        pool.submit(engine)
+        index_types: tuple[IndexType, ...] = ("int32", "int64")
+        loading = {index_type: pool.submit(load_program, file.kernel, index_type) for index_type in index_types}
+        try:
+            programs = {index_type: future.result() for index_type, future in loading.items()}
+        except CompileError as error:
+            raise file.keys["kernel"].error(str(error)) from None
+    if programs["int32"].does_the_same_as(programs["int64"]) and file.launches("int32") == file.launches("int64"):
+        del programs["int32"]
+    return programs
+
+
+def check_file(file: LaunchFile, seed: int) -> list[BuildCheck]:
+    programs = load_programs(file)
+    checks = [check_build(file, program, index_type, seed) for index_type, program in programs.items()]
+    return checks if len(checks) > 1 else [replace(checks[0], build="any")]
+
+
+def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed: int) -> BuildCheck:
+    launches = file.launches(index_type)
+    if (given := len(launches[0].arguments)) != len(program.parameters):
+        names = ", ".join(parameter.name for parameter in program.parameters)
+        raise file.keys["args"].error(
+            f"{file.kernel.name} takes {len(program.parameters)} arguments ({names}), not {given}"
+        )
+    check = BuildCheck(index_type, program, calibrated=len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS)
+    calibration = Calibration() if check.calibrated else None
+    for sized in launches:
+        if index_type == "int32" and sized.elements > INT32_LIMIT:
+            check.refused.append(sized)
+            continue
+        outcome = _check_size(file, program, index_type, sized, seed, calibration)
+        check.outcomes.append((sized, outcome))
+        check.shared_bytes = max(check.shared_bytes or 0, sized.shared_bytes + program.static_shared_bytes)
+        if outcome.findings:
+            return check
+    if check.refused:
+        _check_int32_limit(file, check, seed, calibration)
+    return check
+
+
+def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibration: Calibration | None) -> None:
+    """An int32 build fails first just below its limit, where the file seldom has a size."""
+    admitted = check.outcomes[-1][0] if check.outcomes else None
+    advice = "add a size whose largest tensor has just under 2^31 elements"
+    try:
+        sized = file.largest_for_int32(admitted, check.refused[0])
+    except UsageError:  # an expression has no value at the sizes between
+        sized = None
+    if admitted and admitted.elements >= (sized.elements if sized else INT32_LIMIT * 0.99):
+        return
+    if sized is None:
+        if admitted:
+            problem = f"no size near the int32 limit follows from the file's; {advice}"
+            check.outcomes.append((check.refused[0], Outcome(0, unfinished=problem)))
+        return
+    outcome = _check_size(file, check.program, "int32", sized, seed, calibration)
+    if outcome.findings and outcome.findings[0].kind not in _INTEGER_KINDS:
+        # The sizes may depend on each other in a way that the file does not state.
+        outcome.unfinished = f"this size may not be a valid one ({outcome.findings[0].headline}); {advice}"
+        outcome.findings = []
+    check.outcomes.append((sized, outcome))
+
+
+def _check_size(
+    file: LaunchFile,
+    program: Program,
+    index_type: IndexType,
+    sized: SizedLaunch,
+    seed: int,
+    calibration: Calibration | None,
+) -> Outcome:
+    arguments = Arguments(sized.arguments, program.parameters, seed)
+    variables = arguments.set_variables(sized.variables, program.variables)
+    if arguments.misfits:
+        return Outcome(math.prod(sized.grid), findings=arguments.misfits[:1])
+    launch = Launch(file.kernel, index_type, sized.grid, sized.block, (), sized.shared_bytes)
+    # Sums may overflow only once everything has been added: by atomics, or by a few blocks that loop.
+    may_sum = program.uses(Op.COUNT) or (math.prod(sized.grid) <= 16 and sized.elements <= 2**27)
+    budget = _THOROUGH if may_sum or sized.elements <= 2**20 else _USUAL
+    outcome = simulate_packed(program, launch, arguments.packed, budget, seed, calibration, variables)
+    if outcome.findings and outcome.findings[0].kind == "launch-limit":
+        problem = outcome.findings[0].headline
+        key = "grid" if "grid." in problem else "shared_bytes" if "shared" in problem else "block"
+        if key in file.keys:
+            outcome.findings = [replace(outcome.findings[0], place=Place(str(file.path), file.keys[key].line))]
+    if outcome.findings or outcome.unfinished:
+        return outcome
+    for output in outcome.arguments:
+        view = arguments.views[output.buffer]
+        if view.role == "out" and outcome.is_whole and (gap := first_gap(view, output.buffer)):
+            outcome.gaps[output.buffer] = unwritten(program, output, gap)
+    outcome.findings = list(outcome.gaps.values())[:1]
+    outcome.arguments, outcome.gaps = [], {}  # frees the buffers
+    return outcome

@@ -1,0 +1,107 @@
+"""A verdict as SARIF 2.1.0, which GitHub and others show on a pull request's lines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from lt_harness.check.repository import repository_root
+from lt_harness.check.verdict import Verdict
+from lt_harness.sim.cuda.debug_info import Place
+from lt_harness.version import __version__
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+RULES = {
+    "signed-overflow": "A signed sum, difference or product does not fit its type.",
+    "unsigned-wrap": "An unsigned value wraps and is then used as an index or a count.",
+    "narrowing": "A value loses bits or changes sign and is then used as an index or a count.",
+    "float-index": "A float rounds an integer that is then used as an integer again.",
+    "counter-overflow": "An atomic counter passes its limit.",
+    "argument": "An argument does not fit its parameter.",
+    "out-of-bounds": "An access lies outside its buffer.",
+    "misaligned": "An access is not aligned for its type.",
+    "input-written": "A kernel writes to one of its inputs.",
+    "unwritten": "No block writes an element of an output.",
+    "launch-limit": "CUDA refuses the grid, block or shared size.",
+    "barrier": "Only some threads reach a barrier or a warp operation.",
+    "race": "Two threads use the same shared memory with no barrier between.",
+    "endless-loop": "A loop does not end.",
+    "trap": "An assertion fails.",
+    "inconclusive": "The check did not finish, or rests on guesses, so there is no verdict.",
+}
+
+
+def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], category: Path | None) -> dict[str, Any]:
+    """One run holds them all, since GitHub takes at most 20 runs in an upload.
+
+    `category` is the one file or folder that was named. Without it, one upload would close the findings of another.
+    """
+    first = verdicts[0].file
+    root = repository_root(first.path) or repository_root(first.kernel.source) or Path.cwd()
+    rules = [
+        {"id": kind, **{key: {"text": text} for key in ("shortDescription", "fullDescription", "help")}}
+        for kind, text in RULES.items()
+    ]
+    notifications = [
+        *({"level": "error", "message": _message([error])} for error in errors),
+        *({"level": "note", "message": _message([caveat])} for each in verdicts for caveat in each.caveats()),
+    ]
+    run = {
+        "tool": {"driver": {"name": "lt-harness", "version": __version__, "rules": rules}},
+        "automationDetails": {"id": f"lt-harness/{_artifact(category, root)['uri']}/" if category else "lt-harness/"},
+        "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": notifications}],
+        "columnKind": "unicodeCodePoints",
+        "results": [result for verdict in verdicts for result in _results(verdict, root)],
+        "properties": {
+            "verdict": word,
+            "coverage": "full" if all(each.coverage == "full" for each in verdicts) else "sampled",
+            "largestOffset": max(each.largest_offset for each in verdicts),
+            "replacedHeaders": list(dict.fromkeys(name for each in verdicts for name in each.replaced_headers)),
+        },
+    }
+    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _results(verdict: Verdict, root: Path) -> list[dict[str, Any]]:
+    at_launch = Place(str(verdict.file.path), verdict.file.keys["kernel"].line)
+    if verdict.word == "inconclusive":
+        return [_result("inconclusive", "warning", [verdict.brief()], at_launch, root)]
+    caveats = list(verdict.caveats())
+    return [
+        _result(each.finding.kind, "error", [f"{each.message}.", *caveats], each.finding.place or at_launch, root)
+        for each in verdict.findings
+    ]
+
+
+def _result(kind: str, level: str, sentences: list[str], place: Place, root: Path) -> dict[str, Any]:
+    """The calls that led to the place are related locations."""
+    callers: list[dict[str, Any]] = []
+    caller = place.caller
+    while caller:
+        callers.append({"id": len(callers) + 1, "message": {"text": "called from here"}, **_location(caller, root)})
+        caller = caller.caller
+    return {
+        "ruleId": kind,
+        "level": level,
+        "message": _message(sentences),
+        "locations": [_location(place, root)],
+        "relatedLocations": callers,
+    }
+
+
+def _message(sentences: list[str]) -> dict[str, str]:
+    """Brackets would make links."""
+    return {"text": " ".join(sentences).replace("[", "\\[").replace("]", "\\]")}
+
+
+def _location(place: Place, root: Path) -> dict[str, Any]:
+    before = place.text.encode()[: place.column - 1].decode(errors="ignore")  # clang counts bytes
+    region = {"startLine": max(place.line, 1), **({"startColumn": len(before) + 1} if place.column else {})}
+    return {"physicalLocation": {"artifactLocation": _artifact(Path(place.file), root), "region": region}}
+
+
+def _artifact(file: Path, root: Path) -> dict[str, str]:
+    file = file.resolve()
+    if not file.is_relative_to(root):
+        return {"uri": file.as_uri()}
+    return {"uri": quote(bytes(file.relative_to(root))), "uriBaseId": "%SRCROOT%"}

@@ -1,1 +1,0 @@
-"""Launch files: one launch of one kernel, checked on sim."""

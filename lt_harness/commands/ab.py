@@ -1,0 +1,52 @@
+"""`lt-harness ab`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lt_harness.commands.compare import limit_options
+from lt_harness.commands.options import case_options
+from lt_harness.compare.limits import Limits
+
+
+@click.command("ab", short_help="Run the same cases before and after a change, in each build, and compare.")
+@click.argument("base_rev")
+@click.argument("head_rev", required=False)
+@click.option("--suite", "targets", multiple=True, metavar="SUITE|PATH", help="Repeatable. Default: unit.")
+@case_options
+@limit_options
+@click.option(
+    "--allow-same-code", is_flag=True, help="Exit 0 where the change touches nothing that the cases run, as in docs."
+)
+@click.option("--out", type=Path, metavar="DIR", help="A new folder for it all. Default: under reports/runs/.")
+@click.pass_context
+def command(
+    context: click.Context,
+    /,
+    base_rev: str,
+    head_rev: str | None,
+    targets: tuple[str, ...],
+    limits: Limits,
+    allow_same_code: bool,
+    out: Path | None,
+    **choices: Any,
+) -> None:
+    """Run head's cases on both revisions' operators and kernels, then judge head against base as `compare` does.
+
+    Head is the working tree unless HEAD_REV is given. A branch as BASE_REV means its merge base with head.
+    """
+    from lt_harness.pipelines.ab import run_ab
+    from lt_harness.run.workers.request import RunRequest
+
+    options = []
+    for option in context.command.params:
+        value = choices.get(option.name or "")
+        if value is True:
+            options.append(option.opts[0])
+        elif value is not None and value is not False:
+            options += [
+                word for item in (value if option.multiple else [value]) for word in (option.opts[0], str(item))
+            ]
+    request = RunRequest(targets, **choices)
+    raise SystemExit(run_ab(base_rev, head_rev, request, options, limits, out, allow_same_code))

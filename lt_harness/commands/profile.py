@@ -1,0 +1,34 @@
+"""`lt-harness profile`."""
+
+from pathlib import Path
+
+import click
+
+from lt_harness.errors import UsageError
+
+
+@click.command(
+    "profile",
+    short_help="Record the GPU and host memory of any program.",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.option("--case", metavar="NAME", help="The row's name. Default: the command.")
+@click.option("--build", metavar="B", help="The column's name, such as int32 or int64.")
+@click.option(
+    "--out",
+    type=Path,
+    metavar="DIR",
+    help="The run to start or add to. Default: reports/runs/profile with --case or --build, else a new one.",
+)
+@click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
+def command(case: str | None, build: str | None, out: Path | None, words: tuple[str, ...]) -> None:
+    """Run COMMAND, and record the average and maximum memory of it and its children: on GPUs, and on the host.
+
+    Its output and exit status are passed on, and the report goes to standard error. Repeated calls with --case and
+    --build add to one run.
+    """
+    from lt_harness.pipelines.profile import profile
+
+    if any(name is not None and not name.strip() for name in (case, build)):
+        raise UsageError("--case and --build need a name that is not empty")
+    raise SystemExit(profile(words, case, build, out))

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lt_harness.commands.options import case_options, ops_from_option, place_options
+
+
+@click.command("run")
+@click.argument("targets", nargs=-1, metavar="[SUITE|PATH]...")
+@case_options
+@ops_from_option
+@place_options(memory="Let a case take at most this much of the device's memory here, such as 16GiB.")
+@click.option("--out", type=click.Path(path_type=Path), help="A new folder for the run. Default: under reports/runs/.")
+@click.option("--resume", is_flag=True, help="Finish an interrupted run: --resume DIR, or the same command with --out.")
+@click.pass_context
+def command(
+    context: click.Context,
+    /,
+    out: Path | None,
+    resume: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    memory: int | None,
+    **choices: Any,
+) -> None:
+    """Run suites in each build, and report their memory.
+
+    SUITE is a folder under the project's suites/; the default is unit. PATH is a suite file, a recorded case,
+    a launch file, or a folder of them.
+    """
+    from lt_harness.pipelines.run import resume_and_report, run_and_report
+    from lt_harness.run.scheduling.fleet import Spread
+    from lt_harness.run.workers.request import RunRequest
+
+    request, spread = RunRequest(**choices), Spread(jobs, scheduler, memory)
+    if not resume:
+        raise SystemExit(run_and_report(request, spread, out))
+    typed = {name for name in choices if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE}
+    if not request.targets:
+        typed.discard("targets")
+    if not out:
+        if "targets" not in typed or len(request.targets) > 1:
+            raise click.UsageError("name the run to finish: --resume DIR, or the same command with --out DIR --resume")
+        out, typed = Path(request.targets[0]), typed - {"targets"}
+    raise SystemExit(resume_and_report(request, typed, spread, out))

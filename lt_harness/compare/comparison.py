@@ -1,0 +1,189 @@
+"""The comparison: one table with a row per effect, case, build and figure, which every report only renders."""
+
+import fnmatch
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from lt_harness.compare.judging import (
+    NOT_PASSED,
+    gate,
+    has_passed,
+    judge_dtypes,
+    judge_figure,
+    judge_status,
+    lacks_verdict,
+)
+from lt_harness.compare.limits import Limits, Verdict
+from lt_harness.compare.sides import Side, pair_builds, pair_revisions
+from lt_harness.errors import Exit, UsageError
+from lt_harness.results.record import NOT_BUILT, Status
+from lt_harness.results.table import FIGURES, KEY
+
+_TEXTS = ["status_before", "status_after", "note", "reproduce"]
+_COLUMNS = ["effect", "side", *KEY, "metric", "before", "after", "delta", "percent", "percent_low", "percent_high"]
+_COLUMNS += ["verdict", "gates", *_TEXTS]
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What `ab` knows of two revisions, and their results do not show."""
+
+    lost: Mapping[str, str] = field(default_factory=dict)  # each case that head removed or shrank, and how
+    no_verdict: str = ""  # why head cannot be cleared, whatever the results are
+    same_code: str = ""  # why both sides are known to have run the same code
+    allow_same_code: bool = False
+    notes: Sequence[str] = ()  # for the report's summary
+
+
+@dataclass
+class Comparison:
+    """For the effect `change`, before and after are base and head. For `int64` they are one side's int32 and int64."""
+
+    base: Side
+    head: Side
+    limits: Limits
+    table: pd.DataFrame  # rows that describe the same pair of results share an index value
+    no_verdict: str  # why there is none, or empty
+    still_unverified: int  # results that got no verdict on either side
+    exit: Exit
+    same_code: bool
+    notes: list[str]
+
+
+def compare(base: Side, head: Side, limits: Limits, known: Circumstances | None = None) -> Comparison:
+    known = known or Circumstances()
+    pairs = pair_revisions(base.table, head.table)
+    accepted = _accepted_cases({*pairs["case"], *known.lost}, limits.accept)
+    reasons = pd.Series([accepted.get(case, "") for case in pairs["case"]], pairs.index, dtype=object)
+    change = {"status": judge_status(pairs, reasons), "output_dtypes": judge_dtypes(pairs, reasons)} | {
+        metric: gate(judge_figure(pairs, metric, limits, across_runs=True), metric, reasons, limits)
+        for metric in FIGURES
+    }
+    parts = _label(pairs, change, effect="change", side="")
+    builds = pd.concat(
+        [pair_builds(side.table).assign(side=name) for name, side in (("base", base), ("head", head))],
+        ignore_index=True,
+    )
+    builds.index += len(pairs)
+    cost = {metric: judge_figure(builds, metric, limits, across_runs=False) for metric in FIGURES}
+    parts += _label(builds, cost, effect="int64", side=builds["side"])
+    told = set(pairs.loc[change["status"]["verdict"].isin([Verdict.LOST, Verdict.ACCEPTED]), "case"])
+    if lost := {case: how for case, how in known.lost.items() if case not in told}:
+        parts.append(_lost_rows(lost, accepted, set(head.table["case"]), first_index=len(pairs) + len(builds)))
+    table = pd.concat(parts).reindex(columns=_COLUMNS).fillna(dict.fromkeys(_TEXTS, "")).sort_index(kind="stable")
+    table = table.astype({"gates": bool})
+
+    lacked, lacks = lacks_verdict(pairs, "before"), lacks_verdict(pairs, "after")
+    # An operator may read files that are not code, so a difference that cannot be noise outranks the files' word.
+    same_code = bool(known.same_code) and not _differs_exactly(table)
+    if not (pairs["in_before"] & pairs["in_after"]).any() and not lost:
+        table, why = table.assign(gates=False), known.no_verdict or "the two sides have no case and build in common"
+    elif same_code and not known.allow_same_code:
+        table, why = table.assign(gates=False), known.no_verdict or f"both sides ran the same code: {known.same_code}"
+    elif table["gates"].any():
+        why = ""
+    else:
+        why = known.no_verdict or _why_unfinished(base, head, pairs, lacks & ~lacked)
+        why = why or _why_nothing_judged(pairs, change, limits)
+    outcome = Exit.NO_VERDICT if why else Exit.FAILURE if table["gates"].any() else Exit.OK
+    notes = [*_base_not_built(pairs), *known.notes]
+    return Comparison(base, head, limits, table, why, int((lacked & lacks).sum()), outcome, same_code, notes)
+
+
+def _label(
+    pairs: pd.DataFrame, judged: dict[str, pd.DataFrame], **labels: "str | pd.Series[str]"
+) -> list[pd.DataFrame]:
+    parts = []
+    for metric, rows in judged.items():
+        part = pd.concat([pairs.loc[rows.index, KEY], rows], axis=1).assign(metric=metric, **labels)
+        if metric in FIGURES:
+            parts.append(part.dropna(subset=["before", "after"], how="all"))
+        else:
+            parts.append(part[(part["status_before"] != "") | (part["status_after"] != "")])
+    return parts
+
+
+def _lost_rows(lost: Mapping[str, str], accepted: Mapping[str, str], kept: set[str], first_index: int) -> pd.DataFrame:
+    """Base's version of such a case did not run, so its row has no build or device."""
+    rows = [
+        {
+            "case": case,
+            "verdict": (Verdict.ACCEPTED if case in accepted else Verdict.LOST).value,
+            "gates": case not in accepted,
+            "status_after": "shrunk" if case in kept else "missing",
+            "note": accepted.get(case, how),
+        }
+        for case, how in lost.items()
+    ]
+    table = pd.DataFrame(rows, range(first_index, first_index + len(rows)))
+    return table.assign(effect="change", side="", build="", device="", metric="status", status_before="declared")
+
+
+def _differs_exactly(table: pd.DataFrame) -> bool:
+    change = table[table["effect"] == "change"]
+    peaks = change.loc[change["metric"] == "peak_bytes", "delta"].dropna()
+    others = change.loc[~change["metric"].isin(FIGURES), "verdict"]
+    telling = [Verdict.NEW_FAILURE, Verdict.LOST, Verdict.NEW_DTYPE, Verdict.FIXED, Verdict.ACCEPTED]
+    return bool(peaks.any() or others.isin(telling).any())
+
+
+def _base_not_built(pairs: pd.DataFrame) -> list[str]:
+    """The cause, for the report's summary."""
+    details = pairs.loc[_not_built(pairs), "detail_before"]
+    if details.empty:
+        return []
+    return [
+        f"In base: {' '.join(details.iloc[0].splitlines()[:3])}",
+        "If base lacks a file that git ignores or does not track, commit that file or what makes it.",
+    ]
+
+
+def _not_built(pairs: pd.DataFrame) -> "pd.Series[bool]":
+    """The pairs in which head passes and base has nothing to hold it to. A known failure is no surprise."""
+    return (pairs["cause_before"] == NOT_BUILT) & (pairs["status_before"] == Status.FAILED) & has_passed(pairs, "after")
+
+
+def _why_unfinished(base: Side, head: Side, pairs: pd.DataFrame, newly_unverified: "pd.Series[bool]") -> str:
+    if head.incomplete:
+        return "head's run is incomplete"
+    if base.incomplete and not pairs["in_before"].all():
+        return "base's run is incomplete, and lacks some of head's cases"
+    if (not_built := _not_built(pairs)).any():
+        return f"base could not be built for {pairs.loc[not_built, 'case'].iloc[0]}"
+    ran = pairs["in_after"] & ~pairs["status_after"].isin([Status.SKIPPED, Status.INCONCLUSIVE, Status.REFUSED])
+    if not ran.any():
+        return "no case ran in head"
+    if newly_unverified.any():
+        return f"{pairs.loc[newly_unverified, 'case'].iloc[0]} is newly skipped or inconclusive in head"
+    return ""
+
+
+def _why_nothing_judged(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], limits: Limits) -> str:
+    if not has_passed(pairs, "after").any():
+        return "no case passed in head, so nothing could be held to base"
+    decided_time = not change["time_ms"]["verdict"].isin([Verdict.NOT_JUDGED, Verdict.UNDECIDED]).all()
+    if limits.gate_time and not decided_time:
+        return "no time could be decided, which --gate-time needs; try --repeat, larger cases or a quieter machine"
+    memory = pd.concat([change["peak_bytes"], change["max_mib"]])
+    if (memory["verdict"] != Verdict.NOT_JUDGED).any():
+        return ""
+    if memory.loc[memory["note"] != NOT_PASSED, ["before", "after"]].notna().any(axis=None):
+        return "no exact peak (peak_bytes) or maximum (max_mib) could be judged against the other side's"
+    statuses = ((pairs["status_before"] != "") & (pairs["status_after"] != "")).any()
+    if not statuses and not limits.gate_time:
+        return "the two sides share nothing that gates: no status, exact peak (peak_bytes) or maximum (max_mib)"
+    return ""
+
+
+def _accepted_cases(names: set[str], accept: Mapping[str, str]) -> dict[str, str]:
+    reasons: dict[str, str] = {}
+    for pattern, reason in accept.items():
+        matches = [pattern] if pattern in names else fnmatch.filter(names, pattern)
+        if not matches:
+            raise UsageError(
+                f"--accept {pattern!r} matches no case; give a case's whole name, or a pattern like 'topk*'"
+            )
+        reasons |= dict.fromkeys(matches, reason)
+    return reasons

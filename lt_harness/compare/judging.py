@@ -1,0 +1,160 @@
+"""The rules: from paired rows to a verdict on their status and on each figure."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lt_harness.compare.limits import Limits, Verdict
+from lt_harness.compare.timing import percent_interval, time_verdicts
+from lt_harness.results.record import FAILURES, Status
+from lt_harness.results.table import percent_change
+
+EXACT = ("peak_bytes", "shared_bytes")
+UNLIKE = {"ran_on": "different devices", "machine": "different machines", "memory_source": "different memory sources"}
+NOT_PASSED = "a side did not pass"
+ONE_SIDED = "not measured on both sides"
+_MEASURED = (Status.PASSED, "")  # a table that has figures and no status is taken to have passed
+
+
+def judge_status(pairs: pd.DataFrame, reasons: "pd.Series[str]") -> pd.DataFrame:
+    """A case's reason excuses its removal or shrinking, and never a failure."""
+    before, after = _outcome(pairs, "before"), _outcome(pairs, "after")
+    passed, passes = before.isin(_MEASURED), after.isin(_MEASURED)
+    failed, fails = before.isin(FAILURES), after.isin(FAILURES)
+    sampled, samples = before == "sampled", after == "sampled"
+    removed = ~pairs["in_after"] & ~before.isin([Status.SKIPPED, Status.REFUSED])
+    unverified = (passed | sampled) & pairs["in_after"] & ~passes & ~samples
+    unverified |= (pairs["coverage_before"] == "full") & passed & samples
+    shrinking = _shrinking(pairs)
+    cut = removed | (shrinking != "")
+    rules = {
+        Verdict.NEW_FAILURE: (fails & ~failed) | ((passed | sampled) & (after == Status.KNOWN_FAILURE)),
+        Verdict.STILL_FAILING: fails,
+        Verdict.LOST: unverified | (cut & (reasons == "")),
+        Verdict.ACCEPTED: cut,
+        Verdict.FIXED: (failed | (before == Status.KNOWN_FAILURE)) & (passes | samples),
+        Verdict.NEW: ~pairs["in_before"],
+        Verdict.SAME: (before == after) | (before == "") | (after == ""),
+    }
+    verdict = _first_true(rules, Verdict.CHANGED)
+    note = pairs["detail_after"].mask(verdict == Verdict.FIXED, pairs["detail_before"])
+    note = note.mask((verdict == Verdict.LOST) & (shrinking != ""), shrinking)
+    return pd.DataFrame(
+        {
+            "status_before": before,
+            "status_after": after,
+            "verdict": verdict,
+            "gates": verdict.isin([Verdict.NEW_FAILURE, Verdict.LOST]),
+            "note": note.mask(verdict == Verdict.ACCEPTED, reasons),
+            "reproduce": pairs["reproduce_after"],
+        }
+    )
+
+
+def judge_dtypes(pairs: pd.DataFrame, reasons: "pd.Series[str]") -> pd.DataFrame:
+    """Only the pairs whose outputs changed their dtypes get a row."""
+    changed = pairs[_changed_dtypes(pairs)]
+    accepted = reasons[changed.index] != ""
+    return pd.DataFrame(
+        {
+            "status_before": changed["output_dtypes_before"],
+            "status_after": changed["output_dtypes_after"],
+            "verdict": _first_true({Verdict.ACCEPTED: accepted}, Verdict.NEW_DTYPE),
+            "gates": ~accepted,
+            "note": reasons[changed.index],
+        }
+    )
+
+
+def has_passed(pairs: pd.DataFrame, side: str) -> "pd.Series[bool]":
+    return pairs[f"in_{side}"] & pairs[f"status_{side}"].isin(_MEASURED)
+
+
+def lacks_verdict(pairs: pd.DataFrame, side: str) -> "pd.Series[bool]":
+    """As in a run: a result is inconclusive, or its case was skipped on every device."""
+    status = pairs[f"status_{side}"]
+    skipped = status == Status.SKIPPED
+    ran_somewhere = (pairs[f"in_{side}"] & ~skipped).groupby([pairs["case"], pairs["build"]]).transform("any")
+    return (status == Status.INCONCLUSIVE) | (skipped & ~ran_somewhere)
+
+
+def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_runs: bool) -> pd.DataFrame:
+    """Nothing gates yet: a growth is `higher` or `slower` until `gate` has seen it."""
+    before, after = pairs[f"{metric}_before"], pairs[f"{metric}_after"]
+    figures = pd.DataFrame(
+        {"before": before, "after": after, "delta": after - before, "percent": percent_change(before, after)}
+    )
+    if metric == "time_ms":
+        figures["percent_low"], figures["percent_high"] = percent_interval(pairs, across_runs=across_runs)
+        verdict = time_verdicts(figures, limits.time_percent)
+    else:
+        moved = beyond_limits(metric, before, after, limits)
+        verdict = _first_true({Verdict.HIGHER: moved & (after > before), Verdict.LOWER: moved}, Verdict.SAME)
+
+    # What a wrong operator used is no yardstick, and a fix must be free to take the memory that it needs.
+    obstacles = {NOT_PASSED: ~_both_passed(pairs), ONE_SIDED: figures["delta"].isna()}
+    if across_runs:  # a smaller answer, or a smaller question, is no saving
+        obstacles["the outputs changed their dtypes"] = _changed_dtypes(pairs) & (after < before)
+        obstacles["the case shrank"] = (_shrinking(pairs) != "") & (after < before)
+    if metric not in EXACT and not limits.assume_comparable:
+        for name, reason in UNLIKE.items():
+            if name != "memory_source" or metric != "time_ms":
+                one, other = pairs[f"{name}_before"], pairs[f"{name}_after"]
+                obstacles[reason] = (one != other) & (one != "") & (other != "")
+    note = _first_true(obstacles, "")
+    return figures.assign(verdict=verdict.mask(note != "", Verdict.NOT_JUDGED.value), gates=False, note=note)
+
+
+def beyond_limits(metric: str, before: Any, after: Any, limits: Limits) -> Any:
+    """Whether memory moved, either way, by more than its limits. Takes numbers or columns of them."""
+    percent = {"peak_bytes": limits.peak_percent, "shared_bytes": 0.0}.get(metric, limits.max_percent)
+    amount = 0.0 if metric in EXACT else limits.max_mib
+    # The slack keeps a change of exactly the limit inside it, whatever its decimals round to.
+    moved = abs(after - before) - 1e-9
+    return (moved > amount) & (moved > abs(before) * percent / 100)
+
+
+def gate(figures: pd.DataFrame, metric: str, reasons: "pd.Series[str]", limits: Limits) -> pd.DataFrame:
+    """Turn a change's growth into a regression, unless its case has a reason to grow."""
+    if metric not in ("peak_bytes", "max_mib") and not (metric == "time_ms" and limits.gate_time):
+        return figures
+    grew = figures["verdict"].isin([Verdict.HIGHER, Verdict.SLOWER])
+    accepted, gates = grew & (reasons != ""), grew & (reasons == "")
+    verdict = figures["verdict"].mask(accepted, Verdict.ACCEPTED.value)
+    verdict = verdict.mask(gates & (verdict == Verdict.HIGHER), Verdict.REGRESSION.value)
+    return figures.assign(verdict=verdict, gates=gates, note=figures["note"].mask(accepted, reasons))
+
+
+def _both_passed(pairs: pd.DataFrame) -> "pd.Series[bool]":
+    return has_passed(pairs, "before") & has_passed(pairs, "after")
+
+
+def _changed_dtypes(pairs: pd.DataFrame) -> "pd.Series[bool]":
+    before, after = pairs["output_dtypes_before"], pairs["output_dtypes_after"]
+    return _both_passed(pairs) & (before != after) & (before != "") & (after != "")
+
+
+def _shrinking(pairs: pd.DataFrame) -> "pd.Series[str]":
+    """How each case shrank, or nothing. A launch file has no bytes of input, and goes by its largest tensor."""
+    notes = pd.Series("", pairs.index, dtype=object)
+    is_launch_file = pairs["input_bytes_before"].isna() & pairs["input_bytes_after"].isna()
+    for name, unit, rows in (("input_bytes", "bytes", pairs), ("elements", "elements", pairs[is_launch_file])):
+        sizes = rows[[f"{name}_before", f"{name}_after"]]
+        for index, before, after in sizes[sizes.iloc[:, 1] < sizes.iloc[:, 0]].itertuples():
+            notes[index] = f"shrunk from {before:,.0f} to {after:,.0f} {unit}"
+    return notes
+
+
+def _outcome(pairs: pd.DataFrame, side: str) -> "pd.Series[str]":
+    status = pairs[f"status_{side}"]
+    sampled = status.isin(_MEASURED) & (pairs[f"coverage_{side}"] == "sampled")
+    return status.mask(sampled, "sampled").where(pairs[f"in_{side}"], "missing")
+
+
+def _first_true(rules: Mapping[Any, "pd.Series[bool]"], otherwise: str) -> "pd.Series[str]":
+    conditions = list(rules.values())
+    names = np.array([*map(str, rules), str(otherwise)], dtype=object)
+    chosen = np.select(conditions, list(range(len(rules))), len(rules))
+    return pd.Series(names[chosen], conditions[0].index, dtype=object)

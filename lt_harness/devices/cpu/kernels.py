@@ -1,0 +1,118 @@
+"""A kernel compiled to native code for this machine's CPU."""
+
+import ctypes
+import functools
+import json
+import platform
+import re
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from lt_harness.errors import CompileError, Fault
+from lt_harness.model.builds import IndexType
+from lt_harness.model.kernels import Kernel
+from lt_harness.model.launches import Dim3
+from lt_harness.model.signatures import Parameter
+from lt_harness.toolchain import clang, support
+from lt_harness.toolchain.cache import cached, kernel_ingredients
+
+_HERE = Path(__file__).parent
+_DYNAMIC_SHARED = "lt_dynamic_shared"
+_WAITS = {"lt_barrier", "lt_ballot", "lt_active_lanes", "lt_sync_warp", "lt_shuffle32", "lt_shuffle64"}
+_NATIVE_FLAGS = {"x86_64": ("-march=native", "-mprefer-vector-width=512"), "aarch64": ("-mcpu=native",)}
+_RUNTIME_LOCK = threading.Lock()
+
+
+class CpuKernel:
+    def __init__(self, name: str, folder: Path, serial: bool) -> None:
+        with _RUNTIME_LOCK:
+            self._run = _runtime()
+        try:
+            library = ctypes.CDLL(str(folder / "kernel.so"))
+        except OSError as error:
+            raise CompileError(f"{name} does not link: {str(error).partition(': ')[2]}") from None
+        library.lt_signature.restype = ctypes.POINTER(ctypes.c_uint64)
+        codes = library.lt_signature()
+        facts = json.loads((folder / "facts.json").read_text())
+        self.parameters = tuple(map(Parameter.decode, codes[1 : codes[0] + 1]))
+        self.static_shared_bytes: int = facts["static_shared_bytes"]
+        self._name, self._serial, self._thread, self._waits = name, serial, library.lt_thread, facts["waits"]
+
+    def run(self, grid: Dim3, block: Dim3, shared_bytes: int, packed: list[bytes], threads: int) -> None:
+        """Run a launch that is within CUDA's limits. Every block has room for the most `shared_bytes` they allow."""
+        extents = struct.pack("6I", *((1, 1, 1) if self._serial else block), *grid)
+        if fault := self._run(self._thread, b"".join(packed), extents, self._waits, threads):
+            raise Fault(f"{self._name} stopped: {fault.decode()}")
+
+
+def load_cpu_kernel(kernel: Kernel, index_type: IndexType, serial: bool) -> CpuKernel:
+    """`serial` compiles it for one thread per block, so that barriers vanish and block-stride loops vectorise."""
+    return _load(kernel, index_type, serial, *kernel_ingredients(kernel))
+
+
+@functools.cache
+def _load(kernel: Kernel, index_type: IndexType, serial: bool, *source_key: str) -> CpuKernel:
+    own_files = clang.files_digest((_HERE, "*.*"))
+    ingredients = [*clang.toolchain_ingredients(), own_files, _cpu_model(), *source_key, index_type]
+    folder = cached([*ingredients, f"{serial=}"], functools.partial(_build, kernel, index_type, serial))
+    return CpuKernel(kernel.name, folder, serial)
+
+
+@functools.cache
+def _runtime() -> Callable[..., bytes | None]:
+    run = clang.load_host_library(_HERE / "runtime.cpp", ctypes.RTLD_GLOBAL).lt_run
+    run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_bool, ctypes.c_uint]
+    run.restype = ctypes.c_char_p
+    return run
+
+
+@functools.cache
+def _cpu_model() -> str:
+    first_core = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+    return repr(re.findall(r"^(?:flags|Features|model name|CPU part)\s*:(.*)", first_core, re.MULTILINE))
+
+
+def _build(kernel: Kernel, index_type: IndexType, serial: bool, folder: Path) -> None:
+    flags = [
+        *("-xc++", clang.HOST_TARGET, *_NATIVE_FLAGS[platform.machine()], "-fPIC", "-fdata-sections"),
+        *("-fvisibility=hidden", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"),
+        *("-fno-threadsafe-statics", f"-DLT_GLIBC_MINOR={clang.glibc_minor()}"),
+        # Hosted, or sqrtf and its like stay calls; the macro keeps the headers freestanding.
+        *("-fhosted", "-U__STDC_HOSTED__", "-D__STDC_HOSTED__=0"),
+        *(("-O3", "-DLT_SERIAL") if serial else ("-O2",)),
+        *("-c", "-o-"),
+    ]
+    try:
+        object_code = clang.compile_to_bytes(kernel, index_type, flags, f'#include "{_HERE / "entry.h"}"')
+    except CompileError as error:
+        raise support.judged_by_nvrtc(error, "cpu", kernel, index_type) from None
+    symbols = list(_symbols(object_code))
+    shared = [symbol for symbol in symbols if symbol.thread_local and symbol.name != _DYNAMIC_SHARED]
+    facts = {
+        "static_shared_bytes": sum(symbol.size for symbol in shared),
+        "waits": any(symbol.name in _WAITS for symbol in symbols),
+    }
+    (folder / "facts.json").write_text(json.dumps(facts))
+    aliases = [f"--defsym={symbol.name}={_DYNAMIC_SHARED}" for symbol in shared if not symbol.defined]
+    clang.link(object_code, folder / "kernel.so", *aliases)
+
+
+class _Symbol(NamedTuple):
+    name: str
+    size: int
+    defined: bool
+    thread_local: bool
+
+
+def _symbols(elf: bytes) -> Iterator[_Symbol]:
+    """The symbol table of a little-endian ELF64 object."""
+    symbol_table, thread_local = 2, 6  # SHT_SYMTAB and STT_TLS
+    start, count = struct.unpack_from("<40xQ12xH", elf)
+    sections = list(struct.iter_unpack("<4xI16xQQI20x", elf[start : start + 64 * count]))
+    _, offset, size, strings = next(section for section in sections if section[0] == symbol_table)
+    for name, info, section, symbol_size in struct.iter_unpack("<IBxH8xQ", elf[offset : offset + size]):
+        first = sections[strings][1] + name
+        yield _Symbol(elf[first : elf.index(0, first)].decode(), symbol_size, section != 0, info & 15 == thread_local)

@@ -1,0 +1,146 @@
+"""sim as a device for operators. Each launch is checked on its own, whole where the budget allows."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import numpy as np
+
+from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.gemm import Gemm, multiply_on_host
+from lt_harness.errors import Fault, Inconclusive
+from lt_harness.model.launches import Launch
+from lt_harness.model.lazy import FetchedArray, LazyArray
+from lt_harness.model.tensors import Array, Buffer, Tensor, Window
+from lt_harness.sim.cuda.compiler import load_program
+from lt_harness.sim.engine.buffers import VirtualBuffer
+from lt_harness.sim.engine.layout import Knowledge
+from lt_harness.sim.engine.library import engine
+from lt_harness.sim.engine.snapshots import BufferSnapshot
+from lt_harness.sim.excuses import ExcusedWrap
+from lt_harness.sim.findings import Finding
+from lt_harness.sim.sampling import Budget
+from lt_harness.sim.simulation import SMALL_ELEMENTS, simulate
+
+_FOR_SMALL_TENSORS = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, lines=8_000_000)
+_FOR_LARGE_TENSORS = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000)
+_MOST_PRODUCTS = 2**32
+
+
+class NotKnown(Exception):
+    """Elements that only the blocks which did not run would have settled, or that would take too long to work out."""
+
+
+class SimBackend(Backend):
+    name = "sim"
+
+    def __init__(self) -> None:
+        self._buffers: dict[int, VirtualBuffer] = {}
+        self._gaps: dict[int, str] = {}  # by address: the finding, should that buffer be returned as it is
+        self._loaded: dict[int, LazyArray] = {}  # by address: the elements that a buffer was given whole
+        self.begin_case(0)
+
+    def begin_case(self, seed: int) -> None:
+        self._seed = seed
+        self.launches = self.sampled_launches = self.blocks = self.blocks_run = self.largest_offset = 0
+        self.excused: dict[object, ExcusedWrap] = {}  # one for each rule and place
+
+    def prepare(self, launches: Sequence[Launch]) -> None:
+        variants = dict.fromkeys((launch.kernel, launch.index_type) for launch in launches)
+        with ThreadPoolExecutor() as pool:
+            loading = pool.submit(engine)
+            list(pool.map(lambda variant: load_program(variant[0], variant[1], whole_file=True), variants))
+            loading.result()
+
+    def allocate(self, request: Request) -> int:
+        return self._keep(VirtualBuffer.blank(request.nbytes // request.dtype.itemsize, request.dtype, request.range))
+
+    def release(self, address: int) -> None:
+        del self._buffers[address]
+        self._gaps.pop(address, None)
+        self._loaded.pop(address, None)
+
+    def load(self, values: LazyArray) -> Tensor:
+        address = self._keep(VirtualBuffer.holding(values))
+        self._loaded[address] = values
+        return Tensor(Buffer(address, self.release), values.shape, values.dtype)
+
+    def launch(self, launch: Launch) -> int:
+        program = load_program(launch.kernel, launch.index_type, whole_file=True)
+        is_small = all(buffer.count <= SMALL_ELEMENTS for buffer in self._buffers.values())
+        outcome = simulate(program, launch, _FOR_SMALL_TENSORS if is_small else _FOR_LARGE_TENSORS, self._seed)
+
+        def text(finding: Finding) -> str:
+            return finding.render(f"in {launch.kernel.name}, where index_t is {launch.index_type}")
+
+        if outcome.findings:
+            raise Fault("\n".join(["sim found a fault in this launch:", *map(text, outcome.findings)]))
+        if outcome.unfinished:
+            raise Inconclusive(f"{launch.kernel.name}: {outcome.unfinished}")
+        for written in (each.buffer for each in outcome.arguments if each.stored_at):
+            self._gaps.pop(written.address, None)
+        self._gaps |= {buffer.address: text(finding) for buffer, finding in outcome.gaps.items()}
+        self.launches += 1
+        self.sampled_launches += not outcome.is_whole
+        self.blocks += outcome.blocks
+        self.blocks_run += outcome.blocks_run
+        self.largest_offset = max(self.largest_offset, outcome.largest_offset)
+        self.excused |= {(each.rule, each.finding.place): each for each in outcome.excused}
+        return launch.shared_bytes + program.static_shared_bytes
+
+    def gemm(self, gemm: Gemm) -> None:
+        """A large product is only taken as written. `Gemm` has checked its extents."""
+        out, product = gemm.out, None
+        if max(out.size, gemm.a.size, gemm.b.size) <= SMALL_ELEMENTS and out.size * gemm.a.shape[1] <= _MOST_PRODUCTS:
+            with suppress(NotKnown):
+                a, b = (self.elements(tensor)[()] for tensor in (gemm.a, gemm.b))
+                multiply_on_host(product := np.empty(out.shape, out.dtype), a, b)
+        self.buffer(out).assign(product)
+        self._loaded.pop(out.address, None)
+        if product is not None:
+            self._loaded[out.address] = LazyArray(out.shape, product.ravel())
+        self._gaps.pop(out.address, None)
+        self.launches += 1
+        self.sampled_launches += product is None
+
+    def elements(self, tensor: Tensor) -> LazyArray:
+        return _known_elements(tensor, self.buffer(tensor).gather)
+
+    def copy_elements(self, tensor: Tensor) -> LazyArray:
+        return _known_elements(tensor, self._snapshot(tensor).gather)
+
+    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
+        loaded, snapshot = self._loaded.get(tensor.address), self._snapshot(tensor)
+        return lambda: snapshot.change() if self._loaded.get(tensor.address) is loaded else "every element"
+
+    def read(self, tensor: Tensor, window: Window) -> Array:
+        return self.elements(tensor)[window]
+
+    def buffer(self, tensor: Tensor) -> VirtualBuffer:
+        return self._buffers[tensor.address]
+
+    def check_written(self, output: Tensor) -> None:
+        """For a sampled run, whose outputs cannot be read whole."""
+        if output.size and self.buffer(output).state.blank and not self.buffer(output).writers:
+            raise Fault("an output is not written: no kernel stores to it")
+        if gap := self._gaps.get(output.address):
+            raise Fault(gap)
+
+    def _keep(self, buffer: VirtualBuffer) -> int:
+        self._buffers[buffer.address] = buffer
+        return buffer.address
+
+    def _snapshot(self, tensor: Tensor) -> BufferSnapshot:
+        return BufferSnapshot(self.buffer(tensor), self._loaded.get(tensor.address))
+
+
+def _known_elements(tensor: Tensor, gather: Callable[[Array], tuple[Array, Array]]) -> LazyArray:
+    def fetch(starts: Array, length: int) -> Array:
+        values, knowledge = gather(positions := starts[:, None] + np.arange(length))
+        if (unwritten := positions[knowledge == Knowledge.UNWRITTEN]).size:
+            raise Fault(f"no kernel writes element {unwritten[0]:,} of a tensor of shape {tensor.shape}")
+        if (knowledge == Knowledge.DOUBTFUL).any():
+            raise NotKnown
+        return values
+
+    return FetchedArray(tensor.shape, np.empty(0, tensor.dtype), fetch=fetch)

@@ -1,0 +1,1 @@
+"""Memory as seen from outside a process: meters, process trees and traces."""

@@ -1,0 +1,82 @@
+"""Run a program to its end, with its own input and output, and sample meters meanwhile."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from lt_harness.errors import UsageError
+from lt_harness.measure.meter import Meter
+from lt_harness.measure.process_tree import adopt_orphans, own_high_water
+from lt_harness.measure.trace import Trace
+
+# Kept samples lie this share of the elapsed time apart, so that a run of days stays small. All count for the peak.
+_KEPT_SPACING = 1 / 5000
+
+
+@dataclass
+class Watch:
+    meter: Meter
+    trace: Trace = field(default_factory=Trace)
+    due: float = 0.0
+    last_kept: float = 0.0
+
+    def sample(self, now: float, started: float) -> None:
+        used = self.meter.read()
+        if now - self.last_kept >= (now - started) * _KEPT_SPACING:
+            self.trace.add(used, now)
+            self.last_kept = now
+        self.trace.add_peak(used)
+        self.trace.add_peak(self.meter.peak())
+        self.due = time.perf_counter() + self.meter.interval
+
+
+@dataclass
+class Ending:
+    status: int  # negative for a signal
+    seconds: float
+    largest_process_bytes: int | None  # from the kernel, so it includes the last moment of a process
+
+
+def watch(command: Sequence[str], watches: Sequence[Watch]) -> Ending:
+    adopt_orphans()
+    try:
+        # Descriptors are passed on as a shell would, for `<(...)` and make's job server.
+        child = subprocess.Popen(command, close_fds=False)
+    except OSError as error:
+        raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
+    started = time.perf_counter()
+    own_size, largest = own_high_water(), 0
+    with _passing_signals(child):
+        while child.returncode is None:
+            for each in watches:
+                if (now := time.perf_counter()) >= each.due:
+                    each.sample(now, started)
+            time.sleep(max(0.0, min(each.due for each in watches) - time.perf_counter()))
+            pid, status, usage = os.wait4(-1, os.WNOHANG)  # adopted orphans must be reaped too
+            if pid == child.pid:
+                child.returncode = os.waitstatus_to_exitcode(status)
+                largest = usage.ru_maxrss * 1024
+    # A child's count starts from its parent's, so it says something only above that.
+    return Ending(child.returncode, time.perf_counter() - started, largest if largest > own_size else None)
+
+
+@contextmanager
+def _passing_signals(child: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """The program decides what a signal means, and its figures so far are still recorded."""
+    on_terminal = any(map(os.isatty, range(3)))
+
+    def pass_on(number: int, _: object) -> None:
+        # A terminal sends Ctrl-C to the program itself, and a second one often means "quit at once".
+        if child.returncode is None and not (number == signal.SIGINT and on_terminal):
+            os.kill(child.pid, number)
+
+    previous = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

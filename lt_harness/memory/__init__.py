@@ -1,1 +1,0 @@
-"""Memory as seen from outside a process."""

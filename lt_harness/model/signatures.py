@@ -1,0 +1,115 @@
+"""A kernel's parameters, and the packing of arguments to match. CUDA itself checks neither type nor count."""
+
+import numbers
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from lt_harness.errors import Fault
+from lt_harness.model.launches import Argument, Launch
+from lt_harness.model.tensors import Tensor
+
+
+class Kind(IntEnum):
+    SIGNED = 0
+    UNSIGNED = 1
+    FLOAT = 2
+    BFLOAT = 3
+    BOOL = 4
+    STRUCT = 5
+    VOID = 6
+
+
+_NUMPY_KINDS = {"i": Kind.SIGNED, "u": Kind.UNSIGNED, "f": Kind.FLOAT, "b": Kind.BOOL}
+_TYPE_STEMS = {Kind.SIGNED: "int", Kind.UNSIGNED: "uint", Kind.FLOAT: "float", Kind.BFLOAT: "bfloat"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    kind: Kind
+    size: int  # of the value, or of the element pointed at
+    pointer: bool = False
+    const: bool = False
+
+    @classmethod
+    def decode(cls, code: int) -> "Parameter":
+        return cls(Kind(code & 15), code >> 8, bool(code & 16), bool(code & 32))
+
+    @property
+    def type_name(self) -> str:
+        if self.kind in _TYPE_STEMS:
+            return f"{_TYPE_STEMS[self.kind]}{8 * self.size}"
+        return f"a struct of {self.size} bytes" if self.kind is Kind.STRUCT else self.kind.name.lower()
+
+    def __str__(self) -> str:
+        return f"a pointer to {self.type_name}" if self.pointer else self.type_name
+
+
+class DoesNotFitParameter(Fault):
+    """An argument of the right sort whose value the parameter cannot hold."""
+
+
+def pack_arguments(launch: Launch, parameters: Sequence[Parameter]) -> list[bytes]:
+    name, arguments = launch.kernel.name, launch.arguments
+    if len(arguments) != len(parameters):
+        raise Fault(f"{name} takes {len(parameters)} arguments, but the launch passes {len(arguments)}")
+    packed = []
+    for number, (argument, parameter) in enumerate(zip(arguments, parameters, strict=True), 1):
+        try:
+            packed.append(pack(argument, parameter))
+        except Fault as fault:
+            raise type(fault)(f"argument {number} of {name}: {fault}") from None
+    return packed
+
+
+def pack(argument: Argument, parameter: Parameter) -> bytes:
+    if parameter.pointer:
+        if argument is None:
+            return bytes(8)
+        if isinstance(argument, Tensor) and _can_point_at(parameter, argument):
+            return struct.pack("Q", argument.address)
+    elif parameter.kind is Kind.STRUCT:
+        if isinstance(argument, np.ndarray | np.void) and argument.nbytes == parameter.size:
+            return argument.tobytes()
+    elif parameter.kind in (Kind.FLOAT, Kind.BFLOAT):
+        if isinstance(argument, numbers.Real):
+            return _pack_float(float(argument), parameter)
+    elif isinstance(argument, int | np.integer | np.bool_):
+        return _pack_integer(int(argument), parameter)
+    raise Fault(f"the parameter is {parameter}, but the launch passes {_describe(argument)}")
+
+
+def _can_point_at(parameter: Parameter, tensor: Tensor) -> bool:
+    if parameter.kind in (Kind.VOID, Kind.STRUCT):  # such as float4 over floats
+        return True
+    return parameter.kind is _NUMPY_KINDS[tensor.dtype.kind] and parameter.size == tensor.dtype.itemsize
+
+
+def _pack_integer(value: int, parameter: Parameter) -> bytes:
+    try:
+        if parameter.kind is not Kind.BOOL or value in (0, 1):
+            return value.to_bytes(parameter.size, "little", signed=parameter.kind is Kind.SIGNED)
+    except OverflowError:
+        pass
+    raise DoesNotFitParameter(f"{value:,} does not fit the parameter's type, {parameter}; widen it")
+
+
+def _pack_float(value: float, parameter: Parameter) -> bytes:
+    try:
+        if parameter.kind is Kind.BFLOAT:
+            (bits,) = struct.unpack("I", struct.pack("<f", value))
+            return struct.pack("H", (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)  # to nearest, ties to even
+        return struct.pack({2: "<e", 4: "<f", 8: "<d"}[parameter.size], value)
+    except OverflowError:
+        raise DoesNotFitParameter(f"{value:g} does not fit the parameter's type, {parameter}; widen it") from None
+
+
+def _describe(argument: Argument) -> str:
+    if isinstance(argument, Tensor):
+        return f"a tensor of {argument.dtype}"
+    if isinstance(argument, np.ndarray | np.void):
+        return f"a struct of {argument.nbytes} bytes"
+    return repr(argument)

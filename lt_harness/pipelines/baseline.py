@@ -1,0 +1,117 @@
+"""The committed baseline: each case's exact bytes, from a dry run, which are the same on every machine."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from lt_harness.compare.comparison import compare
+from lt_harness.compare.csv_table import read_table
+from lt_harness.compare.limits import Limits
+from lt_harness.compare.sides import Side
+from lt_harness.errors import Exit, Refused, UsageError
+from lt_harness.model.builds import BUILDS
+from lt_harness.reports.comparison_report import publish_comparison
+from lt_harness.results.record import Status
+from lt_harness.results.spreadsheet import as_saved, write_csv
+from lt_harness.results.store import fresh_folder, writing_to
+from lt_harness.results.table import make_table
+from lt_harness.run.discovery.modules import describe
+from lt_harness.run.discovery.suites import Entry, collect
+from lt_harness.run.planning.deadline import plan_in_time
+from lt_harness.text import clip, one_line
+from lt_harness.units import counted
+
+_COLUMNS = ["suite", "case", "build", "peak_bytes", "status", "output_dtypes"]
+
+
+def planned_table(targets: Sequence[str], builds: Sequence[str], shipped: bool) -> pd.DataFrame:
+    entries = [entry for entry in collect(targets, shipped=shipped) if not entry.is_launch_file]
+    records = [record for entry in entries for record in _plan(entry, builds)]
+    if not records:
+        raise UsageError("these suites hold no cases, so there is no baseline to take")
+    return make_table(records)
+
+
+def other_suites(targets: Sequence[str], root: Path) -> set[str]:
+    """The suites that exist and were not named whole, whose other rows in the file are not this command's business."""
+    named = {Path(target).resolve() for target in targets} | {root / "suites" / target for target in targets}
+    return {folder.name for folder in root.glob("suites/[!_.]*/") if not named & {folder, folder.parent}}
+
+
+def update_baseline(table: pd.DataFrame, path: Path, others: Collection[str] = ()) -> None:
+    kept = table[:0]
+    if others and path.exists():
+        committed = read_table(path)
+        kept = committed[_left_alone(committed, table, others)]
+    with writing_to(path.parent):
+        # Sorted, so that the file's diff holds only what changed.
+        write_csv(pd.concat([table, kept])[_COLUMNS].sort_values(_COLUMNS[:3]), path)
+    print(f"wrote {counted(len(table), 'row')} to {path}" + (f", and kept {len(kept):,} others" if len(kept) else ""))
+    _name_uncovered(_uncovered(table))
+
+
+def check_baseline(table: pd.DataFrame, path: Path, others: Collection[str], root: Path) -> Exit:
+    """Any difference fails, a saving or a new case too, or the next growth could hide in the slack."""
+    if not path.exists():
+        raise UsageError(f"there is no baseline at {path}; run this command without --check to write it")
+    whole = read_table(path)
+    committed = Side(str(path), whole[~_left_alone(whole, table, others)])
+    # A baseline that was written without dtypes still holds the code to its bytes.
+    has_dtypes = committed.table["output_dtypes"].any() or not table["output_dtypes"].any()
+    columns = _COLUMNS if has_dtypes else _COLUMNS[:-1]
+    then, now = (set(side[columns].fillna(-1).itertuples(index=False)) for side in (committed.table, table))
+    if then == now:
+        uncovered = _uncovered(table)
+        if len(uncovered) == len(table):
+            print(f"No verdict: no row of {path} holds bytes for these suites.")
+        else:
+            print(f"{path} is up to date: {counted(len(table) - len(uncovered), 'row')}")
+        _name_uncovered(uncovered)
+        if not has_dtypes:
+            print("Output dtypes are not covered, since the file has none. Run this command without --check.")
+        return Exit.NO_VERDICT if len(uncovered) == len(table) else Exit.OK
+    publish_comparison(compare(committed, Side("the working tree", table), Limits()), fresh_folder(root, "-baseline"))
+    stale = {(row.case, row.build) for row in then ^ now}
+    print(
+        f"\n{path} is out of date in {counted(len(stale), 'row')}. If that is intended, run this command without "
+        "--check and commit the file."
+    )
+    return Exit.FAILURE
+
+
+def _uncovered(table: pd.DataFrame) -> pd.DataFrame:
+    """A refusal holds no bytes either, but is all that there is to check."""
+    return table[table["peak_bytes"].isna() & (table["status"] != Status.REFUSED)]
+
+
+def _name_uncovered(rows: pd.DataFrame) -> None:
+    if not rows.empty:
+        names = one_line(clip(", ".join(rows["case"].unique()), 300))
+        print(
+            f"Not covered, for lack of bytes: {counted(len(rows), 'row')} ({names}). A known failure and a function "
+            "over a library's arrays have no dry run; `lt-harness ab` compares what they use."
+        )
+
+
+def _left_alone(committed: pd.DataFrame, planned: pd.DataFrame, others: Collection[str]) -> "pd.Series[bool]":
+    return committed["suite"].isin(others) & ~committed["case"].isin(planned["case"])
+
+
+def _plan(entry: Entry, builds: Sequence[str]) -> Iterator[dict[str, object]]:
+    case, operator = entry.case, entry.home.find(entry.case.op)
+    assert operator, "only another revision can lack an operator"
+    for build in dict.fromkeys(builds):
+        record: dict[str, object] = {"suite": entry.suite, "case": as_saved(case.name), "build": build}
+        if case.known_failure:
+            yield record | {"status": Status.KNOWN_FAILURE.value}
+            continue
+        try:
+            plan = plan_in_time(operator, case, BUILDS[build])
+            yield record | {"peak_bytes": plan.peak_bytes, "output_dtypes": plan.output_dtypes}
+        except UsageError:
+            raise
+        except Refused:
+            yield record | {"status": Status.REFUSED.value}
+        except Exception as error:
+            raise UsageError(f"the dry run of {case.name} in the {build} build fails: {describe(error)}") from None

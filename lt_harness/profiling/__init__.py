@@ -1,1 +1,0 @@
-"""The memory of any program and its children, measured from outside."""

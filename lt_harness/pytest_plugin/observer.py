@@ -1,0 +1,56 @@
+"""A process that samples the one that started it. A thread there would starve whenever the test held the GIL."""
+
+import os
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from lt_harness.measure.gpus import all_cards
+from lt_harness.measure.host import ResidentSetMeter
+from lt_harness.measure.meter import Meter
+from lt_harness.measure.nvml import CardMeter, GpuProcessMeter, NvmlUnavailable
+from lt_harness.results.record import Result
+from lt_harness.run.workers.protocol import Mark
+from lt_harness.run.workers.sampling import Sampling
+
+
+class _Total(Meter):
+    """Several cards together."""
+
+    def __init__(self, meters: list[Meter]) -> None:
+        self._meters, self.source = meters, meters[0].source
+
+    def read(self) -> int | None:
+        readings = [meter.read() for meter in self._meters]
+        self.interval = max(meter.interval for meter in self._meters)
+        return None if None in readings else sum(filter(None, readings))
+
+
+def _meter(device: str, pid: int) -> Meter | None:
+    if device == "cpu":
+        return ResidentSetMeter(pid)
+    try:
+        cards = all_cards()
+    except NvmlUnavailable:
+        return None
+    # A process is listed only once it has a context, and in some containers never.
+    own: list[Meter] = [GpuProcessMeter(card, pid, mps=False) for card in cards if pid in card.bytes_by_pid()]
+    return _Total(own or [CardMeter(card) for card in cards])
+
+
+def _observe(test: Connection, result: Result, pid: int) -> None:
+    """From a block's start to its end, then send its result back with the figures in it."""
+    sampling = Sampling(_meter(result.device, pid))
+    sampling.answer(Mark.BASELINE)
+    test.send(sampling.answer(Mark.START))
+    while not test.poll(sampling.interval):
+        sampling.sample()
+    sampling.answer(test.recv())
+    sampling.record(result)
+    test.send(result)
+
+
+if __name__ == "__main__":
+    with Connection(int(sys.argv[1])) as link, suppress(EOFError, ConnectionError):
+        while True:
+            _observe(link, link.recv(), os.getppid())

@@ -1,0 +1,92 @@
+"""Finishing an interrupted run with the same cases and the same code, or not at all."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from lt_harness.errors import UsageError
+from lt_harness.results import provenance
+from lt_harness.results.decoding import decode
+from lt_harness.results.record import Result
+from lt_harness.results.store import SOURCES_FILE, RunInfo, load_run, replace_json
+from lt_harness.run.scheduling.sources import Anchors, Sources, summarise
+from lt_harness.run.workers.protocol import Job
+from lt_harness.run.workers.request import RunRequest
+
+
+@dataclass
+class _Flags:
+    """run.json's flags, with the types that `decode` checks."""
+
+    targets: list[str]
+    expression: str
+    names: list[str]
+    devices: list[str]
+    builds: list[str]
+    seed: int
+    repeat: int
+    timeout: float | None
+    shipped: bool
+    ops_from: str | None
+
+
+def save_sources(sources: Sources, folder: Path) -> None:
+    replace_json(folder / SOURCES_FILE, asdict(sources))
+
+
+def recorded_request(folder: Path, info: RunInfo, typed: Mapping[str, object]) -> RunRequest:
+    """The request that began the run. Whatever the user has said again must agree with it."""
+    try:
+        flags = vars(decode(_Flags, info.flags))
+    except ValueError as error:
+        raise UsageError(f"{folder} was not written by `lt-harness run`, or its flags were edited: {error}") from None
+    flags["ops_from"] = flags["ops_from"] and Path(flags["ops_from"])
+    for name, value in typed.items():
+        if (again := list(value) if isinstance(value, tuple) else value) != flags[name]:
+            raise UsageError(
+                f"this run began with {name} {flags[name]!r}, not {again!r}; "
+                f"`lt-harness run --resume {folder}` finishes it as it began"
+            )
+    return RunRequest(**flags)
+
+
+def unchanged_sources(folder: Path, info: RunInfo) -> Sources:
+    """Raises UsageError unless the code and the libraries are what they were."""
+    file = folder / SOURCES_FILE
+    if not file.exists() and not load_run(folder).results:
+        return Sources()
+    try:
+        sources = decode(Sources, json.loads(file.read_bytes()))
+    except (OSError, ValueError, RecursionError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UsageError(f"cannot tell that the code is the same, since {file} is unreadable ({cause})") from None
+    then, now = info.versions, provenance.installed_versions()
+    upgrades = [
+        f"{name} was {then.get(name, 'absent')} and is {now.get(name, 'absent')}"
+        for name in sorted(then.keys() | now.keys())
+        if then.get(name) != now.get(name)
+    ]
+    _refuse(sources.differences(Anchors.here()) + upgrades)
+    return sources
+
+
+def carry_on(recorded: Sources, now: Sources) -> Sources:
+    """A file that has joined a suite shows only once the cases are collected."""
+    if not recorded.digests:
+        return now
+    _refuse([f"{label} is new" for label in sorted(now.digests.keys() - recorded.digests.keys())])
+    return recorded
+
+
+def still_to_run(jobs: Iterable[Job], results: Iterable[Result]) -> list[Job]:
+    finished = {(result.case, result.build, result.device, result.seed) for result in results}
+    return [job for job in jobs if (job.entry.case.name, job.build, job.device, job.seed) not in finished]
+
+
+def _refuse(changes: Sequence[str]) -> None:
+    if changes:
+        raise UsageError(
+            f"the code has changed since this run began: {summarise(changes)}. "
+            "Resume it in its project as that was, or start a new run."
+        )

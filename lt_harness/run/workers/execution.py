@@ -1,0 +1,123 @@
+"""One job inside the worker: plan it, see that it fits, make the passes, and say what came of it."""
+
+import math
+import statistics
+from multiprocessing.connection import Connection
+
+from lt_harness.devices.backend import Backend
+from lt_harness.devices.physical import PhysicalBackend
+from lt_harness.devices.sim import SimBackend
+from lt_harness.errors import (
+    CompileError,
+    DeviceLost,
+    DoesNotFit,
+    Fault,
+    Inconclusive,
+    LeftOut,
+    NotSupported,
+    Refused,
+    UsageError,
+)
+from lt_harness.measure.host import available_bytes
+from lt_harness.model.builds import BUILDS
+from lt_harness.results.record import NOT_BUILT, Result, Status
+from lt_harness.run.discovery.modules import describe, place
+from lt_harness.run.workers import passes, sim_pass
+from lt_harness.run.workers.calls import Plan, plan_case
+from lt_harness.run.workers.protocol import BASE_SECONDS, Done, Job, Mark, Phase, Reading
+from lt_harness.run.workers.room import Room, check_is_for
+from lt_harness.units import MIB
+
+_SLOWEST_BYTES_PER_SECOND = 10 * MIB
+_COMPILE_SECONDS = 600
+_SIM_SECONDS = 1800  # only for host code and references that hang: sim's own limits are in steps
+
+
+class Execution:
+    def __init__(self, job: Job, backend: Backend, runner: Connection) -> None:
+        self._job, self._backend, self._runner = job, backend, runner
+        self._result = job.result(Status.PASSED)
+        self._plan: Plan | None = None
+        self._touched_memory = False
+        self._left_to_sim = self._lacked_room = False
+
+    def run(self) -> Done:
+        result = self._result
+        try:
+            self._make_passes()
+        except UsageError:
+            raise
+        except Refused as refusal:
+            result.status, result.detail = Status.REFUSED, str(refusal)
+        except (DoesNotFit, LeftOut) as reason:
+            result.status, result.detail = Status.SKIPPED, str(reason)
+            self._left_to_sim, self._lacked_room = self._plan is not None, isinstance(reason, DoesNotFit)
+        except (Inconclusive, NotSupported) as reason:
+            result.status, result.detail = Status.INCONCLUSIVE, str(reason)
+        except Fault as fault:
+            where = "" if isinstance(fault, CompileError) else place(fault)
+            result.status = Status.CRASHED if isinstance(fault, DeviceLost) else Status.FAILED
+            result.detail = f"{where}{fault}"
+            result.cause = NOT_BUILT if isinstance(fault, CompileError) else ""
+        except Exception as error:
+            result.status, result.detail = Status.FAILED, f"{self._declaration(error)}{describe(error)}"
+            result.cause = NOT_BUILT if isinstance(error, ImportError | FileNotFoundError) else ""
+        launches = self._plan.launches if self._plan else []
+        kernels = tuple(dict.fromkeys((launch.kernel, launch.index_type) for launch in launches))
+        spoiled = self._touched_memory and result.status is not Status.PASSED
+        return Done(result, kernels, spoiled, self._left_to_sim, self._lacked_room)
+
+    def _make_passes(self) -> None:
+        job, backend, result, case = self._job, self._backend, self._result, self._job.entry.case
+        if job.entry.is_launch_file:
+            self._runner.send(Phase("checking", job.timeout or _SIM_SECONDS))
+            sim_pass.check_launch_file(job, result)
+            return
+        result.input_bytes = case.input_bytes
+        result.elements = max((math.prod(item.shape) for item in case.inputs), default=0)
+        self._begin("planning")
+        if not (op := job.entry.home.find(case.op)):
+            raise LeftOut(f"this revision has no operator {case.op!r}")
+        self._plan = plan = plan_case(op, case, BUILDS[job.build])
+        result.elements, result.output_dtypes = plan.elements, plan.output_dtypes
+        trial = passes.Trial(op, case, BUILDS[job.build], job.seed, plan)
+        if isinstance(backend, SimBackend):
+            self._compile(plan)
+            self._runner.send(Phase("simulating", job.timeout or case.timeout or _SIM_SECONDS))
+            sim_pass.simulate_case(trial, backend, result)
+            return
+        assert isinstance(backend, PhysicalBackend)
+        check_is_for(case, backend.name)
+        free = Room(available_bytes(), backend.free_bytes()) if backend.gpu else Room(backend.free_bytes())
+        free.within(job.limit).check(plan, backend.name)
+        self._compile(plan)
+        self._touched_memory = True
+        self._begin("verifying")
+        account, result.output_dtypes = passes.verify(trial, backend)
+        result.coverage, result.peak_bytes, result.shared_bytes = "full", account.exact_peak, account.shared_bytes
+        self._begin("measuring memory")
+        inputs = passes.measure(trial, backend, self._mark)
+        self._begin("timing")
+        _record_times(result, passes.time_calls(trial, backend, inputs))
+
+    def _declaration(self, error: Exception) -> str:
+        """For an error with no line of the user's behind it, as when the reference is one of NumPy's functions."""
+        op = None if place(error) or self._job.entry.is_launch_file else self._job.entry.home.find(self._result.op)
+        return f"{op.declared_at}: " if op else ""
+
+    def _compile(self, plan: Plan) -> None:
+        self._runner.send(Phase("compiling", _COMPILE_SECONDS))
+        self._backend.prepare(plan.launches)
+
+    def _begin(self, doing: str) -> None:
+        by_size = BASE_SECONDS + (self._plan.total_bytes if self._plan else 0) / _SLOWEST_BYTES_PER_SECOND
+        self._runner.send(Phase(doing, self._job.timeout or self._job.entry.case.timeout or by_size))
+
+    def _mark(self, mark: Mark) -> Reading:
+        self._runner.send(mark)
+        reading: Reading = self._runner.recv()
+        return reading
+
+
+def _record_times(result: Result, times_ms: list[float]) -> None:
+    result.times_ms, result.time_ms = times_ms, statistics.median(times_ms)

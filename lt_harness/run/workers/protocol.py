@@ -1,0 +1,77 @@
+"""What the runner and its worker say to each other."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from lt_harness.devices.physical import GpuIdentity
+from lt_harness.model.builds import IndexType
+from lt_harness.model.kernels import Kernel
+from lt_harness.results.record import Result, Status
+from lt_harness.run.discovery.suites import Entry
+from lt_harness.run.workers.room import Room
+
+BASE_SECONDS = 30  # for a phase of the smallest case
+
+
+@dataclass(frozen=True)
+class Job:
+    entry: Entry
+    build: str
+    device: str
+    seed: int
+    timeout: float | None = None  # in place of the case's
+    sim_stands_in: bool = True  # if the device skips the case; not when the run has sim rows anyway
+    stands_in_for: str | None = None
+    limit: Room = field(default_factory=Room)  # beside what is free
+
+    def result(self, status: Status, detail: str = "") -> Result:
+        case = self.entry.case
+        what = case.name, case.op, self.build, self.device, self.seed
+        return Result(*what, status, detail, suite=self.entry.suite, stands_in_for=self.stands_in_for)
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Asks the worker to hold this many bytes on its device, and no others."""
+
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Ready:
+    hardware: str
+    gpu: GpuIdentity | None
+    sampled: bool  # whether the device has memory to measure
+
+
+@dataclass(frozen=True)
+class Phase:
+    """What the worker now begins, and how long that may take."""
+
+    doing: str
+    seconds: float
+
+
+class Mark(Enum):
+    """Moments at which the worker stands still until its memory has been read. The answer is a `Reading`."""
+
+    BASELINE = auto()
+    START = auto()
+    HIGH_WATER = auto()
+    STOP = auto()
+    LEVEL = auto()
+
+
+@dataclass(frozen=True)
+class Reading:
+    own_bytes: int | None  # None unless the meter sees this worker alone
+    interval: float  # seconds between samples; 0 if there is no meter
+
+
+@dataclass(frozen=True)
+class Done:
+    result: Result
+    kernels: tuple[tuple[Kernel, IndexType], ...] = ()
+    spoiled: bool = False  # the worker may hold damage or leaks, and must be replaced
+    left_to_sim: bool = False  # this device skipped the case, but sim could run it
+    lacked_room: bool = False  # so another machine might run it

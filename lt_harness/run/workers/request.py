@@ -1,0 +1,71 @@
+"""What a user asked to run, and the jobs that it comes to."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+from lt_harness.check.launch_check import load_programs
+from lt_harness.check.launch_file import LaunchFile
+from lt_harness.devices.catalogue import choose_devices
+from lt_harness.errors import UsageError
+from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED
+from lt_harness.run.discovery.selection import parse_selection
+from lt_harness.run.discovery.suites import Entry, collect
+from lt_harness.run.workers.protocol import Job
+
+DEFAULT_SUITE = "unit"
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    targets: Sequence[str] = ()
+    expression: str = ""
+    names: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    builds: Sequence[str] = DEFAULT_BUILDS
+    seed: int = DEFAULT_SEED
+    repeat: int = 1
+    timeout: float | None = None
+    shipped: bool = False
+    ops_from: Path | None = None
+
+    @cached_property
+    def chosen_devices(self) -> list[str]:
+        return choose_devices(self.devices)
+
+    def flags(self) -> dict[str, object]:
+        return asdict(self) | {"devices": self.chosen_devices, "ops_from": self.ops_from and str(self.ops_from)}
+
+    def why_empty(self) -> str:
+        return f"no case matches -k {self.expression!r}" if self.expression else "these suites hold no cases"
+
+    def jobs(self) -> list[Job]:
+        return self.jobs_for(self.entries())
+
+    def entries(self) -> list[Entry]:
+        matches = parse_selection(self.expression)
+        entries = collect(self.targets or [DEFAULT_SUITE], shipped=self.shipped, ops_from=self.ops_from)
+        if unknown := set(self.names).difference(entry.case.name for entry in entries):
+            raise UsageError(f"there is no case named {min(unknown)!r} in these suites; -k matches parts of names")
+        names = set(self.names)
+        chosen = [entry for entry in entries if not names or entry.case.name in names]
+        return [entry for entry in chosen if matches(f"{entry.case.name} {entry.case.op}")]
+
+    def jobs_for(self, entries: Sequence[Entry]) -> list[Job]:
+        """A case's builds run back to back, so that a change in the machine's load falls on them alike."""
+        cases = [entry for entry in entries if not entry.is_launch_file]
+        placed = [(entry, device, self.builds) for device in (self.chosen_devices if cases else ()) for entry in cases]
+        placed += [(entry, "sim", self._launch_file_builds(entry)) for entry in entries if entry.is_launch_file]
+        has_sim = any(device == "sim" for entry, device, _ in placed if not entry.is_launch_file)
+        return [
+            Job(entry, build, device, seed, self.timeout, sim_stands_in=not has_sim)
+            for entry, device, builds in placed
+            for seed in range(self.seed, self.seed + self.repeat)
+            for build in dict.fromkeys(builds)
+        ]
+
+    def _launch_file_builds(self, entry: Entry) -> list[str]:
+        """It has no `auto`, and runs once if the build makes no difference. Its mistakes show here, before the run."""
+        wanted = sorted({BUILDS[build].widest for build in self.builds})
+        return [*wanted] if len(load_programs(LaunchFile(entry.file))) > 1 else [wanted[-1]]

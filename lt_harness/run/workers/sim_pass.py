@@ -1,0 +1,71 @@
+"""What a job does on sim. There is one pass, since neither memory nor time there says anything about a GPU."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from lt_harness.check.launch_check import check_build
+from lt_harness.check.launch_file import LaunchFile
+from lt_harness.check.verdict import Verdict
+from lt_harness.devices.device import Device
+from lt_harness.devices.sim import NotKnown, SimBackend
+from lt_harness.model.builds import BUILDS
+from lt_harness.model.tensors import Tensor
+from lt_harness.results.record import Result, Status
+from lt_harness.run.verification.outputs import Output, verify_whole
+from lt_harness.run.verification.sampled import Ration, verify_known
+from lt_harness.run.workers.calls import check_all_freed
+from lt_harness.run.workers.passes import Filter, Trial
+from lt_harness.run.workers.protocol import Job
+from lt_harness.sim.cuda.compiler import load_program
+from lt_harness.sim.simulation import SMALL_ELEMENTS, describe_reach
+
+_STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
+
+
+def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
+    backend.begin_case(trial.seed)
+    device = Device(backend, trial.build)
+    verified, is_whole = 0, True
+
+    def verify(tensors: Sequence[Tensor], pair: Callable[[Filter], list[Output]]) -> None:
+        nonlocal verified, is_whole
+        # A view of a large input takes no launch to make, but minutes to compare.
+        is_view = any(tensor.size > SMALL_ELEMENTS and not backend.buffer(tensor).state.blank for tensor in tensors)
+        is_whole &= not backend.sampled_launches and not is_view
+        if is_whole:
+            verify_whole(outputs := pair(lambda values: values))
+            verified += sum(output.tensor.size for output in outputs)
+            return
+        for tensor in tensors:
+            backend.check_written(tensor)
+        with suppress(NotKnown):
+            verified += sum(verify_known(output, backend.buffer(output.tensor)) for output in pair(Ration()))
+
+    tensors = trial.run_watched(device, backend, trial.load_inputs(backend), verify)
+    verify(tensors, partial(trial.outputs, tensors, backend))
+    del tensors
+    check_all_freed(device.account)
+    result.peak_bytes, result.shared_bytes = device.account.peak_bytes, device.account.shared_bytes
+    result.coverage = "full" if is_whole else "sampled"
+    if not is_whole:
+        values = f"{verified:,} values verified" if verified else "values not verified"
+        launches = f"{backend.sampled_launches} of {backend.launches} launches sampled"
+        ran = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches})"
+        ran += f"; {describe_reach(backend.largest_offset)}"
+        result.detail = f"{ran if backend.launches else 'no launches'}; {values}"
+    if backend.excused:
+        result.detail = "\n".join(
+            filter(None, [result.detail, *(each.sentence() for each in backend.excused.values())])
+        )
+
+
+def check_launch_file(job: Job, result: Result) -> None:
+    file, index_type = LaunchFile(job.entry.file), BUILDS[job.build].widest
+    check = check_build(file, load_program(file.kernel, index_type), index_type, job.seed)
+    verdict = Verdict(file, [check])
+    result.status = _STATUSES[verdict.word] if check.outcomes else Status.REFUSED
+    result.detail = verdict.text() if verdict.word == "fault" else verdict.brief()
+    result.coverage = verdict.coverage if check.outcomes else None
+    result.elements = max(sized.elements for sized in file.launches(index_type))
+    result.shared_bytes = check.shared_bytes

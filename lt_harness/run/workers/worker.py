@@ -1,0 +1,178 @@
+"""A worker process as its runner sees it: started, given jobs, watched, and stopped."""
+
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe
+from pathlib import Path
+
+from lt_harness.errors import UsageError
+from lt_harness.measure import nvml
+from lt_harness.measure.host import ResidentSetMeter
+from lt_harness.measure.meter import Meter
+from lt_harness.model.places import shown
+from lt_harness.results.record import Status
+from lt_harness.run.discovery.modules import is_users
+from lt_harness.run.workers.protocol import Done, Hold, Job, Mark, Phase, Ready
+from lt_harness.run.workers.sampling import Sampling
+from lt_harness.units import MIB
+
+_START_SECONDS = 180
+_DRIFT_BYTES = 16 * MIB
+_OUTPUT_LIMIT = 64 * 1024  # per case
+# One heap, which malloc_trim can shrink, and which keeps verification's arrays from being mapped again and again.
+_MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(256 * MIB)}
+# NumPy would ask for huge pages on that heap, and the resident set would then move in steps of 2 MiB.
+_MALLOC["NUMPY_MADVISE_HUGEPAGE"] = "0"
+_GONE = (EOFError, BrokenPipeError, ConnectionResetError)
+
+
+def _environment(device: str, gpu: str | None) -> dict[str, str]:
+    environment = os.environ | _MALLOC | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+    if device != "cpu":  # then BLAS serves only references, which have threads of their own for it to fight with
+        environment.setdefault("OPENBLAS_NUM_THREADS", "1")
+    return environment
+
+
+class Worker:
+    def __init__(self, device: str, gpu: str | None = None) -> None:
+        """It dies with the thread that starts it. `gpu` is the only one that it will see."""
+        self._link, their_end = Pipe()
+        self._output = tempfile.TemporaryFile(mode="a+b", buffering=0)  # noqa: SIM115 - it lives as long as the worker
+        with their_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-Pum", f"{__name__}_main", str(their_end.fileno()), str(os.getpid()), device],
+                env=_environment(device, gpu),
+                pass_fds=[their_end.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                start_new_session=True,  # Ctrl-C is for the runner, and stopping takes the worker's children too
+            )
+        self.unmeasured: str | None = None  # why there are no memory figures, on a device that has memory
+        try:
+            self.ready = self._await_ready(device)
+            self.meter = self._find_meter()
+            self._first_level = self.meter.read() if self.meter else None
+        except BaseException:
+            self.stop()
+            raise
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether earlier cases have left it heavier than a fresh one, as CUDA's local memory does for good."""
+        level = self.meter.read() if self.meter and self.meter.per_process else None
+        return level is not None and self._first_level is not None and level - self._first_level > _DRIFT_BYTES
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def run(self, job: Job) -> Done:
+        sampling = Sampling(self.meter)
+        phase = Phase("starting", _START_SECONDS)
+        deadline = time.monotonic() + phase.seconds
+        try:
+            self._link.send(job)
+            while (left := deadline - time.monotonic()) > 0:
+                if not self._has_message(min(left, sampling.interval or 1)):
+                    if not self.is_alive:  # a child of its own may be keeping the link open
+                        raise EOFError
+                    sampling.sample()
+                    continue
+                match self._link.recv():
+                    case Phase() as phase:
+                        deadline = time.monotonic() + phase.seconds
+                    case Mark() as mark:
+                        self._link.send(sampling.answer(mark))
+                    case Done() as done:
+                        sampling.record(done.result)
+                        sys.stderr.write(self._take_output())
+                        return done
+                    case UsageError() as error:
+                        raise error
+        except _GONE:
+            return Done(
+                job.result(Status.CRASHED, f"{self._how_it_died()} while {phase.doing}{self._last_words()}"),
+                spoiled=True,
+            )
+        self._process.send_signal(signal.SIGABRT)  # makes it print where it is
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        detail = f"no answer in {phase.seconds:.3g} s while {phase.doing}{self._last_words()}"
+        return Done(job.result(Status.TIMEOUT, f"{detail}. If it is only slow, raise --timeout."), spoiled=True)
+
+    def kill(self) -> None:
+        """Any thread may call this. The one that is in `run` sees a crash."""
+        self._process.kill()
+
+    def stop(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._link.close()
+        self._output.close()
+
+    def _has_message(self, seconds: float) -> bool:
+        watch = select.poll()
+        watch.register(self._link, select.POLLIN)
+        return bool(watch.poll(seconds * 1000))
+
+    def _await_ready(self, device: str) -> Ready:
+        try:
+            answer = self._link.recv() if self._has_message(_START_SECONDS) else f"no answer in {_START_SECONDS} s"
+        except _GONE:
+            answer = f"{self._how_it_died()}{self._last_words()}"
+        if not isinstance(answer, Ready):
+            raise UsageError(f"the {device} device is not available: {answer}")
+        return answer
+
+    def _find_meter(self) -> Meter | None:
+        if not self.ready.gpu:
+            return ResidentSetMeter(self._process.pid) if self.ready.sampled else None
+        try:
+            card = nvml.Card.find(self.ready.gpu.pci_bus_id, self.ready.gpu.uuid)
+            return nvml.attach(card, self._process.pid, self._hold)
+        except nvml.NvmlUnavailable as reason:
+            self.unmeasured = str(reason)
+            return None
+
+    @contextmanager
+    def _hold(self, nbytes: int) -> Iterator[None]:
+        self._link.send(Hold(nbytes))
+        self._link.recv()
+        yield
+        self._link.send(Hold(0))
+        self._link.recv()
+
+    def _how_it_died(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(30)  # unmapping many GiB takes a while
+        code = self._process.returncode
+        if code == -signal.SIGKILL:
+            return "the worker was killed (SIGKILL, as when memory runs out)"
+        if code is not None and code < 0:
+            return f"the worker died of signal {-code} ({signal.strsignal(-code)})"
+        return f"the worker exited with status {code}"
+
+    def _last_words(self) -> str:
+        """The user's line in faulthandler's dump, and whatever was printed before it."""
+        printed, _, dump = self._take_output().partition("Fatal Python error")
+        frames = [frame for frame in re.findall(r'File "(.+)", line (\d+)', dump) if is_users(frame[0])]
+        words = f", at {shown(Path(frames[0][0]))}:{frames[0][1]}" if frames else ""
+        return "\n".join([words, *printed.strip().splitlines()[-5:]])
+
+    def _take_output(self) -> str:
+        if not (size := os.fstat(self._output.fileno()).st_size):
+            return ""
+        text = os.pread(self._output.fileno(), _OUTPUT_LIMIT, max(0, size - _OUTPUT_LIMIT)).decode(errors="replace")
+        self._output.truncate(0)
+        self._output.seek(0)
+        return text

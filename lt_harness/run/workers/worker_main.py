@@ -1,0 +1,62 @@
+"""The worker process. It owns one device and runs jobs until its runner goes away."""
+
+import ctypes
+import faulthandler
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+
+from lt_harness.devices.catalogue import open_backend
+from lt_harness.devices.physical import PhysicalBackend
+from lt_harness.errors import UsageError
+from lt_harness.model.tensors import Tensor
+from lt_harness.run.workers.execution import Execution
+from lt_harness.run.workers.protocol import Hold, Ready
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(runner: Connection, device: str) -> None:
+    backend = open_backend(device)
+    physical = backend if isinstance(backend, PhysicalBackend) else None
+    runner.send(Ready(physical.hardware, physical.gpu, True) if physical else Ready(backend.name, None, False))
+    held: list[Tensor] = []
+    while True:
+        request = runner.recv()
+        if isinstance(request, Hold):
+            assert physical
+            held[:] = [physical.scratch((request.nbytes,), np.dtype(np.uint8))] if request.nbytes else []
+            runner.send(request)
+        else:
+            runner.send(Execution(request, backend, runner).run())
+
+
+def _be_disposable(runner_pid: int) -> None:
+    """Die with the runner even inside a kernel, be the first to go when memory runs out, and leave no core."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != runner_pid:
+        sys.exit()
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable()
+
+
+def main(descriptor: str, runner_pid: str, device: str) -> None:
+    _be_disposable(int(runner_pid))
+    os.set_inheritable(int(descriptor), False)
+    with Connection(int(descriptor)) as runner, suppress(EOFError, BrokenPipeError, ConnectionResetError):
+        try:
+            serve(runner, device)
+        except UsageError as error:
+            runner.send(error)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

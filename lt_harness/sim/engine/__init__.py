@@ -1,0 +1,1 @@
+"""The interpreter in C++, and the Python that loads and drives it."""

@@ -1,0 +1,121 @@
+"""Virtual buffers: of any size, and taking memory only for what kernels write."""
+
+import ctypes
+import itertools
+import weakref
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from lt_harness.errors import UsageError
+from lt_harness.model.lazy import LazyArray
+from lt_harness.model.tensors import Array, DType
+from lt_harness.sim.engine import layout
+from lt_harness.sim.engine.library import engine
+from lt_harness.units import format_bytes
+
+LARGEST_BYTES = layout.REGION_START // 2
+_INPUT_PLACES = 4096
+_LIVE: "weakref.WeakValueDictionary[int, VirtualBuffer]" = weakref.WeakValueDictionary()
+
+
+def buffer_at(address: int) -> "VirtualBuffer | None":
+    return _LIVE.get(layout.split_address(address)[0])
+
+
+class VirtualBuffer:
+    def __init__(self, count: int, dtype: DType) -> None:
+        if count * dtype.itemsize > LARGEST_BYTES:
+            raise UsageError(
+                f"a tensor on sim may take {format_bytes(LARGEST_BYTES)}, and this one has {count:,} elements"
+            )
+        self.count, self.dtype = count, dtype
+        self.stored_count = count  # how many of them an output must have written; fewer for a strided view
+        self.region = next(number for number in itertools.count(layout.FIRST_BUFFER_REGION) if number not in _LIVE)
+        self.state = layout.BufferState(
+            self.nbytes, dtype.itemsize.bit_length() - 1, dtype.kind == "i", dtype.kind == "u"
+        )
+        self.pointer = ctypes.addressof(self.state)
+        self.writers = 0  # launches that may have written it
+        self._table: Array | None = None
+        self._axes: Array | None = None
+        _LIVE[self.region] = self
+        release = engine().lt_release  # now, so that a failed build is an error here and not in the finalizer
+        weakref.finalize(self, lambda state: release(ctypes.addressof(state)), self.state)
+
+    @classmethod
+    def holding(cls, values: LazyArray) -> Self:
+        buffer = cls(values.size, values.dtype)
+        buffer.assign(values.table, values.key)
+        for position, value in values.planted.items():
+            element = np.array(value, values.dtype)
+            engine().lt_plant(buffer.pointer, position, element.ctypes.data)
+        return buffer
+
+    @classmethod
+    def filled(cls, count: int, dtype: DType, value: float) -> Self:
+        buffer = cls(count, dtype)
+        buffer.state.low = int.from_bytes(np.array(value, dtype).tobytes(), "little")
+        return buffer
+
+    @classmethod
+    def blank(cls, count: int, dtype: DType, reach: tuple[int, int] | None = None) -> Self:
+        """What blocks that did not run would have written reads as integers within `reach`, or else 0 or 1.0."""
+        low, high = reach or (dtype.kind == "f", 0)
+        buffer = cls.filled(count, dtype, low)
+        buffer.state.blank, buffer.state.span = True, max(high - low, 0) if dtype.kind in "iu" else 0
+        return buffer
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.dtype.itemsize
+
+    @property
+    def address(self) -> int:
+        return layout.region_address(self.region)
+
+    def assign(self, table: Array | None, key: int = 0) -> None:
+        """Replaces all its elements: by those of a LazyArray with this table, or by ones that nobody knows."""
+        engine().lt_release(self.pointer)
+        state = self.state
+        self._table = None if table is None else np.ascontiguousarray(table)
+        state.table, state.table_bytes = (
+            (0, 0) if self._table is None else (self._table.ctypes.data, self._table.nbytes)
+        )
+        state.key, state.blank, state.partial = key, False, table is None
+
+    def limit_stores_to(self, shape: Sequence[int], strides: Sequence[int]) -> None:
+        """Makes a store between the elements of this view a finding."""
+        axes: list[tuple[int, int, int]] = []
+        reach, has_gaps = 0, False
+        for stride, extent in sorted(zip(strides, shape, strict=True)):
+            if stride and extent > 1:
+                has_gaps |= stride > reach + 1
+                axes.insert(0, (extent, stride, reach))
+                reach += (extent - 1) * stride
+        if has_gaps:
+            self._axes = np.array(axes, np.int64)
+            self.state.axes, self.state.axis_count = self._axes.ctypes.data, len(axes)
+
+    def gather(self, positions: Array) -> tuple[Array, Array]:
+        """The elements at these flat positions, and the `Knowledge` of each."""
+        positions = np.asarray(positions, np.int64, order="C")
+        values, knowledge = np.empty(positions.shape, self.dtype), np.empty(positions.shape, np.uint8)
+        engine().lt_gather(
+            self.pointer, positions.ctypes.data, positions.size, values.ctypes.data, knowledge.ctypes.data
+        )
+        return values, knowledge
+
+    def known_places(self) -> Array:
+        """In order, the first position of each line in which kernels wrote what a GPU would; for an input, a spread."""
+        if not self.state.blank and not self.state.partial:
+            return np.arange(0, self.count, self.count // _INPUT_PLACES + 1)
+        lines = np.empty(self.state.line_count, np.int64)
+        count = engine().lt_known_lines(self.pointer, lines.ctypes.data)
+        places: Array = np.sort(lines[:count]) * (layout.LINE_BYTES // self.dtype.itemsize)
+        return places
+
+    def end_launch(self, sampled: bool) -> None:
+        self.writers += 1
+        engine().lt_end_launch(self.pointer, sampled)

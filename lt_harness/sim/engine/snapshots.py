@@ -1,0 +1,59 @@
+"""What a virtual buffer held at one moment. It takes memory only for the lines that had been written."""
+
+import numpy as np
+
+from lt_harness.model.lazy import LazyArray
+from lt_harness.model.poison import bits
+from lt_harness.model.tensors import Array
+from lt_harness.sim.engine.buffers import VirtualBuffer
+from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
+from lt_harness.sim.engine.library import engine
+
+
+class BufferSnapshot:
+    def __init__(self, buffer: VirtualBuffer, loaded: LazyArray | None) -> None:
+        """`loaded` has the elements that no kernel has written, if the buffer was given any."""
+        self._buffer, self._loaded = buffer, loaded
+        self._lines = _known_lines(buffer)
+        self._doubtful_lines = buffer.state.line_count - self._lines.size
+        self._positions = _positions(buffer, self._lines)
+        self._values, self._knowledge = buffer.gather(self._positions)
+        if buffer.state.partial or self._doubtful_lines:
+            self._knowledge_elsewhere = Knowledge.DOUBTFUL
+        else:
+            self._knowledge_elsewhere = Knowledge.UNWRITTEN if loaded is None else Knowledge.KNOWN
+
+    def gather(self, positions: Array) -> tuple[Array, Array]:
+        """The elements that were at these flat positions, and the `Knowledge` of each."""
+        values = np.zeros(positions.shape, self._buffer.dtype) if self._loaded is None else self._loaded.at(positions)
+        knowledge = np.full(positions.shape, self._knowledge_elsewhere, np.uint8)
+        if self._positions.size:
+            places = np.searchsorted(self._positions, positions).clip(max=self._positions.size - 1)
+            is_kept = self._positions[places] == positions
+            values[is_kept], knowledge[is_kept] = self._values[places[is_kept]], self._knowledge[places[is_kept]]
+        return values, knowledge
+
+    def change(self) -> str | None:
+        """Where the buffer now differs, in words."""
+        lines = np.union1d(self._lines, _known_lines(self._buffer))
+        positions = _positions(self._buffer, lines)
+        (before, knowledge), (after, knowledge_after) = self.gather(positions), self._buffer.gather(positions)
+        was_known = knowledge == Knowledge.KNOWN
+        differs = np.where(was_known, bits(before) != bits(after), knowledge_after == Knowledge.KNOWN)
+        if differs.any():
+            return f"element {positions[differs.argmax()]:,}"
+        if self._buffer.state.line_count - lines.size > self._doubtful_lines:
+            return "some elements"
+        return None
+
+
+def _known_lines(buffer: VirtualBuffer) -> Array:
+    lines = np.empty(buffer.state.line_count, np.int64)
+    return np.sort(lines[: engine().lt_known_lines(buffer.pointer, lines.ctypes.data)])
+
+
+def _positions(buffer: VirtualBuffer, lines: Array) -> Array:
+    per_line = LINE_BYTES // buffer.dtype.itemsize
+    positions = (lines[:, None] * per_line + np.arange(per_line)).ravel()
+    inside: Array = positions[positions < buffer.count]
+    return inside

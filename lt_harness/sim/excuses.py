@@ -1,0 +1,259 @@
+"""Decides which wraps are faults. A wrap is judged where it arrives, by the short table of rules at the end.
+
+The engine reports each wrong integer that reached a sink: an address, a comparison, a float or global memory.
+One that no rule excuses is a finding. No rule looks at the value of a constant.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lt_harness.sim.engine.layout import Arrival, Cause, Flag, Path, Report, Stop
+from lt_harness.sim.engine.machine import Machine
+from lt_harness.sim.explaining import explain
+from lt_harness.sim.findings import Finding, spot
+from lt_harness.sim.program import Trait
+
+IGNORE_COMMENT = "ignore-comment"
+_BITS_OF_ANY_POSITION = 38  # 2^38 bytes are more than one GPU holds
+_BITS_PER_ELEMENT = 3  # a position may count an element's bytes, or a byte's bits
+_REDUCED = Path.CUT | Path.BOUNDED
+_IDIOM_FOR = {
+    Stop.AT_OUTPUT: Trait.IDIOM_FOR_OUTPUT,
+    Stop.AT_BRANCH: Trait.IDIOM_FOR_BRANCH,
+    Stop.AT_FLOAT: Trait.IDIOM_FOR_FLOAT,
+}
+
+
+@dataclass
+class Calibration:
+    """What a run at a small size showed. The first launch that is given this object is that run."""
+
+    has_run: bool = False
+    origins: set[int] = field(default_factory=set)  # the sites at which integers went wrong there
+
+
+class ExcusedWrap(NamedTuple):
+    rule: str
+    finding: Finding  # what it would have been
+
+    def sentence(self) -> str:
+        return f"Excused by the rule `{self.rule}`: {spot(self.finding.place)}: {self.finding.headline}."
+
+
+@dataclass(frozen=True)
+class Wrap:
+    """Wrong integers that went from one origin to one sink, with all that the rules may know about them."""
+
+    report: Report
+    cause: Cause
+    path: Path
+    sink: Stop
+    sink_flags: Flag
+    stored_bits: int
+    origin_bits: int
+    origin_flags: Flag
+    traits: Trait
+    peak_bits: int  # of the largest true value that came to this sink
+    position_bits: int  # enough for any position in this launch's tensors or grid
+    misses_buffer: bool
+    has_small_size: bool
+    happens_when_small: bool
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.cause is Cause.OVERFLOW and Flag.UNDEFINED_OVERFLOW in self.origin_flags
+
+    @property
+    def passes_this_launch(self) -> bool:
+        return self.peak_bits > self.position_bits
+
+    @property
+    def passes_any_launch(self) -> bool:
+        return self.peak_bits > max(self.position_bits, _BITS_OF_ANY_POSITION)
+
+    @property
+    def keeps_its_width(self) -> bool:
+        return self.stored_bits <= self.origin_bits
+
+
+def _is_ignored(wrap: Wrap) -> bool:
+    return Path.IGNORED in wrap.path or Flag.SILENCED in wrap.sink_flags | wrap.origin_flags
+
+
+def _is_hash(wrap: Wrap) -> bool:
+    """The true value is too large to be a position, and reaches an address only through a remainder or a mask."""
+    if wrap.cause in (Cause.ROUNDING, Cause.COUNTER) or wrap.sink is Stop.NOWHERE:
+        return False
+    if Trait.MULTIPLIES_POSITIONS in wrap.traits and Path.MIXED not in wrap.path:  # as in the `j * k % n` of a DFT
+        return False
+    if wrap.sink is Stop.AT_REDUCTION:
+        return wrap.passes_this_launch
+    if Path.BOUNDED in wrap.path:
+        return wrap.passes_this_launch or Path.MIXED in wrap.path
+    if wrap.sink is Stop.AT_ADDRESS:
+        return Path.CUT | Path.MIXED in wrap.path and wrap.passes_any_launch
+    return wrap.passes_any_launch
+
+
+def _is_table_index(wrap: Wrap) -> bool:
+    """A shift or a cast brings the value into a buffer that its true value would miss altogether."""
+    is_cut = Path.CUT in wrap.path or wrap.cause is Cause.NARROWING
+    return is_cut and wrap.misses_buffer and wrap.cause is not Cause.ROUNDING
+
+
+def _is_checksum(wrap: Wrap) -> bool:
+    """Bits that were mixed, or data that was summed, end as data of the same width."""
+    if wrap.cause is Cause.COUNTER:
+        return Flag.ADDS_MIXED_BITS in wrap.origin_flags and Flag.SIGNED not in wrap.origin_flags
+    if Path.MIXED in wrap.path:
+        return wrap.sink in _IDIOM_FOR and wrap.keeps_its_width
+    is_sum = wrap.cause is Cause.WRAP and Trait.SUMS_DATA in wrap.traits
+    return is_sum and wrap.sink is Stop.AT_OUTPUT and wrap.keeps_its_width
+
+
+def _is_bit_idiom(wrap: Wrap) -> bool:
+    return wrap.sink in _IDIOM_FOR and _IDIOM_FOR[wrap.sink] in wrap.traits
+
+
+def _happens_when_small(wrap: Wrap) -> bool:
+    """What wraps on small tensors too is not a matter of size."""
+    if not wrap.happens_when_small or (wrap.cause is Cause.COUNTER and Flag.SIGNED in wrap.origin_flags):
+        return False
+    if wrap.cause in (Cause.ROUNDING, Cause.COUNTER):
+        return True
+    if wrap.sink is Stop.AT_ADDRESS:
+        return Path.BOUNDED in wrap.path and wrap.cause is Cause.WRAP
+    is_narrow_index = wrap.cause is Cause.NARROWING and Flag.FROM_DATA not in wrap.origin_flags
+    return wrap.sink in _IDIOM_FOR and (wrap.keeps_its_width or not is_narrow_index)
+
+
+def _is_element(wrap: Wrap) -> bool:
+    """Elements are converted or wrap, and no small size says that they should not."""
+    if wrap.has_small_size or Flag.FROM_DATA not in wrap.origin_flags or wrap.sink not in _IDIOM_FOR:
+        return False
+    if wrap.cause is Cause.NARROWING and wrap.origin_bits <= 16:
+        return True
+    if wrap.sink is not Stop.AT_OUTPUT:
+        return False
+    if wrap.cause is Cause.NARROWING:
+        return Flag.FROM_POSITION not in wrap.origin_flags and wrap.passes_this_launch
+    return wrap.cause is Cause.SIGN_CHANGE or (wrap.cause in (Cause.WRAP, Cause.OVERFLOW) and wrap.keeps_its_width)
+
+
+def _is_weight(wrap: Wrap) -> bool:
+    """A rounded position becomes an integer too small to be an index, such as a bin or a shade."""
+    is_narrow_output = wrap.sink is Stop.AT_OUTPUT and wrap.stored_bits <= 16
+    return wrap.cause is Cause.ROUNDING and (wrap.sink is Stop.AT_REDUCTION or is_narrow_output)
+
+
+def _is_corrected_estimate(wrap: Wrap) -> bool:
+    return wrap.cause is Cause.ROUNDING and Flag.CHECKS_ESTIMATE in wrap.sink_flags
+
+
+# docs/sim.md shows each with code that it excuses and code that it does not.
+RULES: dict[str, Callable[[Wrap], bool]] = {
+    IGNORE_COMMENT: _is_ignored,
+    "bit-idiom": _is_bit_idiom,
+    "hash": _is_hash,
+    "table-index": _is_table_index,
+    "checksum": _is_checksum,
+    "weight": _is_weight,
+    "corrected-estimate": _is_corrected_estimate,
+    "element": _is_element,
+    "small-size": _happens_when_small,
+}
+
+
+def excuse(wrap: Wrap) -> str | None:
+    """Returns the name of the first rule that excuses the wrap."""
+    return next((name for name, applies in RULES.items() if applies(wrap)), None)
+
+
+class Judgement:
+    """Sorts a launch's wraps into faults and excused ones. The machine must still be open."""
+
+    def __init__(self, machine: Machine, calibration: Calibration | None) -> None:
+        by_origin: dict[int, list[Wrap]] = {}
+        for wrap in _wraps(machine, calibration):
+            by_origin.setdefault(wrap.report.origin.site, []).append(wrap)
+        self._faults: list[Wrap] = []
+        self.excused: list[ExcusedWrap] = []
+        for wraps in by_origin.values():
+            if fault := _fault_among(wraps):
+                self._faults.append(fault)
+            elif excused := next((wrap for wrap in wraps if excuse(wrap)), None):
+                self.excused.append(ExcusedWrap(excuse(excused) or "", explain(machine, excused.report)[0]))
+
+    def root_cause(self, stop: Report | None) -> Report | None:
+        """Returns what to report, given what stopped the launch, if anything did."""
+        if stop is None:
+            return self._faults[0].report if self._faults else None
+        if not stop.suspected:
+            return stop
+        for wrap in self._faults:
+            # A value that was only stored cannot have led to the stop, and its launch ended too soon to judge it.
+            if (
+                wrap.sink in (Stop.AT_OUTPUT, Stop.AT_FLOAT)
+                and wrap.cause is not Cause.COUNTER
+                and not wrap.is_forbidden
+            ):
+                continue
+            if wrap.sink is Stop.NOWHERE and wrap.report.block == stop.block and stop.stop != Stop.OUT_OF_STEPS:
+                stop.origin, stop.suspected = wrap.report.origin, False
+                return stop
+            return wrap.report
+        return stop
+
+
+def _fault_among(wraps: list[Wrap]) -> Wrap | None:
+    """Judges the wraps of one origin, and returns the one that shows its fault best."""
+    at_sinks = [wrap for wrap in wraps if wrap.sink not in (Stop.NOWHERE, Stop.AT_REDUCTION)]
+    if unexcused := next((wrap for wrap in at_sinks if not excuse(wrap)), None):
+        return unexcused
+    on_its_own = next((wrap for wrap in wraps if wrap.sink is Stop.NOWHERE and not excuse(wrap)), None)
+    if on_its_own is None or any(wrap.sink is Stop.AT_REDUCTION and excuse(wrap) for wrap in wraps):
+        return None
+    return at_sinks[0] if at_sinks else on_its_own
+
+
+def _wraps(machine: Machine, calibration: Calibration | None) -> list[Wrap]:
+    arrivals = machine.arrivals()
+    if calibration and not calibration.has_run:
+        calibration.origins = {arrival.first.origin.site for arrival in arrivals}
+        calibration.has_run = True
+
+    # One expression wraps at different steps in different threads, so evidence is pooled at each sink.
+    def pool(arrival: Arrival) -> tuple[int, int, int]:
+        return arrival.first.site, arrival.first.stop, arrival.path & _REDUCED
+
+    peak_bits: dict[tuple[int, int, int], int] = {}
+    for arrival in arrivals:
+        peak_bits[pool(arrival)] = max(arrival.peak_bits, peak_bits.get(pool(arrival), 0))
+    missing = {pool(arrival) for arrival in arrivals if arrival.misses_buffer}
+    threads = machine.blocks * math.prod(machine.launch.block)
+    largest = max([threads, *(each.buffer.count for each in machine.arguments)])
+
+    def describe(arrival: Arrival) -> Wrap:
+        report, event = arrival.first, arrival.first.origin
+        # A change of sign is no instruction, so the expression that was converted stands for it.
+        origin = event.b if event.cause == Cause.SIGN_CHANGE else event.site
+        return Wrap(
+            report=report,
+            cause=Cause(event.cause),
+            path=Path(arrival.path),
+            sink=Stop(report.stop),
+            sink_flags=Flag(int(machine.code["flags"][report.site])),
+            stored_bits=arrival.stored_bits,
+            origin_bits=int(machine.code["bits"][origin]),
+            origin_flags=Flag(int(machine.code["flags"][origin])),
+            traits=machine.program.sites[origin].traits,
+            peak_bits=peak_bits[pool(arrival)],
+            position_bits=largest.bit_length() + _BITS_PER_ELEMENT,
+            misses_buffer=pool(arrival) in missing,
+            has_small_size=calibration is not None,
+            happens_when_small=calibration is not None and event.site in calibration.origins,
+        )
+
+    return [describe(arrival) for arrival in arrivals]

@@ -1,0 +1,34 @@
+"""A finding, and its text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lt_harness.model.places import shown
+from lt_harness.sim.cuda.debug_info import Place
+
+_LONGEST_LINE = 200
+
+
+def spot(place: Place | None) -> str:
+    return f"{shown(Path(place.file))}:{place.line}" if place else "an unknown line"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    place: Place | None
+    headline: str
+    notes: tuple[str, ...] = ()
+    advice: str = ""
+
+    def render(self, context: str) -> str:
+        """Like a compiler's error. `context` names the build."""
+        place = self.place
+        column = f":{place.column}" if place and place.column else ""
+        lines = [f"{spot(place)}{column}: error: {self.headline} [{self.kind}]"]
+        if place and (text := "".join(c if c.isprintable() else " " for c in place.text.rstrip()[:_LONGEST_LINE])):
+            lines.append(f"{place.line:>6} | {text}")
+            if 0 < place.column <= len(text):
+                lines.append(f"{'':>6} | {'^':>{place.column}}")
+        lines += [f"  note: {note}" for note in (*self.notes, context)]
+        return "\n".join([*lines, *([f"  fix: {self.advice}"] if self.advice else [])])

@@ -1,0 +1,99 @@
+"""A kernel as the engine runs it."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import NamedTuple
+
+from lt_harness.model.signatures import Parameter
+from lt_harness.model.tensors import Array
+from lt_harness.sim.cuda.debug_info import Place, Variable
+from lt_harness.sim.cuda.structs import Field
+from lt_harness.sim.engine.layout import Op, Space
+
+SHORT_MASK = "the 32-bit mask"
+
+
+class Trait(Flag):
+    """What the code around an instruction shows about it, for the rules in excuses.py."""
+
+    NONE = 0
+    # The other half of a bit idiom is in the code, and that idiom may fairly end at this kind of sink.
+    IDIOM_FOR_OUTPUT = auto()
+    IDIOM_FOR_BRANCH = auto()
+    IDIOM_FOR_FLOAT = auto()
+    SUMS_DATA = auto()  # both terms come from the elements of buffers
+    MULTIPLIES_POSITIONS = auto()  # both factors change with the thread or the iteration
+
+
+class Site(NamedTuple):
+    """What a finding says about an instruction."""
+
+    place: Place | None
+    variable: Variable | None = None  # that its result is assigned to
+    message: str = ""  # of a trap, the name of the variable assigned, or SHORT_MASK
+    traits: Trait = Trait.NONE
+
+
+class OwnArray(NamedTuple):
+    """Memory that the kernel declares itself."""
+
+    name: str
+    space: Space
+    size: int | None  # None for dynamic shared memory
+    contents: bytes = b""
+
+
+class DeviceVariable(NamedTuple):
+    """A `__constant__` or `__device__` variable, which host code can set."""
+
+    field: Field
+    array: int  # its number among the program's arrays
+    needs_setting: bool  # it has no initialiser, and the kernel never writes it
+
+
+class KernelParameter(NamedTuple):
+    field: Field
+    place: Place | None
+    in_memory: bool  # as structs are
+    slot: int  # the number of its register, or of the own array that it is passed in
+    stored_at: Place | None  # the first line that may write through it
+    scatters: bool  # whether data decides where that goes
+    lags: bool  # whether that place may fall behind when loop iterations are skipped
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+    @property
+    def type(self) -> Parameter:
+        return self.field.type
+
+
+@dataclass(frozen=True)
+class Program:
+    code: Array  # of layout.INSTRUCTION
+    sites: list[Site]
+    registers: Array  # of layout.VALUE
+    loops: Array
+    functions: list[str | None]  # of libm
+    arrays: list[OwnArray]  # regions 1, 2, ...
+    parameters: list[KernelParameter]
+    shared_grain: int  # log2 of the smallest access to shared memory
+    polls: bool  # whether a loop may be waiting for another thread's store
+    takes_tickets: bool  # whether a block may act on what an atomic says of the others
+    place: Place | None  # of the kernel itself
+    variables: dict[str, DeviceVariable]
+    replaced_headers: tuple[str, ...] = ()
+
+    def does_the_same_as(self, other: "Program") -> bool:
+        mine, theirs = (
+            (each.code.tobytes(), each.registers.tobytes(), each.arrays, each.parameters) for each in (self, other)
+        )
+        return mine == theirs
+
+    def uses(self, *ops: Op) -> bool:
+        return not set(self.code["op"].tolist()).isdisjoint(ops)
+
+    @property
+    def static_shared_bytes(self) -> int:
+        return sum(array.size or 0 for array in self.arrays if array.space is Space.SHARED)

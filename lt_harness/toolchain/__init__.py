@@ -1,0 +1,1 @@
+"""The compilers, their cache, and the prelude through which clang takes CUDA source."""

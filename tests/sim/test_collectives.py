@@ -1,0 +1,33 @@
+"""Cooperative groups and CUB, on cpu and on sim."""
+
+import struct
+
+import numpy as np
+import pytest
+from launches import int64_verdict_of
+from running import REPO
+
+from lt_harness.devices.cpu.kernels import load_cpu_kernel
+from lt_harness.model.kernels import Kernel
+
+SOURCE = REPO / "tests/data/collectives.cu"
+
+
+def test_they_give_the_right_values_on_cpu():
+    x, y = np.arange(150, dtype=np.int32), np.zeros(192, np.int32)
+    kernel = load_cpu_kernel(Kernel(SOURCE, "collectives"), "int64", serial=False)
+    kernel.run((1, 1, 1), (96, 1, 1), 0, [struct.pack("Q", array.ctypes.data) for array in (x, y)], 1)
+    assert y.tolist() == [*range(1, 151), *[0] * 42]
+
+
+@pytest.mark.parametrize(
+    ("defines", "count", "kinds"), [([], 150, []), ([], 149, ["out-of-bounds"]), (["NO_BARRIER"], 150, ["race"])]
+)
+def test_sim_runs_them_and_places_their_faults_in_the_caller(tmp_path, defines, count, kinds):
+    (tmp_path / "launch.toml").write_text(
+        f'source = "{SOURCE}"\nkernel = "collectives"\ngrid = [1]\nblock = [96]\ndefines = {defines}\n'
+        f'args = [{{ dtype = "int32", shape = [{count}] }}, {{ dtype = "int32", shape = [150], role = "out" }}]\n'
+    )
+    findings = int64_verdict_of(tmp_path / "launch.toml").json()["findings"]
+    assert [finding["kind"] for finding in findings] == kinds, findings
+    assert all(finding["file"].endswith("collectives.cu") for finding in findings)
