@@ -11,15 +11,10 @@ import numpy as np
 from lt_harness.check.launch_file import Given, Scalar, Struct, View
 from lt_harness.errors import Fault
 from lt_harness.model.inputs import Random
+from lt_harness.model.places import Place
 from lt_harness.model.signatures import DoesNotFitParameter, Kind, Parameter, pack
 from lt_harness.model.tensors import Array, DType
-from lt_harness.sim.cuda.debug_info import Place
-from lt_harness.sim.cuda.structs import Field
-from lt_harness.sim.engine.buffers import VirtualBuffer
-from lt_harness.sim.engine.layout import Knowledge
-from lt_harness.sim.findings import Finding
-from lt_harness.sim.program import DeviceVariable, KernelParameter
-from lt_harness.sim.simulation import misfit
+from lt_harness.sim import DeviceVariable, Field, Finding, KernelParameter, Knowledge, VirtualBuffer, misfit
 
 _CHUNK = 2**18
 _INTEGER_KINDS = (Kind.SIGNED, Kind.UNSIGNED, Kind.BOOL)

@@ -8,18 +8,20 @@ from lt_harness.check.arguments import Arguments, first_gap
 from lt_harness.check.launch_file import LaunchFile, SizedLaunch
 from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
-from lt_harness.model.launches import Launch
-from lt_harness.sim.cuda.compiler import load_program
-from lt_harness.sim.cuda.debug_info import Place
-from lt_harness.sim.engine.layout import Op
-from lt_harness.sim.engine.library import engine
-from lt_harness.sim.excuses import Calibration
-from lt_harness.sim.program import Program
-from lt_harness.sim.sampling import Budget
-from lt_harness.sim.simulation import SMALL_ELEMENTS, Outcome, simulate_packed, unwritten
+from lt_harness.model.places import Place
+from lt_harness.sim import (
+    SMALL_ELEMENTS,
+    Calibration,
+    Goal,
+    Outcome,
+    PackedLaunch,
+    Program,
+    load_engine,
+    load_program,
+    simulate,
+    unwritten,
+)
 
-_USUAL = Budget(whole=150_000_000, sample=40_000_000, block=800_000_000)
-_THOROUGH = replace(_USUAL, whole=600_000_000)
 _INTEGER_KINDS = ("signed-overflow", "unsigned-wrap", "narrowing", "float-index", "counter-overflow", "argument")
 
 
@@ -36,7 +38,7 @@ class BuildCheck:
 def load_programs(file: LaunchFile) -> dict[IndexType, Program]:
     """Only the int64 one, if the build makes no difference."""
     with ThreadPoolExecutor() as pool:
-        pool.submit(engine)
+        pool.submit(load_engine)
         index_types: tuple[IndexType, ...] = ("int32", "int64")
         loading = {index_type: pool.submit(load_program, file.kernel, index_type) for index_type in index_types}
         try:
@@ -67,7 +69,7 @@ def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed:
         if index_type == "int32" and sized.elements > INT32_LIMIT:
             check.refused.append(sized)
             continue
-        outcome = _check_size(file, program, index_type, sized, seed, calibration)
+        outcome = _check_size(file, program, sized, seed, calibration)
         check.outcomes.append((sized, outcome))
         check.shared_bytes = max(check.shared_bytes or 0, sized.shared_bytes + program.static_shared_bytes)
         if outcome.findings:
@@ -92,7 +94,7 @@ def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibrati
             problem = f"no size near the int32 limit follows from the file's; {advice}"
             check.outcomes.append((check.refused[0], Outcome(0, unfinished=problem)))
         return
-    outcome = _check_size(file, check.program, "int32", sized, seed, calibration)
+    outcome = _check_size(file, check.program, sized, seed, calibration)
     if outcome.findings and outcome.findings[0].kind not in _INTEGER_KINDS:
         # The sizes may depend on each other in a way that the file does not state.
         outcome.unfinished = f"this size may not be a valid one ({outcome.findings[0].headline}); {advice}"
@@ -103,7 +105,6 @@ def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibrati
 def _check_size(
     file: LaunchFile,
     program: Program,
-    index_type: IndexType,
     sized: SizedLaunch,
     seed: int,
     calibration: Calibration | None,
@@ -112,16 +113,9 @@ def _check_size(
     variables = arguments.set_variables(sized.variables, program.variables)
     if arguments.misfits:
         return Outcome(math.prod(sized.grid), findings=arguments.misfits[:1])
-    launch = Launch(file.kernel, index_type, sized.grid, sized.block, (), sized.shared_bytes)
-    # Sums may overflow only once everything has been added: by atomics, or by a few blocks that loop.
-    may_sum = program.uses(Op.COUNT) or (math.prod(sized.grid) <= 16 and sized.elements <= 2**27)
-    budget = _THOROUGH if may_sum or sized.elements <= 2**20 else _USUAL
-    outcome = simulate_packed(program, launch, arguments.packed, budget, seed, calibration, variables)
-    if outcome.findings and outcome.findings[0].kind == "launch-limit":
-        problem = outcome.findings[0].headline
-        key = "grid" if "grid." in problem else "shared_bytes" if "shared" in problem else "block"
-        if key in file.keys:
-            outcome.findings = [replace(outcome.findings[0], place=Place(str(file.path), file.keys[key].line))]
+    places = {key: Place(str(file.path), item.line) for key, item in file.keys.items()}
+    launch = PackedLaunch(program, sized.grid, sized.block, arguments.packed, sized.shared_bytes, variables, places)
+    outcome = simulate(launch, Goal.FAULTS, seed, calibration)
     if outcome.findings or outcome.unfinished:
         return outcome
     for output in outcome.arguments:

@@ -17,8 +17,7 @@ from lt_harness.model.builds import INT32_LIMIT, IndexType
 from lt_harness.model.kernels import C_TYPES, Kernel
 from lt_harness.model.launches import Dim3, as_dim3
 from lt_harness.model.tensors import DType, Shape
-from lt_harness.sim.cuda.compiler import size_of
-from lt_harness.sim.engine.buffers import LARGEST_BYTES
+from lt_harness.sim import LARGEST_BYTES, size_of
 from lt_harness.units import format_bytes
 
 _MOST_SIZES, _MOST_ARGUMENTS, MOST_AXES, _MOST_FIELDS, _DEEPEST = 32, 256, 16, 1024, 16

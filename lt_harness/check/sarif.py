@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from lt_harness.check.repository import repository_root
 from lt_harness.check.verdict import Verdict
-from lt_harness.sim.cuda.debug_info import Place
+from lt_harness.model.places import Place
 from lt_harness.version import __version__
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

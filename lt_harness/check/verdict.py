@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 from lt_harness.check.launch_check import BuildCheck
 from lt_harness.check.launch_file import LaunchFile
 from lt_harness.errors import Exit
-from lt_harness.model.places import shown
-from lt_harness.sim.excuses import IGNORE_COMMENT, ExcusedWrap
-from lt_harness.sim.findings import Finding, spot
-from lt_harness.sim.simulation import SMALL_ELEMENTS, Outcome, describe_reach
+from lt_harness.model.places import shown, spot
+from lt_harness.sim import IGNORE_COMMENT, SMALL_ELEMENTS, ExcusedWrap, Finding, Outcome, describe_reach
 from lt_harness.toolchain.extraction.preprocessing import advice
 
 EXIT_STATUS = {"clean": Exit.OK, "fault": Exit.FAILURE, "inconclusive": Exit.NO_VERDICT}

@@ -1,5 +1,6 @@
 """sim as a device for operators. Each launch is checked on its own, whole where the budget allows."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,19 +12,25 @@ from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.errors import Fault, Inconclusive
 from lt_harness.model.launches import Launch
 from lt_harness.model.lazy import FetchedArray, LazyArray
+from lt_harness.model.signatures import DoesNotFitParameter, pack, pack_arguments
 from lt_harness.model.tensors import Array, Buffer, Tensor, Window
-from lt_harness.sim.cuda.compiler import load_program
-from lt_harness.sim.engine.buffers import VirtualBuffer
-from lt_harness.sim.engine.layout import Knowledge
-from lt_harness.sim.engine.library import engine
-from lt_harness.sim.engine.snapshots import BufferSnapshot
-from lt_harness.sim.excuses import ExcusedWrap
-from lt_harness.sim.findings import Finding
-from lt_harness.sim.sampling import Budget
-from lt_harness.sim.simulation import SMALL_ELEMENTS, simulate
+from lt_harness.sim import (
+    SMALL_ELEMENTS,
+    BufferSnapshot,
+    ExcusedWrap,
+    Finding,
+    Knowledge,
+    Outcome,
+    PackedLaunch,
+    Program,
+    VirtualBuffer,
+    goal_for,
+    load_engine,
+    load_program,
+    misfit,
+    simulate,
+)
 
-_FOR_SMALL_TENSORS = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, lines=8_000_000)
-_FOR_LARGE_TENSORS = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000)
 _MOST_PRODUCTS = 2**32
 
 
@@ -48,7 +55,7 @@ class SimBackend(Backend):
     def prepare(self, launches: Sequence[Launch]) -> None:
         variants = dict.fromkeys((launch.kernel, launch.index_type) for launch in launches)
         with ThreadPoolExecutor() as pool:
-            loading = pool.submit(engine)
+            loading = pool.submit(load_engine)
             list(pool.map(lambda variant: load_program(variant[0], variant[1], whole_file=True), variants))
             loading.result()
 
@@ -67,8 +74,7 @@ class SimBackend(Backend):
 
     def launch(self, launch: Launch) -> int:
         program = load_program(launch.kernel, launch.index_type, whole_file=True)
-        is_small = all(buffer.count <= SMALL_ELEMENTS for buffer in self._buffers.values())
-        outcome = simulate(program, launch, _FOR_SMALL_TENSORS if is_small else _FOR_LARGE_TENSORS, self._seed)
+        outcome = self._simulate(program, launch)
 
         def text(finding: Finding) -> str:
             return finding.render(f"in {launch.kernel.name}, where index_t is {launch.index_type}")
@@ -126,12 +132,30 @@ class SimBackend(Backend):
         if gap := self._gaps.get(output.address):
             raise Fault(gap)
 
+    def _simulate(self, program: Program, launch: Launch) -> Outcome:
+        """Raises Fault if the arguments are of the wrong number or kind."""
+        try:
+            arguments = pack_arguments(launch, [parameter.type for parameter in program.parameters])
+        except DoesNotFitParameter:
+            return Outcome(math.prod(launch.grid), findings=[_first_misfit(program, launch)])
+        packed = PackedLaunch(program, launch.grid, launch.block, arguments, launch.shared_bytes)
+        return simulate(packed, goal_for(buffer.count for buffer in self._buffers.values()), self._seed)
+
     def _keep(self, buffer: VirtualBuffer) -> int:
         self._buffers[buffer.address] = buffer
         return buffer.address
 
     def _snapshot(self, tensor: Tensor) -> BufferSnapshot:
         return BufferSnapshot(self.buffer(tensor), self._loaded.get(tensor.address))
+
+
+def _first_misfit(program: Program, launch: Launch) -> Finding:
+    for argument, parameter in zip(launch.arguments, program.parameters, strict=True):
+        try:
+            pack(argument, parameter.type)
+        except DoesNotFitParameter:
+            return misfit(argument, parameter.field, parameter.place)
+    raise AssertionError("every argument fits")
 
 
 def _known_elements(tensor: Tensor, gather: Callable[[Array], tuple[Array, Array]]) -> LazyArray:

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -42,20 +42,27 @@ def as_dim3(extents: int | Sequence[int]) -> Dim3:
     return x, y, z
 
 
-def geometry_problem(grid: Dim3, block: Dim3, shared_bytes: int) -> str | None:
-    """Why CUDA would refuse this launch, given its static and dynamic shared bytes together."""
-    for what, extents, limits in (("grid", grid, GRID_LIMIT), ("block", block, BLOCK_LIMIT)):
+class GeometryProblem(NamedTuple):
+    part: str  # "grid", "block" or "shared_bytes"
+    text: str
+
+
+def geometry_problem(grid: Dim3, block: Dim3, shared_bytes: int) -> GeometryProblem | None:
+    """Says why CUDA would refuse this launch, given its static and dynamic shared bytes together."""
+    for part, extents, limits in (("grid", grid, GRID_LIMIT), ("block", block, BLOCK_LIMIT)):
         for axis, extent, limit in zip("xyz", extents, limits, strict=True):
             if not 1 <= extent <= limit:
-                advice = "; cap it and loop in the kernel, or fold it into x" if what == "grid" and extent > 0 else ""
-                return f"{what}.{axis} is {extent:,}, but CUDA allows 1 to {limit:,}{advice}"
+                advice = "; cap it and loop in the kernel, or fold it into x" if part == "grid" and extent > 0 else ""
+                return GeometryProblem(part, f"{part}.{axis} is {extent:,}, but CUDA allows 1 to {limit:,}{advice}")
     if math.prod(block) > THREAD_LIMIT:
-        return f"a block of {block} has {math.prod(block):,} threads, but CUDA allows {THREAD_LIMIT:,}"
+        text = f"a block of {block} has {math.prod(block):,} threads, but CUDA allows {THREAD_LIMIT:,}"
+        return GeometryProblem("block", text)
     if not 0 <= shared_bytes <= SHARED_LIMIT:
-        return f"a block asks for {shared_bytes:,} bytes of shared memory, but CUDA allows {SHARED_LIMIT:,}"
+        text = f"a block asks for {shared_bytes:,} bytes of shared memory, but CUDA allows {SHARED_LIMIT:,}"
+        return GeometryProblem("shared_bytes", text)
     return None
 
 
 def check_geometry(launch: Launch, static_shared_bytes: int = 0) -> None:
     if problem := geometry_problem(launch.grid, launch.block, launch.shared_bytes + static_shared_bytes):
-        raise Fault(f"launch of {launch.kernel.name}: {problem}")
+        raise Fault(f"launch of {launch.kernel.name}: {problem.text}")

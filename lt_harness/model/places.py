@@ -1,16 +1,40 @@
-"""Where in a user's file something was declared, for messages about it."""
+"""Places in users' source files, and how messages show them."""
 
+import functools
 import inspect
+import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+
+SILENCER = "lt-harness: ignore"
+# The first comment on the line starts with those words, and anything after them is set off as a reason.
+_SILENCING_LINE = re.compile(
+    rf"""(?:"(?:\\.|[^"\\])*"|'\\?.'|/\*(?!\s*{SILENCER}).*?\*/|[^"/]|/(?![/*]))*+/[/*]\s*{SILENCER}\s*(?:$|[-:;,.(*\\])"""
+)
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True)
+class Place:
     file: str
     line: int
+    column: int = 0
+    caller: "Place | None" = None
 
     def __str__(self) -> str:
         return f"{shown(Path(self.file))}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        lines = _lines(self.file, Path(self.file).stat().st_ctime_ns) if Path(self.file).is_file() else []
+        return lines[self.line - 1] if 0 < self.line <= len(lines) else ""
+
+    @functools.cached_property
+    def silenced(self) -> bool:
+        return bool(_SILENCING_LINE.match(self.text)) or (self.caller is not None and self.caller.silenced)
+
+
+def spot(place: Place | None) -> str:
+    return str(place) if place else "an unknown line"
 
 
 def caller() -> Place:
@@ -23,6 +47,11 @@ def caller() -> Place:
 
 def _is_ours(module: str, file: str) -> bool:
     return module.partition(".")[0] in ("lt_harness", "dataclasses") or file == "<string>"
+
+
+@functools.cache
+def _lines(file: str, changed_ns: int) -> list[str]:
+    return Path(file).read_text(encoding="utf-8-sig", errors="replace").split("\n")
 
 
 def shown(path: Path) -> Path:

@@ -1,1 +1,48 @@
-"""The sim device: it interprets a kernel's LLVM IR at the GPU's geometry, on virtual tensors, checking each step."""
+"""The simulator: it interprets a kernel at the GPU's geometry, on buffers of any size, and checks each step.
+
+This module is the one way in. A front end makes a `Program`, and `simulate` takes a `PackedLaunch` of it and gives
+an `Outcome`. docs/sim-internals.md explains the parts behind it.
+"""
+
+from lt_harness.sim.budgets import SMALL_ELEMENTS, Goal, goal_for
+from lt_harness.sim.cuda.compiler import FLAGS as CLANG_FLAGS
+from lt_harness.sim.cuda.compiler import load_program, size_of
+from lt_harness.sim.cuda.structs import Field
+from lt_harness.sim.engine.buffers import LARGEST_BYTES, VirtualBuffer
+from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
+from lt_harness.sim.engine.library import load_engine
+from lt_harness.sim.engine.snapshots import BufferSnapshot
+from lt_harness.sim.excuses import IGNORE_COMMENT, Calibration, ExcusedWrap
+from lt_harness.sim.findings import Finding
+from lt_harness.sim.launches import PackedLaunch
+from lt_harness.sim.program import DeviceVariable, KernelParameter, Program
+from lt_harness.sim.simulation import Outcome, describe_reach, misfit, simulate, unwritten
+
+__all__ = [
+    "CLANG_FLAGS",
+    "IGNORE_COMMENT",
+    "LARGEST_BYTES",
+    "LINE_BYTES",
+    "SMALL_ELEMENTS",
+    "BufferSnapshot",
+    "Calibration",
+    "DeviceVariable",
+    "ExcusedWrap",
+    "Field",
+    "Finding",
+    "Goal",
+    "KernelParameter",
+    "Knowledge",
+    "Outcome",
+    "PackedLaunch",
+    "Program",
+    "VirtualBuffer",
+    "describe_reach",
+    "goal_for",
+    "load_engine",
+    "load_program",
+    "misfit",
+    "simulate",
+    "size_of",
+    "unwritten",
+]

@@ -4,15 +4,15 @@ The engine reports each wrong integer that reached a sink: an address, a compari
 One that no rule excuses is a finding. No rule looks at the value of a constant.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lt_harness.sim.engine.layout import Arrival, Cause, Flag, Path, Report, Stop
-from lt_harness.sim.engine.machine import Machine
+from lt_harness.model.places import spot
+from lt_harness.sim.engine.interpreter import Interpreter
+from lt_harness.sim.engine.layout import Arrival, Cause, Flag, Incident, Path, Stop
 from lt_harness.sim.explaining import explain
-from lt_harness.sim.findings import Finding, spot
+from lt_harness.sim.findings import Finding
 from lt_harness.sim.program import Trait
 
 IGNORE_COMMENT = "ignore-comment"
@@ -46,7 +46,7 @@ class ExcusedWrap(NamedTuple):
 class Wrap:
     """Wrong integers that went from one origin to one sink, with all that the rules may know about them."""
 
-    report: Report
+    incident: Incident
     cause: Cause
     path: Path
     sink: Stop
@@ -171,25 +171,25 @@ def excuse(wrap: Wrap) -> str | None:
     return next((name for name, applies in RULES.items() if applies(wrap)), None)
 
 
-class Judgement:
-    """Sorts a launch's wraps into faults and excused ones. The machine must still be open."""
+class WrapTriage:
+    """Sorts a launch's wraps into faults and excused ones. The interpreter must still be open."""
 
-    def __init__(self, machine: Machine, calibration: Calibration | None) -> None:
+    def __init__(self, interpreter: Interpreter, calibration: Calibration | None) -> None:
         by_origin: dict[int, list[Wrap]] = {}
-        for wrap in _wraps(machine, calibration):
-            by_origin.setdefault(wrap.report.origin.site, []).append(wrap)
+        for wrap in _wraps(interpreter, calibration):
+            by_origin.setdefault(wrap.incident.origin.site, []).append(wrap)
         self._faults: list[Wrap] = []
         self.excused: list[ExcusedWrap] = []
         for wraps in by_origin.values():
             if fault := _fault_among(wraps):
                 self._faults.append(fault)
             elif excused := next((wrap for wrap in wraps if excuse(wrap)), None):
-                self.excused.append(ExcusedWrap(excuse(excused) or "", explain(machine, excused.report)[0]))
+                self.excused.append(ExcusedWrap(excuse(excused) or "", explain(interpreter, excused.incident)[0]))
 
-    def root_cause(self, stop: Report | None) -> Report | None:
+    def root_cause(self, stop: Incident | None) -> Incident | None:
         """Returns what to report, given what stopped the launch, if anything did."""
         if stop is None:
-            return self._faults[0].report if self._faults else None
+            return self._faults[0].incident if self._faults else None
         if not stop.suspected:
             return stop
         for wrap in self._faults:
@@ -200,10 +200,10 @@ class Judgement:
                 and not wrap.is_forbidden
             ):
                 continue
-            if wrap.sink is Stop.NOWHERE and wrap.report.block == stop.block and stop.stop != Stop.OUT_OF_STEPS:
-                stop.origin, stop.suspected = wrap.report.origin, False
+            if wrap.sink is Stop.NOWHERE and wrap.incident.block == stop.block and stop.stop != Stop.OUT_OF_STEPS:
+                stop.origin, stop.suspected = wrap.incident.origin, False
                 return stop
-            return wrap.report
+            return wrap.incident
         return stop
 
 
@@ -218,8 +218,8 @@ def _fault_among(wraps: list[Wrap]) -> Wrap | None:
     return at_sinks[0] if at_sinks else on_its_own
 
 
-def _wraps(machine: Machine, calibration: Calibration | None) -> list[Wrap]:
-    arrivals = machine.arrivals()
+def _wraps(interpreter: Interpreter, calibration: Calibration | None) -> list[Wrap]:
+    arrivals = interpreter.arrivals()
     if calibration and not calibration.has_run:
         calibration.origins = {arrival.first.origin.site for arrival in arrivals}
         calibration.has_run = True
@@ -232,28 +232,28 @@ def _wraps(machine: Machine, calibration: Calibration | None) -> list[Wrap]:
     for arrival in arrivals:
         peak_bits[pool(arrival)] = max(arrival.peak_bits, peak_bits.get(pool(arrival), 0))
     missing = {pool(arrival) for arrival in arrivals if arrival.misses_buffer}
-    threads = machine.blocks * math.prod(machine.launch.block)
-    largest = max([threads, *(each.buffer.count for each in machine.arguments)])
+    threads = interpreter.launch.blocks * interpreter.launch.threads_per_block
+    largest = max(threads, interpreter.largest_buffer)
 
     def describe(arrival: Arrival) -> Wrap:
-        report, event = arrival.first, arrival.first.origin
+        incident, parting = arrival.first, arrival.first.origin
         # A change of sign is no instruction, so the expression that was converted stands for it.
-        origin = event.b if event.cause == Cause.SIGN_CHANGE else event.site
+        origin = parting.b if parting.cause == Cause.SIGN_CHANGE else parting.site
         return Wrap(
-            report=report,
-            cause=Cause(event.cause),
+            incident=incident,
+            cause=Cause(parting.cause),
             path=Path(arrival.path),
-            sink=Stop(report.stop),
-            sink_flags=Flag(int(machine.code["flags"][report.site])),
+            sink=Stop(incident.stop),
+            sink_flags=Flag(int(interpreter.code["flags"][incident.site])),
             stored_bits=arrival.stored_bits,
-            origin_bits=int(machine.code["bits"][origin]),
-            origin_flags=Flag(int(machine.code["flags"][origin])),
-            traits=machine.program.sites[origin].traits,
+            origin_bits=int(interpreter.code["bits"][origin]),
+            origin_flags=Flag(int(interpreter.code["flags"][origin])),
+            traits=interpreter.program.sites[origin].traits,
             peak_bits=peak_bits[pool(arrival)],
             position_bits=largest.bit_length() + _BITS_PER_ELEMENT,
             misses_buffer=pool(arrival) in missing,
             has_small_size=calibration is not None,
-            happens_when_small=calibration is not None and event.site in calibration.origins,
+            happens_when_small=calibration is not None and parting.site in calibration.origins,
         )
 
     return [describe(arrival) for arrival in arrivals]

@@ -1,16 +1,10 @@
 """A finding, and its text."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from lt_harness.model.places import shown
-from lt_harness.sim.cuda.debug_info import Place
+from lt_harness.model.places import Place, spot
 
 _LONGEST_LINE = 200
-
-
-def spot(place: Place | None) -> str:
-    return f"{shown(Path(place.file))}:{place.line}" if place else "an unknown line"
 
 
 @dataclass(frozen=True)

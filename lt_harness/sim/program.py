@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from typing import NamedTuple
 
+from lt_harness.model.places import Place
 from lt_harness.model.signatures import Parameter
 from lt_harness.model.tensors import Array
-from lt_harness.sim.cuda.debug_info import Place, Variable
+from lt_harness.sim.cuda.debug_info import Variable
 from lt_harness.sim.cuda.structs import Field
 from lt_harness.sim.engine.layout import Op, Space
 

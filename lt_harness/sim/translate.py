@@ -7,12 +7,12 @@ from itertools import zip_longest
 
 import numpy as np
 
+from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closure
 from lt_harness.sim.analysis.idioms import Intent
 from lt_harness.sim.analysis.loops import Loop, find_loops
 from lt_harness.sim.assembly import Assembly, Step
-from lt_harness.sim.cuda.debug_info import Place
 from lt_harness.sim.cuda.reader import Function, Instruction, unsupported
 from lt_harness.sim.cuda.structs import Field, read_field
 from lt_harness.sim.cuda.tokens import Address, Operand, Unsupported

@@ -26,11 +26,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lt-harness"
 
 
-def cached(ingredients: Iterable[str], build: Callable[[Path], None]) -> Path:
+def cached(key_parts: Iterable[str], build: Callable[[Path], None]) -> Path:
     """Return the folder that `build` fills. Processes that race each build their own, and the first to finish wins."""
     entry = (
         cache_folder()
-        / hashlib.sha256("\0".join([_MANIFEST, *ingredients]).encode(errors="surrogateescape")).hexdigest()[:32]
+        / hashlib.sha256("\0".join([_MANIFEST, *key_parts]).encode(errors="surrogateescape")).hexdigest()[:32]
     )
     if _is_intact(entry):
         return entry
@@ -80,7 +80,7 @@ def _cannot_write(error: OSError) -> UsageError:
     )
 
 
-def kernel_ingredients(kernel: Kernel) -> list[str]:
+def kernel_key(kernel: Kernel) -> list[str]:
     """What a kernel's code depends on, the text of its headers included."""
     return [repr(kernel), source_digest(kernel.source, kernel.include_dirs)]
 

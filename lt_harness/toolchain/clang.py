@@ -91,7 +91,7 @@ def files_digest(*patterns: tuple[Path, str]) -> str:
 
 
 @functools.cache
-def toolchain_ingredients() -> tuple[str, ...]:
+def toolchain_key() -> tuple[str, ...]:
     """What every compiled kernel depends on, for its cache key."""
     here = Path(__file__).parent
     own_files = files_digest((here, "*.*"), (PRELUDE_FOLDER, "**/*.*"))
@@ -190,8 +190,11 @@ def link(object_code: bytes, library: Path, *flags: str) -> None:
     object_file.unlink()
 
 
-def load_host_library(source: Path, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
-    """One of the harness's own C++ files, which may include the headers beside it and the C library's."""
+def load_host_library(source: Path, mode: int = ctypes.RTLD_LOCAL, ending: str = "") -> ctypes.CDLL:
+    """Compiles one of the harness's own C++ files, with `ending` after it.
+
+    It may include the headers beside it and the C library's.
+    """
 
     def build(folder: Path) -> None:
         family = "x86" if platform.machine() == "x86_64" else platform.machine()
@@ -200,10 +203,11 @@ def load_host_library(source: Path, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDL
         flags = [HOST_TARGET, "-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti"]
         flags += ["-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=off", f"-D__GLIBC_MINOR__={glibc_minor()}"]
         flags += ["-nostdinc", *(f"-isystem{path}" for path in headers)]
-        link(_tool_output("clang", [*flags, "-c", source, "-o-"]), folder / "library.so")
+        unit = f'#include "{source}"\n{ending}'
+        link(_tool_output("clang", [*flags, "-xc++", "-c", "-", "-o-"], unit), folder / "library.so")
 
     own_files = files_digest((source.parent, source.name), (source.parent, "*.h"))
-    return ctypes.CDLL(str(cached([*toolchain_ingredients(), own_files], build) / "library.so"), mode)
+    return ctypes.CDLL(str(cached([*toolchain_key(), own_files, ending], build) / "library.so"), mode)
 
 
 def glibc_minor() -> int:

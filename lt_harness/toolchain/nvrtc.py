@@ -14,7 +14,7 @@ from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel, KernelUse
 from lt_harness.model.signatures import Parameter
-from lt_harness.toolchain.cache import cached, kernel_ingredients, source_digest
+from lt_harness.toolchain.cache import cached, kernel_key, source_digest
 from lt_harness.toolchain.clang import TRAIT_HEADER, failure_heading, index_definition
 from lt_harness.toolchain.nvrtc_headers import stand_in_folder
 
@@ -32,7 +32,7 @@ class Cubin:
 
 
 def compile_cubin(kernel: Kernel, index_type: IndexType, *, arch: str = DEFAULT_ARCH) -> Cubin:
-    return _load(kernel, index_type, arch, *kernel_ingredients(kernel))
+    return _load(kernel, index_type, arch, *kernel_key(kernel))
 
 
 @functools.cache
@@ -53,8 +53,8 @@ def _load(kernel: Kernel, index_type: IndexType, arch: str, *source_key: str) ->
     options += [f"-I{folder}" for folder in folders]
     options += [f"-D{name}={value}" for name, value in kernel.defines]
     ours = [source_digest(file) for file in (Path(__file__), _PRELUDE, TRAIT_HEADER)]
-    ingredients = ["nvrtc", library, index_type, *options, *ours, *source_key]
-    entry = cached(ingredients, lambda folder: _build(folder, kernel, index_type, options))
+    key_parts = ["nvrtc", library, index_type, *options, *ours, *source_key]
+    entry = cached(key_parts, lambda folder: _build(folder, kernel, index_type, options))
     facts = json.loads((entry / "facts.json").read_text())
     use = KernelUse(kernel.name, arch, facts["registers"], facts["shared"], facts["local"])
     return Cubin(entry / "kernel.cubin", facts["symbol"], tuple(map(Parameter.decode, facts["codes"])), use)

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from launches import verdict_of, write_launch
 
 from lt_harness.commands import main
-from lt_harness.sim.cuda.debug_info import Place
+from lt_harness.model.places import Place
 
 FILL = "__global__ void k(uint8_t* y) { y[blockIdx.x * blockDim.x + threadIdx.x] = 0; }"
 

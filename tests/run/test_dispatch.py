@@ -103,7 +103,7 @@ def test_a_worker_with_other_code_does_not_join(label):
     sources.add(["<lt_harness>", "<project>/ops"], Anchors(REPO))
     sources.digests[label] = "another text's"
     with pytest.raises(UsageError, match=f"{label.removeprefix('<project>/')} differs"):
-        cluster_worker.join("run", cluster_worker.Declaration("worker", 1, 0, Room()), str(REPO), sources)
+        cluster_worker.join("run", cluster_worker.Declaration("worker", 1, 0, Room(), "GPU"), str(REPO), sources)
 
 
 def test_a_worker_that_declares_a_gpu_it_lacks_does_not_join(monkeypatch):

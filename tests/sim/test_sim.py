@@ -12,6 +12,7 @@ from lt_harness.devices.cpu.backend import CpuBackend
 from lt_harness.devices.device import Device
 from lt_harness.errors import CompileError, Fault, Inconclusive
 from lt_harness.model.builds import BUILDS
+from lt_harness.sim import budgets
 
 LARGE = 5_000_000_003
 
@@ -113,7 +114,7 @@ def test_an_element_that_no_kernel_writes_cannot_pass(backend, launch):
 
 
 def test_a_sample_that_does_not_finish_is_inconclusive(backend, launch, monkeypatch):
-    monkeypatch.setattr(sim, "_FOR_LARGE_TENSORS", replace(sim._FOR_LARGE_TENSORS, block=10**6))
+    monkeypatch.setattr(budgets, "_FOR_MANY", replace(budgets._FOR_MANY, block=10**6))
     data = backend.load(lt.Random(LARGE, "int8").values(0, 0))
     with pytest.raises(Inconclusive, match=r"still in the loop at .*k0.cu:2"):
         launch("__global__ void k(const signed char* x) {\n while (*x != 100) ++x; }", 1, 1, data)

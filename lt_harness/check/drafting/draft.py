@@ -15,11 +15,9 @@ from lt_harness.check.drafting.instance import Instance
 from lt_harness.check.drafting.survey import FoundKernel, LaunchSite, Survey, Tokens
 from lt_harness.check.launch_file import KERNEL_NAME, MOST_AXES, NULL
 from lt_harness.errors import UsageError
-from lt_harness.model.places import shown
+from lt_harness.model.places import shown, spot
 from lt_harness.model.signatures import Kind
-from lt_harness.sim.cuda.compiler import load_program
-from lt_harness.sim.cuda.structs import Field
-from lt_harness.sim.findings import spot
+from lt_harness.sim import Field, load_program
 from lt_harness.toolchain.extraction.tokens import Unbalanced, between_commas, spelled, tokenize
 
 _SMALL, _LARGE = 2**14, 2**31 * 1.05  # the elements of a tensor whose shape is guessed

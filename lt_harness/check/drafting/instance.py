@@ -9,7 +9,7 @@ from lt_harness.check.drafting.scope import Scope
 from lt_harness.check.drafting.survey import FoundKernel, LaunchSite, Survey, Tokens
 from lt_harness.check.expressions import BadExpression, evaluate
 from lt_harness.errors import CompileError
-from lt_harness.sim.cuda.compiler import size_of
+from lt_harness.sim import size_of
 from lt_harness.toolchain.extraction.declarations import TYPE_WORDS
 from lt_harness.toolchain.extraction.tokens import spelled
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from lt_harness.check.repository import folder_with_header
 from lt_harness.model.kernels import Kernel
-from lt_harness.sim.cuda.compiler import FLAGS
-from lt_harness.sim.cuda.debug_info import Place
+from lt_harness.model.places import Place
+from lt_harness.sim import CLANG_FLAGS
 from lt_harness.toolchain.clang import is_c_library_header
 from lt_harness.toolchain.extraction.declarations import Declaration, declarations
 from lt_harness.toolchain.extraction.preprocessing import HOST_ONLY, Preprocessed
@@ -51,7 +51,7 @@ class Survey:
 
     def __init__(self, kernel: Kernel) -> None:
         while True:
-            self.kernel, self.source = kernel, Preprocessed(kernel, FLAGS, "")
+            self.kernel, self.source = kernel, Preprocessed(kernel, CLANG_FLAGS, "")
             missing = (name for name in self.source.replaced_headers if not _is_standard(name))
             folders = (folder_with_header(name, kernel.source) for name in missing)
             if not (folder := next((each for each in folders if each and each not in kernel.include_dirs), None)):

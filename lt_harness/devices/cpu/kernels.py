@@ -17,7 +17,7 @@ from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Dim3
 from lt_harness.model.signatures import Parameter
 from lt_harness.toolchain import clang, support
-from lt_harness.toolchain.cache import cached, kernel_ingredients
+from lt_harness.toolchain.cache import cached, kernel_key
 
 _HERE = Path(__file__).parent
 _DYNAMIC_SHARED = "lt_dynamic_shared"
@@ -50,14 +50,14 @@ class CpuKernel:
 
 def load_cpu_kernel(kernel: Kernel, index_type: IndexType, serial: bool) -> CpuKernel:
     """`serial` compiles it for one thread per block, so that barriers vanish and block-stride loops vectorise."""
-    return _load(kernel, index_type, serial, *kernel_ingredients(kernel))
+    return _load(kernel, index_type, serial, *kernel_key(kernel))
 
 
 @functools.cache
 def _load(kernel: Kernel, index_type: IndexType, serial: bool, *source_key: str) -> CpuKernel:
     own_files = clang.files_digest((_HERE, "*.*"))
-    ingredients = [*clang.toolchain_ingredients(), own_files, _cpu_model(), *source_key, index_type]
-    folder = cached([*ingredients, f"{serial=}"], functools.partial(_build, kernel, index_type, serial))
+    key_parts = [*clang.toolchain_key(), own_files, _cpu_model(), *source_key, index_type]
+    folder = cached([*key_parts, f"{serial=}"], functools.partial(_build, kernel, index_type, serial))
     return CpuKernel(kernel.name, folder, serial)
 
 

@@ -9,19 +9,18 @@ from lt_harness.devices.sim import NotKnown
 from lt_harness.model.lazy import FetchedArray, LazyArray
 from lt_harness.model.tensors import Array, Shape, Window, window_shape
 from lt_harness.run.verification.outputs import Output
-from lt_harness.sim.engine.buffers import VirtualBuffer
-from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
+from lt_harness.sim import LINE_BYTES, Knowledge, VirtualBuffer
 
 _SPREAD_WINDOWS = 8
 _LONGEST_RUN = 4096
-_RATION_ELEMENTS = 2**23
+_MOST_READ_ELEMENTS = 2**23
 
 
-class Ration:
+class ReadLimit:
     """Limits how much a reference reads, since some need gigabytes for any window."""
 
     def __init__(self) -> None:
-        self._left = _RATION_ELEMENTS
+        self._left = _MOST_READ_ELEMENTS
 
     def __call__(self, values: LazyArray) -> LazyArray:
         def fetch(starts: Array, length: int) -> Array:
@@ -39,7 +38,7 @@ def verify_known(output: Output, buffer: VirtualBuffer) -> int:
     landmarks = [at + side for at in np.searchsorted(places, [2**31, 2**32]) for side in (-1, 0)]
     chosen = {*landmarks, *np.linspace(0, places.size - 1, _SPREAD_WINDOWS).astype(int)}
     verified = 0
-    stop = buffer.count  # from the end, where offsets go wrong, in case the ration runs out
+    stop = buffer.count  # from the end, where offsets go wrong, in case the limit runs out
     for place in (int(places[at]) for at in sorted(chosen, reverse=True) if 0 <= at < places.size):
         line = np.arange(place, min(place + LINE_BYTES // buffer.dtype.itemsize, stop))
         for start in line[buffer.gather(line)[1] == Knowledge.KNOWN][:1].tolist():

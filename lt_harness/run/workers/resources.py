@@ -8,7 +8,7 @@ from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel, KernelUse
 from lt_harness.results.record import Result, Status
 from lt_harness.run.workers.passes import LARGE_CASE_BYTES
-from lt_harness.toolchain.cache import kernel_ingredients
+from lt_harness.toolchain.cache import kernel_key
 from lt_harness.toolchain.nvrtc import DEFAULT_ARCH, compile_cubin, has_nvrtc
 
 Variant = tuple[Kernel, IndexType]
@@ -36,7 +36,7 @@ class KernelResources:
                 result.status, result.detail = Status.FAILED, f"it ran on {result.device}, but for a GPU {error}"
 
     def _use(self, variant: Variant, arch: str) -> KernelUse:
-        source_key = kernel_ingredients(variant[0])
+        source_key = kernel_key(variant[0])
         if variant in self._refusals and self._refusals[variant][0] == source_key:
             raise CompileError(self._refusals[variant][1])
         try:

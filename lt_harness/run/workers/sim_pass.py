@@ -13,12 +13,11 @@ from lt_harness.model.builds import BUILDS
 from lt_harness.model.tensors import Tensor
 from lt_harness.results.record import Result, Status
 from lt_harness.run.verification.outputs import Output, verify_whole
-from lt_harness.run.verification.sampled import Ration, verify_known
+from lt_harness.run.verification.sampled import ReadLimit, verify_known
 from lt_harness.run.workers.calls import check_all_freed
 from lt_harness.run.workers.passes import Filter, Trial
 from lt_harness.run.workers.protocol import Job
-from lt_harness.sim.cuda.compiler import load_program
-from lt_harness.sim.simulation import SMALL_ELEMENTS, describe_reach
+from lt_harness.sim import SMALL_ELEMENTS, describe_reach, load_program
 
 _STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
 
@@ -40,7 +39,7 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
         for tensor in tensors:
             backend.check_written(tensor)
         with suppress(NotKnown):
-            verified += sum(verify_known(output, backend.buffer(output.tensor)) for output in pair(Ration()))
+            verified += sum(verify_known(output, backend.buffer(output.tensor)) for output in pair(ReadLimit()))
 
     tensors = trial.run_watched(device, backend, trial.load_inputs(backend), verify)
     verify(tensors, partial(trial.outputs, tensors, backend))

@@ -21,7 +21,7 @@ from lt_harness.sim.cuda.tokens import Address
 from lt_harness.sim.program import Program
 from lt_harness.sim.translate import translate
 from lt_harness.toolchain import clang, support
-from lt_harness.toolchain.cache import cached, kernel_ingredients
+from lt_harness.toolchain.cache import cached, kernel_key
 from lt_harness.toolchain.extraction.excerpt import LEFT_OUT, Excerpt
 from lt_harness.toolchain.extraction.preprocessing import library_paths, lines_by_place
 
@@ -54,7 +54,7 @@ __device__ void* lt_entry = (void*)lt_kernel;  // in its own type, it could be p
 
 def load_program(kernel: Kernel, index_type: IndexType, *, whole_file: bool = False) -> Program:
     """Unless `whole_file` must compile, the kernel may stand among host code and includes that are missing."""
-    return _load(kernel, index_type, whole_file, *kernel_ingredients(kernel))
+    return _load(kernel, index_type, whole_file, *kernel_key(kernel))
 
 
 @functools.cache
@@ -62,8 +62,8 @@ def _load(kernel: Kernel, index_type: IndexType, whole_file: bool, *source_key: 
     def build(folder: Path) -> None:
         (folder / "program.pickle").write_bytes(pickle.dumps(_compile(kernel, index_type, whole_file)))
 
-    ingredients = [*clang.toolchain_ingredients(), _own_ingredients(), *source_key, index_type]
-    program: Program = pickle.loads((cached([*ingredients, f"{whole_file=}"], build) / "program.pickle").read_bytes())
+    key_parts = [*clang.toolchain_key(), _own_key(), *source_key, index_type]
+    program: Program = pickle.loads((cached([*key_parts, f"{whole_file=}"], build) / "program.pickle").read_bytes())
     return program
 
 
@@ -73,7 +73,7 @@ def size_of(type_name: str, kernel: Kernel, index_type: IndexType) -> int:
 
 
 @functools.cache
-def _own_ingredients() -> str:
+def _own_key() -> str:
     package = Path(__file__).parents[2]
     folders = (package / "sim", "**/*.py"), (package / "toolchain/extraction", "*.*"), (package / "model", "*.py")
     return clang.files_digest(*folders) + np.__version__

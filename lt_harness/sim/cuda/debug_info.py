@@ -1,6 +1,5 @@
 """Where each instruction came from, read from the IR's debug metadata."""
 
-import difflib
 import functools
 import os
 import re
@@ -8,34 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lt_harness.model.places import Place
 from lt_harness.sim.cuda.tokens import unescaped
+from lt_harness.toolchain.extraction.columns import original_column
 
-SILENCER = "lt-harness: ignore"
-# The first comment on the line starts with those words, and anything after them is set off as a reason.
-_SILENCING_LINE = re.compile(
-    rf"""(?:"(?:\\.|[^"\\])*"|'\\?.'|/\*(?!\s*{SILENCER}).*?\*/|[^"/]|/(?![/*]))*+/[/*]\s*{SILENCER}\s*(?:$|[-:;,.(*\\])"""
-)
-_LONGEST_MATCHED = 500
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?!\w+\((.*)\)$", re.MULTILINE)
 _LIST = re.compile(r"^(!\d+) = (?:distinct )?!\{(.*)\}$", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,]*)')
-
-
-@dataclass(frozen=True)
-class Place:
-    file: str
-    line: int
-    column: int = 0
-    caller: "Place | None" = None
-
-    @property
-    def text(self) -> str:
-        lines = _lines(self.file, Path(self.file).stat().st_ctime_ns) if Path(self.file).is_file() else []
-        return lines[self.line - 1] if 0 < self.line <= len(lines) else ""
-
-    @functools.cached_property
-    def silenced(self) -> bool:
-        return bool(_SILENCING_LINE.match(self.text)) or (self.caller is not None and self.caller.silenced)
 
 
 @dataclass(frozen=True)
@@ -45,27 +23,6 @@ class Variable:
     bits: int
     signed: bool
     place: Place
-
-
-def original_column(place: Place, preprocessed: str, column: int) -> int:
-    """Where a column of the preprocessed line lies in the line itself; 0 if it came from a macro."""
-    lines = (line[:_LONGEST_MATCHED].encode() for line in (preprocessed, place.text))  # clang counts bytes
-    for start, original, size in _matches(*lines):
-        if start < column <= start + size:
-            return column - start + original
-    return 0
-
-
-@functools.lru_cache(maxsize=64)
-def _matches(preprocessed: bytes, original: bytes) -> list[tuple[int, int, int]]:
-    """Of whole tokens, as their start in each and their size."""
-    ours, theirs = (list(re.finditer(rb"\w+|\S", line)) for line in (preprocessed, original))
-    matcher = difflib.SequenceMatcher(None, [each[0] for each in ours], [each[0] for each in theirs], autojunk=False)
-    return [
-        (ours[a + n].start(), theirs[b + n].start(), len(ours[a + n][0]))
-        for a, b, size in matcher.get_matching_blocks()
-        for n in range(size)
-    ]
 
 
 class DebugInfo:
@@ -131,8 +88,3 @@ class DebugInfo:
         return os.path.normpath(
             Path(*(os.fsdecode(unescaped(file.get(part, ""))) for part in ("directory", "filename")))
         )
-
-
-@functools.cache
-def _lines(file: str, changed_ns: int) -> list[str]:
-    return Path(file).read_text(encoding="utf-8-sig", errors="replace").split("\n")

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from lt_harness.errors import CompileError
+from lt_harness.model.places import Place
 from lt_harness.sim.cuda.constants.sanitizer import without_checks
-from lt_harness.sim.cuda.debug_info import DebugInfo, Place, Variable
+from lt_harness.sim.cuda.debug_info import DebugInfo, Variable
 from lt_harness.sim.cuda.tokens import POINTER, Operand, Tokens, Type, TypeTable, Unsupported, scalars
 
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'

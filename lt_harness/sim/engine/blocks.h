@@ -1,13 +1,13 @@
 // Runs a block: warp by warp, each thread until it waits, in the same order every time.
 #pragma once
 
-#include "interpreter.h"
+#include "dispatch.h"
 
 INLINE Value& coordinate(const Thread& thread, int which) { return thread[which * sizeof(Value)]; }
 
 // Completes each warp operation that all its lanes have reached; lanes that have exited do not count.
 // Its operands are the mask `a`, the vote or value `b`, and the source lane `c`.
-inline bool Machine::release_lanes(Thread* warp, int lanes) {
+inline bool Interpreter::release_lanes(Thread* warp, int lanes) {
   bool released = false;
   for (int first = 0; first < lanes; ++first) {
     if (warp[first].status != kAtWarpOperation) continue;
@@ -35,7 +35,7 @@ inline bool Machine::release_lanes(Thread* warp, int lanes) {
     for (u32 left = arrived; left; left &= left - 1) {
       Thread& lane = warp[__builtin_ctz(left)];
       lane[lane.next[-1].to] = received[__builtin_ctz(left)];
-      lane.status = kReady, lane.hurried_with_warp = hurried;
+      lane.status = kReady, lane.warp_may_skip = may_skip;
     }
     if (op != kActiveLanes) warp_times[(warp - threads) / 32] = ++clock;
     released = true;
@@ -43,20 +43,20 @@ inline bool Machine::release_lanes(Thread* warp, int lanes) {
   return released;
 }
 
-inline void Machine::run_warp(i64 first) {
+inline void Interpreter::run_warp(i64 first) {
   const int lanes = thread_count - first < 32 ? thread_count - first : 32;
   do {
     for (thread_number = first; thread_number < first + lanes; ++thread_number) {
       thread = threads + thread_number;
       if (thread->status == kReady) run_thread();
     }
-  } while (release_lanes(threads + first, lanes) || leap_together(threads + first, threads + first + lanes, false));
+  } while (release_lanes(threads + first, lanes) || skip_together(threads + first, threads + first + lanes, false));
 }
 
 // Called when no thread can go on. Returns whether the block has more to do.
-inline bool Machine::release_barrier() {
+inline bool Interpreter::release_barrier() {
   Thread *const end = threads + thread_count, *waiting = nullptr;
-  if (leap_together(threads, end, true)) return true;
+  if (skip_together(threads, end, true)) return true;
   bool yielded = false;
   for (Thread* each = threads; each < end; ++each) {
     if (each->status == kYielded) each->status = kReady, yielded = true;
@@ -70,23 +70,23 @@ inline bool Machine::release_barrier() {
   for (Thread* each = end - 1; each >= threads; --each) {
     if (each->next == waiting->next) ++arrived;
     else
-      report.other_thread = each - threads, report.other_site = each->status == kDone ? -1 : i64(site(each->next[-1]));
+      incident.other_thread = each - threads, incident.other_site = each->status == kDone ? -1 : i64(site(each->next[-1]));
     if (each->status != kDone) votes += (*each)[each->next[-1].a].bits;
   }
-  if (arrived < thread_count && !(in.flags & kSilenced)) report.count = arrived, stop(kDivergence, in);
-  if (steps > pace.patience) hurried = true;
+  if (arrived < thread_count && !(in.flags & kSilenced)) incident.threads_arrived = arrived, stop(kDivergence, in);
+  if (steps > limits.skip_after) may_skip = true;
   for (Thread* each = threads; each < end; ++each) {
     if (each->status != kDone)
-      (*each)[each->next[-1].to] = {votes}, each->status = kReady, each->hurried_with_warp = hurried;
+      (*each)[each->next[-1].to] = {votes}, each->status = kReady, each->warp_may_skip = may_skip;
   }
-  barrier_time = ++clock, hurried_with_block = hurried;
+  barrier_time = ++clock, block_may_skip = may_skip;
   return true;
 }
 
-inline void Machine::run_block(i64 number) {
+inline void Interpreter::run_block(i64 number) {
   block_number = number, ++block_serial, steps = 0;
   skipped = guessing = used_atomics = any_stored_tags = false;
-  hurried = hurried_with_block = pace.patience == 0;
+  may_skip = block_may_skip = limits.skip_after == 0;
   barrier_time = ++clock;
   memset(shared, kPoison, shared_bytes);
   steps += shared_bytes / 256;
@@ -100,7 +100,7 @@ inline void Machine::run_block(i64 number) {
     }
     coordinate(*thread, kLane).bits = thread_number % 32;
     for (int axis = 0; axis < 3 && ++position[axis] == block[axis]; ++axis) position[axis] = 0;
-    thread->next = code, thread->status = kReady, thread->hurried_with_warp = hurried, thread->suspect = 0,
+    thread->next = code, thread->status = kReady, thread->warp_may_skip = may_skip, thread->suspect = 0,
     thread->weight = 1;
     if (!waits) run_thread();
   }

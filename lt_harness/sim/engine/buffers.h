@@ -1,7 +1,7 @@
 // Global memory of any size. Elements are computed when read, and only what kernels write is stored.
 #pragma once
 
-#include "program.h"
+#include "layout.h"
 
 constexpr i64 kLineBytes = 64, kStretch = 4096, kTableSize = 1 << 20;  // the last two as in model/lazy.py
 constexpr u8 kPoison = 0xff;

@@ -12,7 +12,7 @@ from lt_harness.errors import UsageError
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Array, DType
 from lt_harness.sim.engine import layout
-from lt_harness.sim.engine.library import engine
+from lt_harness.sim.engine.library import load_engine
 from lt_harness.units import format_bytes
 
 LARGEST_BYTES = layout.REGION_START // 2
@@ -33,15 +33,13 @@ class VirtualBuffer:
         self.count, self.dtype = count, dtype
         self.stored_count = count  # how many of them an output must have written; fewer for a strided view
         self.region = next(number for number in itertools.count(layout.FIRST_BUFFER_REGION) if number not in _LIVE)
-        self.state = layout.BufferState(
-            self.nbytes, dtype.itemsize.bit_length() - 1, dtype.kind == "i", dtype.kind == "u"
-        )
+        self.state = layout.Buffer(self.nbytes, dtype.itemsize.bit_length() - 1, dtype.kind == "i", dtype.kind == "u")
         self.pointer = ctypes.addressof(self.state)
         self.writers = 0  # launches that may have written it
         self._table: Array | None = None
         self._axes: Array | None = None
         _LIVE[self.region] = self
-        release = engine().lt_release  # now, so that a failed build is an error here and not in the finalizer
+        release = load_engine().lt_release  # now, so that a failed build is an error here and not in the finalizer
         weakref.finalize(self, lambda state: release(ctypes.addressof(state)), self.state)
 
     @classmethod
@@ -50,7 +48,7 @@ class VirtualBuffer:
         buffer.assign(values.table, values.key)
         for position, value in values.planted.items():
             element = np.array(value, values.dtype)
-            engine().lt_plant(buffer.pointer, position, element.ctypes.data)
+            load_engine().lt_plant(buffer.pointer, position, element.ctypes.data)
         return buffer
 
     @classmethod
@@ -77,7 +75,7 @@ class VirtualBuffer:
 
     def assign(self, table: Array | None, key: int = 0) -> None:
         """Replaces all its elements: by those of a LazyArray with this table, or by ones that nobody knows."""
-        engine().lt_release(self.pointer)
+        load_engine().lt_release(self.pointer)
         state = self.state
         self._table = None if table is None else np.ascontiguousarray(table)
         state.table, state.table_bytes = (
@@ -95,14 +93,14 @@ class VirtualBuffer:
                 axes.insert(0, (extent, stride, reach))
                 reach += (extent - 1) * stride
         if has_gaps:
-            self._axes = np.array(axes, np.int64)
+            self._axes = np.array(axes, layout.AXIS)
             self.state.axes, self.state.axis_count = self._axes.ctypes.data, len(axes)
 
     def gather(self, positions: Array) -> tuple[Array, Array]:
         """The elements at these flat positions, and the `Knowledge` of each."""
         positions = np.asarray(positions, np.int64, order="C")
         values, knowledge = np.empty(positions.shape, self.dtype), np.empty(positions.shape, np.uint8)
-        engine().lt_gather(
+        load_engine().lt_gather(
             self.pointer, positions.ctypes.data, positions.size, values.ctypes.data, knowledge.ctypes.data
         )
         return values, knowledge
@@ -112,10 +110,10 @@ class VirtualBuffer:
         if not self.state.blank and not self.state.partial:
             return np.arange(0, self.count, self.count // _INPUT_PLACES + 1)
         lines = np.empty(self.state.line_count, np.int64)
-        count = engine().lt_known_lines(self.pointer, lines.ctypes.data)
+        count = load_engine().lt_known_lines(self.pointer, lines.ctypes.data)
         places: Array = np.sort(lines[:count]) * (layout.LINE_BYTES // self.dtype.itemsize)
         return places
 
     def end_launch(self, sampled: bool) -> None:
         self.writers += 1
-        engine().lt_end_launch(self.pointer, sampled)
+        load_engine().lt_end_launch(self.pointer, sampled)

@@ -1,56 +1,56 @@
-// The interpreter behind the sim device, as machine.py and buffers.py call it.
+// The interpreter behind the sim device, as interpreter.py and buffers.py call it.
 
 #include "blocks.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
-EXPORT Machine* lt_open(const Setup* setup) {
-  Machine& machine = *zeroed<Machine>(1);
-  static_cast<Setup&>(machine) = *setup;
-  machine.thread_count = setup->block[0] * setup->block[1] * setup->block[2];
-  const i64 live = setup->waits ? machine.thread_count : 1;
+EXPORT Interpreter* lt_open(const Setup* setup) {
+  Interpreter& interpreter = *zeroed<Interpreter>(1);
+  static_cast<Setup&>(interpreter) = *setup;
+  interpreter.thread_count = setup->block[0] * setup->block[1] * setup->block[2];
+  const i64 live = setup->waits ? interpreter.thread_count : 1;
   const i64 stride = setup->register_count | 1;  // odd, to spread the threads over the cache's sets
-  machine.threads = zeroed<Thread>(live);
+  interpreter.threads = zeroed<Thread>(live);
   Value* registers = static_cast<Value*>(malloc(live * stride * sizeof(Value)));
   u8* frames = zeroed<u8>(live * setup->frame_bytes);
   if (!registers) abort();
   for (i64 number = 0; number < live; ++number, registers += stride, frames += setup->frame_bytes) {
     memcpy(registers, setup->registers, setup->register_count * sizeof(Value));
-    machine.threads[number] = {reinterpret_cast<char*>(registers), frames};
+    interpreter.threads[number] = {reinterpret_cast<char*>(registers), frames};
   }
-  machine.events = zeroed<Event>(setup->instructions);
-  machine.latest_arrival = zeroed<u32>(setup->instructions);
-  machine.shared = zeroed<u8>(setup->shared_bytes);
-  machine.cells = zeroed<SharedCell>(setup->shared_bytes >> setup->shared_grain);
-  machine.stored_tags = zeroed<StoredTag>(kStoredTags);
-  machine.tallies = zeroed<Tally>(kTallies);
-  return &machine;
+  interpreter.origins = zeroed<Origin>(setup->instructions);
+  interpreter.latest_arrival = zeroed<u32>(setup->instructions);
+  interpreter.shared = zeroed<u8>(setup->shared_bytes);
+  interpreter.cells = zeroed<SharedCell>(setup->shared_bytes >> setup->shared_grain);
+  interpreter.stored_tags = zeroed<StoredTag>(kStoredTags);
+  interpreter.tallies = zeroed<Tally>(kTallies);
+  return &interpreter;
 }
 
-EXPORT void lt_close(Machine* machine) {
-  void* const owned[] = {machine->threads->registers, machine->threads->frame, machine->threads, machine->events,
-                         machine->arrivals, machine->latest_arrival, machine->shared, machine->cells,
-                         machine->stored_tags, machine->tallies, machine};
+EXPORT void lt_close(Interpreter* interpreter) {
+  void* const owned[] = {interpreter->threads->registers, interpreter->threads->frame, interpreter->threads, interpreter->origins,
+                         interpreter->arrivals, interpreter->latest_arrival, interpreter->shared, interpreter->cells,
+                         interpreter->stored_tags, interpreter->tallies, interpreter};
   for (void* memory : owned) free(memory);
 }
 
 // Runs these blocks until one stops or the batch reaches a limit, and returns how many ended. Each adds a row to
 // `rows`: its steps, whether it skipped iterations, whether it guessed, and the five figures of each buffer's Region.
-EXPORT i64 lt_run(Machine* machine, const Pace* pace, const i64* blocks, i64 count, i64* rows, Report* report) {
-  machine->pace = *pace, machine->report = *report = {};
-  Region *const first = machine->regions + machine->first_buffer, *const end = machine->regions + machine->region_count;
+EXPORT i64 lt_run(Interpreter* interpreter, const BatchLimits* limits, const i64* blocks, i64 count, i64* rows, Incident* incident) {
+  interpreter->limits = *limits, interpreter->incident = *incident = {};
+  Region *const first = interpreter->regions + interpreter->first_buffer, *const end = interpreter->regions + interpreter->region_count;
   volatile i64 ended = 0;
-  if (_setjmp(machine->stopped)) return *report = machine->report, ended;
-  for (i64 steps = 0; ended < count && steps <= pace->batch_steps && machine->lines() <= pace->batch_lines;
+  if (_setjmp(interpreter->stopped)) return *incident = interpreter->incident, ended;
+  for (i64 steps = 0; ended < count && steps <= limits->batch_steps && interpreter->lines() <= limits->batch_lines;
        ended = ended + 1) {
     for (Region* region = first; region < end; ++region) {
       region->lowest = region->lowest_stored = INT64_MAX, region->highest = region->highest_stored = -1,
       region->stored = 0;
     }
-    machine->run_block(blocks[ended]);
-    machine->tallied_blocks += pace->tallies;
-    steps += *rows++ = machine->steps;
-    *rows++ = machine->skipped, *rows++ = machine->guessing;
+    interpreter->run_block(blocks[ended]);
+    interpreter->tallied_blocks += limits->is_fair_sample;
+    steps += *rows++ = interpreter->steps;
+    *rows++ = interpreter->skipped, *rows++ = interpreter->guessing;
     for (Region* region = first; region < end; ++region, rows += 5) memcpy(rows, &region->lowest, 5 * sizeof(i64));
   }
   return ended;
@@ -58,24 +58,24 @@ EXPORT i64 lt_run(Machine* machine, const Pace* pace, const i64* blocks, i64 cou
 
 // Notes an arrival for each counter that the whole grid would take past its limit, going by a fair sample of blocks
 // with a margin of four standard errors.
-EXPORT void lt_project_counters(Machine* machine, i64 grid_blocks) {
-  const double sampled = machine->tallied_blocks;
-  for (const Tally* tally = machine->tallies; tally < machine->tallies + kTallies; ++tally) {
+EXPORT void lt_project_counters(Interpreter* interpreter, i64 grid_blocks) {
+  const double sampled = interpreter->tallied_blocks;
+  for (const Tally* tally = interpreter->tallies; tally < interpreter->tallies + kTallies; ++tally) {
     if (tally->blocks < 4) continue;
     const double mean = tally->sum / sampled, variance = fmax(tally->sum_of_squares / sampled - mean * mean, 0);
     const double least = (fabs(mean) - 4 * sqrt(variance / (sampled - 1))) * grid_blocks;
-    const Instruction& add = machine->code[tally->site];
+    const Instruction& add = interpreter->code[tally->site];
     if (least < (add.extra ? 0x1p24 : add.flags & kSigned ? 0x1p31 : mean > 0 ? 0x1p32 : HUGE_VAL)) continue;
-    machine->record(add, kCounter, 0, 0, i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18)), 0);
-    Report& first = machine->arrive(add, kNowhere, make_tag(tally->site, kWrong)).first;
-    if (!first.address) first.address = tally->address, first.count = machine->tallied_blocks;
+    interpreter->record(add, kCounter, 0, 0, i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18)), 0);
+    Incident& first = interpreter->arrive(add, kNowhere, make_tag(tally->site, kWrong)).first;
+    if (!first.address) first.address = tally->address, first.blocks_tallied = interpreter->tallied_blocks;
   }
 }
 
 // Returns how many arrivals there are, and copies them if `out` is not null.
-EXPORT i64 lt_arrivals(const Machine* machine, Arrival* out) {
-  if (out) memcpy(out, machine->arrivals, machine->arrival_count * sizeof(Arrival));
-  return machine->arrival_count;
+EXPORT i64 lt_arrivals(const Interpreter* interpreter, Arrival* out) {
+  if (out) memcpy(out, interpreter->arrivals, interpreter->arrival_count * sizeof(Arrival));
+  return interpreter->arrival_count;
 }
 
 EXPORT void lt_end_launch(Buffer* buffer, i64 sampled) { buffer->end_launch(sampled); }

@@ -34,37 +34,37 @@ INLINE bool is_rounded(const Value& v) { return state_of(v.tag) >= kRounded; }
 INLINE double true_float(const Value& v, int bits) { return is_rounded(v) ? f64(v.ideal) : widened(v.bits, bits); }
 
 INLINE double evaluate_float(Op op, double a, double b) {
-  return op == kFAdd ? a + b : op == kFSub ? a - b : op == kFMul ? a * b : a / b;
+  return op == kFadd ? a + b : op == kFsub ? a - b : op == kFmul ? a * b : a / b;
 }
 
 // A float that was meant to hold this integer.
-SLOW inline Value Machine::rounded(const Instruction& in, double exact, i64 result) {
+SLOW inline Value Interpreter::rounded(const Instruction& in, double exact, i64 result) {
   const double held = widened(result, in.bits);
   if (held == exact || !(fabs(exact) < 0x1p62)) return {result};
   record(in, kRounding, 0, 0, exact, fmin(fmax(held, -0x1p62), 0x1p62));
   return {result, bits_of(exact), make_tag(site(in), kRounded)};
 }
 
-SLOW inline Value Machine::float_arithmetic(const Instruction& in, Value a, Value b) {
+SLOW inline Value Interpreter::float_arithmetic(const Instruction& in, Value a, Value b) {
   const double x = widened(a.bits, in.bits), y = widened(b.bits, in.bits), exact = evaluate_float(in.op, x, y);
   const i64 result = narrowed(exact, in.bits);
   if (is_rounded(a) || is_rounded(b)) {
     const double ideal = evaluate_float(in.op, true_float(a, in.bits), true_float(b, in.bits));
-    const bool is_weight = fabs(exact) <= 1 || (in.op == kFDiv && fabs(y) >= 0x1p24) || state_of(a.tag) == kWeight ||
+    const bool is_weight = fabs(exact) <= 1 || (in.op == kFdiv && fabs(y) >= 0x1p24) || state_of(a.tag) == kWeight ||
                            state_of(b.tag) == kWeight;
     return {result, bits_of(ideal), make_tag(site_of(is_rounded(a) ? a.tag : b.tag), is_weight ? kWeight : kInexact)};
   }
-  const bool whole = x == trunc(x) && y == trunc(y) && in.op != kFDiv;
+  const bool whole = x == trunc(x) && y == trunc(y) && in.op != kFdiv;
   return in.flags & kMakesIndex && whole ? rounded(in, exact, result) : Value{result};
 }
 
-SLOW inline Value Machine::to_float(const Instruction& in, Value v) {
+SLOW inline Value Interpreter::to_float(const Instruction& in, Value v) {
   const bool is_signed = in.flags & kSigned;
   const u64 magnitude = as_unsigned(v.bits, in.extra);
   const double exact = is_signed ? double(v.bits) : double(magnitude);
   const i64 result = in.bits != 32 ? narrowed(exact, in.bits) : bits_of(is_signed ? float(v.bits) : float(magnitude));
   if (is_signed) v = read_as_signed(in, v);
-  if (is_off(v) && events[site_of(v.tag)].cause != kRounding) {
+  if (is_off(v) && origins[site_of(v.tag)].cause != kRounding) {
     if (v.ideal != exact) arrive(in, kAtFloat, v.tag);
     return {result};
   }
@@ -72,7 +72,7 @@ SLOW inline Value Machine::to_float(const Instruction& in, Value v) {
 }
 
 // Saturates, as a GPU does. A GPU converts to 8 and 16 bits by way of 32.
-SLOW inline Value Machine::to_integer(const Instruction& in, Value v) {
+SLOW inline Value Interpreter::to_integer(const Instruction& in, Value v) {
   const int bits = in.bits < 32 ? 32 : in.bits;
   const Wide high = (Wide(1) << (bits - (in.flags & kSigned ? 1 : 0))) - 1, low = in.flags & kSigned ? -high - 1 : 0;
   const auto whole = [](double x) {
@@ -96,7 +96,7 @@ SLOW inline Value Machine::to_integer(const Instruction& in, Value v) {
 
 // functions[extra] is the libm function. The next entry is its double version if it can carry an index, or null.
 // `constant` counts its float parameters, and is 0 for ldexp.
-SLOW inline Value Machine::call(const Instruction& in, Value a, Value b, Value c) {
+SLOW inline Value Interpreter::call(const Instruction& in, Value a, Value b, Value c) {
   const auto apply = [&]<class T>(void* function, T x, T y, T z) {
     switch (in.constant) {
       case 0: return reinterpret_cast<T (*)(T, int)>(function)(x, b.bits);

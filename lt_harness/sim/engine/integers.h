@@ -1,7 +1,7 @@
 // Integers that have parted from their true values: how that starts, spreads and heals, and where they arrive.
 #pragma once
 
-#include "machine.h"
+#include "interpreter.h"
 
 INLINE i64 clamped(Wide value) { return value > INT64_MAX ? INT64_MAX : value < INT64_MIN ? INT64_MIN : value; }
 
@@ -13,19 +13,19 @@ inline Wide evaluate(Op op, Wide a, Wide b, int bits) {
     case kSub: return a - b;
     case kMul: return a * b;
     case kShl: return __uint128_t(a) << shift;
-    case kLShr: case kAShr: return a >> shift;
+    case kLshr: case kAshr: return a >> shift;
     case kAnd: return a & b;
     case kOr: return a | b;
     case kXor: return a ^ b;
-    case kSDiv: case kUDiv: return b ? a / b : -1;
-    case kSRem: case kURem: return b ? a % b : -1;
+    case kSdiv: case kUdiv: return b ? a / b : -1;
+    case kSrem: case kUrem: return b ? a % b : -1;
     case kMulHigh: return __uint128_t(a) * __uint128_t(b) >> bits;
     default: return a;
   }
 }
 
-inline void Machine::record(const Instruction& in, Cause cause, i64 a, i64 b, i64 ideal, i64 result) {
-  events[site(in)] = {cause, site(in), a, b, ideal, result, block_number, thread_number};
+inline void Interpreter::record(const Instruction& in, Cause cause, i64 a, i64 b, i64 ideal, i64 result) {
+  origins[site(in)] = {cause, site(in), a, b, ideal, result, block_number, thread_number};
 }
 
 inline int bit_length(Wide value) {
@@ -37,7 +37,7 @@ inline int bit_length(Wide value) {
 INLINE i64 kept_ideal(Wide ideal, i64 result) { return ideal == i64(ideal) ? i64(ideal) : result ^ i64(1) << 62; }
 
 // Notes that a wrong integer has reached a sink. The launch goes on, since later threads may show it to be a hash.
-SLOW inline Arrival& Machine::arrive(const Instruction& in, Stop sink, Tag tag, int stored_bits) {
+SLOW inline Arrival& Interpreter::arrive(const Instruction& in, Stop sink, Tag tag, int stored_bits) {
   u32 number = latest_arrival[site(in)];
   for (; number; number = arrivals[number - 1].next) {
     const Arrival& known = arrivals[number - 1];
@@ -47,8 +47,8 @@ SLOW inline Arrival& Machine::arrive(const Instruction& in, Stop sink, Tag tag, 
     const bool is_full = (arrival_count & (arrival_count - 1)) == 0;
     if (is_full && !(arrivals = static_cast<Arrival*>(realloc(arrivals, (2 * arrival_count + 1) * sizeof(Arrival)))))
       abort();
-    const Report first = {
-        .stop = sink, .site = site(in), .block = block_number, .thread = thread_number, .origin = events[site_of(tag)]};
+    const Incident first = {
+        .stop = sink, .site = site(in), .block = block_number, .thread = thread_number, .origin = origins[site_of(tag)]};
     arrivals[arrival_count] = {first, path_of(tag), 0, false, stored_bits, latest_arrival[site(in)]};
     number = latest_arrival[site(in)] = ++arrival_count;
   }
@@ -57,7 +57,7 @@ SLOW inline Arrival& Machine::arrive(const Instruction& in, Stop sink, Tag tag, 
   return arrival;
 }
 
-inline Value Machine::originate(const Instruction& in, Cause cause, i64 a, i64 b, Wide ideal, i64 result) {
+inline Value Interpreter::originate(const Instruction& in, Cause cause, i64 a, i64 b, Wide ideal, i64 result) {
   if (in.flags & kModular) return {result};
   const i64 kept = kept_ideal(ideal, result);
   record(in, cause, a, b, kept, result);
@@ -66,7 +66,7 @@ inline Value Machine::originate(const Instruction& in, Cause cause, i64 a, i64 b
   return {result, kept, tag};
 }
 
-inline Value Machine::read_as_signed(const Instruction& in, Value v) {
+inline Value Interpreter::read_as_signed(const Instruction& in, Value v) {
   if (state_of(v.tag) != kHigh) return v;
   const Instruction& source = code[site_of(v.tag)];
   if (source.op == kTrunc) return originate(source, kNarrowing, v.ideal, 0, v.ideal, v.bits);
@@ -82,11 +82,11 @@ inline bool outranks(const Value& a, const Value& b) {
   return !is_reduced(a) || peak_bits_of(a.tag) <= peak_bits_of(b.tag);
 }
 
-SLOW inline Value Machine::arithmetic(const Instruction& in, Value a, Value b) {
+SLOW inline Value Interpreter::arithmetic(const Instruction& in, Value a, Value b) {
   const Op op = in.op;
-  const int bits = op == kZExt || op == kTrunc ? in.extra : in.bits;
+  const int bits = op == kZext || op == kTrunc ? in.extra : in.bits;
   const bool is_signed = in.flags & kSigned;
-  const bool is_unsigned = op == kZExt || op == kLShr || op == kUDiv || op == kURem || op == kMulHigh;
+  const bool is_unsigned = op == kZext || op == kLshr || op == kUdiv || op == kUrem || op == kMulHigh;
   const auto seen = [&](const Value& v) { return is_unsigned ? Wide(as_unsigned(v.bits, bits)) : v.bits; };
   // A mask with its top bit set keeps the upper bits, whether it is a constant or an unsigned parameter.
   const auto ideal_of = [&](const Value& v) { return is_off(v) || (has_ideal(v) && op != kAnd) ? v.ideal : seen(v); };
@@ -96,7 +96,7 @@ SLOW inline Value Machine::arithmetic(const Instruction& in, Value a, Value b) {
   const Wide ideal = evaluate(op, ideal_of(a), ideal_of(b), bits);
   if (is_off(a) || is_off(b)) return carry(in, a, b, ideal, result);
   if (state_of(a.tag) == kBitSet || state_of(b.tag) == kBitSet) {
-    const bool makes_number = op == kAnd || op == kLShr || op == kAShr || (op >= kSDiv && op <= kMulHigh);
+    const bool makes_number = op == kAnd || op == kLshr || op == kAshr || (op >= kSdiv && op <= kMulHigh);
     return {result, 0, makes_number ? 0 : Tag(kBitSet)};
   }
   if (op == kAnd || op == kOr || op == kXor) {
@@ -113,7 +113,7 @@ SLOW inline Value Machine::arithmetic(const Instruction& in, Value a, Value b) {
 }
 
 // An operation with a wrong operand. The result heals, or keeps that origin and adds this step to its path.
-inline Value Machine::carry(const Instruction& in, Value a, Value b, Wide ideal, i64 result) {
+inline Value Interpreter::carry(const Instruction& in, Value a, Value b, Wide ideal, i64 result) {
   const Op op = in.op;
   const bool is_first = outranks(a, b);
   const Value &off = is_first ? a : b, &other = is_first ? b : a;
@@ -130,21 +130,21 @@ inline Value Machine::carry(const Instruction& in, Value a, Value b, Wide ideal,
 
   const bool is_wide = other.tag || u64(other.bits) >> 16 || in.flags & kFromData;
   const bool mixes = op == kXor && other.bits != -1 && is_wide;
-  const bool cuts = op == kMulHigh || (is_first && (op == kLShr || op == kAShr || op == kUDiv));
+  const bool cuts = op == kMulHigh || (is_first && (op == kLshr || op == kAshr || op == kUdiv));
   const bool masks = op == kAnd && other.bits >= 0 && bit_length(other.bits) < origin.bits;
-  const bool takes_remainder = is_first && (op == kURem || (op == kSRem && (a.bits >= 0 || path & kMixed)));
+  const bool takes_remainder = is_first && (op == kUrem || (op == kSrem && (a.bits >= 0 || path & kMixed)));
   path |= (mixes ? kMixed : 0) | (cuts ? kCut : 0) | (masks || takes_remainder ? kBounded : 0);
 
   if (peak_bits > 63 && !is_reduced(off)) {  // only the size of the true value is known
     if (op == kMul || op == kShl) peak_bits = 127;
-    if (op == kLShr || op == kAShr) {
+    if (op == kLshr || op == kAshr) {
       const int left = peak_bits - 1 - (b.bits & 63);
       ideal = result ^ i64(1) << (left < 62 ? left : 62);
     }
   }
   // A product in a wider type scales an offset, and is no evidence of a hash.
   const bool counts = in.bits <= origin.bits || bit_length(ideal) > 63;
-  if (op == kUDiv || (counts && bit_length(ideal) > peak_bits)) peak_bits = bit_length(ideal);
+  if (op == kUdiv || (counts && bit_length(ideal) > peak_bits)) peak_bits = bit_length(ideal);
   const Tag tag = make_tag(site_of(off.tag), kWrong, path, peak_bits);
 
   // A forbidden overflow is judged by what becomes of it, even where it heals or gives way to another.
@@ -154,7 +154,7 @@ inline Value Machine::carry(const Instruction& in, Value a, Value b, Wide ideal,
   return ideal == result ? Value{result} : Value{result, kept_ideal(ideal, result), tag};
 }
 
-SLOW inline Value Machine::offset(const Instruction& in, Value pointer, Value index) {
+SLOW inline Value Interpreter::offset(const Instruction& in, Value pointer, Value index) {
   index = read_as_signed(in, index);
   const i64 result = u64(pointer.bits) + u64(index.bits) * in.constant;
   const i64 ideal = clamped(true_value(pointer, 64, false) + true_value(index, 64, false) * in.constant);
@@ -162,7 +162,7 @@ SLOW inline Value Machine::offset(const Instruction& in, Value pointer, Value in
   return is_off(off) && ideal != result ? Value{result, ideal, off.tag} : Value{result};
 }
 
-SLOW inline bool Machine::compare(const Instruction& in, Op op, Value a, Value b) {
+SLOW inline bool Interpreter::compare(const Instruction& in, Op op, Value a, Value b) {
   const bool outcome = op == kEqual ? a.bits == b.bits : op == kLess ? a.bits < b.bits : u64(a.bits) < u64(b.bits);
   if (op == kLess) a = read_as_signed(in, a), b = read_as_signed(in, b);
   const Value& off = outranks(a, b) ? a : b;
@@ -170,7 +170,7 @@ SLOW inline bool Machine::compare(const Instruction& in, Op op, Value a, Value b
   if (in.flags & kAtomic) arrive(in, kAtOutput, off.tag, in.bits);  // in another order of blocks, it would be stored
   const Wide left = true_value(a, in.bits, op != kLess), right = true_value(b, in.bits, op != kLess);
   if (outcome == (op == kEqual ? left == right : left < right)) return outcome;
-  const bool is_rounding = events[site_of(off.tag)].cause == kRounding;
+  const bool is_rounding = origins[site_of(off.tag)].cause == kRounding;
   if (in.flags & kEndsLoop && !(in.flags & kSilenced) && !path_of(off.tag) && !is_rounding) stop(kAtBranch, in, off.tag);
   arrive(in, kAtBranch, off.tag);
   if (!is_rounding || !(in.flags & kChecksEstimate)) return outcome;

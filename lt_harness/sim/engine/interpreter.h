@@ -1,147 +1,180 @@
-// Runs one thread until it waits or ends. Each instruction has a fast path for exact values.
+// The state of a launch. Its methods are defined by topic in the headers beside this one.
 #pragma once
 
-#include "loops.h"
-#include "memory.h"
+#include <setjmp.h>
 
-#define TO (*reinterpret_cast<Value*>(file + in->to))
-#define A (*reinterpret_cast<const Value*>(file + in->a))
-#define B (*reinterpret_cast<const Value*>(file + in->b))
-#define C (*reinterpret_cast<const Value*>(file + in->c))
-#define GO(target) { in = (target); ++executed; goto* handlers[in->op]; }
-#define NEXT GO(in + 1)
-#define EXACT(value) { const i64 result = (value); TO.bits = result, TO.tag = 0; NEXT }
-#define BRANCH(outcome) { if (outcome) GO(start + in->c) else GO(start + in->extra) }
+#include "buffers.h"
 
-#define CHECKED(builtin) { \
-    i64 sum; \
-    if (UNLIKELY(A.tag | B.tag || builtin(A.bits, B.bits, &sum) || sum != as_signed(sum, in->bits))) goto slowly; \
-    EXACT(sum) \
-  }
-#define PLAIN(unusual, value) { if (UNLIKELY(A.tag | B.tag || (unusual))) goto slowly; EXACT(value) }
-#define DIVIDE(op) \
-  PLAIN(A.bits < 0 || B.bits <= 0, (A.bits | B.bits) >> 32 ? u64(A.bits) op u64(B.bits) : u32(A.bits) op u32(B.bits))
-#define TEST(op, plain) (UNLIKELY(A.tag | B.tag) ? compare(*in, op, A, B) : (plain))
-#define FLOAT(op) { \
-    if (UNLIKELY(A.tag | B.tag || in->flags & kMakesIndex || in->bits == 16)) goto float_slowly; \
-    EXACT(in->bits == 32 ? bits_of(f32(A.bits) op f32(B.bits)) : bits_of(f64(A.bits) op f64(B.bits))) \
-  }
+// An integer is kept sign-extended. While its tag is 0, that is also its true value: the one that unbounded
+// arithmetic would give. Otherwise `ideal` is the true value, and the tag says how and where the two parted.
+using Tag = u64;  // from the lowest byte: its State, its Path, the bits of its largest true value, and its origin
+struct Value {
+  i64 bits, ideal;
+  Tag tag;
+};
 
-inline void Machine::run_thread() {
-  static const void* const handlers[] = {  // in the order of Op
-      &&move, &&add, &&sub, &&mul, &&shl, &&shr, &&shr, &&bit_and, &&bit_or, &&bit_xor,
-      &&divide, &&divide, &&remainder, &&remainder, &&slowly,
-      &&sign, &&zext, &&trunc, &&index, &&popcount, &&leading, &&trailing, &&reverse,
-      &&equal, &&less, &&below, &&if_equal, &&if_less, &&if_below, &&branch, &&jump, &&select, &&loop,
-      &&fadd, &&fsub, &&fmul, &&fdiv, &&fneg, &&fcompare, &&floating, &&integer, &&convert, &&function,
-      &&read, &&write, &&block_copy, &&block_copy, &&counter,
-      &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done,
-  };
-  static_assert(sizeof handlers / sizeof *handlers == kReturn + 1);
-  char* const file = thread->registers;
-  const Instruction *const start = code, *in;
-  i64 executed = 0;
-  GO(thread->next)
-
-move: TO.bits = A.bits, TO.ideal = A.ideal, TO.tag = A.tag; NEXT
-slowly: TO = arithmetic(*in, A, B); NEXT
-add: CHECKED(__builtin_add_overflow)
-sub:
-  if (UNLIKELY(in->flags & kMakesIndex) && u64(A.bits) < u64(B.bits)) {
-    record(*in, kUnderflow, A.bits, B.bits, u64(A.bits) - B.bits, as_signed(u64(A.bits) - B.bits, in->bits));
-    thread->suspect = site(*in) + 1;
-  }
-  CHECKED(__builtin_sub_overflow)
-mul: CHECKED(__builtin_mul_overflow)
-shl:
-  PLAIN(u64(B.bits) >= in->bits || as_signed(u64(A.bits) << B.bits, in->bits) >> B.bits != A.bits, A.bits << B.bits)
-shr: PLAIN(u64(B.bits) >= in->bits || A.bits < 0, A.bits >> B.bits)
-bit_and: PLAIN(false, A.bits & B.bits)
-bit_or: PLAIN(false, A.bits | B.bits)
-bit_xor: PLAIN(false, A.bits ^ B.bits)
-divide: DIVIDE(/)
-remainder: DIVIDE(%)
-sign:
-  if (UNLIKELY(A.tag)) { TO = read_as_signed(*in, A); NEXT }
-  EXACT(A.bits)
-zext: PLAIN(false, as_unsigned(A.bits, in->extra))
-trunc: PLAIN(A.bits != as_signed(A.bits, in->bits), A.bits)
-index:
-  if (UNLIKELY(A.tag | B.tag)) { TO = offset(*in, A, B); NEXT }
-  EXACT(A.bits + u64(B.bits) * in->constant)
-popcount: EXACT(__builtin_popcountll(as_unsigned(A.bits, in->bits)))
-leading: EXACT(A.bits ? __builtin_clzll(u64(A.bits) << (64 - in->bits)) : in->bits)
-trailing: EXACT(A.bits ? __builtin_ctzll(A.bits) : in->bits)
-reverse: EXACT(i64(__builtin_bitreverse64(A.bits)) >> (64 - in->bits))
-
-equal: EXACT(TEST(kEqual, A.bits == B.bits) ^ in->extra)
-less: EXACT(TEST(kLess, A.bits < B.bits) ^ in->extra)
-below: EXACT(TEST(kBelow, u64(A.bits) < u64(B.bits)) ^ in->extra)
-if_equal: BRANCH(TEST(kEqual, A.bits == B.bits))
-if_less: BRANCH(TEST(kLess, A.bits < B.bits))
-if_below: BRANCH(TEST(kBelow, u64(A.bits) < u64(B.bits)))
-branch: BRANCH(A.bits)
-jump: GO(start + in->c)
-select: TO = A.bits ? B : C; NEXT
-loop:
-  if (++TO.bits < TO.ideal) NEXT
-  steps += executed, executed = 0;
-  if ((thread->status = visit_loop(*in)) == kReady) NEXT
-  goto leave;
-
-float_slowly: TO = float_arithmetic(*in, A, B); NEXT
-fadd: FLOAT(+)
-fsub: FLOAT(-)
-fmul: FLOAT(*)
-fdiv: FLOAT(/)
-fneg: TO = {i64(A.bits ^ ~u64(0) << (in->bits - 1)), A.ideal ^ INT64_MIN, is_rounded(A) ? A.tag : 0}; NEXT
-fcompare: {  // `extra` has a bit each for equal, greater, less and unordered
-  const double x = widened(A.bits, in->bits), y = widened(B.bits, in->bits);
-  EXACT((in->extra & ((x == y) | (x > y) << 1 | (x < y) << 2 | __builtin_isunordered(x, y) << 3)) != 0)
+enum State {
+  kExact,
+  kHigh,  // right if read as unsigned, wrong if read as signed
+  kWrong,
+  kBitSet,  // a warp's votes: no number until a mask, shift or remainder makes it one
+  kRounded,  // a float that could not hold its integer; `ideal` holds a double
+  kInexact,  // a float computed from such a one
+  kWeight,  // the same, by way of a fraction: a small integer made from it is a bin, and may fairly be off by one
+};
+INLINE State state_of(Tag tag) { return State(u8(tag)); }
+INLINE int path_of(Tag tag) { return u8(tag >> 8); }
+INLINE int peak_bits_of(Tag tag) { return u8(tag >> 16); }
+INLINE u32 site_of(Tag tag) { return tag >> 32; }
+INLINE Tag make_tag(u64 site, State state, int path = 0, int peak_bits = 0) {
+  return site << 32 | peak_bits << 16 | path << 8 | state;
 }
-floating:
-  if (UNLIKELY(A.tag || u64(A.bits) >> 24 || in->bits == 16)) { TO = to_float(*in, A); NEXT }
-  EXACT(narrowed(A.bits, in->bits))
-integer: TO = to_integer(*in, A); NEXT
-convert: {
-  const double x = widened(A.bits, in->extra);
-  if (UNLIKELY(in->flags & kMakesIndex && !A.tag)) TO = rounded(*in, x, narrowed(x, in->bits));
-  else TO = {narrowed(x, in->bits), A.ideal, is_rounded(A) ? A.tag : 0};
-  NEXT
-}
-function: TO = call(*in, A, B, C); NEXT
+INLINE bool has_ideal(const Value& v) { return state_of(v.tag) == kHigh || state_of(v.tag) == kWrong; }
+INLINE bool is_off(const Value& v) { return state_of(v.tag) == kWrong; }
+// A reduced value is in a range of the kernel's choosing, so it counts as a number in its own right too.
+INLINE bool is_reduced(const Value& v) { return path_of(v.tag) & (kCut | kBounded); }
+// For following loops and counters, where an excusable value counts as what the kernel really holds.
+INLINE Value as_held(const Value& v) { return is_off(v) && path_of(v.tag) ? Value{v.bits} : v; }
 
-read:
-  switch (in->extra) {  // the size, or 0 for an odd size or alignment
-    case 4: load<4>(*in, A, TO); NEXT
-    case 8: load<8>(*in, A, TO); NEXT
-    case 2: load<2>(*in, A, TO); NEXT
-    case 1: load<1>(*in, A, TO); NEXT
-  }
-  transfer(*in, A, (in->bits + 7) / 8, in->constant, reinterpret_cast<u8*>(&TO.bits), false);
-  EXACT(as_signed(TO.bits, in->bits))
-write:
-  switch (in->extra) {
-    case 4: store<4>(*in, A, B); NEXT
-    case 8: store<8>(*in, A, B); NEXT
-    case 2: store<2>(*in, A, B); NEXT
-    case 1: store<1>(*in, A, B); NEXT
-  }
-  transfer(*in, A, (in->bits + 7) / 8, in->constant, reinterpret_cast<u8*>(file + in->b), true);
-  NEXT
-block_copy: copy(*in); NEXT
-counter: TO = count(*in); NEXT
-
-trap: stop(kTrapped, *in);
-barrier: thread->status = kAtBarrier; goto leave;
-warp: thread->status = kAtWarpOperation; goto leave;
-done: thread->status = kDone;
-leave:
-  steps += executed + 4;  // about what it costs to switch threads
-  thread->next = in + 1;
+INLINE i64 as_signed(u64 value, int bits) { return i64(value << (64 - bits)) >> (64 - bits); }
+INLINE u64 as_unsigned(u64 value, int bits) { return value << (64 - bits) >> (64 - bits); }
+INLINE Wide true_value(const Value& v, int bits, bool is_unsigned) {
+  return has_ideal(v) && !(is_unsigned && v.ideal < 0) ? Wide(v.ideal)
+         : is_unsigned                                 ? Wide(as_unsigned(v.bits, bits))
+                                                       : v.bits;
 }
 
-#undef TO
-#undef A
-#undef B
-#undef C
+enum { kThreadIdx = 0, kBlockIdx = 3, kBlockDim = 6, kGridDim = 9, kLane = 12 };
+enum Status { kReady, kAtBarrier, kAtWarpOperation, kAtSkip, kYielded, kDone };
+
+// How many iterations of a loop may be skipped, and how many are left. Threads that skip together take the least.
+struct Skip {
+  enum { kWatchLonger = -2, kNotNow = -1 };  // in place of a room
+  i64 room, to_exit;
+};
+
+struct Thread {
+  char* registers;
+  u8* frame;
+  const Instruction* next;  // while it waits, the instruction that it waits at is the one before
+  Status status;
+  bool warp_may_skip;
+  i64 weight;  // how many iterations this one stands for, just after a skip
+  Skip skip;  // its own, while it waits for those of the others
+  u32 suspect;  // the site, plus one, of something mostly harmless that may explain a later fault
+  Value& operator[](u32 offset) const { return *reinterpret_cast<Value*>(registers + offset); }
+};
+
+struct Access {
+  u32 time, site;
+  uint16_t thread;
+  bool atomic;
+};
+struct SharedCell {
+  Access write, read, other_read;
+};
+
+// The tag of a value that lies in shared or local memory.
+struct StoredTag {
+  const u8* address;
+  i64 block_serial, bytes;
+  Value value;
+};
+
+struct Tally {
+  i64 address, site, block_serial, blocks;
+  double this_block, sum, sum_of_squares;
+};
+
+constexpr u64 kStoredTags = 1 << 15, kTallies = 1 << 12;
+
+struct Interpreter : Setup {
+  BatchLimits limits;
+  Incident incident;
+  jmp_buf stopped;
+  Origin* origins;  // the latest at each site
+  Thread *threads, *thread;
+  i64 thread_count, thread_number, block_number, block_serial, steps;
+
+  Arrival* arrivals;  // in the order in which they first happened
+  i64 arrival_count;
+  u32* latest_arrival;  // at each sink, plus one
+
+  bool may_skip, skipped;  // whether this block may skip loop iterations, and whether it has
+  bool block_may_skip;  // changes only at a barrier, so that threads that wait together start to skip together
+  bool guessing;  // its values may differ from a GPU's
+  bool used_atomics;
+
+  u8* shared;
+  SharedCell* cells;
+  u32 clock, barrier_time, warp_times[32];
+  StoredTag* stored_tags;
+  bool any_stored_tags;
+  Tally* tallies;
+  i64 tallied_blocks;
+
+  u32 site(const Instruction& in) const { return &in - code; }
+
+  i64 lines() const {
+    i64 count = 0;
+    for (i64 number = first_buffer; number < region_count; ++number) {
+      if (regions[number].buffer) count += regions[number].buffer->line_count;
+    }
+    return count;
+  }
+
+  // `cause` is the tag of a wrong integer that led to the stop.
+  [[noreturn]] void stop(Stop why, const Instruction& in, Tag cause = 0) {
+    incident.stop = why, incident.site = site(in), incident.block = block_number, incident.thread = thread_number;
+    incident.after_skipping = skipped;
+    const bool may_follow_wrap = why == kOutOfBounds || why == kEndless || why == kOutOfSteps;
+    u32 origin = state_of(cause) == kWrong && !(path_of(cause) & (kBounded | kIgnored)) ? site_of(cause) + 1 : 0;
+    incident.suspected = !origin;
+    if (!origin && may_follow_wrap) origin = thread->suspect;
+    incident.origin = origin ? origins[origin - 1] : Origin{};
+    _longjmp(stopped, 1);
+  }
+
+  // integers.h
+  void record(const Instruction&, Cause, i64 a, i64 b, i64 ideal, i64 result);
+  Value originate(const Instruction&, Cause, i64 a, i64 b, Wide ideal, i64 result);
+  Value read_as_signed(const Instruction&, Value);
+  Value arithmetic(const Instruction&, Value a, Value b);
+  Value carry(const Instruction&, Value a, Value b, Wide ideal, i64 result);
+  Value offset(const Instruction&, Value pointer, Value index);
+  bool compare(const Instruction&, Op, Value a, Value b);
+  Arrival& arrive(const Instruction&, Stop sink, Tag, int stored_bits = 0);
+  // floats.h
+  Value float_arithmetic(const Instruction&, Value a, Value b);
+  Value rounded(const Instruction&, double exact, i64 result);
+  Value to_float(const Instruction&, Value);
+  Value to_integer(const Instruction&, Value);
+  Value call(const Instruction&, Value a, Value b, Value c);
+  // memory.h
+  Region& locate(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, bool writes, i64& offset);
+  [[noreturn]] void refuse_access(const Instruction&, const Value& pointer, i64 bytes, bool writes, Stop);
+  void reach_address(const Instruction&, const Region&, const Value& pointer, i64 bytes, bool writes);
+  void check_store(const Instruction&, const Buffer&, const Value& pointer, i64 offset, i64 bytes);
+  u8* host_address(const Region&, i64 offset) const;
+  template <int kBytes> void load(const Instruction&, const Value& pointer, Value& to);
+  template <int kBytes> void store(const Instruction&, const Value& pointer, const Value&);
+  void transfer(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, u8* data, bool writes);
+  void copy(const Instruction&);
+  void reach_output(const Instruction&, const Buffer&, Value, int bytes);
+  StoredTag& stored_tag(const u8* address) const;
+  Value count(const Instruction&);
+  // races.h
+  void watch_shared(const Instruction&, const Value& pointer, i64 at, i64 bytes, const void* new_bytes);
+  // loops.h
+  Status visit_loop(const Instruction&);
+  bool watch_loop(const Instruction&);
+  Skip plan_skip(const Instruction&);
+  void take_skip(const Instruction&, Skip);
+  bool skip_together(Thread* first, Thread* end, bool whole_block);
+  // dispatch.h and blocks.h
+  void run_thread();
+  bool release_lanes(Thread* warp, int lanes);
+  void run_warp(i64 first);
+  bool release_barrier();
+  void run_block(i64 number);
+};

@@ -1,4 +1,7 @@
-"""The engine's enums and structs, as engine/program.h and engine/buffers.h declare them."""
+"""Python's copy of the engine's enums and structs. The headers beside this file explain each member.
+
+`static_assertions` is compiled with the engine, so the engine does not load if the two copies differ.
+"""
 
 import ctypes
 from enum import IntEnum, IntFlag
@@ -22,7 +25,8 @@ Flag = IntFlag(
 )
 LoopFlag = IntFlag("LoopFlag", "SKIPPABLE BLOCK_WAITS WARP_WAITS INDEPENDENT FILLS_ARRAY CLOSED POLLS")
 Space = IntEnum("Space", "UNMAPPED GLOBAL SHARED LOCAL STATIC", start=0)
-Cause = IntEnum("Cause", "NONE OVERFLOW WRAP NARROWING SIGN_CHANGE ROUNDING UNDERFLOW COUNTER", start=0)
+State = IntEnum("State", "EXACT HIGH WRONG BIT_SET ROUNDED INEXACT WEIGHT", start=0)
+Cause = IntEnum("Cause", "NO_CAUSE OVERFLOW WRAP NARROWING SIGN_CHANGE ROUNDING UNDERFLOW COUNTER", start=0)
 Stop = IntEnum(
     "Stop",
     "RUNNING AT_ADDRESS AT_BRANCH AT_OUTPUT AT_FLOAT AT_REDUCTION NOWHERE "
@@ -34,12 +38,12 @@ Knowledge = IntEnum("Knowledge", "UNWRITTEN KNOWN DOUBTFUL", start=0)
 
 REGION_BITS = 44
 REGION_START = 1 << (REGION_BITS - 1)
-FIRST_BUFFER_REGION = 1024  # those below are the kernel's own arrays
+FIRST_ARRAY_REGION = 1  # region 0 holds the null pointer
+FIRST_BUFFER_REGION = 1024
 LINE_BYTES = 64
-COORDINATES = 13
+COORDINATES = 13  # the registers that hold threadIdx, blockIdx, blockDim, gridDim and the lane
 BLOCK_DIM_REGISTER = 6
 FIRST_LOOP_VISIT = 3
-HIGH_TAG = 1  # an unsigned value with its top bit set
 
 INSTRUCTION = np.dtype(
     [
@@ -53,6 +57,12 @@ INSTRUCTION = np.dtype(
 VALUE = np.dtype([("bits", "i8"), ("ideal", "i8"), ("tag", "u8")])
 REACH = ("lowest", "highest", "lowest_stored", "highest_stored", "stored")
 REGION = np.dtype([(name, "i8") for name in ("space", "size", "start", "buffer", *REACH)])
+AXIS = np.dtype([(name, "i8") for name in ("extent", "stride", "reach")])
+
+
+def array_region(number: int) -> int:
+    """Returns the region of the program's array with this number."""
+    return FIRST_ARRAY_REGION + number
 
 
 def region_address(region: int) -> int:
@@ -60,7 +70,7 @@ def region_address(region: int) -> int:
 
 
 def split_address(address: int) -> tuple[int, int]:
-    """Its region, and its offset from the start of that."""
+    """Returns its region, and its offset from the start of that."""
     region, rest = divmod(address % 2**64, 1 << REGION_BITS)
     return region, rest - REGION_START
 
@@ -69,19 +79,20 @@ def _words(names: str) -> list[tuple[str, type[ctypes.c_int64]]]:
     return [(name, ctypes.c_int64) for name in names.split()]
 
 
-class Event(ctypes.Structure):
+class Origin(ctypes.Structure):
     _fields_ = _words("cause site a b ideal result block thread")
 
 
-class Report(ctypes.Structure):
+class Incident(ctypes.Structure):
     _fields_ = (
-        *_words("stop site block thread address bytes writes other_site other_thread count hurried suspected"),
-        ("origin", Event),
+        *_words("stop site block thread address true_address bytes alignment writes"),
+        *_words("other_site other_thread threads_arrived blocks_tallied may_be_waiting after_skipping suspected"),
+        ("origin", Origin),
     )
 
 
 class Arrival(ctypes.Structure):
-    _fields_ = (("first", Report), *_words("path peak_bits misses_buffer stored_bits next"))
+    _fields_ = (("first", Incident), *_words("path peak_bits misses_buffer stored_bits next"))
 
 
 class Setup(ctypes.Structure):
@@ -94,12 +105,35 @@ class Setup(ctypes.Structure):
     )
 
 
-class Pace(ctypes.Structure):
-    _fields_ = _words("patience stops block_steps batch_steps lines batch_lines tallies")
+class BatchLimits(ctypes.Structure):
+    _fields_ = _words("skip_after pauses block_steps batch_steps lines batch_lines is_fair_sample")
 
 
-class BufferState(ctypes.Structure):
+class Buffer(ctypes.Structure):
     _fields_ = _words(
         "size element_shift is_signed is_unsigned table table_bytes key low span blank partial "
         "read_only axes axis_count line_count lines recent slots slot_count capacity"
     )
+
+
+def static_assertions() -> str:
+    """Returns C++ that compiles only if the engine's declarations agree with these."""
+    facts = {
+        "kRegionBits": REGION_BITS,
+        "kLineBytes": LINE_BYTES,
+        "kLane + 1": COORDINATES,
+        "kBlockDim": BLOCK_DIM_REGISTER,
+        "kFirstVisit": FIRST_LOOP_VISIT,
+    }
+    for enum in (Op, Flag, LoopFlag, Space, State, Cause, Stop, Path, Knowledge):
+        for name, value in enum.__members__.items():
+            facts[f"{enum.__name__}::k{name.title().replace('_', '')}"] = int(value)
+    for struct in (Origin, Incident, Arrival, Setup, BatchLimits, Buffer):
+        facts[f"sizeof({struct.__name__})"] = ctypes.sizeof(struct)
+        for member, *_ in struct._fields_:
+            facts[f"__builtin_offsetof({struct.__name__}, {member})"] = getattr(struct, member).offset
+    for name, dtype in {"Instruction": INSTRUCTION, "Value": VALUE, "Region": REGION, "Axis": AXIS}.items():
+        facts[f"sizeof({name})"] = dtype.itemsize
+        for member, (_, offset, *_) in (dtype.fields or {}).items():
+            facts[f"__builtin_offsetof({name}, {member})"] = offset
+    return "".join(f'static_assert({fact} == {value}, "layout.py differs");\n' for fact, value in facts.items())

@@ -4,6 +4,7 @@ import ctypes
 import functools
 from pathlib import Path
 
+from lt_harness.sim.engine.layout import static_assertions
 from lt_harness.toolchain.clang import load_host_library
 
 _ARGUMENT_COUNTS = {
@@ -21,9 +22,9 @@ _ARGUMENT_COUNTS = {
 
 
 @functools.cache
-def engine() -> ctypes.CDLL:
+def load_engine() -> ctypes.CDLL:
     """Every argument and result is a 64-bit word."""
-    library = load_host_library(Path(__file__).with_name("engine.cpp"))
+    library = load_host_library(Path(__file__).with_name("engine.cpp"), ending=static_assertions())
     for name, count in _ARGUMENT_COUNTS.items():
         function = getattr(library, name)
         function.argtypes, function.restype = [ctypes.c_int64] * count, ctypes.c_int64

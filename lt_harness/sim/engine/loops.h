@@ -1,9 +1,9 @@
-// Loops: skipping through long ones when a block is in a hurry, and proving that one never ends.
+// Loops: skipping through long ones once a block has used its steps, and proving that one never ends.
 //
-// After its Loop, the table lists steppers (register, bits), which move by a fixed amount in each iteration;
+// After its Loop, the table lists inductions (register, bits), which move by a fixed amount in each iteration;
 // sums (register, the site that adds to it); tests (a, b, Op, bits, whether it ends the loop), whose operands
 // move by a fixed amount too; and controls (register), which decide every branch in a kClosed loop.
-// The registers from `to` are the loop's own: three for LoopState, then one per stepper and sum, and two per test.
+// The registers from `to` are the loop's own: three for LoopState, then one per induction variable and sum, and two per test.
 #pragma once
 
 #include "integers.h"
@@ -27,14 +27,14 @@ struct LoopView {
   const Thread& self;
   const Loop& loop;
   LoopState& state;
-  const u32 *steppers, *sums, *tests, *controls;
-  Value *stepper_marks, *sum_marks, *test_marks;
+  const u32 *inductions, *sums, *tests, *controls;
+  Value *induction_marks, *sum_marks, *test_marks;
 
-  LoopView(const Machine& machine, const Instruction& in)
-      : self(*machine.thread), loop(*reinterpret_cast<const Loop*>(machine.loops + in.extra)),
-        state(reinterpret_cast<LoopState&>(self[in.to])), steppers(reinterpret_cast<const u32*>(&loop + 1)),
-        sums(steppers + 2 * loop.steppers), tests(sums + 2 * loop.sums), controls(tests + 5 * loop.tests),
-        stepper_marks(state.marks), sum_marks(stepper_marks + loop.steppers), test_marks(sum_marks + loop.sums) {}
+  LoopView(const Interpreter& interpreter, const Instruction& in)
+      : self(*interpreter.thread), loop(*reinterpret_cast<const Loop*>(interpreter.loops + in.extra)),
+        state(reinterpret_cast<LoopState&>(self[in.to])), inductions(reinterpret_cast<const u32*>(&loop + 1)),
+        sums(inductions + 2 * loop.inductions), tests(sums + 2 * loop.sums), controls(tests + 5 * loop.tests),
+        induction_marks(state.marks), sum_marks(induction_marks + loop.inductions), test_marks(sum_marks + loop.sums) {}
 
   i64 now(u32 reg) const { return has_ideal(as_held(self[reg])) ? self[reg].ideal : self[reg].bits; }
   i64 step(u32 reg, const Value& mark) const { return i64(u64(now(reg)) - mark.bits) / state.watched; }
@@ -43,7 +43,7 @@ struct LoopView {
   }
 };
 
-SLOW inline Status Machine::visit_loop(const Instruction& in) {
+SLOW inline Status Interpreter::visit_loop(const Instruction& in) {
   const LoopView view(*this, in);
   const Loop& loop = view.loop;
   LoopState& state = view.state;
@@ -52,8 +52,8 @@ SLOW inline Status Machine::visit_loop(const Instruction& in) {
   if (state.outer_weight) thread->weight = state.outer_weight, state.outer_weight = 0;
   state.next_visit = state.iteration + kVisitEvery;
   const i64 held = lines();
-  if (steps > pace.block_steps || held > pace.lines * 3 / 2) report.count = loop.flags & kPolls, stop(kOutOfSteps, in);
-  if (steps > pace.patience || held > pace.lines) hurried = true;
+  if (steps > limits.block_steps || held > limits.lines * 3 / 2) incident.may_be_waiting = loop.flags & kPolls, stop(kOutOfSteps, in);
+  if (steps > limits.skip_after || held > limits.lines) may_skip = true;
 
   if (loop.flags & kClosed && state.iteration > 64) {  // Brent's cycle detection
     u64 digest = 0;
@@ -66,25 +66,25 @@ SLOW inline Status Machine::visit_loop(const Instruction& in) {
     if (repeats || state.jumps - state.jumps_for_others > kEndlessJumps) stop(kEndless, in, tag);
     if (state.iteration >= 2 * state.digest_iteration) state.digest = digest, state.digest_iteration = state.iteration;
   }
-  const bool may_skip = loop.flags & kBlockWaits  ? hurried_with_block
-                        : loop.flags & kWarpWaits ? thread->hurried_with_warp
-                                                  : hurried;
-  if (may_skip && loop.flags & kSkippable && watch_loop(in)) {
-    thread->leap = plan_leap(in);
-    if (loop.flags & (kBlockWaits | kWarpWaits)) return kAtLeap;
-    take_leap(in, thread->leap);
+  const bool is_allowed = loop.flags & kBlockWaits  ? block_may_skip
+                        : loop.flags & kWarpWaits ? thread->warp_may_skip
+                                                  : may_skip;
+  if (is_allowed && loop.flags & kSkippable && watch_loop(in)) {
+    thread->skip = plan_skip(in);
+    if (loop.flags & (kBlockWaits | kWarpWaits)) return kAtSkip;
+    take_skip(in, thread->skip);
   }
   return loop.flags & kPolls && waits ? kYielded : kReady;
 }
 
 // Watches a few iterations to learn each step. Returns whether it has seen enough.
-inline bool Machine::watch_loop(const Instruction& in) {
+inline bool Interpreter::watch_loop(const Instruction& in) {
   const LoopView view(*this, in);
   const Loop& loop = view.loop;
   LoopState& state = view.state;
   state.next_visit = state.iteration + 1;
   if (++state.watched == 0) {
-    for (u32 k = 0; k < loop.steppers; ++k) view.stepper_marks[k].bits = view.now(view.steppers[2 * k]);
+    for (u32 k = 0; k < loop.inductions; ++k) view.induction_marks[k].bits = view.now(view.inductions[2 * k]);
     for (u32 k = 0; k < loop.sums; ++k) view.sum_marks[k] = {view.now(view.sums[2 * k]), view.now(view.sums[2 * k]), 0};
     for (u32 k = 0; k < 2 * loop.tests; ++k) view.test_marks[k].bits = view.now(view.tests[k / 2 * 5 + k % 2]);
     return false;
@@ -97,8 +97,8 @@ inline bool Machine::watch_loop(const Instruction& in) {
   return !loop.sums || state.watched == kSumIterations || state.watched == kCarefulSumIterations;
 }
 
-// Never past an iteration at which a test changes its outcome or a stepper wraps, so those are always run.
-inline Leap Machine::plan_leap(const Instruction& in) {
+// Never past an iteration at which a test changes its outcome or a induction variable wraps, so those are always run.
+inline Skip Interpreter::plan_skip(const Instruction& in) {
   const LoopView view(*this, in);
   const Loop& loop = view.loop;
   const Thread& self = view.self;
@@ -115,40 +115,40 @@ inline Leap Machine::plan_leap(const Instruction& in) {
     if (distance < room) room = distance;
     if (test[4] && distance < to_exit) to_exit = distance;
   }
-  for (u32 k = 0; k < loop.steppers; ++k) {
-    const u32 reg = view.steppers[2 * k];
+  for (u32 k = 0; k < loop.inductions; ++k) {
+    const u32 reg = view.inductions[2 * k];
     const Tag tag = self[reg].tag;
-    const i64 stride = view.step(reg, view.stepper_marks[k]);
+    const i64 stride = view.step(reg, view.induction_marks[k]);
     if (!stride || (tag && state_of(tag) != kHigh)) continue;
-    const Wide half = Wide(1) << (view.steppers[2 * k + 1] - 1), low = tag ? half : -half, high = tag ? 2 * half : half;
+    const Wide half = Wide(1) << (view.inductions[2 * k + 1] - 1), low = tag ? half : -half, high = tag ? 2 * half : half;
     const i64 distance = clamped(((stride > 0 ? high - 1 : low) - view.now(reg)) / stride);
     if (distance < room) room = distance;
   }
-  if (to_exit == INT64_MAX || (loop.flags & kFillsArray && to_exit <= kLargestArray)) return {Leap::kNotNow};
+  if (to_exit == INT64_MAX || (loop.flags & kFillsArray && to_exit <= kLargestArray)) return {Skip::kNotNow};
   for (u32 k = 0; k < loop.sums && view.state.watched == kSumIterations && room > 2 * kCarefulSumIterations; ++k) {
     const Instruction& add = code[view.sums[2 * k + 1]];
     if (state_of(self[view.sums[2 * k]].tag) > kHigh) continue;
-    if ((view.sum_marks[k].ideal + view.growth(k, to_exit)) >> (add.bits - 3) > 0) return {Leap::kWatchLonger};
+    if ((view.sum_marks[k].ideal + view.growth(k, to_exit)) >> (add.bits - 3) > 0) return {Skip::kWatchLonger};
   }
   return {room, to_exit};
 }
 
-inline void Machine::take_leap(const Instruction& in, Leap leap) {
+inline void Interpreter::take_skip(const Instruction& in, Skip skip) {
   const LoopView view(*this, in);
   const Thread& self = view.self;
   LoopState& state = view.state;
-  if (leap.room == Leap::kWatchLonger && state.watched == kSumIterations) return;
-  if (leap.room == Leap::kNotNow) state.next_visit = state.iteration + kVisitEvery;
-  if (leap.room < kWorthSkipping) return void(state.watched = -1);
+  if (skip.room == Skip::kWatchLonger && state.watched == kSumIterations) return;
+  if (skip.room == Skip::kNotNow) state.next_visit = state.iteration + kVisitEvery;
+  if (skip.room < kWorthSkipping) return void(state.watched = -1);
 
-  i64 jump = leap.room - kTail;
-  const i64 stops_left = (leap.to_exit > kVeryLong ? pace.stops : 1) - state.jumps++;
-  if (stops_left > 0) jump = 1 + mix(block_number, site(in) + state.jumps) % (2 * Wide(jump) / (stops_left + 1));
-  state.jumps_for_others += leap.room < self.leap.room;
-  for (u32 k = 0; k < view.loop.steppers; ++k) {
-    Value& v = self[view.steppers[2 * k]];
-    const u64 distance = u64(view.step(view.steppers[2 * k], view.stepper_marks[k])) * jump;
-    v.bits = as_signed(v.bits + distance, view.steppers[2 * k + 1]), v.ideal += distance;
+  i64 jump = skip.room - kTail;
+  const i64 pauses_left = (skip.to_exit > kVeryLong ? limits.pauses : 1) - state.jumps++;
+  if (pauses_left > 0) jump = 1 + mix(block_number, site(in) + state.jumps) % (2 * Wide(jump) / (pauses_left + 1));
+  state.jumps_for_others += skip.room < self.skip.room;
+  for (u32 k = 0; k < view.loop.inductions; ++k) {
+    Value& v = self[view.inductions[2 * k]];
+    const u64 distance = u64(view.step(view.inductions[2 * k], view.induction_marks[k])) * jump;
+    v.bits = as_signed(v.bits + distance, view.inductions[2 * k + 1]), v.ideal += distance;
   }
   for (u32 k = 0; k < view.loop.sums; ++k) {
     Value& v = self[view.sums[2 * k]];
@@ -174,20 +174,20 @@ inline void Machine::take_leap(const Instruction& in, Leap leap) {
 
 // Threads that wait for each other within a loop must skip the same iterations, or they would part at its end.
 // Called for a warp, or for the whole block, when none of its threads can go on. Returns whether any now can.
-inline bool Machine::leap_together(Thread* first, Thread* end, bool whole_block) {
+inline bool Interpreter::skip_together(Thread* first, Thread* end, bool whole_block) {
   bool released = false;
   for (; first < end; ++first) {
-    if (first->status != kAtLeap) continue;
+    if (first->status != kAtSkip) continue;
     const Instruction& in = first->next[-1];
     if (!whole_block && reinterpret_cast<const Loop*>(loops + in.extra)->flags & kBlockWaits) continue;
-    const auto joins = [&](const Thread* other) { return other->status == kAtLeap && other->next == &in + 1; };
-    Leap least = first->leap;
+    const auto joins = [&](const Thread* other) { return other->status == kAtSkip && other->next == &in + 1; };
+    Skip least = first->skip;
     for (const Thread* other = first; other < end; ++other) {
-      if (joins(other) && other->leap.room < least.room) least.room = other->leap.room;
-      if (joins(other) && other->leap.to_exit < least.to_exit) least.to_exit = other->leap.to_exit;
+      if (joins(other) && other->skip.room < least.room) least.room = other->skip.room;
+      if (joins(other) && other->skip.to_exit < least.to_exit) least.to_exit = other->skip.to_exit;
     }
     for (thread = first; thread < end; ++thread) {
-      if (joins(thread)) thread_number = thread - threads, take_leap(in, least), thread->status = kReady;
+      if (joins(thread)) thread_number = thread - threads, take_skip(in, least), thread->status = kReady;
     }
     released = true;
   }

@@ -4,27 +4,27 @@
 #include "floats.h"
 #include "races.h"
 
-SLOW inline void Machine::refuse_access(const Instruction& in, const Value& pointer, i64 bytes, bool writes, Stop why) {
-  report.address = pointer.bits, report.bytes = bytes, report.writes = writes;
-  report.count = why == kMisaligned ? report.count : pointer.ideal;
+SLOW inline void Interpreter::refuse_access(const Instruction& in, const Value& pointer, i64 bytes, bool writes, Stop why) {
+  incident.address = pointer.bits, incident.bytes = bytes, incident.writes = writes;
+  incident.true_address = pointer.ideal;
   stop(why, in, pointer.tag);
 }
 
 // A wrong address that lies within its buffer. Nothing excuses a wrap that came here with no range reduction.
-SLOW inline void Machine::reach_address(const Instruction& in, const Region& region, const Value& pointer, i64 bytes,
+SLOW inline void Interpreter::reach_address(const Instruction& in, const Region& region, const Value& pointer, i64 bytes,
                                         bool writes) {
-  const Cause cause = Cause(events[site_of(pointer.tag)].cause);
+  const Cause cause = Cause(origins[site_of(pointer.tag)].cause);
   const bool may_be_excused =
       path_of(pointer.tag) & ~kMixed || in.flags & kSilenced || cause == kNarrowing || cause == kRounding;
   if (!may_be_excused) refuse_access(in, pointer, bytes, writes, kAtAddress);
   Arrival& arrival = arrive(in, kAtAddress, pointer.tag);
   const Wide distance = Wide(pointer.ideal) - pointer.bits;
   arrival.misses_buffer |= distance >= region.size || -distance >= region.size;
-  Report& first = arrival.first;
-  if (!first.bytes) first.address = pointer.bits, first.count = pointer.ideal, first.bytes = bytes, first.writes = writes;
+  Incident& first = arrival.first;
+  if (!first.bytes) first.address = pointer.bits, first.true_address = pointer.ideal, first.bytes = bytes, first.writes = writes;
 }
 
-SLOW inline void Machine::check_store(const Instruction& in, const Buffer& buffer, const Value& pointer, i64 offset,
+SLOW inline void Interpreter::check_store(const Instruction& in, const Buffer& buffer, const Value& pointer, i64 offset,
                                       i64 bytes) {
   if (buffer.read_only) refuse_access(in, pointer, bytes, true, kReadOnly);
   for (i64 element = offset >> buffer.element_shift; element << buffer.element_shift < offset + bytes; ++element) {
@@ -32,7 +32,7 @@ SLOW inline void Machine::check_store(const Instruction& in, const Buffer& buffe
   }
 }
 
-INLINE Region& Machine::locate(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, bool writes,
+INLINE Region& Interpreter::locate(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, bool writes,
                                i64& offset) {
   const u64 number = u64(pointer.bits) >> kRegionBits;
   Region& region = regions[number < u64(region_count) ? number : 0];
@@ -40,7 +40,7 @@ INLINE Region& Machine::locate(const Instruction& in, const Value& pointer, i64 
   if (UNLIKELY(offset < 0 || offset > region.size - bytes)) refuse_access(in, pointer, bytes, writes, kOutOfBounds);
   if (UNLIKELY(is_off(pointer))) reach_address(in, region, pointer, bytes, writes);
   if (UNLIKELY(offset & (alignment - 1)))
-    report.count = alignment, refuse_access(in, pointer, bytes, writes, kMisaligned);
+    incident.alignment = alignment, refuse_access(in, pointer, bytes, writes, kMisaligned);
   if (region.space == kGlobal) {
     const i64 last = offset + bytes - 1;
     if (offset < region.lowest) region.lowest = offset;
@@ -59,11 +59,11 @@ INLINE Region& Machine::locate(const Instruction& in, const Value& pointer, i64 
   return region;
 }
 
-INLINE u8* Machine::host_address(const Region& region, i64 offset) const {
+INLINE u8* Interpreter::host_address(const Region& region, i64 offset) const {
   return (region.space == kShared ? shared : region.space == kLocal ? thread->frame : statics) + region.start + offset;
 }
 
-INLINE StoredTag& Machine::stored_tag(const u8* address) const {
+INLINE StoredTag& Interpreter::stored_tag(const u8* address) const {
   // Relative addresses, so that the same tags collide in every run.
   const bool is_shared = address >= shared && address < shared + shared_bytes;
   const bool is_local = address >= thread->frame && address < thread->frame + frame_bytes;
@@ -73,7 +73,7 @@ INLINE StoredTag& Machine::stored_tag(const u8* address) const {
   return stored_tags[place / 2 % kStoredTags];
 }
 
-SLOW inline void Machine::reach_output(const Instruction& in, const Buffer& buffer, Value v, int bytes) {
+SLOW inline void Interpreter::reach_output(const Instruction& in, const Buffer& buffer, Value v, int bytes) {
   const bool is_element = bytes == 1 << buffer.element_shift;
   if (buffer.is_signed && is_element) v = read_as_signed(in, v);
   const Instruction& origin = code[site_of(v.tag)];
@@ -82,7 +82,7 @@ SLOW inline void Machine::reach_output(const Instruction& in, const Buffer& buff
     arrive(in, kAtOutput, v.tag, 8 * bytes);
 }
 
-template <int kBytes> INLINE void Machine::load(const Instruction& in, const Value& pointer, Value& to) {
+template <int kBytes> INLINE void Interpreter::load(const Instruction& in, const Value& pointer, Value& to) {
   i64 offset;
   unsigned _BitInt(8 * kBytes) bits;
   const Region& region = locate(in, pointer, kBytes, in.constant, false, offset);
@@ -106,7 +106,7 @@ template <int kBytes> INLINE void Machine::load(const Instruction& in, const Val
   to.bits = as_signed(bits, 8 * kBytes), to.tag = tag;
 }
 
-template <int kBytes> INLINE void Machine::store(const Instruction& in, const Value& pointer, const Value& v) {
+template <int kBytes> INLINE void Interpreter::store(const Instruction& in, const Value& pointer, const Value& v) {
   i64 offset;
   const Region& region = locate(in, pointer, kBytes, in.constant, true, offset);
   if (region.space == kGlobal) {
@@ -124,7 +124,7 @@ template <int kBytes> INLINE void Machine::store(const Instruction& in, const Va
 }
 
 // Any number of bytes at any alignment, to or from `data`.
-SLOW inline void Machine::transfer(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, u8* data,
+SLOW inline void Interpreter::transfer(const Instruction& in, const Value& pointer, i64 bytes, i64 alignment, u8* data,
                                    bool writes) {
   i64 offset;
   const Region& region = locate(in, pointer, bytes, alignment, writes, offset);
@@ -142,7 +142,7 @@ SLOW inline void Machine::transfer(const Instruction& in, const Value& pointer, 
 }
 
 // kCopy and kFill: `c` bytes to `a`, from `b` or equal to it. `constant` and `extra` are the two alignments.
-SLOW inline void Machine::copy(const Instruction& in) {
+SLOW inline void Interpreter::copy(const Instruction& in) {
   constexpr i64 kPiece = 1024;
   const Thread& self = *thread;
   Value to = self[in.a], from = self[in.b];
@@ -153,7 +153,7 @@ SLOW inline void Machine::copy(const Instruction& in) {
   for (u64 left = self[in.c].bits, bytes; left; left -= bytes, to.bits += bytes, from.bits += bytes) {
     bytes = left < kPiece ? left : kPiece;
     steps += bytes / 8;
-    if (steps > pace.block_steps) stop(kOutOfSteps, in);
+    if (steps > limits.block_steps) stop(kOutOfSteps, in);
     if (in.op == kFill) memset(data, self[in.b].bits, bytes);
     else transfer(in, from, bytes, in.extra, data, false);
     transfer(in, to, bytes, in.constant, data, true);
@@ -177,7 +177,7 @@ SLOW inline void Machine::copy(const Instruction& in) {
 }
 
 // The sum of a 32-bit atomicAdd: `b` plus `c`, at the address `a`. With `extra`, it is the float `b` plus 1.
-SLOW inline Value Machine::count(const Instruction& in) {
+SLOW inline Value Interpreter::count(const Instruction& in) {
   const Thread& self = *thread;
   const bool is_signed = in.flags & kSigned, is_float = in.extra;
   const Value amount = is_float ? Value{1} : is_signed ? read_as_signed(in, self[in.c]) : self[in.c];
@@ -199,12 +199,12 @@ SLOW inline Value Machine::count(const Instruction& in) {
   if (state_of(amount.tag) == kBitSet) return {result};
   if (is_float ? sum > 1 << 24 : is_signed ? sum != result : sum >> 32 > 0) {
     record(in, kCounter, old, single, sum, result);
-    Report& first = arrive(in, kAtOutput, make_tag(site(in), kWrong), 32).first;
+    Incident& first = arrive(in, kAtOutput, make_tag(site(in), kWrong), 32).first;
     if (!first.address) first.address = address;
     return {result};
   }
   Tally& tally = tallies[mix(address, 0) % kTallies];
-  if (!pace.tallies || !is_global) return {result};
+  if (!limits.is_fair_sample || !is_global) return {result};
   if (!tally.address || (tally.blocks == 1 && tally.block_serial + 64 < block_serial)) tally = {address, site(in)};
   if (tally.address != address) return {result};
   if (tally.block_serial != block_serial) tally.block_serial = block_serial, tally.this_block = 0, ++tally.blocks;

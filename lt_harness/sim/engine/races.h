@@ -2,10 +2,10 @@
 // Any warp operation counts as a barrier within its warp.
 #pragma once
 
-#include "machine.h"
+#include "interpreter.h"
 
 // `new_bytes` is null for a read.
-SLOW inline void Machine::watch_shared(const Instruction& in, const Value& pointer, i64 at, i64 bytes,
+SLOW inline void Interpreter::watch_shared(const Instruction& in, const Value& pointer, i64 at, i64 bytes,
                                        const void* new_bytes) {
   if (in.flags & kSilenced) return;
   const Access mine = {clock, site(in), uint16_t(thread_number), bool(in.flags & kAtomic)};
@@ -16,7 +16,7 @@ SLOW inline void Machine::watch_shared(const Instruction& in, const Value& point
   };
   const auto check = [&](const Access& other) {
     if (!unordered(other) || (other.atomic && mine.atomic)) return;
-    report.other_site = other.site, report.other_thread = other.thread;
+    incident.other_site = other.site, incident.other_thread = other.thread;
     refuse_access(in, pointer, bytes, new_bytes, kRace);
   };
   const bool changes = new_bytes && memcmp(shared + at, new_bytes, bytes);

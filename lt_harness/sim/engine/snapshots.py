@@ -7,7 +7,7 @@ from lt_harness.model.poison import bits
 from lt_harness.model.tensors import Array
 from lt_harness.sim.engine.buffers import VirtualBuffer
 from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
-from lt_harness.sim.engine.library import engine
+from lt_harness.sim.engine.library import load_engine
 
 
 class BufferSnapshot:
@@ -49,7 +49,7 @@ class BufferSnapshot:
 
 def _known_lines(buffer: VirtualBuffer) -> Array:
     lines = np.empty(buffer.state.line_count, np.int64)
-    return np.sort(lines[: engine().lt_known_lines(buffer.pointer, lines.ctypes.data)])
+    return np.sort(lines[: load_engine().lt_known_lines(buffer.pointer, lines.ctypes.data)])
 
 
 def _positions(buffer: VirtualBuffer, lines: Array) -> Array:

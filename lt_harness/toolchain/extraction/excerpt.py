@@ -8,8 +8,8 @@ from typing import NamedTuple
 from lt_harness.errors import CompileError
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
-from lt_harness.sim.cuda.debug_info import original_column
 from lt_harness.toolchain import clang
+from lt_harness.toolchain.extraction.columns import original_column
 from lt_harness.toolchain.extraction.preprocessing import Preprocessed, advice, blanked
 from lt_harness.toolchain.extraction.selection import Selection, failing_block
 from lt_harness.toolchain.extraction.tokens import Token

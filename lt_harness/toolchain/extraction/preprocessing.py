@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lt_harness.errors import CompileError
 from lt_harness.model.kernels import Kernel
-from lt_harness.sim.cuda.debug_info import Place
+from lt_harness.model.places import Place
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cached
 from lt_harness.toolchain.clang import TRAIT_HEADER

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lt_harness.model.places import Place
 from lt_harness.sim.cuda.constants.integers import converted, folded, overflows
-from lt_harness.sim.cuda.debug_info import DebugInfo, Place
+from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.tokens import sign_extended
 
 FLAGS = ("-fsyntax-only", "-Xclang", "-ast-dump")

@@ -9,11 +9,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from lt_harness.model.places import Place
 from lt_harness.sim.cuda.constants import syntax_tree
 from lt_harness.sim.cuda.constants.integers import CHECKED
 from lt_harness.sim.cuda.constants.sanitizer import LOCATION, OPAQUE, OPERATION, folded_overflows
 from lt_harness.sim.cuda.constants.syntax_tree import Constant, Use
-from lt_harness.sim.cuda.debug_info import DebugInfo, Place
+from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.reader import Module
 
 _NO_PASSES = ("-Xclang", "-disable-llvm-passes")

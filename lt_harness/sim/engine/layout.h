@@ -15,10 +15,10 @@ using Wide = __int128;
 #define UNLIKELY(x) __builtin_expect(!!(x), 0)
 
 enum Op : u8 {
-  kMove, kAdd, kSub, kMul, kShl, kLShr, kAShr, kAnd, kOr, kXor, kSDiv, kUDiv, kSRem, kURem, kMulHigh,
-  kAsSigned, kZExt, kTrunc, kOffset, kPopCount, kLeadingZeros, kTrailingZeros, kReverseBits,
+  kMove, kAdd, kSub, kMul, kShl, kLshr, kAshr, kAnd, kOr, kXor, kSdiv, kUdiv, kSrem, kUrem, kMulHigh,
+  kAsSigned, kZext, kTrunc, kOffset, kPopCount, kLeadingZeros, kTrailingZeros, kReverseBits,
   kEqual, kLess, kBelow, kIfEqual, kIfLess, kIfBelow, kIf, kJump, kSelect, kLoop,
-  kFAdd, kFSub, kFMul, kFDiv, kFNeg, kFCompare, kToFloat, kToInteger, kConvert, kCall,
+  kFadd, kFsub, kFmul, kFdiv, kFneg, kFcompare, kToFloat, kToInteger, kConvert, kCall,
   kLoad, kStore, kCopy, kFill, kCount,
   kBarrier, kBallot, kActiveLanes, kSyncWarp, kShuffle, kTrap, kReturn,
 };
@@ -57,7 +57,7 @@ enum LoopFlag {
   kPolls = 64,  // may be waiting for another thread's store
 };
 struct Loop {
-  u32 flags, steppers, sums, tests, controls;
+  u32 flags, inductions, sums, tests, controls;
 };
 
 enum Space { kUnmapped, kGlobal, kShared, kLocal, kStatic };
@@ -90,22 +90,26 @@ enum Path {
   kIgnored = 8,  // its origin is silenced
 };
 
-struct Event {
+// The operation at which an integer parted from its true value.
+struct Origin {
   i64 cause, site, a, b, ideal, result, block, thread;
 };
 
-struct Report {
+// A fault that stopped a block, or the first time that a wrong integer came to a sink.
+struct Incident {
   i64 stop, site, block, thread;
-  i64 address, bytes, writes;  // of an access
-  i64 other_site, other_thread, count;  // of a race or barrier
-  i64 hurried;
+  i64 address, true_address, bytes, alignment, writes;  // of an access
+  i64 other_site, other_thread, threads_arrived;  // of a race or barrier
+  i64 blocks_tallied;  // from which a counter's overflow was projected
+  i64 may_be_waiting;  // a loop that ran out of steps may be waiting for a block that has not run
+  i64 after_skipping;  // the block had skipped loop iterations
   i64 suspected;  // the origin came before the fault, but is not known to have caused it
-  Event origin;
+  Origin origin;
 };
 
 // All the wrong integers that came from one origin to one sink by one path. excuses.py judges them.
 struct Arrival {
-  Report first;
+  Incident first;
   i64 path;
   i64 peak_bits;  // of the largest true value on the way
   i64 misses_buffer;  // whether a true address lay further from the real one than the buffer is long
@@ -129,12 +133,12 @@ struct Setup {
 };
 
 // How to run a batch of blocks.
-struct Pace {
-  i64 patience;  // steps after which a block skips through its long loops
-  i64 stops;  // places where it then pauses, within a very long one
+struct BatchLimits {
+  i64 skip_after;  // steps after which a block skips through its long loops
+  i64 pauses;  // places where it then pauses, within a very long one
   i64 block_steps, batch_steps;  // limits
-  i64 lines, batch_lines;  // in the launch's buffers; past the first, a block hurries and then gives up
-  i64 tallies;  // whether these blocks are a fair sample, from which to project counters
+  i64 lines, batch_lines;  // in the launch's buffers; past the first, a block skips and then gives up
+  i64 is_fair_sample;  // whether these blocks are a fair sample, from which to project counters
 };
 
 INLINE u64 mix(u64 counter, u64 key) {  // as in model/lazy.py

@@ -1,0 +1,54 @@
+"""How much of a launch runs, and what counts as small.
+
+Budgets count interpreted steps, so a verdict is the same on any machine and under any load.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from lt_harness.model.launches import Dim3
+
+SMALL_ELEMENTS = 2**24  # up to here, no index is too large for an int32 or a float
+TINY_ELEMENTS = 2**16  # a loop that outlasts its budget on tensors like these is endless
+_ALWAYS_WHOLE_ELEMENTS = 2**20
+_FEW_BLOCKS = 16
+_SUMMED_ELEMENTS = 2**27
+
+
+class Goal(Enum):
+    """What the caller wants of a launch. The rules are the same for all; only the budget differs."""
+
+    FAULTS = auto()  # this launch is the whole check, so it may take about a second
+    VALUES = auto()  # its outputs will be read, so it runs whole even if that takes a minute
+    FAULTS_OF_MANY = auto()  # it is one of many large launches
+
+
+@dataclass(frozen=True)
+class Budget:
+    whole: int  # the whole grid runs if it seems to fit in this many steps
+    sample: int  # otherwise, blocks are sampled for about this many
+    block: int  # a block that takes more is given up; after this many in all, only the last block must still run
+    lines: int = 2_000_000  # of 64 bytes that the launch's buffers may hold; each takes about 110
+
+
+_FOR_FAULTS = Budget(whole=150_000_000, sample=40_000_000, block=800_000_000)
+_FOR_SUMS = replace(_FOR_FAULTS, whole=600_000_000)
+_FOR_VALUES = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, lines=8_000_000)
+_FOR_MANY = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000)
+
+
+def goal_for(element_counts: Iterable[int]) -> Goal:
+    """Returns the goal for one of a program's launches, among tensors of these sizes."""
+    return Goal.VALUES if all(count <= SMALL_ELEMENTS for count in element_counts) else Goal.FAULTS_OF_MANY
+
+
+def budget_for(goal: Goal, grid: Dim3, largest_elements: int, has_counters: bool) -> Budget:
+    if goal is Goal.VALUES:
+        return _FOR_VALUES
+    if goal is Goal.FAULTS_OF_MANY:
+        return _FOR_MANY
+    # A sum may overflow only once everything has been added: by atomics, or by a few blocks that loop.
+    may_sum = has_counters or (math.prod(grid) <= _FEW_BLOCKS and largest_elements <= _SUMMED_ELEMENTS)
+    return _FOR_SUMS if may_sum or largest_elements <= _ALWAYS_WHOLE_ELEMENTS else _FOR_FAULTS

@@ -1,0 +1,147 @@
+// Runs one thread until it waits or ends. Each instruction has a fast path for exact values.
+#pragma once
+
+#include "loops.h"
+#include "memory.h"
+
+#define TO (*reinterpret_cast<Value*>(file + in->to))
+#define A (*reinterpret_cast<const Value*>(file + in->a))
+#define B (*reinterpret_cast<const Value*>(file + in->b))
+#define C (*reinterpret_cast<const Value*>(file + in->c))
+#define GO(target) { in = (target); ++executed; goto* handlers[in->op]; }
+#define NEXT GO(in + 1)
+#define EXACT(value) { const i64 result = (value); TO.bits = result, TO.tag = 0; NEXT }
+#define BRANCH(outcome) { if (outcome) GO(start + in->c) else GO(start + in->extra) }
+
+#define CHECKED(builtin) { \
+    i64 sum; \
+    if (UNLIKELY(A.tag | B.tag || builtin(A.bits, B.bits, &sum) || sum != as_signed(sum, in->bits))) goto slowly; \
+    EXACT(sum) \
+  }
+#define PLAIN(unusual, value) { if (UNLIKELY(A.tag | B.tag || (unusual))) goto slowly; EXACT(value) }
+#define DIVIDE(op) \
+  PLAIN(A.bits < 0 || B.bits <= 0, (A.bits | B.bits) >> 32 ? u64(A.bits) op u64(B.bits) : u32(A.bits) op u32(B.bits))
+#define TEST(op, plain) (UNLIKELY(A.tag | B.tag) ? compare(*in, op, A, B) : (plain))
+#define FLOAT(op) { \
+    if (UNLIKELY(A.tag | B.tag || in->flags & kMakesIndex || in->bits == 16)) goto float_slowly; \
+    EXACT(in->bits == 32 ? bits_of(f32(A.bits) op f32(B.bits)) : bits_of(f64(A.bits) op f64(B.bits))) \
+  }
+
+inline void Interpreter::run_thread() {
+  static const void* const handlers[] = {  // in the order of Op
+      &&move, &&add, &&sub, &&mul, &&shl, &&shr, &&shr, &&bit_and, &&bit_or, &&bit_xor,
+      &&divide, &&divide, &&remainder, &&remainder, &&slowly,
+      &&sign, &&zext, &&trunc, &&index, &&popcount, &&leading, &&trailing, &&reverse,
+      &&equal, &&less, &&below, &&if_equal, &&if_less, &&if_below, &&branch, &&jump, &&select, &&loop,
+      &&fadd, &&fsub, &&fmul, &&fdiv, &&fneg, &&fcompare, &&floating, &&integer, &&convert, &&function,
+      &&read, &&write, &&block_copy, &&block_copy, &&counter,
+      &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done,
+  };
+  static_assert(sizeof handlers / sizeof *handlers == kReturn + 1);
+  char* const file = thread->registers;
+  const Instruction *const start = code, *in;
+  i64 executed = 0;
+  GO(thread->next)
+
+move: TO.bits = A.bits, TO.ideal = A.ideal, TO.tag = A.tag; NEXT
+slowly: TO = arithmetic(*in, A, B); NEXT
+add: CHECKED(__builtin_add_overflow)
+sub:
+  if (UNLIKELY(in->flags & kMakesIndex) && u64(A.bits) < u64(B.bits)) {
+    record(*in, kUnderflow, A.bits, B.bits, u64(A.bits) - B.bits, as_signed(u64(A.bits) - B.bits, in->bits));
+    thread->suspect = site(*in) + 1;
+  }
+  CHECKED(__builtin_sub_overflow)
+mul: CHECKED(__builtin_mul_overflow)
+shl:
+  PLAIN(u64(B.bits) >= in->bits || as_signed(u64(A.bits) << B.bits, in->bits) >> B.bits != A.bits, A.bits << B.bits)
+shr: PLAIN(u64(B.bits) >= in->bits || A.bits < 0, A.bits >> B.bits)
+bit_and: PLAIN(false, A.bits & B.bits)
+bit_or: PLAIN(false, A.bits | B.bits)
+bit_xor: PLAIN(false, A.bits ^ B.bits)
+divide: DIVIDE(/)
+remainder: DIVIDE(%)
+sign:
+  if (UNLIKELY(A.tag)) { TO = read_as_signed(*in, A); NEXT }
+  EXACT(A.bits)
+zext: PLAIN(false, as_unsigned(A.bits, in->extra))
+trunc: PLAIN(A.bits != as_signed(A.bits, in->bits), A.bits)
+index:
+  if (UNLIKELY(A.tag | B.tag)) { TO = offset(*in, A, B); NEXT }
+  EXACT(A.bits + u64(B.bits) * in->constant)
+popcount: EXACT(__builtin_popcountll(as_unsigned(A.bits, in->bits)))
+leading: EXACT(A.bits ? __builtin_clzll(u64(A.bits) << (64 - in->bits)) : in->bits)
+trailing: EXACT(A.bits ? __builtin_ctzll(A.bits) : in->bits)
+reverse: EXACT(i64(__builtin_bitreverse64(A.bits)) >> (64 - in->bits))
+
+equal: EXACT(TEST(kEqual, A.bits == B.bits) ^ in->extra)
+less: EXACT(TEST(kLess, A.bits < B.bits) ^ in->extra)
+below: EXACT(TEST(kBelow, u64(A.bits) < u64(B.bits)) ^ in->extra)
+if_equal: BRANCH(TEST(kEqual, A.bits == B.bits))
+if_less: BRANCH(TEST(kLess, A.bits < B.bits))
+if_below: BRANCH(TEST(kBelow, u64(A.bits) < u64(B.bits)))
+branch: BRANCH(A.bits)
+jump: GO(start + in->c)
+select: TO = A.bits ? B : C; NEXT
+loop:
+  if (++TO.bits < TO.ideal) NEXT
+  steps += executed, executed = 0;
+  if ((thread->status = visit_loop(*in)) == kReady) NEXT
+  goto leave;
+
+float_slowly: TO = float_arithmetic(*in, A, B); NEXT
+fadd: FLOAT(+)
+fsub: FLOAT(-)
+fmul: FLOAT(*)
+fdiv: FLOAT(/)
+fneg: TO = {i64(A.bits ^ ~u64(0) << (in->bits - 1)), A.ideal ^ INT64_MIN, is_rounded(A) ? A.tag : 0}; NEXT
+fcompare: {  // `extra` has a bit each for equal, greater, less and unordered
+  const double x = widened(A.bits, in->bits), y = widened(B.bits, in->bits);
+  EXACT((in->extra & ((x == y) | (x > y) << 1 | (x < y) << 2 | __builtin_isunordered(x, y) << 3)) != 0)
+}
+floating:
+  if (UNLIKELY(A.tag || u64(A.bits) >> 24 || in->bits == 16)) { TO = to_float(*in, A); NEXT }
+  EXACT(narrowed(A.bits, in->bits))
+integer: TO = to_integer(*in, A); NEXT
+convert: {
+  const double x = widened(A.bits, in->extra);
+  if (UNLIKELY(in->flags & kMakesIndex && !A.tag)) TO = rounded(*in, x, narrowed(x, in->bits));
+  else TO = {narrowed(x, in->bits), A.ideal, is_rounded(A) ? A.tag : 0};
+  NEXT
+}
+function: TO = call(*in, A, B, C); NEXT
+
+read:
+  switch (in->extra) {  // the size, or 0 for an odd size or alignment
+    case 4: load<4>(*in, A, TO); NEXT
+    case 8: load<8>(*in, A, TO); NEXT
+    case 2: load<2>(*in, A, TO); NEXT
+    case 1: load<1>(*in, A, TO); NEXT
+  }
+  transfer(*in, A, (in->bits + 7) / 8, in->constant, reinterpret_cast<u8*>(&TO.bits), false);
+  EXACT(as_signed(TO.bits, in->bits))
+write:
+  switch (in->extra) {
+    case 4: store<4>(*in, A, B); NEXT
+    case 8: store<8>(*in, A, B); NEXT
+    case 2: store<2>(*in, A, B); NEXT
+    case 1: store<1>(*in, A, B); NEXT
+  }
+  transfer(*in, A, (in->bits + 7) / 8, in->constant, reinterpret_cast<u8*>(file + in->b), true);
+  NEXT
+block_copy: copy(*in); NEXT
+counter: TO = count(*in); NEXT
+
+trap: stop(kTrapped, *in);
+barrier: thread->status = kAtBarrier; goto leave;
+warp: thread->status = kAtWarpOperation; goto leave;
+done: thread->status = kDone;
+leave:
+  steps += executed + 4;  // about what it costs to switch threads
+  thread->next = in + 1;
+}
+
+#undef TO
+#undef A
+#undef B
+#undef C

@@ -1,0 +1,41 @@
+"""The one kind of launch that sim takes, wherever it came from."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from lt_harness.model.launches import Dim3
+from lt_harness.model.places import Place
+from lt_harness.sim.program import Program
+
+
+@dataclass(frozen=True)
+class PackedLaunch:
+    program: Program
+    grid: Dim3
+    block: Dim3
+    arguments: Sequence[bytes]  # one for each parameter; a pointer is an address within a VirtualBuffer
+    shared_bytes: int = 0  # dynamic
+    variables: Mapping[str, bytes] = field(default_factory=dict)  # the contents of device variables, by name
+    # Where the "grid", "block" and "shared_bytes" were chosen, for a finding about one of them.
+    geometry_places: Mapping[str, Place] = field(default_factory=dict)
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def threads_per_block(self) -> int:
+        return math.prod(self.block)
+
+
+def index_of(number: int, extents: Dim3) -> Dim3:
+    """Returns the coordinates of a block in its grid, or of a thread in its block."""
+    rest, x = divmod(number, extents[0])
+    z, y = divmod(rest, extents[1])
+    return x, y, z
+
+
+def number_of(index: Sequence[int], extents: Dim3) -> int:
+    x, y, z = index
+    return (z * extents[1] + y) * extents[0] + x
