@@ -123,5 +123,4 @@ def _check_size(
         if view.role == "out" and outcome.is_whole and (gap := first_gap(view, output.buffer)):
             outcome.gaps[output.buffer] = unwritten(program, output, gap)
     outcome.findings = list(outcome.gaps.values())[:1]
-    outcome.arguments, outcome.gaps = [], {}  # frees the buffers
-    return outcome
+    return replace(outcome, arguments=[], gaps={}, used=set(), written=set())  # frees the buffers

@@ -47,7 +47,9 @@ class GeometryProblem(NamedTuple):
     text: str
 
 
-def geometry_problem(grid: Dim3, block: Dim3, shared_bytes: int) -> GeometryProblem | None:
+def geometry_problem(
+    grid: Dim3, block: Dim3, shared_bytes: int, max_shared_bytes: int = SHARED_LIMIT
+) -> GeometryProblem | None:
     """Says why CUDA would refuse this launch, given its static and dynamic shared bytes together."""
     for part, extents, limits in (("grid", grid, GRID_LIMIT), ("block", block, BLOCK_LIMIT)):
         for axis, extent, limit in zip("xyz", extents, limits, strict=True):
@@ -57,8 +59,8 @@ def geometry_problem(grid: Dim3, block: Dim3, shared_bytes: int) -> GeometryProb
     if math.prod(block) > THREAD_LIMIT:
         text = f"a block of {block} has {math.prod(block):,} threads, but CUDA allows {THREAD_LIMIT:,}"
         return GeometryProblem("block", text)
-    if not 0 <= shared_bytes <= SHARED_LIMIT:
-        text = f"a block asks for {shared_bytes:,} bytes of shared memory, but CUDA allows {SHARED_LIMIT:,}"
+    if not 0 <= shared_bytes <= max_shared_bytes:
+        text = f"a block asks for {shared_bytes:,} bytes of shared memory, but CUDA allows {max_shared_bytes:,}"
         return GeometryProblem("shared_bytes", text)
     return None
 

@@ -48,6 +48,8 @@ class Sample:
         self.skipped = False  # whether some block skipped loop iterations
         self.guessed = False  # whether some block worked on values that a GPU would not have had
         self.largest_offset = 0  # in elements, into any buffer
+        self.used: set[VirtualBuffer] = set()
+        self.written: set[VirtualBuffer] = set()
         self._run_in_order_below = 0  # these blocks ran, and most kept no row
         self._random = random.Random(seed)
 
@@ -138,15 +140,27 @@ class Sample:
         self.steps += int(rows[:, STEPS].sum())
         self.skipped |= bool(rows[:, SKIPPED].any() or incident.after_skipping)
         self.guessed |= bool(rows[:, GUESSED].any())
-        for argument in self.interpreter.arguments:
-            highest = int(rows[:, self.interpreter.column(argument.buffer, "highest")].max(initial=0))
-            self.largest_offset = max(self.largest_offset, highest // argument.buffer.dtype.itemsize)
+        if len(rows) or incident.stop:
+            for argument in self.interpreter.arguments:
+                self._note_use(argument.buffer, rows)
         is_doubtful = incident.after_skipping and incident.stop in _MAY_COME_FROM_SKIPPING and incident.suspected
         if is_doubtful and limits.skip_after < self.budget.block // 4:
             return np.vstack([rows, self.rerun_with_whole_loops(incident.block)])
         if incident.stop:
             raise Stopped(incident)
         return rows
+
+    def _note_use(self, buffer: VirtualBuffer, rows: Array) -> None:
+        def greatest(figure: str) -> int:
+            in_last_block = self.interpreter.last_block_figure(buffer, figure)
+            return int(rows[:, self.interpreter.column(buffer, figure)].max(initial=in_last_block))
+
+        highest = greatest("highest")
+        self.largest_offset = max(self.largest_offset, highest // buffer.dtype.itemsize)
+        if highest >= 0:
+            self.used.add(buffer)
+        if greatest("stored"):
+            self.written.add(buffer)
 
     def _run_in_order(self) -> None:
         budget = self.budget

@@ -30,6 +30,9 @@ class Outcome:
     largest_offset: int = 0  # in elements
     unset_variables: list[str] = field(default_factory=list)  # read, though nothing gave them a value
     unfinished: str = ""  # why the planned sample did not finish
+    guessed: bool = False  # whether some block worked on values that a GPU would not have had
+    used: set[VirtualBuffer] = field(default_factory=set)  # read or written by the blocks that ran
+    written: set[VirtualBuffer] = field(default_factory=set)
     arguments: list[BufferArgument] = field(default_factory=list)
     gaps: dict[VirtualBuffer, Finding] = field(default_factory=dict)  # faults, unless another launch fills them
 
@@ -50,7 +53,8 @@ class Outcome:
 def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibration | None = None) -> Outcome:
     """Runs as much of the launch as the goal allows, and leaves what it wrote in its buffers."""
     program, outcome = launch.program, Outcome(launch.blocks)
-    if problem := geometry_problem(launch.grid, launch.block, launch.shared_bytes + program.static_shared_bytes):
+    shared_bytes = launch.shared_bytes + program.static_shared_bytes
+    if problem := geometry_problem(launch.grid, launch.block, shared_bytes, launch.max_shared_bytes):
         place = launch.geometry_places.get(problem.part, program.place)
         outcome.findings = [Finding("launch-limit", place, f"CUDA refuses this launch: {problem.text}")]
         return outcome
@@ -66,9 +70,10 @@ def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibrati
             stop = stopped.incident
         _judge(outcome, interpreter, stop, calibration)
         outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped
-        outcome.largest_offset = sample.largest_offset
+        outcome.largest_offset, outcome.guessed = sample.largest_offset, sample.guessed
+        outcome.used, outcome.written = sample.used, sample.written
     for buffer in {argument.buffer for argument in outcome.arguments if argument.stored_at}:
-        buffer.end_launch(sampled=sample.guessed or not outcome.is_whole)
+        buffer.end_launch(sampled=outcome.guessed or not outcome.is_whole)
     return outcome
 
 

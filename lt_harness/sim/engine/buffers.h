@@ -27,6 +27,8 @@ struct Buffer {
   const u8* table;  // a LazyArray's, or null for elements made up from `low` to `low + span`
   i64 table_bytes;
   u64 key, low, span;
+  i64 step;  // added to `low` for each element, in an arithmetic sequence
+  u8* host;  // if not null, the elements themselves, in the caller's memory
   i64 blank;  // holds nothing until a kernel writes it
   i64 partial;  // blocks that did not run may have written it
   i64 read_only;
@@ -89,7 +91,7 @@ struct Buffer {
   u8 unwritten_byte(i64 offset, bool poisoned) const {
     if (table) return *in_table(offset);
     if (poisoned) return kPoison;
-    u64 value = low;
+    u64 value = low + step * (offset >> element_shift);
     if (span) {  // both ends of the range come up often, since that is where offsets go wrong
       const u64 bits = mix(offset >> element_shift, key);
       value += bits % 16 == 0 ? 0 : bits % 16 == 1 ? span : (bits >> 4) % span;
@@ -102,6 +104,7 @@ struct Buffer {
   // Reads within one line. `skipped` says that the reader has left out some of its own writes.
   template <int kFixed = 0> INLINE Knowledge read(i64 offset, int bytes, void* out, bool skipped) {
     if (kFixed) bytes = kFixed;
+    if (host) return memcpy(out, host + offset, bytes), partial ? kDoubtful : kKnown;
     const Line* line = find(u64(offset) / kLineBytes);
     const u64 wanted = mask(offset, bytes), written = line ? line->written & wanted : 0;
     if (written == wanted) {
@@ -121,6 +124,7 @@ struct Buffer {
 
   template <int kFixed = 0> INLINE void write(i64 offset, int bytes, const void* in, bool doubtful, bool fresh) {
     if (kFixed) bytes = kFixed;
+    if (host) return void(memcpy(host + offset, in, bytes));
     Line* line = find(u64(offset) / kLineBytes);
     if (!line) line = add(u64(offset) / kLineBytes);
     const u64 touched = mask(offset, bytes);

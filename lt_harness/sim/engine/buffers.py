@@ -65,6 +65,27 @@ class VirtualBuffer:
         buffer.state.blank, buffer.state.span = True, max(high - low, 0) if dtype.kind in "iu" else 0
         return buffer
 
+    @classmethod
+    def over(cls, host_address: int, count: int, dtype: DType, made_up: bool = False) -> Self:
+        """Kernels read and write the caller's own memory, which must outlive the buffer."""
+        buffer = cls(count, dtype)
+        buffer.state.host, buffer.state.partial = host_address, made_up
+        return buffer
+
+    @classmethod
+    def sequence(cls, count: int, dtype: DType, start: int, step: int) -> Self:
+        """Holds the integers `start + i * step`."""
+        buffer = cls.filled(count, dtype, start)
+        buffer.state.step = step
+        return buffer
+
+    @classmethod
+    def made_up(cls, count: int, dtype: DType, reach: tuple[int, int] | None = None) -> Self:
+        """Holds values that nobody worked out. They read as those of a `blank` buffer that was written in part."""
+        buffer = cls.blank(count, dtype, reach)
+        buffer.state.blank, buffer.state.partial = False, True
+        return buffer
+
     @property
     def nbytes(self) -> int:
         return self.count * self.dtype.itemsize
@@ -113,6 +134,11 @@ class VirtualBuffer:
         count = load_engine().lt_known_lines(self.pointer, lines.ctypes.data)
         places: Array = np.sort(lines[:count]) * (layout.LINE_BYTES // self.dtype.itemsize)
         return places
+
+    def written_values(self) -> Array:
+        """Returns the elements that kernels have written, in no order. The buffer must not lie over host memory."""
+        values = np.empty(self.state.line_count * layout.LINE_BYTES // self.dtype.itemsize, self.dtype)
+        return values[: load_engine().lt_written_values(self.pointer, values.ctypes.data)]
 
     def end_launch(self, sampled: bool) -> None:
         self.writers += 1

@@ -96,6 +96,19 @@ EXPORT void lt_gather(const Buffer* buffer, const i64* positions, i64 count, u8*
   for (i64 k = 0; k < count; ++k) knowledge[k] = view.read(positions[k] * bytes, bytes, values + k * bytes, false);
 }
 
+// Copies each element that was written whole, and returns how many there are.
+EXPORT i64 lt_written_values(const Buffer* buffer, u8* values) {
+  const int bytes = 1 << buffer->element_shift;
+  i64 count = 0;
+  for (const Line* line = buffer->lines; line < buffer->lines + buffer->line_count; ++line) {
+    for (int at = 0; at < kLineBytes; at += bytes) {
+      const u64 element = Buffer::mask(at, bytes);
+      if ((line->written & element) == element) memcpy(values + bytes * count++, line->data + at, bytes);
+    }
+  }
+  return count;
+}
+
 // The numbers of the lines that hold known bytes. Returns how many there are.
 EXPORT i64 lt_known_lines(const Buffer* buffer, i64* numbers) {
   i64 count = 0;

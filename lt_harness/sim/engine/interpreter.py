@@ -92,6 +92,10 @@ class Interpreter:
         number = buffer.region - layout.FIRST_BUFFER_REGION
         return _BLOCK_COLUMNS + len(layout.REACH) * number + layout.REACH.index(figure)
 
+    def last_block_figure(self, buffer: VirtualBuffer, figure: str) -> int:
+        """Returns this figure of `layout.REACH` for the block that ran last, even if it stopped."""
+        return int(self.regions[figure][buffer.region])
+
     def project_counters(self) -> None:
         """Adds an arrival for each counter that the whole grid would take past its limit."""
         load_engine().lt_project_counters(self._handle, self.launch.blocks)
@@ -157,6 +161,8 @@ def _buffer_arguments(launch: PackedLaunch) -> Iterator[BufferArgument]:
     for variable, data in launch.variables.items():
         for name, buffer in _pointers(program.variables[variable].field, data):
             yield BufferArgument(name, buffer, program.place, scatters=True, lags=False)
+    for name, buffer in launch.indirect_buffers.items():
+        yield BufferArgument(name, buffer, program.place, scatters=True, lags=False)
 
 
 def _pointers(field: Field, data: bytes) -> Iterator[tuple[str, VirtualBuffer]]:

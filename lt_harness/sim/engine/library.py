@@ -18,6 +18,7 @@ _ARGUMENT_COUNTS = {
     "lt_plant": 3,
     "lt_gather": 5,
     "lt_known_lines": 2,
+    "lt_written_values": 2,
 }
 
 
