@@ -7,12 +7,12 @@ an `Outcome`. docs/sim-internals.md explains the parts behind it.
 from lt_harness.sim.budgets import SMALL_ELEMENTS, Goal, goal_for
 from lt_harness.sim.cuda.compiler import FLAGS as CLANG_FLAGS
 from lt_harness.sim.cuda.compiler import load_program, size_of
-from lt_harness.sim.cuda.structs import Field
 from lt_harness.sim.engine.buffers import LARGEST_BYTES, VirtualBuffer
 from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
 from lt_harness.sim.engine.library import load_engine
 from lt_harness.sim.engine.snapshots import BufferSnapshot
 from lt_harness.sim.excuses import IGNORE_COMMENT, Calibration, ExcusedWrap
+from lt_harness.sim.fields import Field
 from lt_harness.sim.findings import Finding
 from lt_harness.sim.launches import PackedLaunch
 from lt_harness.sim.program import DeviceVariable, KernelParameter, Program

@@ -8,8 +8,8 @@ from lt_harness.model.places import Place
 from lt_harness.model.signatures import Parameter
 from lt_harness.model.tensors import Array
 from lt_harness.sim.cuda.debug_info import Variable
-from lt_harness.sim.cuda.structs import Field
 from lt_harness.sim.engine.layout import Op, Space
+from lt_harness.sim.fields import Field
 
 SHORT_MASK = "the 32-bit mask"
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from lt_harness.model.launches import Argument, geometry_problem
 from lt_harness.model.places import Place, spot
 from lt_harness.sim.budgets import TINY_ELEMENTS, Goal, budget_for
-from lt_harness.sim.cuda.structs import Field
 from lt_harness.sim.engine.buffers import VirtualBuffer
 from lt_harness.sim.engine.interpreter import BufferArgument, Interpreter
 from lt_harness.sim.engine.layout import Incident, Op, Stop
 from lt_harness.sim.excuses import Calibration, ExcusedWrap, WrapTriage
 from lt_harness.sim.explaining import explain
+from lt_harness.sim.fields import Field
 from lt_harness.sim.findings import Finding
 from lt_harness.sim.gaps import infer_gap
 from lt_harness.sim.launches import PackedLaunch

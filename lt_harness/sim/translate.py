@@ -14,10 +14,11 @@ from lt_harness.sim.analysis.idioms import Intent
 from lt_harness.sim.analysis.loops import Loop, find_loops
 from lt_harness.sim.assembly import Assembly, Step
 from lt_harness.sim.cuda.reader import Function, Instruction, unsupported
-from lt_harness.sim.cuda.structs import Field, read_field
+from lt_harness.sim.cuda.structs import read_field
 from lt_harness.sim.cuda.tokens import Address, Operand, Unsupported
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Space
+from lt_harness.sim.fields import Field
 from lt_harness.sim.program import SHORT_MASK, DeviceVariable, KernelParameter, OwnArray, Program, Site
 
 _PLAIN = {

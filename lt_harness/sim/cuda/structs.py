@@ -1,49 +1,15 @@
 """The layout of a kernel's struct parameters, read from the IR's debug metadata."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.sim.cuda.debug_info import DebugInfo
+from lt_harness.sim.fields import Field
 
 _ALIASES = {f"DW_TAG_{name}_type" for name in ("const", "volatile", "restrict")} | {"DW_TAG_typedef"}
 _KINDS = {"boolean": Kind.BOOL, "float": Kind.FLOAT, "signed": Kind.SIGNED, "signed_char": Kind.SIGNED}
 _SMALL_FLOATS = {"__half": Kind.FLOAT, "__nv_bfloat16": Kind.BFLOAT}
-
-
-@dataclass(frozen=True)
-class Field:
-    """A parameter, or a part of one."""
-
-    name: str
-    type: Parameter
-    offset: int = 0  # within the parameter
-    parts: tuple["Field", ...] = ()  # of a struct; an array has its first element
-    length: int | None = None  # of an array
-    has_bit_fields: bool = False
-
-    def part(self, number: int) -> "Field":
-        """With its whole name and offset."""
-        if self.length is None:
-            inner = self.parts[number]
-            return replace(inner, name=f"{self.name}.{inner.name}", offset=self.offset + inner.offset)
-        return replace(self.parts[0], name=f"{self.name}[{number}]", offset=self.offset + number * self._stride)
-
-    def name_at(self, offset: int) -> str:
-        if not self.parts:
-            return self.name
-        if self.length is not None:
-            return self.part((offset - self.offset) // self._stride).name_at(offset)
-        number = max(n for n, part in enumerate(self.parts) if n == 0 or self.offset + part.offset <= offset)
-        return self.part(number).name_at(offset)
-
-    @property
-    def size(self) -> int:
-        return 8 if self.type.pointer else self.type.size
-
-    @property
-    def _stride(self) -> int:
-        return self.parts[0].size
 
 
 def read_field(debug: DebugInfo, name: str, node: str) -> Field:
@@ -65,7 +31,7 @@ def read_field(debug: DebugInfo, name: str, node: str) -> Field:
 
 
 def _members(debug: DebugInfo, of: dict[str, str]) -> Iterator[Field]:
-    """Those of its bases come first."""
+    """Yields a struct's members. Those of its bases come first."""
     for member in map(debug.fields, debug.listed(of.get("elements", ""))):
         flags, start = member.get("flags", ""), int(member.get("offset", 0)) // 8
         if member.get("tag") == "DW_TAG_inheritance":
@@ -77,7 +43,7 @@ def _members(debug: DebugInfo, of: dict[str, str]) -> Iterator[Field]:
 
 
 def _unaliased(debug: DebugInfo, node: str) -> tuple[dict[str, str], bool]:
-    """With whether it is const."""
+    """Returns the type behind typedefs and qualifiers, and whether it is const."""
     of, const = debug.fields(node), False
     while of.get("tag") in _ALIASES:
         of, const = debug.fields(of["baseType"]), const or of["tag"] == "DW_TAG_const_type"

@@ -11,11 +11,11 @@ import numpy as np
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind
 from lt_harness.model.tensors import Array
-from lt_harness.sim.cuda.structs import Field
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.buffers import VirtualBuffer, buffer_at
 from lt_harness.sim.engine.layout import Arrival, BatchLimits, Incident, Op, Space, State
 from lt_harness.sim.engine.library import load_engine
+from lt_harness.sim.fields import Field
 from lt_harness.sim.launches import PackedLaunch
 
 _WAITING_OPS = (Op.BARRIER, Op.BALLOT, Op.ACTIVE_LANES, Op.SYNC_WARP, Op.SHUFFLE)

@@ -1,0 +1,288 @@
+"""The IR that a front end gives to sim: one thread's code, as blocks of scalar instructions in SSA form.
+
+It is plain data and belongs to no language. builder.py makes it, and translate.py turns it into a `Program`.
+"""
+
+import ctypes
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, Flag, IntEnum, auto
+from typing import NamedTuple
+
+from lt_harness.model.places import Place
+from lt_harness.sim.fields import Field
+from lt_harness.sim.wording import Wording
+
+
+class Unsupported(Exception):
+    """The kernel uses something that sim cannot run. The message names it."""
+
+
+class TypeKind(Enum):
+    VOID = auto()
+    INTEGER = auto()
+    FLOAT = auto()
+    POINTER = auto()
+
+
+class Type(NamedTuple):
+    """A scalar type. Integers have no sign; the operations on them do."""
+
+    kind: TypeKind
+    bits: int
+
+
+VOID = Type(TypeKind.VOID, 0)
+POINTER = Type(TypeKind.POINTER, 64)
+BOOL, INT8, INT16, INT32, INT64 = (Type(TypeKind.INTEGER, bits) for bits in (1, 8, 16, 32, 64))
+FLOAT16, FLOAT32, FLOAT64 = (Type(TypeKind.FLOAT, bits) for bits in (16, 32, 64))
+
+
+class Address(NamedTuple):
+    """A constant place within one of the function's globals."""
+
+    symbol: str
+    offset: int
+
+
+# The name of a value, a constant's bits as `sign_extended` gives them, or a constant address.
+Operand = str | int | Address
+
+
+def sign_extended(value: int, bits: int) -> int:
+    """Returns an integer as a register holds it. A bool is 0 or 1."""
+    if bits == 1:
+        return value & 1
+    half = 1 << (bits - 1)
+    return (value + half) % (2 * half) - half
+
+
+class Operation(Enum):
+    """What an instruction does. A comment gives the operands, then the fields of `Instruction` that it reads."""
+
+    ADD = auto()  # a, b; signed, overflow
+    SUBTRACT = auto()  # a, b; signed, overflow
+    MULTIPLY = auto()  # a, b; signed, overflow
+    SHIFT_LEFT = auto()  # a, distance; signed, overflow
+    SHIFT_RIGHT = auto()  # a, distance; signed
+    DIVIDE = auto()  # a, b; signed. It rounds toward zero.
+    REMAINDER = auto()  # a, b; signed
+    MINIMUM = auto()  # a, b; signed
+    MAXIMUM = auto()  # a, b; signed
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    MULTIPLY_HIGH = auto()  # a, b. The result is the upper half of their unsigned product.
+    POP_COUNT = auto()
+    LEADING_ZEROS = auto()
+    TRAILING_ZEROS = auto()
+    REVERSE_BITS = auto()
+    COMPARE = auto()  # a, b; predicate, signed
+
+    FLOAT_ADD = auto()
+    FLOAT_SUBTRACT = auto()
+    FLOAT_MULTIPLY = auto()
+    FLOAT_DIVIDE = auto()
+    FLOAT_NEGATE = auto()
+    FLOAT_COMPARE = auto()  # a, b; predicate
+    MATH = auto()  # up to three floats; callee, which is a function of libm such as "expf"
+
+    EXTEND = auto()  # a; signed
+    TRUNCATE = auto()
+    TO_FLOAT = auto()  # a; signed
+    TO_INTEGER = auto()  # a; signed
+    FLOAT_CONVERT = auto()
+    MOVE = auto()  # a. The result has the same bits.
+    SELECT = auto()  # condition, if true, if false
+    ASSIGN = auto()  # a; variable. It marks where a value is given to a signed variable, and has no result.
+
+    LOCAL_ARRAY = auto()  # size
+    OFFSET = auto()  # pointer, signed index; stride
+    LOAD = auto()  # pointer; alignments, atomic, volatile
+    STORE = auto()  # pointer, value; alignments, atomic, volatile
+    COPY = auto()  # destination, source, bytes; alignments
+    FILL = auto()  # destination, byte, bytes; alignments
+    COUNT = auto()  # pointer, old value, amount; signed. It is the 32-bit sum of an atomic add. A float counts by one.
+
+    COORDINATE = auto()  # coordinate
+    BARRIER = auto()  # vote. The result is how many of the block's threads voted 1.
+    BALLOT = auto()  # mask of lanes, vote
+    ACTIVE_LANES = auto()
+    SYNC_WARP = auto()  # mask of lanes
+    SHUFFLE = auto()  # mask of lanes, value, source lane
+    TRAP = auto()  # message. An UNREACHABLE follows it.
+    UNSUPPORTED = auto()  # message, and callee if it was a call. It stops the translation.
+
+    PHI = auto()  # a value for each predecessor; labels
+    # Each block ends with one of these.
+    JUMP = auto()  # labels: the target
+    BRANCH = auto()  # condition; labels: if true, if false
+    SWITCH = auto()  # value, then a constant for each case; labels: the default, then each case's
+    RETURN = auto()
+    UNREACHABLE = auto()  # message
+
+
+class Overflow(Enum):
+    WRAPS = auto()  # as in Triton and in unsigned C++: the wrap is judged where its result arrives
+    UNDEFINED = auto()  # as in signed C++: it is a fault wherever the result goes
+
+
+class Predicate(Flag):
+    """The outcomes for which a comparison is true."""
+
+    NEVER = 0
+    EQUAL = 1
+    GREATER = 2
+    LESS = 4
+    UNORDERED = 8  # one of two floats is a NaN
+    AT_LEAST = EQUAL | GREATER
+    AT_MOST = EQUAL | LESS
+    NOT_EQUAL = GREATER | LESS
+
+
+class Coordinate(IntEnum):
+    """What a thread can ask about its launch. Each is the number of the engine's register that holds it."""
+
+    THREAD_X = 0
+    THREAD_Y = 1
+    THREAD_Z = 2
+    BLOCK_X = 3
+    BLOCK_Y = 4
+    BLOCK_Z = 5
+    BLOCK_SIZE_X = 6
+    BLOCK_SIZE_Y = 7
+    BLOCK_SIZE_Z = 8
+    GRID_SIZE_X = 9
+    GRID_SIZE_Y = 10
+    GRID_SIZE_Z = 11
+    LANE = 12
+
+    @property
+    def is_size(self) -> bool:
+        return Coordinate.BLOCK_SIZE_X <= self <= Coordinate.GRID_SIZE_Z
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable in the user's source, which a finding may name."""
+
+    name: str
+    type_name: str
+    bits: int
+    signed: bool
+    place: Place
+
+
+@dataclass(eq=False)
+class Instruction:
+    op: Operation
+    result: str = ""  # the name of its value, if it has one
+    type: Type = VOID  # of the result
+    operands: list[Operand] = field(default_factory=list)
+    operand_type: Type = VOID  # of the values that it computes with, converts or stores
+
+    signed: bool = False
+    overflow: Overflow = Overflow.WRAPS
+    predicate: Predicate = Predicate.NEVER
+    coordinate: Coordinate | None = None
+    stride: int = 0  # in bytes
+    size: int = 0  # in bytes
+    alignments: tuple[int, ...] = ()  # in bytes, of each pointer that it goes through
+    atomic: bool = False
+    volatile: bool = False
+    labels: list[str] = field(default_factory=list)  # of blocks
+    callee: str = ""
+    message: str = ""  # for the user
+    variable: Variable | None = None
+
+    place: Place | None = None  # the innermost line that is the user's
+    in_library: bool = False  # it comes from the language's own library, inlined at that place
+    compiler_made: bool = False  # the source has no such arithmetic, so its wraps are nobody's fault
+    block: str = ""  # the label of its block, which `Function` sets
+
+    @property
+    def bits(self) -> int:
+        """The width of the result or, if there is none, of the operands."""
+        return self.type.bits or self.operand_type.bits
+
+    def uses(self) -> Iterator[str]:
+        return (operand for operand in self.operands if isinstance(operand, str))
+
+
+class Input(NamedTuple):
+    """A parameter of the kernel."""
+
+    value: str  # its name as an operand
+    field: Field
+    place: Place | None = None
+    by_value: bool = False  # it is a struct, and the operand points at the thread's own copy
+
+
+@dataclass(frozen=True)
+class Global:
+    """An array or variable that is declared outside any one thread."""
+
+    name: str
+    size: int | None  # None for dynamic shared memory
+    shared: bool = False
+    contents: bytes = b""  # as it starts
+    pointers: tuple[tuple[int, Address], ...] = ()  # the addresses among its contents, each after its offset
+    host_field: Field | None = None  # its layout, if host code can set it
+    has_initialiser: bool = False
+    unsupported: str = ""  # what sim lacks for it, which matters only if the code uses it
+
+
+class Function:
+    """A kernel with every call inlined. The first block is the entry; those that it cannot reach are dropped."""
+
+    def __init__(
+        self,
+        inputs: list[Input],
+        blocks: dict[str, list[Instruction]],
+        wording: Wording,
+        variables: dict[str, Variable],
+        globals_: dict[str, Global],
+    ) -> None:
+        self.inputs = inputs
+        self.blocks = reachable_blocks(blocks)
+        self.wording = wording
+        self.variables = variables  # the first that each value is assigned to, by the value's name
+        self.globals = globals_  # by symbol
+        self.instructions: list[Instruction] = []
+        self.users: dict[str, list[Instruction]] = {}
+        self._definitions: dict[Operand, Instruction] = {}
+        for label, block in self.blocks.items():
+            for instruction in block:
+                instruction.block = label
+                self._index(instruction)
+
+    def definition(self, operand: Operand) -> Instruction | None:
+        """Returns the instruction that gives this value, or None for a constant or an input."""
+        return self._definitions.get(operand)
+
+    def successors(self, label: str) -> list[str]:
+        return self.blocks[label][-1].labels
+
+    def _index(self, instruction: Instruction) -> None:
+        self.instructions.append(instruction)
+        if instruction.result:
+            self._definitions[instruction.result] = instruction
+        if instruction.op is not Operation.ASSIGN:
+            for name in instruction.uses():
+                self.users.setdefault(name, []).append(instruction)
+
+
+def reachable_blocks(blocks: dict[str, list[Instruction]]) -> dict[str, list[Instruction]]:
+    pending = [next(iter(blocks))]
+    reached = set()
+    while pending:
+        label = pending.pop()
+        if label not in reached:
+            reached.add(label)
+            pending += blocks[label][-1].labels
+    return {label: block for label, block in blocks.items() if label in reached}
+
+
+def is_math_function(name: str) -> bool:
+    """Says whether a MATH instruction may have this callee."""
+    return hasattr(ctypes.CDLL("libm.so.6"), name)
