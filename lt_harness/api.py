@@ -4,14 +4,13 @@ from lt_harness.devices.array_operators import array_operator
 from lt_harness.devices.device import Device
 from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
-from lt_harness.model.expected import Expected, Mismatch, Reader
 from lt_harness.model.inputs import BOUNDARY_SIZES, Given, Random, peaks
 from lt_harness.model.kernels import Kernel, Source
 from lt_harness.model.launches import SHARED_LIMIT
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.operators import Operator, chain, operator
+from lt_harness.model.references import Expected, Mismatch, Reader, Tolerance
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
-from lt_harness.model.tolerances import Tolerance
 
 __all__ = [
     "BOUNDARY_SIZES",

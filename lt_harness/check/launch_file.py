@@ -14,7 +14,8 @@ from lt_harness.check.expressions import BadExpression, BuildNames
 from lt_harness.check.toml_items import Item
 from lt_harness.errors import CompileError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
-from lt_harness.model.kernels import C_TYPES, Kernel
+from lt_harness.model.dtypes import LAUNCH_FILE_DTYPES
+from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Dim3, as_dim3
 from lt_harness.model.tensors import DType, Shape
 from lt_harness.sim import LARGEST_BYTES, size_of
@@ -244,7 +245,7 @@ def _argument(item: Item, names: Mapping[str, int], index: DType, depth: int = 0
 
 
 def _view(item: Item, keys: Mapping[str, Item], names: Mapping[str, int], index: DType) -> View:
-    spelled = keys["dtype"].choice([*C_TYPES, "bfloat16", "index"])
+    spelled = keys["dtype"].choice([*LAUNCH_FILE_DTYPES, "index"])
     dtype = index if spelled == "index" else np.dtype(spelled.replace("bfloat", "float"))
     shape = tuple(each.integer(names, 0) for each in _limited(keys["shape"], 0, MOST_AXES))
     strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -8,9 +8,8 @@ from typing import Any
 from lt_harness.devices.device import Device
 from lt_harness.devices.frameworks import FRAMEWORKS, ArrayCall
 from lt_harness.model.operators import AnyOperator, Operator, input_numbers
-from lt_harness.model.references import WindowedReference, choose_reference
+from lt_harness.model.references import Tolerance, WindowedReference, as_tolerance, choose_reference
 from lt_harness.model.tensors import Tensor
-from lt_harness.model.tolerances import Tolerance, as_tolerance
 
 
 def array_operator(

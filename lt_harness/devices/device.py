@@ -11,7 +11,8 @@ from lt_harness.devices.frameworks import ArrayCall
 from lt_harness.devices.gemm import Gemm
 from lt_harness.errors import Fault, Refused
 from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
-from lt_harness.model.kernels import Kernel, supported_dtype
+from lt_harness.model.dtypes import supported_dtype
+from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Argument, Launch, as_dim3, check_geometry
 from lt_harness.model.tensors import Buffer, DType, Shape, Tensor, as_shape
 

@@ -8,7 +8,7 @@ from typing import Any
 from lt_harness.model.builds import DEVICES, LONGEST_TIMEOUT
 from lt_harness.model.inputs import Input
 from lt_harness.model.places import Place, caller
-from lt_harness.model.tolerances import Tolerance, as_tolerance
+from lt_harness.model.references import Tolerance, as_tolerance
 
 
 @dataclass

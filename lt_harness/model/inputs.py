@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import numpy.typing as npt
 
-from lt_harness.model.kernels import supported_dtype
+from lt_harness.model.dtypes import supported_dtype
 from lt_harness.model.lazy import TABLE_SIZE, LazyArray, mix
 from lt_harness.model.tensors import Array, DType, Shape, as_shape
 

@@ -6,34 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
 
+from lt_harness.model.dtypes import OPERATOR_DTYPES, DType, element_type
 from lt_harness.model.places import caller
-from lt_harness.model.tensors import DType
 
-C_TYPES = {
-    "bool": "bool",
-    "int8": "signed char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long long",
-    "uint8": "unsigned char",
-    "uint16": "unsigned short",
-    "uint32": "unsigned int",
-    "uint64": "unsigned long long",
-    "float16": "__half",
-    "float32": "float",
-    "float64": "double",
-}
 TemplateArgument = DType | bool | int | str
-
-
-def supported_dtype(dtype: npt.DTypeLike) -> DType:
-    """The dtype in this machine's byte order. Raises ValueError if tensors cannot have it."""
-    name = np.dtype(dtype).name
-    if name not in C_TYPES:
-        raise ValueError(f"dtype {np.dtype(dtype)} is not supported; use one of {', '.join(C_TYPES)}")
-    return np.dtype(name)
 
 
 @dataclass(frozen=True)
@@ -69,7 +46,7 @@ class Source:
         self._defines = tuple((name, str(value)) for name, value in (defines or {}).items())
 
     def kernel(self, name: str, *template_arguments: TemplateArgument) -> Kernel:
-        """A kernel of this file. Dtypes among the template arguments become their C types."""
+        """Returns a kernel of this file. Dtypes among the template arguments become their C types."""
         if template_arguments:
             name += f"<{', '.join(map(_spelling, template_arguments))}>"
         return Kernel(self._path, name, self._include_dirs, self._defines)
@@ -78,7 +55,9 @@ class Source:
 @functools.lru_cache(maxsize=None, typed=True)
 def _spelling(argument: TemplateArgument) -> str:
     if isinstance(argument, np.dtype):
-        if argument.name not in C_TYPES:
-            raise ValueError(f"dtype {argument} has no CUDA type; use one of {', '.join(C_TYPES)}")
-        return C_TYPES[argument.name]
-    return str(argument).lower() if isinstance(argument, bool) else str(argument)
+        if argument.name not in OPERATOR_DTYPES:
+            raise ValueError(f"dtype {argument} has no CUDA type; use one of {', '.join(OPERATOR_DTYPES)}")
+        return element_type(argument).c_type
+    if isinstance(argument, bool):
+        return "true" if argument else "false"
+    return str(argument)

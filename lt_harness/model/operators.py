@@ -4,11 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.places import Place, caller
-from lt_harness.model.references import WindowedReference, choose_reference
-from lt_harness.model.tolerances import Tolerance, as_tolerance
+from lt_harness.model.references import Expected, Tolerance, WindowedReference, as_tolerance, choose_reference
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,19 +1,73 @@
-"""Makes a plain NumPy function answer by window."""
+"""What a reference says about an output, and how far the output may be from that.
 
+A reference answers by window, so that no output is ever needed whole. A plain NumPy function is adapted to do so.
+"""
+
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
 from lt_harness.errors import Fault
-from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
-from lt_harness.model.tensors import Array, Window
+from lt_harness.model.tensors import Array, DType, Shape, Window
 from lt_harness.units import MIB, format_bytes
 
-WindowedReference = Callable[..., Expected | Sequence[Expected]]
+Reader = Callable[[Window], Array]
 WHOLE_LIMIT = 128 * MIB
 _ELEMENTS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    """An error may be `absolute` plus `relative` times the size of the right answer."""
+
+    relative: float | None = None  # None takes the default of the output's dtype
+    absolute: float = 0
+
+    def __post_init__(self) -> None:
+        for bound in (self.relative, self.absolute):
+            if bound is not None and not 0 <= bound < math.inf:
+                raise ValueError(f"a tolerance is a finite number, 0 or more, not {bound}")
+
+
+EXACT = Tolerance(relative=0)  # demands the very bits
+
+
+def as_tolerance(given: float | Tolerance | None) -> Tolerance:
+    """A plain number is a relative bound."""
+    return given if isinstance(given, Tolerance) else Tolerance(relative=given)
+
+
+@dataclass(frozen=True)
+class Expected:
+    shape: Shape
+    values: Reader | None = None  # the right elements of a window
+    _: KW_ONLY
+    # In place of `values`, where checking is cheaper than computing: given a window and a reader of the actual
+    # output, it raises `Mismatch`.
+    verifier: Callable[[Window, Reader], None] | None = None
+    dtype: DType | None = None  # None accepts any, and compares by value
+    view: Shape | None = None  # the shape in which windows are given, if not `shape`
+    tile: Shape | None = None  # the windows' shape, if runs of consecutive elements would be costly
+    scale: float | None = None  # errors are relative to max(scale, |expected|); by default it comes from the answer
+
+    def __post_init__(self) -> None:
+        if (self.values is None) == (self.verifier is None):
+            raise TypeError("Expected takes either `values` or `verifier`")
+
+
+class Mismatch(Exception):
+    """A wrong element, at `position` in the output's view."""
+
+    def __init__(self, position: Shape, expected: object, actual: object) -> None:
+        super().__init__(position, expected, actual)
+        self.position, self.expected, self.actual = position, expected, actual
+
+
+WindowedReference = Callable[..., Expected | Sequence[Expected]]
 
 
 def choose_reference(
@@ -29,8 +83,10 @@ def choose_reference(
         whole = _read_whole({number: values for number, values in enumerate(inputs) if number not in split})
 
         def compute(rows: slice) -> list[Array]:
-            answer = plain(*(whole[n] if n in whole else values[rows] for n, values in enumerate(inputs)), **params)
-            return [np.asarray(array) for array in (answer if isinstance(answer, tuple | list) else [answer])]
+            arrays = [whole[number] if number in whole else values[rows] for number, values in enumerate(inputs)]
+            answer = plain(*arrays, **params)
+            outputs = answer if isinstance(answer, tuple | list) else [answer]
+            return [np.asarray(output) for output in outputs]
 
         if split:
             return _by_rows(compute, [inputs[number] for number in split])
@@ -40,7 +96,8 @@ def choose_reference(
 
 
 def _read_whole(inputs: dict[int, LazyArray]) -> dict[int, Array]:
-    if (nbytes := sum(values.size * values.dtype.itemsize for values in inputs.values())) > WHOLE_LIMIT:
+    nbytes = sum(values.size * values.dtype.itemsize for values in inputs.values())
+    if nbytes > WHOLE_LIMIT:
         raise Fault(
             f"the reference would be given {format_bytes(nbytes)} at once, and the limit is "
             f"{format_bytes(WHOLE_LIMIT)}; declare the operator with `split=` or `windowed=`"
@@ -53,7 +110,8 @@ def _by_rows(compute: Callable[[slice], list[Array]], inputs: Sequence[LazyArray
     if len(lengths) > 1 or () in lengths:
         raise Fault(f"the inputs in `split` must have the same first axis, not shapes {[x.shape for x in inputs]}")
     rows = inputs[0].shape[0]
-    if (row_bytes := sum(x.size * x.dtype.itemsize for x in inputs) // max(1, rows)) > WHOLE_LIMIT:
+    row_bytes = sum(values.size * values.dtype.itemsize for values in inputs) // max(1, rows)
+    if row_bytes > WHOLE_LIMIT:
         raise Fault(f"a row takes {format_bytes(row_bytes)}, too much for `split=`; declare a `windowed=` reference")
     first_rows = compute(slice(0, 1))
     if any(array.shape[:1] != (min(1, rows),) for array in first_rows):

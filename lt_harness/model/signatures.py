@@ -4,26 +4,16 @@ import numbers
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
 from lt_harness.errors import Fault
+from lt_harness.model.dtypes import ELEMENT_TYPES, element_type
+from lt_harness.model.dtypes import Kind as Kind
 from lt_harness.model.launches import Argument, Launch
 from lt_harness.model.tensors import Tensor
 
-
-class Kind(IntEnum):
-    SIGNED = 0
-    UNSIGNED = 1
-    FLOAT = 2
-    BFLOAT = 3
-    BOOL = 4
-    STRUCT = 5
-    VOID = 6
-
-
-_NUMPY_KINDS = {"i": Kind.SIGNED, "u": Kind.UNSIGNED, "f": Kind.FLOAT, "b": Kind.BOOL}
+_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}  # by size, for the struct module
 _TYPE_STEMS = {Kind.SIGNED: "int", Kind.UNSIGNED: "uint", Kind.FLOAT: "float", Kind.BFLOAT: "bfloat"}
 
 
@@ -36,7 +26,8 @@ class Parameter:
 
     @classmethod
     def decode(cls, code: int) -> "Parameter":
-        return cls(Kind(code & 15), code >> 8, bool(code & 16), bool(code & 32))
+        """Reads the code that toolchain/signature.cuh works out for a parameter."""
+        return cls(kind=Kind(code & 15), size=code >> 8, pointer=bool(code & 16), const=bool(code & 32))
 
     @property
     def type_name(self) -> str:
@@ -85,7 +76,7 @@ def pack(argument: Argument, parameter: Parameter) -> bytes:
 def _can_point_at(parameter: Parameter, tensor: Tensor) -> bool:
     if parameter.kind in (Kind.VOID, Kind.STRUCT):  # such as float4 over floats
         return True
-    return parameter.kind is _NUMPY_KINDS[tensor.dtype.kind] and parameter.size == tensor.dtype.itemsize
+    return parameter.kind is element_type(tensor.dtype).kind and parameter.size == tensor.dtype.itemsize
 
 
 def _pack_integer(value: int, parameter: Parameter) -> bytes:
@@ -100,9 +91,9 @@ def _pack_integer(value: int, parameter: Parameter) -> bytes:
 def _pack_float(value: float, parameter: Parameter) -> bytes:
     try:
         if parameter.kind is Kind.BFLOAT:
-            (bits,) = struct.unpack("I", struct.pack("<f", value))
-            return struct.pack("H", (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)  # to nearest, ties to even
-        return struct.pack({2: "<e", 4: "<f", 8: "<d"}[parameter.size], value)
+            single = np.frombuffer(struct.pack("<f", value), np.float32)
+            return single.astype(ELEMENT_TYPES["bfloat16"].dtype).tobytes()
+        return struct.pack(_FLOAT_FORMATS[parameter.size], value)
     except OverflowError:
         raise DoesNotFitParameter(f"{value:g} does not fit the parameter's type, {parameter}; widen it") from None
 

@@ -9,8 +9,9 @@ from typing import Any, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
+from lt_harness.model.dtypes import DType as DType
+
 Array = npt.NDArray[Any]
-DType = np.dtype[Any]
 Shape = tuple[int, ...]
 Window = tuple[slice, ...]  # one slice per axis, each with a start and a stop
 

@@ -2,12 +2,13 @@
 
 import ctypes
 import functools
+import io
 import json
 import platform
 import re
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ def _build(kernel: Kernel, index_type: IndexType, serial: bool, folder: Path) ->
         object_code = clang.compile_to_bytes(kernel, index_type, flags, f'#include "{_HERE / "entry.h"}"')
     except CompileError as error:
         raise support.judged_by_nvrtc(error, "cpu", kernel, index_type) from None
-    symbols = list(_symbols(object_code))
+    symbols = _read_symbols(object_code)
     shared = [symbol for symbol in symbols if symbol.thread_local and symbol.name != _DYNAMIC_SHARED]
     facts = {
         "static_shared_bytes": sum(symbol.size for symbol in shared),
@@ -107,12 +108,18 @@ class _Symbol(NamedTuple):
     thread_local: bool
 
 
-def _symbols(elf: bytes) -> Iterator[_Symbol]:
-    """The symbol table of a little-endian ELF64 object."""
-    symbol_table, thread_local = 2, 6  # SHT_SYMTAB and STT_TLS
-    start, count = struct.unpack_from("<40xQ12xH", elf)
-    sections = list(struct.iter_unpack("<4xI16xQQI20x", elf[start : start + 64 * count]))
-    _, offset, size, strings = next(section for section in sections if section[0] == symbol_table)
-    for name, info, section, symbol_size in struct.iter_unpack("<IBxH8xQ", elf[offset : offset + size]):
-        first = sections[strings][1] + name
-        yield _Symbol(elf[first : elf.index(0, first)].decode(), symbol_size, section != 0, info & 15 == thread_local)
+def _read_symbols(object_code: bytes) -> list[_Symbol]:
+    from elftools.elf.elffile import ELFFile  # only here, so that a run from the cache does not wait for it
+    from elftools.elf.sections import SymbolTableSection
+
+    table = ELFFile(io.BytesIO(object_code)).get_section_by_name(".symtab")
+    assert isinstance(table, SymbolTableSection)
+    return [
+        _Symbol(
+            name=symbol.name,
+            size=symbol["st_size"],
+            defined=symbol["st_shndx"] != "SHN_UNDEF",
+            thread_local=symbol["st_info"]["type"] == "STT_TLS",
+        )
+        for symbol in table.iter_symbols()
+    ]

@@ -10,10 +10,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from lt_harness.errors import Fault
-from lt_harness.model.expected import Mismatch
 from lt_harness.model.poison import bits, is_poison
+from lt_harness.model.references import EXACT, Mismatch, Tolerance
 from lt_harness.model.tensors import Array, Window
-from lt_harness.model.tolerances import EXACT, Tolerance
 
 DEFAULT_TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-9}
 ROUNDING = {"float16": 6e-4, "float32": 5e-7, "float64": 1e-15}  # relative errors that say nothing about a kernel

@@ -14,10 +14,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from lt_harness.errors import Fault
-from lt_harness.model.expected import Expected, Mismatch
 from lt_harness.model.poison import is_poison
+from lt_harness.model.references import Expected, Mismatch, Tolerance
 from lt_harness.model.tensors import Array, Shape, Tensor, Window
-from lt_harness.model.tolerances import Tolerance
 from lt_harness.run.verification.cancellation import Rerun, term_sizes
 from lt_harness.run.verification.elements import ROUNDING, compare
 from lt_harness.units import GIB, MIB

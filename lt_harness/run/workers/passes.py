@@ -13,11 +13,10 @@ from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import DoesNotFit, Inconclusive
 from lt_harness.model.builds import Build
 from lt_harness.model.cases import Case
-from lt_harness.model.expected import Expected
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.operators import AnyOperator
+from lt_harness.model.references import EXACT, Expected, Tolerance, as_tolerance
 from lt_harness.model.tensors import Tensor
-from lt_harness.model.tolerances import EXACT, Tolerance, as_tolerance
 from lt_harness.run.verification.cancellation import nudged
 from lt_harness.run.verification.inputs import InputWatch
 from lt_harness.run.verification.outputs import Output, pair_up, verify_whole
