@@ -7,6 +7,8 @@ an `Outcome`. docs/sim-internals.md explains the parts behind it.
 from lt_harness.sim.budgets import SMALL_ELEMENTS, Goal, goal_for
 from lt_harness.sim.cuda.compiler import FLAGS as CLANG_FLAGS
 from lt_harness.sim.cuda.compiler import load_program, size_of
+from lt_harness.sim.cuda.modules import MODULE_FLAGS, CompiledKernel, DeviceModule
+from lt_harness.sim.cuda.tokens import unescaped
 from lt_harness.sim.engine.buffers import LARGEST_BYTES, VirtualBuffer
 from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
 from lt_harness.sim.engine.library import load_engine
@@ -23,9 +25,12 @@ __all__ = [
     "IGNORE_COMMENT",
     "LARGEST_BYTES",
     "LINE_BYTES",
+    "MODULE_FLAGS",
     "SMALL_ELEMENTS",
     "BufferSnapshot",
     "Calibration",
+    "CompiledKernel",
+    "DeviceModule",
     "DeviceVariable",
     "ExcusedWrap",
     "Field",
@@ -44,5 +49,6 @@ __all__ = [
     "misfit",
     "simulate",
     "size_of",
+    "unescaped",
     "unwritten",
 ]

@@ -24,12 +24,16 @@ class Field:
         return replace(self.parts[0], name=f"{self.name}[{number}]", offset=self.offset + number * self._stride)
 
     def name_at(self, offset: int) -> str:
+        return self.field_at(offset).name
+
+    def field_at(self, offset: int) -> "Field":
+        """Returns the innermost part that this byte lies in."""
         if not self.parts:
-            return self.name
+            return self
         if self.length is not None:
-            return self.part((offset - self.offset) // self._stride).name_at(offset)
+            return self.part((offset - self.offset) // self._stride).field_at(offset)
         number = max(n for n, part in enumerate(self.parts) if n == 0 or self.offset + part.offset <= offset)
-        return self.part(number).name_at(offset)
+        return self.part(number).field_at(offset)
 
     @property
     def size(self) -> int:

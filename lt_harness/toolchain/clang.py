@@ -32,7 +32,7 @@ _STANDARD = (
 )
 _IN_LIBCUDACXX = "algorithm array functional initializer_list limits numeric ratio tuple type_traits utility"
 _CUB = "cub util_type block/block_reduce block/block_load block/block_store warp/warp_reduce"
-_STAND_INS: dict[str, tuple[str, ...]] = {
+STAND_INS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_STANDARD.split(), ()),
     **{f"cuda/std/{name}": (name,) for name in _IN_LIBCUDACXX.split()},
     **{f"cub/{name}.cuh": ("lt_cub.h",) for name in _CUB.split()},
@@ -53,7 +53,7 @@ _OWN_INDEX_TYPE = re.compile(
 
 
 @functools.cache
-def _zig_folder() -> Path:
+def zig_folder() -> Path:
     found = importlib.util.find_spec("ziglang")
     if found is None or found.origin is None:
         raise UsageError("the cpu and sim devices compile with the ziglang package; run: pip install ziglang")
@@ -62,7 +62,7 @@ def _zig_folder() -> Path:
 
 @functools.cache
 def compiler_version() -> str:
-    _zig_folder()
+    zig_folder()
     return f"ziglang {importlib.metadata.version('ziglang')}"
 
 
@@ -71,18 +71,25 @@ def run_tool(tool: str, arguments: Sequence[str | Path], text: str = "") -> str:
 
 
 def _tool_output(tool: str, arguments: Sequence[str | Path], text: str = "") -> bytes:
+    return completed(tool, arguments, text).stdout
+
+
+def completed(
+    tool: str, arguments: Sequence[str | Path], text: str = "", seconds: int | None = None
+) -> subprocess.CompletedProcess[bytes]:
     """Run a tool that writes to standard output. One that wrote its own file would crash on a full disk."""
-    command = [_zig_folder() / "zig", tool, *arguments]
+    seconds = seconds or COMPILE_SECONDS
+    command = [zig_folder() / "zig", tool, *arguments]
     source = text.encode(errors="surrogateescape")  # it holds paths
     try:
-        done = subprocess.run(command, input=source, capture_output=True, timeout=COMPILE_SECONDS)
+        done = subprocess.run(command, input=source, capture_output=True, timeout=seconds)
     except subprocess.TimeoutExpired:
-        raise CompileError(f"{tool} did not finish in {COMPILE_SECONDS} s") from None
+        raise CompileError(f"{tool} did not finish in {seconds} s") from None
     if done.returncode:
         raise CompileError(
             done.stderr.decode(errors="replace").strip() or f"{tool} ended with status {done.returncode}"
         )
-    return done.stdout
+    return done
 
 
 def files_digest(*patterns: tuple[Path, str]) -> str:
@@ -100,16 +107,16 @@ def toolchain_key() -> tuple[str, ...]:
 
 def library_folders() -> tuple[Path, ...]:
     """The headers that are not the user's."""
-    library = _zig_folder() / "lib"
-    return PRELUDE_FOLDER, cached([repr(_STAND_INS)], _write_stand_ins), library / "include", library / "libcxx/include"
+    library = zig_folder() / "lib"
+    return PRELUDE_FOLDER, cached([repr(STAND_INS)], _write_stand_ins), library / "include", library / "libcxx/include"
 
 
 def is_c_library_header(name: str) -> bool:
-    return (_zig_folder() / "lib/libc/include/generic-glibc" / name).is_file()
+    return (zig_folder() / "lib/libc/include/generic-glibc" / name).is_file()
 
 
 def _write_stand_ins(folder: Path) -> None:
-    for name, included in _STAND_INS.items():
+    for name, included in STAND_INS.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("".join(f"#include <{header}>\n" for header in ("lt_standard.h", *included)))
 
@@ -199,7 +206,7 @@ def load_host_library(source: Path, mode: int = ctypes.RTLD_LOCAL, ending: str =
     def build(folder: Path) -> None:
         family = "x86" if platform.machine() == "x86_64" else platform.machine()
         c_headers = (f"{family}-linux-gnu", "generic-glibc", f"{family}-linux-any", "any-linux-any")
-        headers = [_zig_folder() / "lib" / name for name in ("include", *(f"libc/include/{c}" for c in c_headers))]
+        headers = [zig_folder() / "lib" / name for name in ("include", *(f"libc/include/{c}" for c in c_headers))]
         flags = [HOST_TARGET, "-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti"]
         flags += ["-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=off", f"-D__GLIBC_MINOR__={glibc_minor()}"]
         flags += ["-nostdinc", *(f"-isystem{path}" for path in headers)]

@@ -62,7 +62,7 @@ def _load(kernel: Kernel, index_type: IndexType, whole_file: bool, *source_key: 
     def build(folder: Path) -> None:
         (folder / "program.pickle").write_bytes(pickle.dumps(_compile(kernel, index_type, whole_file)))
 
-    key_parts = [*clang.toolchain_key(), _own_key(), *source_key, index_type]
+    key_parts = [*clang.toolchain_key(), front_end_key(), *source_key, index_type]
     program: Program = pickle.loads((cached([*key_parts, f"{whole_file=}"], build) / "program.pickle").read_bytes())
     return program
 
@@ -73,7 +73,7 @@ def size_of(type_name: str, kernel: Kernel, index_type: IndexType) -> int:
 
 
 @functools.cache
-def _own_key() -> str:
+def front_end_key() -> str:
     package = Path(__file__).parents[2]
     folders = (package / "sim", "**/*.py"), (package / "toolchain/extraction", "*.*"), (package / "model", "*.py")
     return clang.files_digest(*folders) + np.__version__
@@ -90,7 +90,7 @@ def _compile(kernel: Kernel, index_type: IndexType, whole_file: bool) -> Program
             raise support.judged_by_nvrtc(error, "sim", kernel, index_type) from None
         return _compile_excerpt(kernel, index_type)
     function, signature = _read(kernel, text, {}, compile_with)
-    with _as_limits_of_sim():
+    with as_limits_of_sim():
         return translate(function, signature)
 
 
@@ -111,8 +111,14 @@ def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
     for each in function.instructions:
         if each.detail == LEFT_OUT and isinstance(block := each.operands[0], int):
             raise judged(excerpt.why_left_out(block))
-    with _as_limits_of_sim():
+    with as_limits_of_sim():
         return replace(translate(function, signature), replaced_headers=excerpt.source.replaced_headers)
+
+
+def run_passes(ir: str) -> str:
+    """Returns what clang's front end made, with every call inlined, also of a function that is marked noinline."""
+    flags = [*_FLAGS_FOR_IR, "-fno-discard-value-names", "-mllvm", "-force-remove-attribute=noinline"]
+    return clang.run_tool("clang", [*flags, "-"], ir)
 
 
 def _read(
@@ -121,20 +127,17 @@ def _read(
     def parse(ir: str) -> Module:
         return Module(ir, DebugInfo(ir, library_paths(), preprocessed))
 
-    def run_passes(ir: str) -> str:
-        return clang.run_tool("clang", [*_FLAGS_FOR_IR, "-fno-discard-value-names", "-"], ir)
-
     module = parse(text)
     (entry,), codes = ([value for *_, value in module.initial_values(name)] for name in ("@lt_entry", "@lt_signature"))
     if not isinstance(entry, Address) or not module.is_kernel(entry.variable):
         raise CompileError(f"{kernel.name} is not a __global__ function with a body")
-    with _as_limits_of_sim():
+    with as_limits_of_sim():
         module = unfolded(module, module.kernel_text(entry.variable)[1], compile_with, parse, run_passes)
         return Function(module, entry.variable), [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]
 
 
 @contextmanager
-def _as_limits_of_sim() -> Iterator[None]:
+def as_limits_of_sim() -> Iterator[None]:
     """Once clang has accepted a kernel, whatever stops its translation is no mistake of the user's."""
     try:
         yield

@@ -1,14 +1,14 @@
 """Reads one function of an LLVM module into blocks of scalar instructions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from lt_harness.errors import CompileError
 from lt_harness.model.places import Place
 from lt_harness.sim.cuda.constants.sanitizer import without_checks
 from lt_harness.sim.cuda.debug_info import DebugInfo, Variable
-from lt_harness.sim.cuda.tokens import POINTER, Operand, Tokens, Type, TypeTable, Unsupported, scalars
+from lt_harness.sim.cuda.tokens import POINTER, Address, Operand, Tokens, Type, TypeTable, Unsupported, scalars
 
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _LABEL = re.compile(f"({_NAME}):")
@@ -75,6 +75,9 @@ class Module:
         location = _LOCATION.search(line)
         return location[1] if location and " externally_initialized " in line else None
 
+    def is_settable(self, symbol: str) -> bool:
+        return symbol in self._globals and self.settable_variable(symbol) is not None and self.variable(symbol).defined
+
     def variable(self, symbol: str) -> Global:
         if symbol not in self._globals:
             raise Unsupported("pointers to functions")
@@ -105,6 +108,7 @@ class Function:
     def __init__(self, module: Module, symbol: str) -> None:
         heading, body = module.kernel_text(symbol)
         self.module = module
+        self.name = module.debug.fields(_LOCATION.findall(heading)[0]).get("name", symbol[1:])
         self.parameter_types = module.debug.parameter_types(_LOCATION.findall(heading)[0])  # as debug nodes
         self.parameters: list[str] = []
         self.by_value: dict[str, Type] = {}  # struct parameters, which arrive as pointers to a copy
@@ -119,6 +123,25 @@ class Function:
             elif line:
                 self._read_line(line.strip())
         self._drop_unreachable_blocks()
+        self._index()
+
+    def pass_as_parameters(self, symbols: Sequence[str]) -> None:
+        """Turn these global variables into pointer parameters after the others, so that they can outlive a launch."""
+        names = {symbol: f"@{self.module.variable(symbol).name}" for symbol in symbols}  # no local starts so
+        offsets: dict[Address, Instruction] = {}
+        for instruction in self.instructions:
+            for number, operand in enumerate(instruction.operands):
+                if isinstance(operand, Address) and operand.variable in names:
+                    base, result = names[operand.variable], f"%{operand.variable}+{operand.offset}"
+                    offsets[operand] = Instruction("offset", result, POINTER, [base, operand.offset], amounts=(1,))
+                    instruction.operands[number] = result
+        entry = next(iter(self.blocks))
+        self.blocks[entry][:0] = [replace(offset, block=entry) for offset in offsets.values()]
+        self.parameters += names.values()
+        self.parameter_types += [""] * len(names)
+        self._index()
+
+    def _index(self) -> None:
         self.instructions = [instruction for block in self.blocks.values() for instruction in block]
         for instruction in self.instructions:
             instruction.operands = [self._resolved(operand) for operand in instruction.operands]

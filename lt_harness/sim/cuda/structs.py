@@ -9,7 +9,7 @@ from lt_harness.sim.fields import Field
 
 _ALIASES = {f"DW_TAG_{name}_type" for name in ("const", "volatile", "restrict")} | {"DW_TAG_typedef"}
 _KINDS = {"boolean": Kind.BOOL, "float": Kind.FLOAT, "signed": Kind.SIGNED, "signed_char": Kind.SIGNED}
-_SMALL_FLOATS = {"__half": Kind.FLOAT, "__nv_bfloat16": Kind.BFLOAT}
+_SMALL_FLOATS = {"__half": Kind.FLOAT, "Half": Kind.FLOAT, "__nv_bfloat16": Kind.BFLOAT, "BFloat16": Kind.BFLOAT}
 
 
 def read_field(debug: DebugInfo, name: str, node: str) -> Field:

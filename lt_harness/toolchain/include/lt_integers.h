@@ -7,16 +7,17 @@
   LT_INLINE Result max(A a, B b) { return __builtin_elementwise_max((Result)a, (Result)b); }
 #define LT_INTEGER(T) \
   LT_MIN_MAX(T, T, T) LT_MIN_MAX(unsigned T, unsigned T, unsigned T) \
-  LT_MIN_MAX(unsigned T, T, unsigned T) LT_MIN_MAX(unsigned T, unsigned T, T) \
-  LT_INLINE T abs(T a) { return a < 0 ? -a : a; }
+  LT_MIN_MAX(unsigned T, T, unsigned T) LT_MIN_MAX(unsigned T, unsigned T, T)
 LT_INTEGER(int) LT_INTEGER(long) LT_INTEGER(long long)
+
+#define LT_ABS(name, T) LT_INLINE T name(T a) { return a < 0 ? -a : a; }
+LT_UNLESS_LIBC(LT_ABS(abs, int) LT_ABS(labs, long) LT_ABS(llabs, long long))
+LT_UNLESS_LIBSTDCXX(LT_ABS(abs, long) LT_ABS(abs, long long))
 
 #define LT_NAMED_MIN_MAX(prefix, T) \
   LT_INLINE T prefix##min(T a, T b) { return min(a, b); } \
   LT_INLINE T prefix##max(T a, T b) { return max(a, b); }
 LT_NAMED_MIN_MAX(u, uint) LT_NAMED_MIN_MAX(ll, long long) LT_NAMED_MIN_MAX(ull, unsigned long long)
-LT_INLINE long labs(long a) { return abs(a); }
-LT_INLINE long long llabs(long long a) { return abs(a); }
 
 LT_INLINE int __popc(uint x) { return __builtin_popcount(x); }
 LT_INLINE int __popcll(unsigned long long x) { return __builtin_popcountll(x); }

@@ -9,6 +9,7 @@
 #define HUGE_VALF __builtin_inff()
 #define HUGE_VAL __builtin_inf()
 
+#ifndef LT_HOSTED
 #define LT_UNARY(name) \
   extern "C" float name##f(float) noexcept; \
   extern "C" double name(double) noexcept; \
@@ -29,6 +30,7 @@ double ldexp(double, int) noexcept;
 }
 LT_INLINE float fma(float x, float y, float z) { return fmaf(x, y, z); }
 LT_INLINE float ldexp(float x, int exponent) { return ldexpf(x, exponent); }
+#endif
 LT_INLINE float pow(float x, int y) { return powf(x, y); }
 
 namespace lt {
@@ -51,6 +53,10 @@ inline double inverse_erf(double y) {
   LT_INLINE Result(float) name##f parameters(float) { using T = float; __VA_ARGS__; } \
   LT_INLINE Result(float) name parameters(float) { using T = float; __VA_ARGS__; } \
   LT_INLINE Result(double) name parameters(double) { using T = double; __VA_ARGS__; }
+#define LT_DEFINE_STANDARD(Result, name, parameters, ...) \
+  LT_UNLESS_LIBC(LT_INLINE Result(float) name##f parameters(float) { using T = float; __VA_ARGS__; }) \
+  LT_UNLESS_LIBSTDCXX(LT_INLINE Result(float) name parameters(float) { using T = float; __VA_ARGS__; }) \
+  LT_UNLESS_LIBC(LT_INLINE Result(double) name parameters(double) { using T = double; __VA_ARGS__; })
 #define LT_SAME(T) T
 #define LT_VOID(T) void
 #define LT_LONG(T) long
@@ -73,27 +79,30 @@ LT_DEFINE(LT_SAME, normcdf, LT_X, return erfc(-x * M_SQRT1_2) / 2)
 LT_DEFINE(LT_SAME, normcdfinv, LT_X, return -M_SQRT2 * lt::inverse_erfc(2.0 * x))
 LT_DEFINE(LT_SAME, erfinv, LT_X, return lt::inverse_erf(x))
 LT_DEFINE(LT_SAME, erfcinv, LT_X, return lt::inverse_erfc(x))
-LT_DEFINE(LT_SAME, scalbn, LT_X_N, return ldexp(x, n))
-LT_DEFINE(LT_LONG, lrint, LT_X, return rint(x))
-LT_DEFINE(LT_LONG, lround, LT_X, return round(x))
-LT_DEFINE(LT_LONG_LONG, llrint, LT_X, return rint(x))
-LT_DEFINE(LT_LONG_LONG, llround, LT_X, return round(x))
-LT_DEFINE(LT_INT, ilogb, LT_X, return logb(x))
-LT_DEFINE(LT_SAME, frexp, LT_X_EXPONENT,
-          *exponent = x != 0 && x - x == 0 ? ilogb(x) + 1 : 0; return ldexp(x, -*exponent))
-LT_DEFINE(LT_SAME, modf, LT_X_WHOLE, *whole = trunc(x); return copysign(x == *whole ? T(0) : x - *whole, x))
+LT_DEFINE_STANDARD(LT_SAME, scalbn, LT_X_N, return ldexp(x, n))
+LT_DEFINE_STANDARD(LT_LONG, lrint, LT_X, return rint(x))
+LT_DEFINE_STANDARD(LT_LONG, lround, LT_X, return round(x))
+LT_DEFINE_STANDARD(LT_LONG_LONG, llrint, LT_X, return rint(x))
+LT_DEFINE_STANDARD(LT_LONG_LONG, llround, LT_X, return round(x))
+LT_DEFINE_STANDARD(LT_INT, ilogb, LT_X, return logb(x))
+LT_DEFINE_STANDARD(LT_SAME, frexp, LT_X_EXPONENT,
+                   *exponent = x != 0 && x - x == 0 ? ilogb(x) + 1 : 0; return ldexp(x, -*exponent))
+LT_DEFINE_STANDARD(LT_SAME, modf, LT_X_WHOLE,
+                   *whole = trunc(x); return copysign(x == *whole ? T(0) : x - *whole, x))
 LT_DEFINE(LT_VOID, sincos, LT_X_SIN_COS, *sine = sin(x); *cosine = cos(x))
 LT_DEFINE(LT_VOID, sincospi, LT_X_SIN_COS, *sine = sinpi(x); *cosine = cospi(x))
 
 #define LT_FLOATING(T, Bits) \
   LT_INLINE T abs(T x) { return fabs(x); } \
-  LT_INLINE T min(T x, T y) { return fmin(x, y); } \
-  LT_INLINE T max(T x, T y) { return fmax(x, y); } \
   LT_INLINE bool isnan(T x) { return x != x; } \
   LT_INLINE bool isinf(T x) { return fabs(x) == T(INFINITY); } \
   LT_INLINE bool isfinite(T x) { return fabs(x) < T(INFINITY); } \
   LT_INLINE bool signbit(T x) { return __builtin_bit_cast(Bits, x) < 0; }
-LT_FLOATING(float, int) LT_FLOATING(double, long)
+LT_UNLESS_LIBSTDCXX(LT_FLOATING(float, int) LT_FLOATING(double, long))
+LT_INLINE float min(float x, float y) { return fmin(x, y); }
+LT_INLINE float max(float x, float y) { return fmax(x, y); }
+LT_INLINE double min(double x, double y) { return fmin(x, y); }
+LT_INLINE double max(double x, double y) { return fmax(x, y); }
 LT_INLINE double min(float x, double y) { return fmin(x, y); }
 LT_INLINE double min(double x, float y) { return fmin(x, y); }
 LT_INLINE double max(float x, double y) { return fmax(x, y); }

@@ -24,7 +24,7 @@
 
 namespace lt {
 template <class T> constexpr bool kNumber = false;
-#define LT_NUMBER(T) template <> constexpr bool kNumber<T> = true;
+#define LT_NUMBER(T) template <> inline constexpr bool kNumber<T> = true;
 #define LT_INTEGER_PAIR(T) LT_NUMBER(signed T) LT_NUMBER(unsigned T)
 LT_NUMBER(bool) LT_NUMBER(char) LT_NUMBER(float) LT_NUMBER(double) LT_NUMBER(long double)
 LT_INTEGER_PAIR(char) LT_INTEGER_PAIR(short) LT_INTEGER_PAIR(int) LT_INTEGER_PAIR(long) LT_INTEGER_PAIR(long long)

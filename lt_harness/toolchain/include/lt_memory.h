@@ -124,5 +124,7 @@ LT_STORE(__stwb) LT_STORE(__stcg) LT_STORE(__stcs) LT_STORE(__stwt)
 
 LT_INLINE void __nanosleep(unsigned) {}
 
+LT_UNLESS_LIBC(
 LT_INLINE void* memcpy(void* to, const void* from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
 LT_INLINE void* memset(void* to, int byte, size_t bytes) { return __builtin_memset(to, byte, bytes); }
+)

@@ -8,7 +8,9 @@
 #define __host__ __attribute__((host))
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
+#ifndef LT_HOSTED  // libstdc++ spells an attribute this way, and clang knows the keyword
 #define __noinline__
+#endif
 #define LT_LIBRARY_BEGIN _Pragma("clang force_cuda_host_device begin")
 #define LT_LIBRARY_END _Pragma("clang force_cuda_host_device end")
 #else
@@ -39,6 +41,19 @@
 // For a template that stands for a set of CUDA's overloads: any other type is an error on the caller's line.
 #define LT_ONLY_IF(condition, message) __attribute__((diagnose_if(!(condition), message, "error")))
 #define NULL __null
+
+// A whole program (LT_HOSTED) has the C library and libstdc++, which bring some of these names themselves.
+// Only its device side needs bodies for the C library's.
+#ifdef LT_HOSTED
+#define LT_UNLESS_LIBSTDCXX(...)
+#else
+#define LT_UNLESS_LIBSTDCXX(...) __VA_ARGS__
+#endif
+#if defined(LT_HOSTED) && !defined(__CUDA_ARCH__)
+#define LT_UNLESS_LIBC(...)
+#else
+#define LT_UNLESS_LIBC(...) __VA_ARGS__
+#endif
 
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;

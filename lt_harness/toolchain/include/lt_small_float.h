@@ -13,11 +13,14 @@ LT_INLINE float for_second_rounding(double x) {
 }  // namespace lt
 LT_LIBRARY_END
 
+// As hidden friends these leave alone a class that only converts to T, such as at::Half. As templates they give way to
+// the operators that a PyTorch extension defines for itself, since its build turns CUDA's off.
+#define LT_SMALL_FRIEND(Result, T, op) \
+  template <class = void> friend LT_INLINE Result operator op(T a, T b) { return Result(float(a) op float(b)); }
 #define LT_SMALL_OPERATOR(T, T2, op, name) \
-  LT_INLINE T operator op(T a, T b) { return T(float(a) op float(b)); } \
-  LT_INLINE T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; } \
-  LT_INLINE T& operator op##=(T& a, T b) { return a = a op b; } \
-  LT_INLINE T2& operator op##=(T2& a, T2 b) { return a = a op b; } \
+  template <class = void> LT_INLINE T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; } \
+  template <class = void> LT_INLINE T& operator op##=(T& a, T b) { return a = a op b; } \
+  template <class = void> LT_INLINE T2& operator op##=(T2& a, T2 b) { return a = a op b; } \
   LT_INLINE T __h##name(T a, T b) { return a op b; }
 #define LT_SMALL_ARITHMETIC(T, T2, op, name) \
   LT_SMALL_OPERATOR(T, T2, op, name) \
@@ -25,7 +28,6 @@ LT_LIBRARY_END
   LT_INLINE T __h##name##_rn(T a, T b) { return a op b; } \
   LT_INLINE T2 __h##name##2_rn(T2 a, T2 b) { return a op b; }
 #define LT_SMALL_COMPARISON(T, T2, op, name) \
-  LT_INLINE bool operator op(T a, T b) { return float(a) op float(b); } \
   LT_INLINE bool __h##name(T a, T b) { return a op b; } \
   LT_INLINE T2 __h##name##2(T2 a, T2 b) { return {T(a.x op b.x), T(a.y op b.y)}; }
 #define LT_SMALL_FUNCTION(T, T2, name) \
@@ -43,12 +45,17 @@ LT_LIBRARY_END
     LT_INLINE T(double x) : T(lt::for_second_rounding(x)) {} \
     template <class Integer, class = typename lt::DoubleIf<__is_integral(Integer)>::type> \
     LT_INLINE T(Integer x) : T(float(x)) {} \
+    template <class Wrapper, class = decltype(&Wrapper::operator T)> \
+    explicit LT_INLINE T(const Wrapper& x) : __x(x.operator T().__x) {} \
     LT_INLINE operator float() const { return widen(__x); } \
     LT_INLINE operator T##_raw() const { return {__x}; } \
+    LT_SMALL_FRIEND(T, T, +) LT_SMALL_FRIEND(T, T, -) LT_SMALL_FRIEND(T, T, *) LT_SMALL_FRIEND(T, T, /) \
+    LT_SMALL_FRIEND(bool, T, ==) LT_SMALL_FRIEND(bool, T, !=) LT_SMALL_FRIEND(bool, T, <) \
+    LT_SMALL_FRIEND(bool, T, <=) LT_SMALL_FRIEND(bool, T, >) LT_SMALL_FRIEND(bool, T, >=) \
   }; \
   struct alignas(4) T2 { T x, y; }; \
-  template <> constexpr bool lt::kSmallFloat<T> = true; \
-  template <> constexpr bool lt::kSmallFloat<T2> = true; \
+  template <> inline constexpr bool lt::kSmallFloat<T> = true; \
+  template <> inline constexpr bool lt::kSmallFloat<T2> = true; \
   LT_SMALL_ARITHMETIC(T, T2, +, add) LT_SMALL_ARITHMETIC(T, T2, -, sub) \
   LT_SMALL_ARITHMETIC(T, T2, *, mul) LT_SMALL_OPERATOR(T, T2, /, div) \
   LT_INLINE T2 __h2div(T2 a, T2 b) { return a / b; } \
@@ -80,6 +87,10 @@ LT_LIBRARY_END
   LT_INLINE T __float2##word##_rn(float x) { return x; } \
   LT_INLINE T __double2##word(double x) { return x; } \
   LT_INLINE T __int2##word##_rn(int x) { return x; } \
+  LT_INLINE T __int2##word##_rz(int x) { \
+    const T near = x; \
+    return T##_raw{ushort(near.__x - (fabs(double(float(near))) > fabs(double(x))))}; \
+  } \
   LT_INLINE T __uint2##word##_rn(uint x) { return x; } \
   LT_INLINE T __short2##word##_rn(short x) { return x; } \
   LT_INLINE T __ushort2##word##_rn(ushort x) { return x; } \

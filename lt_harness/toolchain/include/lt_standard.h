@@ -5,7 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifndef LT_HOSTED
 #include "lt_std_names.h"
+#endif
 
 typedef struct CUstream_st* cudaStream_t;
 
@@ -13,7 +15,9 @@ typedef struct CUstream_st* cudaStream_t;
 
 #define LT_TEXT(x) #x
 #define LT_LINE_TEXT(line) LT_TEXT(line)
-#ifdef NDEBUG
+#ifdef LT_HOSTED
+#include <assert.h>
+#elif defined(NDEBUG)
 #define assert(...) void(0)
 #else
 #define assert(...) \

@@ -66,10 +66,13 @@ template <class T> LT_INLINE T shuffle(unsigned mask, T value, unsigned source) 
     for (uint& word : words) word = lt_shuffle32(mask, word, source);
     __builtin_memcpy(&value, words, sizeof(T));
     return value;
-  } else if constexpr (sizeof(T) == 8) return bit_cast<T>(lt_shuffle64(mask, bit_cast<ulong>(value), source));
-  else if constexpr (sizeof(T) == 4) return bit_cast<T>(lt_shuffle32(mask, bit_cast<uint>(value), source));
-  else if constexpr (__is_class(T)) return bit_cast<T>(ushort(lt_shuffle32(mask, bit_cast<ushort>(value), source)));
-  else return T(lt_shuffle32(mask, value, source));
+  } else if constexpr (sizeof(T) == 8) {  // qualified, since PyTorch's types would also find a bit_cast of theirs
+    return lt::bit_cast<T>(lt_shuffle64(mask, lt::bit_cast<ulong>(value), source));
+  } else if constexpr (sizeof(T) == 4) {
+    return lt::bit_cast<T>(lt_shuffle32(mask, lt::bit_cast<uint>(value), source));
+  } else if constexpr (__is_class(T)) {
+    return lt::bit_cast<T>(ushort(lt_shuffle32(mask, lt::bit_cast<ushort>(value), source)));
+  } else return T(lt_shuffle32(mask, value, source));
 }
 
 // Within groups of `width` lanes. Cooperative groups and CUB shuffle any type with these.

@@ -1,0 +1,111 @@
+"""The kernels of a whole file that was compiled for the device, found by their mangled names."""
+
+import functools
+import hashlib
+import pickle
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from lt_harness.errors import NotSupported
+from lt_harness.model.signatures import Kind, Parameter
+from lt_harness.sim.analysis.dataflow import closure
+from lt_harness.sim.cuda.compiler import FLAGS, as_limits_of_sim, front_end_key, run_passes
+from lt_harness.sim.cuda.constants import syntax_tree
+from lt_harness.sim.cuda.constants.unfolding import unfolded
+from lt_harness.sim.cuda.debug_info import DebugInfo
+from lt_harness.sim.cuda.reader import Function, Instruction, Module
+from lt_harness.sim.cuda.structs import read_field
+from lt_harness.sim.cuda.tokens import Address, Unsupported
+from lt_harness.sim.program import Program
+from lt_harness.sim.translate import translate
+from lt_harness.toolchain.cache import cached
+
+# How to compile a file that has the C library. Its functions must stay calls, and the passes run when they are needed.
+MODULE_FLAGS = (
+    *(flag for flag in FLAGS if not flag.startswith("-D") and flag not in ("-S", "-emit-llvm", "-o-")),
+    *("-fno-builtin", "-fmath-errno", "-Xclang", "-disable-llvm-passes"),
+)
+_PLAIN_SYMBOL = re.compile(r"[-\w.]+")
+_MIXING = ("add", "sub", "mul", "shl", "lshr", "or", "xor", "zext", "sext", "trunc", "phi")
+
+
+class CompiledKernel(NamedTuple):
+    name: str  # as in the source, with its template arguments
+    program: Program
+    variables: tuple[str, ...]  # the device variables whose addresses the program takes after the kernel's arguments
+    seeds: frozenset[int]  # the numbers of the parameters that are only hashed, or are not used at all
+
+
+class DeviceModule:
+    """The LLVM IR of one file, as MODULE_FLAGS give it. It is read only if a kernel is not in the compile cache."""
+
+    def __init__(self, text: str, library_paths: Sequence[Path]) -> None:
+        self._text, self._library_paths = text, library_paths
+        self._digest = hashlib.sha256(text.encode()).hexdigest()
+
+    def kernel(self, mangled_name: str) -> CompiledKernel:
+        """Raises NotSupported if it uses something that sim lacks."""
+
+        def build(folder: Path) -> None:
+            with as_limits_of_sim():
+                (folder / "kernel.pickle").write_bytes(pickle.dumps(self._translate(_symbol(mangled_name))))
+
+        folder = cached([front_end_key(), self._digest, mangled_name], build)
+        kernel: CompiledKernel = pickle.loads((folder / "kernel.pickle").read_bytes())
+        return kernel
+
+    def variable(self, mangled_name: str) -> tuple[int, bytes | None]:
+        """Return a device variable's size, and the bytes that it starts with unless they are all zero."""
+        symbol = _symbol(mangled_name)
+        try:
+            variable, parts = self._module.variable(symbol), list(self._module.initial_values(symbol))
+        except Unsupported:
+            raise NotSupported(f"sim does not support the device variable {mangled_name}") from None
+        data = bytearray(variable.type.size if parts else 0)
+        for start, part, value in parts:
+            if not isinstance(value, int | bytes):
+                raise NotSupported(f"sim does not support the variable {variable.name}, which starts as an address")
+            value = value.to_bytes(part.size, "little", signed=True) if isinstance(value, int) else value
+            data[start : start + len(value)] = value
+        return variable.type.size, bytes(data) or None
+
+    @functools.cached_property
+    def _module(self) -> Module:
+        return self._parse(run_passes(self._text))
+
+    def _parse(self, text: str) -> Module:
+        return Module(text, DebugInfo(text, self._library_paths, {}))
+
+    def _compile_with(self, flags: Sequence[str]) -> str:
+        """The source cannot be compiled again from here, so there is no syntax tree to find named constants in."""
+        return "" if flags == syntax_tree.FLAGS else self._text
+
+    def _translate(self, symbol: str) -> CompiledKernel:
+        module = self._module
+        if not module.is_kernel(symbol):
+            raise NotSupported(f"the kernel {symbol[1:]} has no device code, as when `__CUDA_ARCH__` hides its launch")
+        module = unfolded(module, module.kernel_text(symbol)[1], self._compile_with, self._parse, run_passes)
+        function = Function(module, symbol)
+        signature = [read_field(module.debug, "", node).type for node in function.parameter_types]
+        seeds = frozenset(number for number, name in enumerate(function.parameters) if _is_seed(function, name))
+        used = (each.variable for step in function.instructions for each in step.operands if isinstance(each, Address))
+        variables = [name for name in dict.fromkeys(used) if module.is_settable(name)]
+        function.pass_as_parameters(variables)
+        program = translate(function, [*signature, *(Parameter(Kind.VOID, 1, pointer=True) for _ in variables)])
+        return CompiledKernel(function.name, program, tuple(name[1:].strip('"') for name in variables), seeds)
+
+
+def _symbol(name: str) -> str:
+    return f"@{name}" if _PLAIN_SYMBOL.fullmatch(name) else f'@"{name}"'
+
+
+def _is_seed(function: Function, parameter: str) -> bool:
+    """Whether every use of the parameter passes through an exclusive or before it does anything but arithmetic."""
+
+    def onward(instruction: Instruction) -> list[Instruction]:
+        return [] if instruction.op == "xor" else function.users.get(instruction.result, [])
+
+    uses = closure(function.users.get(parameter, []), onward)
+    return all(use.op in _MIXING for use in uses)
