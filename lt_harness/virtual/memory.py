@@ -1,0 +1,136 @@
+"""The virtual GPU's memory: allocations at real, distinct addresses of this process.
+
+Every allocation is an anonymous mapping, which takes memory only where it is touched. A small one may be *stored*:
+the bytes at its address are its values. Any other is *described* by its `contents`, and its bytes are never touched.
+"""
+
+import bisect
+import ctypes
+import mmap
+import threading
+from typing import Any
+
+import numpy as np
+
+from lt_harness.units import MIB, format_bytes
+from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Sequence, Unknown, mixed, write_out
+
+Bytes = np.ndarray[Any, np.dtype[np.uint8]]
+
+SMALL_BYTES = 32 * MIB  # the largest allocation that can be stored
+_MAP_NORESERVE = 0x4000  # Python's mmap module has this name from 3.13 on
+
+
+class OutOfAddresses(MemoryError):
+    """The process cannot reserve that many addresses."""
+
+
+class Allocation:
+    def __init__(self, nbytes: int) -> None:
+        try:
+            # The extra byte keeps a pointer to the end from also being the start of a neighbour.
+            self._mapping = mmap.mmap(-1, nbytes + 1, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+        except (OSError, OverflowError):
+            raise OutOfAddresses(
+                f"the virtual GPU cannot reserve addresses for {format_bytes(nbytes)}; "
+                "use smaller sizes, or lift `ulimit -v` if it is set"
+            ) from None
+        self.nbytes = nbytes
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
+        self.contents: Contents | None = Blank()  # None once it is stored
+        self.made_up = False  # whether some of its values may differ from those on a GPU
+
+    @property
+    def is_small(self) -> bool:
+        return self.nbytes <= SMALL_BYTES
+
+    def stored(self, overwriting: bool = False) -> Bytes:
+        """The bytes of a small allocation, to read and write in place. `overwriting` promises to write them all."""
+        assert self.is_small
+        memory = np.frombuffer(self._mapping, np.uint8, self.nbytes)
+        if self.contents is not None and not overwriting:
+            write_out(self.contents, memory)
+        self.contents = None
+        return memory
+
+    def describe(self, contents: Contents) -> None:
+        """Replace all its values."""
+        if self.contents is None:
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+        self.contents = contents
+        self.made_up = isinstance(contents, Range | Unknown)
+
+    def read(self, offset: int, nbytes: int) -> Bytes:
+        """A copy of these bytes. The caller must look at `made_up`."""
+        if self.contents is None:
+            return self.stored()[offset : offset + nbytes].copy()
+        memory = np.empty(nbytes, np.uint8)
+        write_out(self.contents, memory, offset)
+        return memory
+
+    def write(self, offset: int, data: Bytes, made_up: bool = False) -> None:
+        """A large allocation cannot keep the data; use `write_described` to keep their range."""
+        if not self.is_small:
+            self.write_described(offset, data.size, Unknown())
+            return
+        is_whole = data.size == self.nbytes
+        self.stored(overwriting=is_whole)[offset : offset + data.size] = data
+        self.made_up = made_up or (self.made_up and not is_whole)
+
+    def write_described(self, offset: int, nbytes: int, contents: Contents) -> None:
+        if nbytes == self.nbytes:
+            self.describe(contents)
+        elif self.is_small:
+            write_out(contents, self.stored()[offset : offset + nbytes])
+            self.made_up |= isinstance(contents, Range | Unknown)
+        elif nbytes:
+            assert self.contents is not None
+            self.describe(mixed(self.contents, self.nbytes, contents, nbytes))
+
+    def copy_from(self, offset: int, source: "Allocation", source_offset: int, nbytes: int) -> None:
+        contents = source.contents
+        keeps_elements = source_offset == 0 or not isinstance(contents, Sequence | Fill)
+        if contents is not None and keeps_elements:
+            self.write_described(offset, nbytes, contents)
+        elif self.is_small:
+            self.write(offset, source.read(source_offset, nbytes), source.made_up)
+        else:
+            self.write_described(offset, nbytes, Unknown())
+
+
+class Memory:
+    """The table of live allocations."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._addresses: list[int] = []  # in order
+        self._allocations: dict[int, Allocation] = {}
+        self.allocated_bytes = 0
+        self.peak_bytes = 0
+
+    def allocate(self, nbytes: int) -> Allocation:
+        """Raises OutOfAddresses."""
+        allocation = Allocation(nbytes)
+        with self._lock:
+            bisect.insort(self._addresses, allocation.address)
+            self._allocations[allocation.address] = allocation
+            self.allocated_bytes += nbytes
+            self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
+        return allocation
+
+    def free(self, address: int) -> None:
+        """Raises KeyError if no allocation starts there. Its addresses go back once nothing refers to it."""
+        with self._lock:
+            self.allocated_bytes -= self._allocations.pop(address).nbytes
+            del self._addresses[bisect.bisect_left(self._addresses, address)]
+
+    def find(self, address: int) -> Allocation | None:
+        """The allocation that this address lies in, or at the end of."""
+        with self._lock:
+            if allocation := self._allocations.get(address):
+                return allocation
+            position = bisect.bisect_right(self._addresses, address)
+            if position == 0:
+                return None
+            allocation = self._allocations[self._addresses[position - 1]]
+        return allocation if address <= allocation.address + allocation.nbytes else None
