@@ -17,7 +17,8 @@ STARTUP_FOLDER = Path(__file__).with_name("startup")
 
 # For each module, the functions to call, with no arguments, just before and just after its code runs.
 BEFORE_IMPORT = {
-    "torch": "lt_harness.virtual.pytorch.shim:load",
+    "torch._C": "lt_harness.virtual.pytorch.shim:install_hooks",
+    "torch._meta_registrations": "lt_harness.virtual.pytorch.operators:keep_native_meta_kernels",
 }
 AFTER_IMPORT = {
     "torch": "lt_harness.virtual.pytorch.device:install",
@@ -65,14 +66,14 @@ class _HookLoader(importlib.abc.Loader):
         return getattr(self._loader, name)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        if spec.name in BEFORE_IMPORT:
+            pkgutil.resolve_name(BEFORE_IMPORT[spec.name])()
         return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__
         name = module.__spec__.name
         module.__loader__ = module.__spec__.loader = self._loader
-        if name in BEFORE_IMPORT:
-            pkgutil.resolve_name(BEFORE_IMPORT[name])()
         self._loader.exec_module(module)
         if name in AFTER_IMPORT:
             pkgutil.resolve_name(AFTER_IMPORT[name])()

@@ -18,6 +18,7 @@ from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Sequence, 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
 SMALL_BYTES = 32 * MIB  # the largest allocation that can be stored
+STORED_BYTES = 384 * MIB  # past this in all, floats that could be computed are made up instead
 _MAP_NORESERVE = 0x4000  # Python's mmap module has this name from 3.13 on
 
 
@@ -26,7 +27,10 @@ class OutOfAddresses(MemoryError):
 
 
 class Allocation:
+    stored_bytes = 0  # of all allocations together
+
     def __init__(self, nbytes: int) -> None:
+        self.contents: Contents | None = Blank()  # None once it is stored
         try:
             # The extra byte keeps a pointer to the end from also being the start of a neighbour.
             self._mapping = mmap.mmap(-1, nbytes + 1, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
@@ -37,8 +41,11 @@ class Allocation:
             ) from None
         self.nbytes = nbytes
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
-        self.contents: Contents | None = Blank()  # None once it is stored
         self.made_up = False  # whether some of its values may differ from those on a GPU
+
+    def __del__(self) -> None:
+        if self.contents is None:
+            type(self).stored_bytes -= self.nbytes
 
     @property
     def is_small(self) -> bool:
@@ -48,17 +55,20 @@ class Allocation:
         """The bytes of a small allocation, to read and write in place. `overwriting` promises to write them all."""
         assert self.is_small
         memory = np.frombuffer(self._mapping, np.uint8, self.nbytes)
-        if self.contents is not None and not overwriting:
-            write_out(self.contents, memory)
-        self.contents = None
+        if self.contents is not None:
+            if not overwriting:
+                write_out(self.contents, memory)
+            self.contents = None
+            Allocation.stored_bytes += self.nbytes
         return memory
 
-    def describe(self, contents: Contents) -> None:
+    def describe(self, contents: Contents, made_up: bool = False) -> None:
         """Replace all its values."""
         if self.contents is None:
             self._mapping.madvise(mmap.MADV_DONTNEED)
+            Allocation.stored_bytes -= self.nbytes
         self.contents = contents
-        self.made_up = isinstance(contents, Range | Unknown)
+        self.made_up = made_up or isinstance(contents, Range | Unknown)
 
     def read(self, offset: int, nbytes: int) -> Bytes:
         """A copy of these bytes. The caller must look at `made_up`."""
@@ -77,21 +87,21 @@ class Allocation:
         self.stored(overwriting=is_whole)[offset : offset + data.size] = data
         self.made_up = made_up or (self.made_up and not is_whole)
 
-    def write_described(self, offset: int, nbytes: int, contents: Contents) -> None:
+    def write_described(self, offset: int, nbytes: int, contents: Contents, made_up: bool = False) -> None:
         if nbytes == self.nbytes:
-            self.describe(contents)
+            self.describe(contents, made_up)
         elif self.is_small:
             write_out(contents, self.stored()[offset : offset + nbytes])
-            self.made_up |= isinstance(contents, Range | Unknown)
+            self.made_up |= made_up or isinstance(contents, Range | Unknown)
         elif nbytes:
             assert self.contents is not None
-            self.describe(mixed(self.contents, self.nbytes, contents, nbytes))
+            self.describe(mixed(self.contents, self.nbytes, contents, nbytes), made_up or self.made_up)
 
     def copy_from(self, offset: int, source: "Allocation", source_offset: int, nbytes: int) -> None:
         contents = source.contents
         keeps_elements = source_offset == 0 or not isinstance(contents, Sequence | Fill)
         if contents is not None and keeps_elements:
-            self.write_described(offset, nbytes, contents)
+            self.write_described(offset, nbytes, contents, source.made_up)
         elif self.is_small:
             self.write(offset, source.read(source_offset, nbytes), source.made_up)
         else:
@@ -107,6 +117,11 @@ class Memory:
         self._allocations: dict[int, Allocation] = {}
         self.allocated_bytes = 0
         self.peak_bytes = 0
+
+    @property
+    def has_room(self) -> bool:
+        """Whether more floats may be stored."""
+        return Allocation.stored_bytes < STORED_BYTES
 
     def allocate(self, nbytes: int) -> Allocation:
         """Raises OutOfAddresses."""

@@ -1,0 +1,1 @@
+"""The `cuda` device of PyTorch, on the virtual GPU."""

@@ -1,0 +1,233 @@
+"""What `torch.cuda` and its neighbours answer on the virtual GPU.
+
+Most of `torch.cuda` is Python over `torch._C._cuda_*`, so those are what is replaced. A CPU build lacks them, and a
+CUDA build's would call the driver.
+"""
+
+import functools
+import os
+import types
+import uuid
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from lt_harness.virtual.gpu import Card, the_gpu
+from lt_harness.virtual.pytorch.shim import shim
+from lt_harness.virtual.pytorch.special import new_storage, resize_storage
+from lt_harness.virtual.pytorch.values import CUDA, is_made_up
+
+_CUDA_VERSION = "12.8"  # for a CPU build, which has none
+
+_PROPERTIES = types.SimpleNamespace(
+    name=Card.name,
+    gcnArchName=Card.name,
+    major=Card.capability[0],
+    minor=Card.capability[1],
+    total_memory=Card.total_memory,
+    multi_processor_count=Card.multiprocessors,
+    max_threads_per_multi_processor=Card.threads_per_multiprocessor,
+    max_threads_per_block=1024,
+    regs_per_multiprocessor=Card.registers_per_multiprocessor,
+    warp_size=Card.warp_size,
+    shared_memory_per_block=Card.shared_bytes_per_block,
+    shared_memory_per_block_optin=Card.shared_bytes_opt_in,
+    shared_memory_per_multiprocessor=Card.shared_bytes_per_multiprocessor,
+    L2_cache_size=Card.l2_cache_bytes,
+    is_integrated=0,
+    is_multi_gpu_board=0,
+    uuid=uuid.UUID(int=0),
+    pci_bus_id=0,
+    pci_device_id=0,
+    pci_domain_id=0,
+)
+_DOING_NOTHING = (
+    "_cuda_init _cuda_synchronize _cuda_emptyCache _cuda_ipc_collect _cuda_sleep _cuda_set_sync_debug_mode "
+    "_cuda_setMemoryFraction _cuda_resetAccumulatedMemoryStats _cuda_clearCublasWorkspaces _accelerator_emptyCache "
+    "_accelerator_resetAccumulatedStats _host_emptyCache"
+).split()
+
+
+class Stream(torch.Stream):  # type: ignore[misc]
+    def __new__(cls, device: Any = None, priority: int = 0, **identity: int) -> Any:
+        return super().__new__(cls, **identity) if identity else super().__new__(cls, CUDA, priority=priority)
+
+    @property
+    def cuda_stream(self) -> int:
+        return int(self.stream_id)
+
+    def record_event(self, event: "Event | None" = None) -> "Event":
+        return event or Event()
+
+    def wait_event(self, event: "Event") -> None:
+        """Every event has already happened."""
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, -3
+
+
+class Event(torch.Event):  # type: ignore[misc]
+    cuda_event = 0
+
+    def __new__(cls, enable_timing: bool = False, *flags: bool, **named_flags: bool) -> Any:
+        return super().__new__(cls, CUDA, enable_timing=enable_timing)
+
+    def elapsed_time(self, end: "Event") -> float:
+        the_gpu().made_up("the time between two events")
+        return 1.0
+
+
+def install() -> None:
+    _replace_bindings()
+    _replace_cuda_functions()
+    _replace_storage_methods()
+    _replace_printing()
+    _run_compiled_code_eagerly()
+
+
+def free_dead_tensors() -> None:
+    while address := shim().lt_take_freed():
+        the_gpu().memory.free(address)
+
+
+def _replace_bindings() -> None:
+    # Each needs a function of its own: torch._dynamo refuses to start if two of its names are one object.
+    bindings: dict[str, Callable[..., Any]] = {name: lambda *args: None for name in _DOING_NOTHING}
+    bindings |= {
+        "_cuda_getDeviceCount": lambda: 1,
+        "_cuda_getDevice": lambda: 0,
+        "_cuda_setDevice": lambda index: _exchange_device(index),
+        "_cuda_exchangeDevice": lambda index: _exchange_device(index),
+        "_cuda_maybeExchangeDevice": lambda index: _exchange_device(index),
+        "_cuda_hasPrimaryContext": lambda index: True,
+        "_cuda_canDeviceAccessPeer": lambda index, peer: False,
+        "_cuda_getArchFlags": lambda: "sm_{}{}".format(*Card.capability),
+        "_cuda_getAllocatorBackend": lambda: "native",
+        "_cuda_get_sync_debug_mode": lambda: 0,
+        "_cuda_isCurrentStreamCapturing": lambda: False,
+        "_cuda_getCurrentStream": lambda index: _identity(torch.accelerator.current_stream().stream_id),
+        "_cuda_getCurrentRawStream": lambda index: torch.accelerator.current_stream().stream_id,
+        "_cuda_getDefaultStream": lambda index: _identity(0),
+        "_cuda_setStream": lambda **identity: torch.accelerator.set_stream(Stream(**identity)),
+        "_cuda_memoryStats": lambda index: _memory_statistics(),
+        "_cuda_resetPeakMemoryStats": lambda index: _reset_peak(),
+        "_accelerator_isAllocatorInitialized": lambda: True,
+        "_accelerator_getDeviceStats": lambda index: _memory_statistics(),
+        "_accelerator_resetPeakStats": lambda index: _reset_peak(),
+        "_accelerator_getMemoryInfo": lambda index: _free_and_total(),
+    }
+    for name, function in bindings.items():
+        setattr(torch._C, name, function)
+
+
+def _replace_cuda_functions() -> None:
+    cuda = torch.cuda
+    cuda._initialized = True
+    cuda._cached_device_count = 1
+    cuda._is_in_bad_fork = lambda: False
+    cuda._nvml_based_avail = lambda: False
+    cuda._exchange_device = torch._C._cuda_exchangeDevice
+    cuda._maybe_exchange_device = torch._C._cuda_maybeExchangeDevice
+    cuda._get_device_properties = lambda index: _PROPERTIES
+    cuda._get_pynvml_handler = _unsupported("torch.cuda's figures from NVML")
+    cuda._cudart = types.SimpleNamespace(
+        cudaMemGetInfo=lambda index: _free_and_total(),
+        cudaProfilerStart=lambda: 0,
+        cudaProfilerStop=lambda: 0,
+        cudaError=types.SimpleNamespace(success=0),
+    )
+    cuda.default_generators = (torch.Generator(CUDA),)
+    cuda.Stream = cuda.streams.Stream = Stream
+    cuda.Event = cuda.streams.Event = Event
+    cuda.graphs._cuda_isCurrentStreamCapturing = torch._C._cuda_isCurrentStreamCapturing
+    cuda.CUDAGraph.__new__ = _unsupported("CUDA graphs")
+    cuda.nvtx._nvtx = types.SimpleNamespace(
+        **{name: lambda *args: 0 for name in ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")}
+    )
+    torch.backends.cuda.is_built = lambda: True
+    torch.backends.cudnn.version = lambda: None
+    torch.version.cuda = torch.version.cuda or _CUDA_VERSION
+
+
+def _replace_storage_methods() -> None:
+    """These two go straight to CUDA's own allocator."""
+    base = torch._C.StorageBase
+
+    def new(cls: type, *args: Any, **options: Any) -> Any:
+        device = options.get("device")
+        if device is None or torch.device(device).type != "cuda":
+            return base.__new__(cls, *args, **options)
+        if not args or isinstance(args[0], int):
+            return new_storage(args[0] if args else 0)
+        return torch.tensor(args[0], dtype=torch.uint8, device=CUDA).untyped_storage()
+
+    def resize(storage: torch.UntypedStorage, nbytes: int) -> torch.UntypedStorage:
+        if storage.device.type != "cuda":
+            return base.resize_(storage, nbytes)
+        resize_storage(storage, nbytes)
+        return storage
+
+    torch.UntypedStorage.__new__ = staticmethod(new)
+    torch.UntypedStorage.resize_ = resize
+
+
+def _replace_printing() -> None:
+    print_values = torch._tensor_str._tensor_str
+
+    def print_if_real(tensor: torch.Tensor, indent: int) -> Any:
+        if not is_made_up(tensor):
+            return print_values(tensor, indent)
+        the_gpu().made_up("printing")
+        return f"<values not computed on the virtual GPU, size {tuple(tensor.shape)}>"
+
+    torch._tensor_str._tensor_str = print_if_real
+
+
+def _run_compiled_code_eagerly() -> None:
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"
+    compile_ = torch.compile
+
+    @functools.wraps(compile_)
+    def compile_nothing(*args: Any, **options: Any) -> Any:
+        the_gpu().not_checked("torch.compile", "the kernels that it would generate")
+        return compile_(*args, **options)
+
+    torch.compile = compile_nothing
+
+
+def _unsupported(what: str) -> Callable[..., NoReturn]:
+    def refuse(*args: Any, **options: Any) -> NoReturn:
+        the_gpu().unsupported(what)
+        raise NotImplementedError(f"the virtual GPU does not support {what}")
+
+    return refuse
+
+
+def _exchange_device(index: int) -> int:
+    if index > 0:
+        raise RuntimeError("CUDA error: invalid device ordinal; the virtual GPU is cuda:0 alone")
+    return index
+
+
+def _identity(stream_id: int) -> tuple[int, int, int]:
+    return stream_id, 0, int(torch._C._autograd.DeviceType.CUDA)
+
+
+def _memory_statistics() -> dict[str, Any]:
+    """The bytes of tensors alone, with no rounding and no cache."""
+    free_dead_tensors()
+    memory = the_gpu().memory
+    figures = {"current": memory.allocated_bytes, "peak": memory.peak_bytes}
+    return {f"{kind}_bytes": {"all": figures} for kind in ("allocated", "reserved", "active", "requested")}
+
+
+def _reset_peak() -> None:
+    free_dead_tensors()
+    the_gpu().memory.peak_bytes = the_gpu().memory.allocated_bytes
+
+
+def _free_and_total() -> tuple[int, int]:
+    """Always all of it: a test that skips itself on a full card should run here, where nothing is full."""
+    return Card.total_memory, Card.total_memory

@@ -1,0 +1,88 @@
+"""Makes the virtual GPU PyTorch's `cuda` device, by giving every ATen operator a kernel for it."""
+
+import functools
+from typing import Any
+
+import torch
+
+from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.memory import OutOfAddresses
+from lt_harness.virtual.pytorch import cuda_api, special
+from lt_harness.virtual.pytorch.operators import operator_named
+from lt_harness.virtual.pytorch.shim import Reserve, shim
+
+_IN_THE_SHIM = {"aten::empty.memory_format", "aten::empty_strided"}
+# Their CPU kernels only work on sizes and strides.
+_VIEWS = {
+    f"aten::{name}"
+    for name in (
+        "as_strided view _reshape_alias unfold view_as_real view_as_complex is_set_to "
+        "set_.source_Storage set_.source_Storage_storage_offset set_.source_Tensor"
+    ).split()
+}
+# These are composite, but choose among kernels of their own by device.
+_NOT_TO_DECOMPOSE = {"aten::convolution", "aten::convolution_backward"}
+
+_library = torch.library.Library("aten", "IMPL")  # its kernels last as long as it does
+_CPU_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
+
+
+def install() -> None:
+    shim().lt_silence_warnings(True)
+    shim().lt_install_device(_reserve)
+    _register_kernels()
+    shim().lt_silence_warnings(False)
+    cuda_api.install()
+    # Backward then runs in the thread that calls it, so a finding there can name the line that did.
+    torch._C._set_multithreading_enabled(False)
+
+
+@Reserve
+def _reserve(nbytes: int) -> int | None:
+    cuda_api.free_dead_tensors()
+    try:
+        return the_gpu().memory.allocate(nbytes).address
+    except OutOfAddresses as error:
+        the_gpu().unsupported(f"an allocation this large: {error}")
+        return None
+
+
+def _register_kernels() -> None:
+    cpu, cuda, explicit, implicit = (
+        set(torch._C._dispatch_get_registrations_for_dispatch_key(key))
+        for key in ("CPU", "CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
+    )
+    explicit.update(torch._C._dispatch_get_registrations_for_dispatch_key("CompositeExplicitAutogradNonFunctional"))
+    for name in torch._C._dispatch_get_all_op_names():
+        if not name.startswith("aten::") or name in _IN_THE_SHIM:
+            continue
+        is_composite = name not in cpu and name not in _NOT_TO_DECOMPOSE and (name in explicit or name in implicit)
+        if name in special.KERNELS or not (is_composite or name in _VIEWS):
+            _library.m.impl(name, "CUDA", functools.partial(_call, name), False)
+        elif name in implicit and name in cuda:
+            _register_above_autograd(name, functools.partial(_decompose, name))
+        elif name in _VIEWS or name in cuda:
+            shim().lt_use_cpu_kernel(name.encode())
+    _register_above_autograd("aten::scaled_dot_product_attention", special.attention)
+
+
+def _register_above_autograd(name: str, kernel: Any) -> None:
+    for key in ("AutogradCUDA", "CUDA"):
+        _library.m.impl(name, key, kernel, False)
+
+
+def _decompose(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return operator_named(name).op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    # The program's modes, such as its default device, are not for the work that stands in for a kernel.
+    with (
+        torch._C.DisableTorchFunction(),
+        torch._C._AutoDispatchBelowADInplaceOrView(),
+        torch._C._ExcludeDispatchKeyGuard(_CPU_AUTOCAST),
+    ):
+        if name in special.KERNELS:
+            return special.KERNELS[name](*args, **kwargs)
+        operator = operator_named(name)
+        return operator.serve(operator.named(args, kwargs))
