@@ -1,9 +1,13 @@
 """Starts the virtual GPU in a Python process. Nothing heavy loads until the program imports PyTorch or Triton."""
 
+import functools
 import importlib.abc
 import importlib.util
+import json
 import os
 import pkgutil
+import shlex
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec
@@ -11,9 +15,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from lt_harness.errors import Exit, UsageError
+from lt_harness.text import printable
 from lt_harness.virtual import journal
 
 STARTUP_FOLDER = Path(__file__).with_name("startup")
+_PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
+_EXTRAS = ("torch", "triton")
+# The children of these are compilers and queries about the machine, which the verdict has no reason to name.
+_TOOL_USERS = ("lt_harness", "triton", "ctypes", "platform", "uuid")
 
 # For each module, the functions to call, with no arguments, just before and just after its code runs.
 BEFORE_IMPORT = {
@@ -28,8 +38,10 @@ AFTER_IMPORT = {
 def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
     """`base`, changed so that every Python process which inherits it boots the virtual GPU and sees no real one."""
     folders = [folder for folder in base.get("PYTHONPATH", "").split(os.pathsep) if folder]
+    plugins = [plugin for plugin in base.get("PYTEST_PLUGINS", "").split(",") if plugin]
     return {
         **base,
+        "PYTEST_PLUGINS": ",".join(dict.fromkeys([_PYTEST_PLUGIN, *plugins])),
         "PYTHONPATH": os.pathsep.join(dict.fromkeys([str(STARTUP_FOLDER), *folders])),
         "CUDA_VISIBLE_DEVICES": "",
         journal.FOLDER_VARIABLE: str(journals),
@@ -39,6 +51,49 @@ def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
 def boot() -> None:
     journal.append(b"")  # an empty journal says that this process was checked
     sys.meta_path.insert(0, _HookFinder())
+    _follow_children(Path(os.environ[journal.FOLDER_VARIABLE]))
+
+
+def _write(record_type: str, **fields: str | int) -> None:
+    journal.append(json.dumps({"type": record_type, **fields}).encode())
+
+
+def _follow_children(journals: Path) -> None:
+    """Children get the virtual GPU even if they are given an environment of their own, and are recorded."""
+    start, system = subprocess.Popen.__init__, os.system
+
+    @functools.wraps(start)
+    def start_child(child: Any, *args: Any, **options: Any) -> None:
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__") == "subprocess":
+            frame = frame.f_back
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in _TOOL_USERS:
+            start(child, *args, **options)
+            return
+        given = os.environ if options.get("env") is None else options["env"]
+        options["env"] = environment({os.fsdecode(name): os.fsdecode(given[name]) for name in given}, journals)
+        start(child, *args, **options)
+        is_one_string = isinstance(child.args, str | bytes | os.PathLike)
+        command = os.fsdecode(child.args) if is_one_string else shlex.join(map(os.fsdecode, child.args))
+        _write("ChildStarted", command=printable(command), pid=child.pid)
+
+    @functools.wraps(system)
+    def run_shell(command: Any) -> int:
+        _write("ChildStarted", command=printable(os.fsdecode(command)))
+        return system(command)
+
+    subprocess.Popen.__init__ = start_child  # type: ignore[method-assign, assignment]
+    os.system = run_shell
+
+
+def _call_hook(name: str) -> None:
+    try:
+        pkgutil.resolve_name(name)()
+    except UsageError as error:
+        # An exception could be caught by the program, which would then go on without a GPU.
+        _write("Unusable", reason=printable(str(error)))
+        sys.stdout.flush()
+        os._exit(Exit.USAGE)
 
 
 class _HookFinder(importlib.abc.MetaPathFinder):
@@ -53,6 +108,8 @@ class _HookFinder(importlib.abc.MetaPathFinder):
             spec = importlib.util.find_spec(name)
         finally:
             self._searching.remove(name)
+        if spec is None and name in _EXTRAS:
+            _write("Missing", package=name)
         if spec and spec.loader:
             spec.loader = _HookLoader(spec.loader)
         return spec
@@ -67,7 +124,7 @@ class _HookLoader(importlib.abc.Loader):
 
     def create_module(self, spec: ModuleSpec) -> ModuleType | None:
         if spec.name in BEFORE_IMPORT:
-            pkgutil.resolve_name(BEFORE_IMPORT[spec.name])()
+            _call_hook(BEFORE_IMPORT[spec.name])
         return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -76,4 +133,4 @@ class _HookLoader(importlib.abc.Loader):
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         if name in AFTER_IMPORT:
-            pkgutil.resolve_name(AFTER_IMPORT[name])()
+            _call_hook(AFTER_IMPORT[name])

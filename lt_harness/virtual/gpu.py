@@ -1,24 +1,25 @@
 """The process's one virtual GPU. PyTorch, Triton and the CUDA runtime all launch and report through it."""
 
 import functools
-import math
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from types import FrameType
 
 import msgspec
 
-from lt_harness.devices.launch import SHARED_LIMIT, Dim3
-from lt_harness.devices.sim.debug_info import Place
-from lt_harness.devices.sim.findings import Finding
-from lt_harness.devices.sim.program import Program
+from lt_harness.model.builds import DEFAULT_SEED
+from lt_harness.model.launches import SHARED_LIMIT, Dim3
+from lt_harness.model.places import Place
+from lt_harness.sim import Finding, Program
 from lt_harness.units import GIB
 from lt_harness.virtual import journal
+from lt_harness.virtual.launching import Launcher
 from lt_harness.virtual.memory import Memory
 from lt_harness.virtual.records import HostFinding, Launched, MadeUp, NotChecked, Record, Unsupported
 
-_FRAMEWORKS = ("lt_harness", "torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet", "unittest")
+_FRAMEWORKS = ("lt_harness", "torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
 _MOST_CALLERS = 6
 
 
@@ -43,7 +44,10 @@ class VirtualGpu:
         self.memory = Memory()
         self.test = ""  # pytest's id of the test that is running
         self.listeners: list[Callable[[Record], None]] = []
+        self._launcher = Launcher(self.memory, int(os.environ.get(journal.SEED_VARIABLE, DEFAULT_SEED)))
+        self._launch_lock = threading.Lock()
         self._named: set[tuple[str, str]] = set()
+        self._last_made_up: tuple[Place | None, str] | None = None
 
     def launch(
         self,
@@ -59,11 +63,14 @@ class VirtualGpu:
     ) -> Launched:
         """Check one launch, leave its results in memory, and record how it went.
 
-        `arguments` has the bytes of each parameter, with real addresses for pointers. `call` is the line of host
-        code that launched it, if that is not Python. A fault raises nothing, so that the program goes on.
+        `arguments` has the bytes of each parameter, with real addresses for pointers. `max_shared_bytes` is the
+        dynamic shared memory that the host opted in to. `call` is the line of host code that launched it, if that
+        is not Python. A fault raises nothing, so that the program goes on.
         """
-        # TODO(layout): run sim. Until then the launch is recorded as unfinished.
-        launched = Launched(name, program.place, math.prod(grid), unfinished="sim is not connected", call=call)
+        with self._launch_lock:
+            launched = self._launcher.launch(
+                program, grid, block, shared_bytes, arguments, name, max_shared_bytes, call or python_call()
+            )
         self.record(launched)
         return launched
 
@@ -80,9 +87,12 @@ class VirtualGpu:
             self._named.add((library, function))
             self.record(NotChecked(library, function))
 
-    def made_up(self, how: str) -> None:
+    def made_up(self, how: str, call: Place | None = None) -> None:
         """Report that made-up values reached the host, by way of `how`, such as "cudaMemcpy" or ".item()"."""
-        self.record(MadeUp(how))
+        call = call or python_call()
+        if (call, self.test) != self._last_made_up:  # a loop may read a great many
+            self._last_made_up = call, self.test
+            self.record(MadeUp(how, call=call))
 
     def record(self, record: Record) -> None:
         record.call = record.call or python_call()
@@ -104,7 +114,8 @@ def python_call() -> Place | None:
     frame: FrameType | None = sys._getframe(1)
     while frame and len(frames) < _MOST_CALLERS:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in _FRAMEWORKS and not frame.f_code.co_filename.startswith("<frozen"):
+        is_launcher = frame.f_code.co_filename.endswith(("/bin/pytest", "/pytest/__main__.py"))
+        if package not in _FRAMEWORKS and package not in sys.stdlib_module_names and not is_launcher:
             frames.append(frame)
         frame = frame.f_back
     place = None

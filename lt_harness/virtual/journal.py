@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 FOLDER_VARIABLE = "LT_HARNESS_JOURNALS"
+SEED_VARIABLE = "LT_HARNESS_SEED"
 
 
 def append(line: bytes) -> None:

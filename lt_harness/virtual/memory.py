@@ -6,6 +6,7 @@ the bytes at its address are its values. Any other is *described* by its `conten
 
 import bisect
 import ctypes
+import itertools
 import mmap
 import threading
 from typing import Any
@@ -28,6 +29,7 @@ class OutOfAddresses(MemoryError):
 
 class Allocation:
     stored_bytes = 0  # of all allocations together
+    _serials = itertools.count()
 
     def __init__(self, nbytes: int) -> None:
         self.contents: Contents | None = Blank()  # None once it is stored
@@ -40,6 +42,8 @@ class Allocation:
                 "use smaller sizes, or lift `ulimit -v` if it is set"
             ) from None
         self.nbytes = nbytes
+        self.serial = next(self._serials)  # unlike its address, never used again
+        self.dtype: np.dtype[Any] | None = None  # of its elements, if the allocator was told
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
         self.made_up = False  # whether some of its values may differ from those on a GPU
 
@@ -122,6 +126,13 @@ class Memory:
     def has_room(self) -> bool:
         """Whether more floats may be stored."""
         return Allocation.stored_bytes < STORED_BYTES
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """No allocation has an address outside these. There must be one."""
+        with self._lock:
+            last = self._allocations[self._addresses[-1]]
+            return self._addresses[0], last.address + last.nbytes
 
     def allocate(self, nbytes: int) -> Allocation:
         """Raises OutOfAddresses."""

@@ -1,9 +1,11 @@
 """What a process writes in its journal."""
 
+from enum import StrEnum
+
 import msgspec
 
-from lt_harness.devices.sim.debug_info import Place
-from lt_harness.devices.sim.findings import Finding
+from lt_harness.model.places import Place
+from lt_harness.sim import ExcusedWrap, Finding
 
 
 class Event(msgspec.Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -17,9 +19,14 @@ class Launched(Event):
     blocks: int
     blocks_run: int = 0
     is_whole: bool = False
-    unfinished: str = ""
-    findings: list[Finding] = []
+    unfinished: str = ""  # why this launch has no verdict
+    findings: tuple[Finding, ...] = ()
+    excused: tuple[ExcusedWrap, ...] = ()
     largest_offset: int = 0  # in elements
+    unknown_integers: tuple[str, ...] = ()  # the arguments whose integers it read, though not even their range is known
+    written: tuple[int, ...] = ()  # the serial numbers of allocations
+    gaps: tuple[tuple[int, Finding], ...] = ()  # what it left unwritten in new allocations, by their serial numbers
+    replaced_headers: tuple[str, ...] = ()
 
 
 class HostFinding(Event):
@@ -45,4 +52,40 @@ class MadeUp(Event):
     how: str
 
 
-Record = Launched | HostFinding | Unsupported | NotChecked | MadeUp
+class Ending(StrEnum):
+    """How a test ended. Each value follows a count of tests in the verdict."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    FAULT = "ran into a finding"
+    UNDECIDED = "ran to the end on made-up values, which is no pass"
+    STOPPED = "stopped early"
+
+
+class TestEnded(Event):
+    ending: Ending
+    reason: str = ""
+
+
+# boot.py writes the rest as plain JSON, so that a process which never uses the GPU need not import this module.
+
+
+class ChildStarted(Event):
+    command: str
+    pid: int = 0
+
+
+class Missing(Event):
+    """The program tried to import this package, which is not installed."""
+
+    package: str
+
+
+class Unusable(Event):
+    """The virtual GPU could not start."""
+
+    reason: str
+
+
+Record = Launched | HostFinding | Unsupported | NotChecked | MadeUp | TestEnded | ChildStarted | Missing | Unusable

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import numpy as np
 import torch
 
 from lt_harness.virtual.gpu import the_gpu
@@ -38,13 +39,15 @@ def install() -> None:
 
 
 @Reserve
-def _reserve(nbytes: int) -> int | None:
+def _reserve(nbytes: int, kind: bytes, itemsize: int) -> int | None:
     cuda_api.free_dead_tensors()
     try:
-        return the_gpu().memory.allocate(nbytes).address
+        allocation = the_gpu().memory.allocate(nbytes)
     except OutOfAddresses as error:
         the_gpu().unsupported(f"an allocation this large: {error}")
         return None
+    allocation.dtype = np.dtype(f"{kind.decode()}{itemsize}")
+    return allocation.address
 
 
 def _register_kernels() -> None:

@@ -194,7 +194,9 @@ class Operator:
                     tensor.resize_(shape.shape)
 
         def on_device(shape: torch.Tensor) -> torch.Tensor:
-            return originals[id(shape)] if id(shape) in originals else torch.empty_like(shape, device=CUDA)
+            if id(shape) in originals:
+                return originals[id(shape)]
+            return torch.empty_strided(shape.shape, shape.stride(), dtype=shape.dtype, device=CUDA)
 
         result = _convert(result, on_device, CUDA)
         results = tensors_in([result])

@@ -29,8 +29,17 @@ struct Freed {
 };
 Freed& freed = *new Freed;
 
+// It takes the bytes, and NumPy's kind and size for their elements.
+using Reserve = void* (*)(size_t, char, size_t);
+
+char kind_of(at::ScalarType dtype) {
+  if (!c10::isIntegralType(dtype, true)) return c10::elementSize(dtype) > 1 ? 'f' : 'u';
+  return c10::isSignedType(dtype) ? 'i' : 'u';
+}
+
 struct Allocator final : c10::Allocator {
-  void* (*reserve)(size_t) = nullptr;
+  Reserve reserve = nullptr;
+  static inline thread_local at::ScalarType next_dtype = at::kByte;
 
   static void release(void* address) {
     std::lock_guard lock(freed.mutex);
@@ -38,7 +47,8 @@ struct Allocator final : c10::Allocator {
   }
 
   c10::DataPtr allocate(size_t bytes) override {
-    void* address = bytes ? reserve(bytes) : nullptr;
+    const at::ScalarType dtype = c10::toRealValueType(std::exchange(next_dtype, at::kByte));
+    void* address = bytes ? reserve(bytes, kind_of(dtype), c10::elementSize(dtype)) : nullptr;
     TORCH_CHECK_WITH(OutOfMemoryError, address || !bytes, "the virtual GPU cannot reserve ", bytes, " bytes");
     return {address, address, release, kDevice};
   }
@@ -127,13 +137,15 @@ const c10::DispatchKeySet kKeys(c10::DispatchKey::CUDA);
 at::Tensor empty(c10::IntArrayRef size, std::optional<at::ScalarType> dtype, std::optional<at::Layout>,
                  std::optional<at::Device> device, std::optional<bool>, std::optional<at::MemoryFormat> format) {
   check_device(device.value_or(kDevice));
-  return at::detail::empty_generic(size, &allocator, kKeys, c10::dtype_or_default(dtype), format);
+  allocator.next_dtype = c10::dtype_or_default(dtype);
+  return at::detail::empty_generic(size, &allocator, kKeys, allocator.next_dtype, format);
 }
 
 at::Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride, std::optional<at::ScalarType> dtype,
                          std::optional<at::Layout>, std::optional<at::Device> device, std::optional<bool>) {
   check_device(device.value_or(kDevice));
-  return at::detail::empty_strided_generic(size, stride, &allocator, kKeys, c10::dtype_or_default(dtype));
+  allocator.next_dtype = c10::dtype_or_default(dtype);
+  return at::detail::empty_strided_generic(size, stride, &allocator, kKeys, allocator.next_dtype);
 }
 
 void call_cpu_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -163,7 +175,7 @@ EXPORT void lt_silence_warnings(int is_silent) {
   c10::WarningUtils::set_warning_handler(is_silent ? &silence : nullptr);
 }
 
-EXPORT void lt_install_device(void* (*reserve)(size_t)) {
+EXPORT void lt_install_device(Reserve reserve) {
   allocator.reserve = reserve;
   c10::SetAllocator(c10::kCUDA, &allocator, UINT8_MAX);
   c10::impl::DeviceGuardImplRegistrar(c10::kCUDA, new Guard);

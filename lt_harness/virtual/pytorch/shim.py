@@ -9,11 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from lt_harness.devices.cache import cached
+from lt_harness.toolchain.cache import cached
 from lt_harness.errors import UsageError
 
 OLDEST, NEWEST = (2, 11), (2, 14)
-Reserve = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
+Reserve = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char, ctypes.c_size_t)
 
 _SOURCE = Path(__file__).with_name("shim.cpp")
 

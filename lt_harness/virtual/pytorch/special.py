@@ -143,6 +143,11 @@ def _record_stream(tensor: torch.Tensor, stream: Any) -> None:
     """No work is ever still running, so memory may be reused at once."""
 
 
+@_serves("_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor", "_use_miopen_ctc_loss", "_use_miopen_ctc_loss.Tensor")
+def _use_library(*arguments: Any) -> bool:
+    return False
+
+
 @_serves("resize_")
 def _resize(tensor: torch.Tensor, size: list[int], memory_format: Any = None) -> torch.Tensor:
     if list(tensor.shape) == list(size) and memory_format is None:

@@ -1,0 +1,99 @@
+"""Checks one launch on sim, and weighs what it found against the values that were made up."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lt_harness.model.launches import SHARED_LIMIT, Dim3
+from lt_harness.model.places import Place, spot
+from lt_harness.sim import Calibration, Finding, Goal, Outcome, PackedLaunch, Program, simulate
+from lt_harness.virtual.contents import Range, Unknown
+from lt_harness.virtual.launch_memory import LaunchMemory, Loan
+from lt_harness.virtual.memory import Memory
+from lt_harness.virtual.records import Launched
+
+# Integers that the program could not really have had, such as offsets that fall, are enough to cause these.
+_MAY_COME_FROM_DATA = ("out-of-bounds", "misaligned", "barrier", "race", "endless-loop", "trap")
+
+
+class Launcher:
+    def __init__(self, memory: Memory, seed: int) -> None:
+        self._memory, self._seed = memory, seed
+        # By the id of a program, which is kept so that its id stays its own.
+        self._wraps_when_small: dict[int, tuple[Program, set[int]]] = {}
+
+    def launch(
+        self,
+        program: Program,
+        grid: Dim3,
+        block: Dim3,
+        shared_bytes: int,
+        arguments: Sequence[bytes],
+        name: str,
+        max_shared_bytes: int | None,
+        call: Place | None,
+    ) -> Launched:
+        lent = LaunchMemory(self._memory, program.parameters, arguments)
+        launch = PackedLaunch(
+            program,
+            grid,
+            block,
+            lent.arguments,
+            shared_bytes,
+            geometry_places=dict.fromkeys(("grid", "block", "shared_bytes"), call) if call else {},
+            max_shared_bytes=SHARED_LIMIT if max_shared_bytes is None else max_shared_bytes + program.static_shared_bytes,
+            indirect_buffers=lent.indirect,
+        )
+        outcome = self._simulate(launch, lent.goal)
+        lent.take_back(outcome)
+
+        loans = list(lent.loans.values())
+        made_up = [loan for loan in loans if loan.was_made_up and loan.may_hold_indices and loan.buffer in outcome.used]
+        findings, unfinished = _weigh(outcome, made_up)
+        return Launched(
+            name,
+            program.place,
+            outcome.blocks,
+            outcome.blocks_run,
+            outcome.is_whole,
+            unfinished,
+            findings,
+            tuple(outcome.excused),
+            outcome.largest_offset,
+            unknown_integers=tuple(loan.name for loan in made_up if isinstance(loan.before, Unknown)),
+            written=tuple(loan.allocation.serial for loan in loans if loan.buffer in outcome.written),
+            gaps=tuple((loan.allocation.serial, outcome.gaps[loan.buffer]) for loan in loans if loan.buffer in outcome.gaps),
+            replaced_headers=program.replaced_headers,
+            call=call,
+        )
+
+    def _simulate(self, launch: PackedLaunch, goal: Goal) -> Outcome:
+        """Each launch on small tensors shows wraps that are deliberate, and calibrates the large ones after it."""
+        program = launch.program
+        if goal is Goal.FAULTS_OF_MANY:
+            known = self._wraps_when_small.get(id(program))
+            return simulate(launch, goal, self._seed, Calibration(True, known[1]) if known else None)
+        calibration = Calibration()
+        outcome = simulate(launch, goal, self._seed, calibration)
+        self._wraps_when_small.setdefault(id(program), (program, set()))[1].update(calibration.origins)
+        return outcome
+
+
+def _weigh(outcome: Outcome, made_up: list[Loan]) -> tuple[tuple[Finding, ...], str]:
+    """Returns the findings that stand, and why the launch has no verdict, if it has none."""
+    if outcome.unset_variables:
+        return (), f"it read variables that nothing had set: {', '.join(outcome.unset_variables)}"
+    doubted = [loan for loan in made_up if not loan.is_plausible]
+    if outcome.findings and doubted and outcome.findings[0].kind in _MAY_COME_FROM_DATA:
+        finding = outcome.findings[0]
+        names = ", ".join(f"`{loan.name}`" for loan in doubted)
+        return (), f"this may come from the made-up integers of {names}: {spot(finding.place)}: {finding.headline}"
+    notes = tuple(map(_note_about, made_up))
+    return tuple(replace(each, notes=(*each.notes, *notes)) for each in outcome.findings), outcome.unfinished
+
+
+def _note_about(loan: Loan) -> str:
+    note = f"the integers of `{loan.name}` were made up"
+    if isinstance(loan.before, Range):
+        source = "the range" if loan.before.attained else "the bounds"
+        note += f", within {source} that the program gave them: {loan.before.low:,} to {loan.before.high:,}"
+    return note
