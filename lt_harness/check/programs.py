@@ -1,0 +1,66 @@
+"""Runs a user's command on the virtual GPU, and gathers what its processes recorded."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from lt_harness.errors import UsageError
+from lt_harness.virtual import boot, journal
+from lt_harness.virtual.records import Record, Unusable
+
+_DECODER = msgspec.json.Decoder(Record)
+
+
+@dataclass(frozen=True)
+class ProgramRun:
+    name: str  # the command, as the user gave it
+    status: int  # negative for a signal
+    pid: int
+    journals: dict[int, list[Record]]  # of every process that had the virtual GPU, by its pid
+    unfinished: list[int]  # the pids of those that were still at work, or had been cut off in the middle of a record
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for records in self.journals.values() for record in records]
+
+
+def run_program(command: Sequence[str], name: str, seed: int, output_to_stderr: bool) -> ProgramRun:
+    with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as folder:
+        environment = boot.environment(os.environ | {journal.SEED_VARIABLE: str(seed)}, Path(folder))
+        try:
+            process = subprocess.Popen(command, env=environment, stdout=sys.stderr if output_to_stderr else None)
+        except OSError as error:
+            example = shlex.join(["python", *command] if command[0].endswith(".py") else ["python", "script.py"])
+            raise UsageError(
+                f"cannot run {command[0]}: {error.strerror}; give a whole command, as in: lt-harness check -- {example}"
+            ) from None
+        with process:
+            status = process.wait()
+        journals, unfinished = {}, []
+        for file in sorted(Path(folder).iterdir(), key=lambda file: int(file.stem)):
+            pid = int(file.stem)
+            was_running = _is_running(pid)
+            *lines, rest = file.read_bytes().split(b"\n")
+            journals[pid] = [_DECODER.decode(line) for line in lines]
+            if rest or (lines and was_running):
+                unfinished.append(pid)
+    run = ProgramRun(name, status, process.pid, journals, unfinished)
+    for record in run.records:
+        if isinstance(record, Unusable):
+            raise UsageError(record.reason)
+    return run
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
