@@ -5,7 +5,7 @@ import re
 
 from lt_harness.check.launch_check import check_build, check_file
 from lt_harness.check.launch_file import LaunchFile
-from lt_harness.check.verdict import Verdict
+from lt_harness.check.launch_verdict import LaunchFileVerdict
 from lt_harness.sim.cuda.compiler import load_program
 
 HEADER = """#include <cstdint>
@@ -41,9 +41,9 @@ def write_launch(folder, source, grid, block, args, sizes, shared=0):
 def int64_verdict_of(path):
     """Compiles half as much."""
     file = LaunchFile(path)
-    return Verdict(file, [check_build(file, load_program(file.kernel, "int64"), "int64", seed=0)])
+    return LaunchFileVerdict(file, [check_build(file, load_program(file.kernel, "int64"), "int64", seed=0)])
 
 
 def verdict_of(path):
     file = LaunchFile(path)
-    return Verdict(file, check_file(file, seed=0))
+    return LaunchFileVerdict(file, check_file(file, seed=0))

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 from lt_harness.check.programs import ProgramRun
 from lt_harness.check.repository import repository_root
-from lt_harness.check.verdict import Located, Verdict, place_json, replaced_headers_caveat, strict_findings
+from lt_harness.check.verdict import Located, Verdict, place_json, strict_findings
 from lt_harness.model.places import Place, spot
 from lt_harness.sim import Finding, describe_reach
 from lt_harness.text import clip, one_line
+from lt_harness.toolchain.extraction.preprocessing import advice
 from lt_harness.units import counted
 from lt_harness.virtual.records import (
     ChildStarted,
@@ -92,7 +93,7 @@ class ProgramVerdict(Verdict):
         self.kernels = list(kernels.values())
         self._obstacles = list(self._find_obstacles())
         super().__init__(
-            name=run.name,
+            name=clip(one_line(run.name), _LONGEST_COMMAND),
             findings=list(found.values()),
             is_conclusive=not self._obstacles,
             is_whole=all(launch.is_whole for launch in launches),
@@ -123,7 +124,7 @@ class ProgramVerdict(Verdict):
         yield from self._about_gaps()
         yield from self._about_unchecked_work()
         if self.replaced_headers:
-            yield replaced_headers_caveat(self.replaced_headers)
+            yield advice(self.replaced_headers).strip()
 
     def _all(self, kind: type[_Event]) -> list[_Event]:
         return [record for record in self._records if isinstance(record, kind)]
@@ -192,7 +193,9 @@ class ProgramVerdict(Verdict):
             yield f"Work done by {library} was not checked: {_listed(functions)}."
         run = self._run
         started = [ChildStarted(run.name, run.pid), *self._all(ChildStarted)] if run.journals else []
-        if commands := [clip(one_line(each.command), _LONGEST_COMMAND) for each in started if each.pid not in run.journals]:
+        if commands := [
+            clip(one_line(each.command), _LONGEST_COMMAND) for each in started if each.pid not in run.journals
+        ]:
             yield f"These processes were not checked, apart from any Python that they started: {_listed(commands)}."
 
 

@@ -1,6 +1,7 @@
 """Runs a user's command on the virtual GPU, and gathers what its processes recorded."""
 
 import os
+import pkgutil
 import shlex
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from lt_harness.errors import UsageError
+from lt_harness.errors import CompileError, UsageError
 from lt_harness.virtual import boot, journal
 from lt_harness.virtual.records import Record, Unusable
 
@@ -30,6 +31,17 @@ class ProgramRun:
     @property
     def records(self) -> list[Record]:
         return [record for records in self.journals.values() for record in records]
+
+
+def build_program(sources: Sequence[Path], include_dirs: Sequence[Path], defines: Sequence[str]) -> list[str]:
+    """Build a CUDA program, and return the command that runs it."""
+    command_for = pkgutil.resolve_name("lt_harness.virtual.cuda.programs:command_for")
+    try:
+        return list(command_for(sources, include_dirs, defines))
+    except CompileError as error:
+        raise UsageError(
+            f"{error}\nGive folders of headers with -I, macros with -D, and each source with --run."
+        ) from None
 
 
 def run_program(command: Sequence[str], name: str, seed: int, output_to_stderr: bool) -> ProgramRun:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from lt_harness.check.repository import repository_root
 from lt_harness.check.verdict import Verdict
 from lt_harness.model.places import Place
 from lt_harness.version import __version__
@@ -27,17 +26,20 @@ RULES = {
     "race": "Two threads use the same shared memory with no barrier between.",
     "endless-loop": "A loop does not end.",
     "trap": "An assertion fails.",
+    "host-access": "Host code reads or writes GPU memory directly.",
+    "invalid-call": "The CUDA runtime refuses a call.",
+    "test-failure": "A test fails on real values.",
     "inconclusive": "The check did not finish, or rests on guesses, so there is no verdict.",
 }
 
 
-def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], category: Path | None) -> dict[str, Any]:
+def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], category: Path | str) -> dict[str, Any]:
     """One run holds them all, since GitHub takes at most 20 runs in an upload.
 
-    `category` is the one file or folder that was named. Without it, one upload would close the findings of another.
+    `category` is the one file, folder or command that was named, or empty. Without it, one upload would close the
+    findings of another.
     """
-    first = verdicts[0].file
-    root = repository_root(first.path) or repository_root(first.kernel.source) or Path.cwd()
+    root = verdicts[0].root
     rules = [
         {"id": kind, **{key: {"text": text} for key in ("shortDescription", "fullDescription", "help")}}
         for kind, text in RULES.items()
@@ -46,9 +48,10 @@ def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], categor
         *({"level": "error", "message": _message([error])} for error in errors),
         *({"level": "note", "message": _message([caveat])} for each in verdicts for caveat in each.caveats()),
     ]
+    name = _artifact(category, root)["uri"] if isinstance(category, Path) else quote(category, errors="replace")
     run = {
         "tool": {"driver": {"name": "lt-harness", "version": __version__, "rules": rules}},
-        "automationDetails": {"id": f"lt-harness/{_artifact(category, root)['uri']}/" if category else "lt-harness/"},
+        "automationDetails": {"id": f"lt-harness/{name}/" if name else "lt-harness/"},
         "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": notifications}],
         "columnKind": "unicodeCodePoints",
         "results": [result for verdict in verdicts for result in _results(verdict, root)],
@@ -63,28 +66,37 @@ def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], categor
 
 
 def _results(verdict: Verdict, root: Path) -> list[dict[str, Any]]:
-    at_launch = Place(str(verdict.file.path), verdict.file.keys["kernel"].line)
     if verdict.word == "inconclusive":
-        return [_result("inconclusive", "warning", [verdict.brief()], at_launch, root)]
+        return [_result("inconclusive", "warning", [verdict.brief()], verdict.place, None, root)]
     caveats = list(verdict.caveats())
     return [
-        _result(each.finding.kind, "error", [f"{each.message}.", *caveats], each.finding.place or at_launch, root)
+        _result(
+            each.finding.kind,
+            "error",
+            [f"{each.message}.", *caveats],
+            each.finding.place or each.call or verdict.place,
+            each.call,
+            root,
+        )
         for each in verdict.findings
     ]
 
 
-def _result(kind: str, level: str, sentences: list[str], place: Place, root: Path) -> dict[str, Any]:
-    """The calls that led to the place are related locations."""
+def _result(
+    kind: str, level: str, sentences: list[str], place: Place | None, call: Place | None, root: Path
+) -> dict[str, Any]:
+    """The calls that led to the place are related locations: those within the kernel, and then the program's."""
     callers: list[dict[str, Any]] = []
-    caller = place.caller
-    while caller:
-        callers.append({"id": len(callers) + 1, "message": {"text": "called from here"}, **_location(caller, root)})
-        caller = caller.caller
+    for caller in (place and place.caller, call):
+        while caller:
+            location = _location(caller, root)
+            callers.append({"id": len(callers) + 1, "message": {"text": "called from here"}, **location})
+            caller = caller.caller
     return {
         "ruleId": kind,
         "level": level,
         "message": _message(sentences),
-        "locations": [_location(place, root)],
+        "locations": [_location(place, root)] if place else [],
         "relatedLocations": callers,
     }
 

@@ -11,8 +11,30 @@ _SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc")
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
 
 
-@click.command("check")
-@click.argument("files", metavar="LAUNCH.toml...|FILE.cu", nargs=-1, required=True, type=click.Path(path_type=Path))
+class _CommandWithProgram(click.Command):
+    """Keeps what follows `--` apart, as the parameter `program`. click would add it to the files."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        program = args[end + 1 :]
+        has_sources = any(arg.partition("=")[0] == "--run" for arg in args[:end])
+        if program and program[0].lower().endswith((".toml", *_SOURCE_SUFFIXES)) and not has_sources:
+            end, program = len(args), []  # here `--` only says that files follow
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["program"] = program
+        return rest
+
+
+@click.command("check", cls=_CommandWithProgram)
+@click.argument("files", metavar="-- COMMAND...|LAUNCH.toml...|FILE.cu", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "--run",
+    "sources",
+    multiple=True,
+    metavar="FILE.cu",
+    type=click.Path(path_type=Path, exists=True, dir_okay=False),
+    help="Build and run this CUDA program; repeat it for more sources. Its arguments follow `--`.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
 @click.option("--sarif", type=_OUTPUT, help="Also write the findings to this file as SARIF.")
 @click.option("--strict", is_flag=True, help="Report the wraps that a rule would excuse as findings too.")
@@ -26,11 +48,13 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
     "include_dirs",
     multiple=True,
     type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
-    help="A folder of headers, for the draft.",
+    help="A folder of headers, for --run or the draft.",
 )
-@click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="A macro, for the draft.")
+@click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="A macro, for --run or the draft.")
 def command(
     files: tuple[Path, ...],
+    program: list[str],
+    sources: tuple[Path, ...],
     as_json: bool,
     sarif: Path | None,
     strict: bool,
@@ -40,15 +64,31 @@ def command(
     include_dirs: tuple[Path, ...],
     defines: tuple[str, ...],
 ) -> None:
-    """Find index overflow in one kernel, with no GPU.
+    """Find index overflow in GPU code, with no GPU.
 
-    The launch file names the kernel and gives its grid, block and arguments at a small and a large size.
+    COMMAND is a Python program or a pytest run. It runs, unedited, on a virtual GPU, and every launch of its
+    Triton kernels and CUDA extensions is checked. This runs your code, as does --run.
+
+    A launch file names one kernel and gives its grid, block and arguments at a small and a large size.
     The kernel runs on the sim device, where tensors of any size take no memory.
     Several launch files, or a folder of them, give one verdict.
 
     Given a CUDA file instead, this lists its kernels and drafts a launch file. That checks nothing yet.
     """
-    if source := next((file for file in files if file.suffix.lower() in _SOURCE_SUFFIXES), None):
+    if sarif and sarif.suffix.lower() in (*_SOURCE_SUFFIXES, ".toml", ".py"):
+        raise UsageError(f"--sarif would overwrite {sarif}; give it a name such as findings.sarif")
+    if program or sources:
+        if files or kernel or out:
+            raise UsageError("a program is checked on its own; leave out the files, --kernel and --out before `--`")
+        if not sources and (include_dirs or defines):
+            raise UsageError("-I and -D are for --run; an extension's build has options for them")
+        _check_program(program, sources, include_dirs, defines, as_json, sarif, strict, seed)
+    elif not files:
+        raise UsageError("name a launch file or a CUDA file, or a command, as in: lt-harness check -- python script.py")
+    elif files[0].suffix == ".py" or (not files[0].exists() and files[0].name.startswith(("python", "pytest"))):
+        words = ["python"] * (files[0].suffix == ".py") + [str(file) for file in files]
+        raise UsageError(f"a command goes after `--`: lt-harness check -- {shlex.join(words)}")
+    elif source := next((file for file in files if file.suffix.lower() in _SOURCE_SUFFIXES), None):
         if as_json or sarif or strict or len(files) > 1:
             step = f"lt-harness check {shlex.quote(str(source))} --out launch.toml"
             raise UsageError(f"a verdict needs a launch file; draft one with: {step}")
@@ -59,21 +99,45 @@ def command(
         _check(files, as_json, sarif, strict, seed)
 
 
+def _check_program(
+    program: list[str],
+    sources: tuple[Path, ...],
+    include_dirs: tuple[Path, ...],
+    defines: tuple[str, ...],
+    as_json: bool,
+    sarif_file: Path | None,
+    strict: bool,
+    seed: int,
+) -> None:
+    from lt_harness.check.program_verdict import ProgramVerdict
+    from lt_harness.check.programs import build_program, run_program
+    from lt_harness.check.sarif import sarif
+    from lt_harness.check.verdict import EXIT_STATUS
+
+    name = shlex.join([*map(str, sources), *program])
+    if sources:
+        program = [*build_program(sources, include_dirs, defines), *program]
+    verdict = ProgramVerdict(run_program(program, name, seed, output_to_stderr=as_json), strict)
+    click.echo(json.dumps(verdict.json(), indent=2) if as_json else verdict.text())
+    if sarif_file:
+        _write(sarif_file, "w", json.dumps(sarif([verdict], verdict.word, [], name), indent=2) + "\n")
+    raise SystemExit(EXIT_STATUS[verdict.word])
+
+
 def _check(paths: tuple[Path, ...], as_json: bool, sarif_file: Path | None, strict: bool, seed: int) -> None:
     from lt_harness.check.launch_check import check_file
     from lt_harness.check.launch_file import LaunchFile
+    from lt_harness.check.launch_verdict import LaunchFileVerdict, joined_json
     from lt_harness.check.sarif import sarif
-    from lt_harness.check.verdict import EXIT_STATUS, Verdict, joined_json
+    from lt_harness.check.verdict import EXIT_STATUS
 
-    if sarif_file and sarif_file.suffix.lower() in (*_SOURCE_SUFFIXES, ".toml"):
-        raise UsageError(f"--sarif would overwrite {sarif_file}; give it a name such as findings.sarif")
     files = [file for path in paths for file in _launch_files(path)]
     is_single = files == list(paths[:1])
     verdicts, errors = [], []
     for path in files:
         try:
             file = LaunchFile(path)
-            verdicts.append(Verdict(file, check_file(file, seed), strict))
+            verdicts.append(LaunchFileVerdict(file, check_file(file, seed), strict))
         except UsageError as error:
             click.echo(f"error: {error}", err=True)
             errors.append(str(error))
@@ -89,7 +153,7 @@ def _check(paths: tuple[Path, ...], as_json: bool, sarif_file: Path | None, stri
     elif not is_single:
         click.echo(f"{word}: " + ", ".join(f"{words.count(each):,} {each}" for each in dict.fromkeys(words)))
     if sarif_file:
-        log = sarif(verdicts, word, errors, paths[0] if len(paths) == 1 else None)
+        log = sarif(verdicts, word, errors, paths[0] if len(paths) == 1 else "")
         _write(sarif_file, "w", json.dumps(log, indent=2) + "\n")
     raise SystemExit(Exit.USAGE if errors else EXIT_STATUS[word])
 

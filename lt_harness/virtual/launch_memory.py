@@ -116,14 +116,18 @@ class LaunchMemory:
         translated = bytearray(data)
         for offset, allocation in self._pointers(parameter, data):
             (address,) = struct.unpack_from("Q", data, offset)
-            struct.pack_into("Q", translated, offset, self.loans[allocation].buffer.address + address - allocation.address)
+            struct.pack_into(
+                "Q", translated, offset, self.loans[allocation].buffer.address + address - allocation.address
+            )
         return bytes(translated)
 
     def _move_pointers(self, table: Allocation, to_sim: bool) -> None:
         words = _words(table)
         original = words.copy()
         for allocation, loan in self.loans.items():
-            old, new = (allocation.address, loan.buffer.address) if to_sim else (loan.buffer.address, allocation.address)
+            old, new = (
+                (allocation.address, loan.buffer.address) if to_sim else (loan.buffer.address, allocation.address)
+            )
             inside = (original >= old) & (original <= old + allocation.nbytes)
             words[inside] = original[inside] - np.uint64(old) + np.uint64(new)
 

@@ -40,7 +40,9 @@ class Launcher:
             lent.arguments,
             shared_bytes,
             geometry_places=dict.fromkeys(("grid", "block", "shared_bytes"), call) if call else {},
-            max_shared_bytes=SHARED_LIMIT if max_shared_bytes is None else max_shared_bytes + program.static_shared_bytes,
+            max_shared_bytes=SHARED_LIMIT
+            if max_shared_bytes is None
+            else max_shared_bytes + program.static_shared_bytes,
             indirect_buffers=lent.indirect,
         )
         outcome = self._simulate(launch, lent.goal)
@@ -61,7 +63,9 @@ class Launcher:
             outcome.largest_offset,
             unknown_integers=tuple(loan.name for loan in made_up if isinstance(loan.before, Unknown)),
             written=tuple(loan.allocation.serial for loan in loans if loan.buffer in outcome.written),
-            gaps=tuple((loan.allocation.serial, outcome.gaps[loan.buffer]) for loan in loans if loan.buffer in outcome.gaps),
+            gaps=tuple(
+                (loan.allocation.serial, outcome.gaps[loan.buffer]) for loan in loans if loan.buffer in outcome.gaps
+            ),
             replaced_headers=program.replaced_headers,
             call=call,
         )

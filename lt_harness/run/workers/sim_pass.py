@@ -6,7 +6,7 @@ from functools import partial
 
 from lt_harness.check.launch_check import check_build
 from lt_harness.check.launch_file import LaunchFile
-from lt_harness.check.verdict import Verdict
+from lt_harness.check.launch_verdict import LaunchFileVerdict
 from lt_harness.devices.device import Device
 from lt_harness.devices.sim import NotKnown, SimBackend
 from lt_harness.model.builds import BUILDS
@@ -62,7 +62,7 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
 def check_launch_file(job: Job, result: Result) -> None:
     file, index_type = LaunchFile(job.entry.file), BUILDS[job.build].widest
     check = check_build(file, load_program(file.kernel, index_type), index_type, job.seed)
-    verdict = Verdict(file, [check])
+    verdict = LaunchFileVerdict(file, [check])
     result.status = _STATUSES[verdict.word] if check.outcomes else Status.REFUSED
     result.detail = verdict.text() if verdict.word == "fault" else verdict.brief()
     result.coverage = verdict.coverage if check.outcomes else None

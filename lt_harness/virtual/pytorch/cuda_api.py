@@ -42,11 +42,20 @@ _PROPERTIES = types.SimpleNamespace(
     pci_device_id=0,
     pci_domain_id=0,
 )
-_DOING_NOTHING = (
-    "_cuda_init _cuda_synchronize _cuda_emptyCache _cuda_ipc_collect _cuda_sleep _cuda_set_sync_debug_mode "
-    "_cuda_setMemoryFraction _cuda_resetAccumulatedMemoryStats _cuda_clearCublasWorkspaces _accelerator_emptyCache "
-    "_accelerator_resetAccumulatedStats _host_emptyCache"
-).split()
+_DOING_NOTHING = [
+    "_cuda_init",
+    "_cuda_synchronize",
+    "_cuda_emptyCache",
+    "_cuda_ipc_collect",
+    "_cuda_sleep",
+    "_cuda_set_sync_debug_mode",
+    "_cuda_setMemoryFraction",
+    "_cuda_resetAccumulatedMemoryStats",
+    "_cuda_clearCublasWorkspaces",
+    "_accelerator_emptyCache",
+    "_accelerator_resetAccumulatedStats",
+    "_host_emptyCache",
+]
 
 
 class Stream(torch.Stream):  # type: ignore[misc]

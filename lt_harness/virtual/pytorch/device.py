@@ -16,10 +16,18 @@ _IN_THE_SHIM = {"aten::empty.memory_format", "aten::empty_strided"}
 # Their CPU kernels only work on sizes and strides.
 _VIEWS = {
     f"aten::{name}"
-    for name in (
-        "as_strided view _reshape_alias unfold view_as_real view_as_complex is_set_to "
-        "set_.source_Storage set_.source_Storage_storage_offset set_.source_Tensor"
-    ).split()
+    for name in [
+        "as_strided",
+        "view",
+        "_reshape_alias",
+        "unfold",
+        "view_as_real",
+        "view_as_complex",
+        "is_set_to",
+        "set_.source_Storage",
+        "set_.source_Storage_storage_offset",
+        "set_.source_Tensor",
+    ]
 }
 # These are composite, but choose among kernels of their own by device.
 _NOT_TO_DECOMPOSE = {"aten::convolution", "aten::convolution_backward"}

@@ -84,10 +84,7 @@ class Operator:
         inputs = tensors_in(value for name, value in arguments.items() if name not in self.outs)
         if self.is_pointwise or self.library != "PyTorch":
             _check_devices(inputs)
-        if self.name in _GENERATORS and self.written == ["self"]:
-            read = inputs[1:]
-        else:
-            read = inputs
+        read = inputs[1:] if self.name in _GENERATORS and self.written == ["self"] else inputs
         made_up = any(map(is_made_up, read))
         inputs_are_small = self.has_cpu_kernel and all(map(is_small, inputs))
         if inputs_are_small and not made_up and self.written and not self.outs and _has_room(inputs[:1]):
@@ -265,7 +262,9 @@ def _makes_index_data(inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -
 
 def _check_devices(inputs: list[torch.Tensor]) -> None:
     if any(not each.is_cuda and each.dim() for each in inputs):
-        raise RuntimeError("Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!")
+        raise RuntimeError(
+            "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
+        )
 
 
 @contextlib.contextmanager

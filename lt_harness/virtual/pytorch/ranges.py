@@ -27,8 +27,25 @@ Arguments = dict[str, Any]  # by their names in the operator's schema
 # Operators whose first result has only elements of the arguments that are named here.
 _SELECTIONS = {
     **dict.fromkeys(
-        "index index_select gather take masked_select flip roll sort topk kthvalue median mode cummax cummin "
-        "_unique2 unique_consecutive unique_dim".split(),
+        [
+            "index",
+            "index_select",
+            "gather",
+            "take",
+            "masked_select",
+            "flip",
+            "roll",
+            "sort",
+            "topk",
+            "kthvalue",
+            "median",
+            "mode",
+            "cummax",
+            "cummin",
+            "_unique2",
+            "unique_consecutive",
+            "unique_dim",
+        ],
         ("self",),
     ),
     "cat": ("tensors",),
@@ -202,7 +219,11 @@ def _unary(name: str, values: Integers, arguments: Arguments, count: int) -> Int
             return Integers(1 - high, 1 - low, attained)
         case "max" | "amax" | "min" | "amin":
             extreme = high if name.endswith("max") else low
-            return Integers(extreme, extreme) if count == 1 and attained and _is_exact(source) else Integers(low, high, attained)
+            return (
+                Integers(extreme, extreme)
+                if count == 1 and attained and _is_exact(source)
+                else Integers(low, high, attained)
+            )
         case "clamp" | "clamp_min" | "clamp_max":
             clamped: Integers | None = values
             for key, function in (("min", "maximum"), ("max", "minimum")):

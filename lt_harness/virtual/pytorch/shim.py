@@ -9,8 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from lt_harness.toolchain.cache import cached
 from lt_harness.errors import UsageError
+from lt_harness.toolchain.cache import cached
 
 OLDEST, NEWEST = (2, 11), (2, 14)
 Reserve = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char, ctypes.c_size_t)

@@ -13,7 +13,6 @@ from lt_harness.virtual.pytorch.values import (
     CPU,
     CUDA,
     INTEGERS,
-
     Summary,
     allocation_of,
     cast,

@@ -22,7 +22,7 @@ LARGE = 3_000_000_000
 
 @pytest.fixture
 def records():
-    """What the test makes the GPU record. It is kept from the journal and from the verdict on this test."""
+    """What the test makes the GPU record. The pytest plugin does not hear it, and so lets the test pass."""
     kept, listeners = [], the_gpu().listeners
     the_gpu().listeners = [kept.append]
     yield kept

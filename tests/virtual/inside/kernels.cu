@@ -1,0 +1,34 @@
+#include <cstdint>
+#define TID (int64_t(blockIdx.x) * blockDim.x + threadIdx.x)
+
+__global__ void count_up(int64_t* out, int64_t n) {
+  if (TID < n) out[TID] = TID;
+}
+
+__global__ void count_up_narrowly(int64_t* out, int64_t n) {
+  if (TID < n) out[int(blockIdx.x) * 256 + int(threadIdx.x)] = TID;
+}
+
+__global__ void hash(uint32_t* out, int64_t n) {
+  if (TID < n) out[TID] = uint32_t(TID) * 2654435761u * 2246822519u;
+}
+
+__global__ void take_rows(float* out, const float* table, const int* rows, int64_t n) {
+  if (TID < n) out[TID] = table[rows[TID] * 1024];
+}
+
+__global__ void take_before(float* out, const float* table, const int64_t* ends, int64_t n) {
+  if (TID < n) out[TID] = table[ends[TID] - 1];
+}
+
+struct Rows {
+  int64_t count;
+  const int** starts;
+};
+
+__global__ void add_rows(int* out, Rows rows, int64_t n) {
+  if (TID >= n) return;
+  int sum = 0;
+  for (int row = 0; row < rows.count; ++row) sum += rows.starts[row][TID];
+  out[TID] = sum;
+}

@@ -1,0 +1,86 @@
+"""Launches over the virtual GPU's memory: what kernels read, what they leave, and what made-up values may decide."""
+
+import struct
+
+import numpy as np
+import pytest
+from virtual.inside.launcher import count_up, holding, launch, new
+
+from lt_harness.virtual.contents import Fill, Range, Sequence, Unknown
+from lt_harness.virtual.gpu import the_gpu
+
+LARGE = 3_000_000_000
+INT32, INT64 = np.dtype("int32"), np.dtype("int64")
+
+
+def values(allocation, dtype):
+    return allocation.read(0, allocation.nbytes).view(dtype).tolist()
+
+
+def test_a_small_launch_leaves_real_values():
+    out = count_up(1000)
+    assert values(out, "int64") == list(range(1000)) and not out.made_up
+
+
+def test_a_pointer_into_an_allocation_is_checked_against_that_allocation():
+    out = holding(np.full(8, 9, np.int64))
+    assert not launch("count_up", 5, out.address + 24, 5).findings
+    assert values(out, "int64") == [9, 9, 9, 0, 1, 2, 3, 4]
+    assert [finding.kind for finding in launch("count_up", 6, out.address + 24, 6).findings] == ["out-of-bounds"]
+    assert out.made_up
+
+
+def test_a_sampled_launch_leaves_the_range_of_what_it_wrote():
+    out = count_up(LARGE)
+    assert out.contents == Range(INT64, 0, LARGE - 1) and out.made_up
+
+
+def test_a_few_real_elements_of_a_large_allocation_give_real_results():
+    table, out = new(LARGE, "float32", Fill(np.float32(2.5).tobytes())), new(2, "float32")
+    assert launch("take_rows", 2, out, table, holding(np.array([0, 77], np.int32)), 2).is_whole
+    assert values(out, "float32") == [2.5, 2.5] and not out.made_up
+    table.describe(Unknown())
+    launch("take_rows", 2, out, table, holding(np.array([0, 77], np.int32)), 2)
+    assert out.made_up
+
+
+def test_pointers_in_structs_and_tables_are_followed_and_left_as_they_were():
+    rows = [holding(np.array(row, np.int32)) for row in ([1, 2, 3], [0, 10, 20, 30])]
+    starts = [rows[0].address, rows[1].address + 4]
+    table, out = holding(np.array(starts, np.uint64)), new(4, "int32")
+    argument = struct.pack("qQ", 2, table.address)
+    assert not launch("add_rows", 3, out, argument, 3).findings
+    assert values(out, "int32")[:3] == [11, 22, 33] and values(table, "uint64") == starts
+    assert launch("add_rows", 4, out, argument, 4).findings[0].kind == "out-of-bounds"
+
+
+@pytest.mark.parametrize(("highest_row", "kinds"), [(2**21 - 1, []), (2**21, ["signed-overflow"])])
+def test_the_range_of_index_data_decides_and_a_finding_says_so(highest_row, kinds):
+    rows = new(10**8, "int32", Range(INT32, 0, highest_row))
+    launched = launch("take_rows", 10**8, new(10**8, "float32"), new(LARGE, "float32", Unknown()), rows, 10**8)
+    assert [finding.kind for finding in launched.findings] == kinds and not launched.unfinished
+    assert all("`rows` were made up" in finding.notes[-1] for finding in launched.findings)
+
+
+@pytest.mark.parametrize(
+    ("ends", "has_finding", "has_verdict"),
+    [
+        (Sequence(INT64, 1, 1), False, True),
+        (Sequence(INT64, 0, 1), True, True),
+        (Range(INT64, 0, 5), True, True),
+        (Range(INT64, 0, 5, attained=False), False, False),
+        (Unknown(), False, False),
+    ],
+)
+def test_integers_that_the_program_may_never_have_had_make_no_finding(ends, has_finding, has_verdict):
+    out, table = new(10**8, "float32"), new(10**8, "float32", Unknown())
+    launched = launch("take_before", 10**8, out, table, new(10**8, "int64", ends), 10**8)
+    assert (bool(launched.findings), not launched.unfinished) == (has_finding, has_verdict)
+
+
+def test_an_address_belongs_to_one_allocation_until_it_is_freed():
+    memory = the_gpu().memory
+    first, second = memory.allocate(4096), memory.allocate(4096)
+    assert [memory.find(each.address + 4096) for each in (first, second)] == [first, second]
+    memory.free(first.address)
+    assert memory.find(first.address + 1) is None
