@@ -38,7 +38,7 @@ _CPU_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 
 def install() -> None:
     shim().lt_silence_warnings(True)
-    shim().lt_install_device(_reserve)
+    shim().lt_install_device(_reserve_callback)
     _register_kernels()
     shim().lt_silence_warnings(False)
     cuda_api.install()
@@ -46,7 +46,6 @@ def install() -> None:
     torch._C._set_multithreading_enabled(False)
 
 
-@Reserve
 def _reserve(nbytes: int, kind: bytes, itemsize: int) -> int | None:
     cuda_api.free_dead_tensors()
     try:
@@ -56,6 +55,9 @@ def _reserve(nbytes: int, kind: bytes, itemsize: int) -> int | None:
         return None
     allocation.dtype = np.dtype(f"{kind.decode()}{itemsize}")
     return allocation.address
+
+
+_reserve_callback = Reserve(_reserve)  # C++ keeps only its address
 
 
 def _register_kernels() -> None:
