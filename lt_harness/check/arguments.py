@@ -4,68 +4,82 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from lt_harness.check.launch_file import Given, Scalar, Struct, View
+from lt_harness.check.launch_file import FileArgument, ScalarArgument, StructArgument, TensorArgument
 from lt_harness.errors import Fault
-from lt_harness.model.inputs import Random
+from lt_harness.model.dtypes import ELEMENT_TYPES, INTEGER_KINDS, element_type, is_float
+from lt_harness.model.inputs import default_range, random_values
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import DoesNotFitParameter, Kind, Parameter, pack
-from lt_harness.model.tensors import Array, DType
+from lt_harness.model.tensors import Role, Tensor
 from lt_harness.sim import DeviceVariable, Field, Finding, KernelParameter, Knowledge, VirtualBuffer, misfit
 
 _CHUNK = 2**18
-_INTEGER_KINDS = (Kind.SIGNED, Kind.UNSIGNED, Kind.BOOL)
 
 
-class Arguments:
-    """Raises UsageError for one that is of the wrong kind. A value that is too large is a finding."""
+class PackedArguments:
+    """The bytes that a kernel is passed, and the buffers that they point to.
 
-    def __init__(self, given: Sequence[Given], parameters: Sequence[KernelParameter], seed: int) -> None:
-        self.views: dict[VirtualBuffer, View] = {}
+    An argument of the wrong kind raises UsageError. A value that is too large for its parameter is a finding.
+    """
+
+    def __init__(self, arguments: Sequence[FileArgument], parameters: Sequence[KernelParameter], seed: int) -> None:
+        self.tensors: dict[VirtualBuffer, Tensor] = {}
         self.misfits: list[Finding] = []
         self.packed: list[bytes] = []
-        self._seed, self._position = seed, 0
-        for each, parameter in zip(given, parameters, strict=True):
-            self.packed.append(self._pack(each, parameter.field, parameter.place))
+        self._seed = seed
+        self._position = 0  # counts scalars and tensors, so that each tensor gets random values of its own
+        for argument, parameter in zip(arguments, parameters, strict=True):
+            self.packed.append(self._pack(argument, parameter.field, parameter.place))
 
-    def set_variables(self, given: Mapping[str, Given], variables: Mapping[str, DeviceVariable]) -> dict[str, bytes]:
+    def pack_variables(
+        self, values: Mapping[str, FileArgument], variables: Mapping[str, DeviceVariable]
+    ) -> dict[str, bytes]:
         """Returns the contents of each variable that the launch file sets."""
-        for name, each in given.items():
+        for name, value in values.items():
             if name not in variables:
                 known = ", ".join(variables) or "none"
-                raise each.item.error(f"the kernel uses no __constant__ or __device__ variable {name}; it uses {known}")
-        return {name: self._pack(each, variables[name].field, None) for name, each in given.items()}
+                raise value.item.error(
+                    f"the kernel uses no __constant__ or __device__ variable {name}; it uses {known}"
+                )
+        return {name: self._pack(value, variables[name].field, None) for name, value in values.items()}
 
-    def _pack(self, given: Given, field: Field, place: Place | None) -> bytes:
-        if isinstance(given, Struct):
-            return self._pack_struct(given, field, place)
-        position, self._position = self._position, self._position + 1
-        if isinstance(given, Scalar):
-            return self._pack_scalar(given, field, place)
+    def _pack(self, argument: FileArgument, field: Field, place: Place | None) -> bytes:
+        if isinstance(argument, StructArgument):
+            return self._pack_struct(argument, field, place)
+        position = self._position
+        self._position += 1
+        if isinstance(argument, ScalarArgument):
+            return self._pack_scalar(argument, field, place)
         if field.length is not None:
-            return self._pack_array(given, field, position)
-        if not _can_point_at(field.type, given):
-            tensor = f"a tensor of {'b' * given.is_bfloat}{given.dtype}"
-            raise given.item.error(f"for `{field.name}`, the parameter is {field.type}, but the launch passes {tensor}")
-        buffer = _make_buffer(given, self._seed, position)
-        buffer.state.read_only = given.role == "in"
-        buffer.limit_stores_to(given.shape, given.strides)
-        self.views[buffer] = given
+            return self._pack_array(argument, field, position)
+        return self._pack_pointer(argument, field, position)
+
+    def _pack_pointer(self, argument: TensorArgument, field: Field, position: int) -> bytes:
+        tensor = argument.tensor
+        if not _can_point_at(field.type, tensor):
+            raise argument.item.error(
+                f"for `{field.name}`, the parameter is {field.type}, but the launch passes a tensor of {tensor.dtype}"
+            )
+        buffer = _make_buffer(argument, self._seed, position)
+        buffer.state.read_only = tensor.role is Role.IN
+        buffer.limit_stores_to(tensor.shape, tensor.strides)
+        self.tensors[buffer] = tensor
         return struct.pack("Q", buffer.address)
 
-    def _pack_array(self, given: View, field: Field, position: int) -> bytes:
+    def _pack_array(self, argument: TensorArgument, field: Field, position: int) -> bytes:
         """An array that is too long to list may be given as a tensor."""
-        if given.role == "out" or given.extent * given.dtype.itemsize != field.size:
-            raise given.item.error(f"`{field.name}` takes {field.size:,} bytes; give a tensor of just that size")
-        values, _ = _make_buffer(given, self._seed, position).gather(np.arange(given.extent))
+        tensor = argument.tensor
+        if tensor.role is Role.OUT or tensor.span * tensor.dtype.itemsize != field.size:
+            raise argument.item.error(f"`{field.name}` takes {field.size:,} bytes; give a tensor of just that size")
+        values, _ = _make_buffer(argument, self._seed, position).gather(np.arange(tensor.span))
         return values.tobytes()
 
-    def _pack_scalar(self, given: Scalar, field: Field, place: Place | None) -> bytes:
-        value = given.value
-        if isinstance(value, float) and value.is_integer() and field.type.kind in _INTEGER_KINDS:
+    def _pack_scalar(self, argument: ScalarArgument, field: Field, place: Place | None) -> bytes:
+        value = argument.value
+        if isinstance(value, float) and value.is_integer() and field.type.kind in INTEGER_KINDS:
             value = int(value)
         try:
             return pack(value, field.type)
@@ -73,79 +87,96 @@ class Arguments:
             self.misfits.append(misfit(value, field, place))
             return bytes(field.size)
         except Fault as fault:
-            hint = '; give a dtype and shape, or value = "nullptr"' if field.type.pointer else ""
-            hint = hint or ("; give its fields" if field.type.kind is Kind.STRUCT else "")
-            raise given.item.error(f"for `{field.name}`, {str(fault).replace('None', 'nullptr')}{hint}") from None
+            hint = ""
+            if field.type.pointer:
+                hint = '; give a dtype and shape, or value = "nullptr"'
+            elif field.type.kind is Kind.STRUCT:
+                hint = "; give its fields"
+            raise argument.item.error(f"for `{field.name}`, {str(fault).replace('None', 'nullptr')}{hint}") from None
 
-    def _pack_struct(self, given: Struct, field: Field, place: Place | None) -> bytes:
+    def _pack_struct(self, argument: StructArgument, field: Field, place: Place | None) -> bytes:
         """An array may be given in part, as in C; the rest is zeros."""
-        count = len(given.fields)
+        count = len(argument.fields)
         if field.type.kind is not Kind.STRUCT or field.type.pointer:
-            raise given.item.error(f"`{field.name}` is {field.type}, which has no fields")
+            raise argument.item.error(f"`{field.name}` is {field.type}, which has no fields")
         if field.has_bit_fields:
-            raise given.item.error(f"`{field.name}` has bit-fields, which a launch file cannot fill")
+            raise argument.item.error(f"`{field.name}` has bit-fields, which a launch file cannot fill")
         if field.length is None and count != len(field.parts):
             names = ", ".join(part.name for part in field.parts)
-            raise given.item.error(f"`{field.name}` has {len(field.parts)} fields ({names}), not {count}")
+            raise argument.item.error(f"`{field.name}` has {len(field.parts)} fields ({names}), not {count}")
         if field.length is not None and count > field.length:
-            raise given.item.error(f"`{field.name}` has {field.length} elements, not {count}")
+            raise argument.item.error(f"`{field.name}` has {field.length} elements, not {count}")
         data = bytearray(field.size)
-        for number, each in enumerate(given.fields):
+        for number, member in enumerate(argument.fields):
             part = field.part(number)
             start = part.offset - field.offset
-            data[start : start + part.size] = self._pack(each, part, place)
+            data[start : start + part.size] = self._pack(member, part, place)
         return bytes(data)
 
 
-def _can_point_at(of: Parameter, view: View) -> bool:
+def _can_point_at(parameter: Parameter, tensor: Tensor) -> bool:
     """The sign may differ, and a struct such as float4 may lie over anything."""
-    kinds = (Kind.BFLOAT,) if view.is_bfloat else (Kind.FLOAT,) if view.dtype.kind == "f" else _INTEGER_KINDS
-    return of.pointer and (of.kind in (Kind.VOID, Kind.STRUCT) or (of.kind in kinds and of.size == view.dtype.itemsize))
+    if not parameter.pointer:
+        return False
+    if parameter.kind in (Kind.VOID, Kind.STRUCT):
+        return True
+    kind = element_type(tensor.dtype).kind
+    is_same_kind = parameter.kind is kind or (parameter.kind in INTEGER_KINDS and kind in INTEGER_KINDS)
+    return is_same_kind and parameter.size == tensor.dtype.itemsize
 
 
-def _make_buffer(view: View, seed: int, position: int) -> VirtualBuffer:
-    dtype: DType = np.dtype("float32") if view.is_bfloat else view.dtype
-
-    def stored(values: Array | float) -> Any:
-        """A bfloat16 is the upper half of a float32."""
-        exact = np.asarray(values, dtype)
-        return np.asarray(exact.view(np.uint32) >> 16, np.uint16).view(view.dtype) if view.is_bfloat else exact
-
-    for value in (*(view.range or ()), view.fill or 0):
-        if dtype.kind != "b" and math.isfinite(value):
-            is_float = dtype.kind == "f"
-            high = float(np.finfo(dtype).max) if is_float else np.iinfo(dtype).max
-            if not (-high if is_float else np.iinfo(dtype).min) <= value <= high:
-                raise view.item.error(f"{dtype} cannot hold {value:,}; use a wider dtype")
-    if view.role == "out":
-        buffer = VirtualBuffer.blank(view.extent, view.dtype)
-        buffer.stored_count = min(
-            view.extent, math.prod(n for n, step in zip(view.shape, view.strides, strict=True) if step)
-        )
+def _make_buffer(argument: TensorArgument, seed: int, position: int) -> VirtualBuffer:
+    tensor = argument.tensor
+    count, dtype = tensor.span, tensor.dtype
+    if tensor.role is Role.OUT:
+        buffer = VirtualBuffer.blank(count, dtype)
+        buffer.stored_count = min(count, math.prod(_without_broadcasts(tensor)))
         return buffer
-    if view.fill is not None or (view.role == "inout" and not view.range):
-        return VirtualBuffer.filled(view.extent, view.dtype, stored(view.fill or 0)[()])
-    values = Random(view.extent, dtype, range=view.range).values(seed, position)
+    if argument.fill is not None or (tensor.role is Role.INOUT and not argument.range):
+        return VirtualBuffer.filled(count, dtype, _within_limits(argument, argument.fill or 0))
+
+    low, high = (_within_limits(argument, bound) for bound in argument.range or default_range(dtype))
+    values = random_values((count,), dtype, (low, high), not is_float(dtype), seed, position)
     planted = {}
-    if view.range and view.extent > 1:
+    if argument.range and count > 1:
         # The first and last blocks always run, so that is where the ends of the range are put.
-        low, high = view.range
-        planted = {view.extent - 1: high, **({0: high, 1: low} if dtype.kind == "f" or view.extent <= 16 else {})}
-    planted = {at: stored(value)[()] for at, value in planted.items()}
-    return VirtualBuffer.holding(replace(values, table=stored(values.table), planted=planted))
+        planted[count - 1] = high
+        if is_float(dtype) or count <= 16:  # a longer run of integers has both near its start already
+            planted |= {0: high, 1: low}
+    return VirtualBuffer.holding(replace(values, planted=planted))
 
 
-def first_gap(view: View, buffer: VirtualBuffer) -> str | None:
-    """After a whole run. It ends soon for any size, since only so much can have been written."""
-    shape = tuple(
-        extent if stride else min(extent, 1) for extent, stride in zip(view.shape, view.strides, strict=True)
-    ) or (1,)
-    for start in range(0, size := math.prod(shape), _CHUNK):
+def _within_limits(argument: TensorArgument, value: float) -> float:
+    """Returns a value that the tensor's dtype holds, or raises UsageError."""
+    element = element_type(argument.tensor.dtype)
+    lowest, highest = element.limits
+    if element.kind is Kind.BOOL or lowest <= value <= highest or not math.isfinite(value):
+        return value
+    # People write the largest bfloat16 as 3.39e38 or as float32's, and both are a little over it.
+    if element.kind is Kind.BFLOAT and abs(value) <= ELEMENT_TYPES["float32"].limits[1]:
+        return math.copysign(highest, value)
+    raise argument.item.error(f"{element.name} cannot hold {value:,}; use a wider dtype")
+
+
+def _without_broadcasts(tensor: Tensor) -> tuple[int, ...]:
+    """Returns the shape with each axis of stride 0 cut to one element, since all of them are the same."""
+    axes = zip(tensor.shape, tensor.strides, strict=True)
+    return tuple(extent if stride else min(extent, 1) for extent, stride in axes)
+
+
+def first_gap(tensor: Tensor, buffer: VirtualBuffer) -> str | None:
+    """Names the first element that a whole run left unwritten. It ends soon, since only so much can be written."""
+    shape = _without_broadcasts(tensor) or (1,)
+    strides = tensor.strides or (0,)
+    size = math.prod(shape)
+    for start in range(0, size, _CHUNK):
         indices = np.unravel_index(np.arange(start, min(start + _CHUNK, size)), shape)
-        offsets = sum(
-            (index * stride for index, stride in zip(indices, view.strides, strict=False)), np.zeros_like(indices[0])
-        )
-        if (missing := np.flatnonzero(buffer.gather(offsets)[1] == Knowledge.UNWRITTEN)).size:
+        offsets = np.zeros_like(indices[0])
+        for index, stride in zip(indices, strides, strict=True):
+            offsets += index * stride
+        _, knowledge = buffer.gather(offsets)
+        missing = np.flatnonzero(knowledge == Knowledge.UNWRITTEN)
+        if missing.size:
             first = [int(index[missing[0]]) for index in indices]
-            return f"the first element that no block writes is {first} of {list(view.shape)}"
+            return f"the first element that no block writes is {first} of {list(tensor.shape)}"
     return None

@@ -50,7 +50,9 @@ def evaluate(text: str, names: Mapping[str, int]) -> int:
         raise BadExpression(f"an expression may have {LONGEST} characters, and this one has {len(text):,}")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(_SIZEOF.sub(r'sizeof("\1")', " ".join(text.split())), mode="eval")
+            one_line = " ".join(text.split())
+            # A C type is not Python, so it goes in quotes.
+            tree = ast.parse(_SIZEOF.sub(r'sizeof("\1")', one_line), mode="eval")
         return _value(tree.body, names)
     except (SyntaxError, ValueError) as error:
         raise BadExpression(f"{text!r} is not an expression: {error.args[0]}") from None
@@ -68,7 +70,9 @@ def _value(node: ast.expr, names: Mapping[str, int]) -> int:
             result = value
         case ast.Name(id=name):
             if name not in names:
-                known = ", ".join(itertools.islice(names, _MOST_LISTED)) + ", ..." * (len(names) > _MOST_LISTED)
+                known = ", ".join(itertools.islice(names, _MOST_LISTED))
+                if len(names) > _MOST_LISTED:
+                    known += ", ..."
                 raise BadExpression(f"{name} is not a size; there are {known}")
             result = names[name]
         case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
@@ -86,12 +90,12 @@ def _value(node: ast.expr, names: Mapping[str, int]) -> int:
             result = -(-_value(dividend, names) // _value(divisor, names))
         case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as arguments, keywords=[]):
             result = (min if name == "min" else max)(_value(argument, names) for argument in arguments)
-        case ast.Call(func=ast.Name(id="sizeof"), args=[ast.Constant(value=str() as of)], keywords=[]):
+        case ast.Call(func=ast.Name(id="sizeof"), args=[ast.Constant(value=str() as type_name)], keywords=[]):
             if not isinstance(names, BuildNames):
                 raise BadExpression("a size is the same in every build, so put sizeof where the size is used")
-            if not _SIZEOF.fullmatch(f"sizeof({of})"):
+            if not _SIZEOF.fullmatch(f"sizeof({type_name})"):
                 raise BadExpression("sizeof takes the name of a type")
-            result = names.size_of(of.strip())
+            result = names.size_of(type_name.strip())
         case ast.Compare(left=left, ops=[comparison], comparators=[right]) if type(comparison) in _OPERATORS:
             result = int(_OPERATORS[type(comparison)](_value(left, names), _value(right, names)))
         case ast.IfExp(test=test, body=chosen, orelse=other):

@@ -4,11 +4,12 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
-from lt_harness.check.arguments import Arguments, first_gap
+from lt_harness.check.arguments import PackedArguments, first_gap
 from lt_harness.check.launch_file import LaunchFile, SizedLaunch
 from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
 from lt_harness.model.places import Place
+from lt_harness.model.tensors import Role
 from lt_harness.sim import (
     SMALL_ELEMENTS,
     Calibration,
@@ -22,7 +23,7 @@ from lt_harness.sim import (
     unwritten,
 )
 
-_INTEGER_KINDS = ("signed-overflow", "unsigned-wrap", "narrowing", "float-index", "counter-overflow", "argument")
+_INTEGER_FAULTS = ("signed-overflow", "unsigned-wrap", "narrowing", "float-index", "counter-overflow", "argument")
 
 
 @dataclass
@@ -36,7 +37,7 @@ class BuildCheck:
 
 
 def load_programs(file: LaunchFile) -> dict[IndexType, Program]:
-    """Only the int64 one, if the build makes no difference."""
+    """Compiles the kernel for both builds. Returns only the int64 one if the build makes no difference."""
     with ThreadPoolExecutor() as pool:
         pool.submit(load_engine)
         index_types: tuple[IndexType, ...] = ("int32", "int64")
@@ -58,7 +59,8 @@ def check_file(file: LaunchFile, seed: int) -> list[BuildCheck]:
 
 def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed: int) -> BuildCheck:
     launches = file.launches(index_type)
-    if (given := len(launches[0].arguments)) != len(program.parameters):
+    given = len(launches[0].arguments)
+    if given != len(program.parameters):
         names = ", ".join(parameter.name for parameter in program.parameters)
         raise file.keys["args"].error(
             f"{file.kernel.name} takes {len(program.parameters)} arguments ({names}), not {given}"
@@ -95,7 +97,7 @@ def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibrati
             check.outcomes.append((check.refused[0], Outcome(0, unfinished=problem)))
         return
     outcome = _check_size(file, check.program, sized, seed, calibration)
-    if outcome.findings and outcome.findings[0].kind not in _INTEGER_KINDS:
+    if outcome.findings and outcome.findings[0].kind not in _INTEGER_FAULTS:
         # The sizes may depend on each other in a way that the file does not state.
         outcome.unfinished = f"this size may not be a valid one ({outcome.findings[0].headline}); {advice}"
         outcome.findings = []
@@ -109,8 +111,8 @@ def _check_size(
     seed: int,
     calibration: Calibration | None,
 ) -> Outcome:
-    arguments = Arguments(sized.arguments, program.parameters, seed)
-    variables = arguments.set_variables(sized.variables, program.variables)
+    arguments = PackedArguments(sized.arguments, program.parameters, seed)
+    variables = arguments.pack_variables(sized.variables, program.variables)
     if arguments.misfits:
         return Outcome(math.prod(sized.grid), findings=arguments.misfits[:1])
     places = {key: Place(str(file.path), item.line) for key, item in file.keys.items()}
@@ -119,8 +121,8 @@ def _check_size(
     if outcome.findings or outcome.unfinished:
         return outcome
     for output in outcome.arguments:
-        view = arguments.views[output.buffer]
-        if view.role == "out" and outcome.is_whole and (gap := first_gap(view, output.buffer)):
+        tensor = arguments.tensors[output.buffer]
+        if tensor.role is Role.OUT and outcome.is_whole and (gap := first_gap(tensor, output.buffer)):
             outcome.gaps[output.buffer] = unwritten(program, output, gap)
     outcome.findings = list(outcome.gaps.values())[:1]
     return replace(outcome, arguments=[], gaps={}, used=set(), written=set())  # frees the buffers

@@ -11,17 +11,22 @@ from pathlib import Path
 import numpy as np
 
 from lt_harness.check.expressions import BadExpression, BuildNames
-from lt_harness.check.toml_items import Item
+from lt_harness.check.toml_items import TomlItem
 from lt_harness.errors import CompileError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
-from lt_harness.model.dtypes import LAUNCH_FILE_DTYPES
+from lt_harness.model.dtypes import ELEMENT_TYPES, LAUNCH_FILE_DTYPES, Kind, element_type
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Dim3, as_dim3
-from lt_harness.model.tensors import DType, Shape
+from lt_harness.model.tensors import DType, Role, Storage, Tensor, contiguous_strides
 from lt_harness.sim import LARGEST_BYTES, size_of
 from lt_harness.units import format_bytes
 
-_MOST_SIZES, _MOST_ARGUMENTS, MOST_AXES, _MOST_FIELDS, _DEEPEST = 32, 256, 16, 1024, 16
+_MOST_SIZES = 32
+_MOST_ARGUMENTS = 256
+MOST_AXES = 16
+_MOST_FIELDS = 1024
+_DEEPEST_STRUCT = 16
+_OPTIONAL_TENSOR_KEYS = ("name", "role", "range", "fill", "strides")
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\n\\]*>)?")
 _MOST_SHRUNK = 16  # size names, in the search for the largest int32 size
@@ -30,63 +35,64 @@ NULL = "nullptr"
 
 
 @dataclass(frozen=True)
-class Scalar:
-    item: Item
+class ScalarArgument:
+    item: TomlItem
     value: int | float | None  # None for a null pointer
 
 
-@dataclass(frozen=True)
-class View:
-    item: Item
-    dtype: DType  # float16 holds the bits of a bfloat16
-    is_bfloat: bool
-    shape: Shape
-    strides: Shape
-    role: str
+@dataclass(frozen=True, eq=False)
+class TensorArgument:
+    """A tensor, with the values that it starts with. It gets memory only when a launch is checked."""
+
+    item: TomlItem
+    tensor: Tensor
     range: tuple[float, float] | None
     fill: float | None
 
-    @property
-    def extent(self) -> int:
-        """The elements of its buffer, which ends at the largest offset."""
-        return (
-            0 if 0 in self.shape else 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
-        )
+    def __eq__(self, other: object) -> bool:
+        """Tells whether two builds read the file alike. Tensors themselves compare by identity."""
+        return isinstance(other, TensorArgument) and self._description() == other._description()
+
+    def _description(self) -> tuple[object, ...]:
+        tensor = self.tensor
+        return self.item, tensor.dtype, tensor.shape, tensor.strides, tensor.offset, tensor.role, self.range, self.fill
 
 
 @dataclass(frozen=True)
-class Struct:
-    """Or an array within one."""
+class StructArgument:
+    """A struct, or an array within one."""
 
-    item: Item
-    fields: tuple["Given", ...]
-
-
-Given = Scalar | View | Struct
+    item: TomlItem
+    fields: tuple["FileArgument", ...]
 
 
-def _views(arguments: Sequence[Given]) -> Iterator[View]:
-    for each in arguments:
-        if isinstance(each, View):
-            yield each
-        elif isinstance(each, Struct):
-            yield from _views(each.fields)
+FileArgument = ScalarArgument | TensorArgument | StructArgument
 
 
 @dataclass(frozen=True)
 class SizedLaunch:
+    """The launch that a file describes for one size and one build."""
+
     size: str
     grid: Dim3
     block: Dim3
     shared_bytes: int
-    arguments: tuple[Given, ...]
-    variables: Mapping[str, Given]
+    arguments: tuple[FileArgument, ...]
+    variables: Mapping[str, FileArgument]
 
     @property
     def elements(self) -> int:
-        """Of the largest tensor."""
-        views = _views([*self.arguments, *self.variables.values()])
-        return max((max(each.extent, math.prod(each.shape)) for each in views), default=0)
+        """Returns how many elements the largest tensor has or spans."""
+        tensors = _tensors_in([*self.arguments, *self.variables.values()])
+        return max((max(tensor.span, tensor.size) for tensor in tensors), default=0)
+
+
+def _tensors_in(arguments: Sequence[FileArgument]) -> Iterator[Tensor]:
+    for argument in arguments:
+        if isinstance(argument, TensorArgument):
+            yield argument.tensor
+        elif isinstance(argument, StructArgument):
+            yield from _tensors_in(argument.fields)
 
 
 class LaunchFile:
@@ -94,18 +100,18 @@ class LaunchFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.keys = Item.read(self.path).table(
+        self.keys = TomlItem.read(self.path).table(
             ("source", "kernel", "grid", "block", "args"),
             ("shared_bytes", "sizes", "include_dirs", "defines", "variables", "guesses"),
         )
         self.kernel = self._kernel()
-        self.guesses = [each.as_type(str) for each in self.keys["guesses"].items()] if "guesses" in self.keys else []
-        self._variables = self.keys["variables"].table() if "variables" in self.keys else {}
+        self.guesses = [guess.as_type(str) for guess in self._optional_list("guesses")]
+        self._variables = self._optional_table("variables")
         self._sizes = self._read_sizes()
-        self._arguments = _limited(self.keys["args"], 0, _MOST_ARGUMENTS)
+        self._arguments = self.keys["args"].limited_items(0, _MOST_ARGUMENTS)
 
     def launches(self, index_type: IndexType) -> list[SizedLaunch]:
-        """From the smallest to the largest."""
+        """Returns a launch for each size, from the smallest to the largest."""
         launches = [self._launch(size, names, index_type) for size, names in self._sizes.items()]
         return sorted(
             launches,
@@ -119,6 +125,7 @@ class LaunchFile:
         """
         items = self.keys["sizes"].table()[refused.size].table() if "sizes" in self.keys else {}
         high = self._sizes[refused.size]
+        # With no admitted size, a name may shrink to the largest power of two that divides it.
         low = self._sizes[admitted.size] if admitted else {name: value & -value for name, value in high.items()}
         chosen: dict[str, int] = {}
 
@@ -138,22 +145,30 @@ class LaunchFile:
             if not is_refused(name, low[name]):
                 step = math.gcd(low[name], high[name])
                 values = range(low[name], min(high[name], 2**62), step)
-                chosen[name] = values[bisect.bisect_left(values, True, key=functools.partial(is_refused, name)) - 1]
+                first_refused = bisect.bisect_left(values, True, key=functools.partial(is_refused, name))
+                chosen[name] = values[first_refused - 1]
                 return launch()
         return None
+
+    def _optional_list(self, key: str) -> list[TomlItem]:
+        return self.keys[key].items() if key in self.keys else []
+
+    def _optional_table(self, key: str) -> dict[str, TomlItem]:
+        return self.keys[key].table() if key in self.keys else {}
 
     def _kernel(self) -> Kernel:
         keys = self.keys
         source = self._existing(keys["source"], "file")
-        if not KERNEL_NAME.fullmatch(name := keys["kernel"].as_type(str).strip()):
+        name = keys["kernel"].as_type(str).strip()
+        if not KERNEL_NAME.fullmatch(name):
             raise keys["kernel"].error(f'{name!r} is not a kernel\'s name, such as "scale" or "scale<float, 4>"')
-        folders = (
-            [self._existing(item, "folder") for item in keys["include_dirs"].items()] if "include_dirs" in keys else []
-        )
-        return Kernel(source, name, tuple(folders), tuple(_defines(keys["defines"])) if "defines" in keys else ())
+        folders = [self._existing(item, "folder") for item in self._optional_list("include_dirs")]
+        defines = _read_defines(keys["defines"]) if "defines" in keys else []
+        return Kernel(source, name, tuple(folders), tuple(defines))
 
-    def _existing(self, item: Item, what: str) -> Path:
-        if re.search('["\0\n]', name := item.as_type(str)):
+    def _existing(self, item: TomlItem, what: str) -> Path:
+        name = item.as_type(str)
+        if re.search('["\0\n]', name):
             raise item.error("a path cannot hold quotes or line breaks")
         path = (self.path.parent / name).resolve()
         if not (path.is_file() if what == "file" else path.is_dir()):
@@ -161,7 +176,7 @@ class LaunchFile:
         return path
 
     def _read_sizes(self) -> dict[str, dict[str, int]]:
-        tables = self.keys["sizes"].table() if "sizes" in self.keys else {}
+        tables = self._optional_table("sizes")
         if len(tables) > _MOST_SIZES:
             raise self.keys["sizes"].error(f"there are {len(tables):,} sizes, and a file may have {_MOST_SIZES}")
         sizes: dict[str, dict[str, int]] = {}
@@ -181,12 +196,11 @@ class LaunchFile:
     def _launch(self, size: str, sizes: Mapping[str, int], index_type: IndexType) -> SizedLaunch:
         index = np.dtype(index_type)
         names = BuildNames({**sizes, "index_bytes": index.itemsize}, functools.partial(self._size_of, index_type))
-        grid, block = (
-            as_dim3([item.integer(names) for item in _limited(self.keys[key], 1, 3)]) for key in ("grid", "block")
-        )
+        grid = as_dim3([item.integer(names) for item in self.keys["grid"].limited_items(1, 3)])
+        block = as_dim3([item.integer(names) for item in self.keys["block"].limited_items(1, 3)])
         shared_bytes = self.keys["shared_bytes"].integer(names, 0) if "shared_bytes" in self.keys else 0
-        arguments = tuple(_argument(item, names, index) for item in self._arguments)
-        variables = {name: _argument(item, names, index, depth=1) for name, item in self._variables.items()}
+        arguments = tuple(_read_argument(item, names, index) for item in self._arguments)
+        variables = {name: _read_argument(item, names, index, depth=1) for name, item in self._variables.items()}
         return SizedLaunch(size, grid, block, shared_bytes, arguments, variables)
 
     def _size_of(self, index_type: IndexType, type_name: str) -> int:
@@ -197,79 +211,91 @@ class LaunchFile:
             raise BadExpression(f"the source does not know the size of {type_name}:\n{diagnostics}") from None
 
 
-def _refers_to_names(item: Item) -> bool:
+def _refers_to_names(item: TomlItem) -> bool:
     return isinstance(item.value, str) and bool(re.search(r"\b[A-Za-z]", item.value))
 
 
-def _limited(item: Item, least: int, most: int) -> list[Item]:
-    if not least <= len(item.as_type(list)) <= most:
-        raise item.error(f"expected {least} to {most} entries, not {len(item.value):,}")
-    return item.items()
-
-
-def _defines(item: Item) -> list[tuple[str, str]]:
-    """A table, or a list of NAME and NAME=VALUE as on a compiler's command line."""
+def _read_defines(item: TomlItem) -> list[tuple[str, str]]:
+    """Reads a table, or a list of NAME and NAME=VALUE as on a compiler's command line."""
+    defines = []
     if isinstance(item.value, list):
-        spelled = [(each, *each.as_type(str).partition("=")) for each in item.items()]
-        pairs = [(each, name, value if equals else "1") for each, name, equals, value in spelled]
+        for entry in item.items():
+            name, equals, value = entry.as_type(str).partition("=")
+            defines.append(_checked_define(entry, name, value if equals else "1"))
     else:
-        pairs = [
-            (each, name, str(int(each.value) if isinstance(each.value, bool) else each.value))
-            for name, each in item.table().items()
-        ]
-    for each, name, value in pairs:
-        if not IDENTIFIER.fullmatch(name) or isinstance(each.value, list | dict) or re.search("[\0\n]", value):
-            raise each.error("a define is a macro's name with a number or one line of text")
-    return [(name, value) for _, name, value in pairs]
+        for name, entry in item.table().items():
+            value = str(int(entry.value) if isinstance(entry.value, bool) else entry.value)
+            defines.append(_checked_define(entry, name, value))
+    return defines
 
 
-def _argument(item: Item, names: Mapping[str, int], index: DType, depth: int = 0) -> Given:
-    """A struct's fields are arguments themselves, or bare values."""
-    if depth > _DEEPEST:
-        raise item.error(f"structs may be nested {_DEEPEST} deep")
-    value = item
-    if not depth or isinstance(item.value, dict):
-        if not (given := [key for key in ("value", "fields") if key in item.as_type(dict)]):
-            optional = ("name", "role", "range", "fill", "strides")
-            if not item.table((), ("dtype", "shape", "value", "fields", *optional)).keys() & {"dtype", "shape"}:
-                raise item.error("give a scalar its value, a tensor its dtype and shape, or a struct its fields")
-            return _view(item, item.table(("dtype", "shape"), optional), names, index)
-        value = item.table(given[:1], ("name",))[given[0]]
-        if given[0] == "fields":
-            value.as_type(list)
-    if isinstance(value.value, list):
-        return Struct(
-            item, tuple(_argument(each, names, index, depth + 1) for each in _limited(value, 0, _MOST_FIELDS))
-        )
-    return Scalar(item, None if value.value == NULL else value.number(names))
+def _checked_define(entry: TomlItem, name: str, value: str) -> tuple[str, str]:
+    if not IDENTIFIER.fullmatch(name) or isinstance(entry.value, list | dict) or re.search("[\0\n]", value):
+        raise entry.error("a define is a macro's name with a number or one line of text")
+    return name, value
 
 
-def _view(item: Item, keys: Mapping[str, Item], names: Mapping[str, int], index: DType) -> View:
-    spelled = keys["dtype"].choice([*LAUNCH_FILE_DTYPES, "index"])
-    dtype = index if spelled == "index" else np.dtype(spelled.replace("bfloat", "float"))
-    shape = tuple(each.integer(names, 0) for each in _limited(keys["shape"], 0, MOST_AXES))
-    strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    if "strides" in keys:
-        strides = tuple(each.integer(names, 0) for each in _limited(keys["strides"], len(shape), len(shape)))
-    role = keys["role"].choice(("in", "out", "inout")) if "role" in keys else "in"
+def _read_argument(item: TomlItem, names: Mapping[str, int], index: DType, depth: int = 0) -> FileArgument:
+    """Reads a kernel's argument, which is a table, or a struct's field, which may also be a bare value or list."""
+    if depth > _DEEPEST_STRUCT:
+        raise item.error(f"structs may be nested {_DEEPEST_STRUCT} deep")
+    if depth > 0 and not isinstance(item.value, dict):
+        contents = item
+    elif "value" in item.as_type(dict):
+        contents = item.table(("value",), ("name",))["value"]
+    elif "fields" in item.value:
+        contents = item.table(("fields",), ("name",))["fields"]
+        contents.as_type(list)
+    else:
+        return _read_tensor_argument(item, names, index)
+
+    if isinstance(contents.value, list):
+        fields = contents.limited_items(0, _MOST_FIELDS)
+        return StructArgument(item, tuple(_read_argument(field, names, index, depth + 1) for field in fields))
+    return ScalarArgument(item, None if contents.value == NULL else contents.number(names))
+
+
+def _read_tensor_argument(item: TomlItem, names: Mapping[str, int], index: DType) -> TensorArgument:
+    # The key may be a misspelling of another kind of argument's, so those are among the suggestions.
+    keys = item.table((), ("dtype", "shape", "value", "fields", *_OPTIONAL_TENSOR_KEYS))
+    if "dtype" not in keys and "shape" not in keys:
+        raise item.error("give a scalar its value, a tensor its dtype and shape, or a struct its fields")
+    keys = item.table(("dtype", "shape"), _OPTIONAL_TENSOR_KEYS)
+    tensor = _read_tensor(keys, names, index)
     if "range" in keys and "fill" in keys:
         raise item.error("give either range or fill")
-    if role == "out" and (given := {"range", "fill"} & set(keys)):
-        raise keys[given.pop()].error('an "out" starts unwritten; use role = "inout" for one that starts with values')
+    for key in ("range", "fill"):
+        if key in keys and tensor.role is Role.OUT:
+            raise keys[key].error('an "out" starts unwritten; use role = "inout" for one that starts with values')
 
-    def element(each: Item) -> float:
-        return each.number(names) if dtype.kind in "fb" else each.integer(names)
+    def read_element(entry: TomlItem) -> float:
+        takes_integers = element_type(tensor.dtype).kind in (Kind.SIGNED, Kind.UNSIGNED)
+        return entry.integer(names) if takes_integers else entry.number(names)
 
-    reach = None
+    bounds = None
     if "range" in keys:
-        low, high = map(element, _limited(keys["range"], 2, 2))
-        if not (math.isfinite(high - low) and (low <= high or 0 in shape)):
+        low, high = map(read_element, keys["range"].limited_items(2, 2))
+        if not math.isfinite(high - low) or (low > high and tensor.size > 0):
             raise keys["range"].error(f"[{low:,}, {high:,}] is not a range from a lower number to a higher one")
-        reach = low, max(low, high)
-    fill = element(keys["fill"]) if "fill" in keys else None
-    view = View(item, dtype, spelled == "bfloat16", shape, strides, role, reach, fill)
-    if (nbytes := max(view.extent, math.prod(shape)) * dtype.itemsize) > LARGEST_BYTES:
+        bounds = low, max(low, high)
+    fill = read_element(keys["fill"]) if "fill" in keys else None
+
+    nbytes = max(tensor.span, tensor.size) * tensor.dtype.itemsize
+    if nbytes > LARGEST_BYTES:
+        shown_bytes = float(min(nbytes, 2**999))  # a float cannot hold much more
         raise keys["shape"].error(
-            f"the tensor takes {float(min(nbytes, 2**999)):.3g} bytes, and sim allows {format_bytes(LARGEST_BYTES)}"
+            f"the tensor takes {shown_bytes:.3g} bytes, and sim allows {format_bytes(LARGEST_BYTES)}"
         )
-    return view
+    return TensorArgument(item, tensor, bounds, fill)
+
+
+def _read_tensor(keys: Mapping[str, TomlItem], names: Mapping[str, int], index: DType) -> Tensor:
+    dtype_name = keys["dtype"].choice([*LAUNCH_FILE_DTYPES, "index"])
+    dtype = index if dtype_name == "index" else ELEMENT_TYPES[dtype_name].dtype
+    shape = tuple(extent.integer(names, 0) for extent in keys["shape"].limited_items(0, MOST_AXES))
+    if "strides" in keys:
+        strides = tuple(stride.integer(names, 0) for stride in keys["strides"].limited_items(len(shape), len(shape)))
+    else:
+        strides = contiguous_strides(shape)
+    role = Role(keys["role"].choice(list(Role))) if "role" in keys else Role.IN
+    return Tensor(Storage.without_memory(), shape, dtype, strides, role=role)

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from lt_harness.devices.backend import Allocator, Request
+from lt_harness.devices.backend import AllocationRequest, Allocator
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import DeviceLost, DoesNotFit, Fault
 from lt_harness.model.poison import poison_byte
@@ -21,12 +21,12 @@ class Poisoning(Allocator):
     def __init__(self, backend: PhysicalBackend, *, for_inputs: bool = False) -> None:
         self._backend = backend
         self._for_inputs = for_inputs
-        self._live: dict[int, Request] = {}
+        self._live: dict[int, AllocationRequest] = {}
         self._damage: list[str] = []
 
-    def allocate(self, request: Request) -> int:
+    def allocate(self, request: AllocationRequest) -> int:
         nbytes = request.nbytes + 2 * _GUARD_BYTES
-        start = self._backend.allocate(Request((nbytes,), _BYTE))
+        start = self._backend.allocate(AllocationRequest((nbytes,), _BYTE))
         self._backend.fill(start, nbytes, self._filler(request))
         self._live[start + _GUARD_BYTES] = request
         return start + _GUARD_BYTES
@@ -44,10 +44,10 @@ class Poisoning(Allocator):
         if self._damage:
             raise Fault(self._damage[0])
 
-    def _filler(self, request: Request) -> int:
+    def _filler(self, request: AllocationRequest) -> int:
         return _INPUT_GUARD_BYTE if self._for_inputs else poison_byte(request.dtype)
 
-    def _inspect(self, address: int, request: Request) -> None:
+    def _inspect(self, address: int, request: AllocationRequest) -> None:
         for offset in (-_GUARD_BYTES, request.nbytes):
             band = self._backend.download(address + offset, _GUARD_BYTES, _BYTE)
             touched = band != self._filler(request)
@@ -66,7 +66,7 @@ class Committing(Allocator):
     def __init__(self, backend: PhysicalBackend) -> None:
         self._backend = backend
 
-    def allocate(self, request: Request) -> int:
+    def allocate(self, request: AllocationRequest) -> int:
         address = self._backend.allocate(request)
         if not self._backend.gpu:
             self._backend.fill(address, request.nbytes, 0)
@@ -85,7 +85,7 @@ class Pool(Allocator):
         self._sizes: dict[int, int] = {}
         self._idle: defaultdict[int, list[int]] = defaultdict(list)
 
-    def allocate(self, request: Request) -> int:
+    def allocate(self, request: AllocationRequest) -> int:
         nbytes = request.nbytes
         if self._idle[nbytes]:
             return self._idle[nbytes].pop()

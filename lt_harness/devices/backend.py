@@ -15,7 +15,7 @@ from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
 
 
 @dataclass(frozen=True)
-class Request:
+class AllocationRequest:
     shape: Shape
     dtype: DType
     range: tuple[int, int] | None = None  # the values that kernels will put there, both ends included
@@ -27,7 +27,7 @@ class Request:
 
 class Allocator(ABC):
     @abstractmethod
-    def allocate(self, request: Request) -> int:
+    def allocate(self, request: AllocationRequest) -> int:
         """An address that is aligned to 256 bytes, and distinct from every live one even for no bytes."""
 
     @abstractmethod

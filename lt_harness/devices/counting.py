@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.backend import AllocationRequest, Backend
 from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.gemm import Gemm
 from lt_harness.errors import Fault
 from lt_harness.model.launches import Launch
 from lt_harness.model.lazy import LazyArray
-from lt_harness.model.tensors import Array, Buffer, DType, Shape, Tensor, Window
+from lt_harness.model.tensors import Array, DType, Shape, Storage, Tensor, Window
 
 _NO_DATA = "a dry run has no tensor data to read"
 
@@ -23,7 +23,7 @@ class CountingBackend(Backend):
         self.launches: list[Launch] = []  # without arguments, which would keep their tensors alive
         self.guessed_bytes = 0
 
-    def allocate(self, request: Request) -> int:
+    def allocate(self, request: AllocationRequest) -> int:
         return 0
 
     def release(self, address: int) -> None:
@@ -60,5 +60,5 @@ class CountingBackend(Backend):
 
 
 def placeholder(shape: Shape, dtype: DType) -> Tensor:
-    """A tensor with no memory behind it."""
-    return Tensor(Buffer(0, lambda address: None), shape, dtype)
+    """Returns a tensor with no memory behind it."""
+    return Tensor.contiguous(Storage.without_memory(), shape, dtype)

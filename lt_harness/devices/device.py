@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from lt_harness.devices.backend import Allocator, Backend, Request
+from lt_harness.devices.backend import AllocationRequest, Allocator, Backend
 from lt_harness.devices.frameworks import ArrayCall
 from lt_harness.devices.gemm import Gemm
 from lt_harness.errors import Fault, Refused
@@ -14,7 +14,7 @@ from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
 from lt_harness.model.dtypes import supported_dtype
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Argument, Launch, as_dim3, check_geometry
-from lt_harness.model.tensors import Buffer, DType, Shape, Tensor, as_shape
+from lt_harness.model.tensors import DType, Shape, Storage, Tensor, as_shape
 
 
 class Account:
@@ -71,9 +71,9 @@ class Device:
     def empty(
         self, shape: int | Sequence[int], dtype: npt.DTypeLike, *, range: tuple[int, int] | None = None
     ) -> Tensor:
-        """An output or workspace. If it will hold indices, `range` tells a sampled check what values to make up."""
+        """Allocate an output or workspace. For indices, `range` tells a sampled check what values to make up."""
         self._refuse_in_chain("allocate")
-        request = Request(as_shape(shape), supported_dtype(dtype), range)
+        request = AllocationRequest(as_shape(shape), supported_dtype(dtype), range)
         self.admit(request.shape)
         account, allocator, nbytes = self.account, self._allocator, request.nbytes
 
@@ -81,9 +81,9 @@ class Device:
             account.remove(nbytes)
             allocator.release(address)
 
-        buffer = Buffer(allocator.allocate(request), release)
+        storage = Storage(allocator.allocate(request), release)
         account.add(nbytes)
-        return Tensor(buffer, request.shape, request.dtype)
+        return Tensor.contiguous(storage, request.shape, request.dtype)
 
     def launch(
         self,
@@ -106,7 +106,8 @@ class Device:
         )
         if 0 not in launch.grid:
             check_geometry(launch)
-            self.account.shared_bytes = max(self.account.shared_bytes or 0, self._backend.launch(launch))
+            used_bytes = self._backend.launch(launch)
+            self.account.shared_bytes = max(self.account.shared_bytes or 0, used_bytes)
 
     def gemm(self, out: Tensor, a: Tensor, b: Tensor) -> None:
         """out = a @ b for matrices of any size, by the platform's BLAS. Its own scratch is not counted."""
@@ -121,9 +122,10 @@ class Device:
         self._backend.call_on_host(function, tensors)
 
     def call_arrays(self, call: ArrayCall) -> list[Tensor]:
-        """The body of every `array_operator`."""
+        """Run the function of an `array_operator`, and account for what its library allocates."""
         answer = self._backend.call_arrays(call)
-        self.account.is_exact &= answer.peak_bytes is not None
+        if answer.peak_bytes is None:
+            self.account.is_exact = False
         self.account.peak_bytes = max(self.account.peak_bytes, self.account.live_bytes + (answer.peak_bytes or 0))
         self.account.elements = max([self.account.elements, *(tensor.size for tensor in answer.outputs)])
         return answer.outputs
@@ -132,9 +134,9 @@ class Device:
         """Refuse a shape whose offsets `index_t` cannot hold."""
         size = math.prod(shape)
         self.account.elements = max(self.account.elements, size)
-        reach = max((size, *shape))
-        if self.index_type == "int32" and reach > INT32_LIMIT:
-            raise Refused(f"shape {shape} needs indices up to {reach:,}, and int32 stops at {INT32_LIMIT:,}")
+        needed = max((size, *shape))  # an empty tensor may still have a long axis
+        if self.index_type == "int32" and needed > INT32_LIMIT:
+            raise Refused(f"shape {shape} needs indices up to {needed:,}, and int32 stops at {INT32_LIMIT:,}")
 
     def _refuse_in_chain(self, action: str) -> None:
         if self.run_step:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lt_harness.errors import DoesNotFit, Fault, UsageError
-from lt_harness.model.tensors import Buffer, DType, Tensor
+from lt_harness.model.tensors import DType, Storage, Tensor
 
 
 @dataclass(frozen=True)
@@ -150,4 +150,4 @@ def _require(output: Any, kind: Any, described: str) -> None:
 
 def _holding(array: Any, address: int, dtype: DType, inputs: Sequence[Tensor]) -> Tensor:
     """A tensor that keeps a library's array alive, and the inputs, of which it may be a view."""
-    return Tensor(Buffer(address, lambda _: (array, inputs)), tuple(array.shape), dtype)
+    return Tensor.contiguous(Storage(address, lambda _: (array, inputs)), tuple(array.shape), dtype)

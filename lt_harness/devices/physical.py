@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from lt_harness.devices.backend import Allocator, Backend, Request
+from lt_harness.devices.backend import AllocationRequest, Allocator, Backend
 from lt_harness.devices.frameworks import FRAMEWORKS, ArrayAnswer, ArrayCall, Framework
 from lt_harness.measure.host import trim_heap
 from lt_harness.model.kernels import Source
 from lt_harness.model.launches import Launch
 from lt_harness.model.lazy import STRETCH, FetchedArray, LazyArray
-from lt_harness.model.tensors import Array, Buffer, DType, Shape, Tensor
+from lt_harness.model.tensors import Array, DType, Shape, Storage, Tensor
 
 _KERNELS = Source(Path(__file__).with_name("gather_runs.cu"))
 _GATHER_TILE = 4096
@@ -123,7 +123,9 @@ class PhysicalBackend(Backend):
     def scratch(self, shape: Shape, dtype: DType, allocator: Allocator | None = None) -> Tensor:
         """A tensor that is not on any operator's account."""
         allocator = allocator or self
-        return Tensor(Buffer(allocator.allocate(Request(shape, dtype)), allocator.release), shape, dtype)
+        return Tensor.contiguous(
+            Storage(allocator.allocate(AllocationRequest(shape, dtype)), allocator.release), shape, dtype
+        )
 
     def gather_runs(self, source: Tensor, starts: Array, length: int, shape: Shape) -> Tensor:
         """Runs of `source`, end to end. The harness has its own kernel, since libraries' fail past 2^32."""

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from lt_harness.devices.backend import Backend, Request
+from lt_harness.devices.backend import AllocationRequest, Backend
 from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.errors import Fault, Inconclusive
 from lt_harness.model.launches import Launch
 from lt_harness.model.lazy import FetchedArray, LazyArray
 from lt_harness.model.signatures import DoesNotFitParameter, pack, pack_arguments
-from lt_harness.model.tensors import Array, Buffer, Tensor, Window
+from lt_harness.model.tensors import Array, Storage, Tensor, Window
 from lt_harness.sim import (
     SMALL_ELEMENTS,
     BufferSnapshot,
@@ -59,7 +59,7 @@ class SimBackend(Backend):
             list(pool.map(lambda variant: load_program(variant[0], variant[1], whole_file=True), variants))
             loading.result()
 
-    def allocate(self, request: Request) -> int:
+    def allocate(self, request: AllocationRequest) -> int:
         return self._keep(VirtualBuffer.blank(request.nbytes // request.dtype.itemsize, request.dtype, request.range))
 
     def release(self, address: int) -> None:
@@ -70,7 +70,7 @@ class SimBackend(Backend):
     def load(self, values: LazyArray) -> Tensor:
         address = self._keep(VirtualBuffer.holding(values))
         self._loaded[address] = values
-        return Tensor(Buffer(address, self.release), values.shape, values.dtype)
+        return Tensor.contiguous(Storage(address, self.release), values.shape, values.dtype)
 
     def launch(self, launch: Launch) -> int:
         program = load_program(launch.kernel, launch.index_type, whole_file=True)

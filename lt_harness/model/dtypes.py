@@ -58,7 +58,7 @@ class ElementType:
         else:
             import ml_dtypes
 
-            highest = float(ml_dtypes.finfo(self.dtype).max)
+            highest = float(ml_dtypes.finfo(self.dtype).max)  # type: ignore[no-untyped-call]
         return -highest, highest
 
 

@@ -6,7 +6,7 @@ import pytest
 from launches import int64_verdict_of, write_launch
 
 from lt_harness.check.launch_file import LaunchFile
-from lt_harness.check.toml_items import Item
+from lt_harness.check.toml_items import TomlItem
 from lt_harness.errors import CompileError, UsageError
 from lt_harness.sim.cuda.compiler import load_program
 
@@ -119,6 +119,6 @@ def test_every_value_of_a_launch_file_knows_its_line(tmp_path, ending):
         return [] if isinstance(item.value, str) else [item]
 
     (tmp_path / "launch.toml").write_text(NUMBERED, newline=ending)
-    found = numbers(Item.read(tmp_path / "launch.toml"))
+    found = numbers(TomlItem.read(tmp_path / "launch.toml"))
     assert len(found) == 15
     assert [item.line for item in found] == [item.value for item in found]

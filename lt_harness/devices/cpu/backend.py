@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from lt_harness.devices.backend import Request
+from lt_harness.devices.backend import AllocationRequest
 from lt_harness.devices.catalogue import cpu_model, cpu_threads
 from lt_harness.devices.cpu.kernels import CpuKernel, load_cpu_kernel
 from lt_harness.devices.gemm import Gemm, multiply_on_host
@@ -37,7 +37,7 @@ class CpuBackend(PhysicalBackend):
         self._mappings: dict[int, mmap.mmap] = {}
         self._kernels: dict[tuple[Kernel, IndexType, bool], CpuKernel] = {}
 
-    def allocate(self, request: Request) -> int:
+    def allocate(self, request: AllocationRequest) -> int:
         """A mapping of its own, so that the resident set falls the moment it is freed."""
         nbytes = max(request.nbytes, 1)
         slack = _HUGE_PAGE if nbytes >= _HUGE_PAGE else 0

@@ -13,7 +13,7 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, function, runtime
 
-from lt_harness.devices.backend import Request
+from lt_harness.devices.backend import AllocationRequest
 from lt_harness.devices.catalogue import cpu_threads
 from lt_harness.devices.cuda import blas
 from lt_harness.devices.gemm import Gemm
@@ -68,7 +68,7 @@ class CudaBackend(PhysicalBackend):
         self._reading = threading.Lock()
 
     @_translating_errors
-    def allocate(self, request: Request) -> int:
+    def allocate(self, request: AllocationRequest) -> int:
         return int(runtime.malloc(max(request.nbytes, 1)))
 
     def release(self, address: int) -> None:

@@ -12,10 +12,10 @@ class InputWatch:
     """Made before a call, and checked after it."""
 
     def __init__(self, backend: Backend, inputs: Sequence[Tensor], written: Sequence[int]) -> None:
-        writable = [inputs[number].buffer for number in written]  # by buffer, since two inputs may share one
+        writable = [inputs[number].storage for number in written]  # by buffer, since two inputs may share one
         self._backend, self._inputs = backend, inputs
         self._changes = {
-            number: backend.watch(tensor) for number, tensor in enumerate(inputs) if tensor.buffer not in writable
+            number: backend.watch(tensor) for number, tensor in enumerate(inputs) if tensor.storage not in writable
         }
 
     def originals(self) -> list[LazyArray]:

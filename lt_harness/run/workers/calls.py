@@ -58,9 +58,9 @@ def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
 
     def note_writes(step: Step) -> None:
         nonlocal copied_bytes
-        buffers = [step.inputs[number].buffer for number in step.op.writes]
-        written.update(number for number, tensor in enumerate(inputs) if tensor.buffer in buffers)
-        copied_bytes = max(copied_bytes, sum(tensor.nbytes for tensor in step.inputs if tensor.buffer in buffers))
+        buffers = [step.inputs[number].storage for number in step.op.writes]
+        written.update(number for number, tensor in enumerate(inputs) if tensor.storage in buffers)
+        copied_bytes = max(copied_bytes, sum(tensor.nbytes for tensor in step.inputs if tensor.storage in buffers))
 
     outputs = call(op, device, inputs, case.params, note_writes)
     account = device.account

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from lt_harness.errors import UsageError
+from lt_harness.model.dtypes import is_float
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Array, DType
 from lt_harness.sim.engine import layout
@@ -60,7 +61,7 @@ class VirtualBuffer:
     @classmethod
     def blank(cls, count: int, dtype: DType, reach: tuple[int, int] | None = None) -> Self:
         """What blocks that did not run would have written reads as integers within `reach`, or else 0 or 1.0."""
-        low, high = reach or (dtype.kind == "f", 0)
+        low, high = reach or (is_float(dtype), 0)
         buffer = cls.filled(count, dtype, low)
         buffer.state.blank, buffer.state.span = True, max(high - low, 0) if dtype.kind in "iu" else 0
         return buffer
