@@ -109,4 +109,4 @@ def test_a_worker_with_other_code_does_not_join(label):
 def test_a_worker_that_declares_a_gpu_it_lacks_does_not_join(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(UsageError, match="declares GPU=1 and sees 0"):
-        cluster_worker.join("run", cluster_worker.Declaration("worker", 1, 1, Room()), str(REPO), Sources())
+        cluster_worker.join("run", cluster_worker.Declaration("worker", 1, 1, Room(), "GPU"), str(REPO), Sources())
