@@ -16,6 +16,8 @@ from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
 
 @dataclass(frozen=True)
 class AllocationRequest:
+    """The tensor for which an allocator is asked to find memory."""
+
     shape: Shape
     dtype: DType
     range: tuple[int, int] | None = None  # the values that kernels will put there, both ends included
@@ -28,7 +30,7 @@ class AllocationRequest:
 class Allocator(ABC):
     @abstractmethod
     def allocate(self, request: AllocationRequest) -> int:
-        """An address that is aligned to 256 bytes, and distinct from every live one even for no bytes."""
+        """Returns an address that is aligned to 256 bytes, and distinct from every live one even for no bytes."""
 
     @abstractmethod
     def release(self, address: int) -> None: ...
@@ -55,15 +57,15 @@ class Backend(Allocator):
 
     @abstractmethod
     def load(self, values: LazyArray) -> Tensor:
-        """An input tensor with these elements."""
+        """Returns an input tensor with these elements."""
 
     @abstractmethod
     def elements(self, tensor: Tensor) -> LazyArray:
-        """A tensor's present elements, as a reference takes its inputs."""
+        """Returns a tensor's present elements, as a reference takes its inputs."""
 
     @abstractmethod
     def copy_elements(self, tensor: Tensor) -> LazyArray:
-        """The same as `elements`, but later writes to the tensor do not show."""
+        """Returns what `elements` does, except that later writes to the tensor do not show."""
 
     @abstractmethod
     def watch(self, tensor: Tensor) -> Callable[[], str | None]:
@@ -71,4 +73,4 @@ class Backend(Allocator):
 
     @abstractmethod
     def read(self, tensor: Tensor, window: Window) -> Array:
-        """A window's elements, valid while the tensor lives. Several threads may read at once."""
+        """Returns a window's elements, valid while the tensor lives. Several threads may read at once."""

@@ -37,7 +37,7 @@ def open_backend(name: str) -> "Backend":
 
 
 def choose_devices(named: Sequence[str]) -> list[str]:
-    """With none named: cuda where there is an NVIDIA GPU, else cpu. A GPU is never passed over in silence."""
+    """Returns the named devices, or else cuda where there is an NVIDIA GPU and cpu where there is none."""
     if named:
         return list(dict.fromkeys(named))
     if not has_nvidia_gpu():

@@ -60,12 +60,12 @@ class Device:
 
     @property
     def index_dtype(self) -> DType:
-        """The dtype of `index_t`, for offsets and workspace."""
+        """Returns the dtype of `index_t`, for offsets and workspace."""
         return np.dtype(self.index_type)
 
     @property
     def index_output_dtype(self) -> DType:
-        """The dtype of indices that an operator returns. It never depends on the tensors' sizes."""
+        """Returns the dtype of the indices in an operator's outputs. It never depends on the tensors' sizes."""
         return np.dtype(self.build.widest)
 
     def empty(
@@ -110,7 +110,7 @@ class Device:
             self.account.shared_bytes = max(self.account.shared_bytes or 0, used_bytes)
 
     def gemm(self, out: Tensor, a: Tensor, b: Tensor) -> None:
-        """out = a @ b for matrices of any size, by the platform's BLAS. Its own scratch is not counted."""
+        """Compute out = a @ b for matrices of any size, by the platform's BLAS. Its own scratch is not counted."""
         self._refuse_in_chain("multiply")
         product = Gemm(out, a, b)
         if out.size:

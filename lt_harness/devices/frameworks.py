@@ -47,20 +47,24 @@ class Framework(ABC):
                 raise DoesNotFit(f"{self.module} ran out of memory: {error}") from None
             raise
         outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
-        exposed = [self.expose(output, on_gpu) if inspected else (output, 0, np.dtype(np.int8)) for output in outputs]
-        return ArrayAnswer(
-            [_holding(array, address, dtype, call.inputs) for array, address, dtype in exposed], peak_bytes
-        )
+        tensors = []
+        for output in outputs:
+            if inspected:
+                array, address, dtype = self.expose(output, on_gpu)
+            else:  # only its shape and its lifetime matter
+                array, address, dtype = output, 0, np.dtype(np.int8)
+            tensors.append(_holding(array, address, dtype, call.inputs))
+        return ArrayAnswer(tensors, peak_bytes)
 
     def adopt(self, array: Any) -> Any:
         return array
 
     def count(self, run: Callable[[], Any]) -> tuple[Any, int | None]:
-        """What `run` returns, and the peak of the bytes that it asked the GPU's allocator for."""
+        """Returns the result of `run`, and the peak of the bytes that it asked the GPU's allocator for."""
         return run(), None
 
     def gpu_bytes(self) -> int:
-        """What live arrays hold on the GPU, without the cache."""
+        """Returns the bytes that live arrays hold on the GPU, without the cache."""
         return 0
 
     def trim(self) -> None:  # noqa: B027 - only GPU libraries keep a cache
@@ -68,7 +72,7 @@ class Framework(ABC):
 
     @abstractmethod
     def expose(self, output: Any, on_gpu: bool) -> tuple[Any, int, DType]:
-        """The output as a contiguous array on this device, with its address and dtype."""
+        """Returns the output as a contiguous array on this device, with its address and dtype."""
 
 
 class _NumPy(Framework):
@@ -84,20 +88,24 @@ class _CuPy(Framework):
     module, devices = "cupy", ("cuda",)
 
     def count(self, run: Callable[[], Any]) -> tuple[Any, int | None]:
-        live: dict[int, int] = {}
-        levels = [0]
+        live_sizes: dict[int, int] = {}
+        peak_bytes = 0
 
-        def allocated(hook: object, *, size: int, mem_ptr: int, pmem_id: int, **others: int) -> None:
-            if mem_ptr:
-                live[pmem_id] = size
-                levels.append(sum(live.values()))
+        class Counter(self._library.cuda.MemoryHook):  # type: ignore[name-defined, misc]
+            name = "lt-harness"
 
-        def freed(hook: object, *, pmem_id: int, **others: int) -> None:
-            live.pop(pmem_id, None)
+            def malloc_postprocess(self, *, size: int, mem_ptr: int, pmem_id: int, **others: int) -> None:
+                nonlocal peak_bytes
+                if mem_ptr:
+                    live_sizes[pmem_id] = size
+                    peak_bytes = max(peak_bytes, sum(live_sizes.values()))
 
-        methods = {"name": "lt-harness", "malloc_postprocess": allocated, "free_postprocess": freed}
-        with type("Counter", (self._library.cuda.MemoryHook,), methods)():
-            return run(), max(levels)
+            def free_postprocess(self, *, pmem_id: int, **others: int) -> None:
+                live_sizes.pop(pmem_id, None)
+
+        with Counter():
+            returned = run()
+        return returned, peak_bytes
 
     def gpu_bytes(self) -> int:
         return int(self._library.get_default_memory_pool().used_bytes())
@@ -125,8 +133,9 @@ class _PyTorch(Framework):
         cuda.reset_peak_memory_stats()
         before = cuda.memory_stats().get("requested_bytes.all.current", 0)
         returned = run()
-        is_counted = cuda.get_allocator_backend() == "native"
-        return returned, cuda.memory_stats()["requested_bytes.all.peak"] - before if is_counted else None
+        if cuda.get_allocator_backend() != "native":
+            return returned, None
+        return returned, cuda.memory_stats()["requested_bytes.all.peak"] - before
 
     def gpu_bytes(self) -> int:
         return int(self._library.cuda.memory_allocated())
@@ -149,5 +158,5 @@ def _require(output: Any, kind: Any, described: str) -> None:
 
 
 def _holding(array: Any, address: int, dtype: DType, inputs: Sequence[Tensor]) -> Tensor:
-    """A tensor that keeps a library's array alive, and the inputs, of which it may be a view."""
+    """Returns a tensor that keeps a library's array alive, and the inputs, of which it may be a view."""
     return Tensor.contiguous(Storage(address, lambda _: (array, inputs)), tuple(array.shape), dtype)

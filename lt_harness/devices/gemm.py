@@ -21,7 +21,8 @@ class Gemm:
 
     def __post_init__(self) -> None:
         out, a, b = self.out, self.a, self.b
-        if not (a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0] > 0 and out.shape == (a.shape[0], b.shape[1])):
+        can_multiply = a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0] > 0
+        if not can_multiply or out.shape != (a.shape[0], b.shape[1]):
             raise Fault(f"gemm cannot make shape {out.shape} from {a.shape} and {b.shape}")
         if not (out.dtype == a.dtype == b.dtype and a.dtype.kind == "f"):
             raise Fault(f"gemm takes one float dtype, not {a.dtype} and {b.dtype} into {out.dtype}")
@@ -32,7 +33,7 @@ def spans(extent: int, longest: int) -> Iterator[slice]:
 
 
 def multiply_on_host(out: Array, a: Array, b: Array) -> None:
-    """Through NumPy's BLAS, whose interface is 64 bits wide. BLAS has no float16, so that goes by float32 panels."""
+    """Multiplies with NumPy's 64-bit BLAS. That has no float16, which goes in panels of float32."""
     with np.errstate(all="ignore"):
         if out.dtype != np.float16:
             np.matmul(a, b, out=out)

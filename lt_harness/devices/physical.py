@@ -41,7 +41,7 @@ class PhysicalBackend(Backend):
 
     @abstractmethod
     def as_array(self, tensor: Tensor) -> Any:
-        """The same memory as a NumPy or a CuPy array."""
+        """Returns the same memory as a NumPy or a CuPy array."""
 
     @abstractmethod
     def fill(self, address: int, nbytes: int, byte: int) -> None: ...
@@ -65,7 +65,7 @@ class PhysicalBackend(Backend):
         trim_heap()
 
     def library_bytes(self) -> int:
-        """The exact bytes in use in this device's memory, as far as libraries' allocators count them."""
+        """Returns the exact bytes in use in this device's memory, as far as libraries' allocators count them."""
         return sum(framework.gpu_bytes() for framework in self._frameworks.values())
 
     def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
@@ -121,14 +121,14 @@ class PhysicalBackend(Backend):
         return tensor
 
     def scratch(self, shape: Shape, dtype: DType, allocator: Allocator | None = None) -> Tensor:
-        """A tensor that is not on any operator's account."""
+        """Returns a tensor that is not on any operator's account."""
         allocator = allocator or self
         return Tensor.contiguous(
             Storage(allocator.allocate(AllocationRequest(shape, dtype)), allocator.release), shape, dtype
         )
 
     def gather_runs(self, source: Tensor, starts: Array, length: int, shape: Shape) -> Tensor:
-        """Runs of `source`, end to end. The harness has its own kernel, since libraries' fail past 2^32."""
+        """Returns runs of `source`, end to end. It uses our own kernel, since libraries' fail past 2^32."""
         out = self.scratch(shape, source.dtype)
         self._gather_into(out, source, starts, length)
         return out

@@ -83,15 +83,17 @@ class SimBackend(Backend):
             raise Fault("\n".join(["sim found a fault in this launch:", *map(text, outcome.findings)]))
         if outcome.unfinished:
             raise Inconclusive(f"{launch.kernel.name}: {outcome.unfinished}")
-        for written in (each.buffer for each in outcome.arguments if each.stored_at):
-            self._gaps.pop(written.address, None)
+        for argument in outcome.arguments:
+            if argument.stored_at:
+                self._gaps.pop(argument.buffer.address, None)
         self._gaps |= {buffer.address: text(finding) for buffer, finding in outcome.gaps.items()}
         self.launches += 1
-        self.sampled_launches += not outcome.is_whole
+        if not outcome.is_whole:
+            self.sampled_launches += 1
         self.blocks += outcome.blocks
         self.blocks_run += outcome.blocks_run
         self.largest_offset = max(self.largest_offset, outcome.largest_offset)
-        self.excused |= {(each.rule, each.finding.place): each for each in outcome.excused}
+        self.excused |= {(wrap.rule, wrap.finding.place): wrap for wrap in outcome.excused}
         return launch.shared_bytes + program.static_shared_bytes
 
     def gemm(self, gemm: Gemm) -> None:
@@ -100,14 +102,16 @@ class SimBackend(Backend):
         if max(out.size, gemm.a.size, gemm.b.size) <= SMALL_ELEMENTS and out.size * gemm.a.shape[1] <= _MOST_PRODUCTS:
             with suppress(NotKnown):
                 a, b = (self.elements(tensor)[()] for tensor in (gemm.a, gemm.b))
-                multiply_on_host(product := np.empty(out.shape, out.dtype), a, b)
+                product = np.empty(out.shape, out.dtype)
+                multiply_on_host(product, a, b)
         self.buffer(out).assign(product)
         self._loaded.pop(out.address, None)
         if product is not None:
             self._loaded[out.address] = LazyArray(out.shape, product.ravel())
         self._gaps.pop(out.address, None)
         self.launches += 1
-        self.sampled_launches += product is None
+        if product is None:
+            self.sampled_launches += 1
 
     def elements(self, tensor: Tensor) -> LazyArray:
         return _known_elements(tensor, self.buffer(tensor).gather)
@@ -117,7 +121,13 @@ class SimBackend(Backend):
 
     def watch(self, tensor: Tensor) -> Callable[[], str | None]:
         loaded, snapshot = self._loaded.get(tensor.address), self._snapshot(tensor)
-        return lambda: snapshot.change() if self._loaded.get(tensor.address) is loaded else "every element"
+
+        def find_change() -> str | None:
+            if self._loaded.get(tensor.address) is not loaded:  # a gemm has replaced them
+                return "every element"
+            return snapshot.change()
+
+        return find_change
 
     def read(self, tensor: Tensor, window: Window) -> Array:
         return self.elements(tensor)[window]
@@ -126,7 +136,7 @@ class SimBackend(Backend):
         return self._buffers[tensor.address]
 
     def check_written(self, output: Tensor) -> None:
-        """For a sampled run, whose outputs cannot be read whole."""
+        """Raises Fault for an output with a gap. It serves sampled runs, whose outputs cannot be read whole."""
         if output.size and self.buffer(output).state.blank and not self.buffer(output).writers:
             raise Fault("an output is not written: no kernel stores to it")
         if gap := self._gaps.get(output.address):
@@ -160,8 +170,10 @@ def _first_misfit(program: Program, launch: Launch) -> Finding:
 
 def _known_elements(tensor: Tensor, gather: Callable[[Array], tuple[Array, Array]]) -> LazyArray:
     def fetch(starts: Array, length: int) -> Array:
-        values, knowledge = gather(positions := starts[:, None] + np.arange(length))
-        if (unwritten := positions[knowledge == Knowledge.UNWRITTEN]).size:
+        positions = starts[:, None] + np.arange(length)
+        values, knowledge = gather(positions)
+        unwritten = positions[knowledge == Knowledge.UNWRITTEN]
+        if unwritten.size:
             raise Fault(f"no kernel writes element {unwritten[0]:,} of a tensor of shape {tensor.shape}")
         if (knowledge == Knowledge.DOUBTFUL).any():
             raise NotKnown

@@ -18,7 +18,7 @@ class Build:
 
     @property
     def index_dtype(self) -> str:
-        """For tests that take `lt_build`."""
+        """Returns the name of the widest index dtype, for tests that take `lt_build`."""
         return self.widest
 
     @property

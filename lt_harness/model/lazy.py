@@ -19,7 +19,7 @@ TABLE_SIZE = 2**20
 
 
 def mix(counters: Array, key: int) -> Array:
-    """SplitMix64's output for these counters, in the stream that starts at `key`."""
+    """Returns SplitMix64's output for these counters, in the stream that starts at `key`."""
     bits = counters.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -63,11 +63,11 @@ class LazyArray:
         return self.runs(*window_runs(self.shape, window)).reshape(window_shape(window))
 
     def at(self, positions: Array) -> Array:
-        """The elements at these flat positions."""
+        """Returns the elements at these flat positions."""
         return self.runs(positions, 1)[..., 0]
 
     def runs(self, starts: Array, length: int) -> Array:
-        """`length` consecutive elements from each flat position in `starts`, along a new last axis."""
+        """Returns `length` consecutive elements from each flat position in `starts`, along a new last axis."""
         flat = np.asarray(starts, np.int64).ravel()
         if flat.size == 0 or length == 0:
             return np.empty((*np.shape(starts), length), self.dtype)
@@ -82,7 +82,7 @@ class LazyArray:
         return values.reshape(*np.shape(starts), length)
 
     def stretch_starts(self, stretches: Array) -> Array:
-        """Where in the table each of these stretches begins."""
+        """Returns where in the table each of these stretches begins."""
         hashed = (mix(stretches, self.key) >> np.uint64(32)) * np.uint64(TABLE_SIZE - STRETCH) >> np.uint64(32)
         return np.where(stretches < TABLE_SIZE // STRETCH, stretches * STRETCH, hashed.view(np.int64))
 

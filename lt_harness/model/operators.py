@@ -22,13 +22,17 @@ class Operator(Generic[P, R]):
     declared_at: Place = field(default_factory=caller)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        # While a chain runs, its device has `run_step`, which verifies each operator that the chain calls.
         run_step = getattr(args[0], "run_step", None) if args and self.reference else None
-        return cast(R, run_step(self, args[1:], kwargs)) if run_step else self.host(*args, **kwargs)
+        if run_step:
+            return cast(R, run_step(self, args[1:], kwargs))
+        return self.host(*args, **kwargs)
 
     def expected(self, inputs: Sequence[LazyArray], params: Mapping[str, Any]) -> list[Expected]:
         assert self.reference
         # The host code's defaults serve the reference too, so they are written once.
-        answer = self.reference(*inputs, **{**(getattr(self.host, "__kwdefaults__", None) or {}), **params})
+        defaults = getattr(self.host, "__kwdefaults__", None) or {}
+        answer = self.reference(*inputs, **{**defaults, **params})
         return [answer] if isinstance(answer, Expected) else list(answer)
 
 

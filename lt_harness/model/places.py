@@ -38,7 +38,7 @@ def spot(place: Place | None) -> str:
 
 
 def caller() -> Place:
-    """The nearest frame outside the harness."""
+    """Returns the place of the nearest frame outside the harness."""
     frame = inspect.currentframe()
     while frame and frame.f_back and _is_ours(frame.f_globals.get("__name__", ""), frame.f_code.co_filename):
         frame = frame.f_back

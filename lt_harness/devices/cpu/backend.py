@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,14 @@ from lt_harness.units import MIB, format_bytes
 _HUGE_PAGE = 2 * MIB
 
 
+class _Variant(NamedTuple):
+    """One compilation of a kernel."""
+
+    kernel: Kernel
+    index_type: IndexType
+    serial: bool
+
+
 class CpuBackend(PhysicalBackend):
     name = "cpu"
 
@@ -35,10 +44,10 @@ class CpuBackend(PhysicalBackend):
         self.hardware = cpu_model()
         self.threads = cpu_threads()
         self._mappings: dict[int, mmap.mmap] = {}
-        self._kernels: dict[tuple[Kernel, IndexType, bool], CpuKernel] = {}
+        self._kernels: dict[_Variant, CpuKernel] = {}
 
     def allocate(self, request: AllocationRequest) -> int:
-        """A mapping of its own, so that the resident set falls the moment it is freed."""
+        """Gives each allocation a mapping of its own, so that the resident set falls the moment it is freed."""
         nbytes = max(request.nbytes, 1)
         slack = _HUGE_PAGE if nbytes >= _HUGE_PAGE else 0
         try:
@@ -64,14 +73,14 @@ class CpuBackend(PhysicalBackend):
 
     def launch(self, launch: Launch) -> int:
         variants = _variants(launch)
-        on_gpu, here = self._load(variants[0]), self._load(variants[-1])
-        check_geometry(launch, on_gpu.static_shared_bytes)
-        packed = pack_arguments(launch, on_gpu.parameters)
-        if here.parameters != on_gpu.parameters:
-            packed = pack_arguments(launch, here.parameters)
+        gpu_kernel, cpu_kernel = self._load(variants[0]), self._load(variants[-1])
+        check_geometry(launch, gpu_kernel.static_shared_bytes)
+        packed = pack_arguments(launch, gpu_kernel.parameters)
+        if cpu_kernel.parameters != gpu_kernel.parameters:
+            packed = pack_arguments(launch, cpu_kernel.parameters)
         block = (1, 1, 1) if _is_serial(launch) else launch.block
-        here.run(launch.grid, block, launch.shared_bytes, packed, self.threads)
-        return on_gpu.static_shared_bytes + launch.shared_bytes
+        cpu_kernel.run(launch.grid, block, launch.shared_bytes, packed, self.threads)
+        return gpu_kernel.static_shared_bytes + launch.shared_bytes
 
     def gemm(self, gemm: Gemm) -> None:
         self.call_on_host(multiply_on_host, (gemm.out, gemm.a, gemm.b))
@@ -103,7 +112,7 @@ class CpuBackend(PhysicalBackend):
     def library_bytes(self) -> int:
         return heap_bytes()
 
-    def _load(self, variant: tuple[Kernel, IndexType, bool]) -> CpuKernel:
+    def _load(self, variant: _Variant) -> CpuKernel:
         if variant not in self._kernels:
             self._kernels[variant] = load_cpu_kernel(*variant)
         return self._kernels[variant]
@@ -118,7 +127,7 @@ def _is_serial(launch: Launch) -> bool:
     return launch.any_block_size or launch.host_kernel is not None
 
 
-def _variants(launch: Launch) -> list[tuple[Kernel, IndexType, bool]]:
-    """The GPU's kernel, which gives the signature and shared size, and then the host's if there is one."""
+def _variants(launch: Launch) -> list[_Variant]:
+    """Returns the GPU's kernel, which gives the signature and shared size, and then the host's if there is one."""
     kernels = filter(None, (launch.kernel, launch.host_kernel))
-    return [(kernel, launch.index_type, _is_serial(launch)) for kernel in kernels]
+    return [_Variant(kernel, launch.index_type, _is_serial(launch)) for kernel in kernels]

@@ -36,11 +36,14 @@ class CpuKernel:
         except OSError as error:
             raise CompileError(f"{name} does not link: {str(error).partition(': ')[2]}") from None
         library.lt_signature.restype = ctypes.POINTER(ctypes.c_uint64)
-        codes = library.lt_signature()
+        codes = library.lt_signature()  # the number of parameters, and then a code for each
         facts = json.loads((folder / "facts.json").read_text())
         self.parameters = tuple(map(Parameter.decode, codes[1 : codes[0] + 1]))
         self.static_shared_bytes: int = facts["static_shared_bytes"]
-        self._name, self._serial, self._thread, self._waits = name, serial, library.lt_thread, facts["waits"]
+        self._name = name
+        self._serial = serial
+        self._thread = library.lt_thread
+        self._waits = facts["waits"]  # whether its threads ever wait for each other
 
     def run(self, grid: Dim3, block: Dim3, shared_bytes: int, packed: list[bytes], threads: int) -> None:
         """Run a launch that is within CUDA's limits. Every block has room for the most `shared_bytes` they allow."""

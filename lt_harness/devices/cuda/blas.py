@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,18 @@ _ALLOC_FAILED = 3  # a cublasStatus_t
 _ROOM_TO_START = 512 * MIB  # for its kernels and workspace
 
 
+class _Piece(NamedTuple):
+    """A rectangle of a matrix."""
+
+    tensor: Tensor
+    rows: slice
+    cols: slice
+
+
 def multiply(gemm: Gemm, backend: PhysicalBackend) -> None:
-    out, (m, k), n = gemm.out, gemm.a.shape, gemm.b.shape[1]
+    out = gemm.out
+    m, k = gemm.a.shape
+    n = gemm.b.shape[1]
     library = _library(backend)
     # A matrix whose rows are longer than a piece goes one row at a time, so that its stride is never passed.
     height = max(1, LONGEST_SPAN // max(k, n))
@@ -39,9 +49,9 @@ def multiply(gemm: Gemm, backend: PhysicalBackend) -> None:
     for rows in spans(m, height):
         for cols in spans(n, width):
             row_count, col_count = rows.stop - rows.start, cols.stop - cols.start
-            target = (scratch, slice(0, row_count), slice(0, col_count)) if scratch else (out, rows, cols)
+            target = _Piece(scratch, slice(0, row_count), slice(0, col_count)) if scratch else _Piece(out, rows, cols)
             for terms in spans(k, depth):
-                a, b = (gemm.a, rows, terms), (gemm.b, terms, cols)
+                a, b = _Piece(gemm.a, rows, terms), _Piece(gemm.b, terms, cols)
                 _accumulate(library, target, a, b, onto_earlier=terms.start > 0)
             if scratch:
                 count = row_count * col_count
@@ -50,14 +60,12 @@ def multiply(gemm: Gemm, backend: PhysicalBackend) -> None:
                 backend.launch(Launch(_KERNELS.kernel("round_to_half"), "int64", grid, (256, 1, 1), arguments))
 
 
-Block = tuple[Tensor, slice, slice]
-
-
-def _accumulate(library: tuple[Any, int], out: Block, a: Block, b: Block, *, onto_earlier: bool) -> None:
+def _accumulate(library: tuple[Any, int], out: _Piece, a: _Piece, b: _Piece, *, onto_earlier: bool) -> None:
     cublas, handle = library
-    is_double = a[0].dtype == np.float64
-    alpha, beta = (np.array(value, np.float64 if is_double else np.float32) for value in (1, onto_earlier))
-    m, n, k = (part.stop - part.start for part in (out[1], out[2], a[2]))
+    is_double = a.tensor.dtype == np.float64
+    alpha = np.array(1, np.float64 if is_double else np.float32)
+    beta = np.array(1 if onto_earlier else 0, alpha.dtype)
+    m, n, k = (part.stop - part.start for part in (out.rows, out.cols, a.cols))
     try:
         # cuBLAS is column-major, so it is asked for the transpose, b' a'.
         cublas.gemmEx(
@@ -71,7 +79,7 @@ def _accumulate(library: tuple[Any, int], out: Block, a: Block, b: Block, *, ont
 
 
 def _matrix(tensor: Tensor, rows: slice, cols: slice) -> tuple[int, int, int]:
-    """Address, type and stride."""
+    """Returns the address, the data type and the stride by which cuBLAS knows a matrix."""
     address = tensor.address + (rows.start * tensor.shape[1] + cols.start) * tensor.dtype.itemsize
     stride = tensor.shape[1] if rows.stop - rows.start > 1 else cols.stop - cols.start
     return address, _DATA_TYPES[tensor.dtype.itemsize], stride
