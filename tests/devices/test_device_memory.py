@@ -46,7 +46,7 @@ def test_too_large_is_refused_by_int32_and_skipped_by_int64(tmp_path):
 def test_int32_limit_counts_workspace_and_refusing_is_the_right_answer(tmp_path):
     ran = run(tmp_path / "run", "sizes", "-k", "workspace", "--build", "int32", cwd=FAULTY_PROJECT)
     assert ran.row("workspace-past-int32")["status"] == "refused"
-    assert ran.status == 0
+    assert ran.status == 3  # no failure, but its only case was refused, so nothing was verified
 
 
 @pytest.mark.skipif(DEVICE != "cuda", reason="tests/reporting covers the host")
