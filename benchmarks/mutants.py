@@ -19,9 +19,9 @@ from lt_harness.devices.catalogue import open_backend
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import Fault
 from lt_harness.model.builds import BUILDS
+from lt_harness.run.request import RunRequest
 from lt_harness.run.workers.calls import plan_case
 from lt_harness.run.workers.passes import Trial, verify
-from lt_harness.run.workers.request import RunRequest
 
 TILE = 256
 ROUNDING_ULPS = 4
@@ -92,7 +92,7 @@ def outcomes(device: str, expression: str = "") -> Iterator[tuple[lt.Case, Mutat
     backend, build = open_backend(device), BUILDS["int64"]
     assert isinstance(backend, PhysicalBackend)
     for entry in RunRequest(["unit"], expression, shipped=True).entries():
-        case, op = entry.case, entry.home.find(entry.case.op)
+        case, op = entry.case, entry.operator()
         if not op or not op.reference:
             continue
         trial = Trial(op, case, build, 0, plan_case(op, case, build))

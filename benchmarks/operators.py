@@ -27,8 +27,8 @@ from lt_harness.devices.catalogue import cpu_threads, open_backend
 from lt_harness.devices.device import Device
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.model.builds import BUILDS
+from lt_harness.run.discovery.name_filter import parse_name_filter
 from lt_harness.run.discovery.project import SHIPPED_ROOT, operators_in
-from lt_harness.run.discovery.selection import parse_selection
 from lt_harness.run.workers.calls import call, plan_case
 
 SIZES = {"cpu": 2**25, "cuda": 2**28}
@@ -111,7 +111,7 @@ def main(device: str, expression: str, rounds: int, out: Path | None) -> None:
     if backend.gpu:
         import cupy as xp
         import cupyx.scipy.special as special
-    matches = parse_selection(expression)
+    matches = parse_name_filter(expression)
     rows = [measure(each, backend, rounds) for each in workloads(xp, special, SIZES[device]) if matches(each.case.name)]
     table = pd.DataFrame(rows).set_index("operator")
     print(f"{backend.hardware}; PyTorch {torch.__version__}, {xp.__name__} {xp.__version__}; times in ms")

@@ -17,7 +17,7 @@ from lt_harness.run.workers.calls import plan_case
 def main(device: str, *suites: str) -> None:
     launches: list[Launch] = []
     for entry in collect(suites):
-        if op := entry.home.find(entry.case.op):
+        if op := entry.operator():
             for build in DEFAULT_BUILDS:
                 with suppress(Refused):
                     launches += plan_case(op, entry.case, BUILDS[build]).launches

@@ -35,6 +35,11 @@ class DeviceLost(Fault):
 class Refused(Exception):
     """The build cannot index a tensor of this size, and declining is the right answer."""
 
+    def __init__(self, message: str, shape: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.shape = shape
+        self.step = ""  # in a chain, the step that asked for the tensor
+
 
 class DoesNotFit(Exception):
     """The case needs more memory than is free."""

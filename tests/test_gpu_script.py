@@ -11,7 +11,7 @@ import pytest
 from running import REPO
 
 from lt_harness.results.record import Result, Status
-from lt_harness.run.discovery.selection import parse_selection
+from lt_harness.run.discovery.name_filter import parse_name_filter
 from lt_harness.run.discovery.suites import collect
 
 STEPS = ["info", "compile", "memory", "unit", "past-2p32", "int32-limit", "matmul", "tests"]
@@ -94,7 +94,7 @@ def test_other_files_stay_out_of_the_archive_and_an_earlier_check_is_kept(gpu_sh
 def test_each_matrix_of_a_product_spans_more_than_2p31_while_its_sides_are_short(gpu_sh, out):
     gpu_sh()
     arguments = (out / "matmul.log").read_text().splitlines()
-    is_selected = parse_selection(arguments[arguments.index("-k") + 1])
+    is_selected = parse_name_filter(arguments[arguments.index("-k") + 1])
     spanning = set()
     for entry in collect([str(REPO / "suites/nightly/matmul.py")]):
         (m, k), (_, n) = (matrix.shape for matrix in entry.case.inputs)

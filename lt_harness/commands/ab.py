@@ -37,7 +37,7 @@ def command(
     Head is the working tree unless HEAD_REV is given. A branch as BASE_REV means its merge base with head.
     """
     from lt_harness.pipelines.ab import run_ab
-    from lt_harness.run.workers.request import RunRequest
+    from lt_harness.run.request import RunRequest
 
     options = []
     for option in context.command.params:

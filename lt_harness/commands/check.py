@@ -159,7 +159,7 @@ def _check(paths: tuple[Path, ...], as_json: bool, sarif_file: Path | None, stri
 
 
 def _launch_files(path: Path) -> list[Path]:
-    from lt_harness.run.discovery.sniffing import holds_cases
+    from lt_harness.run.discovery.case_files import holds_cases
 
     if not path.is_dir():
         return [path]

@@ -4,7 +4,7 @@ import click
 @click.command("info")
 def command() -> None:
     """List builds, devices and versions, and why anything is unavailable."""
-    from lt_harness.run.workers.inventory import describe_installation
+    from lt_harness.pipelines.info import describe_installation
 
     for heading, rows in describe_installation().items():
         click.secho(heading, bold=True)

@@ -23,11 +23,11 @@ def command(
     """
     from lt_harness.reports.plan_report import publish_plan
     from lt_harness.run.planning.forecast import make_forecast
-    from lt_harness.run.scheduling.fleet import Spread
-    from lt_harness.run.workers.request import RunRequest
+    from lt_harness.run.request import RunRequest
+    from lt_harness.run.scheduling.fleet import Placement
 
     request = RunRequest(**choices)
-    forecast = make_forecast(request, Spread(jobs, scheduler, memory))
+    forecast = make_forecast(request, Placement(jobs, scheduler, memory))
     if not forecast.rows:
         click.echo(f"nothing to plan: {request.why_empty()}", err=True)
         raise SystemExit(Exit.NO_VERDICT)

@@ -30,10 +30,10 @@ def command(
     a launch file, or a folder of them.
     """
     from lt_harness.pipelines.run import resume_and_report, run_and_report
-    from lt_harness.run.scheduling.fleet import Spread
-    from lt_harness.run.workers.request import RunRequest
+    from lt_harness.run.request import RunRequest
+    from lt_harness.run.scheduling.fleet import Placement
 
-    request, spread = RunRequest(**choices), Spread(jobs, scheduler, memory)
+    request, spread = RunRequest(**choices), Placement(jobs, scheduler, memory)
     if not resume:
         raise SystemExit(run_and_report(request, spread, out))
     typed = {name for name in choices if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE}

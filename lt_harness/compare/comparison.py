@@ -15,7 +15,7 @@ from lt_harness.compare.judging import (
     judge_status,
     lacks_verdict,
 )
-from lt_harness.compare.limits import Limits, Verdict
+from lt_harness.compare.limits import Judgement, Limits
 from lt_harness.compare.sides import Side, pair_builds, pair_revisions
 from lt_harness.errors import Exit, UsageError
 from lt_harness.results.record import NOT_BUILT, Status
@@ -27,7 +27,7 @@ _COLUMNS += ["verdict", "gates", *_TEXTS]
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class RevisionFacts:
     """What `ab` knows of two revisions, and their results do not show."""
 
     lost: Mapping[str, str] = field(default_factory=dict)  # each case that head removed or shrank, and how
@@ -52,8 +52,8 @@ class Comparison:
     notes: list[str]
 
 
-def compare(base: Side, head: Side, limits: Limits, known: Circumstances | None = None) -> Comparison:
-    known = known or Circumstances()
+def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None = None) -> Comparison:
+    known = known or RevisionFacts()
     pairs = pair_revisions(base.table, head.table)
     accepted = _accepted_cases({*pairs["case"], *known.lost}, limits.accept)
     reasons = pd.Series([accepted.get(case, "") for case in pairs["case"]], pairs.index, dtype=object)
@@ -69,7 +69,7 @@ def compare(base: Side, head: Side, limits: Limits, known: Circumstances | None 
     builds.index += len(pairs)
     cost = {metric: judge_figure(builds, metric, limits, across_runs=False) for metric in FIGURES}
     parts += _label(builds, cost, effect="int64", side=builds["side"])
-    told = set(pairs.loc[change["status"]["verdict"].isin([Verdict.LOST, Verdict.ACCEPTED]), "case"])
+    told = set(pairs.loc[change["status"]["verdict"].isin([Judgement.LOST, Judgement.ACCEPTED]), "case"])
     if lost := {case: how for case, how in known.lost.items() if case not in told}:
         parts.append(_lost_rows(lost, accepted, set(head.table["case"]), first_index=len(pairs) + len(builds)))
     table = pd.concat(parts).reindex(columns=_COLUMNS).fillna(dict.fromkeys(_TEXTS, "")).sort_index(kind="stable")
@@ -110,7 +110,7 @@ def _lost_rows(lost: Mapping[str, str], accepted: Mapping[str, str], kept: set[s
     rows = [
         {
             "case": case,
-            "verdict": (Verdict.ACCEPTED if case in accepted else Verdict.LOST).value,
+            "verdict": (Judgement.ACCEPTED if case in accepted else Judgement.LOST).value,
             "gates": case not in accepted,
             "status_after": "shrunk" if case in kept else "missing",
             "note": accepted.get(case, how),
@@ -125,7 +125,7 @@ def _differs_exactly(table: pd.DataFrame) -> bool:
     change = table[table["effect"] == "change"]
     peaks = change.loc[change["metric"] == "peak_bytes", "delta"].dropna()
     others = change.loc[~change["metric"].isin(FIGURES), "verdict"]
-    telling = [Verdict.NEW_FAILURE, Verdict.LOST, Verdict.NEW_DTYPE, Verdict.FIXED, Verdict.ACCEPTED]
+    telling = [Judgement.NEW_FAILURE, Judgement.LOST, Judgement.NEW_DTYPE, Judgement.FIXED, Judgement.ACCEPTED]
     return bool(peaks.any() or others.isin(telling).any())
 
 
@@ -163,11 +163,11 @@ def _why_unfinished(base: Side, head: Side, pairs: pd.DataFrame, newly_unverifie
 def _why_nothing_judged(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], limits: Limits) -> str:
     if not has_passed(pairs, "after").any():
         return "no case passed in head, so nothing could be held to base"
-    decided_time = not change["time_ms"]["verdict"].isin([Verdict.NOT_JUDGED, Verdict.UNDECIDED]).all()
+    decided_time = not change["time_ms"]["verdict"].isin([Judgement.NOT_JUDGED, Judgement.UNDECIDED]).all()
     if limits.gate_time and not decided_time:
         return "no time could be decided, which --gate-time needs; try --repeat, larger cases or a quieter machine"
     memory = pd.concat([change["peak_bytes"], change["max_mib"]])
-    if (memory["verdict"] != Verdict.NOT_JUDGED).any():
+    if (memory["verdict"] != Judgement.NOT_JUDGED).any():
         return ""
     if memory.loc[memory["note"] != NOT_PASSED, ["before", "after"]].notna().any(axis=None):
         return "no exact peak (peak_bytes) or maximum (max_mib) could be judged against the other side's"

@@ -20,7 +20,7 @@ _LIMITS = Limits()
 
 
 @dataclass
-class Night:
+class RunSummary:
     name: str
     info: RunInfo
     statuses: "pd.Series[int]"  # how many results had each
@@ -28,7 +28,7 @@ class Night:
 
 
 @dataclass
-class Event:
+class Incident:
     key: Key
     kind: str  # "broke" or "grew"
     run: int
@@ -47,32 +47,32 @@ class _Level:
 
     value: float
     run: int  # the latest that was still at this level
-    open_growths: list[Event] = field(default_factory=list)
+    open_growths: list[Incident] = field(default_factory=list)
 
 
 class History:
     def __init__(self, most_runs: int) -> None:
-        self.nights: list[Night] = []
+        self.nights: list[RunSummary] = []
         self.unreadable: list[str] = []
-        self.events: list[Event] = []
+        self.events: list[Incident] = []
         self.latest: dict[Key, tuple[int, str]] = {}  # the last run that had the case, and its status there
         self.sources: dict[Key, str] = {}
         self.trends: dict[Key, NDArray[np.float64]] = {}  # a row for each of TRENDS, a column for each run
         self._most_runs = most_runs
         self._last_pass: dict[Key, int] = {}
-        self._broken: dict[Key, Event] = {}
+        self._broken: dict[Key, Incident] = {}
         self._levels: dict[tuple[Key, str, str], _Level] = {}
 
     def add(self, name: str, run: Run) -> None:
         table = fold_seeds(results_table(run))
         number = len(self.nights)
-        self.nights.append(Night(name, run.info, table["status"].value_counts(), exit_status(run.results)))
+        self.nights.append(RunSummary(name, run.info, table["status"].value_counts(), exit_status(run.results)))
         names = [*KEY, "status", "detail", "reproduce", "machine", "memory_source", *TRENDS]
         for case, build, device, status, detail, reproduce, machine, source, *figures in table[names].to_numpy():
             key = (case, build, device)
             self.latest[key] = (number, status)
             if status in FAILURES and key not in self._broken:
-                self._broken[key] = Event(key, "broke", number, self._last_pass.get(key), detail, reproduce)
+                self._broken[key] = Incident(key, "broke", number, self._last_pass.get(key), detail, reproduce)
                 self.events.append(self._broken[key])
             if status != Status.PASSED:
                 continue
@@ -104,7 +104,7 @@ class History:
         if value != level.value and beyond_limits(metric, level.value, value, _LIMITS):
             grew = value > level.value
             if grew and not already_told:
-                event = Event(key, "grew", run, level.run, metric=metric, before=level.value, after=value)
+                event = Incident(key, "grew", run, level.run, metric=metric, before=level.value, after=value)
                 self.events.append(event)
                 level.open_growths.append(event)
             for event in level.open_growths:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lt_harness.compare.limits import Limits, Verdict
+from lt_harness.compare.limits import Judgement, Limits
 from lt_harness.compare.timing import percent_interval, time_verdicts
 from lt_harness.results.record import FAILURES, Status
 from lt_harness.results.table import percent_change
@@ -30,24 +30,24 @@ def judge_status(pairs: pd.DataFrame, reasons: "pd.Series[str]") -> pd.DataFrame
     shrinking = _shrinking(pairs)
     cut = removed | (shrinking != "")
     rules = {
-        Verdict.NEW_FAILURE: (fails & ~failed) | ((passed | sampled) & (after == Status.KNOWN_FAILURE)),
-        Verdict.STILL_FAILING: fails,
-        Verdict.LOST: unverified | (cut & (reasons == "")),
-        Verdict.ACCEPTED: cut,
-        Verdict.FIXED: (failed | (before == Status.KNOWN_FAILURE)) & (passes | samples),
-        Verdict.NEW: ~pairs["in_before"],
-        Verdict.SAME: (before == after) | (before == "") | (after == ""),
+        Judgement.NEW_FAILURE: (fails & ~failed) | ((passed | sampled) & (after == Status.KNOWN_FAILURE)),
+        Judgement.STILL_FAILING: fails,
+        Judgement.LOST: unverified | (cut & (reasons == "")),
+        Judgement.ACCEPTED: cut,
+        Judgement.FIXED: (failed | (before == Status.KNOWN_FAILURE)) & (passes | samples),
+        Judgement.NEW: ~pairs["in_before"],
+        Judgement.SAME: (before == after) | (before == "") | (after == ""),
     }
-    verdict = _first_true(rules, Verdict.CHANGED)
-    note = pairs["detail_after"].mask(verdict == Verdict.FIXED, pairs["detail_before"])
-    note = note.mask((verdict == Verdict.LOST) & (shrinking != ""), shrinking)
+    verdict = _first_true(rules, Judgement.CHANGED)
+    note = pairs["detail_after"].mask(verdict == Judgement.FIXED, pairs["detail_before"])
+    note = note.mask((verdict == Judgement.LOST) & (shrinking != ""), shrinking)
     return pd.DataFrame(
         {
             "status_before": before,
             "status_after": after,
             "verdict": verdict,
-            "gates": verdict.isin([Verdict.NEW_FAILURE, Verdict.LOST]),
-            "note": note.mask(verdict == Verdict.ACCEPTED, reasons),
+            "gates": verdict.isin([Judgement.NEW_FAILURE, Judgement.LOST]),
+            "note": note.mask(verdict == Judgement.ACCEPTED, reasons),
             "reproduce": pairs["reproduce_after"],
         }
     )
@@ -61,7 +61,7 @@ def judge_dtypes(pairs: pd.DataFrame, reasons: "pd.Series[str]") -> pd.DataFrame
         {
             "status_before": changed["output_dtypes_before"],
             "status_after": changed["output_dtypes_after"],
-            "verdict": _first_true({Verdict.ACCEPTED: accepted}, Verdict.NEW_DTYPE),
+            "verdict": _first_true({Judgement.ACCEPTED: accepted}, Judgement.NEW_DTYPE),
             "gates": ~accepted,
             "note": reasons[changed.index],
         }
@@ -91,7 +91,7 @@ def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_run
         verdict = time_verdicts(figures, limits.time_percent)
     else:
         moved = beyond_limits(metric, before, after, limits)
-        verdict = _first_true({Verdict.HIGHER: moved & (after > before), Verdict.LOWER: moved}, Verdict.SAME)
+        verdict = _first_true({Judgement.HIGHER: moved & (after > before), Judgement.LOWER: moved}, Judgement.SAME)
 
     # What a wrong operator used is no yardstick, and a fix must be free to take the memory that it needs.
     obstacles = {NOT_PASSED: ~_both_passed(pairs), ONE_SIDED: figures["delta"].isna()}
@@ -104,7 +104,7 @@ def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_run
                 one, other = pairs[f"{name}_before"], pairs[f"{name}_after"]
                 obstacles[reason] = (one != other) & (one != "") & (other != "")
     note = _first_true(obstacles, "")
-    return figures.assign(verdict=verdict.mask(note != "", Verdict.NOT_JUDGED.value), gates=False, note=note)
+    return figures.assign(verdict=verdict.mask(note != "", Judgement.NOT_JUDGED.value), gates=False, note=note)
 
 
 def beyond_limits(metric: str, before: Any, after: Any, limits: Limits) -> Any:
@@ -120,10 +120,10 @@ def gate(figures: pd.DataFrame, metric: str, reasons: "pd.Series[str]", limits: 
     """Turn a change's growth into a regression, unless its case has a reason to grow."""
     if metric not in ("peak_bytes", "max_mib") and not (metric == "time_ms" and limits.gate_time):
         return figures
-    grew = figures["verdict"].isin([Verdict.HIGHER, Verdict.SLOWER])
+    grew = figures["verdict"].isin([Judgement.HIGHER, Judgement.SLOWER])
     accepted, gates = grew & (reasons != ""), grew & (reasons == "")
-    verdict = figures["verdict"].mask(accepted, Verdict.ACCEPTED.value)
-    verdict = verdict.mask(gates & (verdict == Verdict.HIGHER), Verdict.REGRESSION.value)
+    verdict = figures["verdict"].mask(accepted, Judgement.ACCEPTED.value)
+    verdict = verdict.mask(gates & (verdict == Judgement.HIGHER), Judgement.REGRESSION.value)
     return figures.assign(verdict=verdict, gates=gates, note=figures["note"].mask(accepted, reasons))
 
 
@@ -139,8 +139,8 @@ def _changed_dtypes(pairs: pd.DataFrame) -> "pd.Series[bool]":
 def _shrinking(pairs: pd.DataFrame) -> "pd.Series[str]":
     """How each case shrank, or nothing. A launch file has no bytes of input, and goes by its largest tensor."""
     notes = pd.Series("", pairs.index, dtype=object)
-    is_launch_file = pairs["input_bytes_before"].isna() & pairs["input_bytes_after"].isna()
-    for name, unit, rows in (("input_bytes", "bytes", pairs), ("elements", "elements", pairs[is_launch_file])):
+    lacks_input_bytes = pairs["input_bytes_before"].isna() & pairs["input_bytes_after"].isna()
+    for name, unit, rows in (("input_bytes", "bytes", pairs), ("elements", "elements", pairs[lacks_input_bytes])):
         sizes = rows[[f"{name}_before", f"{name}_after"]]
         for index, before, after in sizes[sizes.iloc[:, 1] < sizes.iloc[:, 0]].itertuples():
             notes[index] = f"shrunk from {before:,.0f} to {after:,.0f} {unit}"

@@ -16,7 +16,7 @@ class Limits:
     accept: Mapping[str, str] = field(default_factory=dict)  # a case's name or a pattern, and the reason for it
 
 
-class Verdict(StrEnum):
+class Judgement(StrEnum):
     """Worst first."""
 
     NEW_FAILURE = "new-failure"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lt_harness.compare.limits import Verdict
+from lt_harness.compare.limits import Judgement
 
 _FEWEST_REPEATS = 3
 # A difference below this is launch overhead, which varies from one process to the next.
@@ -36,11 +36,11 @@ def time_verdicts(figures: pd.DataFrame, limit: float) -> "pd.Series[str]":
     """Slower or faster only if the whole interval is past the limit, and the same only if it is wholly inside."""
     low, high, delta = figures["percent_low"], figures["percent_high"], figures["delta"]
     rules = {
-        Verdict.SLOWER: (low > limit) & (delta > _FLOOR_MS),
-        Verdict.FASTER: (high < -limit) & (delta < -_FLOOR_MS),
-        Verdict.SAME: (low >= -limit) & (high <= limit),
+        Judgement.SLOWER: (low > limit) & (delta > _FLOOR_MS),
+        Judgement.FASTER: (high < -limit) & (delta < -_FLOOR_MS),
+        Judgement.SAME: (low >= -limit) & (high <= limit),
     }
-    return pd.Series(np.select(list(rules.values()), list(rules), Verdict.UNDECIDED), figures.index, dtype=object)
+    return pd.Series(np.select(list(rules.values()), list(rules), Judgement.UNDECIDED), figures.index, dtype=object)
 
 
 def _median_interval(times: Sequence[float] | float) -> tuple[float, float]:

@@ -136,7 +136,7 @@ class Device:
         self.account.elements = max(self.account.elements, size)
         needed = max((size, *shape))  # an empty tensor may still have a long axis
         if self.index_type == "int32" and needed > INT32_LIMIT:
-            raise Refused(f"shape {shape} needs indices up to {needed:,}, and int32 stops at {INT32_LIMIT:,}")
+            raise Refused(f"shape {shape} needs indices up to {needed:,}, and int32 stops at {INT32_LIMIT:,}", shape)
 
     def _refuse_in_chain(self, action: str) -> None:
         if self.run_step:

@@ -7,9 +7,9 @@ import pynvml
 from lt_harness.measure.meter import Meter
 from lt_harness.measure.nvml import (
     NVML_ERRORS,
-    Card,
     CardMeter,
     GpuProcessMeter,
+    NvmlCard,
     NvmlUnavailable,
     pause_after_listing,
     start_nvml,
@@ -17,12 +17,12 @@ from lt_harness.measure.nvml import (
 from lt_harness.measure.process_tree import ProcessTreeMeter
 
 
-def all_cards() -> dict[Card, str]:
+def all_cards() -> dict[NvmlCard, str]:
     """Each card and its name. Raises NvmlUnavailable if there is none."""
     start_nvml()
     try:
         handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        cards = {Card(handle): str(pynvml.nvmlDeviceGetName(handle)) for handle in handles}
+        cards = {NvmlCard(handle): str(pynvml.nvmlDeviceGetName(handle)) for handle in handles}
     except NVML_ERRORS as error:
         raise NvmlUnavailable(f"NVML cannot list the GPUs: {error}") from None
     if not cards:
@@ -35,7 +35,7 @@ class TreeOnGpusMeter(Meter):
 
     source = GpuProcessMeter.source
 
-    def __init__(self, cards: list[Card], tree: ProcessTreeMeter) -> None:
+    def __init__(self, cards: list[NvmlCard], tree: ProcessTreeMeter) -> None:
         self._cards, self._tree = cards, tree
         # In a container the list may hold the host's PIDs, which can equal ours by chance.
         self._strangers = {pid for pid, _ in self._listed()}
@@ -55,7 +55,7 @@ class CardsGrowthMeter(Meter):
 
     source = CardMeter.source
 
-    def __init__(self, cards: list[Card]) -> None:
+    def __init__(self, cards: list[NvmlCard]) -> None:
         self._idle = {card: used for card in cards if (used := card.used_bytes()) is not None}
 
     def read(self) -> int | None:

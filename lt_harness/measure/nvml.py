@@ -45,7 +45,7 @@ def free_bytes(gpu: str) -> int | None:
     """Return the free memory of a GPU as CUDA_VISIBLE_DEVICES names it, without making a context on it."""
     try:
         start_nvml()
-        card = Card.find(*_cuda_identity(gpu))
+        card = NvmlCard.find(*_cuda_identity(gpu))
         return int(pynvml.nvmlDeviceGetMemoryInfo(card.handle, version=pynvml.nvmlMemory_v2).free)
     except (NvmlUnavailable, *NVML_ERRORS):
         return None
@@ -64,12 +64,12 @@ def _cuda_identity(gpu: str) -> tuple[str, str]:
     return pci_bus_id, uuid
 
 
-class Card:
+class NvmlCard:
     def __init__(self, handle: Any) -> None:
         self.handle = handle
 
     @classmethod
-    def find(cls, pci_bus_id: str, uuid: str | None) -> "Card":
+    def find(cls, pci_bus_id: str, uuid: str | None) -> "NvmlCard":
         """Never by number, which CUDA_VISIBLE_DEVICES changes. A MIG slice shares its bus id with its parent."""
         start_nvml()
         if uuid:
@@ -100,7 +100,7 @@ class CardMeter(Meter):
     source = "nvml-device"
     per_process = False
 
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: NvmlCard) -> None:
         self._card = card
 
     def read(self) -> int | None:
@@ -110,7 +110,7 @@ class CardMeter(Meter):
 class GpuProcessMeter(Meter):
     source = "nvml-process"
 
-    def __init__(self, card: Card, pid: int, mps: bool) -> None:
+    def __init__(self, card: NvmlCard, pid: int, mps: bool) -> None:
         self._card, self._pid, self._mps = card, pid, mps
 
     def read(self) -> int | None:
@@ -125,7 +125,7 @@ def pause_after_listing(seconds: float) -> float:
     return min(0.05, max(0.002, 5 * seconds))
 
 
-def attach(card: Card, pid: int, hold: Callable[[int], AbstractContextManager[None]]) -> Meter:
+def attach(card: NvmlCard, pid: int, hold: Callable[[int], AbstractContextManager[None]]) -> Meter:
     """The most specific meter that sees the worker take and free a known block; `hold` makes it do so."""
     for _ in range(_PROOF_ATTEMPTS):
         listed = [(other, mps) for mps in (False, True) for other in card.bytes_by_pid(mps=mps)]

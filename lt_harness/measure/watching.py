@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from lt_harness.errors import UsageError
-from lt_harness.measure.meter import Meter
+from lt_harness.measure.meter import Meter, Trace
 from lt_harness.measure.process_tree import adopt_orphans, own_high_water
-from lt_harness.measure.trace import Trace
 
 # Kept samples lie this share of the elapsed time apart, so that a run of days stays small. All count for the peak.
 _KEPT_SPACING = 1 / 5000

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from lt_harness.check.launch_check import check_file
 from lt_harness.check.launch_file import LaunchFile
-from lt_harness.compare.comparison import Circumstances, compare
+from lt_harness.compare.comparison import RevisionFacts, compare
 from lt_harness.compare.limits import Limits
 from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import INTERRUPTED, Exit, UsageError
@@ -30,7 +30,7 @@ from lt_harness.results.store import RUN_FILE, fresh_folder, refuse_overwrite
 from lt_harness.results.table import make_table
 from lt_harness.run.discovery.project import SHIPPED_ROOT, current_root, find_root
 from lt_harness.run.discovery.suites import launch_files, suite_names
-from lt_harness.run.workers.request import DEFAULT_SUITE, RunRequest
+from lt_harness.run.request import DEFAULT_SUITE, RunRequest
 from lt_harness.units import counted
 
 _COPIES = ".sources"  # hidden, or pytest and linters would take the copies for part of the project
@@ -88,10 +88,10 @@ def run_ab(
         raise UsageError("head could not be run, for the reason above")
     head_side = load_side(shown(out / "head"))
 
-    known = Circumstances()
+    known = RevisionFacts()
     if not request.shipped:  # the package's suites are the same on both sides
         known = _compare_suites(base, _own_targets(named, repository.top, base), head, targets, request)
-        _lend(launch_files(targets, head.root), head.top, base.top)
+        _copy_missing_launch_files(launch_files(targets, head.root), head.top, base.top)
     status = _run_side("base", base, head, options, targets, out)
     if _has_run(status, out / "base"):
         base_side = load_side(shown(out / "base"))
@@ -130,19 +130,19 @@ def _has_run(status: int, folder: Path) -> bool:
 
 def _compare_suites(
     base: _Revision, base_targets: list[str], head: _Revision, head_targets: list[str], request: RunRequest
-) -> Circumstances:
+) -> RevisionFacts:
     before, after = _list_cases(base, base_targets), _list_cases(head, head_targets)
     if before is None or after is None:
         side = "base" if before is None else "head"
-        return Circumstances(no_verdict=f"{side}'s own cases could not be listed, for the reason that it printed")
+        return RevisionFacts(no_verdict=f"{side}'s own cases could not be listed, for the reason that it printed")
     changes = suite_changes(before, after, request.expression, request.names)
     lost = {as_saved(case): how for case, how in changes.lost.items()}
     if not changes.renamed:
-        return Circumstances(lost)
+        return RevisionFacts(lost)
     old, new = next(iter(changes.renamed.items()))
     # That nothing was lost is all there is to judge in a change that only renames cases.
     note = f"Head renames {counted(len(changes.renamed), 'case')}, such as {old} to {new}."
-    return Circumstances(lost, allow_same_code=True, notes=[note])
+    return RevisionFacts(lost, allow_same_code=True, notes=[note])
 
 
 def _list_cases(side: _Revision, targets: list[str]) -> list[Outline] | None:
@@ -164,7 +164,7 @@ def _own_targets(targets: Sequence[str], top: Path, side: _Revision) -> list[str
     return [str(path) for path in own if path.exists()]
 
 
-def _check_code(known: Circumstances, trees: Trees, out: Path, project: Path) -> Circumstances:
+def _check_code(known: RevisionFacts, trees: Trees, out: Path, project: Path) -> RevisionFacts:
     base_files, head_files = (files_under_test(out / side, project) for side in ("base", "head"))
     if bypassed := trees.bypassed_change(base_files):
         return replace(known, no_verdict=f"both sides ran the same code: {bypassed}")
@@ -187,13 +187,13 @@ def _in_revision(target: str, top: Path, copy: Path) -> str:
     if Path(target).name == target and ((find_root(Path.cwd()) or top) / "suites" / target).is_dir():
         return target
     if path.suffix.lower() == ".toml" and path.is_file():
-        _lend([path], top, copy)
+        _copy_missing_launch_files([path], top, copy)
     if path.is_relative_to(top) and (own := copy / path.relative_to(top)).exists():
         return str(own)
     return str(path) if path.exists() else target
 
 
-def _lend(files: Sequence[Path], top: Path, copy: Path) -> None:
+def _copy_missing_launch_files(files: Sequence[Path], top: Path, copy: Path) -> None:
     """Give a revision the launch files that it lacks, where it has a kernel that they fit."""
     for file in files:
         if file.is_relative_to(top) and not (lent := copy / file.relative_to(top)).exists():

@@ -16,8 +16,9 @@ from lt_harness.results.record import Status
 from lt_harness.results.spreadsheet import as_saved, write_csv
 from lt_harness.results.store import fresh_folder, writing_to
 from lt_harness.results.table import make_table
+from lt_harness.run.discovery.entries import CaseEntry
 from lt_harness.run.discovery.modules import describe
-from lt_harness.run.discovery.suites import Entry, collect
+from lt_harness.run.discovery.suites import collect
 from lt_harness.run.planning.deadline import plan_in_time
 from lt_harness.text import clip, one_line
 from lt_harness.units import counted
@@ -26,7 +27,7 @@ _COLUMNS = ["suite", "case", "build", "peak_bytes", "status", "output_dtypes"]
 
 
 def planned_table(targets: Sequence[str], builds: Sequence[str], shipped: bool) -> pd.DataFrame:
-    entries = [entry for entry in collect(targets, shipped=shipped) if not entry.is_launch_file]
+    entries = [entry for entry in collect(targets, shipped=shipped) if isinstance(entry, CaseEntry)]
     records = [record for entry in entries for record in _plan(entry, builds)]
     if not records:
         raise UsageError("these suites hold no cases, so there is no baseline to take")
@@ -98,8 +99,8 @@ def _left_alone(committed: pd.DataFrame, planned: pd.DataFrame, others: Collecti
     return committed["suite"].isin(others) & ~committed["case"].isin(planned["case"])
 
 
-def _plan(entry: Entry, builds: Sequence[str]) -> Iterator[dict[str, object]]:
-    case, operator = entry.case, entry.home.find(entry.case.op)
+def _plan(entry: CaseEntry, builds: Sequence[str]) -> Iterator[dict[str, object]]:
+    case, operator = entry.case, entry.operator()
     assert operator, "only another revision can lack an operator"
     for build in dict.fromkeys(builds):
         record: dict[str, object] = {"suite": entry.suite, "case": as_saved(case.name), "build": build}

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from lt_harness.check.launch_file import LaunchFile
 from lt_harness.errors import Exit, UsageError
-from lt_harness.run.discovery.selection import parse_selection
-from lt_harness.run.discovery.suites import Entry, collect
+from lt_harness.run.discovery.entries import Entry, LaunchFileEntry
+from lt_harness.run.discovery.name_filter import parse_name_filter
+from lt_harness.run.discovery.suites import collect
 from lt_harness.text import printable
 
 
@@ -37,7 +37,7 @@ def suite_changes(
     base: Sequence[Outline], head: Sequence[Outline], expression: str, names: Sequence[str]
 ) -> SuiteChanges:
     """Only a case that -k and --case choose can be lost."""
-    matches = parse_selection(expression)
+    matches = parse_name_filter(expression)
     in_head = {case.name: case for case in head}
     base_names = {case.name for case in base}
     base_ops, head_ops = ({case.op for case in side} for side in (base, head))
@@ -54,9 +54,9 @@ def suite_changes(
     for old in base:
         if old.name in in_head:
             how = _shrinking(old, in_head[old.name])
-        elif heir := next((new for new in newcomers.get(old.form, []) if is_renamed(old, new)), None):
-            newcomers[old.form].remove(heir)
-            renamed[old.name], how = heir.name, ""
+        elif successor := next((new for new in newcomers.get(old.form, []) if is_renamed(old, new)), None):
+            newcomers[old.form].remove(successor)
+            renamed[old.name], how = successor.name, ""
         else:
             how = "removed from these suites"
         if how and matches(f"{old.name} {old.op}") and (not names or old.name in names):
@@ -72,10 +72,9 @@ def _shrinking(old: Outline, new: Outline) -> str:
 
 
 def _outline(entry: Entry) -> Outline:
+    if isinstance(entry, LaunchFileEntry):
+        return Outline(entry.name, entry.op, "", [entry.largest_elements()])
     case = entry.case
-    if entry.is_launch_file:
-        largest = max(launch.elements for launch in LaunchFile(entry.file).launches("int64"))
-        return Outline(case.name, case.op, "", [largest])
     form = repr(([(tuple(item.shape), item.dtype.name) for item in case.inputs], sorted(case.params.items())))
     return Outline(case.name, case.op, form, [int(math.prod(item.shape)) for item in case.inputs])
 

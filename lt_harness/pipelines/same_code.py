@@ -1,21 +1,18 @@
 """Did the two sides of `ab` really run their own revisions, and did those differ in anything that ran?"""
 
 import filecmp
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from lt_harness.model.places import shown
-from lt_harness.results.decoding import decode
-from lt_harness.results.store import SOURCES_FILE
 from lt_harness.run.discovery.project import SHIPPED_ROOT
-from lt_harness.run.scheduling.sources import Anchors, Sources
+from lt_harness.run.scheduling.resuming import load_sources
+from lt_harness.run.scheduling.sources import Anchors
 
 
 def files_under_test(run: Path, project: Path) -> list[Path]:
     """With links resolved. `project` is the one that the run took its cases from."""
-    sources = decode(Sources, json.loads((run / SOURCES_FILE).read_bytes()))
-    return [Anchors(project).path(label) for label in sources.under_test]
+    return [Anchors(project).path(label) for label in load_sources(run).under_test]
 
 
 @dataclass(frozen=True)

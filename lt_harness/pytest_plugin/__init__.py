@@ -93,7 +93,7 @@ def _holds_cases(file: Path, session: pytest.Session) -> bool:
     """Decided by the file's place and name where possible, which needs no import."""
     if file.name.startswith("test_") or not ("suites" in file.parent.parts or session.isinitpath(file)):
         return False
-    from lt_harness.run.discovery.sniffing import holds_cases
+    from lt_harness.run.discovery.case_files import holds_cases
 
     return holds_cases(file)
 

@@ -10,8 +10,8 @@ from lt_harness.measure.host import ResidentSetMeter
 from lt_harness.measure.meter import Meter
 from lt_harness.measure.nvml import CardMeter, GpuProcessMeter, NvmlUnavailable
 from lt_harness.results.record import Result
+from lt_harness.run.workers.memory_recorder import MemoryRecorder
 from lt_harness.run.workers.protocol import Mark
-from lt_harness.run.workers.sampling import Sampling
 
 
 class _Total(Meter):
@@ -40,13 +40,13 @@ def _meter(device: str, pid: int) -> Meter | None:
 
 def _observe(test: Connection, result: Result, pid: int) -> None:
     """From a block's start to its end, then send its result back with the figures in it."""
-    sampling = Sampling(_meter(result.device, pid))
-    sampling.answer(Mark.BASELINE)
-    test.send(sampling.answer(Mark.START))
-    while not test.poll(sampling.interval):
-        sampling.sample()
-    sampling.answer(test.recv())
-    sampling.record(result)
+    recorder = MemoryRecorder(_meter(result.device, pid))
+    recorder.answer(Mark.BASELINE)
+    test.send(recorder.answer(Mark.START))
+    while not test.poll(recorder.interval):
+        recorder.sample()
+    recorder.answer(test.recv())
+    recorder.record(result)
     test.send(result)
 
 

@@ -8,12 +8,10 @@ from dataclasses import asdict
 import pytest
 
 from lt_harness.devices.catalogue import cpu_model
-from lt_harness.errors import UsageError
 from lt_harness.measure.gpus import all_cards
 from lt_harness.measure.nvml import NvmlUnavailable
-from lt_harness.results.decoding import decode
-from lt_harness.results.record import Result, Status
-from lt_harness.results.store import RunWriter
+from lt_harness.results.record import Result, Status, parse_result
+from lt_harness.results.store import BadOutFolder, RunWriter
 
 
 def attach(report: pytest.TestReport, results: Sequence[Result]) -> None:
@@ -35,12 +33,12 @@ class Recording:
             devices["cuda"] = ", ".join(all_cards().values())
         try:
             self._writer = RunWriter.create(config.option.lt_out, config.rootpath, {"command": "pytest"}, devices)
-        except UsageError as error:
-            raise pytest.UsageError(str(error).replace("--out", "--lt-out")) from None
+        except BadOutFolder as error:
+            raise pytest.UsageError(f"{error.problem}; choose another --lt-out") from None
 
     def add(self, report: pytest.TestReport) -> None:
         for text in vars(report)["lt_results"]:
-            self._writer.add(decode(Result, json.loads(text)))
+            self._writer.add(parse_result(json.loads(text)))
 
     def finish(self, terminal: pytest.TerminalReporter, exit_status: int) -> None:
         from lt_harness.reports.run_report import publish  # pandas takes a while to load

@@ -10,8 +10,9 @@ from lt_harness.errors import Exit, UsageError
 from lt_harness.pytest_plugin import CAVEATS, RESULTS
 from lt_harness.pytest_plugin.choices import choices
 from lt_harness.results.record import FAILURES, Status
+from lt_harness.run.discovery.entries import LaunchFileEntry
+from lt_harness.run.request import RunRequest
 from lt_harness.run.workers.protocol import Job
-from lt_harness.run.workers.request import RunRequest
 from lt_harness.run.workers.runner import Runner
 from lt_harness.text import one_line, printable
 
@@ -25,7 +26,7 @@ class SuiteFile(pytest.File):
         except UsageError as error:
             raise self.CollectError(printable(str(error))) from None
         for job in jobs:
-            name = one_line(f"{job.entry.case.name}[{job.build}-{job.device}]")
+            name = one_line(f"{job.entry.name}[{job.build}-{job.device}]")
             yield CaseItem.from_parent(self, name=name, job=job)
 
 
@@ -49,7 +50,7 @@ class CaseItem(pytest.Item):
             pytest.xfail(results[0].detail)
         if results[0].status in (Status.SKIPPED, Status.REFUSED):
             pytest.skip("; ".join([results[0].detail, *(f"{other.status} on {other.device}" for other in results[1:])]))
-        if self._job.entry.is_launch_file:
+        if isinstance(self._job.entry, LaunchFileEntry):
             self.user_properties.append((CAVEATS, printable(results[0].detail)))
 
     def reportinfo(self) -> tuple[Path, int, str]:

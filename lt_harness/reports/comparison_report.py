@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from lt_harness.compare.comparison import Comparison
-from lt_harness.compare.limits import Verdict
+from lt_harness.compare.limits import Judgement
 from lt_harness.errors import UsageError
 from lt_harness.reports import comparison_words as words
-from lt_harness.reports.document import NOT_MEASURED, Column, Finding, Report, Section, Table, Tone
+from lt_harness.reports.document import NOT_MEASURED, Callout, Column, Report, Section, Table, Tone
 from lt_harness.reports.figures import (
     FIGURE,
     describe_commit,
@@ -28,12 +28,12 @@ from lt_harness.results.store import RUN_FILE, refuse_overwrite
 from lt_harness.results.table import SEVERITY
 from lt_harness.units import MIB
 
-_RANK = {kind.value: rank for rank, kind in enumerate(Verdict)}
+_RANK = {kind.value: rank for rank, kind in enumerate(Judgement)}
 _TONES: dict[str, Tone] = {
-    **dict.fromkeys([Verdict.NEW_FAILURE, Verdict.LOST, Verdict.NEW_DTYPE, Verdict.REGRESSION], "bad"),
-    **dict.fromkeys([Verdict.STILL_FAILING, Verdict.ACCEPTED, Verdict.SLOWER, Verdict.HIGHER], "warn"),
-    **dict.fromkeys([Verdict.FIXED, Verdict.LOWER, Verdict.FASTER], "good"),
-    **dict.fromkeys([Verdict.UNDECIDED, Verdict.NOT_JUDGED], "muted"),
+    **dict.fromkeys([Judgement.NEW_FAILURE, Judgement.LOST, Judgement.NEW_DTYPE, Judgement.REGRESSION], "bad"),
+    **dict.fromkeys([Judgement.STILL_FAILING, Judgement.ACCEPTED, Judgement.SLOWER, Judgement.HIGHER], "warn"),
+    **dict.fromkeys([Judgement.FIXED, Judgement.LOWER, Judgement.FASTER], "good"),
+    **dict.fromkeys([Judgement.UNDECIDED, Judgement.NOT_JUDGED], "muted"),
 }
 _DEVICE_FIGURES = ("peak_bytes", "max_mib", "avg_mib", "time_ms")
 _PER_MIB = {"peak_bytes": MIB, "shared_bytes": MIB, "max_mib": 1, "avg_mib": 1, "time_ms": 1}
@@ -91,9 +91,8 @@ def _report(comparison: Comparison) -> Report:
         facts[name] = "; ".join(
             filter(None, [side.name, commit and f"commit {commit}", *side.table["machine"].unique()])
         )
-    return Report(
-        "comparison", *words.verdict(comparison), words.summary(comparison), list(filter(None, sections)), facts
-    )
+    verdict, tone, summary = words.describe_comparison(comparison)
+    return Report("comparison", verdict, tone, summary, list(filter(None, sections)), facts)
 
 
 def _section(title: str, sentences: list[str], table: Table | None, terminal_rows: int = 12) -> Section | None:
@@ -114,23 +113,23 @@ def _matrix(comparison: Comparison) -> Section | None:
 
 
 def _new_failures(statuses: pd.DataFrame) -> Section | None:
-    findings = [
-        Finding(
+    callouts = [
+        Callout(
             f"{row['status_after'].upper()} {row['case']} [{', '.join(filter(None, (row['build'], row['device'])))}]",
             row["note"],
             row["reproduce"],
         )
-        for row in statuses[statuses["verdict"] == Verdict.NEW_FAILURE].to_dict("records")
+        for row in statuses[statuses["verdict"] == Judgement.NEW_FAILURE].to_dict("records")
     ]
-    return Section("New failures", findings=findings) if findings else None
+    return Section("New failures", callouts=callouts) if callouts else None
 
 
 def _status_changes(statuses: pd.DataFrame, keys: list[str]) -> Section | None:
     doubtful = statuses["status_after"].isin([Status.SKIPPED, Status.INCONCLUSIVE])
     statuses = statuses.assign(
-        folded=(statuses["verdict"] == Verdict.NEW) & ~doubtful, rank=statuses["verdict"].map(_RANK)
+        folded=(statuses["verdict"] == Judgement.NEW) & ~doubtful, rank=statuses["verdict"].map(_RANK)
     )
-    rows = statuses[~statuses["verdict"].isin([Verdict.SAME, Verdict.NEW_FAILURE])].sort_values(["rank", "folded"])
+    rows = statuses[~statuses["verdict"].isin([Judgement.SAME, Judgement.NEW_FAILURE])].sort_values(["rank", "folded"])
     columns = [
         *(Column(key, rows[key].tolist()) for key in keys),
         _verdict_column("verdict", rows["verdict"].tolist()),
@@ -140,7 +139,7 @@ def _status_changes(statuses: pd.DataFrame, keys: list[str]) -> Section | None:
     if rows["note"].any():
         columns.append(Column("detail", rows["note"].tolist()))
     table = Table(columns, int((~rows["folded"]).sum()), "new in head", len(keys))
-    is_cut = (rows["verdict"] == Verdict.LOST) & (
+    is_cut = (rows["verdict"] == Judgement.LOST) & (
         rows["status_after"].isin(["missing", "shrunk"]) | (rows["status_after"] == rows["status_before"])
     )
     advice = ["If a case was removed or shrunk on purpose, pass --accept CASE REASON."] if is_cut.any() else []
@@ -162,7 +161,7 @@ def _dtype_changes(change: pd.DataFrame, keys: list[str]) -> Section | None:
 
 
 def _accepted(change: pd.DataFrame, keys: list[str]) -> Section | None:
-    rows = change[(change["verdict"] == Verdict.ACCEPTED) & change["metric"].isin(FIGURE)]
+    rows = change[(change["verdict"] == Judgement.ACCEPTED) & change["metric"].isin(FIGURE)]
     growths = [
         f"{figure.name} {figure.with_unit(figure.signed(delta))} ({percent(share)})"
         for figure, delta, share in zip(
@@ -208,9 +207,9 @@ def _figures(rows: pd.DataFrame, keys: list[str], titles: tuple[str, str], metri
             columns += [before, after, share, *extra]
         else:
             columns += [before, after, delta, share]
-    lead = int((worst["rank"] < _RANK[Verdict.SAME]).sum())
+    lead = int((worst["rank"] < _RANK[Judgement.SAME]).sum())
     rest = (
-        "unchanged or not judged" if (worst["verdict"] == Verdict.NOT_JUDGED).any() else "unchanged within the limits"
+        "unchanged or not judged" if (worst["verdict"] == Judgement.NOT_JUDGED).any() else "unchanged within the limits"
     )
     return Table(columns, lead, rest, len(keys))
 
@@ -220,7 +219,7 @@ def _verdict_column(title: str, verdicts: list[str]) -> Column:
 
 
 def _with_figure(verdict: str, metric: str) -> str:
-    return f"{FIGURE[metric].name} {verdict}" if verdict in (Verdict.HIGHER, Verdict.LOWER) else verdict
+    return f"{FIGURE[metric].name} {verdict}" if verdict in (Judgement.HIGHER, Judgement.LOWER) else verdict
 
 
 def _interval(low: float, high: float) -> str:

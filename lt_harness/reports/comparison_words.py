@@ -4,7 +4,7 @@ import pandas as pd
 
 from lt_harness.compare.comparison import Comparison
 from lt_harness.compare.judging import ONE_SIDED, UNLIKE
-from lt_harness.compare.limits import Limits, Verdict
+from lt_harness.compare.limits import Judgement, Limits
 from lt_harness.errors import Exit
 from lt_harness.reports.document import Tone
 from lt_harness.reports.figures import FIGURE, LARGE_BYTES, describe_sources, ordered_builds, percent
@@ -14,48 +14,53 @@ from lt_harness.units import MIB, counted
 _MOST_LINES = 4  # of one kind; the tables have the rest
 
 
-def verdict(comparison: Comparison) -> tuple[str, Tone]:
+def describe_comparison(comparison: Comparison) -> tuple[str, Tone, list[str]]:
+    """Return the verdict, its tone, and the lines of the summary."""
+    blind_spots = _blind_spots(comparison)
+    verdict, tone = _verdict(comparison, blind_spots)
+    return verdict, tone, _summary(comparison, blind_spots)
+
+
+def _verdict(comparison: Comparison, blind_spots: list[str]) -> tuple[str, Tone]:
     if comparison.exit is Exit.NO_VERDICT:
         return f"No verdict: {comparison.no_verdict}", "warn"
     change = comparison.table[comparison.table["effect"] == "change"]
 
-    def results(kind: Verdict) -> int:
+    def results(kind: Judgement) -> int:
         return int(change.index[change["verdict"] == kind].nunique())
 
     if comparison.exit is Exit.FAILURE:
         counts = {
-            "{} newly failing": results(Verdict.NEW_FAILURE),
-            "{} no longer verified": results(Verdict.LOST),
-            "{} with another output dtype": results(Verdict.NEW_DTYPE),
-            "{} using more memory": results(Verdict.REGRESSION),
-            "{} slower": results(Verdict.SLOWER) if comparison.limits.gate_time else 0,
+            "{} newly failing": results(Judgement.NEW_FAILURE),
+            "{} no longer verified": results(Judgement.LOST),
+            "{} with another output dtype": results(Judgement.NEW_DTYPE),
+            "{} using more memory": results(Judgement.REGRESSION),
+            "{} slower": results(Judgement.SLOWER) if comparison.limits.gate_time else 0,
         }
         return f"Regression: {_listed(counts)}", "bad"
     counts = {
-        "{} fixed": results(Verdict.FIXED),
-        "{} still failing": results(Verdict.STILL_FAILING),
+        "{} fixed": results(Judgement.FIXED),
+        "{} still failing": results(Judgement.STILL_FAILING),
         "{} still with no verdict": comparison.still_unverified,
-        "{} with an accepted change": results(Verdict.ACCEPTED),
-        "{} surely slower": results(Verdict.SLOWER),
+        "{} with an accepted change": results(Judgement.ACCEPTED),
+        "{} surely slower": results(Judgement.SLOWER),
     }
     words = _listed(counts)
-    if not (slower := change[change["verdict"] == Verdict.SLOWER]).empty:
+    if not (slower := change[change["verdict"] == Judgement.SLOWER]).empty:
         worst = slower.sort_values("percent").iloc[-1]
         words += f" ({'up to ' if len(slower) > 1 else ''}{percent(worst['percent'])} in {clip(worst['case'], 80)})"
     if comparison.same_code:
         return "Nothing to compare: both sides ran the same code" + (f"; {words}" if words else ""), "warn"
-    doubtful = (
-        not slower.empty or results(Verdict.STILL_FAILING) or comparison.still_unverified or _blind_spots(comparison)
-    )
+    doubtful = not slower.empty or results(Judgement.STILL_FAILING) or comparison.still_unverified or blind_spots
     return "No regression" + (f": {words}" if words else ""), "warn" if doubtful else "good"
 
 
-def summary(comparison: Comparison) -> list[str]:
+def _summary(comparison: Comparison, blind_spots: list[str]) -> list[str]:
     table = comparison.table
     sides = (("Base", comparison.base), ("Head", comparison.head))
     lines = [f"{name} is incomplete: its run stopped before its last case." for name, side in sides if side.incomplete]
-    lines += [*comparison.notes, *_blind_spots(comparison)]
-    judged = table[table["verdict"] != Verdict.NOT_JUDGED]
+    lines += [*comparison.notes, *blind_spots]
+    judged = table[table["verdict"] != Judgement.NOT_JUDGED]
     change, cost = (judged[judged["effect"] == effect] for effect in ("change", "int64"))
     for build in ordered_builds(change)[:_MOST_LINES]:
         if words := _ranges(change[change["build"] == build]):
@@ -68,7 +73,7 @@ def summary(comparison: Comparison) -> list[str]:
     if table["metric"].isin(["max_mib", "avg_mib"]).any():
         lines.append(_memory_note(comparison))
     if (times := change.loc[change["metric"] == "time_ms", "verdict"].value_counts()).any():
-        counts = ", ".join(f"{times[kind.value]:,} {kind}" for kind in Verdict if kind.value in times)
+        counts = ", ".join(f"{times[kind.value]:,} {kind}" for kind in Judgement if kind.value in times)
         lines.append(f"Time: {counts}" + ("." if comparison.limits.gate_time else "; it gates only with --gate-time."))
     if unlike := sorted(set(table.loc[table["effect"] == "change", "note"]) & set(UNLIKE.values())):
         lines.append(
@@ -88,10 +93,10 @@ def _blind_spots(comparison: Comparison) -> list[str]:
         for metric in gating
         if metric in dropped
     ]
-    decided = set(change.loc[~change["verdict"].isin([Verdict.NOT_JUDGED, Verdict.UNDECIDED]), "metric"])
+    decided = set(change.loc[~change["verdict"].isin([Judgement.NOT_JUDGED, Judgement.UNDECIDED]), "metric"])
     if comparison.exit is Exit.OK and decided.isdisjoint(["peak_bytes", "max_mib"]):
         lines.append("No exact peak (peak_bytes) or maximum (max_mib) could be judged, so growth would not show.")
-    undecided = change.loc[change["metric"] == "time_ms", "verdict"].eq(Verdict.UNDECIDED).sum()
+    undecided = change.loc[change["metric"] == "time_ms", "verdict"].eq(Judgement.UNDECIDED).sum()
     if comparison.limits.gate_time and undecided:
         lines.append(f"Not judged: the time of {counted(undecided, 'result')}, which could not be decided.")
     return lines

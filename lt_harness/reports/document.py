@@ -59,7 +59,7 @@ class Table:
 
 
 @dataclass
-class Finding:
+class Callout:
     title: str
     detail: str
     command: str
@@ -71,9 +71,9 @@ class Section:
     title: str
     notes: list[str] = field(default_factory=list)
     table: Table | None = None
-    findings: list[Finding] = field(default_factory=list)
+    callouts: list[Callout] = field(default_factory=list)
     terminal_rows: int = 12  # 0 leaves the section out of the terminal
-    terminal_findings: int = 10
+    terminal_callouts: int = 10
 
 
 @dataclass

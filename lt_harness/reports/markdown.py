@@ -3,7 +3,7 @@
 import html
 import re
 
-from lt_harness.reports.document import Finding, Report, Section, Table
+from lt_harness.reports.document import Callout, Report, Section, Table
 from lt_harness.text import clip, one_line, printable
 
 COMMENT_LIMIT = 65_536
@@ -32,8 +32,8 @@ def _render(report: Report, rows: int) -> str:
 
 def _section(section: Section, rows: int) -> list[str]:
     blocks = [f"### {_escape(section.title)}", *map(_escape, section.notes)]
-    blocks += map(_finding, section.findings[:rows])
-    blocks.append(_left_out(len(section.findings) - rows))
+    blocks += map(_callout, section.callouts[:rows])
+    blocks.append(_left_out(len(section.callouts) - rows))
     if (table := section.table) is not None:
         if table.lead:
             blocks.append(_table(table, 0, table.lead, rows))
@@ -42,10 +42,10 @@ def _section(section: Section, rows: int) -> list[str]:
     return blocks
 
 
-def _finding(finding: Finding) -> str:
-    text = printable(clip(finding.detail, 2000) + (f"\n\n{clip(finding.command, 2000)}" if finding.command else ""))
+def _callout(callout: Callout) -> str:
+    text = printable(clip(callout.detail, 2000) + (f"\n\n{clip(callout.command, 2000)}" if callout.command else ""))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"**{_escape(finding.title)}**\n\n{fence}text\n{text}\n{fence}"
+    return f"**{_escape(callout.title)}**\n\n{fence}text\n{text}\n{fence}"
 
 
 def _table(table: Table, start: int, stop: int, most: int) -> str:

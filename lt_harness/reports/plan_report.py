@@ -8,13 +8,12 @@ from pathlib import Path
 
 from lt_harness.errors import Exit
 from lt_harness.model.places import shown
-from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone
+from lt_harness.reports.document import Callout, Column, Report, Section, Table, Tone
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import HERE
 from lt_harness.results.store import writing_to
 from lt_harness.run.planning.chains import StepPlan
-from lt_harness.run.planning.forecast import FAILS, REFUSED, Forecast, Row
-from lt_harness.run.planning.places import NOWHERE, SIM
+from lt_harness.run.planning.forecast import FAILS, NOWHERE, REFUSED, SIM, Forecast, Row
 from lt_harness.units import counted, format_bytes
 
 _TONES: dict[str, Tone] = {SIM: "warn", NOWHERE: "warn", REFUSED: "muted", FAILS: "bad"}
@@ -31,8 +30,8 @@ def publish_plan(forecast: Forecast, with_steps: bool, out: Path | None) -> Exit
     if with_steps:
         sections += [_steps(case, builds) for case, builds in forecast.steps.items()]
     sections += _outgrowing(rows)
-    if failures := [Finding(f"{row.case} [{row.build}]", row.why, "") for row in rows if row.where == FAILS]:
-        sections.append(Section("Dry runs that fail", findings=failures))
+    if failures := [Callout(f"{row.case} [{row.build}]", row.why, "") for row in rows if row.where == FAILS]:
+        sections.append(Section("Dry runs that fail", callouts=failures))
     counts = Counter(row.where for row in rows)
     tally = ", ".join(f"{count:,} {_PHRASES.get(where, f'on {where}')}" for where, count in counts.most_common())
     summary = [

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lt_harness.errors import Exit
 from lt_harness.reports.cost_of_64_bits import cost_sections
-from lt_harness.reports.document import Column, Finding, Report, Section, Table, Tone
+from lt_harness.reports.document import Callout, Column, Report, Section, Table, Tone
 from lt_harness.reports.figures import run_facts, status_tone, tally, tally_apart
 from lt_harness.reports.files import write_report
 from lt_harness.reports.junit import render_junit
@@ -98,7 +98,7 @@ def _failures(table: pd.DataFrame) -> list[Section]:
     by_case: dict[tuple[str, ...], list[dict[Any, Any]]] = {}
     for row in table[table["status"].isin(FAILURES)].to_dict("records"):
         by_case.setdefault(tuple(row[name] for name in KEY), []).append(row)
-    findings = []
+    callouts = []
     for (case, build, device), rows in by_case.items():
         first = rows[0]
         title = f"{first['status'].upper()} {case} [{build}, {device}]"
@@ -106,8 +106,8 @@ def _failures(table: pd.DataFrame) -> list[Section]:
             title += f" on {first['worker']}"
         if first["seeds"] > 1:
             title += f" in {_failure_rate([row['seed'] for row in rows], first['seeds'])}"
-        findings.append(Finding(title, first["detail"], first["reproduce"]))
-    return [Section("Failures", findings=findings)] if findings else []
+        callouts.append(Callout(title, first["detail"], first["reproduce"]))
+    return [Section("Failures", callouts=callouts)] if callouts else []
 
 
 def _not_verified(table: pd.DataFrame) -> list[Section]:

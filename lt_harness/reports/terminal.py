@@ -11,7 +11,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from lt_harness.reports.document import Column, Finding, Report, Section, Table
+from lt_harness.reports.document import Callout, Column, Report, Section, Table
 from lt_harness.text import clip, one_line, printable
 
 _STYLES = {"": "", "good": "green", "warn": "yellow", "bad": "red", "muted": "dim"}
@@ -51,9 +51,9 @@ def _section(section: Section, width: int) -> list[Text]:
         return _wrapped(f"{section.title}: {len(section.table):,} {section.table.rest}", width, "dim")
     lines = _wrapped(section.title, width, "bold underline")
     lines += [line for note in section.notes for line in _wrapped(note, width)]
-    for finding in section.findings[: section.terminal_findings]:
-        lines += _finding(finding)
-    if (unshown := len(section.findings) - section.terminal_findings) > 0:
+    for callout in section.callouts[: section.terminal_callouts]:
+        lines += _callout(callout)
+    if (unshown := len(section.callouts) - section.terminal_callouts) > 0:
         lines += [Text(), Text(f"... and {unshown:,} more in the report", "dim")]
     if (table := section.table) is not None:
         shown = min(table.lead, section.terminal_rows)
@@ -65,14 +65,14 @@ def _section(section: Section, width: int) -> list[Text]:
     return lines
 
 
-def _finding(finding: Finding) -> list[Text]:
-    detail = printable(finding.detail).splitlines()
+def _callout(callout: Callout) -> list[Text]:
+    detail = printable(callout.detail).splitlines()
     if len(detail) > _MOST_DETAIL_LINES:
         detail[_MOST_DETAIL_LINES // 2 : -_MOST_DETAIL_LINES // 2] = ["..."]
-    title = Text(one_line(finding.title), f"bold {_STYLES[finding.tone]}")
+    title = Text(one_line(callout.title), f"bold {_STYLES[callout.tone]}")
     lines = [Text(), title, *(Text(f"  {clip(line, 1000)}") for line in detail)]
     # Never wrapped, so that it can be pasted.
-    return [*lines, Text(f"  reproduce: {printable(finding.command)}", "cyan")] if finding.command else lines
+    return [*lines, Text(f"  reproduce: {printable(callout.command)}", "cyan")] if callout.command else lines
 
 
 def _bands(table: Table, shown: int, width: int) -> list[list[_Laid]]:

@@ -1,8 +1,12 @@
 """A result is one case in one build on one device. A figure that was not measured is None, never 0."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import chain
+
+import msgspec
 
 from lt_harness.errors import Exit
 from lt_harness.model.kernels import KernelUse
@@ -22,6 +26,11 @@ class Status(StrEnum):
 FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 HERE = "local"  # the `worker` of a result from the machine that began the run
 NOT_BUILT = "not-built"  # the `cause` of a failure in which a kernel did not compile, or a module or file was missing
+
+# Python's json parses the text and msgspec checks its types. msgspec's own parser would refuse a byte-order mark, and
+# the lone surrogates that stand for a file name which is not UTF-8.
+DECODING_ERRORS = (ValueError, RecursionError, msgspec.ValidationError)
+_LARGEST_NUMBER = 2**64
 
 
 @dataclass
@@ -54,6 +63,21 @@ class Result:
     machine: str = ""  # that place's hardware; by default the run's
     output_dtypes: str = ""  # such as "float32, int64"; empty when unknown
     cause: str = ""  # NOT_BUILT, or empty
+
+
+def parse_result(record: object) -> Result:
+    """Make a result of parsed JSON, or raise one of DECODING_ERRORS.
+
+    Unknown fields are ignored, so that a format may grow within its version.
+    """
+    result = msgspec.convert(record, Result)
+    for part in (result, *result.kernels):
+        for name, value in vars(part).items():
+            if type(value) in (int, float) and not abs(value) <= _LARGEST_NUMBER:
+                raise ValueError(f"{name}: expected a finite number that fits in 64 bits")
+    if not all(map(math.isfinite, chain(result.times_ms, *result.timeline))):
+        raise ValueError("times_ms or timeline: expected finite numbers")
+    return result
 
 
 def exit_status(results: Iterable[Result]) -> Exit:

@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
+
+import msgspec
 
 from lt_harness.errors import UsageError
 from lt_harness.results import provenance
-from lt_harness.results.decoding import decode
-from lt_harness.results.record import Result
+from lt_harness.results.record import DECODING_ERRORS, Result, parse_result
 from lt_harness.results.replacing import replace_text
 
 FORMAT_VERSION = 1
@@ -22,6 +23,17 @@ RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
 SOURCES_FILE = "sources.json"
 _RUN_FILES = (RUN_FILE, RESULTS_FILE, SOURCES_FILE, "results.csv", "report.html", "report.md", "junit.xml")
+
+
+class BadOutFolder(UsageError):
+    """Results cannot go into this folder. The problem is kept apart, since pytest names the option differently."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.problem}; choose another --out"
 
 
 @dataclass
@@ -37,7 +49,7 @@ class RunInfo:
     machine: dict[str, str] = field(default_factory=dict)
     devices: dict[str, str] = field(default_factory=dict)  # a device's name, and its hardware
     versions: dict[str, str] = field(default_factory=dict)
-    flags: dict[str, object] = field(default_factory=dict)
+    flags: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -153,7 +165,7 @@ def refuse_overwrite(folder: Path, *names: str) -> None:
     with writing_to(folder):
         taken = [name for name in names if (folder / name).exists()]
     if taken:
-        raise UsageError(f"{folder} already holds {taken[0]}, which is never overwritten; choose another --out")
+        raise BadOutFolder(f"{folder} already holds {taken[0]}, which is never overwritten")
 
 
 @contextmanager
@@ -163,9 +175,7 @@ def writing_to(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise UsageError(
-            f"cannot write to {error.filename or folder}: {error.strerror}; choose another --out"
-        ) from None
+        raise BadOutFolder(f"cannot write to {error.filename or folder}: {error.strerror}") from None
 
 
 def load_run(folder: Path, *, figures_only: bool = False) -> Run:
@@ -182,8 +192,8 @@ def load_run(folder: Path, *, figures_only: bool = False) -> Run:
                 record = json.loads(line)
                 if figures_only and isinstance(record, dict):
                     record |= {"timeline": [], "kernels": []}
-                results.append(decode(Result, record))
-        except (ValueError, RecursionError) as error:
+                results.append(parse_result(record))
+        except DECODING_ERRORS as error:
             cause = "truncated" if line is unfinished else "corrupt"
             raise UsageError(f"{path}, line {number}, is {cause}: {_cause(error)}; restore it or run again") from None
     if info.complete and info.result_count not in (None, len(results)):
@@ -207,8 +217,8 @@ def load_info(folder: Path) -> RunInfo:
                 f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this lt-harness reads; "
                 "upgrade lt-harness"
             )
-        return decode(RunInfo, content)
-    except (ValueError, RecursionError) as error:
+        return msgspec.convert(content, RunInfo)
+    except DECODING_ERRORS as error:
         raise UsageError(f"{path} is truncated or corrupt: {_cause(error)}; restore it or run again") from None
 
 

@@ -15,7 +15,7 @@ from running import FAULTY_PROJECT, REPO, lt_harness, read_rows, run
 from lt_harness.devices import catalogue
 from lt_harness.errors import UsageError
 from lt_harness.measure.host import cgroup_headroom
-from lt_harness.run.discovery.selection import parse_selection
+from lt_harness.run.discovery.name_filter import parse_name_filter
 
 SUITE = "import lt_harness as lt\nCASES = [lt.Case({op!r}, [lt.Random(4)]{rest})]\n"
 
@@ -184,14 +184,14 @@ def test_help_loads_nothing_heavy():
     [("", "abc"), ("A or b", "ab"), ("not a and not b", "c"), ("a or b and c", "a"), ("not (a or k=5)", "b")],
 )
 def test_selection(expression, chosen):
-    matches = parse_selection(expression)
+    matches = parse_name_filter(expression)
     assert "".join(name[0] for name in ("a", "b", "c-k=5") if matches(name)) == chosen
 
 
 @pytest.mark.parametrize("expression", ["a b", "a and", "(a", "a)", "(" * 5000])
 def test_a_malformed_selection_is_refused(expression):
     with pytest.raises(UsageError):
-        parse_selection(expression)
+        parse_name_filter(expression)
 
 
 def test_a_containers_limit_counts_even_when_a_parent_group_sets_it(tmp_path):

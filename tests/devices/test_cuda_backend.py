@@ -16,8 +16,8 @@ from lt_harness.devices.cpu.kernels import load_cpu_kernel
 from lt_harness.devices.cuda import backend, blas
 from lt_harness.errors import UsageError
 from lt_harness.model.launches import Launch
+from lt_harness.run.discovery.entries import CaseEntry
 from lt_harness.run.discovery.project import OperatorHome
-from lt_harness.run.discovery.suites import Entry
 from lt_harness.run.workers.execution import Execution
 from lt_harness.run.workers.protocol import Job, Reading
 
@@ -107,7 +107,7 @@ def gpu(monkeypatch):
 
 def execute(case, root=REPO, build="int64"):
     runner = SimpleNamespace(send=lambda message: None, recv=lambda: Reading(None, 0))
-    job = Job(Entry(case, "suite", root / "suite.py", OperatorHome(root), ()), build, "cuda", 0)
+    job = Job(CaseEntry(case, "suite", root / "suite.py", OperatorHome(root), ()), build, "cuda", 0)
     return Execution(job, backend.CudaBackend(), runner).run()
 
 
@@ -135,7 +135,7 @@ def test_faults_show(gpu, fault, words):
 def test_a_cuda_fault_names_the_kernel_and_spoils_the_worker(gpu):
     gpu.faults_on_launch = True
     done = execute(lt.Case("twice", [lt.Random(300)]), FAULTY_PROJECT)
-    assert (done.result.status, done.spoiled) == ("crashed", True)
+    assert (done.result.status, done.needs_new_worker) == ("crashed", True)
     assert "twice faulted: cudaErrorIllegalAddress" in done.result.detail
 
 

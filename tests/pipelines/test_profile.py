@@ -7,7 +7,7 @@ import pytest
 from made_up import MIB, invoke, read_csv, result, words, write_run
 from running import COMMAND, lt_harness, read_rows
 
-from lt_harness.measure.nvml import Card
+from lt_harness.measure.nvml import NvmlCard
 from lt_harness.measure.process_tree import ProcessTreeMeter
 from lt_harness.pipelines import profile as session
 
@@ -87,9 +87,11 @@ def test_gpu_memory_is_per_process_where_the_driver_allows(tmp_path, monkeypatch
             seen.touch()
         return {int(pid) + pid_offset: 300 * MIB for pid in pids}
 
-    monkeypatch.setattr(Card, "bytes_by_pid", lambda _, mps=False: {} if mps else {1: 5000 * MIB} | ours("by process"))
-    monkeypatch.setattr(Card, "used_bytes", lambda _: (5000 + 305 * len(ours("by card"))) * MIB)
-    monkeypatch.setattr(session, "all_cards", lambda: {Card(0): "GPU A", Card(1): "GPU B"})
+    monkeypatch.setattr(
+        NvmlCard, "bytes_by_pid", lambda _, mps=False: {} if mps else {1: 5000 * MIB} | ours("by process")
+    )
+    monkeypatch.setattr(NvmlCard, "used_bytes", lambda _: (5000 + 305 * len(ours("by card"))) * MIB)
+    monkeypatch.setattr(session, "all_cards", lambda: {NvmlCard(0): "GPU A", NvmlCard(1): "GPU B"})
     monkeypatch.setattr("lt_harness.measure.watching.adopt_orphans", lambda: None)
     program = 'echo $$ >"$0"; for _ in $(seq 3000); do [ -e "$1" ] && break; sleep 0.02; done'
     done = invoke("profile", "--out", tmp_path / "run", "--", "sh", "-c", program, flag, seen)

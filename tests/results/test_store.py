@@ -58,12 +58,16 @@ def test_default_folders_are_distinct_and_ignored_by_git(tmp_path):
         ("results.jsonl", lambda text: text.splitlines(True)[0], "has 1 results and run.json counts 2"),
         ("results.jsonl", lambda text: "\0" + text, "line 1, is corrupt"),
         ("results.jsonl", lambda text: "[" * 100_000 + text, "nested too deeply"),
-        ("results.jsonl", lambda text: text.replace("200.0", '"lots"', 1), "max_mib: expected a finite number"),
+        ("results.jsonl", lambda text: text.replace("200.0", '"lots"', 1), "got `str`.*max_mib"),
         ("results.jsonl", lambda text: text.replace("200.0", "NaN", 1), "max_mib: expected a finite number"),
-        ("results.jsonl", lambda text: text.replace("passed", "fine"), "status: 'fine'"),
-        ("results.jsonl", lambda text: text.replace('"build"', '"b"'), "it has no build"),
+        ("results.jsonl", lambda text: text.replace("200.0", "1e999", 1), "max_mib: expected a finite number"),
+        ("results.jsonl", lambda text: text.replace("200.0", "9" * 400, 1), "max_mib"),
+        ("results.jsonl", lambda text: text.replace('"samples":', f'"samples":{"9" * 400},"x":'), "samples: .*64 bits"),
+        ("results.jsonl", lambda text: text.replace('"timeline":', '"timeline":[[0,NaN]],"x":'), "timeline: .*finite"),
+        ("results.jsonl", lambda text: text.replace("passed", "fine"), "'fine'.*status"),
+        ("results.jsonl", lambda text: text.replace('"build"', '"b"'), "missing required field `build`"),
         ("run.json", lambda text: text[:50], "truncated or corrupt"),
-        ("run.json", lambda text: "[]", "expected dict"),
+        ("run.json", lambda text: "[]", "Expected `object`, got `array`"),
         ("run.json", lambda text: json.dumps({"format_version": 2}), "format version 2, newer"),
     ],
 )
@@ -73,6 +77,14 @@ def test_a_damaged_run_is_named_with_the_cause(tmp_path, name, damage, message):
     with pytest.raises(UsageError, match=message) as raised:
         load_run(tmp_path)
     assert str(path) in str(raised.value)
+
+
+def test_a_name_that_is_not_utf_8_survives_and_so_does_an_editors_byte_order_mark(tmp_path):
+    written = result("caf\udce9")
+    write_run(tmp_path, [written])
+    for file in (tmp_path / "run.json", tmp_path / "results.jsonl"):
+        file.write_text(file.read_text(), encoding="utf-8-sig")
+    assert load_run(tmp_path).results == [written]
 
 
 def test_the_store_does_not_load_pandas():

@@ -9,8 +9,8 @@ from running import REPO
 import lt_harness as lt
 from lt_harness.errors import UsageError
 from lt_harness.results.record import Status
+from lt_harness.run.discovery.entries import CaseEntry
 from lt_harness.run.discovery.project import OperatorHome
-from lt_harness.run.discovery.suites import Entry
 from lt_harness.run.scheduling import cluster_worker, fleet
 from lt_harness.run.scheduling.dispatch import Dispatcher
 from lt_harness.run.scheduling.slots import Slot, SlotLost
@@ -37,7 +37,7 @@ class MadeUpSlot(Slot):
         lacks = job.device == "cpu" and need(job) > self.room
         return Done(job.result(Status.SKIPPED if lacks else Status.PASSED), left_to_sim=lacks, lacked_room=lacks)
 
-    def _rest(self):
+    def _release(self):
         pass
 
 
@@ -55,12 +55,12 @@ class MadeUpCluster:
 
 def jobs_of(sizes):
     cases = [lt.Case("op", [], {"size": size}, name=str(number)) for number, size in enumerate(sizes)]
-    entries = [Entry(case, "suite", Path("suite.py"), OperatorHome(None), ()) for case in cases]
+    entries = [CaseEntry(case, "suite", Path("suite.py"), OperatorHome(None), ()) for case in cases]
     return [Job(entry, build, "cpu", 0) for entry in entries for build in WIDTHS]
 
 
 def dispatch(jobs, cluster):
-    slots = fleet.Fleet(fleet.Spread(0, "made up"), ["cpu"], cluster, lambda line: None)
+    slots = fleet.Fleet(fleet.Placement(0, "made up"), ["cpu"], cluster, lambda line: None)
     groups = list(Dispatcher(slots, StandIns(), lambda job: None).run(jobs))
     for slot in cluster.slots:
         slot.close()
@@ -103,10 +103,10 @@ def test_a_worker_with_other_code_does_not_join(label):
     sources.add(["<lt_harness>", "<project>/ops"], Anchors(REPO))
     sources.digests[label] = "another text's"
     with pytest.raises(UsageError, match=f"{label.removeprefix('<project>/')} differs"):
-        cluster_worker.join("run", cluster_worker.Declaration("worker", 1, 0, Room(), "GPU"), str(REPO), sources)
+        cluster_worker.join("run", cluster_worker.WorkerOptions("worker", 1, 0, Room(), "GPU"), str(REPO), sources)
 
 
 def test_a_worker_that_declares_a_gpu_it_lacks_does_not_join(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(UsageError, match="declares GPU=1 and sees 0"):
-        cluster_worker.join("run", cluster_worker.Declaration("worker", 1, 1, Room(), "GPU"), str(REPO), Sources())
+        cluster_worker.join("run", cluster_worker.WorkerOptions("worker", 1, 1, Room(), "GPU"), str(REPO), Sources())

@@ -13,7 +13,7 @@ from lt_harness.devices.physical import GpuIdentity
 from lt_harness.run.scheduling.slots import local_slots, visible_gpus
 from lt_harness.run.workers.protocol import Ready
 from lt_harness.run.workers.room import Room
-from lt_harness.run.workers.turns import turn
+from lt_harness.run.workers.runner import hardware_lock
 
 ON_CPU = sorted(
     [*(row for row in all_passed("cpu") if row[0] != "huge"), ("huge", "cpu", "skipped"), ("huge", "sim", "passed")]
@@ -64,10 +64,10 @@ def test_measured_cases_never_share_their_device(first, second, together, tmp_pa
     has_run = threading.Event()
 
     def follow():
-        with turn(second, in_parallel=True):
+        with hardware_lock(second, in_parallel=True):
             has_run.set()
 
-    with turn(first, in_parallel=True):
+    with hardware_lock(first, in_parallel=True):
         threading.Thread(target=follow).start()
         assert has_run.wait(60 if together else 0.2) == together
     assert has_run.wait(60)

@@ -6,7 +6,7 @@ import pytest
 import lt_harness as lt
 from lt_harness.devices.counting import placeholder
 from lt_harness.errors import Fault
-from lt_harness.measure.trace import Trace
+from lt_harness.measure.meter import Trace
 from lt_harness.model.references import as_tolerance
 from lt_harness.run.discovery.project import SHIPPED_ROOT, operators_in
 from lt_harness.run.verification.elements import compare

@@ -52,7 +52,7 @@ def test_every_shipped_kernel_compiles_and_gets_the_bytes_it_expects(build):
     for entry in collect([str(REPO / "suites")]):
         inputs = [placeholder(item.shape, item.dtype) for item in entry.case.inputs]
         with suppress(Refused):
-            call(entry.home.find(entry.case.op), Device(recorder, BUILDS[build]), inputs, entry.case.params)
+            call(entry.operator(), Device(recorder, BUILDS[build]), inputs, entry.case.params)
     launches = list(recorder.first_launches.values())
     assert {launch.kernel.source for launch in launches} == set((REPO / "ops").glob("*.cu"))
     with ThreadPoolExecutor(2) as pool:

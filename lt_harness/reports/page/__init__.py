@@ -16,7 +16,7 @@ from lt_harness.reports.document import Column, Report, Table
 from lt_harness.text import printable
 
 _PAGE_ROWS = 16
-_OPEN_FINDINGS = 10
+_OPEN_CALLOUTS = 10
 
 
 def render_page(report: Report) -> str:
@@ -29,7 +29,7 @@ def render_page(report: Report) -> str:
         lstrip_blocks=True,
     )
     return environment.get_template("page.html").render(
-        report=report, table_json=_table_json, first_rows=_first_rows, open_findings=_OPEN_FINDINGS
+        report=report, table_json=_table_json, first_rows=_first_rows, open_callouts=_OPEN_CALLOUTS
     )
 
 

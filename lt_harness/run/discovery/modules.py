@@ -47,10 +47,10 @@ def describe(error: BaseException) -> str:
     """An exception from a user's code, with the line of theirs that is nearest to it."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{shown(Path(error.filename))}:{error.lineno}: {type(error).__name__}: {error.msg}"
-    return f"{place(error)}{type(error).__name__}: {error}"
+    return f"{error_location(error)}{type(error).__name__}: {error}"
 
 
-def place(error: BaseException) -> str:
+def error_location(error: BaseException) -> str:
     """ "file:line: " of the user's code that led to an error, or nothing if none did."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if is_users(frame.filename):

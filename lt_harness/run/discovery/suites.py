@@ -1,39 +1,24 @@
-"""Turns the suites and paths that a user names into cases."""
+"""Turns the suites and paths that a user names into entries."""
 
 import os
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from lt_harness.check.launch_file import LaunchFile
 from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
 from lt_harness.model.places import shown
+from lt_harness.run.discovery.case_files import holds_cases
+from lt_harness.run.discovery.entries import CaseEntry, Entry, LaunchFileEntry
 from lt_harness.run.discovery.modules import is_helper, load_module
 from lt_harness.run.discovery.project import SHIPPED_ROOT, OperatorHome, find_root
 from lt_harness.run.discovery.recorded import load_recorded
-from lt_harness.run.discovery.sniffing import holds_cases
 from lt_harness.text import one_line
 
 CASE_SUFFIXES = (".py", ".npz", ".toml")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A case, with where it came from."""
-
-    case: Case
-    suite: str
-    file: Path
-    home: OperatorHome
-    target: tuple[str, ...]  # the arguments of `run` that find it again
-
-    @property
-    def is_launch_file(self) -> bool:
-        """Then the case holds only a name, and its operator is the kernel's."""
-        return self.file.suffix.lower() == ".toml"
 
 
 def collect(targets: Sequence[str], *, shipped: bool = False, ops_from: Path | None = None) -> list[Entry]:
@@ -50,7 +35,7 @@ def collect(targets: Sequence[str], *, shipped: bool = False, ops_from: Path | N
                 continue
             seen.add(file)
             for entry in entries_in(file, home, _suite_name(file, path), again):
-                first = entries.setdefault(entry.case.name, entry)
+                first = entries.setdefault(entry.name, entry)
                 if first is not entry:
                     raise _duplicate(first, entry)
     found = list(entries.values())
@@ -67,20 +52,17 @@ def suite_names(root: Path) -> list[str]:
     return sorted(folder.name for folder in root.glob("suites/*/") if not is_helper(Path(folder.name)))
 
 
-def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ...]) -> list[Entry]:
+def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ...]) -> Sequence[Entry]:
     if file.suffix.lower() == ".toml":
-        base = next(
-            (folder for folder in (home.root, Path.cwd()) if folder and file.is_relative_to(folder)), file.anchor
-        )
-        name = file.relative_to(base).with_suffix("").as_posix()
-        return [Entry(Case(LaunchFile(file).kernel.name, [], name=name), suite, file, home, target)]
+        return [LaunchFileEntry.read(file, home, suite, target)]
     cases = [load_recorded(file)] if file.suffix.lower() == ".npz" else _declared_cases(file)
-    for case in cases:
+    entries = [CaseEntry(case, suite, file, home, target) for case in cases]
+    for entry in entries:
         try:
-            home.find(case.op)
+            entry.operator()
         except UsageError as error:
-            raise UsageError(f"{_place(case, file)}, case {case.name}: {error}") from None
-    return [Entry(case, suite, file, home, target) for case in cases]
+            raise UsageError(f"{entry.declared_at}, case {entry.name}: {error}") from None
+    return entries
 
 
 def _suite_name(file: Path, target: Path) -> str:
@@ -94,12 +76,12 @@ def _suite_name(file: Path, target: Path) -> str:
 def _from_revision(entries: Sequence[Entry], root: Path, other_root: Path) -> Iterator[Entry]:
     """A launch file is its kernel's host code, so like an operator it is taken from the other revision."""
     for entry in entries:
-        if not entry.is_launch_file or other_root == root:
+        if isinstance(entry, CaseEntry) or other_root == root:
             yield entry
             continue
         other = (other_root / os.path.relpath(entry.file, root)).resolve()
         # An absolute path would lead both revisions to one kernel, and a new fault would pass for an old one.
-        if other.is_file() and LaunchFile(other).kernel.source != LaunchFile(entry.file).kernel.source:
+        if other.is_file() and LaunchFile(other).kernel.source != entry.kernel().source:
             yield replace(entry, file=other)
         else:
             name = one_line(str(shown(entry.file)))
@@ -154,10 +136,6 @@ def _declared_cases(file: Path) -> list[Case]:
     return list(cases)
 
 
-def _place(case: Case, file: Path) -> str:
-    return str(case.declared_at if file.suffix == ".py" else shown(file))
-
-
 def _duplicate(first: Entry, second: Entry) -> UsageError:
-    places = " and ".join(dict.fromkeys(_place(entry.case, entry.file) for entry in (first, second)))
-    return UsageError(f"two cases at {places} are both named {first.case.name!r}; give one a `label` or a `name`")
+    places = " and ".join(dict.fromkeys(entry.declared_at for entry in (first, second)))
+    return UsageError(f"two cases at {places} are both named {first.name!r}; give one a `label` or a `name`")

@@ -13,7 +13,7 @@ from lt_harness.model.builds import BUILDS, INT32_LIMIT, Build
 from lt_harness.model.cases import Case
 from lt_harness.model.operators import AnyOperator
 from lt_harness.model.tensors import Shape
-from lt_harness.run.workers.calls import Step, call, placeholders
+from lt_harness.run.workers.calls import ChainStep, call, placeholders
 
 _MOST_GUESSES = 64  # at which of the inputs are batched
 
@@ -44,7 +44,7 @@ class Chain:
     def steps(self, build: Build) -> list[StepPlan]:
         device, steps = Device(CountingBackend(), build), []
 
-        def note(step: Step) -> None:
+        def note(step: ChainStep) -> None:
             account, shapes = device.account, [tensor.shape for tensor in step.outputs]
             per_sample = self._per_sample.get(step.number)
             peak = max(account.peak_bytes, account.live_bytes)  # a view allocates nothing
@@ -67,8 +67,7 @@ class Chain:
         try:
             self._dry_run(self._batched, batch, BUILDS["int32"])
         except Refused as refusal:
-            tensor = str(refusal).partition(" needs ")[0]
-            return tensor if tensor.startswith("step") else f"an input: {tensor}"
+            return f"{refusal.step or 'an input'}: shape {refusal.shape}"
         return ""
 
     def _find_batched(self) -> tuple[tuple[int, ...], dict[int, int]]:
@@ -92,7 +91,11 @@ class Chain:
         return sizes
 
     def _dry_run(
-        self, batched: tuple[int, ...], batch: int, build: Build, after_step: Callable[[Step], None] = lambda step: None
+        self,
+        batched: tuple[int, ...],
+        batch: int,
+        build: Build,
+        after_step: Callable[[ChainStep], None] = lambda step: None,
     ) -> None:
         inputs = [
             placeholder((batch, *item.shape[1:]) if number in batched else item.shape, item.dtype)

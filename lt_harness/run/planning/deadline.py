@@ -8,7 +8,7 @@ from lt_harness.errors import UsageError
 from lt_harness.model.builds import Build
 from lt_harness.model.cases import Case
 from lt_harness.model.operators import AnyOperator
-from lt_harness.run.discovery.modules import place
+from lt_harness.run.discovery.modules import error_location
 from lt_harness.run.workers.calls import Plan, plan_case
 from lt_harness.run.workers.protocol import BASE_SECONDS
 
@@ -20,7 +20,7 @@ def refusing_exit(case: Case) -> Iterator[None]:
         yield
     except SystemExit as stop:
         raise UsageError(
-            f"{place(stop)}the host code of {case.name} calls sys.exit({stop.code!r}); "
+            f"{error_location(stop)}the host code of {case.name} calls sys.exit({stop.code!r}); "
             "return its outputs, or raise an exception"
         ) from None
 

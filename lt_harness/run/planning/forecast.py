@@ -4,22 +4,77 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from lt_harness.errors import Refused, UsageError
+from lt_harness.measure import nvml
+from lt_harness.measure.host import available_bytes
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.cases import Case
 from lt_harness.model.operators import AnyOperator
+from lt_harness.results.record import HERE
+from lt_harness.run.discovery.entries import CaseEntry, LaunchFileEntry
 from lt_harness.run.discovery.modules import describe
-from lt_harness.run.discovery.suites import Entry
 from lt_harness.run.planning.chains import Chain, Outgrowth, StepPlan
 from lt_harness.run.planning.deadline import plan_in_time, refusing_exit
-from lt_harness.run.planning.places import NOWHERE, SIM, Machine, choose, machines
-from lt_harness.run.scheduling.cluster import connect
-from lt_harness.run.scheduling.fleet import Spread
+from lt_harness.run.request import RunRequest
+from lt_harness.run.scheduling.cluster import Cluster, connect
+from lt_harness.run.scheduling.fleet import Placement
+from lt_harness.run.scheduling.slots import visible_gpus
 from lt_harness.run.scheduling.sources import Anchors, Sources
 from lt_harness.run.workers.calls import Plan
-from lt_harness.run.workers.request import RunRequest
-from lt_harness.run.workers.room import needs
+from lt_harness.run.workers.room import Room, device_restriction, needs
+from lt_harness.units import format_bytes
+
+SIM, NOWHERE = "sim", "nowhere"
 
 REFUSED, FAILS = "refused", "fails"
+
+
+@dataclass(frozen=True)
+class Destination:
+    name: str
+    device: str
+    room: Room
+
+    @property
+    def free_bytes(self) -> int | None:
+        return self.room.gpu if self.device == "cuda" else self.room.host
+
+
+def machines(devices: Sequence[str], placement: Placement, cluster: Cluster | None) -> list[Destination]:
+    """For the devices that have memory, in the order in which a run tries them."""
+    found = []
+    for device in (device for device in devices if device != SIM):
+        here = _room_here(device, placement) if placement.jobs != 0 else None
+        found += [Destination(HERE, device, here)] if here else []
+        remote = (slot for slot in (cluster.slots if cluster else []) if device in slot.devices)
+        found += dict.fromkeys(Destination(slot.name, device, slot.room) for slot in remote)
+        if not any(machine.device == device for machine in found):
+            raise UsageError("there is no GPU to plan for; give its memory, as in --memory 16GiB")
+    return found
+
+
+def choose(case: Case, plan: Plan, device: str, candidates: Sequence[Destination]) -> tuple[str, str]:
+    """Where, and why."""
+    last_resort = NOWHERE if plan.peak_bytes is None else SIM
+    if device == SIM:
+        return last_resort, "sim runs only kernels" if last_resort == NOWHERE else "as asked"
+    if restriction := device_restriction(case, device):
+        return last_resort, restriction
+    too_small: list[str] = []
+    for machine in (machine for machine in candidates if machine.device == device):
+        if not (short := machine.room.shortfall(plan, device)):
+            return machine.name, ", ".join(too_small) or "it fits"
+        beside_the_gpu = " of host memory" if device == "cuda" and short.memory == "host" else ""
+        too_small.append(f"{machine.name} has {format_bytes(short.free)}{beside_the_gpu}")
+    return last_resort, ", ".join(too_small)
+
+
+def _room_here(device: str, placement: Placement) -> Room | None:
+    if placement.memory is not None:
+        return Room(gpu=placement.memory) if device == "cuda" else Room(placement.memory)
+    if device != "cuda":
+        return Room(available_bytes())
+    free = [nbytes for gpu in visible_gpus()[: placement.jobs or 1] if (nbytes := nvml.free_bytes(gpu)) is not None]
+    return Room(available_bytes(), max(free)) if free else None
 
 
 @dataclass(frozen=True)
@@ -44,32 +99,34 @@ class Row:
 
 @dataclass
 class Forecast:
-    machines: list[Machine]
+    machines: list[Destination]
     rows: list[Row] = field(default_factory=list)
     steps: dict[str, dict[str, list[StepPlan]]] = field(default_factory=dict)  # by chain, then by build
 
 
-def make_forecast(request: RunRequest, spread: Spread) -> Forecast:
-    with connect(spread.scheduler, request) as (cluster, request):
+def make_forecast(request: RunRequest, placement: Placement) -> Forecast:
+    with connect(placement.scheduler, request) as (cluster, request):
         entries = request.entries()
         if cluster:
-            cluster.enlist(Sources.behind(entries, Anchors.here()))
-        forecast = Forecast(machines(request.chosen_devices, spread, cluster))
+            cluster.admit_workers(Sources.behind(entries, Anchors.here()))
+        forecast = Forecast(machines(request.chosen_devices, placement, cluster))
     for entry in entries:
-        forecast.rows += _rows(entry, request, forecast)
+        if isinstance(entry, CaseEntry):
+            forecast.rows += _case_rows(entry, request, forecast)
+        else:
+            forecast.rows += _launch_file_rows(entry, request)
     return forecast
 
 
-def _rows(entry: Entry, request: RunRequest, forecast: Forecast) -> Iterator[Row]:
+def _launch_file_rows(entry: LaunchFileEntry, request: RunRequest) -> list[Row]:
+    builds = dict.fromkeys(BUILDS[build].widest for build in request.builds)
+    return [Row(entry.name, entry.op, entry.suite, build, SIM, where=SIM, why="a launch file") for build in builds]
+
+
+def _case_rows(entry: CaseEntry, request: RunRequest, forecast: Forecast) -> Iterator[Row]:
     case, builds, devices = entry.case, list(dict.fromkeys(request.builds)), request.chosen_devices
     rows = [Row(case.name, case.op, entry.suite, build, device) for device in devices for build in builds]
-    if entry.is_launch_file:
-        why = "a launch file"
-        yield from dict.fromkeys(
-            replace(row, build=BUILDS[row.build].widest, device=SIM, where=SIM, why=why) for row in rows
-        )
-        return
-    if not (op := entry.home.find(case.op)):
+    if not (op := entry.operator()):
         yield from (replace(row, where=NOWHERE, why=f"this revision has no operator {case.op!r}") for row in rows)
         return
     plans = {build: _dry_run(op, case, build, request.timeout) for build in {"int32", *builds}}
@@ -101,7 +158,7 @@ def _fits_int32(narrow: Plan | Exception) -> bool | None:
     return True if isinstance(narrow, Plan) and narrow.peak_bytes is not None else None
 
 
-def _placed(row: Row, case: Case, plan: Plan | Exception, candidates: Sequence[Machine]) -> Row:
+def _placed(row: Row, case: Case, plan: Plan | Exception, candidates: Sequence[Destination]) -> Row:
     if isinstance(plan, Refused):
         return replace(row, where=REFUSED, why=str(plan))
     if isinstance(plan, Exception):

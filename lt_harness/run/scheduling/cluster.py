@@ -9,17 +9,17 @@ from dataclasses import replace
 from typing import Any, Self
 
 from lt_harness.errors import UsageError
+from lt_harness.run.request import RunRequest
 from lt_harness.run.scheduling import cluster_worker
-from lt_harness.run.scheduling.cluster_worker import Declaration, pack, unpack
+from lt_harness.run.scheduling.cluster_worker import WorkerOptions, pack, unpack
 from lt_harness.run.scheduling.slots import Slot, SlotLost, devices_by_slot
 from lt_harness.run.scheduling.sources import Anchors, Sources, differences, summarise
 from lt_harness.run.workers.protocol import Done, Job
-from lt_harness.run.workers.request import RunRequest
 from lt_harness.run.workers.room import Room
 
 _CONNECT_SECONDS = 3
 _FIRST_WORKER_SECONDS = 10
-_ROLL_CALL_SECONDS = 1
+_POLL_SECONDS = 1
 _ANSWER_SECONDS = 60
 
 
@@ -72,24 +72,24 @@ class Cluster:
     def slots(self) -> list["RemoteSlot"]:
         return [slot for slots in self._members.values() for slot in slots]
 
-    def await_workers(self) -> list[Declaration]:
+    def await_workers(self) -> list[WorkerOptions]:
         deadline = time.monotonic() + _FIRST_WORKER_SECONDS
-        while not (workers := self.roll_call()):
+        while not (workers := self.list_workers()):
             if time.monotonic() > deadline:
                 raise UsageError(f"the scheduler has no workers; start some with `dask worker {self.address}`")
             time.sleep(0.2)
         return list(workers.values())
 
-    def enlist(self, sources: Sources) -> None:
+    def admit_workers(self, sources: Sources) -> None:
         """Raises UsageError if a worker has other code than this."""
         self._sources = sources
         self.refresh()
 
     def refresh(self, lost: Slot | None = None) -> bool:
         """Take on the workers that have come and drop those that have gone. Returns whether it was time to look."""
-        if not lost and time.monotonic() - self._called_at < _ROLL_CALL_SECONDS:
+        if not lost and time.monotonic() - self._called_at < _POLL_SECONDS:
             return False
-        present = self.roll_call()
+        present = self.list_workers()
         for address, slots in list(self._members.items()):
             if address not in present or lost in slots:  # one that has restarted at its old address joins anew
                 for slot in self._members.pop(address):
@@ -101,12 +101,12 @@ class Cluster:
         self._called_at = time.monotonic()
         return True
 
-    def roll_call(self) -> dict[str, Declaration]:
+    def list_workers(self) -> dict[str, WorkerOptions]:
         try:
             workers = self.client.sync(self.client.scheduler.identity, n_workers=-1, callback_timeout=_ANSWER_SECONDS)
         except Exception:
             raise UsageError(f"lost the Dask scheduler at {self.address}") from None
-        return {address: _declaration(worker) for address, worker in workers["workers"].items()}
+        return {address: _worker_options(worker) for address, worker in workers["workers"].items()}
 
     def check_used(self, digests: dict[str, str]) -> None:
         """Operators and kernels are read long after a worker joined, and kernels may lie anywhere."""
@@ -126,15 +126,15 @@ class Cluster:
         except (SlotLost, KilledWorker, CancelledError, ConnectionError, TimeoutError):
             raise SlotLost from None
         except Exception as error:
-            time.sleep(_ROLL_CALL_SECONDS)  # a broken link may show before the scheduler knows why
-            if address not in self.roll_call():
+            time.sleep(_POLL_SECONDS)  # a broken link may show before the scheduler knows why
+            if address not in self.list_workers():
                 raise SlotLost from None
             raise UsageError(
                 f"the worker {name} cannot run cases ({_brief(error)}); it and the scheduler need the same Python, "
                 "Dask and lt-harness as this machine"
             ) from None
 
-    def _join(self, address: str, declared: Declaration) -> list["RemoteSlot"]:
+    def _join(self, address: str, declared: WorkerOptions) -> list["RemoteSlot"]:
         arguments = self.run, declared, str(self.anchors.project), self._sources
         with self.talking_to(address, declared.name):
             answers = self.client.run(
@@ -148,7 +148,7 @@ class Cluster:
 
 class RemoteSlot(Slot):
     def __init__(
-        self, cluster: Cluster, address: str, declared: Declaration, number: int, devices: list[str], room: Room
+        self, cluster: Cluster, address: str, declared: WorkerOptions, number: int, devices: list[str], room: Room
     ) -> None:
         self._cluster, self._address, self._number = cluster, address, number
         self._gpu_resource = declared.gpu_resource
@@ -178,24 +178,24 @@ class RemoteSlot(Slot):
         answer: tuple[bytes, dict[str, str]] | None = None
         while True:
             with suppress(TimeoutError):
-                answer = task.result(timeout=_ANSWER_SECONDS if task.done() else _ROLL_CALL_SECONDS)
+                answer = task.result(timeout=_ANSWER_SECONDS if task.done() else _POLL_SECONDS)
                 break
-            if self._address not in self._cluster.roll_call():
+            if self._address not in self._cluster.list_workers():
                 break
         if answer is None:
             raise SlotLost
         return answer
 
-    def _rest(self) -> None:
+    def _release(self) -> None:
         """The worker's own slot holds the processes."""
 
 
-def _declaration(worker: dict[str, Any]) -> Declaration:
+def _worker_options(worker: dict[str, Any]) -> WorkerOptions:
     resources = {name.upper(): int(amount) for name, amount in worker["resources"].items()}
     limit = Room(resources.get("MEMORY"), resources.get("GPU_MEMORY"))
     spellings = {name.upper(): name for name in worker["resources"]}
     gpus, gpu_resource = resources.get("GPU", 0), spellings.get("GPU", "GPU")
-    return Declaration(str(worker["name"]), worker["nthreads"], gpus, limit, gpu_resource)
+    return WorkerOptions(str(worker["name"]), worker["nthreads"], gpus, limit, gpu_resource)
 
 
 def _brief(error: Exception) -> str:

@@ -19,7 +19,7 @@ _runs: dict[str, tuple[Anchors, list[LocalSlot]]] = {}
 
 
 @dataclass(frozen=True)
-class Declaration:
+class WorkerOptions:
     """What a worker was started with: `--name`, `--nthreads` and `--resources`."""
 
     name: str
@@ -48,7 +48,7 @@ def unpack(packed: bytes, anchors: Anchors) -> Any:
     return Unpickler(io.BytesIO(packed)).load()
 
 
-def join(run: str, declared: Declaration, project: str, sources: Sources) -> Room:
+def join(run: str, declared: WorkerOptions, project: str, sources: Sources) -> Room:
     """Find a copy of the client's code and make slots for its run. Returns the room that there is now."""
     copies = [Anchors(root) for root in (find_root(Path.cwd()), Path(project), SHIPPED_ROOT) if root]
     changes, anchors = min(((sources.differences(copy), copy) for copy in copies), key=lambda pair: len(pair[0]))

@@ -49,7 +49,7 @@ class Dispatcher:
 
     def run(self, jobs: Sequence[Job]) -> Iterator[list[Done]]:
         """A skipped row comes with the one that stands in for it, so that an interruption cannot part them."""
-        cases = itertools.groupby(jobs, lambda job: (job.entry.case.name, job.device, job.seed))
+        cases = itertools.groupby(jobs, lambda job: (job.entry.name, job.device, job.seed))
         for order, (_, builds) in enumerate(cases):
             batch = _Batch(order, deque(builds))
             self._waiting.setdefault(batch.route, deque()).append(batch)
@@ -99,7 +99,7 @@ class Dispatcher:
             yield from self._finish(batch, done, slot)
             return
         batch.declined[slot] = done
-        if self._fleet.has_hope(*batch.route):
+        if self._fleet.has_untried_slot(*batch.route):
             self._put_back(batch)
         else:
             yield from self._finish(batch, _skipped_everywhere(batch), None)

@@ -20,7 +20,7 @@ _REPLACEMENT_SECONDS = 30  # how long a nanny has to restart a worker that is ne
 
 
 @dataclass(frozen=True)
-class Spread:
+class Placement:
     """The options that say where cases may run. They do not change which cases run."""
 
     jobs: int | None = None
@@ -48,12 +48,12 @@ class Spread:
 
 class Fleet:
     def __init__(
-        self, spread: Spread, devices: Collection[str], cluster: "Cluster | None", say: Callable[[str], None]
+        self, placement: Placement, devices: Collection[str], cluster: "Cluster | None", say: Callable[[str], None]
     ) -> None:
-        self._spread, self._devices, self._cluster, self._say = spread, devices, cluster, say
-        count = 1 if spread.jobs is None else spread.jobs
-        gpus = spread.gpus(bool(cluster)) if "cuda" in devices else []
-        self._local = local_slots(HERE, count, gpus, spread.limit(devices), count > 1 or bool(cluster))
+        self._placement, self._devices, self._cluster, self._say = placement, devices, cluster, say
+        count = 1 if placement.jobs is None else placement.jobs
+        gpus = placement.gpus(bool(cluster)) if "cuda" in devices else []
+        self._local = local_slots(HERE, count, gpus, placement.limit(devices), count > 1 or bool(cluster))
         self.slots: list[Slot] = [*self._local, *(cluster.slots if cluster else [])]
         self.hardware: dict[str, str] = {}
         self._lost: Counter[str] = Counter()  # for each device, the slots that have not been replaced
@@ -89,10 +89,10 @@ class Fleet:
         if device not in slot.devices or slot in declined:
             return False
         if device == "sim":
-            return slot.is_remote or self._spread.jobs is not None or len(self.slots) == len(self._local)
+            return slot.is_remote or self._placement.jobs is not None or len(self.slots) == len(self._local)
         return not slot.is_remote or all(own in declined for own in self._local if device in own.devices)
 
-    def has_hope(self, device: str, declined: Collection[Slot]) -> bool:
+    def has_untried_slot(self, device: str, declined: Collection[Slot]) -> bool:
         return self._lost[device] > 0 or any(slot not in declined for slot in self._serving(device))
 
     def expects_replacement(self, device: str) -> bool:

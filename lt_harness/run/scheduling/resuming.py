@@ -4,20 +4,23 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated
+
+import msgspec
 
 from lt_harness.errors import UsageError
+from lt_harness.model.builds import LONGEST_TIMEOUT
 from lt_harness.results import provenance
-from lt_harness.results.decoding import decode
-from lt_harness.results.record import Result
+from lt_harness.results.record import DECODING_ERRORS, Result
 from lt_harness.results.store import SOURCES_FILE, RunInfo, load_run, replace_json
+from lt_harness.run.request import RunRequest
 from lt_harness.run.scheduling.sources import Anchors, Sources, summarise
 from lt_harness.run.workers.protocol import Job
-from lt_harness.run.workers.request import RunRequest
 
 
 @dataclass
 class _Flags:
-    """run.json's flags, with the types that `decode` checks."""
+    """The flags in run.json must have these types."""
 
     targets: list[str]
     expression: str
@@ -26,7 +29,7 @@ class _Flags:
     builds: list[str]
     seed: int
     repeat: int
-    timeout: float | None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=LONGEST_TIMEOUT)] | None
     shipped: bool
     ops_from: str | None
 
@@ -35,11 +38,15 @@ def save_sources(sources: Sources, folder: Path) -> None:
     replace_json(folder / SOURCES_FILE, asdict(sources))
 
 
+def load_sources(folder: Path) -> Sources:
+    return msgspec.convert(json.loads((folder / SOURCES_FILE).read_bytes()), Sources)
+
+
 def recorded_request(folder: Path, info: RunInfo, typed: Mapping[str, object]) -> RunRequest:
     """The request that began the run. Whatever the user has said again must agree with it."""
     try:
-        flags = vars(decode(_Flags, info.flags))
-    except ValueError as error:
+        flags = asdict(msgspec.convert(info.flags, _Flags))
+    except DECODING_ERRORS as error:
         raise UsageError(f"{folder} was not written by `lt-harness run`, or its flags were edited: {error}") from None
     flags["ops_from"] = flags["ops_from"] and Path(flags["ops_from"])
     for name, value in typed.items():
@@ -57,8 +64,8 @@ def unchanged_sources(folder: Path, info: RunInfo) -> Sources:
     if not file.exists() and not load_run(folder).results:
         return Sources()
     try:
-        sources = decode(Sources, json.loads(file.read_bytes()))
-    except (OSError, ValueError, RecursionError) as error:
+        sources = load_sources(folder)
+    except (OSError, *DECODING_ERRORS) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"cannot tell that the code is the same, since {file} is unreadable ({cause})") from None
     then, now = info.versions, provenance.installed_versions()
@@ -71,7 +78,7 @@ def unchanged_sources(folder: Path, info: RunInfo) -> Sources:
     return sources
 
 
-def carry_on(recorded: Sources, now: Sources) -> Sources:
+def resumed_sources(recorded: Sources, now: Sources) -> Sources:
     """A file that has joined a suite shows only once the cases are collected."""
     if not recorded.digests:
         return now
@@ -81,7 +88,7 @@ def carry_on(recorded: Sources, now: Sources) -> Sources:
 
 def still_to_run(jobs: Iterable[Job], results: Iterable[Result]) -> list[Job]:
     finished = {(result.case, result.build, result.device, result.seed) for result in results}
-    return [job for job in jobs if (job.entry.case.name, job.build, job.device, job.seed) not in finished]
+    return [job for job in jobs if (job.entry.name, job.build, job.device, job.seed) not in finished]
 
 
 def _refuse(changes: Sequence[str]) -> None:

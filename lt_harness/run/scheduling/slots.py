@@ -36,7 +36,7 @@ class Slot(ABC):
     def _run(self, job: Job) -> Done: ...
 
     @abstractmethod
-    def _rest(self) -> None:
+    def _release(self) -> None:
         """Give back what is held between jobs."""
 
     def submit(self, job: Job) -> Future[Done]:
@@ -55,10 +55,10 @@ class Slot(ABC):
             try:
                 call = self._calls.get(timeout=_IDLE_SECONDS)
             except queue.Empty:
-                self._rest()  # a client that was killed never says that it has finished
+                self._release()  # a client that was killed never says that it has finished
                 call = self._calls.get()
             if call is None:
-                return self._rest()
+                return self._release()
             function, answer = call
             try:
                 answer.set_result(function())
@@ -74,7 +74,7 @@ class LocalSlot(Slot):
     def close(self) -> None:
         self.runner.abort()
         with suppress(TimeoutError):  # it may be waiting for its turn behind another run
-            self.call(self._rest).result(5)
+            self.call(self._release).result(5)
         super().close()
 
     def _run(self, job: Job) -> Done:
@@ -82,7 +82,7 @@ class LocalSlot(Slot):
         done.result.worker = self.name
         return done
 
-    def _rest(self) -> None:
+    def _release(self) -> None:
         self.runner.close()
 
 

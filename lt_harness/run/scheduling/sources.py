@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from lt_harness.check.launch_file import LaunchFile
 from lt_harness.model.kernels import Kernel
+from lt_harness.run.discovery.entries import CaseEntry, Entry, LaunchFileEntry
 from lt_harness.run.discovery.modules import is_users, package_of
 from lt_harness.run.discovery.project import SHIPPED_ROOT, current_root
-from lt_harness.run.discovery.suites import Entry
 from lt_harness.toolchain.cache import with_headers
 
 _HARNESS = Path(__file__).resolve().parents[2]
@@ -69,8 +68,8 @@ class Sources:
         sources.under_test += map(anchors.label, _operator_modules(entries))
         for entry in {entry.file: entry for entry in entries}.values():
             labels += [anchors.label(entry.file), *anchors.operator_folders(entry)]
-            if entry.is_launch_file:
-                kernel_files = anchors.kernel_files([LaunchFile(entry.file).kernel])
+            if isinstance(entry, LaunchFileEntry):
+                kernel_files = anchors.kernel_files([entry.kernel()])
                 labels += kernel_files
                 sources.under_test += [anchors.label(entry.file), *kernel_files]
         labels += map(anchors.label, _imported_from({entry.home.root for entry in entries}))
@@ -118,7 +117,7 @@ def _imported_from(roots: set[Path | None]) -> Iterator[Path]:
 
 def _operator_modules(entries: Sequence[Entry]) -> list[Path]:
     """The Python files that operators may have used. An installed package is known by its first file alone."""
-    homes = {entry.home for entry in entries if not entry.is_launch_file}
+    homes = {entry.home for entry in entries if isinstance(entry, CaseEntry)}
     # With operators from another revision, this project gives only the cases.
     only_cases = {package_of(home.root) for home in homes if home.root and home.replacement}
     suites = [home.root / "suites" for home in homes if home.root]

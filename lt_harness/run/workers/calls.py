@@ -19,7 +19,7 @@ from lt_harness.model.tensors import DType, Shape, Tensor
 
 
 @dataclass(frozen=True)
-class Step:
+class ChainStep:
     """One call of an operator in a chain."""
 
     number: int  # from 1
@@ -29,7 +29,7 @@ class Step:
     outputs: Sequence[Tensor]
 
 
-AfterStep = Callable[[Step], None]
+AfterStep = Callable[[ChainStep], None]
 # Given a step's operator and inputs before it runs, this returns what to call once it has.
 BeforeStep = Callable[[AnyOperator, Sequence[Tensor]], AfterStep]
 
@@ -56,7 +56,7 @@ def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
     device = Device(backend, build)
     inputs, written, copied_bytes = placeholders(case), set(op.writes), 0
 
-    def note_writes(step: Step) -> None:
+    def note_writes(step: ChainStep) -> None:
         nonlocal copied_bytes
         buffers = [step.inputs[number].storage for number in step.op.writes]
         written.update(number for number, tensor in enumerate(inputs) if tensor.storage in buffers)
@@ -108,11 +108,14 @@ def call(
                 raise Fault(
                     "a function over a library's arrays cannot be a step, since a dry run cannot tell its shapes"
                 )
-            step = Step(number, step_op, step_inputs, step_params, _outputs(step_op, returned))
+            step = ChainStep(number, step_op, step_inputs, step_params, _outputs(step_op, returned))
             finish_step(step)
             after_step(step)
         except (Fault, Refused) as error:
-            error.args = (f"step {number} ({step_op.name}): {error}",)
+            step_name = f"step {number} ({step_op.name})"
+            error.args = (f"{step_name}: {error}",)
+            if isinstance(error, Refused):
+                error.step = step_name
             raise
         device.run_step = run_step
         return returned

@@ -20,12 +20,14 @@ from lt_harness.errors import (
 )
 from lt_harness.measure.host import available_bytes
 from lt_harness.model.builds import BUILDS
+from lt_harness.model.operators import AnyOperator
 from lt_harness.results.record import NOT_BUILT, Result, Status
-from lt_harness.run.discovery.modules import describe, place
+from lt_harness.run.discovery.entries import CaseEntry
+from lt_harness.run.discovery.modules import describe, error_location
 from lt_harness.run.workers import passes, sim_pass
 from lt_harness.run.workers.calls import Plan, plan_case
 from lt_harness.run.workers.protocol import BASE_SECONDS, Done, Job, Mark, Phase, Reading
-from lt_harness.run.workers.room import Room, check_is_for
+from lt_harness.run.workers.room import Room, device_restriction
 from lt_harness.units import MIB
 
 _SLOWEST_BYTES_PER_SECOND = 10 * MIB
@@ -38,13 +40,18 @@ class Execution:
         self._job, self._backend, self._runner = job, backend, runner
         self._result = job.result(Status.PASSED)
         self._plan: Plan | None = None
+        self._operator: AnyOperator | None = None
+        self._timeout: float | None = None  # for each phase; by default it grows with the case
         self._touched_memory = False
         self._left_to_sim = self._lacked_room = False
 
     def run(self) -> Done:
         result = self._result
         try:
-            self._make_passes()
+            if isinstance(self._job.entry, CaseEntry):
+                self._run_case(self._job.entry)
+            else:
+                self._check_launch_file()
         except UsageError:
             raise
         except Refused as refusal:
@@ -55,7 +62,7 @@ class Execution:
         except (Inconclusive, NotSupported) as reason:
             result.status, result.detail = Status.INCONCLUSIVE, str(reason)
         except Fault as fault:
-            where = "" if isinstance(fault, CompileError) else place(fault)
+            where = "" if isinstance(fault, CompileError) else error_location(fault)
             result.status = Status.CRASHED if isinstance(fault, DeviceLost) else Status.FAILED
             result.detail = f"{where}{fault}"
             result.cause = NOT_BUILT if isinstance(fault, CompileError) else ""
@@ -64,30 +71,33 @@ class Execution:
             result.cause = NOT_BUILT if isinstance(error, ImportError | FileNotFoundError) else ""
         launches = self._plan.launches if self._plan else []
         kernels = tuple(dict.fromkeys((launch.kernel, launch.index_type) for launch in launches))
-        spoiled = self._touched_memory and result.status is not Status.PASSED
-        return Done(result, kernels, spoiled, self._left_to_sim, self._lacked_room)
+        needs_new_worker = self._touched_memory and result.status is not Status.PASSED
+        return Done(result, kernels, needs_new_worker, self._left_to_sim, self._lacked_room)
 
-    def _make_passes(self) -> None:
-        job, backend, result, case = self._job, self._backend, self._result, self._job.entry.case
-        if job.entry.is_launch_file:
-            self._runner.send(Phase("checking", job.timeout or _SIM_SECONDS))
-            sim_pass.check_launch_file(job, result)
-            return
+    def _check_launch_file(self) -> None:
+        self._runner.send(Phase("checking", self._job.timeout or _SIM_SECONDS))
+        sim_pass.check_launch_file(self._job, self._result)
+
+    def _run_case(self, entry: CaseEntry) -> None:
+        job, backend, result, case = self._job, self._backend, self._result, entry.case
+        self._timeout = job.timeout or case.timeout
         result.input_bytes = case.input_bytes
         result.elements = max((math.prod(item.shape) for item in case.inputs), default=0)
         self._begin("planning")
-        if not (op := job.entry.home.find(case.op)):
+        self._operator = op = entry.operator()
+        if op is None:
             raise LeftOut(f"this revision has no operator {case.op!r}")
         self._plan = plan = plan_case(op, case, BUILDS[job.build])
         result.elements, result.output_dtypes = plan.elements, plan.output_dtypes
         trial = passes.Trial(op, case, BUILDS[job.build], job.seed, plan)
         if isinstance(backend, SimBackend):
             self._compile(plan)
-            self._runner.send(Phase("simulating", job.timeout or case.timeout or _SIM_SECONDS))
+            self._runner.send(Phase("simulating", self._timeout or _SIM_SECONDS))
             sim_pass.simulate_case(trial, backend, result)
             return
         assert isinstance(backend, PhysicalBackend)
-        check_is_for(case, backend.name)
+        if restriction := device_restriction(case, backend.name):
+            raise LeftOut(f"the case is {restriction}")
         free = Room(available_bytes(), backend.free_bytes()) if backend.gpu else Room(backend.free_bytes())
         free.within(job.limit).check(plan, backend.name)
         self._compile(plan)
@@ -102,8 +112,7 @@ class Execution:
 
     def _declaration(self, error: Exception) -> str:
         """For an error with no line of the user's behind it, as when the reference is one of NumPy's functions."""
-        op = None if place(error) or self._job.entry.is_launch_file else self._job.entry.home.find(self._result.op)
-        return f"{op.declared_at}: " if op else ""
+        return f"{self._operator.declared_at}: " if self._operator and not error_location(error) else ""
 
     def _compile(self, plan: Plan) -> None:
         self._runner.send(Phase("compiling", _COMPILE_SECONDS))
@@ -111,7 +120,7 @@ class Execution:
 
     def _begin(self, doing: str) -> None:
         by_size = BASE_SECONDS + (self._plan.total_bytes if self._plan else 0) / _SLOWEST_BYTES_PER_SECOND
-        self._runner.send(Phase(doing, self._job.timeout or self._job.entry.case.timeout or by_size))
+        self._runner.send(Phase(doing, self._timeout or by_size))
 
     def _mark(self, mark: Mark) -> Reading:
         self._runner.send(mark)

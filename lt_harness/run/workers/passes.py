@@ -18,9 +18,9 @@ from lt_harness.model.operators import AnyOperator
 from lt_harness.model.references import EXACT, Expected, Tolerance, as_tolerance
 from lt_harness.model.tensors import Tensor
 from lt_harness.run.verification.cancellation import nudged
-from lt_harness.run.verification.inputs import InputWatch
+from lt_harness.run.verification.input_watch import InputWatch
 from lt_harness.run.verification.outputs import Output, pair_up, verify_whole
-from lt_harness.run.workers.calls import AfterStep, Plan, Step, call, check_all_freed, spell_dtypes
+from lt_harness.run.workers.calls import AfterStep, ChainStep, Plan, call, check_all_freed, spell_dtypes
 from lt_harness.run.workers.leaks import Level, check_level_holds, repeat
 from lt_harness.run.workers.protocol import Mark, Reading
 from lt_harness.units import MIB
@@ -68,7 +68,7 @@ class Trial:
             step_watch = InputWatch(backend, step_inputs, op.writes)
             originals = step_watch.originals()
 
-            def after_step(step: Step) -> None:
+            def after_step(step: ChainStep) -> None:
                 step_watch.check()
                 check(step.outputs, partial(self._step_outputs, step, originals, backend))
 
@@ -92,7 +92,9 @@ class Trial:
         expect_nudged = partial(_expect_nudged, op, inputs, params) if op.reference else None
         return pair_up(tensors, expected, self._tolerance(op), backend.read, expect_nudged)
 
-    def _step_outputs(self, step: Step, inputs: list[LazyArray], backend: Backend, through: Filter) -> list[Output]:
+    def _step_outputs(
+        self, step: ChainStep, inputs: list[LazyArray], backend: Backend, through: Filter
+    ) -> list[Output]:
         """What a chain's step returned, beside what its reference makes of the elements that it was given."""
         expected = step.op.expected([through(values) for values in inputs], step.params)
         expect_nudged = partial(_expect_nudged, step.op, inputs, step.params)

@@ -7,7 +7,7 @@ from lt_harness.devices.physical import GpuIdentity
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.results.record import Result, Status
-from lt_harness.run.discovery.suites import Entry
+from lt_harness.run.discovery.entries import Entry
 from lt_harness.run.workers.room import Room
 
 BASE_SECONDS = 30  # for a phase of the smallest case
@@ -25,9 +25,9 @@ class Job:
     limit: Room = field(default_factory=Room)  # beside what is free
 
     def result(self, status: Status, detail: str = "") -> Result:
-        case = self.entry.case
-        what = case.name, case.op, self.build, self.device, self.seed
-        return Result(*what, status, detail, suite=self.entry.suite, stands_in_for=self.stands_in_for)
+        result = Result(self.entry.name, self.entry.op, self.build, self.device, self.seed, status, detail)
+        result.suite, result.stands_in_for = self.entry.suite, self.stands_in_for
+        return result
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,6 @@ class Reading:
 class Done:
     result: Result
     kernels: tuple[tuple[Kernel, IndexType], ...] = ()
-    spoiled: bool = False  # the worker may hold damage or leaks, and must be replaced
+    needs_new_worker: bool = False  # the worker may hold damage or leaks, and must be replaced
     left_to_sim: bool = False  # this device skipped the case, but sim could run it
     lacked_room: bool = False  # so another machine might run it

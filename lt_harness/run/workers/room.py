@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lt_harness.errors import DoesNotFit, LeftOut
+from lt_harness.errors import DoesNotFit
 from lt_harness.model.cases import Case
 from lt_harness.run.verification.outputs import verification_bytes
 from lt_harness.run.workers.calls import Plan
@@ -52,9 +52,11 @@ def needs(plan: Plan, device: str) -> dict[str, int]:
     return {"host": plan.total_bytes + plan.copied_bytes + checking}
 
 
-def check_is_for(case: Case, device: str) -> None:
-    if case.devices is not None and device not in case.devices:
-        raise LeftOut(f"the case is only for {' and '.join(case.devices)}")
+def device_restriction(case: Case, device: str) -> str:
+    """Say which devices the case is for, if this is not one of them."""
+    if case.devices is None or device in case.devices:
+        return ""
+    return f"only for {' and '.join(case.devices)}"
 
 
 def _least(*limits: int | None) -> int | None:

@@ -1,8 +1,12 @@
 """Gives jobs to workers and replaces the workers that they spoil. The command line and pytest both drive this."""
 
+import fcntl
+import functools
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -10,11 +14,12 @@ from typing import Self
 from lt_harness.errors import UsageError
 from lt_harness.results.provenance import describe_machine, machine_label
 from lt_harness.results.record import FAILURES, Result, Status
+from lt_harness.run.discovery.entries import CaseEntry
 from lt_harness.run.workers.passes import LARGE_CASE_BYTES
-from lt_harness.run.workers.protocol import Done, Job
+from lt_harness.run.workers.protocol import Done, Job, Ready
 from lt_harness.run.workers.resources import KernelResources
-from lt_harness.run.workers.turns import turn
 from lt_harness.run.workers.worker import Worker
+from lt_harness.toolchain.cache import cache_folder
 
 
 class StandIns:
@@ -24,7 +29,7 @@ class StandIns:
         self._given = {(result.case, result.build, result.seed) for result in earlier if result.stands_in_for}
 
     def job_for(self, job: Job, done: Done) -> Job | None:
-        key = job.entry.case.name, job.build, job.seed
+        key = job.entry.name, job.build, job.seed
         if not (done.left_to_sim and job.sim_stands_in) or job.device == "sim" or key in self._given:
             return None
         self._given.add(key)
@@ -81,13 +86,13 @@ class Runner:
             yield self.run_once(stand_in).result
 
     def run_once(self, job: Job) -> Done:
-        case = job.entry.case
-        if case.input_bytes >= LARGE_CASE_BYTES // 2 and self.worker(job.device).has_drifted:
+        case = job.entry.case if isinstance(job.entry, CaseEntry) else None
+        if case and case.input_bytes >= LARGE_CASE_BYTES // 2 and self.worker(job.device).has_drifted:
             self._retire(job.device)
         worker = self.worker(job.device)
-        with turn(worker.ready, self._in_parallel):
+        with hardware_lock(worker.ready, self._in_parallel):
             done = worker.run(job)
-            if done.spoiled:
+            if done.needs_new_worker:
                 self._retire(job.device)
         result = done.result
         result.machine = machine_label(worker.ready.hardware, self._machine)
@@ -95,7 +100,7 @@ class Runner:
             self._resources.record(result, done.kernels, worker.ready.gpu)
         if result.status in FAILURES:
             result.reproduce = _reproduce(job)
-            if case.known_failure:
+            if case and case.known_failure:
                 result.status, result.detail = Status.KNOWN_FAILURE, f"{case.known_failure}: {result.detail}"
         return done
 
@@ -103,8 +108,35 @@ class Runner:
         self._workers.pop(device).stop()
 
 
+@contextmanager
+def hardware_lock(worker: Ready, in_parallel: bool) -> Iterator[None]:
+    """A case has its GPU to itself. Among parallel workers, one that is measured on cpu has the cores too."""
+    locks = {}
+    if worker.gpu:
+        locks[re.sub(r"\W", "-", worker.gpu.uuid or worker.gpu.pci_bus_id)] = fcntl.LOCK_EX
+    if in_parallel:
+        locks["cores"] = fcntl.LOCK_EX if worker.sampled and not worker.gpu else fcntl.LOCK_SH
+    with ExitStack() as held:
+        for name, mode in locks.items():
+            file = cache_folder() / f"{name}-{_this_machine()}.lock"
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                fcntl.flock(held.enter_context(file.open("a+b")), mode)
+            except OSError as error:
+                raise UsageError(
+                    f"cannot lock {file}: {error.strerror}. Set LT_HARNESS_CACHE to a local folder."
+                ) from None
+        yield
+
+
+@functools.cache
+def _this_machine() -> str:
+    """Its containers share this, and other machines that mount the same home folder do not."""
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
 def _reproduce(job: Job) -> str:
-    words = ["lt-harness", "run", *job.entry.target, f"--case={job.entry.case.name}"]
+    words = ["lt-harness", "run", *job.entry.target, f"--case={job.entry.name}"]
     words += ["--device", job.device, "--build", job.build, "--seed", str(job.seed)]
     if job.timeout:
         words += ["--timeout", f"{job.timeout:g}"]

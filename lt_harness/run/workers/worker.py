@@ -20,8 +20,8 @@ from lt_harness.measure.meter import Meter
 from lt_harness.model.places import shown
 from lt_harness.results.record import Status
 from lt_harness.run.discovery.modules import is_users
+from lt_harness.run.workers.memory_recorder import MemoryRecorder
 from lt_harness.run.workers.protocol import Done, Hold, Job, Mark, Phase, Ready
-from lt_harness.run.workers.sampling import Sampling
 from lt_harness.units import MIB
 
 _START_SECONDS = 180
@@ -32,6 +32,15 @@ _MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MA
 # NumPy would ask for huge pages on that heap, and the resident set would then move in steps of 2 MiB.
 _MALLOC["NUMPY_MADVISE_HUGEPAGE"] = "0"
 _GONE = (EOFError, BrokenPipeError, ConnectionResetError)
+
+
+class DeviceUnavailable(UsageError):
+    def __init__(self, device: str, reason: str) -> None:
+        super().__init__(device, reason)
+        self.device, self.reason = device, reason
+
+    def __str__(self) -> str:
+        return f"the {self.device} device is not available: {self.reason}"
 
 
 def _environment(device: str, gpu: str | None) -> dict[str, str]:
@@ -76,38 +85,40 @@ class Worker:
         return self._process.poll() is None
 
     def run(self, job: Job) -> Done:
-        sampling = Sampling(self.meter)
+        recorder = MemoryRecorder(self.meter)
         phase = Phase("starting", _START_SECONDS)
         deadline = time.monotonic() + phase.seconds
         try:
             self._link.send(job)
             while (left := deadline - time.monotonic()) > 0:
-                if not self._has_message(min(left, sampling.interval or 1)):
+                if not self._has_message(min(left, recorder.interval or 1)):
                     if not self.is_alive:  # a child of its own may be keeping the link open
                         raise EOFError
-                    sampling.sample()
+                    recorder.sample()
                     continue
                 match self._link.recv():
                     case Phase() as phase:
                         deadline = time.monotonic() + phase.seconds
                     case Mark() as mark:
-                        self._link.send(sampling.answer(mark))
+                        self._link.send(recorder.answer(mark))
                     case Done() as done:
-                        sampling.record(done.result)
+                        recorder.record(done.result)
                         sys.stderr.write(self._take_output())
                         return done
                     case UsageError() as error:
                         raise error
         except _GONE:
             return Done(
-                job.result(Status.CRASHED, f"{self._how_it_died()} while {phase.doing}{self._last_words()}"),
-                spoiled=True,
+                job.result(Status.CRASHED, f"{self._how_it_died()} while {phase.doing}{self._where_and_output()}"),
+                needs_new_worker=True,
             )
         self._process.send_signal(signal.SIGABRT)  # makes it print where it is
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
-        detail = f"no answer in {phase.seconds:.3g} s while {phase.doing}{self._last_words()}"
-        return Done(job.result(Status.TIMEOUT, f"{detail}. If it is only slow, raise --timeout."), spoiled=True)
+        detail = f"no answer in {phase.seconds:.3g} s while {phase.doing}{self._where_and_output()}"
+        return Done(
+            job.result(Status.TIMEOUT, f"{detail}. If it is only slow, raise --timeout."), needs_new_worker=True
+        )
 
     def kill(self) -> None:
         """Any thread may call this. The one that is in `run` sees a crash."""
@@ -129,16 +140,16 @@ class Worker:
         try:
             answer = self._link.recv() if self._has_message(_START_SECONDS) else f"no answer in {_START_SECONDS} s"
         except _GONE:
-            answer = f"{self._how_it_died()}{self._last_words()}"
+            answer = f"{self._how_it_died()}{self._where_and_output()}"
         if not isinstance(answer, Ready):
-            raise UsageError(f"the {device} device is not available: {answer}")
+            raise DeviceUnavailable(device, str(answer))
         return answer
 
     def _find_meter(self) -> Meter | None:
         if not self.ready.gpu:
             return ResidentSetMeter(self._process.pid) if self.ready.sampled else None
         try:
-            card = nvml.Card.find(self.ready.gpu.pci_bus_id, self.ready.gpu.uuid)
+            card = nvml.NvmlCard.find(self.ready.gpu.pci_bus_id, self.ready.gpu.uuid)
             return nvml.attach(card, self._process.pid, self._hold)
         except nvml.NvmlUnavailable as reason:
             self.unmeasured = str(reason)
@@ -162,7 +173,7 @@ class Worker:
             return f"the worker died of signal {-code} ({signal.strsignal(-code)})"
         return f"the worker exited with status {code}"
 
-    def _last_words(self) -> str:
+    def _where_and_output(self) -> str:
         """The user's line in faulthandler's dump, and whatever was printed before it."""
         printed, _, dump = self._take_output().partition("Fatal Python error")
         frames = [frame for frame in re.findall(r'File "(.+)", line (\d+)', dump) if is_users(frame[0])]

@@ -37,7 +37,7 @@ def serve(runner: Connection, device: str) -> None:
             runner.send(Execution(request, backend, runner).run())
 
 
-def _be_disposable(runner_pid: int) -> None:
+def _make_disposable(runner_pid: int) -> None:
     """Die with the runner even inside a kernel, be the first to go when memory runs out, and leave no core."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != runner_pid:
@@ -49,7 +49,7 @@ def _be_disposable(runner_pid: int) -> None:
 
 
 def main(descriptor: str, runner_pid: str, device: str) -> None:
-    _be_disposable(int(runner_pid))
+    _make_disposable(int(runner_pid))
     os.set_inheritable(int(descriptor), False)
     with Connection(int(descriptor)) as runner, suppress(EOFError, BrokenPipeError, ConnectionResetError):
         try:

@@ -13,6 +13,7 @@ from lt_harness.measure.nvml import NVML_ERRORS, NvmlUnavailable, start_nvml
 from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEVICES, Build
 from lt_harness.run.discovery.project import SHIPPED_ROOT, find_root, operators_in
 from lt_harness.run.workers.runner import Runner
+from lt_harness.run.workers.worker import DeviceUnavailable
 from lt_harness.toolchain.cache import cache_folder
 from lt_harness.toolchain.clang import compiler_version
 from lt_harness.toolchain.nvrtc import nvrtc_version
@@ -48,8 +49,10 @@ def describe_installation() -> dict[str, dict[str, str]]:
 def _or_why_not(describe: Callable[..., str], *arguments: object) -> str:
     try:
         return describe(*arguments)
+    except DeviceUnavailable as error:
+        return f"unavailable: {error.reason}"
     except (UsageError, NvmlUnavailable, *NVML_ERRORS) as reason:
-        return f"unavailable: {str(reason).split(' is not available: ')[-1]}"
+        return f"unavailable: {reason}"
 
 
 def _build(build: Build) -> str:

@@ -10,7 +10,7 @@ Matcher = Callable[[str], bool]
 _DEEPEST = 50
 
 
-def parse_selection(expression: str) -> Matcher:
+def parse_name_filter(expression: str) -> Matcher:
     tokens = deque(re.findall(r"[()]|[^\s()]+", expression.casefold()))
 
     def refuse(problem: str) -> UsageError:

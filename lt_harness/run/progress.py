@@ -39,13 +39,13 @@ class RunProgress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def pass_over(self, count: int) -> None:
+    def count_resumed(self, count: int) -> None:
         self._finished += count
         if count:
             self.say(f"resuming: {count:,} of {self._total:,} are done")
 
     def begin(self, job: Job) -> None:
-        name = one_line(f"{job.entry.case.name} ({job.build}, {job.device})")
+        name = one_line(f"{job.entry.name} ({job.build}, {job.device})")
         self._bar.update(self._task, completed=self._finished, description=name)
         if self._bar.disable and time.monotonic() - self._logged_at >= _LOG_SECONDS:
             self._logged_at = time.monotonic()

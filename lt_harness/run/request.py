@@ -5,13 +5,12 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from lt_harness.check.launch_check import load_programs
-from lt_harness.check.launch_file import LaunchFile
 from lt_harness.devices.catalogue import choose_devices
 from lt_harness.errors import UsageError
-from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED
-from lt_harness.run.discovery.selection import parse_selection
-from lt_harness.run.discovery.suites import Entry, collect
+from lt_harness.model.builds import DEFAULT_BUILDS, DEFAULT_SEED
+from lt_harness.run.discovery.entries import CaseEntry, Entry, LaunchFileEntry
+from lt_harness.run.discovery.name_filter import parse_name_filter
+from lt_harness.run.discovery.suites import collect
 from lt_harness.run.workers.protocol import Job
 
 DEFAULT_SUITE = "unit"
@@ -44,28 +43,25 @@ class RunRequest:
         return self.jobs_for(self.entries())
 
     def entries(self) -> list[Entry]:
-        matches = parse_selection(self.expression)
+        matches = parse_name_filter(self.expression)
         entries = collect(self.targets or [DEFAULT_SUITE], shipped=self.shipped, ops_from=self.ops_from)
-        if unknown := set(self.names).difference(entry.case.name for entry in entries):
+        if unknown := set(self.names).difference(entry.name for entry in entries):
             raise UsageError(f"there is no case named {min(unknown)!r} in these suites; -k matches parts of names")
         names = set(self.names)
-        chosen = [entry for entry in entries if not names or entry.case.name in names]
-        return [entry for entry in chosen if matches(f"{entry.case.name} {entry.case.op}")]
+        chosen = [entry for entry in entries if not names or entry.name in names]
+        return [entry for entry in chosen if matches(f"{entry.name} {entry.op}")]
 
     def jobs_for(self, entries: Sequence[Entry]) -> list[Job]:
         """A case's builds run back to back, so that a change in the machine's load falls on them alike."""
-        cases = [entry for entry in entries if not entry.is_launch_file]
-        placed = [(entry, device, self.builds) for device in (self.chosen_devices if cases else ()) for entry in cases]
-        placed += [(entry, "sim", self._launch_file_builds(entry)) for entry in entries if entry.is_launch_file]
-        has_sim = any(device == "sim" for entry, device, _ in placed if not entry.is_launch_file)
+        cases = [entry for entry in entries if isinstance(entry, CaseEntry)]
+        devices = self.chosen_devices if cases else []
+        placed: list[tuple[Entry, str, Sequence[str]]] = [
+            (entry, device, self.builds) for device in devices for entry in cases
+        ]
+        placed += [(entry, "sim", entry.builds(self.builds)) for entry in entries if isinstance(entry, LaunchFileEntry)]
         return [
-            Job(entry, build, device, seed, self.timeout, sim_stands_in=not has_sim)
+            Job(entry, build, device, seed, self.timeout, sim_stands_in="sim" not in devices)
             for entry, device, builds in placed
             for seed in range(self.seed, self.seed + self.repeat)
             for build in dict.fromkeys(builds)
         ]
-
-    def _launch_file_builds(self, entry: Entry) -> list[str]:
-        """It has no `auto`, and runs once if the build makes no difference. Its mistakes show here, before the run."""
-        wanted = sorted({BUILDS[build].widest for build in self.builds})
-        return [*wanted] if len(load_programs(LaunchFile(entry.file))) > 1 else [wanted[-1]]

@@ -1,13 +1,12 @@
 """The runner's half of the measuring pass. It samples while the worker runs, and at each of the worker's marks."""
 
-from lt_harness.measure.meter import Meter
-from lt_harness.measure.trace import Trace
+from lt_harness.measure.meter import Meter, Trace
 from lt_harness.results.record import Result
 from lt_harness.run.workers.protocol import Mark, Reading
 from lt_harness.units import MIB
 
 
-class Sampling:
+class MemoryRecorder:
     def __init__(self, meter: Meter | None) -> None:
         self._meter = meter
         self._baseline: int | None = None
