@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from running import COMMAND, REPO, lt_harness
@@ -54,6 +55,14 @@ def test_the_reference_has_every_public_name_command_and_option():
         assert f"lt-harness {name}" in reference
         options = [parameter.opts[0] for parameter in main.get_command(None, name).params]
         assert [option for option in options if option.startswith("-") and option not in manual] == []
+
+
+def test_the_architecture_lists_the_layers_of_the_import_contracts():
+    contracts = tomllib.loads((REPO / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    layers = [set(re.findall(r"\w+", layer)) for contract in contracts for layer in contract.get("layers", [])]
+    section = (REPO / "docs/architecture.md").read_text().partition("\n## Layers\n")[2].partition("\n## ")[0]
+    first_cells = re.findall(r"^\| (`.*?) \|", section, re.M)
+    assert [set(re.findall(r"`(\w+)(?:/|\.py)`", cell)) for cell in first_cells] == layers
 
 
 def test_every_operator_is_documented():

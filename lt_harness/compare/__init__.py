@@ -1,1 +1,1 @@
-"""Two sides, or a series of runs, joined and judged into one table."""
+"""Judges two sides of results against each other, or a series of runs over time."""

@@ -1,4 +1,4 @@
-"""The comparison: one table with a row per effect, case, build and figure, which every report only renders."""
+"""A comparison is one table with a row per effect, case, build and figure, which reports only render."""
 
 import fnmatch
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ _COLUMNS += ["verdict", "gates", *_TEXTS]
 
 @dataclass(frozen=True)
 class RevisionFacts:
-    """What `ab` knows of two revisions, and their results do not show."""
+    """`ab` knows these things of two revisions, and their results do not show them."""
 
     lost: Mapping[str, str] = field(default_factory=dict)  # each case that head removed or shrank, and how
     no_verdict: str = ""  # why head cannot be cleared, whatever the results are
@@ -57,10 +57,9 @@ def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None 
     pairs = pair_revisions(base.table, head.table)
     accepted = _accepted_cases({*pairs["case"], *known.lost}, limits.accept)
     reasons = pd.Series([accepted.get(case, "") for case in pairs["case"]], pairs.index, dtype=object)
-    change = {"status": judge_status(pairs, reasons), "output_dtypes": judge_dtypes(pairs, reasons)} | {
-        metric: gate(judge_figure(pairs, metric, limits, across_runs=True), metric, reasons, limits)
-        for metric in FIGURES
-    }
+    change = {"status": judge_status(pairs, reasons), "output_dtypes": judge_dtypes(pairs, reasons)}
+    for metric in FIGURES:
+        change[metric] = gate(judge_figure(pairs, metric, limits, across_runs=True), metric, reasons, limits)
     parts = _label(pairs, change, effect="change", side="")
     builds = pd.concat(
         [pair_builds(side.table).assign(side=name) for name, side in (("base", base), ("head", head))],
@@ -87,7 +86,12 @@ def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None 
     else:
         why = known.no_verdict or _why_unfinished(base, head, pairs, lacks & ~lacked)
         why = why or _why_nothing_judged(pairs, change, limits)
-    outcome = Exit.NO_VERDICT if why else Exit.FAILURE if table["gates"].any() else Exit.OK
+    if why:
+        outcome = Exit.NO_VERDICT
+    elif table["gates"].any():
+        outcome = Exit.FAILURE
+    else:
+        outcome = Exit.OK
     notes = [*_base_not_built(pairs), *known.notes]
     return Comparison(base, head, limits, table, why, int((lacked & lacks).sum()), outcome, same_code, notes)
 
@@ -130,7 +134,7 @@ def _differs_exactly(table: pd.DataFrame) -> bool:
 
 
 def _base_not_built(pairs: pd.DataFrame) -> list[str]:
-    """The cause, for the report's summary."""
+    """Explain why base could not be built, for the report's summary."""
     details = pairs.loc[_not_built(pairs), "detail_before"]
     if details.empty:
         return []
@@ -141,7 +145,7 @@ def _base_not_built(pairs: pd.DataFrame) -> list[str]:
 
 
 def _not_built(pairs: pd.DataFrame) -> "pd.Series[bool]":
-    """The pairs in which head passes and base has nothing to hold it to. A known failure is no surprise."""
+    """Return the pairs in which head passes and base has nothing to hold it to. A known failure is no surprise."""
     return (pairs["cause_before"] == NOT_BUILT) & (pairs["status_before"] == Status.FAILED) & has_passed(pairs, "after")
 
 

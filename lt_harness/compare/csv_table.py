@@ -95,7 +95,7 @@ def _rows(path: Path, text: str, delimiter: str, header_line: int) -> Iterator[t
 
 
 def _decimal_mark(rows: dict[int, _Row], delimiter: str) -> str | None:
-    """The mark that the file's numbers prove, if they do. In 1,256 alone the comma could be either."""
+    """Return the mark that the file's numbers prove, if they do. In 1,256 alone the comma could be either."""
     cells = {_tidy(row[name]) for row in rows.values() for name in FIGURES if name in row}
     readings = [[mark for mark, number in _NUMBERS.items() if number.fullmatch(cell)] for cell in cells]
     proven = {marks[0] for marks in readings if len(marks) == 1}
@@ -143,15 +143,16 @@ def _record(row: _Row, mark: str | None) -> dict[str, object]:
     return record
 
 
+def _read_number(text: str, decimal_mark: str) -> float:
+    group_mark = "," if decimal_mark == "." else "."
+    return float(text.replace(" ", "").replace(group_mark, "").replace(decimal_mark, "."))
+
+
 def _number(name: str, cell: str, mark: str | None) -> float | None:
     text = _tidy(cell)
     if text in _EMPTY:
         return None
-    readings = {
-        float("".join(re.split("[ ,]" if each == "." else "[ .]", text)).replace(",", "."))
-        for each in (mark or ".,")
-        if _NUMBERS[each].fullmatch(text)
-    }
+    readings = {_read_number(text, candidate) for candidate in (mark or ".,") if _NUMBERS[candidate].fullmatch(text)}
     if name in COUNTS:
         if "e" in text and readings:
             raise ValueError(f"{name} {cell!r:.40} has lost digits to scientific notation; format it as a number")

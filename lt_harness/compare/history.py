@@ -1,5 +1,6 @@
-"""A folder of runs as a series: each case's figures over time, and the runs at which it broke, grew or recovered."""
+"""Follows each case's figures over a folder of runs, and finds the runs at which it broke, grew or recovered."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,7 +44,7 @@ class Incident:
 
 @dataclass
 class _Level:
-    """The figure that growth is measured from. It stays put, so that a slow creep is caught too."""
+    """Growth is measured from this figure. It stays put, so that a slow creep is caught too."""
 
     value: float
     run: int  # the latest that was still at this level
@@ -87,7 +88,7 @@ class History:
             self._follow(key, "max_mib", f"{machine} {source}", figures[1], number, already_told=grew)
 
     def no_longer_verified(self) -> list[Key]:
-        """What passed in an earlier run, and in the latest one neither passed nor failed."""
+        """Return what passed in an earlier run, and in the latest one neither passed nor failed."""
         return [
             key
             for key, (run, status) in self.latest.items()
@@ -96,7 +97,7 @@ class History:
 
     def _follow(self, key: Key, metric: str, where: str, value: float, run: int, already_told: bool = False) -> bool:
         """Returns whether the figure grew. Sampled figures have a level for each machine and memory source."""
-        if value != value:
+        if math.isnan(value):
             return False
         if (level := self._levels.get((key, metric, where))) is None:
             level = self._levels[key, metric, where] = _Level(value, run)

@@ -1,4 +1,4 @@
-"""The rules: from paired rows to a verdict on their status and on each figure."""
+"""Judges the status and each figure of paired rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -73,7 +73,7 @@ def has_passed(pairs: pd.DataFrame, side: str) -> "pd.Series[bool]":
 
 
 def lacks_verdict(pairs: pd.DataFrame, side: str) -> "pd.Series[bool]":
-    """As in a run: a result is inconclusive, or its case was skipped on every device."""
+    """As in a run, a result lacks one if it is inconclusive, or its case was skipped on every device."""
     status = pairs[f"status_{side}"]
     skipped = status == Status.SKIPPED
     ran_somewhere = (pairs[f"in_{side}"] & ~skipped).groupby([pairs["case"], pairs["build"]]).transform("any")
@@ -108,7 +108,7 @@ def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_run
 
 
 def beyond_limits(metric: str, before: Any, after: Any, limits: Limits) -> Any:
-    """Whether memory moved, either way, by more than its limits. Takes numbers or columns of them."""
+    """Return whether memory moved, either way, by more than its limits. Takes numbers or columns of them."""
     percent = {"peak_bytes": limits.peak_percent, "shared_bytes": 0.0}.get(metric, limits.max_percent)
     amount = 0.0 if metric in EXACT else limits.max_mib
     # The slack keeps a change of exactly the limit inside it, whatever its decimals round to.
@@ -137,7 +137,7 @@ def _changed_dtypes(pairs: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def _shrinking(pairs: pd.DataFrame) -> "pd.Series[str]":
-    """How each case shrank, or nothing. A launch file has no bytes of input, and goes by its largest tensor."""
+    """Return how each case shrank, or nothing. A launch file has no bytes of input, and goes by its largest tensor."""
     notes = pd.Series("", pairs.index, dtype=object)
     lacks_input_bytes = pairs["input_bytes_before"].isna() & pairs["input_bytes_after"].isna()
     for name, unit, rows in (("input_bytes", "bytes", pairs), ("elements", "elements", pairs[lacks_input_bytes])):

@@ -1,4 +1,4 @@
-"""What counts as a regression. This module is light, so that the command line can show its defaults."""
+"""Defines what counts as a regression. It is light, so that the command line can show its defaults."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class Limits:
 
 
 class Judgement(StrEnum):
-    """Worst first."""
+    """The members are ordered worst first."""
 
     NEW_FAILURE = "new-failure"
     LOST = "lost"

@@ -1,4 +1,4 @@
-"""The two sides of a comparison, and which of their rows belong together."""
+"""Loads the two sides of a comparison, and pairs their rows."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Side:
 
 
 def load_side(path: Path, suites: Collection[str] = ()) -> Side:
-    """A run folder or a CSV table; with `suites`, only their rows."""
+    """Load a run folder or a CSV table. With `suites`, keep only their rows."""
     if not path.exists():
         raise UsageError(f"there is no {path}; name a run folder or a CSV table")
     if path.name in (RUN_FILE, RESULTS_FILE):
@@ -48,7 +48,7 @@ def load_side(path: Path, suites: Collection[str] = ()) -> Side:
 def pair_revisions(base: pd.DataFrame, head: pd.DataFrame) -> pd.DataFrame:
     """Join on case, build and device. A side that names no device, or another one, still has its exact bytes paired."""
     if _names_no_device(head) and not _names_no_device(base):
-        base, head = _spread(head, over=base)[::-1]
+        head, base = _spread(head, over=base)
     elif _names_no_device(base):
         base, head = _spread(base, over=head)
     else:
@@ -63,7 +63,7 @@ def pair_revisions(base: pd.DataFrame, head: pd.DataFrame) -> pd.DataFrame:
 
 
 def pair_builds(table: pd.DataFrame) -> pd.DataFrame:
-    """One side's int32 rows, joined to its int64 rows."""
+    """Return one side's int32 rows, joined to its int64 rows."""
     narrow, wide = (table[table["build"] == build].assign(build="int64") for build in ("int32", "int64"))
     pairs = _join(narrow, wide)
     return pairs[pairs["in_before"] & pairs["in_after"]].reset_index(drop=True)

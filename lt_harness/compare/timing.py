@@ -19,7 +19,7 @@ _QUARTILE_GAP_SIGMAS = 0.45  # the first quartile of the distance between two dr
 
 
 def percent_interval(pairs: pd.DataFrame, *, across_runs: bool) -> tuple["pd.Series[float]", "pd.Series[float]"]:
-    """Bounds on the change of the median, in percent; NaN where a side has too few repeats."""
+    """Return bounds on the change of the median, in percent; NaN where a side has too few repeats."""
     before, after = (
         np.array([_median_interval(times) for times in pairs[f"times_ms_{side}"]]).reshape(-1, 2)
         for side in ("before", "after")
@@ -33,7 +33,7 @@ def percent_interval(pairs: pd.DataFrame, *, across_runs: bool) -> tuple["pd.Ser
 
 
 def time_verdicts(figures: pd.DataFrame, limit: float) -> "pd.Series[str]":
-    """Slower or faster only if the whole interval is past the limit, and the same only if it is wholly inside."""
+    """A time is slower or faster only if its whole interval is past the limit, and the same only if inside it."""
     low, high, delta = figures["percent_low"], figures["percent_high"], figures["delta"]
     rules = {
         Judgement.SLOWER: (low > limit) & (delta > _FLOOR_MS),
@@ -44,7 +44,7 @@ def time_verdicts(figures: pd.DataFrame, limit: float) -> "pd.Series[str]":
 
 
 def _median_interval(times: Sequence[float] | float) -> tuple[float, float]:
-    """The order statistics that bracket the median with about 95% confidence; the range, for a few repeats."""
+    """Return the order statistics that bracket the median with about 95% confidence; the range, for a few repeats."""
     if isinstance(times, float) or len(times) < _FEWEST_REPEATS or min(times) <= 0:
         return math.nan, math.nan
     ordered = sorted(times)
@@ -53,7 +53,7 @@ def _median_interval(times: Sequence[float] | float) -> tuple[float, float]:
 
 
 def _drift(ratios: NDArray[np.float64]) -> float:
-    """The factor by which a case may differ between two runs by chance.
+    """Return the factor by which a case may differ between two runs by chance.
 
     It comes from the closer distances between the cases' ratios, which stay small even if half of them really moved.
     """

@@ -1,1 +1,1 @@
-"""Memory as seen from outside a process: meters, process trees and traces."""
+"""Measures the host and GPU memory of processes, and how much of each is free."""

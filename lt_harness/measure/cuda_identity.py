@@ -1,4 +1,4 @@
-"""A script that prints the PCI bus id and the UUID of CUDA's first visible GPU. It makes no context."""
+"""This script prints the PCI bus id and the UUID of CUDA's first visible GPU. It makes no context."""
 
 import ctypes
 import sys

@@ -1,4 +1,4 @@
-"""The GPU memory of a process tree, on every card."""
+"""Measures the GPU memory of a process tree, on every card."""
 
 import time
 
@@ -18,7 +18,7 @@ from lt_harness.measure.process_tree import ProcessTreeMeter
 
 
 def all_cards() -> dict[NvmlCard, str]:
-    """Each card and its name. Raises NvmlUnavailable if there is none."""
+    """Return each card and its name. Raises NvmlUnavailable if there is none."""
     start_nvml()
     try:
         handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
@@ -31,7 +31,7 @@ def all_cards() -> dict[NvmlCard, str]:
 
 
 class TreeOnGpusMeter(Meter):
-    """What the driver charges to the tree's processes. Make it before the program starts."""
+    """This reads what the driver charges to the tree's processes. Make it before the program starts."""
 
     source = GpuProcessMeter.source
 
@@ -51,7 +51,7 @@ class TreeOnGpusMeter(Meter):
 
 
 class CardsGrowthMeter(Meter):
-    """How much the cards' use has risen since this was made, whoever caused it."""
+    """This reads how much the cards' use has risen since it was made, whoever caused that."""
 
     source = CardMeter.source
 

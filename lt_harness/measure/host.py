@@ -1,4 +1,4 @@
-"""Host memory on Linux: a process's resident set, and how much more it may take."""
+"""Measures host memory on Linux: a process's resident set, and how much more it may take."""
 
 import ctypes
 import functools
@@ -46,7 +46,7 @@ class ResidentSetMeter(Meter):
 
 
 def available_bytes() -> int:
-    """What this process can still take, within its container's limit and its own."""
+    """Return what this process can still take, within its container's limit and its own."""
     room = [psutil.virtual_memory().available, *cgroup_headroom(Path("/proc/self/cgroup"), _CGROUPS)]
     address_limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     if address_limit != resource.RLIM_INFINITY:
@@ -64,7 +64,10 @@ def cgroup_headroom(membership: Path, mount: Path) -> Iterator[int]:
 
 @functools.cache
 def _limited_cgroups(membership: Path, mount: Path) -> list[tuple[Path, tuple[str, str, str]]]:
-    """This process's memory cgroup and its ancestors, where they set a limit. A container sees its own as the root."""
+    """Return this process's memory cgroup and its ancestors, where they set a limit.
+
+    A container sees its own as the root.
+    """
     limited = []
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, path = line.split(":", 2)
@@ -85,7 +88,7 @@ def trim_heap() -> None:
 
 
 class _HeapStatistics(ctypes.Structure):
-    """glibc's `struct mallinfo`. Its successor with wider fields needs glibc 2.33."""
+    """This is glibc's `struct mallinfo`. Its successor with wider fields needs glibc 2.33."""
 
     _fields_ = [
         (name, ctypes.c_uint)
@@ -98,7 +101,7 @@ class _HeapStatistics(ctypes.Structure):
 
 
 def heap_bytes() -> int:
-    """What this process holds from `malloc`, touched or not. The count wraps at 4 GiB."""
+    """Return what this process holds from `malloc`, touched or not. The count wraps at 4 GiB."""
     mallinfo = _libc().mallinfo
     mallinfo.restype = _HeapStatistics
     statistics = mallinfo()

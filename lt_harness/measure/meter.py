@@ -1,4 +1,4 @@
-"""A meter reads one worker's memory from outside it."""
+"""A meter reads memory from outside a process, and a trace keeps its readings over time."""
 
 import itertools
 import time
@@ -16,13 +16,13 @@ class Meter(ABC):
 
     @abstractmethod
     def read(self) -> int | None:
-        """Bytes in use now, or None if that cannot be told."""
+        """Return bytes in use now, or None if that cannot be told."""
 
     def reset_peak(self) -> None:  # noqa: B027 - most meters keep no peak of their own
         """Start `peak` afresh."""
 
     def peak(self) -> int | None:
-        """The most bytes in use since `reset_peak`, where the system keeps count between samples."""
+        """Return the most bytes in use since `reset_peak`, where the system keeps count between samples."""
         return None
 
 
@@ -42,7 +42,7 @@ class Trace:
             self.add_peak(used)
 
     def add_peak(self, used: int | None) -> None:
-        """A level known to have been reached at some time."""
+        """Record a level that is known to have been reached at some time."""
         if used is not None:
             self._peak = max(self._peak, used - self._baseline)
 
@@ -52,7 +52,7 @@ class Trace:
 
     @property
     def avg_mib(self) -> float:
-        """Weighted by time: each sample stands for half the gap on either side of it."""
+        """The mean is weighted by time: each sample stands for half the gap on either side of it."""
         span = self._samples[-1][0] - self._samples[0][0]
         if span <= 0:
             return self._samples[0][1] / MIB
@@ -60,7 +60,7 @@ class Trace:
         return min(area / span / MIB, self.max_mib)
 
     def timeline(self, points: int = _TIMELINE_POINTS) -> list[tuple[float, float]]:
-        """(ms, MiB) pairs. Thinning keeps the lowest and the highest sample of each stretch."""
+        """Return (ms, MiB) pairs. Thinning keeps the lowest and the highest sample of each stretch."""
         step = -(-2 * len(self._samples) // points)
         kept: set[tuple[float, int]] = set()
         for first in range(0, len(self._samples), step):

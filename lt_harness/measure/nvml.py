@@ -1,4 +1,4 @@
-"""GPU memory through NVML: per process where the driver allows, else for the whole card."""
+"""Measures GPU memory through NVML: per process where the driver allows, else for the whole card."""
 
 import functools
 import os
@@ -22,7 +22,7 @@ _PROOF_ATTEMPTS = 3  # other programs may allocate at the same moment
 
 
 class NvmlUnavailable(Exception):
-    """Why GPU memory cannot be measured."""
+    """The message says why GPU memory cannot be measured."""
 
 
 @functools.cache
@@ -70,7 +70,7 @@ class NvmlCard:
 
     @classmethod
     def find(cls, pci_bus_id: str, uuid: str | None) -> "NvmlCard":
-        """Never by number, which CUDA_VISIBLE_DEVICES changes. A MIG slice shares its bus id with its parent."""
+        """Find it by bus id, since CUDA_VISIBLE_DEVICES changes numbers. A MIG slice shares its parent's."""
         start_nvml()
         if uuid:
             with suppress(*NVML_ERRORS):
@@ -81,14 +81,14 @@ class NvmlCard:
             raise NvmlUnavailable(f"NVML does not find the GPU at {pci_bus_id}: {error}") from None
 
     def used_bytes(self) -> int | None:
-        """Version 2 of the query, which matches nvidia-smi; version 1 adds what the driver reserves."""
+        """Use version 2 of the query, which matches nvidia-smi; version 1 adds what the driver reserves."""
         try:
             return int(pynvml.nvmlDeviceGetMemoryInfo(self.handle, version=pynvml.nvmlMemory_v2).used)
         except NVML_ERRORS:
             return None
 
     def bytes_by_pid(self, *, mps: bool = False) -> dict[int, int]:
-        """Without the processes whose use the driver does not know. In a container these may be the host's PIDs."""
+        """Leave out processes whose use the driver does not know. In a container these may be the host's PIDs."""
         query = pynvml.nvmlDeviceGetMPSComputeRunningProcesses if mps else pynvml.nvmlDeviceGetComputeRunningProcesses
         try:
             return {entry.pid: entry.usedGpuMemory for entry in query(self.handle) if entry.usedGpuMemory is not None}
@@ -126,7 +126,7 @@ def pause_after_listing(seconds: float) -> float:
 
 
 def attach(card: NvmlCard, pid: int, hold: Callable[[int], AbstractContextManager[None]]) -> Meter:
-    """The most specific meter that sees the worker take and free a known block; `hold` makes it do so."""
+    """Return the most specific meter that sees the worker take and free a known block; `hold` makes it do so."""
     for _ in range(_PROOF_ATTEMPTS):
         listed = [(other, mps) for mps in (False, True) for other in card.bytes_by_pid(mps=mps)]
         listed.sort(key=lambda entry: entry[0] != pid)

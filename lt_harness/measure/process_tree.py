@@ -1,4 +1,4 @@
-"""The host memory of all this process's descendants."""
+"""Measures the host memory of all this process's descendants."""
 
 import ctypes
 import os
@@ -26,7 +26,7 @@ def own_high_water() -> int:
 
 
 class ProcessTreeMeter(Meter):
-    """The sum of resident sets, in which the pages that a fork shares count once."""
+    """This adds up resident sets, and counts once the pages that a fork shares."""
 
     source = "rss"
 
@@ -78,7 +78,7 @@ def _borrows(status: dict[bytes, int], parent: dict[bytes, int] | None) -> bool:
 
 
 def _fields(pid: int, name: str) -> dict[bytes, int]:
-    """Empty once the process has gone."""
+    """Return nothing once the process has gone."""
     try:
         return {field: int(value) for field, value in _FIELD.findall(Path(f"/proc/{pid}/{name}").read_bytes())}
     except OSError:

@@ -51,10 +51,10 @@ def watch(command: Sequence[str], watches: Sequence[Watch]) -> Ending:
     own_size, largest = own_high_water(), 0
     with _passing_signals(child):
         while child.returncode is None:
-            for each in watches:
-                if (now := time.perf_counter()) >= each.due:
-                    each.sample(now, started)
-            time.sleep(max(0.0, min(each.due for each in watches) - time.perf_counter()))
+            for watched in watches:
+                if (now := time.perf_counter()) >= watched.due:
+                    watched.sample(now, started)
+            time.sleep(max(0.0, min(watched.due for watched in watches) - time.perf_counter()))
             pid, status, usage = os.wait4(-1, os.WNOHANG)  # adopted orphans must be reaped too
             if pid == child.pid:
                 child.returncode = os.waitstatus_to_exitcode(status)

@@ -1,1 +1,1 @@
-"""Whole jobs that tie running, storing, comparing and reporting together, one for each command that needs it."""
+"""Does the whole job of a command, by tying running, storing, comparing and reporting together."""

@@ -1,4 +1,4 @@
-"""Head's cases, run on two revisions' operators."""
+"""Runs head's cases on two revisions' operators, and compares the results."""
 
 import ctypes
 import json
@@ -40,7 +40,7 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass(frozen=True)
 class _Revision:
-    """One side's files: a copy of a commit, or the checkout itself."""
+    """One side's files are a copy of a commit, or the checkout itself."""
 
     commit: str | None
     top: Path  # of the repository
@@ -153,7 +153,7 @@ def _list_cases(side: _Revision, targets: list[str]) -> list[Outline] | None:
 
 
 def _own_targets(targets: Sequence[str], top: Path, side: _Revision) -> list[str]:
-    """A revision's versions of the suites and paths that the user named, where it has them."""
+    """Return a revision's versions of the suites and paths that the user named, where it has them."""
     own = []
     for target in targets:
         suite, path = side.root / "suites" / target, Path(target).resolve()
@@ -206,7 +206,7 @@ def _copy_missing_launch_files(files: Sequence[Path], top: Path, copy: Path) -> 
 
 
 def _run_module(arguments: list[str], folder: Path, first_on_path: Path) -> int:
-    """In a process of its own, so that nothing that one side imported can serve the other."""
+    """Run it in a process of its own, so that nothing that one side imported can serve the other."""
     inherited = [str(Path(entry).resolve()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(first_on_path), *inherited])}
     # -P keeps the current folder off the import path: both sides use this harness, whatever the revisions hold.

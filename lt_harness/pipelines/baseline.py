@@ -1,4 +1,4 @@
-"""The committed baseline: each case's exact bytes, from a dry run, which are the same on every machine."""
+"""The committed baseline holds each case's exact bytes, from a dry run. They are the same on every machine."""
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -35,7 +35,9 @@ def planned_table(targets: Sequence[str], builds: Sequence[str], shipped: bool) 
 
 
 def other_suites(targets: Sequence[str], root: Path) -> set[str]:
-    """The suites that exist and were not named whole, whose other rows in the file are not this command's business."""
+    """Return the suites that exist and were not named whole, whose other rows in the file are not this command's
+    business.
+    """
     named = {Path(target).resolve() for target in targets} | {root / "suites" / target for target in targets}
     return {folder.name for folder in root.glob("suites/[!_.]*/") if not named & {folder, folder.parent}}
 

@@ -1,4 +1,4 @@
-"""What this installation can do. Devices are opened as a run would open them, so the answer is the run's."""
+"""Describes what this installation can do. Devices are opened as a run opens them, so the answer is a run's."""
 
 import platform
 from collections.abc import Callable

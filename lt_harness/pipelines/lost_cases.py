@@ -1,4 +1,4 @@
-"""The cases that head removes or shrinks. `ab` runs only head's, so each revision's are listed apart, and not run.
+"""Finds the cases that head removes or shrinks. `ab` runs only head's, so each revision's are listed apart.
 
 As a program, this lists the cases of the project that it is started in, as JSON in the file that is named first.
 """
@@ -19,7 +19,7 @@ from lt_harness.text import printable
 
 @dataclass
 class Outline:
-    """As much of a case as tells whether another one covers it."""
+    """An outline holds as much of a case as tells whether another one covers it."""
 
     name: str
     op: str

@@ -1,4 +1,4 @@
-"""One profiled program, added to a run: a row for the host's memory, and one for the GPUs' where there are any."""
+"""Profiles one program and adds it to a run: a row for the host's memory, and one for any GPUs'."""
 
 import fcntl
 import os

@@ -1,4 +1,4 @@
-"""Copies of a project at other git revisions. The user's checkout, index and refs are only ever read."""
+"""Copies a project at other git revisions. The user's checkout, index and refs are only ever read."""
 
 import importlib.util
 import os
@@ -35,7 +35,7 @@ class Repository:
             ) from None
 
     def base_commit(self, revision: str, head: str) -> str:
-        """For a branch, where `head` left it: what the branch has gained since is not the change's doing."""
+        """For a branch, return where `head` left it: what the branch has gained since is not the change's doing."""
         commit = self.commit(revision)
         reference = self._git("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision)
         if revision in ("HEAD", "@") or not reference.startswith(("refs/heads/", "refs/remotes/")):
@@ -48,7 +48,7 @@ class Repository:
             ) from None
 
     def export(self, commit: str, folder: Path) -> None:
-        """Through an index of its own. `git archive` drops export-ignore files, and `git worktree` leaves traces."""
+        """Use an index of our own: `git archive` drops export-ignore files, and `git worktree` leaves traces."""
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}

@@ -1,4 +1,4 @@
-"""A whole run: jobs in, a run folder and its reports out."""
+"""Runs a request's jobs, and writes the run folder and its reports."""
 
 import shlex
 import signal

@@ -11,20 +11,20 @@ from lt_harness.run.scheduling.sources import Anchors
 
 
 def files_under_test(run: Path, project: Path) -> list[Path]:
-    """With links resolved. `project` is the one that the run took its cases from."""
+    """Return them with links resolved. `project` is the one that the run took its cases from."""
     return [Anchors(project).path(label) for label in load_sources(run).under_test]
 
 
 @dataclass(frozen=True)
 class Trees:
-    """The top folders of the user's checkout and of each side. Head's may be the checkout."""
+    """These are the top folders of the user's checkout and of each side. Head's may be the checkout."""
 
     checkout: Path
     base: Path
     head: Path
 
     def ran_a_change(self, base_files: list[Path], head_files: list[Path]) -> bool:
-        """Whether base ran a file that head has changed, or head ran one that base does not have."""
+        """Return whether base ran a file that head has changed, or head ran one that base does not have."""
         own_to_base = (file.relative_to(self.base) for file in base_files if file.is_relative_to(self.base))
         own_to_head = (file.relative_to(self.head) for file in head_files if self._is_heads(file))
         return any(map(self._is_changed, own_to_base)) or any(not (self.base / name).exists() for name in own_to_head)
@@ -46,7 +46,7 @@ class Trees:
         return ""
 
     def _changed_original(self, installed: Path, name: Path) -> Path | None:
-        """The changed file of the repository that `installed`, or the package which it begins, is a copy of."""
+        """Return the changed file of the repository that `installed`, or the package which it begins, is a copy of."""
         if installed.name != name.name:
             return None
         if name.name != "__init__.py":

@@ -1,4 +1,4 @@
-"""The pytest front on the runner. Every pytest start loads this, so the harness is imported only where it is used."""
+"""Runs suites under pytest. Every pytest start loads this, so the harness is imported only where it is used."""
 
 from collections.abc import Generator
 from pathlib import Path
@@ -90,7 +90,7 @@ def lt_measure(request: pytest.FixtureRequest) -> "Measure":
 
 
 def _holds_cases(file: Path, session: pytest.Session) -> bool:
-    """Decided by the file's place and name where possible, which needs no import."""
+    """Decide by the file's place and name where possible, which needs no import."""
     if file.name.startswith("test_") or not ("suites" in file.parent.parts or session.isinitpath(file)):
         return False
     from lt_harness.run.discovery.case_files import holds_cases

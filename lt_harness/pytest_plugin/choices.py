@@ -1,4 +1,4 @@
-"""Builds, devices and seed under pytest: its options, else the project's defaults, else the harness's."""
+"""Chooses builds, devices and seed: by pytest's options, else the project's defaults, else the harness's."""
 
 from typing import Any
 

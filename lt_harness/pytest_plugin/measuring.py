@@ -1,4 +1,4 @@
-"""The `lt_measure` fixture: the memory and time of a block of any test."""
+"""The `lt_measure` fixture records the memory and time of a block of any test."""
 
 import shlex
 import subprocess
@@ -66,7 +66,9 @@ class Measure:
 
     def _default_device(self) -> str:
         named = [device for device in choices(self._test.config)["devices"] if device != "sim"]
-        return str(named[0]) if named else "cuda" if has_nvidia_gpu() else "cpu"
+        if named:
+            return str(named[0])
+        return "cuda" if has_nvidia_gpu() else "cpu"
 
     def _blank_result(self, name: str, device: str) -> Result:
         if device not in ("cuda", "cpu"):
@@ -77,8 +79,9 @@ class Measure:
             raise ValueError(f"this test already has a block named {name!r}; give each its own, as lt_measure('step')")
         self._names.append(name)
         callspec = getattr(self._test, "callspec", None)
-        build, case = callspec.params.get("lt_build", "default") if callspec else "default", self._test.nodeid
+        build, case = "default", self._test.nodeid
         if callspec and "lt_build" in callspec.params:  # without the build in its name, the builds stand side by side
+            build = callspec.params["lt_build"]
             others = f"-{callspec.id}-".replace(f"-{build}-", "-", 1)[1:-1]
             case = case.removesuffix(f"[{callspec.id}]") + (f"[{others}]" if others else "")
         result = Result(f"{case} {name}".strip(), self._test.originalname, build, device, 0, Status.PASSED)

@@ -1,4 +1,4 @@
-"""A process that samples the one that started it. A thread there would starve whenever the test held the GIL."""
+"""This process samples the one that started it. A thread there would starve whenever the test held the GIL."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from lt_harness.run.workers.protocol import Mark
 
 
 class _Total(Meter):
-    """Several cards together."""
+    """This meter adds up several cards."""
 
     def __init__(self, meters: list[Meter]) -> None:
         self._meters, self.source = meters, meters[0].source
@@ -39,7 +39,7 @@ def _meter(device: str, pid: int) -> Meter | None:
 
 
 def _observe(test: Connection, result: Result, pid: int) -> None:
-    """From a block's start to its end, then send its result back with the figures in it."""
+    """Sample from a block's start to its end, then send its result back with the figures in it."""
     recorder = MemoryRecorder(_meter(result.device, pid))
     recorder.answer(Mark.BASELINE)
     test.send(recorder.answer(Mark.START))

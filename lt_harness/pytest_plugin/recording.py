@@ -15,7 +15,7 @@ from lt_harness.results.store import BadOutFolder, RunWriter
 
 
 def attach(report: pytest.TestReport, results: Sequence[Result]) -> None:
-    """As text, which pytest-xdist can send. A block in a test that failed has not passed."""
+    """Attach them as text, which pytest-xdist can send. A block in a test that failed has not passed."""
     for result in results:
         if result.suite != "pytest":
             continue

@@ -1,4 +1,4 @@
-"""Suite files as pytest collects them: one test per case, build and device."""
+"""Collects suite files for pytest, as one test per entry, build and device."""
 
 from collections.abc import Iterator
 from pathlib import Path

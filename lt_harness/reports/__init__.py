@@ -1,1 +1,1 @@
-"""Renderers. Each takes a table that is already judged, and only lays it out."""
+"""Turns runs, plans, comparisons and histories into documents, and draws those for each kind of reader."""

@@ -1,4 +1,4 @@
-"""A comparison's report: verdicts, then the effect of the change, then the cost of int64, worst rows first."""
+"""Reports a comparison: verdicts, then the effect of the change, then the cost of int64, worst rows first."""
 
 import math
 from collections.abc import Sequence
@@ -174,7 +174,7 @@ def _accepted(change: pd.DataFrame, keys: list[str]) -> Section | None:
 
 
 def _figures(rows: pd.DataFrame, keys: list[str], titles: tuple[str, str], metrics: Sequence[str]) -> Table | None:
-    """A row per pair of results. Its verdict is the worst of its figures', and the worst rows come first."""
+    """Return a row per pair of results. Its verdict is the worst of its figures', and the worst rows come first."""
     rows = rows[rows["metric"].isin(metrics)].dropna(subset="delta")
     if metrics == ["shared_bytes"]:
         rows = rows[(rows["before"] != 0) | (rows["after"] != 0)]

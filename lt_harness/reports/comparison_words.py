@@ -1,4 +1,4 @@
-"""A comparison in words: the verdict, the effect of the change and, apart from it, the cost of int64."""
+"""Puts a comparison in words: the verdict, the effect of the change and, apart from it, the cost of int64."""
 
 import pandas as pd
 
@@ -84,7 +84,7 @@ def _summary(comparison: Comparison, blind_spots: list[str]) -> list[str]:
 
 
 def _blind_spots(comparison: Comparison) -> list[str]:
-    """Where a regression could have gone unseen."""
+    """Say where a regression could have gone unseen."""
     change = comparison.table[comparison.table["effect"] == "change"]
     gating = ["peak_bytes", "max_mib", *(["time_ms"] if comparison.limits.gate_time else [])]
     dropped = change.loc[(change["note"] == ONE_SIDED) & change["after"].isna(), "metric"].value_counts()

@@ -1,4 +1,4 @@
-"""The run report's ranking of operators by what the int64 build costs them, and their kernels' resources."""
+"""Ranks a run's operators by what the int64 build costs them, and lists their kernels' resources."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""A report as plain data. The terminal, Markdown and HTML renderers each lay out the same document."""
+"""A report is plain data. The terminal, Markdown and HTML renderers each lay out the same document."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field

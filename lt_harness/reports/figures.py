@@ -1,4 +1,4 @@
-"""How each figure, status and memory source is named and spelled, alike in every report."""
+"""Names and spells each figure, status and memory source alike in every report."""
 
 import math
 import shlex
@@ -65,7 +65,7 @@ def percent(value: float) -> str:
 def pair_columns(
     figure: Figure, titles: tuple[str, str], before: "pd.Series[float]", after: "pd.Series[float]"
 ) -> list[Column]:
-    """Two values side by side, then their difference as an amount and as a percentage."""
+    """Return two values side by side, then their difference as an amount and as a percentage."""
     return [
         Column(titles[0], before.tolist(), figure.spell, figure.heading),
         Column(titles[1], after.tolist(), figure.spell, figure.heading),
@@ -75,7 +75,7 @@ def pair_columns(
 
 
 def footprint(table: pd.DataFrame) -> "pd.Series[float]":
-    """Each result's bytes: exact where they are known, else sampled."""
+    """Return each result's bytes: exact where they are known, else sampled."""
     exact = table["peak_bytes"].fillna(0) + table["input_bytes"].fillna(0)
     return exact.where(exact > 0, table["max_mib"].fillna(0) * MIB)
 
@@ -105,12 +105,12 @@ def tally_counts(counts: "pd.Series[int]") -> str:
 
 
 def describe_sources(sources: Iterable[str]) -> str:
-    """In words, so that the host's memory is never taken for a GPU's."""
+    """Put them in words, so that the host's memory is never taken for a GPU's."""
     return " and ".join(_describe_source(source) for source in sorted(set(sources) - {""}))
 
 
 def memory_label(source: str) -> str:
-    """For a chart's axis."""
+    """Return the label of a chart's axis."""
     return f"MiB of {_describe_source(source).partition(' (')[0]}"
 
 

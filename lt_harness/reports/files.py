@@ -1,4 +1,4 @@
-"""The files that runs and comparisons both write."""
+"""Writes the files that runs and comparisons share."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The history page: when each case broke or grew, its trends, and the runs themselves."""
+"""Writes the history page: when each case broke or grew, its trends, and the runs themselves."""
 
 import math
 from pathlib import Path
@@ -58,7 +58,7 @@ def publish_history(history: History, folder: Path) -> None:
 
 
 def _doubts(history: History) -> list[str]:
-    """Why the latest run may show no failure although all is not well."""
+    """Return why the latest run may show no failure although all is not well."""
     last, doubts = history.nights[-1], []
     if not last.info.complete:
         doubts.append("The latest run is incomplete.")

@@ -1,4 +1,4 @@
-"""junit.xml, for CI systems. A result with no verdict is an error or a skip, never a pass."""
+"""Writes junit.xml, for CI systems. A result with no verdict is an error or a skip, never a pass."""
 
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

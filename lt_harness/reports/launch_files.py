@@ -1,4 +1,4 @@
-"""What `check` says of a launch file that has no fault: how far it got, and what it had to assume."""
+"""Reports how far the check of a launch file with no fault got, and what it had to assume."""
 
 import re
 

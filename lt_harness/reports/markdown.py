@@ -1,4 +1,4 @@
-"""A report as GitHub's Markdown, cut down until it fits a pull-request comment."""
+"""Renders a report as GitHub's Markdown, cut down until it fits a pull-request comment."""
 
 import html
 import re

@@ -1,4 +1,4 @@
-"""A plan for the terminal, and as plan.csv and steps.csv."""
+"""Prints a plan, and writes plan.csv and steps.csv."""
 
 import math
 from collections import Counter
@@ -36,7 +36,7 @@ def publish_plan(forecast: Forecast, with_steps: bool, out: Path | None) -> Exit
     tally = ", ".join(f"{count:,} {_PHRASES.get(where, f'on {where}')}" for where, count in counts.most_common())
     summary = [
         f"{machine.device} on {machine.name}: {format_bytes(machine.free_bytes)} free"
-        for machine in forecast.machines
+        for machine in forecast.destinations
         if machine.free_bytes is not None
     ]
     if with_steps and not forecast.steps:

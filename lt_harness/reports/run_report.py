@@ -1,4 +1,4 @@
-"""A run's report: failures first, then what did not run, memory and time, and the cost of 64 bits."""
+"""Reports a run: failures first, then what did not run, memory and time, and the cost of 64 bits."""
 
 from pathlib import Path
 from typing import Any

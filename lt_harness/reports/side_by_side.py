@@ -1,4 +1,4 @@
-"""The run report's main tables: a row per case, with the builds beside each other."""
+"""Makes the run report's main tables: a row per case, with the builds beside each other."""
 
 import pandas as pd
 
@@ -63,7 +63,7 @@ def _totals(builds: dict[str, pd.DataFrame]) -> list[Column]:
 
 
 def _outcomes(builds: dict[str, pd.DataFrame]) -> list[Column]:
-    """One column that names each build that did not simply pass."""
+    """Return one column that names each build that did not simply pass."""
     texts, tones = [], []
     outcomes = [
         rows["status"].mask((rows["status"] == Status.PASSED) & (rows["coverage"] == "sampled"), "sampled").tolist()

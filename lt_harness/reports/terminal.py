@@ -1,4 +1,4 @@
-"""A report for the terminal. A table too wide for it is split into bands, so that no figure is ever cut."""
+"""Prints a report. A table too wide for the terminal is split into bands, so that no figure is ever cut."""
 
 import io
 import shutil

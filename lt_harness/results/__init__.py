@@ -1,1 +1,1 @@
-"""Results, and the run folders that hold them."""
+"""Defines a result, and stores results in run folders, pandas tables and CSV files."""

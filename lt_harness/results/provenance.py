@@ -1,4 +1,4 @@
-"""Where a run was made: the commit, the machine and the library versions."""
+"""Records where a run was made: the commit, the machine and the library versions."""
 
 import os
 import platform
@@ -19,7 +19,7 @@ _PACKAGES = ("numpy", "scipy", "ziglang", "nvidia-ml-py", "cupy-cuda12x", "cupy-
 
 
 def commit_of(root: Path) -> tuple[str | None, bool]:
-    """The commit checked out at `root`, if any, and whether the working tree differs from it."""
+    """Return the commit checked out at `root`, if any, and whether the working tree differs from it."""
     if (root / COMMIT_FILE).exists():
         return (root / COMMIT_FILE).read_text(), False
     if shutil.which("git") is None:
@@ -45,7 +45,7 @@ def describe_machine() -> dict[str, str]:
 
 
 def machine_label(hardware: str, machine: Mapping[str, str]) -> str:
-    """What sampled memory and time depend on. Identical throw-away runners count as one machine."""
+    """Return what sampled memory and time depend on. Identical throw-away runners count as one machine."""
     cpu, cores, pages = (machine.get(name) for name in ("cpu", "cores", "transparent_hugepages"))
     return f"{hardware} on {cpu}, {cores} cores, huge pages {pages}" if machine else ""
 

@@ -1,7 +1,8 @@
-"""CSV files in which a name stays text: a spreadsheet would run one that starts like a formula."""
+"""Writes CSV files in which a name stays text: a spreadsheet would run one that starts like a formula."""
 
 import csv
 import io
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -24,14 +25,14 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def _cells(column: "pd.Series[Any]") -> list[object]:
     if column.dtype == float:
-        return ["" if value != value else f"{value:.15g}" for value in column.round(6).tolist()]
+        return ["" if math.isnan(value) else f"{value:.15g}" for value in column.round(6).tolist()]
     values = column.tolist()
     guarded = {text: _guard(text) for text in set(values) if isinstance(text, str)}
     return [guarded.get(value, value) for value in values]
 
 
 def as_saved(text: str) -> str:
-    """What comes back of a text from a CSV file. A bare carriage return, for one, would start a new row."""
+    """Return what comes back of a text from a CSV file. A bare carriage return, for one, would start a new row."""
     return printable(text).strip()
 
 
@@ -41,5 +42,5 @@ def _guard(text: str) -> str:
 
 
 def unguard(text: str) -> str:
-    """Without the mark that `write_csv` put before it."""
+    """Remove the mark that `write_csv` put before the text."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -1,4 +1,4 @@
-"""The run folder. `run.json` describes the run and `results.jsonl` grows by a line per result; the rest is derived."""
+"""Reads and writes run folders. `run.json` describes the run and `results.jsonl` grows by a line per result."""
 
 import fcntl
 import itertools
@@ -38,7 +38,7 @@ class BadOutFolder(UsageError):
 
 @dataclass
 class RunInfo:
-    """The contents of run.json."""
+    """This is what run.json holds."""
 
     format_version: int
     started: str  # ISO 8601, in UTC
@@ -60,7 +60,7 @@ class Run:
 
 
 class RunWriter:
-    """A context manager that holds a run open. The run is marked complete only if the block ends cleanly."""
+    """This context manager holds a run open. The run is marked complete only if the block ends cleanly."""
 
     def __init__(self, run: Run, file: BinaryIO) -> None:
         self.folder = run.folder
@@ -107,7 +107,7 @@ class RunWriter:
         return cls(run, file)
 
     def add(self, *results: Result) -> None:
-        """In one write, so that a kill leaves all of them or none."""
+        """Add them in one write, so that a kill leaves all of them or none."""
         with writing_to(self.folder):
             self._file.write("".join(map(_line, results)).encode())
             self._file.flush()
@@ -133,14 +133,14 @@ def replace_json(file: Path, content: object) -> None:
 
 
 def discard_empty_results(folder: Path) -> None:
-    """All that a run leaves if it is killed before it has written run.json."""
+    """Remove all that a run leaves if it is killed before it has written run.json."""
     with suppress(OSError):
         if not (folder / RESULTS_FILE).stat().st_size:
             (folder / RESULTS_FILE).unlink()
 
 
 def runs_folder(root: Path) -> Path:
-    """root/reports/runs, which git ignores in any project."""
+    """Return root/reports/runs, which git ignores in any project."""
     runs = root / "reports" / "runs"
     with writing_to(runs), suppress(FileExistsError), (runs / ".gitignore").open("x") as ignored:
         ignored.write("*\n")

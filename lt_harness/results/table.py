@@ -1,4 +1,4 @@
-"""Results as a pandas table. A figure that was not measured is NaN, and text that was not stated is empty."""
+"""Makes a pandas table of results. A figure that was not measured is NaN, and unstated text is empty."""
 
 from dataclasses import fields
 from itertools import chain
@@ -46,7 +46,7 @@ def make_table(records: list[dict[str, object]]) -> pd.DataFrame:
 
 
 def fold_seeds(table: pd.DataFrame) -> pd.DataFrame:
-    """A row per case, build and device: that of its worst seed, with the figures of all its seeds."""
+    """Return a row per case, build and device: that of its worst seed, with the figures of all its seeds."""
     if not table.duplicated(KEY).any():
         return table
     table = table.assign(group=table.groupby(KEY, sort=False).ngroup(), severity=table["status"].map(SEVERITY))

@@ -1,4 +1,4 @@
-"""Progress on standard error: a live bar on a terminal, and occasional lines in a log."""
+"""Shows progress on standard error: a live bar on a terminal, and occasional lines in a log."""
 
 import time
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ class RunProgress:
             self.say(f"[{self._finished + 1}/{self._total}] {name}")
 
     def finish(self, results: Sequence[Result]) -> None:
-        """Those of one job."""
+        """Count one job, which gave these results."""
         self._finished += 1
         for result in results:
             if result.status in FAILURES:

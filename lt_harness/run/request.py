@@ -1,4 +1,4 @@
-"""What a user asked to run, and the jobs that it comes to."""
+"""Turns what a user asked to run into jobs."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass

@@ -1,4 +1,4 @@
-"""A report as one offline HTML file.
+"""Renders a report as one offline HTML file.
 
 Each table's first rows are in the markup, so the page reads without scripts. All its rows travel as JSON, and the
 script draws only those in view, which keeps a table of 100,000 rows quick.

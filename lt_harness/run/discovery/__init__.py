@@ -1,1 +1,1 @@
-"""Finds a project's operators and cases."""
+"""Finds a project's operators, cases and launch files."""

@@ -15,7 +15,7 @@ _HARNESS = Path(__file__).resolve().parents[2]
 
 
 def package_of(root: Path) -> str:
-    """The name under which a project's files are imported."""
+    """Return the name under which a project's files are imported."""
     return f"lt_project_{hashlib.sha256(bytes(root)).hexdigest()[:12]}"
 
 
@@ -44,14 +44,14 @@ def load_module(file: Path, root: Path) -> ModuleType:
 
 
 def describe(error: BaseException) -> str:
-    """An exception from a user's code, with the line of theirs that is nearest to it."""
+    """Describe an exception from a user's code, with the line of theirs that is nearest to it."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{shown(Path(error.filename))}:{error.lineno}: {type(error).__name__}: {error.msg}"
     return f"{error_location(error)}{type(error).__name__}: {error}"
 
 
 def error_location(error: BaseException) -> str:
-    """ "file:line: " of the user's code that led to an error, or nothing if none did."""
+    """Return "file:line: " of the user's code that led to an error, or nothing if none did."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if is_users(frame.filename):
             return f"{shown(Path(frame.filename))}:{frame.lineno}: "
@@ -67,5 +67,5 @@ def is_users(filename: str) -> bool:
 
 
 def is_helper(path: Path) -> bool:
-    """Files and folders that hold neither operators nor cases of their own."""
+    """A helper is a file or folder that holds neither operators nor cases of its own."""
     return path.name == "conftest.py" or any(part.startswith(("_", ".")) for part in path.parts)

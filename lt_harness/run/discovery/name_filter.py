@@ -1,4 +1,4 @@
-"""The -k expression: parts of names, joined with `and`, `or`, `not` and brackets, as in pytest."""
+"""Parses the -k expression: parts of names, joined with `and`, `or`, `not` and brackets, as in pytest."""
 
 import re
 from collections import deque
@@ -17,7 +17,10 @@ def parse_name_filter(expression: str) -> Matcher:
         return UsageError(f'-k {expression!r}: {problem}. Write it like -k "add and not (float16 or int8)".')
 
     def skip(token: str) -> bool:
-        return bool(tokens) and tokens[0] == token and bool(tokens.popleft())
+        if not tokens or tokens[0] != token:
+            return False
+        tokens.popleft()
+        return True
 
     def joined(word: str, part: Callable[[], Matcher]) -> list[Matcher]:
         parts = [part()]

@@ -19,19 +19,19 @@ def find_root(start: Path) -> Path | None:
 
 
 def current_root() -> Path:
-    """The project that the working folder lies in, or else that folder."""
+    """Return the project that the working folder lies in, or else that folder."""
     return find_root(Path.cwd()) or Path.cwd()
 
 
 @dataclass(frozen=True)
 class OperatorHome:
-    """Where a case's operator comes from."""
+    """This says where a case's operator comes from."""
 
     root: Path | None
     replacement: Path | None = None  # another revision of `root`
 
     def find(self, name: str) -> AnyOperator | None:
-        """None if only the replacement lacks it; the shipped one must not stand in for that."""
+        """Return None if only the replacement lacks it; the shipped one must not stand in for that."""
         if self.replacement and name in operators_in(self.replacement):
             return operators_in(self.replacement)[name]
         own = operators_in(self.root) if self.root else {}

@@ -1,4 +1,4 @@
-"""A recorded case: an .npz file with `in0`, `in1`, ..., `out0`, ... and a JSON `meta`."""
+"""A recorded case is an .npz file with `in0`, `in1`, ..., `out0`, ... and a JSON `meta`."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _META_FORM = 'a JSON string such as {"op": "NAME", "params": {}}'
 
 @dataclass(frozen=True)
 class Stored:
-    """An array that stays in its file until its case runs."""
+    """This array stays in its file until its case runs."""
 
     file: Path
     key: str

@@ -43,7 +43,7 @@ def collect(targets: Sequence[str], *, shipped: bool = False, ops_from: Path | N
 
 
 def launch_files(targets: Sequence[str], root: Path) -> list[Path]:
-    """Found without importing any of the user's code."""
+    """Find them without importing any of the user's code."""
     files = (file for target in targets for file in _case_files(_locate(target, root)))
     return [file for file in files if file.suffix.lower() == ".toml"]
 

@@ -1,1 +1,1 @@
-"""`lt-harness plan`: each case's bytes and where it would run, from dry runs alone."""
+"""Forecasts each case's bytes and where it would run, from dry runs alone."""

@@ -1,4 +1,4 @@
-"""Inside a chain: each step's shape and bytes, and the batch size at which int32 gives out."""
+"""Finds the shape and bytes of each step of a chain, and the batch size at which int32 gives out."""
 
 import bisect
 import itertools
@@ -35,7 +35,7 @@ class Outgrowth:
 
 
 class Chain:
-    """A case whose batch, the first axis of its first input, can be given any size."""
+    """This dry-runs a case at any size of its batch, which is the first axis of its first input."""
 
     def __init__(self, op: AnyOperator, case: Case) -> None:
         self._op, self._case = op, case
@@ -55,7 +55,7 @@ class Chain:
         return steps
 
     def outgrowth(self) -> Outgrowth | None:
-        """None if the chain does not take every batch size, as when a parameter spells out a shape."""
+        """Return None if the chain does not take every batch size, as when a parameter spells out a shape."""
         if not self._batched:
             return None
         with suppress(Exception):  # the chain's own objection to a size that no case has
@@ -71,7 +71,7 @@ class Chain:
         return ""
 
     def _find_batched(self) -> tuple[tuple[int, ...], dict[int, int]]:
-        """The fewest inputs that must grow together. A weight may have the batch's extent by chance."""
+        """Return the fewest inputs that must grow together. A weight may have the batch's extent by chance."""
         extents = [item.shape[:1] for item in self._case.inputs]
         if not extents or not extents[0]:
             return (), {}

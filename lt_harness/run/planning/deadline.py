@@ -1,4 +1,4 @@
-"""A dry run in this process, which host code that hangs or exits cannot hold up or end."""
+"""Makes a dry run in this process, which host code that hangs or exits cannot hold up or end."""
 
 import signal
 from collections.abc import Iterator

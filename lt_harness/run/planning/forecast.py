@@ -1,4 +1,4 @@
-"""What a run would do with each case in each build."""
+"""Forecasts what a run would do with each entry in each build, and which machine it would choose."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,32 +39,32 @@ class Destination:
         return self.room.gpu if self.device == "cuda" else self.room.host
 
 
-def machines(devices: Sequence[str], placement: Placement, cluster: Cluster | None) -> list[Destination]:
-    """For the devices that have memory, in the order in which a run tries them."""
+def destinations(devices: Sequence[str], placement: Placement, cluster: Cluster | None) -> list[Destination]:
+    """List them for the devices that have memory, in the order in which a run tries them."""
     found = []
     for device in (device for device in devices if device != SIM):
         here = _room_here(device, placement) if placement.jobs != 0 else None
         found += [Destination(HERE, device, here)] if here else []
         remote = (slot for slot in (cluster.slots if cluster else []) if device in slot.devices)
         found += dict.fromkeys(Destination(slot.name, device, slot.room) for slot in remote)
-        if not any(machine.device == device for machine in found):
+        if not any(destination.device == device for destination in found):
             raise UsageError("there is no GPU to plan for; give its memory, as in --memory 16GiB")
     return found
 
 
 def choose(case: Case, plan: Plan, device: str, candidates: Sequence[Destination]) -> tuple[str, str]:
-    """Where, and why."""
+    """Return where a run would put the case, and why."""
     last_resort = NOWHERE if plan.peak_bytes is None else SIM
     if device == SIM:
         return last_resort, "sim runs only kernels" if last_resort == NOWHERE else "as asked"
     if restriction := device_restriction(case, device):
         return last_resort, restriction
     too_small: list[str] = []
-    for machine in (machine for machine in candidates if machine.device == device):
-        if not (short := machine.room.shortfall(plan, device)):
-            return machine.name, ", ".join(too_small) or "it fits"
+    for destination in (destination for destination in candidates if destination.device == device):
+        if not (short := destination.room.shortfall(plan, device)):
+            return destination.name, ", ".join(too_small) or "it fits"
         beside_the_gpu = " of host memory" if device == "cuda" and short.memory == "host" else ""
-        too_small.append(f"{machine.name} has {format_bytes(short.free)}{beside_the_gpu}")
+        too_small.append(f"{destination.name} has {format_bytes(short.free)}{beside_the_gpu}")
     return last_resort, ", ".join(too_small)
 
 
@@ -79,7 +79,7 @@ def _room_here(device: str, placement: Placement) -> Room | None:
 
 @dataclass(frozen=True)
 class Row:
-    """A line of plan.csv. What is not known is None."""
+    """A row is a line of plan.csv. What is not known is None."""
 
     case: str
     op: str
@@ -99,7 +99,7 @@ class Row:
 
 @dataclass
 class Forecast:
-    machines: list[Destination]
+    destinations: list[Destination]
     rows: list[Row] = field(default_factory=list)
     steps: dict[str, dict[str, list[StepPlan]]] = field(default_factory=dict)  # by chain, then by build
 
@@ -109,7 +109,7 @@ def make_forecast(request: RunRequest, placement: Placement) -> Forecast:
         entries = request.entries()
         if cluster:
             cluster.admit_workers(Sources.behind(entries, Anchors.here()))
-        forecast = Forecast(machines(request.chosen_devices, placement, cluster))
+        forecast = Forecast(destinations(request.chosen_devices, placement, cluster))
     for entry in entries:
         if isinstance(entry, CaseEntry):
             forecast.rows += _case_rows(entry, request, forecast)
@@ -140,7 +140,7 @@ def _case_rows(entry: CaseEntry, request: RunRequest, forecast: Forecast) -> Ite
         row = replace(row, input_bytes=case.input_bytes, fits_int32=_fits_int32(plans["int32"]))
         if outgrowth:
             row = replace(row, outgrows_int32_at_batch=outgrowth.batch, outgrows_int32_first=outgrowth.tensor)
-        yield _placed(row, case, plans[row.build], forecast.machines)
+        yield _placed(row, case, plans[row.build], forecast.destinations)
 
 
 def _dry_run(op: AnyOperator, case: Case, build: str, timeout: float | None) -> Plan | Exception:

@@ -1,4 +1,4 @@
-"""A Dask cluster as slots. This is only a client: it connects to the scheduler, and listens on no port."""
+"""Offers a Dask cluster as slots. This is only a client: it connects to the scheduler, and listens on no port."""
 
 import logging
 import time
@@ -25,7 +25,7 @@ _ANSWER_SECONDS = 60
 
 @contextmanager
 def connect(address: str | None, request: RunRequest) -> Iterator[tuple["Cluster | None", RunRequest]]:
-    """With the request as it stands there: a cluster's GPU makes cuda the default device, as one here does."""
+    """Yield the cluster and the request. A cluster's GPU makes cuda the default device, as one here does."""
     if address is None:
         yield None, request
         return

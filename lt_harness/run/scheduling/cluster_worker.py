@@ -1,4 +1,4 @@
-"""What runs inside a Dask worker. It only supervises: operators run in processes of their own, as they do locally."""
+"""This runs inside a Dask worker. It only supervises: operators run in processes of their own, as locally."""
 
 import io
 import pickle
@@ -20,7 +20,7 @@ _runs: dict[str, tuple[Anchors, list[LocalSlot]]] = {}
 
 @dataclass(frozen=True)
 class WorkerOptions:
-    """What a worker was started with: `--name`, `--nthreads` and `--resources`."""
+    """A Dask worker is started with `--name`, `--nthreads` and `--resources`."""
 
     name: str
     threads: int
@@ -30,13 +30,14 @@ class WorkerOptions:
 
 
 def pack(value: object, anchors: Anchors) -> bytes:
-    """With paths as labels, which the other side resolves against its own folders."""
+    """Pickle it with paths as labels, which the other side resolves against its own folders."""
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, item: object) -> str | None:
             return anchors.label(item) if isinstance(item, Path) else None
 
-    Pickler(packed := io.BytesIO()).dump(value)
+    packed = io.BytesIO()
+    Pickler(packed).dump(value)
     return packed.getvalue()
 
 
@@ -65,7 +66,10 @@ def join(run: str, declared: WorkerOptions, project: str, sources: Sources) -> R
 
 
 def run_job(run: str, slot: int, packed: bytes) -> tuple[bytes, dict[str, str]] | None:
-    """What came of it, and digests of the code that it used. None if the worker has restarted since it joined."""
+    """Return what came of it, and digests of the code that it used.
+
+    None if the worker has restarted since it joined.
+    """
     if run not in _runs:
         return None
     anchors, slots = _runs[run]
@@ -76,5 +80,6 @@ def run_job(run: str, slot: int, packed: bytes) -> tuple[bytes, dict[str, str]] 
 
 
 def leave(run: str) -> None:
-    for slot in _runs.pop(run, (None, []))[1]:
+    _, slots = _runs.pop(run, (None, []))
+    for slot in slots:
         slot.close()

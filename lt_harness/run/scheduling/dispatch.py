@@ -26,7 +26,7 @@ _Route = tuple[str, frozenset[Slot]]  # a device, and the slots that had no room
 
 @dataclass
 class _Batch:
-    """A case's builds, which stay on one slot where they can, so that their figures can be compared."""
+    """A case's builds stay on one slot where they can, so that their figures can be compared."""
 
     order: int
     jobs: deque[Job]
@@ -117,7 +117,7 @@ class Dispatcher:
         if (stand_in := self._stand_ins.job_for(job, done)) and self._fleet.has_sim:
             self._put_back(_Batch(batch.order, deque([stand_in]), skip=done))
         else:
-            yield [*filter(None, [batch.skip]), done]
+            yield [batch.skip, done] if batch.skip else [done]
 
     def _await_replacement(self) -> None:
         """No slot takes what is left, which only the loss of a worker brings about."""

@@ -1,4 +1,4 @@
-"""The slots that a run has at each moment, here and on a cluster, and which of them may take what."""
+"""Tracks the slots that a run has at each moment, here and on a cluster, and which of them may take what."""
 
 import functools
 import time
@@ -21,7 +21,7 @@ _REPLACEMENT_SECONDS = 30  # how long a nanny has to restart a worker that is ne
 
 @dataclass(frozen=True)
 class Placement:
-    """The options that say where cases may run. They do not change which cases run."""
+    """These options say where cases may run. They do not change which cases run."""
 
     jobs: int | None = None
     scheduler: str | None = None

@@ -1,4 +1,4 @@
-"""Finishing an interrupted run with the same cases and the same code, or not at all."""
+"""Finishes an interrupted run with the same cases and the same code, or not at all."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -43,7 +43,7 @@ def load_sources(folder: Path) -> Sources:
 
 
 def recorded_request(folder: Path, info: RunInfo, typed: Mapping[str, object]) -> RunRequest:
-    """The request that began the run. Whatever the user has said again must agree with it."""
+    """Return the request that began the run. Whatever the user has said again must agree with it."""
     try:
         flags = asdict(msgspec.convert(info.flags, _Flags))
     except DECODING_ERRORS as error:

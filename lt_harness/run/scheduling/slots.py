@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from lt_harness.measure import nvml
@@ -88,7 +89,12 @@ class LocalSlot(Slot):
 
 def devices_by_slot(count: int, gpus: int) -> list[list[str]]:
     """A case on cpu takes every core, so only the first slot has that device."""
-    return [["sim", *(["cpu"] if number == 0 else []), *(["cuda"] if number < gpus else [])] for number in range(count)]
+    slots = [["sim"] for _ in range(count)]
+    for devices in slots[:1]:
+        devices.append("cpu")
+    for devices in slots[:gpus]:
+        devices.append("cuda")
+    return slots
 
 
 def local_slots(name: str, count: int, gpus: Sequence[str | None], limit: Room, in_parallel: bool) -> list[LocalSlot]:
@@ -100,10 +106,10 @@ def local_slots(name: str, count: int, gpus: Sequence[str | None], limit: Room, 
 
 
 def visible_gpus() -> list[str]:
-    """Each as CUDA_VISIBLE_DEVICES would name it alone."""
+    """Name each GPU as CUDA_VISIBLE_DEVICES would name it alone."""
     if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return [str(number) for number in range(nvml.gpu_count())]
     names = [name.strip() for name in chosen.split(",")]
     # CUDA stops at the first name that is not a GPU's, which is how "" and "-1" hide them all.
-    end = next((at for at, name in enumerate(names) if not (name.isdecimal() or name[:4] in ("GPU-", "MIG-"))), None)
-    return list(dict.fromkeys(names[:end]))
+    gpus = takewhile(lambda name: name.isdecimal() or name.startswith(("GPU-", "MIG-")), names)
+    return list(dict.fromkeys(gpus))

@@ -1,4 +1,4 @@
-"""Digests of the code behind a run, so that another machine or a later hour can prove that it has the same."""
+"""Hashes the code behind a run, so that a cluster's worker or a resumed run can prove that it has the same."""
 
 import functools
 import hashlib
@@ -44,7 +44,7 @@ class Anchors:
         return {"<project>": self.project, "<shipped>": SHIPPED_ROOT, "<lt_harness>": _HARNESS}
 
     def digests(self, labels: Iterable[str]) -> dict[str, str]:
-        """Of these files, and of the code in these folders. What does not exist is left out."""
+        """Hash these files, and the code in these folders. What does not exist is left out."""
         return {self.label(file): _digest(file) for label in labels for file in _files(self.path(label))}
 
     def kernel_files(self, kernels: Iterable[Kernel]) -> list[str]:
@@ -95,11 +95,15 @@ class Sources:
 
 
 def differences(expected: Mapping[str, str], found: Mapping[str, str]) -> list[str]:
-    return [
-        f"{label} {'is missing' if label not in found else 'differs' if label in expected else 'is new'}"
-        for label in sorted(expected.keys() | found.keys())
-        if expected.get(label) != found.get(label)
-    ]
+    changes = []
+    for label in sorted(expected.keys() | found.keys()):
+        if label not in found:
+            changes.append(f"{label} is missing")
+        elif label not in expected:
+            changes.append(f"{label} is new")
+        elif expected[label] != found[label]:
+            changes.append(f"{label} differs")
+    return changes
 
 
 def summarise(changes: Sequence[str]) -> str:
@@ -108,7 +112,7 @@ def summarise(changes: Sequence[str]) -> str:
 
 
 def _imported_from(roots: set[Path | None]) -> Iterator[Path]:
-    """The helpers that suites and operators have loaded from elsewhere in their projects."""
+    """Return the helpers that suites and operators have loaded from elsewhere in their projects."""
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if hasattr(module, "__dict__") and name != "__main__" else None
         if isinstance(file, str) and file.startswith(tuple(f"{root}/" for root in roots if root)) and is_users(file):
@@ -116,7 +120,7 @@ def _imported_from(roots: set[Path | None]) -> Iterator[Path]:
 
 
 def _operator_modules(entries: Sequence[Entry]) -> list[Path]:
-    """The Python files that operators may have used. An installed package is known by its first file alone."""
+    """Return the Python files that operators may have used. An installed package is known by its first file alone."""
     homes = {entry.home for entry in entries if isinstance(entry, CaseEntry)}
     # With operators from another revision, this project gives only the cases.
     only_cases = {package_of(home.root) for home in homes if home.root and home.replacement}

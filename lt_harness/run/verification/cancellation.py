@@ -17,7 +17,7 @@ Rerun = Callable[[int, Window], Array]  # a window of the reference's answer, fo
 
 
 def nudged(inputs: Sequence[LazyArray], draw: int) -> list[LazyArray]:
-    """The inputs, with each float changed by a small random share of itself."""
+    """Return the inputs, with each float changed by a small random share of itself."""
     return [
         _nudge(values, draw * len(inputs) + number) if values.dtype.kind == "f" else values
         for number, values in enumerate(inputs)
@@ -25,7 +25,7 @@ def nudged(inputs: Sequence[LazyArray], draw: int) -> list[LazyArray]:
 
 
 def term_sizes(rerun: Rerun, window: Window, expected: Array) -> Iterator[Array]:
-    """Estimates for each element of the window."""
+    """Return estimates for each element of the window."""
     for draw in range(_DRAWS):
         try:
             answer = rerun(draw, window).astype(np.float64)
@@ -38,7 +38,7 @@ def term_sizes(rerun: Rerun, window: Window, expected: Array) -> Iterator[Array]
 
 
 def _is_noise(expected: Array, answer: Array) -> bool:
-    """Whether the answer is zero for any input, as a sum of centred values is, so that no nudge shows its terms.
+    """Return whether the answer is zero for any input, as a sum of centred values is, so that no nudge shows its terms.
 
     What the reference returns is then its own rounding, which takes either sign. A small true answer keeps its sign.
     """

@@ -1,4 +1,4 @@
-"""When an element counts as right.
+"""Decides whether an element counts as right.
 
 An error is judged against the size of the right answer. Where terms cancel, an answer is far smaller than its
 rounding errors suggest, so its size is the largest of three: its own magnitude, that of its neighbours, and that of
@@ -86,7 +86,7 @@ def _right_floats(
 
 
 def _neighbour_size(magnitude: Array) -> Array:
-    """The window's upper quartile, which no outlier moves, or the mean of an element's own row if that is less."""
+    """Return the window's upper quartile, which no outlier moves, or the mean of an element's row if that is less."""
     finite = np.where(np.isfinite(magnitude), magnitude, 0)
     nonzero = finite[finite > 0]
     size = np.asarray(np.quantile(nonzero, 0.75, method="lower") if nonzero.size else 0.0)

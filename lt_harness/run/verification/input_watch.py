@@ -9,7 +9,7 @@ from lt_harness.model.tensors import Tensor
 
 
 class InputWatch:
-    """Made before a call, and checked after it."""
+    """Make this before a call, and check it afterwards."""
 
     def __init__(self, backend: Backend, inputs: Sequence[Tensor], written: Sequence[int]) -> None:
         writable = [inputs[number].storage for number in written]  # by buffer, since two inputs may share one

@@ -27,13 +27,13 @@ T = TypeVar("T")
 
 
 def verification_bytes(tensor_bytes: int) -> int:
-    """The most host memory that checking a case of this size takes."""
+    """Return the most host memory that checking a case of this size takes."""
     return min(GIB, 32 * MIB + 100 * tensor_bytes)
 
 
 @dataclass
 class _Variation:
-    """Whether an output and its reference vary, over all the windows that have been checked."""
+    """This tracks whether an output and its reference vary, over all the windows that have been checked."""
 
     actual: set[float] = field(default_factory=set)
     expected: set[float] = field(default_factory=set)
@@ -174,7 +174,7 @@ def _library_threads() -> ThreadpoolController:
 
 
 def _each_in_order(work: Callable[[T], None], items: Iterable[T]) -> None:
-    """On several threads if there are several items. The earliest item's error is the one raised."""
+    """Use several threads if there are several items. The earliest item's error is the one raised."""
     remaining = iter(items)
     for first in itertools.islice(remaining, 1):
         work(first)

@@ -33,7 +33,7 @@ class ReadLimit:
 
 
 def verify_known(output: Output, buffer: VirtualBuffer) -> int:
-    """Windows at both ends, around 2^31 and 2^32, and between. Returns how many elements they held."""
+    """Verify windows at both ends, around 2^31 and 2^32, and between. Return how many elements they held."""
     places = buffer.known_places()
     landmarks = [at + side for at in np.searchsorted(places, [2**31, 2**32]) for side in (-1, 0)]
     chosen = {*landmarks, *np.linspace(0, places.size - 1, _SPREAD_WINDOWS).astype(int)}
@@ -53,7 +53,7 @@ def verify_known(output: Output, buffer: VirtualBuffer) -> int:
 
 
 def _window(view: Shape, start: int, length: int) -> Window:
-    """As much of this run of elements as lies along the last axis that is longer than 1."""
+    """Return as much of this run of elements as lies along the last axis that is longer than 1."""
     axis = max((axis for axis, extent in enumerate(view) if extent > 1), default=0)
     corner = [int(index) for index in np.unravel_index(start, view)] if view else []
     return tuple(slice(at, min(at + length, view[n]) if n == axis else at + 1) for n, at in enumerate(corner))

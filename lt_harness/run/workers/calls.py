@@ -20,7 +20,7 @@ from lt_harness.model.tensors import DType, Shape, Tensor
 
 @dataclass(frozen=True)
 class ChainStep:
-    """One call of an operator in a chain."""
+    """A step is one call of an operator in a chain."""
 
     number: int  # from 1
     op: AnyOperator
@@ -147,7 +147,7 @@ def _check_writes(op: AnyOperator, inputs: Sequence[Tensor]) -> None:
 
 
 def _call_one(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> object:
-    """With the narrowest of the build's index types that reaches every tensor."""
+    """Call it with the narrowest of the build's index types that reaches every tensor."""
     if len(device.build.index_types) > 1:
         layouts = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
         device.index_type = _narrowest(op, device.build, layouts, pickle.dumps(params))

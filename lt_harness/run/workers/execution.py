@@ -1,4 +1,4 @@
-"""One job inside the worker: plan it, see that it fits, make the passes, and say what came of it."""
+"""Runs one job inside the worker: plans it, sees that it fits, makes the passes, and says what came of it."""
 
 import math
 import statistics
@@ -111,7 +111,7 @@ class Execution:
         _record_times(result, passes.time_calls(trial, backend, inputs))
 
     def _declaration(self, error: Exception) -> str:
-        """For an error with no line of the user's behind it, as when the reference is one of NumPy's functions."""
+        """Name the operator's line if the error has no line of the user's, as when the reference is NumPy's."""
         return f"{self._operator.declared_at}: " if self._operator and not error_location(error) else ""
 
     def _compile(self, plan: Plan) -> None:

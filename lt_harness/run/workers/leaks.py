@@ -20,13 +20,13 @@ _SHARE_OF_FREE_MEMORY = 16  # repeats may lose one part in this many
 
 @dataclass(frozen=True)
 class Level:
-    """Memory in use between two calls."""
+    """A level is the memory in use between two calls."""
 
     counted: int  # exact, but only what the backend's `library_bytes` sees
     sampled: int | None  # everything, but coarse
 
     def growth_since(self, before: "Level", calls: int) -> int:
-        """Bytes gained, or 0 if that may be noise."""
+        """Return bytes gained, or 0 if that may be noise."""
         counted = self.counted - before.counted
         if counted >= calls * _COUNTED_NOISE:
             return counted

@@ -1,4 +1,4 @@
-"""The runner's half of the measuring pass. It samples while the worker runs, and at each of the worker's marks."""
+"""Samples a worker's memory while it runs, and at each of its marks, for the measuring pass."""
 
 from lt_harness.measure.meter import Meter, Trace
 from lt_harness.results.record import Result
@@ -16,7 +16,7 @@ class MemoryRecorder:
 
     @property
     def interval(self) -> float | None:
-        """Seconds until the next sample, or None while the operator is not being measured."""
+        """Return seconds until the next sample, or None while the operator is not being measured."""
         return self._meter.interval if self._meter and self._running else None
 
     def sample(self) -> None:

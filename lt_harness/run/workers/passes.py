@@ -1,4 +1,4 @@
-"""The three passes over a case: verify, measure memory, time. Each would disturb the others' figures."""
+"""A case gets three passes: verify, measure memory, time. Each would disturb the others' figures."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -50,11 +50,11 @@ class Trial:
 
     @cached_property
     def overwritten(self) -> dict[int, LazyArray]:
-        """The elements of each input that the operator writes, by its number."""
+        """Return the elements of each input that the operator writes, by its number."""
         return {number: self.case.inputs[number].values(self.seed, number) for number in self.plan.written}
 
     def restore_inputs(self, backend: PhysicalBackend, inputs: list[Tensor]) -> None:
-        """So that every repeat of an operator that works in place is the call that was verified."""
+        """Reload them, so that every repeat of an operator that works in place is the call that was verified."""
         for number, values in self.overwritten.items():
             backend.reload(inputs[number], values)
 
@@ -80,7 +80,7 @@ class Trial:
         return outputs
 
     def outputs(self, tensors: list[Tensor], backend: Backend, through: Filter = lambda values: values) -> list[Output]:
-        """What the operator returned, each beside what is expected of it."""
+        """Return what the operator returned, each beside what is expected of it."""
         op, params = self.op, self.case.params
         if self.case.outputs is None and not op.reference:
             return []  # a chain's outputs were verified with the steps that made them
@@ -95,7 +95,7 @@ class Trial:
     def _step_outputs(
         self, step: ChainStep, inputs: list[LazyArray], backend: Backend, through: Filter
     ) -> list[Output]:
-        """What a chain's step returned, beside what its reference makes of the elements that it was given."""
+        """Return what a chain's step returned, beside what its reference makes of the elements that it was given."""
         expected = step.op.expected([through(values) for values in inputs], step.params)
         expect_nudged = partial(_expect_nudged, step.op, inputs, step.params)
         return pair_up(step.outputs, expected, self._tolerance(step.op), backend.read, expect_nudged)
@@ -169,7 +169,7 @@ def _measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Read
 
 
 def time_calls(trial: Trial, backend: PhysicalBackend, inputs: list[Tensor]) -> list[float]:
-    """Milliseconds per call, host code included, with allocations from a warm pool."""
+    """Return milliseconds per call, host code included, with allocations from a warm pool."""
     spare = backend.free_bytes() // 2 if trial.plan.total_bytes >= LARGE_CASE_BYTES else 16 * LARGE_CASE_BYTES
     pool = Pool(backend, max(trial.plan.peak_bytes or 0, spare))
     device = Device(backend, trial.build, pool)

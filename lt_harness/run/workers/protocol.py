@@ -1,4 +1,4 @@
-"""What the runner and its worker say to each other."""
+"""Defines what the runner and its worker say to each other."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -46,14 +46,14 @@ class Ready:
 
 @dataclass(frozen=True)
 class Phase:
-    """What the worker now begins, and how long that may take."""
+    """This tells the runner what the worker now begins, and how long that may take."""
 
     doing: str
     seconds: float
 
 
 class Mark(Enum):
-    """Moments at which the worker stands still until its memory has been read. The answer is a `Reading`."""
+    """At each mark the worker stands still until its memory has been read. The answer is a `Reading`."""
 
     BASELINE = auto()
     START = auto()

@@ -1,4 +1,4 @@
-"""Registers and shared memory per kernel, from NVRTC where it is installed. That needs no GPU."""
+"""Gets each kernel's registers and shared memory from NVRTC, where it is installed. That needs no GPU."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Whether a case fits. `plan` asks this of a machine's description, and a worker of its memory at that moment."""
+"""Decides whether a case fits. `plan` asks this of a machine's description, and a worker of its free memory."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Shortfall(NamedTuple):
 
 @dataclass(frozen=True)
 class Room:
-    """Bytes that a case may take. None sets no limit."""
+    """A case may take this many bytes of each memory. None sets no limit."""
 
     host: int | None = None
     gpu: int | None = None
@@ -45,7 +45,7 @@ class Room:
 
 
 def needs(plan: Plan, device: str) -> dict[str, int]:
-    """Bytes of each memory, with the harness's own. The device's comes first."""
+    """Return bytes of each memory, with the harness's own. The device's comes first."""
     checking = verification_bytes(plan.total_bytes)
     if device == "cuda":
         return {"GPU": plan.total_bytes + plan.copied_bytes + _GPU_SLACK, "host": checking}

@@ -1,4 +1,4 @@
-"""Gives jobs to workers and replaces the workers that they spoil. The command line and pytest both drive this."""
+"""Gives jobs to workers, and keeps a machine's workers from disturbing each other's measurements."""
 
 import fcntl
 import functools
@@ -23,7 +23,7 @@ from lt_harness.toolchain.cache import cache_folder
 
 
 class StandIns:
-    """Which skipped jobs get a row on sim. Two devices that skip a case share one."""
+    """This decides which skipped jobs get a row on sim. Two devices that skip a case share one."""
 
     def __init__(self, earlier: Iterable[Result] = ()) -> None:
         self._given = {(result.case, result.build, result.seed) for result in earlier if result.stands_in_for}
@@ -56,7 +56,7 @@ class Runner:
             self._retire(device)
 
     def abort(self) -> None:
-        """For another thread than the one that runs jobs: end the present job, and begin no other."""
+        """End the present job, and begin no other. Call this from a thread that does not run jobs."""
         self._is_aborted = True
         for worker in list(self._workers.values()):
             worker.kill()
@@ -79,7 +79,7 @@ class Runner:
         return True
 
     def run(self, job: Job) -> Iterator[Result]:
-        """The job's results, each as soon as it is known."""
+        """Yield the job's results, each as soon as it is known."""
         done = self.run_once(job)
         yield done.result
         if (stand_in := self._stand_ins[job.entry.file].job_for(job, done)) and self.has("sim"):

@@ -1,4 +1,4 @@
-"""What a job does on sim. There is one pass, since neither memory nor time there says anything about a GPU."""
+"""Runs a job on sim. There is one pass, since neither memory nor time there says anything about a GPU."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

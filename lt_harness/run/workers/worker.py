@@ -1,4 +1,4 @@
-"""A worker process as its runner sees it: started, given jobs, watched, and stopped."""
+"""Starts a worker process, gives it jobs, watches it and stops it."""
 
 import os
 import re
@@ -24,6 +24,7 @@ from lt_harness.run.workers.memory_recorder import MemoryRecorder
 from lt_harness.run.workers.protocol import Done, Hold, Job, Mark, Phase, Ready
 from lt_harness.units import MIB
 
+_MAIN_MODULE = "lt_harness.run.workers.worker_main"
 _START_SECONDS = 180
 _DRIFT_BYTES = 16 * MIB
 _OUTPUT_LIMIT = 64 * 1024  # per case
@@ -57,7 +58,7 @@ class Worker:
         self._output = tempfile.TemporaryFile(mode="a+b", buffering=0)  # noqa: SIM115 - it lives as long as the worker
         with their_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-Pum", f"{__name__}_main", str(their_end.fileno()), str(os.getpid()), device],
+                [sys.executable, "-Pum", _MAIN_MODULE, str(their_end.fileno()), str(os.getpid()), device],
                 env=_environment(device, gpu),
                 pass_fds=[their_end.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -76,7 +77,7 @@ class Worker:
 
     @property
     def has_drifted(self) -> bool:
-        """Whether earlier cases have left it heavier than a fresh one, as CUDA's local memory does for good."""
+        """Return whether earlier cases have left it heavier than a fresh one, as CUDA's local memory does for good."""
         level = self.meter.read() if self.meter and self.meter.per_process else None
         return level is not None and self._first_level is not None and level - self._first_level > _DRIFT_BYTES
 
@@ -174,7 +175,7 @@ class Worker:
         return f"the worker exited with status {code}"
 
     def _where_and_output(self) -> str:
-        """The user's line in faulthandler's dump, and whatever was printed before it."""
+        """Return the user's line in faulthandler's dump, and whatever was printed before it."""
         printed, _, dump = self._take_output().partition("Fatal Python error")
         frames = [frame for frame in re.findall(r'File "(.+)", line (\d+)', dump) if is_users(frame[0])]
         words = f", at {shown(Path(frames[0][0]))}:{frames[0][1]}" if frames else ""

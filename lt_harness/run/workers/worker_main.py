@@ -1,4 +1,4 @@
-"""The worker process. It owns one device and runs jobs until its runner goes away."""
+"""This is the worker process. It owns one device and runs jobs until its runner goes away."""
 
 import ctypes
 import faulthandler
