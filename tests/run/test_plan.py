@@ -112,3 +112,11 @@ def test_sizes(text, count):
 def test_a_size_that_could_be_misread_is_refused(text):
     with pytest.raises(ValueError, match="such as 16GiB"):
         parse_bytes(text)
+
+
+def test_a_launch_file_is_planned_on_sim_once_for_each_index_type(tmp_path):
+    builds = "--build=int32", "--build=int64", "--build=auto"
+    _, rows = plan(tmp_path, "examples/topk_shared_memory/bug.toml", "--device=cpu", *builds)
+    assert [(row["case"], row["build"], row["where"]) for row in rows] == [
+        ("examples/topk_shared_memory/bug", build, "sim") for build in ("int32", "int64")
+    ]
