@@ -1,16 +1,19 @@
 """Puts into words why the engine stopped. Where a wrong integer was the cause, the finding is about that."""
 
+from typing import NamedTuple
+
 from lt_harness.model.places import SILENCER, Place, spot
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.interpreter import Interpreter
 from lt_harness.sim.engine.layout import Cause, Flag, Incident, Op, Space, Stop
 from lt_harness.sim.findings import Finding
+from lt_harness.sim.ir import Variable
 from lt_harness.sim.launches import index_of
-from lt_harness.sim.program import SHORT_MASK, Site
+from lt_harness.sim.program import Site
 from lt_harness.units import counted, format_bytes
 
 _SYMBOLS = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.SHL: "<<", Op.SDIV: "/"}
-_IF_DELIBERATE = f"; if it is deliberate, put `// {SILENCER}` on the line"
+_SPACE_NAMES = {Space.SHARED: "shared", Space.LOCAL: "local", Space.STATIC: "global"}
 _ARRIVALS = {
     Stop.AT_BRANCH: "makes a comparison at {} come out wrong",
     Stop.AT_OUTPUT: "is stored in global memory at {}",
@@ -20,212 +23,270 @@ _ARRIVALS = {
 
 
 def explain(interpreter: Interpreter, incident: Incident) -> list[Finding]:
-    return _Explanation(interpreter, incident).findings()
+    fault = _Fault(interpreter, incident)
+    if incident.origin.cause == Cause.NO_CAUSE:
+        return [fault.finding()]
+    wrong_integer = _WrongInteger(interpreter, incident)
+    if incident.suspected:
+        return [fault.finding(), wrong_integer.finding("this may be what led to the fault above")]
+    if incident.stop == Stop.NOWHERE or incident.origin.cause == Cause.COUNTER:
+        return [wrong_integer.finding()]
+    return [wrong_integer.finding(fault.as_consequence())]
+
+
+class _Description(NamedTuple):
+    kind: str
+    headline: str
+    advice: str = ""
 
 
 class _Explanation:
+    """What the two halves of an explanation share."""
+
     def __init__(self, interpreter: Interpreter, incident: Incident) -> None:
-        self._interpreter, self._incident, self._sites = interpreter, incident, interpreter.program.sites
-        self._stop, self._place = Stop(incident.stop), self._sites[incident.site].place
+        self._interpreter = interpreter
+        self._incident = incident
+        self._sites = interpreter.program.sites
+        self._wording = interpreter.program.wording
 
-    def findings(self) -> list[Finding]:
-        cause = Cause(self._incident.origin.cause)
-        if cause is Cause.NO_CAUSE:
-            return [self._fault()]
-        if self._incident.suspected:
-            return [self._fault(), self._root_cause(cause, "this may be what led to the fault above")]
-        return [self._root_cause(cause, self._consequence())]
-
-    def _where(self, block: int, thread: int) -> str:
+    def _whereabouts(self, place: Place | None, block: int, thread: int) -> list[str]:
+        """Returns the notes that say who was running, and by which calls it came to the place."""
         launch = self._interpreter.launch
-        return f"block {index_of(block, launch.grid)}, thread {index_of(thread, launch.block)}"
-
-    def _notes(self, place: Place | None, block: int, thread: int) -> list[str]:
-        notes = [f"in {self._where(block, thread)}"]
-        while place and (place := place.caller):
-            notes.append(f"called from {spot(place)}")
+        who = self._wording.position.format(block=index_of(block, launch.grid), thread=index_of(thread, launch.block))
+        notes = [f"in {who}"]
+        caller = place.caller if place else None
+        while caller:
+            notes.append(f"called from {spot(caller)}")
+            caller = caller.caller
         return notes
 
-    def _origin_site(self) -> Site:
+    def _memory_name(self) -> str:
+        """Returns the name of the array or buffer that the incident's address lies in."""
+        region, _ = layout.split_address(self._incident.address)
+        arrays = self._interpreter.program.arrays
+        number = region - layout.FIRST_ARRAY_REGION
+        if 0 <= number < len(arrays):
+            return f"the {_SPACE_NAMES[arrays[number].space]} array `{arrays[number].name}`"
+        for argument in self._interpreter.arguments:
+            if argument.buffer.region == region:
+                return f"`{argument.name}`"
+        return "no buffer"
+
+
+class _WrongInteger(_Explanation):
+    """Explains the operation at which an integer parted from its true value."""
+
+    def __init__(self, interpreter: Interpreter, incident: Incident) -> None:
+        super().__init__(interpreter, incident)
+        self._origin = incident.origin
+        self._cause = Cause(self._origin.cause)
+        self._site = self._sites[int(self._origin.site)]
+        self._instruction = interpreter.code[self._origin.site]
+        self._bits = int(self._instruction["bits"])
+        self._is_signed = bool(self._instruction["flags"] & Flag.SIGNED.value)
+        self._type_name = f"int{self._bits}" if self._is_signed else f"uint{self._bits}"
+        self._if_deliberate = f"; if it is deliberate, {self._wording.silence.format(silencer=SILENCER)}"
+
+    def finding(self, *consequences: str) -> Finding:
+        place = self._blamed_site().place
+        kind, headline, advice = self._description()
+        notes = [] if self._is_projection() else self._whereabouts(place, self._origin.block, self._origin.thread)
+        return Finding(kind, place, headline, (*notes, *consequences), advice)
+
+    def _is_projection(self) -> bool:
+        """Says whether a counter has not yet overflowed, but would over the whole grid."""
+        return self._cause is Cause.COUNTER and self._incident.stop == Stop.NOWHERE
+
+    def _blamed_site(self) -> Site:
         """A change of sign is no instruction. Unless a variable marks it, it goes with the expression converted."""
-        parting = self._incident.origin
-        site = self._sites[int(parting.site)]
-        if (
-            parting.cause == Cause.SIGN_CHANGE
-            and parting.b
-            and not site.message
-            and not self._sites[parting.b].variable
-        ):
-            return self._sites[int(parting.b)]
-        return site
+        if self._cause is not Cause.SIGN_CHANGE or self._site.assigned_to or self._site.is_short_mask:
+            return self._site
+        converted = self._origin.b  # the engine leaves the site of that expression there, or 0
+        if converted and not self._sites[converted].variable:
+            return self._sites[int(converted)]
+        return self._site
 
-    def _root_cause(self, cause: Cause, consequence: str) -> Finding:
-        parting, site = self._incident.origin, self._origin_site()
-        kind, headline, advice = self._describe(cause)
-        is_projection = cause is Cause.COUNTER and self._stop is Stop.NOWHERE
-        notes = [] if is_projection else self._notes(site.place, parting.block, parting.thread)
-        return Finding(kind, site.place, headline, (*notes, *filter(None, [consequence])), advice)
+    def _description(self) -> _Description:
+        if self._cause is Cause.COUNTER:
+            return self._counter()
+        if self._cause is Cause.ROUNDING:
+            origin = self._origin
+            headline = f"the integer {origin.ideal:,} is rounded to {origin.result:,} in a float{self._bits}"
+            return _Description("float-index", headline, f"keep the index in an integer type{self._if_deliberate}")
+        if self._cause in (Cause.NARROWING, Cause.SIGN_CHANGE):
+            return self._narrowing()
+        return self._arithmetic()
 
-    def _describe(self, cause: Cause) -> tuple[str, str, str]:
-        parting, site = self._incident.origin, self._sites[self._incident.origin.site]
-        step = self._interpreter.code[parting.site]
-        bits, is_signed = int(step["bits"]), bool(step["flags"] & Flag.SIGNED.value)
-        variable, of = site.variable, f"{'' if is_signed else 'u'}int{bits}"
-        held_in = f"`{variable.name}` ({variable.type_name}, {spot(variable.place)})" if variable else ""
-        if cause is Cause.COUNTER:
-            counter = self._name(self._incident.address)
-            of, advice = "float32 exactly" if step["extra"] else of, "count in unsigned long long"
-            if self._stop is Stop.NOWHERE:
-                going_by = f"going by {self._incident.blocks_tallied:,} blocks, the counter in {counter}"
-                return (
-                    "counter-overflow",
-                    f"{going_by} will reach about {parting.ideal:,}, which does not fit {of}",
-                    advice,
-                )
-            sum_ = f"{parting.a:,} + {parting.b:,} is {parting.ideal:,}"
-            return "counter-overflow", f"the counter in {counter} overflows: {sum_}, which does not fit {of}", advice
-        if cause is Cause.ROUNDING:
-            headline = f"the integer {parting.ideal:,} is rounded to {parting.result:,} in a float{bits}"
-            return "float-index", headline, f"keep the index in an integer type{_IF_DELIBERATE}"
-        if cause in (Cause.NARROWING, Cause.SIGN_CHANGE):
-            of = (
-                f"{bits} bits"
-                if cause is Cause.NARROWING
-                else f"int{(parting.ideal - parting.result).bit_length() - 1}"
-            )
-            target = held_in if cause is Cause.NARROWING else site.message and f"`{site.message}`"
-            headline = f"narrowing: {parting.ideal:,} does not fit {of} and becomes {parting.result:,}"
-            target = site.message if site.message == SHORT_MASK else target
-            return "narrowing", headline, f"widen {target or 'the type that receives it'} to int64_t{_IF_DELIBERATE}"
-        a, b, result = (value if is_signed else value % 2**bits for value in (parting.a, parting.b, parting.result))
-        symbol = _SYMBOLS.get(Op(step["op"]), "and")
-        ideal = {"+": a + b, "-": a - b, "*": a * b}.get(symbol, parting.ideal)
-        told = f"{a:,} {symbol} {b:,} is {ideal:,}, which does not fit {of} and becomes {result:,}"
-        if cause is Cause.WRAP and parting.ideal < 0 and symbol in "+-":
-            cause, told = Cause.UNDERFLOW, f"it goes below zero, to {parting.ideal:,}, which does not fit {of}"
-        if cause is Cause.UNDERFLOW:
-            return "unsigned-wrap", f"unsigned wrap: {told}", "compare before subtracting, or use a signed type"
-        is_narrow = variable is not None and variable.bits < 64
-        advice = f"cast an operand to int64_t before the `{symbol}`" + (f", and widen {held_in}" if is_narrow else "")
-        if cause is Cause.OVERFLOW:
-            return "signed-overflow", f"signed overflow: {told}", advice
-        return "unsigned-wrap", f"{'lost bits' if symbol == '<<' else 'unsigned wrap'}: {told}", advice + _IF_DELIBERATE
+    def _counter(self) -> _Description:
+        origin, counter = self._origin, f"the counter in {self._memory_name()}"
+        is_float = self._instruction["extra"]
+        limit = "float32 exactly" if is_float else self._type_name
+        if self._is_projection():
+            event = f"going by {self._incident.blocks_tallied:,} blocks, {counter} will reach about {origin.ideal:,}"
+        else:
+            event = f"{counter} overflows: {origin.a:,} + {origin.b:,} is {origin.ideal:,}"
+        return _Description("counter-overflow", f"{event}, which does not fit {limit}", self._wording.widen_counter)
 
-    def _consequence(self) -> str:
-        if self._stop is Stop.NOWHERE or self._incident.origin.cause == Cause.COUNTER:
-            return ""
-        if self._stop in _ARRIVALS:
-            return "the result " + _ARRIVALS[self._stop].format(spot(self._place))
-        if self._stop is Stop.AT_ADDRESS:
-            if not self._incident.bytes:
-                return f"the result is the length of a copy at {spot(self._place)}"
-            meant = (
-                layout.split_address(self._incident.true_address)[1] - layout.split_address(self._incident.address)[1]
-            )
-            return (
-                f"as a result, {spot(self._place)} {self._access()}, {counted(abs(meant), 'byte')} from where it should"
-            )
-        return f"as a result, at {spot(self._place)}: {self._fault().headline}"
-
-    def _fault(self) -> Finding:
-        incident, stop = self._incident, self._stop
-        notes = tuple(self._notes(self._place, incident.block, incident.thread))
-        threads = self._interpreter.launch.threads_per_block
-        other = f"thread {index_of(incident.other_thread, self._interpreter.launch.block)}"
-        if stop is Stop.OUT_OF_BOUNDS:
-            return Finding("out-of-bounds", self._place, *self._out_of_bounds(notes))
-        if stop is Stop.MISALIGNED:
-            headline = f"misaligned access: it {self._access()}, which is not a multiple of {incident.alignment}"
-            return Finding(
-                "misaligned",
-                self._place,
-                headline,
-                notes,
-                f"round the offset to {incident.alignment} bytes, or use a narrower type",
-            )
-        if stop is Stop.READ_ONLY:
-            advice = 'write elsewhere, or give the tensor role = "inout" if the kernel works in place'
-            return Finding("input-written", self._place, f"it {self._access()}, which is an input", notes, advice)
-        if stop is Stop.OUTSIDE_VIEW:
-            headline = f"out of bounds: it {self._access()}, between the elements of that view"
-            return Finding(
-                "out-of-bounds", self._place, headline, notes, "step by the view's strides, not by its shape"
-            )
-        if stop is Stop.RACE:
-            return self._race()
-        if stop is Stop.DIVERGENCE:
-            fate = (
-                "has returned"
-                if incident.other_site < 0
-                else f"waits at {spot(self._sites[incident.other_site].place)}"
-            )
-            headline = f"only {incident.threads_arrived} of the block's {threads} threads reach this barrier"
-            return Finding(
-                "barrier",
-                self._place,
-                headline,
-                (*notes, f"{other} {fate}"),
-                "let every thread reach it, and guard the work instead",
-            )
-        if stop is Stop.DEADLOCK:
-            headline = "this warp operation waits for lanes of its mask that never reach it"
-            return Finding("barrier", self._place, headline, notes, "pass the mask of the lanes that take part")
-        if stop is Stop.TRAPPED:
-            return Finding("trap", self._place, f"the kernel stopped: {self._sites[incident.site].message}", notes)
-        reason = (
-            "it has come back to an earlier state"
-            if stop is Stop.ENDLESS
-            else "it outlasts the step budget on small tensors"
+    def _narrowing(self) -> _Description:
+        origin, site = self._origin, self._site
+        target = "the type that receives it"
+        if self._cause is Cause.NARROWING:
+            limit = f"{self._bits} bits"
+            if site.variable:
+                target = _with_declaration(site.variable)
+        else:
+            limit = f"int{(origin.ideal - origin.result).bit_length() - 1}"
+            if site.assigned_to and site.assigned_to.name:
+                target = f"`{site.assigned_to.name}`"
+        if site.is_short_mask:
+            target = "the 32-bit mask"
+        headline = f"narrowing: {origin.ideal:,} does not fit {limit} and becomes {origin.result:,}"
+        return _Description(
+            "narrowing", headline, self._wording.widen_target.format(target=target) + self._if_deliberate
         )
-        return Finding("endless-loop", self._place, f"this loop does not end: {reason}", notes)
+
+    def _arithmetic(self) -> _Description:
+        origin = self._origin
+        a, b, result = (self._as_read(value) for value in (origin.a, origin.b, origin.result))
+        op = Op(self._instruction["op"])
+        symbol = _SYMBOLS.get(op, "and")
+        # The engine's true value has only 64 bits.
+        ideal = {Op.ADD: a + b, Op.SUB: a - b, Op.MUL: a * b}.get(op, origin.ideal)
+        event = f"{a:,} {symbol} {b:,} is {ideal:,}, which does not fit {self._type_name} and becomes {result:,}"
+
+        goes_below_zero = self._cause is Cause.WRAP and origin.ideal < 0 and op in (Op.ADD, Op.SUB)
+        if goes_below_zero:
+            event = f"it goes below zero, to {origin.ideal:,}, which does not fit {self._type_name}"
+        if goes_below_zero or self._cause is Cause.UNDERFLOW:
+            advice = "compare before subtracting, or use a signed type"
+            return _Description("unsigned-wrap", f"unsigned wrap: {event}", advice)
+
+        advice = self._wording.widen_operand.format(symbol=symbol)
+        variable = self._site.variable
+        if variable and variable.bits < 64:
+            advice += f", and widen {_with_declaration(variable)}"
+        if self._cause is Cause.OVERFLOW:
+            return _Description("signed-overflow", f"signed overflow: {event}", advice)
+        title = "lost bits" if op is Op.SHL else "unsigned wrap"
+        return _Description("unsigned-wrap", f"{title}: {event}", advice + self._if_deliberate)
+
+    def _as_read(self, bits: int) -> int:
+        """Returns the number that the operation took a register's bits for."""
+        return bits if self._is_signed else bits % (1 << self._bits)
+
+
+def _with_declaration(variable: Variable) -> str:
+    return f"`{variable.name}` ({variable.type_name}, {spot(variable.place)})"
+
+
+class _Fault(_Explanation):
+    """Explains what happened where the engine stopped, or where a wrong integer arrived."""
+
+    def __init__(self, interpreter: Interpreter, incident: Incident) -> None:
+        super().__init__(interpreter, incident)
+        self._stop = Stop(incident.stop)
+        self._place = self._sites[incident.site].place
+
+    def finding(self) -> Finding:
+        if self._stop is Stop.RACE:
+            return self._race()
+        notes = self._whereabouts(self._place, self._incident.block, self._incident.thread)
+        if self._stop is Stop.DIVERGENCE:
+            notes.append(self._absent_thread())
+        kind, headline, advice = self._description()
+        return Finding(kind, self._place, headline, tuple(notes), advice)
+
+    def as_consequence(self) -> str:
+        """Returns a note for the finding about the wrong integer that led here."""
+        where = spot(self._place)
+        if self._stop in _ARRIVALS:
+            return f"the result {_ARRIVALS[self._stop].format(where)}"
+        if self._stop is not Stop.AT_ADDRESS:
+            return f"as a result, at {where}: {self.finding().headline}"
+        if not self._incident.bytes:
+            return f"the result is the length of a copy at {where}"
+        _, true_offset = layout.split_address(self._incident.true_address)
+        distance = abs(true_offset - self._offset())
+        return f"as a result, {where} {self._access()}, {counted(distance, 'byte')} from where it should"
+
+    def _description(self) -> _Description:
+        incident = self._incident
+        match self._stop:
+            case Stop.OUT_OF_BOUNDS:
+                return self._out_of_bounds()
+            case Stop.MISALIGNED:
+                headline = f"misaligned access: it {self._access()}, which is not a multiple of {incident.alignment}"
+                advice = f"round the offset to {incident.alignment} bytes, or use a narrower type"
+                return _Description("misaligned", headline, advice)
+            case Stop.READ_ONLY:
+                advice = 'write elsewhere, or give the tensor role = "inout" if the kernel works in place'
+                return _Description("input-written", f"it {self._access()}, which is an input", advice)
+            case Stop.OUTSIDE_VIEW:
+                headline = f"out of bounds: it {self._access()}, between the elements of that view"
+                return _Description("out-of-bounds", headline, "step by the view's strides, not by its shape")
+            case Stop.DIVERGENCE:
+                threads = self._interpreter.launch.threads_per_block
+                headline = f"only {incident.threads_arrived} of the block's {threads} threads reach this barrier"
+                return _Description("barrier", headline, "let every thread reach it, and guard the work instead")
+            case Stop.DEADLOCK:
+                headline = "this warp operation waits for lanes of its mask that never reach it"
+                return _Description("barrier", headline, "pass the mask of the lanes that take part")
+            case Stop.TRAPPED:
+                return _Description("trap", f"the kernel stopped: {self._sites[incident.site].trap_message}")
+            case Stop.ENDLESS:
+                return _Description("endless-loop", "this loop does not end: it has come back to an earlier state")
+            case _:
+                headline = "this loop does not end: it outlasts the step budget on small tensors"
+                return _Description("endless-loop", headline)
+
+    def _thread(self, number: int) -> str:
+        return self._wording.thread.format(thread=index_of(number, self._interpreter.launch.block))
+
+    def _absent_thread(self) -> str:
+        thread = self._thread(self._incident.other_thread)
+        if self._incident.other_site < 0:
+            return f"{thread} has returned"
+        return f"{thread} waits at {spot(self._sites[self._incident.other_site].place)}"
 
     def _race(self) -> Finding:
-        """At the line that writes."""
-        incident, other_place = self._incident, self._sites[self._incident.other_site].place
-        accesses = [(incident.thread, self._place), (incident.other_thread, other_place)]
-        (writer, written_at), (user, used_at) = accesses if incident.writes else accesses[::-1]
-        offset = layout.split_address(incident.address)[1]
-        headline = f"shared-memory race on the bytes at offset {offset:,} of {self._name(incident.address)}"
-        thread = index_of(user, self._interpreter.launch.block)
-        note = f"thread {thread} uses them at {spot(used_at)}, with no barrier between"
-        advice = "put __syncthreads() between the two, or __syncwarp() if they are in one warp"
-        return Finding("race", written_at, headline, (*self._notes(written_at, incident.block, writer), note), advice)
-
-    def _out_of_bounds(self, notes: tuple[str, ...]) -> tuple[str, tuple[str, ...], str]:
+        """Returns a finding at the line that writes, whichever of the two accesses came first."""
         incident = self._incident
+        later = (incident.thread, self._place)
+        earlier = (incident.other_thread, self._sites[incident.other_site].place)
+        writer, written_at = later if incident.writes else earlier
+        user, used_at = earlier if incident.writes else later
+        headline = f"shared-memory race on the bytes at offset {self._offset():,} of {self._memory_name()}"
+        notes = self._whereabouts(written_at, incident.block, writer)
+        notes.append(f"{self._thread(user)} uses them at {spot(used_at)}, with no barrier between")
+        return Finding("race", written_at, headline, tuple(notes), self._wording.add_barrier)
+
+    def _out_of_bounds(self) -> _Description:
+        incident, regions = self._incident, self._interpreter.regions
         region, offset = layout.split_address(incident.address)
-        space, size = (
-            self._interpreter.regions[["space", "size"]][region] if region < self._interpreter.regions.size else (0, 0)
-        )
-        if space == Space.UNMAPPED:
-            where = (
-                "through a null pointer"
-                if not incident.address >> 32
-                else f"at {incident.address % 2**64:#x}, far from any buffer"
-            )
-            return f"out of bounds: it {'writes' if incident.writes else 'reads'} {where}", notes, ""
-        outside = (
-            f"{counted(-offset, 'byte')} before its start"
-            if offset < 0
-            else f"{counted(offset + incident.bytes - size, 'byte')} past its end"
-        )
+        if region >= regions.size or regions["space"][region] == Space.UNMAPPED:
+            is_null = incident.address >> 32 == 0
+            where = "through a null pointer" if is_null else f"at {incident.address % 2**64:#x}, far from any buffer"
+            return _Description("out-of-bounds", f"out of bounds: it {self._verb()} {where}")
+
+        size = int(regions["size"][region])
+        if offset < 0:
+            outside = f"{counted(-offset, 'byte')} before its start"
+        else:
+            outside = f"{counted(offset + incident.bytes - size, 'byte')} past its end"
         headline = f"out of bounds: it {self._access()}, {outside}; it has {counted(size, 'byte')}"
-        is_dynamic = space == Space.SHARED and self._interpreter.program.arrays[region - 1].size is None
-        advice = "size the launch's dynamic shared memory by the types that the kernel keeps there, index_t included"
-        return headline + (f" ({format_bytes(size)})" if size >= 2**20 else ""), notes, advice if is_dynamic else ""
+        if size >= 2**20:
+            headline += f" ({format_bytes(size)})"
+        is_shared = regions["space"][region] == Space.SHARED
+        is_dynamic = is_shared and self._interpreter.program.arrays[region - layout.FIRST_ARRAY_REGION].size is None
+        return _Description("out-of-bounds", headline, self._wording.size_shared_memory if is_dynamic else "")
+
+    def _offset(self) -> int:
+        _, offset = layout.split_address(self._incident.address)
+        return offset
+
+    def _verb(self) -> str:
+        return "writes" if self._incident.writes else "reads"
 
     def _access(self) -> str:
-        incident = self._incident
-        offset = layout.split_address(incident.address)[1]
-        verb = "writes" if incident.writes else "reads"
-        place = f" at offset {offset:,}" if offset >= 0 else ""
-        return f"{verb} {counted(incident.bytes, 'byte')}{place} of {self._name(incident.address)}"
-
-    def _name(self, address: int) -> str:
-        region, arrays = layout.split_address(address)[0], self._interpreter.program.arrays
-        if 0 < region <= len(arrays):
-            space = {Space.SHARED: "shared", Space.LOCAL: "local"}.get(arrays[region - 1].space, "global")
-            return f"the {space} array `{arrays[region - 1].name}`"
-        return next(
-            (f"`{each.name}`" for each in self._interpreter.arguments if each.buffer.region == region), "no buffer"
-        )
+        at = f" at offset {self._offset():,}" if self._offset() >= 0 else ""
+        return f"{self._verb()} {counted(self._incident.bytes, 'byte')}{at} of {self._memory_name()}"

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Parameter
 from lt_harness.model.tensors import Array
-from lt_harness.sim.cuda.debug_info import Variable
 from lt_harness.sim.engine.layout import Op, Space
 from lt_harness.sim.fields import Field
-
-SHORT_MASK = "the 32-bit mask"
+from lt_harness.sim.ir import Variable
+from lt_harness.sim.wording import Wording
 
 
 class Trait(Flag):
@@ -30,9 +29,11 @@ class Site(NamedTuple):
     """What a finding says about an instruction."""
 
     place: Place | None
-    variable: Variable | None = None  # that its result is assigned to
-    message: str = ""  # of a trap, the name of the variable assigned, or SHORT_MASK
+    variable: Variable | None = None  # that holds its result
     traits: Trait = Trait.NONE
+    assigned_to: Variable | None = None  # if the instruction is nothing but the assignment to a signed variable
+    is_short_mask: bool = False  # it is the narrowing within `offset & ~31u`
+    trap_message: str = ""
 
 
 class OwnArray(NamedTuple):
@@ -84,13 +85,16 @@ class Program:
     takes_tickets: bool  # whether a block may act on what an atomic says of the others
     place: Place | None  # of the kernel itself
     variables: dict[str, DeviceVariable]
+    wording: Wording
     replaced_headers: tuple[str, ...] = ()
 
     def does_the_same_as(self, other: "Program") -> bool:
-        mine, theirs = (
-            (each.code.tobytes(), each.registers.tobytes(), each.arrays, each.parameters) for each in (self, other)
+        return (
+            self.code.tobytes() == other.code.tobytes()
+            and self.registers.tobytes() == other.registers.tobytes()
+            and self.arrays == other.arrays
+            and self.parameters == other.parameters
         )
-        return mine == theirs
 
     def uses(self, *ops: Op) -> bool:
         return not set(self.code["op"].tolist()).isdisjoint(ops)

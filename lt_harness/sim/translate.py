@@ -1,364 +1,480 @@
-"""Turns a kernel's LLVM instructions into the engine's."""
+"""Turns a function of the IR into the engine's instructions."""
 
-import ctypes
-import re
+import itertools
 from collections.abc import Sequence
-from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
+from lt_harness.errors import CompileError
 from lt_harness.model.places import Place
-from lt_harness.model.signatures import Kind, Parameter
-from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closure
-from lt_harness.sim.analysis.idioms import Intent
+from lt_harness.model.tensors import Array
+from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closure, stores
+from lt_harness.sim.analysis.idioms import Idioms
 from lt_harness.sim.analysis.loops import Loop, find_loops
-from lt_harness.sim.assembly import Assembly, Step
-from lt_harness.sim.cuda.reader import Function, Instruction, unsupported
-from lt_harness.sim.cuda.structs import read_field
-from lt_harness.sim.cuda.tokens import Address, Operand, Unsupported
+from lt_harness.sim.assembly import SCRATCH, Assembly, EngineInstruction
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Space
-from lt_harness.sim.fields import Field
-from lt_harness.sim.program import SHORT_MASK, DeviceVariable, KernelParameter, OwnArray, Program, Site
+from lt_harness.sim.ir import (
+    Function,
+    Input,
+    Instruction,
+    Operand,
+    Operation,
+    Overflow,
+    Predicate,
+    TypeKind,
+    Unsupported,
+)
+from lt_harness.sim.program import DeviceVariable, KernelParameter, OwnArray, Program, Site
 
-_PLAIN = {
-    **{op.name.lower(): op for op in Op if Op.ADD <= op <= Op.UREM or Op.FADD <= op <= Op.FNEG},
-    **{op.name.lower(): op for op in (Op.SELECT, Op.ZEXT, Op.TRUNC)},
-    **dict.fromkeys(("sitofp", "uitofp"), Op.TO_FLOAT),
-    **dict.fromkeys(("fptosi", "fptoui"), Op.TO_INTEGER),
-    **dict.fromkeys(("fpext", "fptrunc"), Op.CONVERT),
-    "sext": Op.AS_SIGNED,
-    "ret": Op.RETURN,
+# Each of these becomes one engine instruction, with the width of its operands in `extra`.
+_COMPUTATIONS = {
+    Operation.ADD: Op.ADD,
+    Operation.SUBTRACT: Op.SUB,
+    Operation.MULTIPLY: Op.MUL,
+    Operation.SHIFT_LEFT: Op.SHL,
+    Operation.SHIFT_RIGHT: Op.LSHR,
+    Operation.DIVIDE: Op.UDIV,
+    Operation.REMAINDER: Op.UREM,
+    Operation.AND: Op.AND,
+    Operation.OR: Op.OR,
+    Operation.XOR: Op.XOR,
+    Operation.FLOAT_ADD: Op.FADD,
+    Operation.FLOAT_SUBTRACT: Op.FSUB,
+    Operation.FLOAT_MULTIPLY: Op.FMUL,
+    Operation.FLOAT_DIVIDE: Op.FDIV,
+    Operation.FLOAT_NEGATE: Op.FNEG,
+    Operation.EXTEND: Op.ZEXT,
+    Operation.TRUNCATE: Op.TRUNC,
+    Operation.TO_FLOAT: Op.TO_FLOAT,
+    Operation.TO_INTEGER: Op.TO_INTEGER,
+    Operation.FLOAT_CONVERT: Op.CONVERT,
+    Operation.SELECT: Op.SELECT,
 }
-_CALLS = {
-    "lt_barrier": Op.BARRIER,
-    "lt_ballot": Op.BALLOT,
-    "lt_active_lanes": Op.ACTIVE_LANES,
-    "lt_sync_warp": Op.SYNC_WARP,
-    "lt_shuffle32": Op.SHUFFLE,
-    "lt_shuffle64": Op.SHUFFLE,
-    "lt_count_signed": Op.COUNT,
-    "lt_count_unsigned": Op.COUNT,
-    "lt_count_in_float": Op.COUNT,
-    "__umulhi": Op.MUL_HIGH,
-    "__umul64hi": Op.MUL_HIGH,
-    "llvm.ctpop": Op.POP_COUNT,
-    "llvm.ctlz": Op.LEADING_ZEROS,
-    "llvm.cttz": Op.TRAILING_ZEROS,
-    "llvm.bitreverse": Op.REVERSE_BITS,
-    "llvm.expect": Op.MOVE,
+_SIGNED_FORMS = {Op.LSHR: Op.ASHR, Op.UDIV: Op.SDIV, Op.UREM: Op.SREM, Op.ZEXT: Op.AS_SIGNED}
+# Each of these becomes one engine instruction that needs nothing but its operands.
+_DIRECT = {
+    Operation.MOVE: Op.MOVE,
+    Operation.MULTIPLY_HIGH: Op.MUL_HIGH,
+    Operation.POP_COUNT: Op.POP_COUNT,
+    Operation.LEADING_ZEROS: Op.LEADING_ZEROS,
+    Operation.TRAILING_ZEROS: Op.TRAILING_ZEROS,
+    Operation.REVERSE_BITS: Op.REVERSE_BITS,
+    Operation.BARRIER: Op.BARRIER,
+    Operation.BALLOT: Op.BALLOT,
+    Operation.SYNC_WARP: Op.SYNC_WARP,
+    Operation.SHUFFLE: Op.SHUFFLE,
+    Operation.RETURN: Op.RETURN,
 }
-_EXTREMES = {"llvm.smin": "slt", "llvm.smax": "sgt", "llvm.umin": "ult", "llvm.umax": "ugt"}
-_ORDERS = ("eq", "gt", "ge", "lt", "le", "ne")  # counting up in FCOMPARE's bits
-_FLOAT_PREDICATES = ("false", *(f"o{o}" for o in _ORDERS), "ord", "uno", *(f"u{o}" for o in _ORDERS), "true")
-_CARRY_INDICES = ("floor", "ceil", "trunc", "round", "rint", "nearbyint", "fabs", "fmin", "fmax", "fmod", "sqrt", "fma")
 _BRANCHES = {Op.EQUAL: Op.IF_EQUAL, Op.LESS: Op.IF_LESS, Op.BELOW: Op.IF_BELOW}
+# An index may pass through these functions of libm, so the engine works out their true values in doubles too.
+_CARRY_INDICES = ("floor", "ceil", "trunc", "round", "rint", "nearbyint", "fabs", "fmin", "fmax", "fmod", "sqrt", "fma")
 _LOOP_STATE_REGISTERS = 3
+_WIDEST_ACCESS = 16
 
 
-def translate(function: Function, signature: Sequence[Parameter]) -> Program:
-    return _Translator(function).program(signature)
+def translate(function: Function) -> Program:
+    """Raises CompileError, with the line, if the function uses something that sim lacks."""
+    translator = _Translator(function)
+    try:
+        return translator.program()
+    except Unsupported as what:
+        place = translator.site.place
+        if place is None:
+            raise CompileError(f"sim does not support {what}") from None
+        raise CompileError(
+            f"{place.file}:{place.line}: sim does not support {what}\n    {place.text.strip()}"
+        ) from None
 
 
-def _comparison(predicate: str, operands: Sequence[Operand]) -> tuple[Op, Operand, Operand, bool]:
-    """As one of the engine's three, with whether to negate it."""
-    a, b = operands if predicate[1:] not in ("gt", "le") else operands[::-1]
-    return {"s": Op.LESS, "u": Op.BELOW}.get(predicate[0], Op.EQUAL), a, b, predicate.endswith("e")
+class _Test(NamedTuple):
+    """A comparison of integers, as one of the engine's three."""
+
+    op: Op
+    a: Operand
+    b: Operand
+    negated: bool
+
+
+def _test(predicate: Predicate, instruction: Instruction) -> _Test:
+    a, b = instruction.operands
+    less = Op.LESS if instruction.signed else Op.BELOW
+    return {
+        Predicate.EQUAL: _Test(Op.EQUAL, a, b, negated=False),
+        Predicate.NOT_EQUAL: _Test(Op.EQUAL, a, b, negated=True),
+        Predicate.LESS: _Test(less, a, b, negated=False),
+        Predicate.AT_LEAST: _Test(less, a, b, negated=True),
+        Predicate.GREATER: _Test(less, b, a, negated=False),
+        Predicate.AT_MOST: _Test(less, b, a, negated=True),
+    }[predicate]
+
+
+def _edge_label(source: str, target: str) -> str:
+    return f"{source}>{target}"
 
 
 class _Translator:
     def __init__(self, function: Function) -> None:
+        self.site = Site(None)  # for the engine instructions that come next
         self._function = function
         self._flow = Dataflow(function)
-        self._intent = Intent(self._flow)
+        self._idioms = Idioms(self._flow)
+        self._stores = stores(function.instructions)
         self._loops = find_loops(self._flow)
-        self._left_behind = closure(
-            (phi for loop in self._loops.values() for phi in loop.left_behind), self._flow.users
-        )
-        self._loop_exits = {test for loop in self._loops.values() for test, ends in loop.tests if ends}
-        self._out = Assembly(function)
-        self._functions: list[str | None] = []
-        self._step_numbers: dict[Instruction, int] = {}
-        self._edges: list[tuple[str, str]] = []  # those that need moves of their own
-        self._counters = {header: self._loop_registers(loop) for header, loop in self._loops.items()}
-        self._fresh_counter = self._out.new_register(0, layout.FIRST_LOOP_VISIT)
-        self._site = Site(None)
+        loops = self._loops.values()
+        self._left_behind = closure((phi for loop in loops for phi in loop.left_behind), self._flow.users)
+        self._loop_exits = {test.comparison for loop in loops for test in loop.tests if test.ends_loop}
 
-    def program(self, signature: Sequence[Parameter]) -> Program:
-        function, out = self._function, self._out
-        for this in function.instructions:
-            if this.detail == "lt_coordinate" and isinstance(which := this.operands[0], int):
-                out.bind(this.result, which * layout.VALUE.itemsize)
+        self._assembly = Assembly(function.globals)
+        self._math_functions: list[str | None] = []
+        self._site_numbers: dict[Instruction, int] = {}
+        self._edges_with_moves: list[tuple[str, str]] = []
+        self._loop_instructions: dict[str, EngineInstruction] = {}
+        self._loop_states = {header: self._new_loop_state(loop) for header, loop in self._loops.items()}
+        self._fresh_loop_state = self._assembly.new_register(0, layout.FIRST_LOOP_VISIT)
+
+    def program(self) -> Program:
+        function, assembly = self._function, self._assembly
+        for instruction in function.instructions:
+            if instruction.coordinate is not None:
+                assembly.bind(instruction.result, instruction.coordinate * layout.VALUE.itemsize)
         self._emit(Op.MOVE)  # does nothing: site 0 stands for the arguments
-        parameters = [
-            self._parameter(*each)
-            for each in zip(function.parameters, signature, function.parameter_types, strict=True)
-        ]
-        loop_steps = {}
-        for label, following in zip_longest(function.blocks, list(function.blocks)[1:]):
-            out.labels[label] = len(out.steps)
-            if label in self._loops:
-                places = (each.place for each in reversed(function.blocks[label]) if each.place)
-                self._site = Site(next(places, self._site.place))
-                loop_steps[label] = self._emit(Op.LOOP, to=self._counters[label])
-            for this in function.blocks[label]:
-                place = this.place or self._site.place
-                self._site = Site(place, function.variables.get(this.result), traits=self._intent.traits(this))
-                try:
-                    self._translate(this, following)
-                except Unsupported as what:
-                    raise unsupported(what, self._site.place) from None
-        for source, target in self._edges:
-            out.labels[f"{source}>{target}"] = len(out.steps)
-            self._go(source, target, None)
-        table: list[int] = []
-        for header, loop in self._loops.items():
-            loop_steps[header].extra = len(table)
-            table += self._loop_words(loop)
-        place = next(filter(None, [*(p.place for p in parameters), *(i.place for i in function.instructions)]), None)
-        polls = any(loop.flags & LoopFlag.POLLS for loop in self._loops.values())
-        sites = [step.site for step in out.steps]
-        loops = np.array(table, np.uint32)
+        parameters = [self._parameter(parameter) for parameter in function.inputs]
+        labels = list(function.blocks)
+        for label, next_label in itertools.zip_longest(labels, labels[1:]):
+            self._translate_block(label, next_label)
+        for source, target in self._edges_with_moves:
+            assembly.mark(_edge_label(source, target))
+            self._take_edge(source, target, next_label=None)
+        loop_table = self._loop_table()
+
+        places = [parameter.place for parameter in parameters]
+        places += [instruction.place for instruction in function.instructions]
         return Program(
-            out.code(),
-            sites,
-            out.registers(),
-            loops,
-            self._functions,
-            out.arrays,
-            parameters,
-            self._shared_grain(),
-            polls,
-            self._flow.takes_tickets(),
-            place,
-            self._device_variables(),
+            code=assembly.code(),
+            sites=[instruction.site for instruction in assembly.instructions],
+            registers=assembly.registers(),
+            loops=loop_table,
+            functions=self._math_functions,
+            arrays=assembly.arrays,
+            parameters=parameters,
+            shared_grain=self._shared_grain(),
+            polls=any(LoopFlag.POLLS in loop.flags for loop in self._loops.values()),
+            takes_tickets=self._flow.takes_tickets(),
+            place=next((place for place in places if place), None),
+            variables=self._device_variables(),
+            wording=function.wording,
         )
+
+    def _emit(self, op: Op, *, to: int = 0, a: int = 0) -> EngineInstruction:
+        emitted = EngineInstruction(op, self.site, to=to, a=a)
+        self._assembly.instructions.append(emitted)
+        return emitted
+
+    def _emit_for(
+        self, instruction: Instruction, op: Op, operands: Sequence[Operand], *, extra: int = 0, constant: int = 0
+    ) -> EngineInstruction:
+        """Emits an engine instruction that has this one's result, width and flags."""
+        register = self._assembly.register
+        a, b, c = (register(operand) for operand in [*operands, 0, 0, 0][:3])
+        flags = self._idioms.flags(instruction)
+        if instruction in self._loop_exits:
+            flags |= Flag.ENDS_LOOP
+        to = register(instruction.result)
+        emitted = EngineInstruction(op, self.site, instruction.bits, flags.value, to, a, b, c, extra, constant)
+        self._site_numbers[instruction] = len(self._assembly.instructions)
+        self._assembly.instructions.append(emitted)
+        return emitted
+
+    # Parameters and memory
+
+    def _parameter(self, parameter: Input) -> KernelParameter:
+        slot = self._assembly.register(parameter.value) // layout.VALUE.itemsize
+        if parameter.by_value:
+            slot = self._copy_struct(parameter)
+        writes = [
+            (store, pointer)
+            for store, pointer in self._stores
+            if not parameter.field.type.const and {parameter.value, ANYWHERE} & self._flow.bases(pointer)
+        ]
+        stored_at = None
+        if writes:
+            first_store, _ = writes[0]
+            stored_at = first_store.place or parameter.place or Place("", 0)
+        return KernelParameter(
+            field=parameter.field,
+            place=parameter.place,
+            in_memory=parameter.by_value,
+            slot=slot,
+            stored_at=stored_at,
+            scatters=any(store.atomic or self._flow.is_from_data(pointer) for store, pointer in writes),
+            lags=any(self._function.definition(pointer) in self._left_behind for _, pointer in writes),
+        )
+
+    def _copy_struct(self, parameter: Input) -> int:
+        """Gives each thread a copy that it may change, and returns the number of the array that the launch fills."""
+        assembly, name, size = self._assembly, parameter.field.name, parameter.field.type.size
+        passed = assembly.add_array(OwnArray(name, Space.STATIC, size))
+        own = assembly.add_array(OwnArray(name, Space.LOCAL, size))
+        assembly.bind(parameter.value, assembly.array_register(own))
+        copy = self._emit(Op.COPY, a=assembly.array_register(own))
+        copy.b = assembly.array_register(passed)
+        copy.c = assembly.register(size)
+        copy.extra = copy.constant = 1  # the alignments
+        return passed
 
     def _device_variables(self) -> dict[str, DeviceVariable]:
-        module, instructions = self._function.module, self._function.instructions
-        stores = (pointer for each in instructions for pointer, writes in accesses(each) if writes)
-        written = {base for pointer in stores for base in self._flow.bases(pointer)}
+        written = {base for _, pointer in self._stores for base in self._flow.bases(pointer)}
         variables = {}
-        for symbol, address in self._out.variables.items():
-            if node := module.settable_variable(symbol):
-                number = layout.split_address(address)[0] - 1
-                name, contents = self._out.arrays[number].name, self._out.arrays[number].contents
-                type_node, place = module.debug.global_declaration(node)
-                has_initialiser = any(contents) or re.search(rf"\b{re.escape(name)}\b[^;,]*[={{]", place.text)
-                field = read_field(module.debug, name, type_node)
-                variables[name] = DeviceVariable(field, number, not has_initialiser and symbol not in written)
+        for symbol, number in self._assembly.array_numbers.items():
+            variable = self._function.globals[symbol]
+            if variable.host_field:
+                needs_setting = not variable.has_initialiser and symbol not in written
+                variables[variable.name] = DeviceVariable(variable.host_field, number, needs_setting)
         return variables
 
-    def _emit(self, op: Op, **fields: int) -> Step:
-        self._out.steps.append(Step(op, self._site, **fields))  # type: ignore[arg-type]
-        return self._out.steps[-1]
+    def _shared_grain(self) -> int:
+        """Returns log2 of the smallest access that may go to shared memory."""
+        smallest = _WIDEST_ACCESS
+        for instruction in self._function.instructions:
+            for access, alignment in zip(accesses(instruction), instruction.alignments, strict=True):
+                if ANYWHERE in self._flow.bases(access.pointer) or self._flow.is_shared(access.pointer):
+                    smallest = min(smallest, alignment, _size_divisor(instruction))
+        return smallest.bit_length() - 1
 
-    def _emit_for(self, this: Instruction, op: Op, operands: Sequence[Operand], **fields: int) -> Step:
-        usual = dict(zip("abc", map(self._out.register, [*operands, 0, 0, 0]), strict=False))
-        flags = self._intent.flags(this) | (Flag.ENDS_LOOP if this in self._loop_exits else 0)
-        usual |= {"bits": this.type.bits or this.operand_type.bits, "flags": flags.value}
-        self._step_numbers[this] = len(self._out.steps)
-        return self._emit(op, **usual | {"to": self._out.register(this.result)} | fields)
+    # Instructions
 
-    def _parameter(self, name: str, of: Parameter, debug_type: str) -> KernelParameter:
-        out, variable = self._out, self._function.variables.get(name)
-        shown, slot = (variable and variable.name) or name[1:], out.register(name) // layout.VALUE.itemsize
-        if name in self._function.by_value:  # each thread may change its own copy
-            passed = out.add_array(OwnArray(shown, Space.STATIC, of.size))
-            slot = len(out.arrays) - 1
-            out.bind(name, out.register(out.add_array(OwnArray(shown, Space.LOCAL, of.size))))
-            self._emit(
-                Op.COPY, a=out.register(name), b=out.register(passed), c=out.register(of.size), extra=1, constant=1
-            )
-        stores = [
-            (each, pointer)
-            for each in self._function.instructions
-            for pointer, writes in accesses(each)
-            if writes and not of.const and {name, ANYWHERE} & self._flow.bases(pointer)
-        ]
-        place = variable.place if variable else None
-        stored_at = (stores[0][0].place or place or Place("", 0)) if stores else None
-        is_struct = of.kind is Kind.STRUCT and not of.pointer
-        field = read_field(self._function.module.debug, shown, debug_type) if is_struct else Field(shown, of)
-        scatters = any(self._flow.address_is_from_data(pointer) or "atomic" in each.words for each, pointer in stores)
-        lags = any(self._function.definition(pointer) in self._left_behind for _, pointer in stores)
-        return KernelParameter(field, place, name in self._function.by_value, slot, stored_at, scatters, lags)
+    def _translate_block(self, label: str, next_label: str | None) -> None:
+        block = self._function.blocks[label]
+        self._assembly.mark(label)
+        if label in self._loops:
+            places = (instruction.place for instruction in reversed(block) if instruction.place)
+            self.site = Site(next(places, self.site.place))
+            self._loop_instructions[label] = self._emit(Op.LOOP, to=self._loop_states[label])
+        for instruction in block:
+            variable = self._function.variables.get(instruction.result)
+            self.site = Site(instruction.place or self.site.place, variable, self._idioms.traits(instruction))
+            if max(instruction.type.bits, instruction.operand_type.bits) > 64:
+                raise Unsupported("integers of more than 64 bits")
+            self._translate(instruction, next_label)
 
-    def _translate(self, this: Instruction, following: str | None) -> None:
-        op, operands, source_bits = this.op, this.operands, this.operand_type.bits
-        if max(this.type.bits, source_bits) > 64:
-            raise Unsupported("integers of more than 64 bits")
-        if op in ("br", "switch"):
-            self._branch(this, following)
-        elif op == "call":
-            self._call(this)
-        elif op == "icmp":
-            if not self._is_fused(this):
-                test, a, b, negated = _comparison(this.detail, operands)
-                self._emit_for(this, test, [a, b], bits=source_bits, extra=negated)
-        elif op == "fcmp":
-            self._emit_for(this, Op.FCOMPARE, operands, bits=source_bits, extra=_FLOAT_PREDICATES.index(this.detail))
-        elif op == "offset":
-            index = self._function.definition(operands[1])
-            narrow = index.operands[0] if index and self._only_indexes(index) else operands[1]
-            self._emit_for(this, Op.OFFSET, [operands[0], narrow], constant=this.amounts[0])
-        elif op in ("load", "store"):
-            size, alignment = source_bits // 8, this.amounts[0]
-            is_plain = source_bits in (8, 16, 32, 64) and alignment >= size
-            self._emit_for(this, Op[op.upper()], operands, extra=size if is_plain else 0, constant=alignment)
-        elif op == "alloca":
-            variable = self._function.variables.get(this.result)
-            array = OwnArray(variable.name if variable else this.result[1:], Space.LOCAL, this.operand_type.size)
-            self._out.bind(this.result, self._out.register(self._out.add_array(array)))
-        elif op == "assign":
-            self._assign(this)
-        elif op == "unreachable":
-            self._trap("it ran off the end of a function that must return a value, or into unreachable code")
-        elif op == "trunc" and this.type.bits == 1:
-            self._emit_for(this, Op.AND, [*operands, 1], bits=source_bits)
-        elif op in ("sext", "sitofp") and source_bits == 1:
-            self._emit_for(this, Op.SUB if op == "sext" else Op.TO_FLOAT, [0, *operands][op == "sitofp" :], extra=1)
-        elif (mask := self._intent.short_mask(this)) is not None:  # the same bits, by way of the narrowing that it is
-            self._site, spare = self._site._replace(message=SHORT_MASK), self._out.register("")
-            self._emit_for(this, Op.TRUNC, operands[:1], to=spare, bits=32, extra=64)
-            self._emit_for(this, Op.ZEXT, [""], to=spare, extra=32)
-            self._emit_for(this, Op.AND, ["", mask])
-        elif op in _PLAIN:
-            if not self._only_indexes(this):
-                self._emit_for(this, _PLAIN[op], operands, extra=source_bits)
-        elif op != "phi":
-            raise Unsupported(this.detail if op == "unsupported" else f"the operation {op}")
+    def _translate(self, instruction: Instruction, next_label: str | None) -> None:
+        operands = instruction.operands
+        match instruction.op:
+            case op if op in _COMPUTATIONS:
+                self._computation(instruction)
+            case op if op in _DIRECT:
+                self._emit_for(instruction, _DIRECT[op], operands)
+            case Operation.PHI | Operation.COORDINATE:
+                pass  # the edges into its block set a phi's register, and the engine sets a coordinate's
+            case Operation.COMPARE:
+                if not self._is_fused_with_branch(instruction):
+                    test = _test(instruction.predicate, instruction)
+                    self._compare(instruction, test.op, [test.a, test.b]).extra = test.negated
+            case Operation.FLOAT_COMPARE:
+                self._compare(instruction, Op.FCOMPARE, operands).extra = instruction.predicate.value
+            case Operation.MINIMUM | Operation.MAXIMUM:
+                self._extreme(instruction)
+            case Operation.MATH:
+                self._math(instruction)
+            case Operation.ASSIGN:
+                self._assign(instruction)
+            case Operation.LOCAL_ARRAY:
+                self._local_array(instruction)
+            case Operation.OFFSET:
+                self._offset(instruction)
+            case Operation.LOAD | Operation.STORE:
+                self._load_or_store(instruction)
+            case Operation.COPY:
+                to_alignment, from_alignment = instruction.alignments
+                self._emit_for(instruction, Op.COPY, operands, constant=to_alignment, extra=from_alignment)
+            case Operation.FILL:
+                self._emit_for(instruction, Op.FILL, operands, constant=instruction.alignments[0], extra=1)
+            case Operation.COUNT:
+                self._emit_for(instruction, Op.COUNT, operands, extra=instruction.type.kind is TypeKind.FLOAT)
+            case Operation.ACTIVE_LANES:
+                self._emit_for(instruction, Op.ACTIVE_LANES, [0, 1])  # a ballot in which every lane votes
+            case Operation.TRAP | Operation.UNREACHABLE:
+                self.site = Site(self.site.place, trap_message=instruction.message)
+                self._emit(Op.TRAP)
+            case Operation.JUMP:
+                self._take_edge(instruction.block, instruction.labels[0], next_label)
+            case Operation.BRANCH:
+                self._branch(instruction)
+            case Operation.SWITCH:
+                self._switch(instruction, next_label)
+            case _:
+                raise Unsupported(instruction.message or f"the operation {instruction.op.name}")
 
-    def _only_indexes(self, this: Instruction) -> bool:
-        """A sign extension that OFFSET can do itself."""
-        return (
-            this.op == "sext"
-            and this.operand_type.bits > 1
-            and all(each.op == "offset" for each in self._flow.users(this))
-        )
+    def _computation(self, instruction: Instruction) -> None:
+        op, source_bits = _COMPUTATIONS[instruction.op], instruction.operand_type.bits
+        if instruction.signed:
+            op = _SIGNED_FORMS.get(op, op)
+        if op is Op.TRUNC and instruction.type.bits == 1:  # a bool is held as 0 or 1, not sign-extended
+            self._emit_for(instruction, Op.AND, [instruction.operands[0], 1]).bits = source_bits
+        elif op is Op.AS_SIGNED and source_bits == 1:
+            self._emit_for(instruction, Op.SUB, [0, instruction.operands[0]], extra=source_bits)
+        elif (mask := self._idioms.short_mask(instruction)) is not None:
+            self._short_mask(instruction, mask)
+        elif not self._is_fused_with_offsets(instruction):
+            self._emit_for(instruction, op, instruction.operands, extra=source_bits)
 
-    def _is_fused(self, this: Instruction) -> bool:
-        """A comparison that its branch can do itself."""
-        return this.op == "icmp" and [(each.op, each.block) for each in self._flow.users(this)] == [("br", this.block)]
+    def _short_mask(self, instruction: Instruction, meant_mask: Operand) -> None:
+        """Gives the same bits as `offset & ~31u`, by way of the narrowing that it is."""
+        self.site = self.site._replace(is_short_mask=True)
+        scratch = self._assembly.register(SCRATCH)
+        narrowing = self._emit_for(instruction, Op.TRUNC, instruction.operands[:1], extra=64)
+        narrowing.to, narrowing.bits = scratch, 32
+        self._emit_for(instruction, Op.ZEXT, [SCRATCH], extra=32).to = scratch
+        self._emit_for(instruction, Op.AND, [SCRATCH, meant_mask])
 
-    def _assign(self, this: Instruction) -> None:
-        """An unsigned value in a signed variable leaves no trace in the IR but its debug record."""
-        made_by = self._function.definition(this.operands[0])
-        if isinstance(this.operands[0], str) and not (
-            made_by and ("nsw" in made_by.words or made_by.detail == "lt_coordinate")
-        ):
-            self._site = Site(this.place, message=this.detail)
-            self._emit_for(this, Op.AS_SIGNED, this.operands, to=self._out.register(this.operands[0]))
+    def _compare(self, comparison: Instruction, op: Op, operands: Sequence[Operand]) -> EngineInstruction:
+        emitted = self._emit_for(comparison, op, operands)
+        emitted.bits = comparison.operand_type.bits
+        return emitted
 
-    def _trap(self, message: str) -> None:
-        self._site = Site(self._site.place, message=message)
-        self._emit(Op.TRAP)
+    def _extreme(self, instruction: Instruction) -> None:
+        test = _test(Predicate.LESS if instruction.op is Operation.MINIMUM else Predicate.GREATER, instruction)
+        scratch = self._assembly.register(SCRATCH)
+        self._emit_for(instruction, test.op, [test.a, test.b]).to = scratch
+        self._emit_for(instruction, Op.SELECT, [SCRATCH, *instruction.operands])
 
-    def _call(self, this: Instruction) -> None:
-        name, operands = re.sub(r"(\.(p|i|f)\d+|\.inline)+$", "", this.detail), this.operands
-        if name in _CALLS:
-            step = self._emit_for(this, _CALLS[name], operands[:3] or [0, 1])  # with no operands, every lane votes
-            step.flags |= Flag.SIGNED if name == "lt_count_signed" else 0
-            step.extra = name == "lt_count_in_float"
-        elif name in _EXTREMES:
-            test, a, b, _ = _comparison(_EXTREMES[name], operands)
-            self._emit_for(this, test, [a, b], to=self._out.register(""))
-            self._emit_for(this, Op.SELECT, ["", *operands])
-        elif name in ("llvm.memcpy", "llvm.memmove", "llvm.memset"):
-            op = Op.FILL if name == "llvm.memset" else Op.COPY
-            self._emit_for(this, op, operands[:3], constant=this.amounts[0], extra=this.amounts[1])
-        elif name in ("lt_trap", "llvm.trap"):
-            text = (
-                self._out.contents(operands[0].variable) if operands and isinstance(operands[0], Address) else b"a trap"
-            )
-            self._trap(text.rstrip(b"\0").decode(errors="replace"))
-        elif name != "lt_coordinate":
-            self._call_maths(this, name)
+    def _math(self, instruction: Instruction) -> None:
+        name = instruction.callee
+        double_form = name.removesuffix("f") if instruction.type.bits == 32 else name
+        arity = 0 if double_form == "ldexp" else len(instruction.operands)  # 0 stands for a float and an int
+        self._emit_for(instruction, Op.CALL, instruction.operands, extra=len(self._math_functions), constant=arity)
+        self._math_functions += [name, double_form if double_form in _CARRY_INDICES else None]
 
-    def _call_maths(self, this: Instruction, name: str) -> None:
-        single = this.type.bits == 32
-        if name.startswith("llvm."):
-            name = {"minnum": "fmin", "maxnum": "fmax"}.get(name[5:], name[5:]) + "f" * single
-        if this.type.kind != "float" or this.operand_type != this.type or not hasattr(ctypes.CDLL("libm.so.6"), name):
-            raise Unsupported(f"the call of {this.detail}: it has no body here, or it is recursive")
-        double = name[:-1] if single else name
-        arity = 0 if double == "ldexp" else len(this.operands)
-        self._emit_for(this, Op.CALL, this.operands, extra=len(self._functions), constant=arity)
-        self._functions += [name, double if double in _CARRY_INDICES else None]
-
-    def _branch(self, this: Instruction, following: str | None) -> None:
-        condition = self._function.definition(this.operands[0]) if this.operands else None
-        if this.op == "switch":
-            for number, (value, label) in enumerate(zip(this.operands[1:], this.labels[1:], strict=True)):
-                onward = f"{this.block}#{number}"
-                self._emit_for(this, Op.IF_EQUAL, [this.operands[0], value]).targets = (
-                    self._edge(this.block, label),
-                    onward,
-                )
-                self._out.labels[onward] = len(self._out.steps)
-        if this.op == "switch" or not this.operands:
-            self._go(this.block, this.labels[0], following)
+    def _assign(self, assignment: Instruction) -> None:
+        """Reads a value as signed from here on, unless it is known to fit."""
+        (value,) = assignment.operands
+        if not isinstance(value, str):
             return
-        targets = tuple(self._edge(this.block, label) for label in this.labels)
-        if condition and self._is_fused(condition):
-            test, a, b, negated = _comparison(condition.detail, condition.operands)
-            self._site = Site(condition.place or self._site.place)
-            step = self._emit_for(condition, _BRANCHES[test], [a, b], bits=condition.operand_type.bits)
-            step.targets = targets[::-1] if negated else targets
-        else:
-            self._emit_for(this, Op.IF, this.operands).targets = targets
+        definition = self._function.definition(value)
+        if definition and (definition.overflow is Overflow.UNDEFINED or definition.op is Operation.COORDINATE):
+            return
+        self.site = Site(assignment.place, assigned_to=assignment.variable)
+        register = self._assembly.register(value)
+        self._emit_for(assignment, Op.AS_SIGNED, [value]).to = register
+
+    def _local_array(self, instruction: Instruction) -> None:
+        variable = self._function.variables.get(instruction.result)
+        name = variable.name if variable else instruction.result.removeprefix("%")
+        number = self._assembly.add_array(OwnArray(name, Space.LOCAL, instruction.size))
+        self._assembly.bind(instruction.result, self._assembly.array_register(number))
+
+    def _offset(self, instruction: Instruction) -> None:
+        pointer, index = instruction.operands
+        extension = self._function.definition(index)
+        if extension and self._is_fused_with_offsets(extension):
+            index = extension.operands[0]
+        self._emit_for(instruction, Op.OFFSET, [pointer, index], constant=instruction.stride)
+
+    def _load_or_store(self, instruction: Instruction) -> None:
+        op = Op.LOAD if instruction.op is Operation.LOAD else Op.STORE
+        size, (alignment,) = instruction.bits // 8, instruction.alignments
+        has_fast_path = instruction.bits in (8, 16, 32, 64) and alignment >= size
+        self._emit_for(instruction, op, instruction.operands, extra=size if has_fast_path else 0, constant=alignment)
+
+    def _is_fused_with_offsets(self, instruction: Instruction) -> bool:
+        """Says whether this is a sign extension that the engine's OFFSET can do itself."""
+        if instruction.op is not Operation.EXTEND or not instruction.signed or instruction.operand_type.bits == 1:
+            return False
+        return all(user.op is Operation.OFFSET for user in self._flow.users(instruction))
+
+    def _is_fused_with_branch(self, instruction: Instruction) -> bool:
+        """Says whether this is a comparison that its branch can do itself."""
+        users = self._flow.users(instruction)
+        if instruction.op is not Operation.COMPARE or len(users) != 1:
+            return False
+        return users[0].op is Operation.BRANCH and users[0].block == instruction.block
+
+    # Control flow
+
+    def _branch(self, branch: Instruction) -> None:
+        if_true, if_false = (self._edge(branch.block, label) for label in branch.labels)
+        condition = self._function.definition(branch.operands[0])
+        if not condition or not self._is_fused_with_branch(condition):
+            self._emit_for(branch, Op.IF, branch.operands).targets = (if_true, if_false)
+            return
+        test = _test(condition.predicate, condition)
+        self.site = Site(condition.place or self.site.place)
+        emitted = self._compare(condition, _BRANCHES[test.op], [test.a, test.b])
+        emitted.targets = (if_false, if_true) if test.negated else (if_true, if_false)
+
+    def _switch(self, switch: Instruction, next_label: str | None) -> None:
+        value, *cases = switch.operands
+        default, *targets = switch.labels
+        for number, (case, target) in enumerate(zip(cases, targets, strict=True)):
+            next_case = f"{switch.block}#{number}"
+            if_equal = self._edge(switch.block, target)
+            self._emit_for(switch, Op.IF_EQUAL, [value, case]).targets = (if_equal, next_case)
+            self._assembly.mark(next_case)
+        self._take_edge(switch.block, default, next_label)
 
     def _edge(self, source: str, target: str) -> str:
+        """Returns the label to branch to. An edge that sets registers gets code of its own, after the last block."""
         if not self._moves(source, target):
             return target
-        self._edges.append((source, target))
-        return f"{source}>{target}"
+        self._edges_with_moves.append((source, target))
+        return _edge_label(source, target)
 
     def _moves(self, source: str, target: str) -> dict[int, int]:
-        """Destination and source registers."""
-        phis = [each for each in self._function.blocks[target] if each.op == "phi" and self._flow.users(each)]
-        moves = {
-            self._out.register(phi.result): self._out.register(phi.operands[phi.labels.index(source)]) for phi in phis
-        }
+        """Returns the registers that an edge sets, each with the register that its value comes from."""
+        register = self._assembly.register
+        moves = {}
+        for phi in self._function.blocks[target]:
+            if phi.op is Operation.PHI and self._flow.users(phi):
+                destination = register(phi.result)
+                moves[destination] = register(phi.operands[phi.labels.index(source)])
         if target in self._loops and source not in self._loops[target].blocks:
-            moves[self._counters[target]] = self._fresh_counter
-        return {to: origin for to, origin in moves.items() if to != origin}
+            moves[self._loop_states[target]] = self._fresh_loop_state
+        return {destination: origin for destination, origin in moves.items() if destination != origin}
 
-    def _go(self, source: str, target: str, following: str | None) -> None:
-        """The moves happen all at once, so a cycle of them goes through a spare register."""
+    def _take_edge(self, source: str, target: str, next_label: str | None) -> None:
+        """Emits an edge's moves and its jump. The moves happen at once, so a cycle of them needs a spare register."""
         moves = self._moves(source, target)
         while moves:
-            free = next((to for to in moves if to not in moves.values()), None)
-            if free is None:
-                saved, spare = next(iter(moves)), self._out.register("")
-                self._emit(Op.MOVE, to=spare, a=saved)
-                moves = {to: spare if origin == saved else origin for to, origin in moves.items()}
-            else:
-                self._emit(Op.MOVE, to=free, a=moves.pop(free))
-        if target != following:
+            unread = next((destination for destination in moves if destination not in moves.values()), None)
+            if unread is not None:
+                self._emit(Op.MOVE, to=unread, a=moves.pop(unread))
+                continue
+            saved, scratch = next(iter(moves)), self._assembly.register(SCRATCH)
+            self._emit(Op.MOVE, to=scratch, a=saved)
+            moves = {destination: scratch if origin == saved else origin for destination, origin in moves.items()}
+        if target != next_label:
             self._emit(Op.JUMP).targets = (target,)
 
-    def _loop_registers(self, loop: Loop) -> int:
-        count = _LOOP_STATE_REGISTERS + len(loop.steppers) + len(loop.sums) + 2 * len(loop.tests)
-        return [self._out.new_register(0, layout.FIRST_LOOP_VISIT) for _ in range(count)][0]  # noqa: RUF015
+    # Loops, as engine/loops.h lays them out
 
-    def _loop_words(self, loop: Loop) -> list[int]:
-        register = self._out.register
-        words = [loop.flags.value, len(loop.steppers), len(loop.sums), len(loop.tests), len(loop.controls)]
-        for phi in loop.steppers:
-            words += [register(phi.result), phi.type.bits]
-        for phi, add in loop.sums:
-            words += [register(phi.result), self._step_numbers[add]]
-        for comparison, ends in loop.tests:
-            test, a, b, _ = _comparison(comparison.detail, comparison.operands)
-            words += [register(a), register(b), test, comparison.operand_type.bits, ends]
-        return words + [register(phi.result) for phi in loop.controls]
+    def _new_loop_state(self, loop: Loop) -> int:
+        """Returns the first of the registers that are the loop's own."""
+        count = _LOOP_STATE_REGISTERS + len(loop.induction_variables) + len(loop.sums) + 2 * len(loop.tests)
+        registers = [self._assembly.new_register(0, layout.FIRST_LOOP_VISIT) for _ in range(count)]
+        return registers[0]
 
-    def _shared_grain(self) -> int:
-        sizes = [16]
-        for this in self._function.instructions:
-            for (pointer, _), alignment in zip(accesses(this), this.amounts, strict=False):
-                if ANYWHERE in self._flow.bases(pointer) or self._flow.is_shared(pointer):
-                    size = this.operands[2] if this.op == "call" else -(-this.operand_type.bits // 8)
-                    sizes.append(min(alignment, size & -size or 1) if isinstance(size, int) else 1)
-        return min(sizes).bit_length() - 1
+    def _loop_table(self) -> Array:
+        register = self._assembly.register
+        words: list[int] = []
+        for header, loop in self._loops.items():
+            self._loop_instructions[header].extra = len(words)
+            words += [loop.flags, len(loop.induction_variables), len(loop.sums), len(loop.tests), len(loop.controls)]
+            for phi in loop.induction_variables:
+                words += [register(phi.result), phi.type.bits]
+            for phi, addition in loop.sums:
+                words += [register(phi.result), self._site_numbers[addition]]
+            for comparison, ends_loop in loop.tests:
+                test = _test(comparison.predicate, comparison)
+                words += [register(test.a), register(test.b), test.op, comparison.operand_type.bits, ends_loop]
+            words += [register(phi.result) for phi in loop.controls]
+        return np.array(words, np.uint32)
+
+
+def _size_divisor(access: Instruction) -> int:
+    """Returns the largest power of two that is known to divide the size of an access."""
+    size = access.operands[2] if access.op in (Operation.COPY, Operation.FILL) else (access.bits + 7) // 8
+    if not isinstance(size, int) or size == 0:
+        return 1
+    return size & -size

@@ -1,29 +1,49 @@
 """Where values come from and where pointers lead, as far as the code alone can tell."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from lt_harness.sim.cuda.reader import Function, Instruction
-from lt_harness.sim.cuda.tokens import Address, Operand
-from lt_harness.sim.engine.layout import BLOCK_DIM_REGISTER, Flag
+from lt_harness.sim.engine.layout import Flag
+from lt_harness.sim.ir import Address, Function, Instruction, Operand, Operation
 
 ANYWHERE = "?"  # the base of a pointer that was itself loaded
-_SIZE_COORDINATES = range(BLOCK_DIM_REGISTER, BLOCK_DIM_REGISTER + 6)  # blockDim and gridDim
-ARITHMETIC = ("add", "sub", "mul", "shl")
+# The operations whose result may not fit their type.
+ARITHMETIC = (Operation.ADD, Operation.SUBTRACT, Operation.MULTIPLY, Operation.SHIFT_LEFT)
+INTEGER_CASTS = (Operation.EXTEND, Operation.TRUNCATE)
+
+_WRITING = (Operation.STORE, Operation.FILL)
+_FROM_DATA = Flag.FROM_DATA.value
+_FROM_POSITION = Flag.FROM_POSITION.value
 
 
-def accesses(instruction: Instruction) -> Iterator[tuple[Operand, bool]]:
-    """The pointers that it goes through, each with whether it writes."""
-    if instruction.op in ("load", "store"):
-        yield instruction.operands[0], instruction.op == "store"
-    elif instruction.detail.startswith("llvm.mem"):
-        yield instruction.operands[0], True
-        if not instruction.detail.startswith("llvm.memset"):
-            yield instruction.operands[1], False
+class Access(NamedTuple):
+    pointer: Operand
+    writes: bool
+
+
+def accesses(instruction: Instruction) -> list[Access]:
+    """Returns the pointers that an instruction goes through, which are its first operands."""
+    op, operands = instruction.op, instruction.operands
+    if op is Operation.LOAD:
+        return [Access(operands[0], writes=False)]
+    if op in _WRITING:
+        return [Access(operands[0], writes=True)]
+    if op is Operation.COPY:
+        return [Access(operands[0], writes=True), Access(operands[1], writes=False)]
+    return []
+
+
+def stores(instructions: Iterable[Instruction]) -> list[tuple[Instruction, Operand]]:
+    """Returns each instruction that writes to memory, with the pointer that it writes through."""
+    return [
+        (instruction, pointer) for instruction in instructions for pointer, writes in accesses(instruction) if writes
+    ]
 
 
 def closure(
     start: Iterable[Instruction], neighbours: Callable[[Instruction], Iterable[Instruction]]
 ) -> set[Instruction]:
+    """Returns the given instructions and all that can be reached from them, neighbour by neighbour."""
     pending = list(start)
     seen = set(pending)
     while pending:
@@ -36,87 +56,156 @@ def closure(
 class Dataflow:
     def __init__(self, function: Function) -> None:
         self.function = function
+        self._buffers = {parameter.value for parameter in function.inputs if not parameter.by_value}
         self._bases: dict[str, frozenset[str]] = {}
-        self._sources = dict.fromkeys(function.parameters, Flag.FROM_POSITION.value)
-        self._stored: dict[str, int] = {}  # the sources of what is put into each array of the kernel's own
-        while any([self._spread(instruction) for instruction in function.instructions]):  # noqa: C419 (no short cut)
-            pass
-        self._numbers: dict[object, int] = {}
-        for this in function.instructions:
-            if this.result and this.op not in ("phi", "alloca"):
-                form = this.op, this.detail, this.type.bits, this.amounts, *map(self.value_number, this.operands)
-                self._numbers[repr(this.result)] = self._numbers.setdefault(form, len(self._numbers))
 
-    def inputs(self, instruction: Instruction) -> Iterator[Instruction]:
-        return filter(None, map(self.function.definition, instruction.uses()))
+        # A taint has the bits of FROM_DATA and FROM_POSITION. It is an int because flags are slow.
+        self._value_taints = {parameter.value: _FROM_POSITION for parameter in function.inputs}
+        self._memory_taints: dict[str, int] = {}  # of what is stored at each base
+        changed = True
+        while changed:
+            changed = False
+            for instruction in function.instructions:
+                changed |= self._spread_taint(instruction)
+
+        self._value_numbers: dict[object, int] = {}
+        for instruction in function.instructions:
+            if instruction.result and instruction.op not in (Operation.PHI, Operation.LOCAL_ARRAY):
+                self._number_result(instruction)
+
+    def definitions(self, operands: Iterable[Operand]) -> list[Instruction]:
+        """Returns the instructions that give these values. Constants and the kernel's inputs have none."""
+        return [definition for definition in map(self.function.definition, operands) if definition]
+
+    def producers(self, instruction: Instruction) -> list[Instruction]:
+        return self.definitions(instruction.operands)
 
     def users(self, instruction: Instruction) -> list[Instruction]:
         return self.function.users.get(instruction.result, [])
 
     def bases(self, pointer: Operand) -> frozenset[str]:
-        """The parameters, variables and local arrays that it may point into."""
-        if not isinstance(pointer, str):
-            return frozenset([pointer.variable] if isinstance(pointer, Address) else [])
+        """Returns the inputs, globals and local arrays that a pointer may point into."""
+        if isinstance(pointer, Address):
+            return frozenset([pointer.symbol])
+        if isinstance(pointer, int):
+            return frozenset()
         if pointer not in self._bases:
-            start = self.function.definition(pointer)
-            chain = closure([start] if start else [], self._pointer_inputs)
-            ends = {each.result if each.op == "alloca" else ANYWHERE for each in chain if not self._pointers(each)}
-            for operand in (operand for each in chain for operand in self._pointers(each)):
-                ends |= self.bases(operand) if not self.function.definition(operand) else set()
-            self._bases[pointer] = frozenset(ends if start else [pointer])
+            definition = self.function.definition(pointer)
+            self._bases[pointer] = self._trace_bases(definition) if definition else frozenset([pointer])
         return self._bases[pointer]
 
     def is_buffer(self, base: str) -> bool:
-        return base in self.function.parameters and base not in self.function.by_value
-
-    def sources(self, operand: Operand) -> int:
-        return self._sources.get(operand, 0) if isinstance(operand, str) else 0
-
-    def is_position(self, this: Instruction) -> bool:
-        """Whether it is a thread's coordinate or a loop's counter, as opposed to a size."""
-        if this.detail == "lt_coordinate":
-            return this.operands[0] not in _SIZE_COORDINATES
-        return this.op == "phi" and any(each.op == "add" and this.result in each.operands for each in self.inputs(this))
-
-    def address_is_from_data(self, pointer: Operand) -> bool:
-        return bool(self.sources(pointer) & Flag.FROM_DATA)
+        return base in self._buffers
 
     def is_shared(self, pointer: Operand) -> bool:
-        return any(base.startswith("@") and self.function.module.is_shared(base) for base in self.bases(pointer))
+        globals_ = self.function.globals
+        return any(base in globals_ and globals_[base].shared for base in self.bases(pointer))
+
+    def taint(self, operand: Operand) -> int:
+        """Returns the bits of `Flag` that say whether a value may depend on data, and on positions."""
+        return self._value_taints.get(operand, 0) if isinstance(operand, str) else 0
+
+    def is_from_data(self, operand: Operand) -> bool:
+        return bool(self.taint(operand) & _FROM_DATA)
+
+    def is_position(self, instruction: Instruction) -> bool:
+        """Says whether it is a thread's coordinate or a loop's counter, as opposed to a size."""
+        if instruction.coordinate is not None:
+            return not instruction.coordinate.is_size
+        if instruction.op is not Operation.PHI:
+            return False
+        return any(
+            producer.op is Operation.ADD and instruction.result in producer.operands
+            for producer in self.producers(instruction)
+        )
 
     def value_number(self, operand: Operand) -> int:
-        """Equal for values that are written the same way, such as two reads of one element."""
-        return self._numbers.setdefault(repr(operand), len(self._numbers))
+        """Returns a number that is equal for values that are written the same way, such as two reads of one element."""
+        return self._value_numbers.setdefault(operand, len(self._value_numbers))
+
+    def leaves_library(self, start: Iterable[Instruction]) -> bool:
+        """Says whether the user's own code comes to use any of these values."""
+        return not all(user.in_library for user in closure(start, self.users))
 
     def takes_tickets(self) -> bool:
-        """Whether a block may act on what other blocks have done, as when the last one to finish sums up."""
-        loads = (each for each in self.function.instructions if each.op == "load" and "atomic" in each.words)
-        uses = closure((each for each in loads if not self.is_shared(each.operands[0])), self.users)
-        return not all(each.in_library for each in uses)
-
-    def _pointers(self, this: Instruction) -> list[Operand]:
-        return {"offset": this.operands[:1], "phi": this.operands, "select": this.operands[1:]}.get(this.op, [])
-
-    def _pointer_inputs(self, this: Instruction) -> Iterator[Instruction]:
-        return filter(None, map(self.function.definition, self._pointers(this)))
-
-    def _spread(self, this: Instruction) -> bool:
-        found = 0
-        touched = list(accesses(this))
-        for operand in this.operands[len(touched) : 2 if this.detail.startswith("lt_shuffle") else None]:
-            found |= self.sources(operand)
-        if this.detail == "lt_coordinate" or (this.op == "add" and self._counts(this)):
-            found |= Flag.FROM_POSITION.value
-        for base in (base for pointer, writes in touched if not writes for base in self.bases(pointer)):
-            is_outside = base == ANYWHERE or self.is_buffer(base)
-            found |= Flag.FROM_DATA.value if is_outside else self._stored.get(base, 0) | self._sources.get(base, 0)
-        table, targets = (
-            (self._sources, [this.result]) if this.result else (self._stored, touched and self.bases(touched[0][0]))
+        """Says whether a block may act on what other blocks have done, as when the last one to finish sums up."""
+        return self.leaves_library(
+            load
+            for load in self.function.instructions
+            if load.op is Operation.LOAD and load.atomic and not self.is_shared(load.operands[0])
         )
-        grown = [target for target in targets if found & ~table.get(str(target), 0)]
-        table.update({str(target): table.get(str(target), 0) | found for target in grown})
-        return bool(grown)
 
-    def _counts(self, add: Instruction) -> bool:
-        first = self.function.definition(add.operands[0])
-        return first is not None and first.op == "phi" and isinstance(add.operands[1], int)
+    def _trace_bases(self, definition: Instruction) -> frozenset[str]:
+        bases: set[str] = set()
+        for link in closure([definition], lambda link: self.definitions(_pointers_passed_on(link))):
+            pointers = _pointers_passed_on(link)
+            if not pointers:
+                bases.add(link.result if link.op is Operation.LOCAL_ARRAY else ANYWHERE)
+            for pointer in pointers:
+                if not self.function.definition(pointer):
+                    bases |= self.bases(pointer)
+        return frozenset(bases)
+
+    def _number_result(self, instruction: Instruction) -> None:
+        expression = (
+            (instruction.op, instruction.type.bits, instruction.signed, instruction.overflow, instruction.predicate),
+            (instruction.coordinate, instruction.callee, instruction.stride, instruction.alignments),
+            tuple(map(self.value_number, instruction.operands)),
+        )
+        numbers = self._value_numbers
+        numbers[instruction.result] = numbers.setdefault(expression, len(numbers))
+
+    def _spread_taint(self, instruction: Instruction) -> bool:
+        """Taints the instruction's result, or the memory that it writes, and says whether that was news."""
+        touched = accesses(instruction)
+        taint = self._taint_of_operands(instruction, touched)
+        if instruction.result:
+            return _add_taint(self._value_taints, instruction.result, taint)
+        changed = False
+        if touched:
+            for base in self.bases(touched[0].pointer):
+                changed |= _add_taint(self._memory_taints, base, taint)
+        return changed
+
+    def _taint_of_operands(self, instruction: Instruction, touched: list[Access]) -> int:
+        # Neither an address nor a shuffle's source lane becomes part of the value.
+        values = instruction.operands[len(touched) :]
+        if instruction.op is Operation.SHUFFLE:
+            values = values[:2]
+        taint = 0
+        for value in values:
+            taint |= self.taint(value)
+        if instruction.coordinate is not None or self._increments_counter(instruction):
+            taint |= _FROM_POSITION
+        for pointer, writes in touched:
+            if not writes:
+                for base in self.bases(pointer):
+                    taint |= self._taint_of_memory(base)
+        return taint
+
+    def _taint_of_memory(self, base: str) -> int:
+        if base == ANYWHERE or self.is_buffer(base):
+            return _FROM_DATA
+        return self._memory_taints.get(base, 0) | self._value_taints.get(base, 0)
+
+    def _increments_counter(self, instruction: Instruction) -> bool:
+        if instruction.op is not Operation.ADD or not isinstance(instruction.operands[1], int):
+            return False
+        counter = self.function.definition(instruction.operands[0])
+        return counter is not None and counter.op is Operation.PHI
+
+
+def _add_taint(taints: dict[str, int], name: str, taint: int) -> bool:
+    before = taints.get(name, 0)
+    taints[name] = before | taint
+    return taints[name] != before
+
+
+def _pointers_passed_on(instruction: Instruction) -> list[Operand]:
+    if instruction.op is Operation.OFFSET:
+        return instruction.operands[:1]
+    if instruction.op is Operation.SELECT:
+        return instruction.operands[1:]
+    if instruction.op is Operation.PHI:
+        return instruction.operands
+    return []

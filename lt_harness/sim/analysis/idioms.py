@@ -1,180 +1,258 @@
 """What the code around each instruction shows about it. Nothing here asks whether a constant looks like a hash."""
 
-from lt_harness.sim.analysis.dataflow import ARITHMETIC, Dataflow, closure
-from lt_harness.sim.cuda.reader import Instruction
-from lt_harness.sim.cuda.tokens import Operand
+from lt_harness.sim.analysis.dataflow import ARITHMETIC, INTEGER_CASTS, Dataflow, closure
 from lt_harness.sim.engine.layout import Flag
+from lt_harness.sim.ir import Instruction, Operand, Operation, Overflow, Predicate, TypeKind
 from lt_harness.sim.program import Trait
 
-_FLOAT_ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")
-_TO_INTEGER = ("fptosi", "fptoui")
-_CARRIES = (*ARITHMETIC, "phi", "select", "zext", "sext", "trunc")
-_RIGHT_SHIFTS = ("lshr", "ashr")
-_COMPILER_MADE = ("extract.trunc", "insert.shift", "bf.")  # in the names of code that packs structs and bit-fields
-_CASTS = ("zext", "sext", "trunc")
+_EXTREMES = (Operation.MINIMUM, Operation.MAXIMUM)
+_FLOAT_ARITHMETIC = (Operation.FLOAT_ADD, Operation.FLOAT_SUBTRACT, Operation.FLOAT_MULTIPLY, Operation.FLOAT_DIVIDE)
+_EQUALITIES = (Predicate.EQUAL, Predicate.NOT_EQUAL)
+# The engine has a signed and an unsigned form of each of these, so it needs no flag for them.
+_SIGN_IS_IN_THE_OPCODE = (Operation.EXTEND, Operation.COMPARE, *_EXTREMES)
+# After one of these, a number is still a number rather than a pattern of bits.
+_KEEPS_A_NUMBER = (*ARITHMETIC, *INTEGER_CASTS, Operation.PHI, Operation.SELECT)
+# After one of these, the high word of a value still stands apart from the low one.
+_KEEPS_A_WORD = (
+    *INTEGER_CASTS,
+    *_EXTREMES,
+    *(Operation.SHIFT_RIGHT, Operation.DIVIDE, Operation.AND, Operation.PHI, Operation.SELECT, Operation.MOVE),
+    *(Operation.MULTIPLY_HIGH, Operation.POP_COUNT, Operation.LEADING_ZEROS, Operation.TRAILING_ZEROS),
+    *(Operation.REVERSE_BITS, Operation.MATH, Operation.COUNT, Operation.SHUFFLE, Operation.BALLOT, Operation.BARRIER),
+)
 _ANY_IDIOM = Trait.IDIOM_FOR_OUTPUT | Trait.IDIOM_FOR_BRANCH | Trait.IDIOM_FOR_FLOAT
 _IDIOM_SINKS = {
-    "store": Trait.IDIOM_FOR_OUTPUT,
-    "icmp": Trait.IDIOM_FOR_BRANCH,
-    "sitofp": Trait.IDIOM_FOR_FLOAT,
-    "uitofp": Trait.IDIOM_FOR_FLOAT,
+    Operation.STORE: Trait.IDIOM_FOR_OUTPUT,
+    Operation.COMPARE: Trait.IDIOM_FOR_BRANCH,
+    Operation.TO_FLOAT: Trait.IDIOM_FOR_FLOAT,
 }
+_LARGEST_ALIGNMENT = 2**24
 
 
-class Intent:
+class Idioms:
+    """Gives each instruction its flags, for the engine, and its traits, for the rules in excuses.py."""
+
     def __init__(self, flow: Dataflow) -> None:
-        self._flow, self._function = flow, flow.function
+        self._flow = flow
+        self._function = flow.function
         instructions = flow.function.instructions
-        self._order = {each: number for number, each in enumerate(instructions)}
-        conversions = [each for each in instructions if each.op in _TO_INTEGER]
-        self._before_integer = closure(conversions, lambda each: flow.inputs(each) if each.op != "load" else ())
-        estimates = self._reached_from(conversions)
-        self._multiplied_back = self._reached_from([each for each in estimates if each.op == "mul"], "sdiv", "udiv")
+        self._order = {instruction: number for number, instruction in enumerate(instructions)}
         self._positions = closure(filter(flow.is_position, instructions), flow.users)
-        self._right_shifts: dict[int, list[tuple[Operand, Instruction]]] = {}  # by value number: how far, and where
-        for this in instructions:
-            source, amount = (*this.operands, 0, 0)[:2]
-            if this.op in ("sdiv", "udiv") and isinstance(amount, int) and amount.bit_count() == 1:
-                self._right_shifts.setdefault(flow.value_number(source), []).append((amount.bit_length() - 1, this))
-            elif this.op in _RIGHT_SHIFTS:
-                self._right_shifts.setdefault(flow.value_number(source), []).append((amount, this))
 
-    def flags(self, this: Instruction) -> Flag:
-        flags = Flag(self._flow.sources(this.operands[1] if this.op == "store" else this.result))
-        if this.place and this.place.silenced:
+        conversions = [instruction for instruction in instructions if instruction.op is Operation.TO_INTEGER]
+        self._leads_to_integer = closure(conversions, self._producers_in_registers)
+        products = [user for user in self._numbers_made_from(conversions) if user.op is Operation.MULTIPLY]
+        self._multiplied_back = self._numbers_made_from(products, Operation.DIVIDE)
+
+        # The distance and the instruction of each shift to the right, by the value number of what it shifts.
+        self._right_shifts: dict[int, list[tuple[Operand, Instruction]]] = {}
+        for instruction in instructions:
+            distance = _right_shift_distance(instruction)
+            if distance is not None:
+                shifted = flow.value_number(instruction.operands[0])
+                self._right_shifts.setdefault(shifted, []).append((distance, instruction))
+
+    def flags(self, instruction: Instruction) -> Flag:
+        value = instruction.operands[1] if instruction.op is Operation.STORE else instruction.result
+        flags = Flag(self._flow.taint(value))
+        if instruction.place and instruction.place.silenced:
             flags |= Flag.SILENCED
-        if "nsw" in this.words or this.op in ("sdiv", "srem", "ashr", "sitofp", "fptosi"):
+        if instruction.signed and instruction.op not in _SIGN_IS_IN_THE_OPCODE:
             flags |= Flag.SIGNED
-        if "nsw" in this.words:
+        if instruction.overflow is Overflow.UNDEFINED:
             flags |= Flag.UNDEFINED_OVERFLOW
-        if this.op in (*ARITHMETIC, "trunc") and self._is_not_the_users(this):
+        if _is_not_the_users(instruction):
             flags |= Flag.MODULAR
-        elif this.op == "icmp" and this.in_library and any("atomic" in each.words for each in self._flow.inputs(this)):
+        if self._is_part_of_atomic(instruction):
             flags |= Flag.ATOMIC
-        elif this.op == "icmp" and this in self._multiplied_back:
+        elif instruction.op is Operation.COMPARE and instruction in self._multiplied_back:
             flags |= Flag.CHECKS_ESTIMATE
-        elif "atomic" in this.words or (this.op == "load" and self._precedes_atomic(this)):
-            flags |= Flag.ATOMIC
-        elif this.detail == "lt_count_unsigned" and self._adds_mixed_bits(this):
+        if self._adds_mixed_bits(instruction):
             flags |= Flag.ADDS_MIXED_BITS
-        if self._makes_index(this, flags):
+        if self._makes_index(instruction):
             flags |= Flag.MAKES_INDEX
         return flags
 
-    def traits(self, this: Instruction) -> Trait:
-        traits = self._idiom(this)
-        sources = [self._flow.sources(operand) for operand in this.operands]
-        if this.op == "add" and all(each & Flag.FROM_DATA for each in sources):
-            traits |= Trait.SUMS_DATA
-        if this.op == "mul" and not any(each & Flag.FROM_DATA for each in sources):
-            factors = map(self._function.definition, this.operands)
-            traits |= Trait.MULTIPLIES_POSITIONS if self._positions.issuperset(factors) else Trait.NONE
-        return traits
+    def traits(self, instruction: Instruction) -> Trait:
+        """Recognises, among other things, the idioms in which losing bits is the point, by their other half."""
+        op, operands = instruction.op, instruction.operands
+        if op is Operation.ADD:
+            traits = _ANY_IDIOM if self._tests_carry(instruction) else Trait.NONE
+            if all(map(self._flow.is_from_data, operands)):
+                traits |= Trait.SUMS_DATA
+            return traits
+        if op is Operation.MULTIPLY:
+            are_positions = self._positions.issuperset(map(self._function.definition, operands))
+            if are_positions and not any(map(self._flow.is_from_data, operands)):
+                return Trait.MULTIPLIES_POSITIONS
+        if op is Operation.SHIFT_LEFT and (self._rotates(instruction) or self._isolates_field(instruction)):
+            return _ANY_IDIOM
+        if op in (Operation.TRUNCATE, Operation.AND):
+            return self._low_word_idioms(instruction)
+        return Trait.NONE
 
-    def short_mask(self, this: Instruction) -> Operand | None:
-        """In `offset & ~31u`, the mask as it was meant: in 32 bits, it clears the offset's upper half too."""
-        if this.op != "and" or this.type.bits != 64 or this.in_library:
+    def short_mask(self, instruction: Instruction) -> Operand | None:
+        """Returns the mask of `offset & ~31u` as it was meant. In 32 bits, it clears the offset's upper half too."""
+        if instruction.op is not Operation.AND or instruction.type.bits != 64 or instruction.in_library:
             return None
-        mask = this.operands[1]
+        mask = instruction.operands[1]
         if isinstance(mask, int):
-            return mask - 2**32 if 1 < 2**32 - mask <= 2**24 and (2**32 - mask).bit_count() == 1 else None
+            alignment = 2**32 - mask
+            return -alignment if 1 < alignment <= _LARGEST_ALIGNMENT and alignment.bit_count() == 1 else None
         widened = self._function.definition(mask)
-        narrow = self._function.definition(widened.operands[0]) if widened and widened.op == "zext" else None
-        is_complement = narrow and narrow.op == "xor" and narrow.type.bits == 32 and narrow.operands[1] == -1
-        return narrow.result if narrow and is_complement else None
+        if not widened or widened.op is not Operation.EXTEND or widened.signed:
+            return None
+        narrow = self._function.definition(widened.operands[0])
+        if narrow and narrow.op is Operation.XOR and narrow.type.bits == 32 and narrow.operands[1] == -1:
+            return narrow.result
+        return None
 
-    def _reached_from(self, start: list[Instruction], *also_through: str) -> set[Instruction]:
-        through = (*_CARRIES, *_TO_INTEGER, *also_through)
-        return closure(
-            start, lambda each: self._flow.users(each) if each.op in through or "llvm.um" in each.detail else ()
+    def _producers_in_registers(self, instruction: Instruction) -> list[Instruction]:
+        return [] if instruction.op is Operation.LOAD else self._flow.producers(instruction)
+
+    def _numbers_made_from(self, start: list[Instruction], *also_through: Operation) -> set[Instruction]:
+        """Follows values onward for as long as they are numbers, and includes the instructions that they end at."""
+        through = (*_KEEPS_A_NUMBER, Operation.TO_INTEGER, *also_through)
+
+        def onward(instruction: Instruction) -> list[Instruction]:
+            is_unsigned_bound = instruction.op in _EXTREMES and not instruction.signed
+            return self._flow.users(instruction) if instruction.op in through or is_unsigned_bound else []
+
+        return closure(start, onward)
+
+    def _right_shifts_of(self, value: Operand) -> list[tuple[Operand, Instruction]]:
+        return self._right_shifts.get(self._flow.value_number(value), [])
+
+    def _rotates(self, shift: Instruction) -> bool:
+        """Recognises `x << r | x >> (32 - r)`."""
+        is_joined = all(user.op in (Operation.OR, Operation.XOR) for user in self._flow.users(shift))
+        return is_joined and bool(self._right_shifts_of(shift.operands[0]))
+
+    def _isolates_field(self, shift: Instruction) -> bool:
+        """Recognises `x << 8 >> 24`, where x is data."""
+        users = self._flow.users(shift)
+        goes_back = all(user.op is Operation.SHIFT_RIGHT and user.operands[0] == shift.result for user in users)
+        return goes_back and self._flow.is_from_data(shift.result)
+
+    def _tests_carry(self, addition: Instruction) -> bool:
+        """Recognises `a + b < a` on unsigned integers."""
+        if addition.signed:
+            return False
+        terms = set(addition.uses())
+        return any(
+            user.op is Operation.COMPARE
+            and not user.signed
+            and user.predicate not in _EQUALITIES
+            and not terms.isdisjoint(user.uses())
+            for user in self._flow.users(addition)
         )
 
-    @staticmethod
-    def _is_not_the_users(this: Instruction) -> bool:
-        if any(word in this.result for word in _COMPILER_MADE):
-            return True
-        # The library's sums, products and 64-bit values are its caller's numbers, as in a reduction or a std::pair.
-        narrows_index = this.op == "trunc" and this.operand_type.bits == 64
-        return this.in_library and not (this.op in ("add", "mul") or "nsw" in this.words or narrows_index)
-
-    def _idiom(self, this: Instruction) -> Trait:
-        """Recognises the idioms in which losing bits is the point, by their other half."""
-        if this.op not in ("trunc", "and", "shl", "add"):
-            return Trait.NONE
-        shifts = self._right_shifts.get(self._flow.value_number(this.operands[0]), [])
-        users = self._flow.users(this)
-        if this.op == "shl":
-            rotates = bool(shifts) and all(each.op in ("or", "xor") for each in users)
-            isolates_field = all(each.op in _RIGHT_SHIFTS and each.operands[0] == this.result for each in users)
-            return _ANY_IDIOM if rotates or (isolates_field and self._is_from_data(this)) else Trait.NONE
-        if this.op == "add":
-            compared = (set(each.uses()) for each in users if each.op == "icmp" and each.detail[0] == "u")
-            tests_carry = "nsw" not in this.words and any(names & set(this.uses()) for names in compared)
-            return _ANY_IDIOM if tests_carry else Trait.NONE
-        kept_bits = this.type.bits if this.op == "trunc" else 32
-        if this.op == "trunc" and self._is_word(self._function.definition(this.operands[0]), kept_bits):
-            return _ANY_IDIOM
-        traits = Trait.IDIOM_FOR_BRANCH if self._tests_fit(this) else Trait.NONE
+    def _low_word_idioms(self, narrowing: Instruction) -> Trait:
+        source = narrowing.operands[0]
+        kept_bits = 32
+        if narrowing.op is Operation.TRUNCATE:
+            kept_bits = narrowing.type.bits
+            if _is_word(self._function.definition(source), kept_bits):
+                return _ANY_IDIOM
+        traits = Trait.IDIOM_FOR_BRANCH if self._tests_fit(narrowing) else Trait.NONE
         # A low word may go wherever its high word goes.
-        high_words = [shift for amount, shift in shifts if amount == kept_bits]
-        for each in closure(high_words, self._users_of_the_same_word):
-            traits |= _IDIOM_SINKS.get(each.op, Trait.NONE)
+        high_words = [shift for distance, shift in self._right_shifts_of(source) if distance == kept_bits]
+        for user in closure(high_words, self._users_of_the_same_word):
+            traits |= _IDIOM_SINKS.get(user.op, Trait.NONE)
         return traits
 
-    def _users_of_the_same_word(self, this: Instruction) -> list[Instruction]:
-        passes_on = this.op in (*_CASTS, *_RIGHT_SHIFTS, "sdiv", "udiv", "phi", "select", "and", "call")
-        return self._flow.users(this) if passes_on else []
+    def _users_of_the_same_word(self, instruction: Instruction) -> list[Instruction]:
+        return self._flow.users(instruction) if instruction.op in _KEEPS_A_WORD else []
 
-    def _is_from_data(self, this: Instruction) -> bool:
-        return bool(self._flow.sources(this.result) & Flag.FROM_DATA)
-
-    def _tests_fit(self, narrowed: Instruction) -> bool:
-        """As in `int(x) == x`."""
-        widened = (each for each in self._flow.users(narrowed) if each.op in ("sext", "zext"))
-        tests = (test for each in widened for test in self._flow.users(each) if test.detail in ("eq", "ne"))
-        source = self._flow.value_number(narrowed.operands[0])
-        return any(source in map(self._flow.value_number, test.operands) for test in tests)
-
-    @staticmethod
-    def _is_word(value: Instruction | None, bits: int) -> bool:
-        """One of the words that a wider value is split into."""
-        if value is None or value.op not in ("and", "urem", "srem", *_RIGHT_SHIFTS):
-            return False
-        amount = value.operands[1]
-        if not isinstance(amount, int):
-            return value.op in _RIGHT_SHIFTS and bits <= 16
-        return amount % bits == 0 if value.op in _RIGHT_SHIFTS else 0 <= amount <= 1 << bits
+    def _tests_fit(self, narrowing: Instruction) -> bool:
+        """Recognises `int(x) == x`."""
+        source = self._flow.value_number(narrowing.operands[0])
+        extensions = [user for user in self._flow.users(narrowing) if user.op is Operation.EXTEND]
+        return any(
+            test.op is Operation.COMPARE
+            and test.predicate in _EQUALITIES
+            and source in map(self._flow.value_number, test.operands)
+            for extension in extensions
+            for test in self._flow.users(extension)
+        )
 
     def _adds_mixed_bits(self, count: Instruction) -> bool:
-        amount = self._function.definition(count.operands[2])
-        steps = closure([amount] if amount else [], lambda each: self._flow.inputs(each) if each.op in _CARRIES else ())
-        return any(each.type.bits >= 32 and each.op == "xor" for each in steps)
+        if count.op is not Operation.COUNT or count.signed or count.type.kind is TypeKind.FLOAT:
+            return False
+        amount = self._flow.definitions([count.operands[2]])
+        terms = closure(amount, lambda term: self._flow.producers(term) if term.op in _KEEPS_A_NUMBER else [])
+        return any(term.op is Operation.XOR and term.type.bits >= 32 for term in terms)
+
+    def _is_part_of_atomic(self, instruction: Instruction) -> bool:
+        if instruction.atomic:
+            return True
+        if instruction.op is Operation.COMPARE:  # as within an atomic minimum
+            return instruction.in_library and any(producer.atomic for producer in self._flow.producers(instruction))
+        return instruction.op is Operation.LOAD and self._precedes_atomic(instruction)
 
     def _precedes_atomic(self, load: Instruction) -> bool:
-        """A peek before an atomic update of the same place, as in a compare-and-swap loop."""
+        """Recognises a peek before an atomic update of the same place, as in a compare-and-swap loop."""
         if not self._flow.is_shared(load.operands[0]):
             return False
         address = self._flow.value_number(load.operands[0])
-        for each in self._function.instructions[self._order[load] :]:
-            if each.detail == "lt_barrier":
+        for later in self._function.instructions[self._order[load] :]:
+            if later.op is Operation.BARRIER:
                 break
-            if "atomic" in each.words and self._flow.value_number(each.operands[0]) == address:
+            if later.atomic and self._flow.value_number(later.operands[0]) == address:
                 return True
         return False
 
-    def _makes_index(self, this: Instruction, flags: Flag) -> bool:
-        if this.op in _FLOAT_ARITHMETIC:
-            return this in self._before_integer and not flags & Flag.FROM_DATA
-        if this.detail.startswith("lt_count"):  # whether the kernel takes the old value
-            old = self._function.definition(this.operands[1])
-            return not all(each.in_library for each in closure([old] if old else [], self._flow.users))
-        if this.op == "fptrunc":
-            return not flags & Flag.FROM_DATA and any(
-                each.op in ("sitofp", "uitofp") for each in self._flow.inputs(this)
-            )
-        if this.op != "sub" or flags & (Flag.SIGNED | Flag.MODULAR):
-            return False
-        return any(
-            each.op == "offset" or (each.op == "icmp" and any(used.op == "phi" for used in self._flow.inputs(each)))
-            for each in self._reached_from([this])
-        )
+    def _makes_index(self, instruction: Instruction) -> bool:
+        op, flow = instruction.op, self._flow
+        if op in _FLOAT_ARITHMETIC:
+            return instruction in self._leads_to_integer and not flow.is_from_data(instruction.result)
+        if op is Operation.COUNT:  # the kernel may take the old value as an index
+            return flow.leaves_library(flow.definitions([instruction.operands[1]]))
+        if op is Operation.FLOAT_CONVERT and instruction.type.bits < instruction.operand_type.bits:
+            was_integer = any(producer.op is Operation.TO_FLOAT for producer in flow.producers(instruction))
+            return was_integer and not flow.is_from_data(instruction.result)
+        if op is Operation.SUBTRACT and not instruction.signed and not _is_not_the_users(instruction):
+            return any(map(self._is_address_or_loop_bound, self._numbers_made_from([instruction])))
+        return False
+
+    def _is_address_or_loop_bound(self, instruction: Instruction) -> bool:
+        if instruction.op is Operation.COMPARE:
+            return any(producer.op is Operation.PHI for producer in self._flow.producers(instruction))
+        return instruction.op is Operation.OFFSET
+
+
+def _right_shift_distance(instruction: Instruction) -> Operand | None:
+    """Returns how far an instruction shifts to the right, counting a division by a power of two."""
+    if instruction.op is Operation.SHIFT_RIGHT:
+        return instruction.operands[1]
+    if instruction.op is Operation.DIVIDE:
+        divisor = instruction.operands[1]
+        if isinstance(divisor, int) and divisor.bit_count() == 1:
+            return divisor.bit_length() - 1
+    return None
+
+
+def _is_not_the_users(instruction: Instruction) -> bool:
+    """Says whether an instruction may lose bits as part of the compiler's or the library's own work."""
+    op = instruction.op
+    if op not in ARITHMETIC and op is not Operation.TRUNCATE:
+        return False
+    if instruction.compiler_made:
+        return True
+    # The library's sums, products and 64-bit values are its caller's numbers, as in a reduction or a pair.
+    narrows_index = op is Operation.TRUNCATE and instruction.operand_type.bits == 64
+    is_callers_number = op in (Operation.ADD, Operation.MULTIPLY) or instruction.signed or narrows_index
+    return instruction.in_library and not is_callers_number
+
+
+def _is_word(value: Instruction | None, bits: int) -> bool:
+    """Says whether a value is one of the words, of this width, that a wider one is split into."""
+    if value is None:
+        return False
+    if value.op is Operation.SHIFT_RIGHT:
+        distance = value.operands[1]
+        return distance % bits == 0 if isinstance(distance, int) else bits <= 16
+    if value.op in (Operation.AND, Operation.REMAINDER):
+        limit = value.operands[1]
+        return isinstance(limit, int) and 0 <= limit <= 1 << bits
+    return False

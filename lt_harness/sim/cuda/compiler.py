@@ -16,8 +16,9 @@ from lt_harness.model.signatures import Parameter
 from lt_harness.sim.cuda.constants import sanitizer
 from lt_harness.sim.cuda.constants.unfolding import unfolded
 from lt_harness.sim.cuda.debug_info import DebugInfo
-from lt_harness.sim.cuda.reader import Function, Module
-from lt_harness.sim.cuda.tokens import Address
+from lt_harness.sim.cuda.llvm_module import Module
+from lt_harness.sim.cuda.reader import read_function
+from lt_harness.sim.ir import Address, Function
 from lt_harness.sim.program import Program
 from lt_harness.sim.translate import translate
 from lt_harness.toolchain import clang, support
@@ -89,9 +90,9 @@ def _compile(kernel: Kernel, index_type: IndexType, whole_file: bool) -> Program
         if whole_file:
             raise support.judged_by_nvrtc(error, "sim", kernel, index_type) from None
         return _compile_excerpt(kernel, index_type)
-    function, signature = _read(kernel, text, {}, compile_with)
+    function = _read(kernel, text, {}, compile_with)
     with as_limits_of_sim():
-        return translate(function, signature)
+        return translate(function)
 
 
 def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
@@ -107,12 +108,12 @@ def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
         text = excerpt.compile()
     except CompileError as error:
         raise judged(error) from None
-    function, signature = _read(kernel, text, lines_by_place(excerpt.text), excerpt.compile_with)
-    for each in function.instructions:
-        if each.detail == LEFT_OUT and isinstance(block := each.operands[0], int):
+    function = _read(kernel, text, lines_by_place(excerpt.text), excerpt.compile_with)
+    for instruction in function.instructions:
+        if instruction.callee == LEFT_OUT and isinstance(block := instruction.operands[0], int):
             raise judged(excerpt.why_left_out(block))
     with as_limits_of_sim():
-        return replace(translate(function, signature), replaced_headers=excerpt.source.replaced_headers)
+        return replace(translate(function), replaced_headers=excerpt.source.replaced_headers)
 
 
 def run_passes(ir: str) -> str:
@@ -123,17 +124,18 @@ def run_passes(ir: str) -> str:
 
 def _read(
     kernel: Kernel, text: str, preprocessed: Mapping[tuple[str, int], str], compile_with: Callable[[Sequence[str]], str]
-) -> tuple[Function, list[Parameter]]:
+) -> Function:
     def parse(ir: str) -> Module:
         return Module(ir, DebugInfo(ir, library_paths(), preprocessed))
 
     module = parse(text)
     (entry,), codes = ([value for *_, value in module.initial_values(name)] for name in ("@lt_entry", "@lt_signature"))
-    if not isinstance(entry, Address) or not module.is_kernel(entry.variable):
+    if not isinstance(entry, Address) or not module.is_kernel(entry.symbol):
         raise CompileError(f"{kernel.name} is not a __global__ function with a body")
     with as_limits_of_sim():
-        module = unfolded(module, module.kernel_text(entry.variable)[1], compile_with, parse, run_passes)
-        return Function(module, entry.variable), [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]
+        module = unfolded(module, module.kernel_text(entry.symbol)[1], compile_with, parse, run_passes)
+        signature = [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]
+        return read_function(module, entry.symbol, signature)
 
 
 @contextmanager

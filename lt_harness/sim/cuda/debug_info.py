@@ -4,25 +4,17 @@ import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from lt_harness.model.places import Place
 from lt_harness.sim.cuda.tokens import unescaped
+from lt_harness.sim.ir import Variable
 from lt_harness.toolchain.extraction.columns import original_column
 
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?!\w+\((.*)\)$", re.MULTILINE)
 _LIST = re.compile(r"^(!\d+) = (?:distinct )?!\{(.*)\}$", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,]*)')
-
-
-@dataclass(frozen=True)
-class Variable:
-    name: str
-    type_name: str
-    bits: int
-    signed: bool
-    place: Place
 
 
 class DebugInfo:
@@ -42,7 +34,7 @@ class DebugInfo:
         return file.startswith(self._library)
 
     def variable(self, node: str, location: str) -> Variable | None:
-        """A variable of the user's. A parameter of an inlined function is placed at the call."""
+        """Returns the variable if it is the user's. A parameter of an inlined function is placed at the call."""
         if self.in_library(location):
             return None
         fields, call = self.fields(node), self.fields(location).get("inlinedAt")
@@ -71,7 +63,7 @@ class DebugInfo:
         return self.fields(self.fields(expression).get("var", "")).get("name", "")
 
     def _read_place(self, location: str) -> Place | None:
-        """The innermost line that is the user's."""
+        """Returns the innermost line that is the user's."""
         fields = self.fields(location)
         caller = self.place(fields["inlinedAt"]) if "inlinedAt" in fields else None
         if self.in_library(location) or fields["line"] == "0":

@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 from lt_harness.errors import NotSupported
 from lt_harness.model.signatures import Kind, Parameter
-from lt_harness.sim.analysis.dataflow import closure
+from lt_harness.sim.analysis.dataflow import ARITHMETIC, INTEGER_CASTS, closure
 from lt_harness.sim.cuda.compiler import FLAGS, as_limits_of_sim, front_end_key, run_passes
 from lt_harness.sim.cuda.constants import syntax_tree
 from lt_harness.sim.cuda.constants.unfolding import unfolded
 from lt_harness.sim.cuda.debug_info import DebugInfo
-from lt_harness.sim.cuda.reader import Function, Instruction, Module
-from lt_harness.sim.cuda.structs import read_field
-from lt_harness.sim.cuda.tokens import Address, Unsupported
+from lt_harness.sim.cuda.llvm_module import Module
+from lt_harness.sim.cuda.reader import read_function
+from lt_harness.sim.fields import Field
+from lt_harness.sim.ir import POINTER, Address, Function, Input, Instruction, Operation, Unsupported
 from lt_harness.sim.program import Program
 from lt_harness.sim.translate import translate
 from lt_harness.toolchain.cache import cached
@@ -28,7 +29,7 @@ MODULE_FLAGS = (
     *("-fno-builtin", "-fmath-errno", "-Xclang", "-disable-llvm-passes"),
 )
 _PLAIN_SYMBOL = re.compile(r"[-\w.]+")
-_MIXING = ("add", "sub", "mul", "shl", "lshr", "or", "xor", "zext", "sext", "trunc", "phi")
+_MIXING = (*ARITHMETIC, *INTEGER_CASTS, Operation.OR, Operation.XOR, Operation.PHI)
 
 
 class CompiledKernel(NamedTuple):
@@ -87,14 +88,34 @@ class DeviceModule:
         if not module.is_kernel(symbol):
             raise NotSupported(f"the kernel {symbol[1:]} has no device code, as when `__CUDA_ARCH__` hides its launch")
         module = unfolded(module, module.kernel_text(symbol)[1], self._compile_with, self._parse, run_passes)
-        function = Function(module, symbol)
-        signature = [read_field(module.debug, "", node).type for node in function.parameter_types]
-        seeds = frozenset(number for number, name in enumerate(function.parameters) if _is_seed(function, name))
-        used = (each.variable for step in function.instructions for each in step.operands if isinstance(each, Address))
-        variables = [name for name in dict.fromkeys(used) if module.is_settable(name)]
-        function.pass_as_parameters(variables)
-        program = translate(function, [*signature, *(Parameter(Kind.VOID, 1, pointer=True) for _ in variables)])
-        return CompiledKernel(function.name, program, tuple(name[1:].strip('"') for name in variables), seeds)
+        function = read_function(module, symbol)
+        seeds = frozenset(number for number, given in enumerate(function.inputs) if _is_seed(function, given.value))
+        operands = (operand for instruction in function.instructions for operand in instruction.operands)
+        used = dict.fromkeys(operand.symbol for operand in operands if isinstance(operand, Address))
+        variables = {symbol: module.variable(symbol).name for symbol in used if module.is_settable(symbol)}
+        program = translate(_with_variables_as_inputs(function, variables))
+        mangled_names = tuple(symbol[1:].strip('"') for symbol in variables)
+        return CompiledKernel(module.kernel_name(symbol), program, mangled_names, seeds)
+
+
+def _with_variables_as_inputs(function: Function, names: dict[str, str]) -> Function:
+    """Turns globals, given by symbol, into pointer parameters after the others, so that they can outlive a launch."""
+    pointers = {
+        symbol: Input(f"%{symbol}", Field(name, Parameter(Kind.VOID, 1, pointer=True)))
+        for symbol, name in names.items()
+    }
+    offsets: dict[Address, Instruction] = {}
+    for instruction in function.instructions:
+        for number, operand in enumerate(instruction.operands):
+            if isinstance(operand, Address) and operand.symbol in pointers:
+                base = pointers[operand.symbol].value
+                result = f"{base}+{operand.offset}"
+                offsets[operand] = Instruction(Operation.OFFSET, result, POINTER, [base, operand.offset], stride=1)
+                instruction.operands[number] = result
+    entry = next(iter(function.blocks))
+    blocks = function.blocks | {entry: [*offsets.values(), *function.blocks[entry]]}
+    inputs = [*function.inputs, *pointers.values()]
+    return Function(inputs, blocks, function.wording, function.variables, function.globals)
 
 
 def _symbol(name: str) -> str:
@@ -105,7 +126,7 @@ def _is_seed(function: Function, parameter: str) -> bool:
     """Whether every use of the parameter passes through an exclusive or before it does anything but arithmetic."""
 
     def onward(instruction: Instruction) -> list[Instruction]:
-        return [] if instruction.op == "xor" else function.users.get(instruction.result, [])
+        return [] if instruction.op is Operation.XOR else function.users.get(instruction.result, [])
 
     uses = closure(function.users.get(parameter, []), onward)
-    return all(use.op in _MIXING for use in uses)
+    return all(use.op in _MIXING or (use.op is Operation.SHIFT_RIGHT and not use.signed) for use in uses)

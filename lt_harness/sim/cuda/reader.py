@@ -1,338 +1,406 @@
-"""Reads one function of an LLVM module into blocks of scalar instructions."""
+"""Reads one kernel of an LLVM module into sim's IR.
+
+Aggregates are taken apart into their scalars, and casts that keep the bits are dropped.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 
-from lt_harness.errors import CompileError
 from lt_harness.model.places import Place
+from lt_harness.model.signatures import Kind, Parameter
+from lt_harness.sim import ir
+from lt_harness.sim.cuda import opcodes
 from lt_harness.sim.cuda.constants.sanitizer import without_checks
-from lt_harness.sim.cuda.debug_info import DebugInfo, Variable
-from lt_harness.sim.cuda.tokens import POINTER, Address, Operand, Tokens, Type, TypeTable, Unsupported, scalars
+from lt_harness.sim.cuda.llvm_module import LOCATION, NAME, Module
+from lt_harness.sim.cuda.structs import read_field
+from lt_harness.sim.cuda.tokens import Tokens, Type, Value, scalars
+from lt_harness.sim.cuda.wording import CUDA_WORDING
+from lt_harness.sim.fields import Field
+from lt_harness.sim.ir import Address, Instruction, Operand, Operation, Overflow, Unsupported
 
-_NAME = r'(?:"[^"]*"|[-\w.$]+)'
-_LABEL = re.compile(f"({_NAME}):")
-_LOCATION = re.compile(r"!dbg (!\d+)")
+_LABEL = re.compile(f"({NAME}):")
 _ALIGNMENT = re.compile(r", align (\d+)")
-_VARIABLE_RECORD = re.compile(rf"#dbg_(?:value|declare)\(\w+ (%{_NAME}), (!\d+), !DIExpression\(\), (!\d+)\)")
-_BINARY = {"add", "sub", "mul", "shl", "lshr", "ashr", "and", "or", "xor", "sdiv", "udiv", "srem", "urem"}
-_BINARY |= {"fadd", "fsub", "fmul", "fdiv"}
-_CASTS = {"trunc", "zext", "sext", "fptrunc", "fpext", "sitofp", "uitofp", "fptosi", "fptoui"}
-_SAME_BITS = {"bitcast", "addrspacecast", "ptrtoint", "ptrtoaddr", "inttoptr", "freeze"}
-_IGNORED_CALLS = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias", "llvm.invariant.", "llvm.fake.use")
-_VOID = Type("void")
+_VARIABLE_RECORD = re.compile(rf"#dbg_(?:value|declare)\(\w+ (%{NAME}), (!\d+), !DIExpression\(\), (!\d+)\)")
+_NARROW_VALUE_RECORD = re.compile(r"#dbg_value\(i(8|16|32) ")
+_COMPILER_MADE = ("extract.trunc", "insert.shift", "bf.")  # in the names of code that packs structs and bit-fields
+_KINDS = {"int": ir.TypeKind.INTEGER, "float": ir.TypeKind.FLOAT, "ptr": ir.TypeKind.POINTER}
+_RAN_OFF_THE_END = "it ran off the end of a function that must return a value, or into unreachable code"
 
 
-@dataclass(eq=False)
-class Instruction:
-    op: str  # LLVM's, with `offset` for each step of a getelementptr and `assign` for a variable's new value
-    result: str = ""
-    type: Type = _VOID  # of the result
-    operands: list[Operand] = field(default_factory=list)
-    operand_type: Type = _VOID  # of the first operand, or of the value stored
-    words: dict[str, str] = field(default_factory=dict)  # flags, such as nsw
-    labels: list[str] = field(default_factory=list)  # where a branch goes, or a phi's operands come from
-    detail: str = ""  # a comparison's predicate, or the function called
-    amounts: tuple[int, ...] = ()  # an offset's stride, or the alignments of an access
-    place: Place | None = None
-    in_library: bool = False
-    block: str = ""
+def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | None = None) -> ir.Function:
+    """Reads the kernel with this symbol. With no signature, the debug metadata gives its parameters' types."""
+    heading, body = module.kernel_text(symbol)
+    reader = _BodyReader(module)
+    blocks = reader.read(body)
+    inputs = _read_inputs(module, heading, signature, reader.variables)
 
-    def uses(self) -> Iterator[str]:
-        return (operand for operand in self.operands if isinstance(operand, str))
+    instructions = [instruction for block in blocks.values() for instruction in block]
+    globals_ = _read_globals(module, instructions)
+    for instruction in instructions:
+        if instruction.op is Operation.TRAP:
+            instruction.message = _trap_message(instruction, globals_)
+    return ir.Function(inputs, blocks, CUDA_WORDING, reader.variables, globals_)
 
 
-@dataclass(frozen=True)
-class Global:
-    name: str
-    type: Type
-    shared: bool
-    defined: bool  # dynamic shared memory, for one, is only declared
-
-
-class Module:
-    def __init__(self, text: str, debug: DebugInfo) -> None:
-        self.text, self.debug = text, debug
-        self.types = TypeTable(dict(re.findall(rf"^(%{_NAME}) = type (.*)$", text, re.MULTILINE)))
-        self._globals = dict(re.findall(rf"^(@{_NAME}) = (.*)$", text, re.MULTILINE))
-
-    def is_kernel(self, symbol: str) -> bool:
-        return bool(re.search(rf"^define.* ptx_kernel void {re.escape(symbol)}\(", self.text, re.MULTILINE))
-
-    def kernel_text(self, symbol: str) -> tuple[str, str]:
-        """Returns its heading from the first parameter on, and its body with each instruction on one line."""
-        opening = f" ptx_kernel void {symbol}("
-        start = self.text.index(opening) + len(opening)
-        heading, _, body = self.text[start : self.text.index("\n}\n", start)].partition("\n")
-        return heading, re.sub(r"\[\n([^\]]*)\]", lambda cases: cases[0].replace("\n", " "), body)
-
-    def is_shared(self, symbol: str) -> bool:
-        return "addrspace(3) global" in self._globals.get(symbol, "")
-
-    def settable_variable(self, symbol: str) -> str | None:
-        """Returns the debug node of a variable that host code can set, and None for any other."""
-        line = self._globals[symbol]
-        location = _LOCATION.search(line)
-        return location[1] if location and " externally_initialized " in line else None
-
-    def is_settable(self, symbol: str) -> bool:
-        return symbol in self._globals and self.settable_variable(symbol) is not None and self.variable(symbol).defined
-
-    def variable(self, symbol: str) -> Global:
-        if symbol not in self._globals:
-            raise Unsupported("pointers to functions")
-        line = self._globals[symbol]
-        tokens = Tokens(line, self.types)
+def _read_inputs(
+    module: Module, heading: str, signature: Sequence[Parameter] | None, variables: dict[str, ir.Variable]
+) -> list[ir.Input]:
+    type_nodes = module.debug.parameter_types(LOCATION.findall(heading)[0])
+    if signature is None:
+        signature = [read_field(module.debug, "", node).type for node in type_nodes]
+    tokens = Tokens(heading, module.types)
+    inputs = []
+    for parameter, type_node in zip(signature, type_nodes, strict=True):
+        tokens.type()
         words = tokens.words()
-        of = tokens.type()
-        location = _LOCATION.search(line)
-        name = self.debug.global_name(location[1]) if location else ""
-        return Global(name or symbol[1:], of, self.is_shared(symbol), "external" not in words)
-
-    def initial_values(self, symbol: str) -> Iterator[tuple[int, Type, Operand | bytes]]:
-        """Yields the offset, type and value of each part of a variable. The parts that it leaves out are zeros."""
-        tokens = Tokens(self._globals[symbol], self.types)
-        tokens.words()
-        return tokens.initial_values(tokens.type())
+        value = tokens.take()
+        tokens.accept(",")
+        variable = variables.get(value)
+        name = variable.name if variable and variable.name else value[1:]
+        is_struct = parameter.kind is Kind.STRUCT and not parameter.pointer
+        field = read_field(module.debug, name, type_node) if is_struct else Field(name, parameter)
+        inputs.append(ir.Input(value, field, variable.place if variable else None, by_value="byval" in words))
+    return inputs
 
 
-def unsupported(what: object, place: Place | None) -> CompileError:
-    where = f"{place.file}:{place.line}: " if place else ""
-    text = f"\n    {place.text.strip()}" if place else ""
-    return CompileError(f"{where}sim does not support {what}{text}")
+def _read_globals(module: Module, instructions: list[Instruction]) -> dict[str, ir.Global]:
+    """Reads the globals that the instructions name, and those that they point at in turn."""
+    operands = (operand for instruction in instructions for operand in instruction.operands)
+    pending = [operand.symbol for operand in operands if isinstance(operand, Address)]
+    globals_: dict[str, ir.Global] = {}
+    while pending:
+        symbol = pending.pop()
+        if symbol not in globals_:
+            globals_[symbol] = module.read_global(symbol)
+            pending += [target.symbol for _, target in globals_[symbol].pointers]
+    return globals_
 
 
-class Function:
-    """Aggregates are taken apart into their scalars, and casts that keep the bits are dropped."""
+def _trap_message(trap: Instruction, globals_: dict[str, ir.Global]) -> str:
+    text = trap.operands[0] if trap.operands else None
+    if not isinstance(text, Address):
+        return "a trap"
+    return globals_[text.symbol].contents.rstrip(b"\0").decode(errors="replace")
 
-    def __init__(self, module: Module, symbol: str) -> None:
-        heading, body = module.kernel_text(symbol)
-        self.module = module
-        self.name = module.debug.fields(_LOCATION.findall(heading)[0]).get("name", symbol[1:])
-        self.parameter_types = module.debug.parameter_types(_LOCATION.findall(heading)[0])  # as debug nodes
-        self.parameters: list[str] = []
-        self.by_value: dict[str, Type] = {}  # struct parameters, which arrive as pointers to a copy
-        self.variables: dict[str, Variable] = {}  # the first that each value is assigned to
-        self.blocks: dict[str, list[Instruction]] = {}
+
+def _scalar_type(of: Type) -> ir.Type:
+    return ir.Type(_KINDS[of.kind], of.bits) if of.bits else ir.VOID
+
+
+def _operand(value: Value) -> Operand:
+    if isinstance(value, list):
+        raise Unsupported("this use of a struct")
+    return value
+
+
+def _parts(value: Value, of: Type) -> list[Value]:
+    """Returns the scalars of a value. Those of a named aggregate get names of their own."""
+    if isinstance(value, str) and of.members:
+        return [f"{value}/{number}" for number, _ in enumerate(of.leaves())]
+    return scalars(value, of)
+
+
+def _require_scalars(opcode: str, *types: Type) -> None:
+    if any(of.members for of in types):
+        raise Unsupported(f"{opcode} on a vector or struct")
+
+
+class _BodyReader:
+    def __init__(self, module: Module) -> None:
+        self.variables: dict[str, ir.Variable] = {}
+        self._module = module
+        self._blocks: dict[str, list[Instruction]] = {}
         self._aliases: dict[str, Operand] = {}
-        self._read_parameters(Tokens(heading, module.types))
-        for line in without_checks(body, module.debug):
+        self._label = ""
+        # These describe the line that is being read.
+        self._line = ""
+        self._result = ""
+        self._words: dict[str, str] = {}
+        self._place: Place | None = None
+        self._in_library = False
+
+    def read(self, body: str) -> dict[str, list[Instruction]]:
+        for line in without_checks(body, self._module.debug):
+            self._line = line.strip()
             if label := _LABEL.match(line):
-                self._block = f"%{label[1]}"
-                self.blocks[self._block] = []
+                self._label = f"%{label[1]}"
+                self._blocks[self._label] = []
+            elif self._line.startswith("#dbg"):
+                self._read_debug_record()
             elif line:
-                self._read_line(line.strip())
-        self._drop_unreachable_blocks()
-        self._index()
-
-    def pass_as_parameters(self, symbols: Sequence[str]) -> None:
-        """Turn these global variables into pointer parameters after the others, so that they can outlive a launch."""
-        names = {symbol: f"@{self.module.variable(symbol).name}" for symbol in symbols}  # no local starts so
-        offsets: dict[Address, Instruction] = {}
-        for instruction in self.instructions:
-            for number, operand in enumerate(instruction.operands):
-                if isinstance(operand, Address) and operand.variable in names:
-                    base, result = names[operand.variable], f"%{operand.variable}+{operand.offset}"
-                    offsets[operand] = Instruction("offset", result, POINTER, [base, operand.offset], amounts=(1,))
-                    instruction.operands[number] = result
-        entry = next(iter(self.blocks))
-        self.blocks[entry][:0] = [replace(offset, block=entry) for offset in offsets.values()]
-        self.parameters += names.values()
-        self.parameter_types += [""] * len(names)
-        self._index()
-
-    def _index(self) -> None:
-        self.instructions = [instruction for block in self.blocks.values() for instruction in block]
-        for instruction in self.instructions:
-            instruction.operands = [self._resolved(operand) for operand in instruction.operands]
-        self.definitions = {each.result: each for each in self.instructions if each.result}
-        self.users: dict[str, list[Instruction]] = {}
-        for instruction in self.instructions:
-            for name in instruction.uses() if instruction.op != "assign" else ():
-                self.users.setdefault(name, []).append(instruction)
-
-    def definition(self, operand: Operand) -> Instruction | None:
-        return self.definitions.get(operand) if isinstance(operand, str) else None
-
-    def successors(self, label: str) -> list[str]:
-        return self.blocks[label][-1].labels
-
-    def _read_parameters(self, tokens: Tokens) -> None:
-        while not tokens.accept(")"):
-            tokens.type()
-            words = tokens.words()
-            self.parameters.append(tokens.take())
-            if "byval" in words:
-                self.by_value[self.parameters[-1]] = self.module.types[words["byval"]]
-            tokens.accept(",")
-
-    def _drop_unreachable_blocks(self) -> None:
-        pending, reached = [next(iter(self.blocks))], set()
-        while pending:
-            if (label := pending.pop()) not in reached:
-                reached.add(label)
-                pending += self.successors(label)
-        self.blocks = {label: block for label, block in self.blocks.items() if label in reached}
+                self._read_instruction()
+        blocks = ir.reachable_blocks(self._blocks)
+        for block in blocks.values():
+            for instruction in block:
+                instruction.operands = [self._resolved(operand) for operand in instruction.operands]
+        return blocks
 
     def _resolved(self, operand: Operand) -> Operand:
         while isinstance(operand, str) and operand in self._aliases:
             operand = self._aliases[operand]
         return operand
 
-    def _read_line(self, line: str) -> None:
-        debug = self.module.debug
-        if line.startswith("#dbg"):
-            record = _VARIABLE_RECORD.match(line)
-            if record and (variable := debug.variable(record[2], record[3])):
-                self.variables.setdefault(record[1], variable)
-                if variable.signed and (width := re.match(r"#dbg_value\((i8|i16|i32) ", line)):
-                    of = self.module.types[width[1]]
-                    self._add(Instruction("assign", "", of, [record[1]], detail=variable.name, place=variable.place))
+    def _add(
+        self,
+        op: Operation,
+        result: str = "",
+        of: ir.Type = ir.VOID,
+        operands: Sequence[Value] = (),
+        operand_type: ir.Type = ir.VOID,
+    ) -> Instruction:
+        instruction = Instruction(op, result, of, [_operand(value) for value in operands], operand_type)
+        instruction.place = self._place
+        instruction.in_library = self._in_library
+        self._blocks[self._label].append(instruction)
+        return instruction
+
+    def _add_offset(self, result: str, pointer: Value, index: Value, stride: int) -> str:
+        self._add(Operation.OFFSET, result, ir.POINTER, [pointer, index]).stride = stride
+        return result
+
+    def _read_debug_record(self) -> None:
+        record = _VARIABLE_RECORD.match(self._line)
+        if not record:
             return
-        location = _LOCATION.search(line)
-        tokens = Tokens(line, self.module.types)
-        result = (tokens.take(), tokens.take())[0] if line.startswith("%") else ""
-        instruction = Instruction(tokens.take(), result, place=debug.place(location[1]) if location else None)
-        instruction.in_library = bool(location and debug.in_library(location[1]))
-        instruction.amounts = tuple(map(int, _ALIGNMENT.findall(line)))
+        value, variable_node, location = record.groups()
+        variable = self._module.debug.variable(variable_node, location)
+        if not variable:
+            return
+        self.variables.setdefault(value, variable)
+        # An unsigned value in a signed variable leaves no trace in LLVM's IR but this record.
+        if variable.signed and (width := _NARROW_VALUE_RECORD.match(self._line)):
+            of = ir.Type(ir.TypeKind.INTEGER, int(width[1]))
+            assignment = Instruction(
+                Operation.ASSIGN, "", ir.VOID, [value], of, variable=variable, place=variable.place
+            )
+            self._blocks[self._label].append(assignment)
+
+    def _read_instruction(self) -> None:
+        debug = self._module.debug
+        location = LOCATION.search(self._line)
+        self._place = debug.place(location[1]) if location else None
+        self._in_library = bool(location and debug.in_library(location[1]))
+        tokens = Tokens(self._line, self._module.types)
+        self._result = ""
+        if self._line.startswith("%"):
+            self._result = tokens.take()
+            tokens.expect("=")
+        opcode = tokens.take()
         try:
-            self._read_operands(instruction, tokens)
+            self._read_operation(opcode, tokens)
         except Unsupported as what:
-            self._add(replace(instruction, op="unsupported", detail=str(what), operands=[], labels=[]))
+            self._add(Operation.UNSUPPORTED, self._result).message = str(what)
 
-    def _add(self, instruction: Instruction) -> None:
-        instruction.block = self._block
-        self.blocks[self._block].append(instruction)
+    def _read_operation(self, opcode: str, tokens: Tokens) -> None:
+        if opcode in ("br", "switch"):
+            self._read_branch(opcode, tokens)
+            return
+        self._words = tokens.words()
+        if opcode in opcodes.BINARY or opcode in ("icmp", "fcmp"):
+            self._read_binary(opcode, tokens)
+        elif opcode in opcodes.UNARY or opcode in opcodes.SAME_BITS:
+            self._read_unary(opcode, tokens)
+        elif opcode == "getelementptr":
+            self._read_element_path(tokens)
+        elif opcode == "load":
+            self._read_load(tokens)
+        elif opcode == "store":
+            self._read_store(tokens)
+        elif opcode == "select":
+            self._read_select(tokens)
+        elif opcode == "phi":
+            self._read_phi(tokens)
+        elif opcode in ("extractvalue", "insertvalue", "extractelement", "insertelement"):
+            self._read_member(opcode, tokens)
+        elif opcode == "alloca":
+            self._read_local_array(tokens)
+        elif opcode in ("call", "tail"):
+            self._read_call(tokens)
+        elif opcode == "ret":
+            self._add(Operation.RETURN)
+        elif opcode == "unreachable":
+            self._add(Operation.UNREACHABLE).message = _RAN_OFF_THE_END
+        else:
+            raise Unsupported(f"the operation {opcode}")
 
-    def _parts(self, operand: Operand, of: Type) -> list[Operand]:
-        if isinstance(operand, str) and of.members:
-            return [f"{operand}/{number}" for number, _ in enumerate(of.leaves())]
-        return scalars(operand, of)
+    def _read_binary(self, opcode: str, tokens: Tokens) -> None:
+        of, first = tokens.typed_value()
+        tokens.expect(",")
+        operands = [first, tokens.value(of)]
+        _require_scalars(opcode, of)
+        scalar = _scalar_type(of)
+        if opcode in opcodes.BINARY:
+            self._describe_arithmetic(self._add(opcodes.BINARY[opcode], self._result, scalar, operands, scalar), opcode)
+            return
+        predicate = list(self._words)[-1]
+        if opcode == "icmp":
+            comparison = self._add(Operation.COMPARE, self._result, ir.BOOL, operands, scalar)
+            comparison.predicate = opcodes.INTEGER_PREDICATES[predicate]
+            comparison.signed = predicate.startswith("s")
+        else:
+            comparison = self._add(Operation.FLOAT_COMPARE, self._result, ir.BOOL, operands, scalar)
+            comparison.predicate = opcodes.FLOAT_PREDICATES[predicate]
 
-    def _add_for_each_part(
-        self, instruction: Instruction, of: Type, shared: list[Operand], split: list[Operand]
-    ) -> None:
-        columns = zip(
-            of.leaves(), self._parts(instruction.result, of), *(self._parts(each, of) for each in split), strict=True
-        )
-        for (offset, leaf), result, *operands in columns:
-            part = replace(instruction, result=str(result) if instruction.result else "", operands=[*shared, *operands])
-            part.type = part.operand_type = leaf
-            if offset and part.op in ("load", "store"):
-                address = f"{instruction.result}@{self._block}/{len(self.blocks[self._block])}"
-                self._add(
-                    replace(
-                        instruction, op="offset", result=address, type=POINTER, operands=[*shared, offset], amounts=(1,)
-                    )
-                )
-                part.operands[0], part.amounts = address, (min(part.amounts[0], offset & -offset),)
-            self._add(part)
+    def _read_unary(self, opcode: str, tokens: Tokens) -> None:
+        source, value = tokens.typed_value()
+        target = tokens.type() if tokens.accept("to") else source
+        _require_scalars(opcode, source, target)
+        if opcode in opcodes.SAME_BITS and source.bits == target.bits:
+            self._aliases[self._result] = _operand(value)
+        elif opcode in opcodes.UNARY:
+            op = opcodes.UNARY[opcode]
+            instruction = self._add(op, self._result, _scalar_type(target), [value], _scalar_type(source))
+            self._describe_arithmetic(instruction, opcode)
+        else:
+            raise Unsupported(f"the operation {opcode}")
 
-    def _read_operands(self, this: Instruction, tokens: Tokens) -> None:
-        op = this.op
-        this.words = tokens.words() if op not in ("br", "switch") else {}
-        if op in _BINARY or op in ("icmp", "fcmp"):
-            this.detail = next(reversed(this.words), "")
-            this.operand_type, first = tokens.typed_value()
-            this.operands = [first, (tokens.take(), tokens.value(this.operand_type))[1]]
-            this.type = this.operand_type if op in _BINARY else self.module.types["i1"]
-        elif op in _CASTS or op in _SAME_BITS or op == "fneg":
-            this.operand_type, source = tokens.typed_value()
-            this.type, this.operands = tokens.type() if tokens.accept("to") else this.operand_type, [source]
-            if op in _SAME_BITS and this.type.bits == this.operand_type.bits != 0:
-                self._aliases[this.result] = source
-                return None
-            this.op = "trunc" if op == "ptrtoint" else op
-        elif op == "getelementptr":
-            return self._read_element_path(this, tokens)
-        elif op == "load":
-            of, _, (_, pointer) = tokens.type(), tokens.take(), tokens.typed_value()
-            return self._add_for_each_part(this, of, [pointer], [])
-        elif op == "store":
-            (of, value), _, (_, pointer) = tokens.typed_value(), tokens.take(), tokens.typed_value()
-            return self._add_for_each_part(this, of, [pointer], [value])
-        elif op == "select":
-            (_, condition), _, (of, chosen) = tokens.typed_value(), tokens.take(), tokens.typed_value()
-            return self._add_for_each_part(this, of, [condition], [chosen, (tokens.take(), tokens.typed_value())[1][1]])
-        elif op == "phi":
-            of, incoming = tokens.type(), []
-            while tokens.accept("["):
-                incoming.append(tokens.value(of))
-                this.labels.append((tokens.take(), tokens.take(), tokens.take())[1])
-                tokens.accept(",")
-            return self._add_for_each_part(this, of, [], incoming)
-        elif op in ("extractvalue", "insertvalue", "extractelement", "insertelement"):
-            return self._read_member(this, tokens)
-        elif op in ("br", "switch"):
-            while tokens.peek() and not tokens.peek().startswith("!"):
-                if tokens.accept("label"):
-                    this.labels.append(tokens.take())
-                elif not any(map(tokens.accept, ",[]")):
-                    this.operand_type, value = tokens.typed_value()
-                    this.operands.append(value)
-        elif op == "alloca":
-            this.type, this.operand_type = POINTER, tokens.type()
-            if tokens.accept(",") and tokens.peek() != "align":
-                raise Unsupported("arrays whose length is not a constant")
-        elif op in ("call", "tail"):
-            this.op = "call"
-            if not self._read_call(this, tokens):
-                return None
-        elif op not in ("ret", "unreachable"):
-            raise Unsupported(f"the operation {op}")
-        if this.type.members or (this.operand_type.members and op != "alloca"):
-            raise Unsupported(f"{op} on a vector or struct" if op != "call" else f"the call of {this.detail}")
-        return self._add(this)
+    def _describe_arithmetic(self, instruction: Instruction, opcode: str) -> None:
+        instruction.signed = opcode in opcodes.SIGNED
+        instruction.compiler_made = any(word in self._result for word in _COMPILER_MADE)
+        if "nsw" in self._words:  # "no signed wrap" is how clang marks the arithmetic of signed types
+            instruction.signed = True
+            instruction.overflow = Overflow.UNDEFINED
 
-    def _read_element_path(self, this: Instruction, tokens: Tokens) -> None:
+    def _read_element_path(self, tokens: Tokens) -> None:
         pointer, path = tokens.element_path()
-        steps: list[tuple[Operand, int]] = [(index, stride) for index, stride in path if not isinstance(index, int)]
-        if constant := sum(index * stride for index, stride in path if isinstance(index, int)):
+        steps: list[tuple[Value, int]] = [(index, stride) for index, stride in path if not isinstance(index, int)]
+        constant = sum(index * stride for index, stride in path if isinstance(index, int))
+        if constant:
             steps.append((constant, 1))
         for number, (index, stride) in enumerate(steps):
-            name = f"{this.result}/{number}"
-            self._add(
-                replace(this, op="offset", result=name, type=POINTER, operands=[pointer, index], amounts=(stride,))
-            )
-            pointer = name
-        self._aliases[this.result] = pointer
+            pointer = self._add_offset(f"{self._result}/{number}", pointer, index, stride)
+        self._aliases[self._result] = _operand(pointer)
 
-    def _read_member(self, this: Instruction, tokens: Tokens) -> None:
+    def _read_load(self, tokens: Tokens) -> None:
+        of = tokens.type()
+        tokens.expect(",")
+        _, pointer = tokens.typed_value()
+        for (offset, leaf), result in zip(of.leaves(), _parts(self._result, of), strict=True):
+            address = self._address_of_part(pointer, offset)
+            self._describe_access(self._add(Operation.LOAD, str(result), _scalar_type(leaf), [address]), offset)
+
+    def _read_store(self, tokens: Tokens) -> None:
+        of, value = tokens.typed_value()
+        tokens.expect(",")
+        _, pointer = tokens.typed_value()
+        for (offset, leaf), part in zip(of.leaves(), _parts(value, of), strict=True):
+            address = self._address_of_part(pointer, offset)
+            self._describe_access(self._add(Operation.STORE, "", ir.VOID, [address, part], _scalar_type(leaf)), offset)
+
+    def _address_of_part(self, pointer: Value, offset: int) -> Value:
+        if not offset:
+            return pointer
+        unused_name = f"{self._result}@{self._label}/{len(self._blocks[self._label])}"
+        return self._add_offset(unused_name, pointer, offset, 1)
+
+    def _describe_access(self, access: Instruction, offset: int) -> None:
+        alignment = int(_ALIGNMENT.findall(self._line)[0])
+        if offset:
+            alignment = min(alignment, offset & -offset)
+        access.alignments = (alignment,)
+        access.atomic = "atomic" in self._words
+        access.volatile = "volatile" in self._words
+
+    def _read_select(self, tokens: Tokens) -> None:
+        _, condition = tokens.typed_value()
+        tokens.expect(",")
+        of, if_true = tokens.typed_value()
+        tokens.expect(",")
+        _, if_false = tokens.typed_value()
+        for scalar, result, choices in self._split(of, [if_true, if_false]):
+            self._add(Operation.SELECT, result, scalar, [condition, *choices], scalar)
+
+    def _read_phi(self, tokens: Tokens) -> None:
+        of = tokens.type()
+        incoming, labels = [], []
+        while tokens.accept("["):
+            incoming.append(tokens.value(of))
+            tokens.expect(",")
+            labels.append(tokens.take())
+            tokens.expect("]")
+            tokens.accept(",")
+        for scalar, result, choices in self._split(of, incoming):
+            self._add(Operation.PHI, result, scalar, choices, scalar).labels = labels
+
+    def _split(self, of: Type, choices: list[Value]) -> list[tuple[ir.Type, str, list[Value]]]:
+        """Returns, for each scalar of the result, its type, its name and the same scalar of each choice."""
+        columns = [_parts(choice, of) for choice in choices]
+        rows = zip(of.leaves(), _parts(self._result, of), *columns, strict=True)
+        return [(_scalar_type(leaf), str(result), parts) for (_, leaf), result, *parts in rows]
+
+    def _read_member(self, opcode: str, tokens: Tokens) -> None:
+        """Reads an extraction or an insertion, which only gives new names to scalars."""
         whole, source = tokens.typed_value()
-        inserted = (tokens.take(), tokens.typed_value())[1][1] if this.op.startswith("insert") else None
-        start, inside = 0, whole
+        inserted = None
+        if opcode.startswith("insert"):
+            tokens.expect(",")
+            _, inserted = tokens.typed_value()
+
+        start, member = 0, whole
         while tokens.accept(",") and not tokens.peek().startswith("!"):
-            index = tokens.typed_value()[1] if this.op.endswith("element") else int(tokens.take())
+            index = tokens.typed_value()[1] if opcode.endswith("element") else int(tokens.take())
             if not isinstance(index, int):
                 raise Unsupported("a variable index into a vector")
-            start += sum(1 for earlier in range(index) for _ in inside.member(earlier)[1].leaves())
-            inside = inside.member(index)[1]
-        parts, member = list(self._parts(source, whole)), slice(start, start + len(list(inside.leaves())))
-        if inserted is None:
-            whole, parts = inside, parts[member]
-        else:
-            parts[member] = self._parts(inserted, inside)
-        self._aliases.update(zip(map(str, self._parts(this.result, whole)), parts, strict=True))
+            start += sum(member.member(earlier)[1].leaf_count for earlier in range(index))
+            _, member = member.member(index)
+        end = start + member.leaf_count
 
-    def _read_call(self, this: Instruction, tokens: Tokens) -> bool:
-        """Whether the call does anything."""
-        this.type = tokens.type()
-        while tokens.peek()[0] not in "@%" and tokens.peek() != "asm":  # the type of a variadic function
+        parts = _parts(source, whole)
+        if inserted is None:
+            names, values = _parts(self._result, member), parts[start:end]
+        else:
+            names, values = _parts(self._result, whole), [*parts[:start], *_parts(inserted, member), *parts[end:]]
+        for name, value in zip(names, values, strict=True):
+            self._aliases[str(name)] = _operand(value)
+
+    def _read_branch(self, opcode: str, tokens: Tokens) -> None:
+        labels, operands, operand_type = [], [], ir.VOID
+        while tokens.peek() and not tokens.peek().startswith("!"):
+            if tokens.accept("label"):
+                labels.append(tokens.take())
+            elif tokens.peek() in (",", "[", "]"):
+                tokens.take()
+            else:
+                of, value = tokens.typed_value()
+                operands.append(value)
+                operand_type = _scalar_type(of)
+        if opcode == "switch":
+            op = Operation.SWITCH
+        elif operands:
+            op = Operation.BRANCH
+        else:
+            op = Operation.JUMP
+        self._add(op, "", ir.VOID, operands, operand_type).labels = labels
+
+    def _read_local_array(self, tokens: Tokens) -> None:
+        of = tokens.type()
+        if tokens.accept(",") and tokens.peek() != "align":
+            raise Unsupported("arrays whose length is not a constant")
+        self._add(Operation.LOCAL_ARRAY, self._result, ir.POINTER).size = of.size
+
+    def _read_call(self, tokens: Tokens) -> None:
+        result_type = tokens.type()
+        while not tokens.peek().startswith(("@", "%")) and tokens.peek() != "asm":  # the type of a variadic function
             tokens.take()
-        callee = tokens.take()
-        if callee[0] != "@":
-            raise Unsupported("inline assembly" if callee == "asm" else "calls through a pointer")
-        this.detail = callee[1:].strip('"')
-        if this.detail.startswith(_IGNORED_CALLS):
-            return False
-        if this.detail in ("printf", "vprintf"):
-            self._aliases[this.result] = 0
-            return False
-        tokens.take()
+        target = tokens.take()
+        if not target.startswith("@"):
+            raise Unsupported("inline assembly" if target == "asm" else "calls through a pointer")
+        callee = target[1:].strip('"')
+        if callee.startswith(opcodes.IGNORED_CALLS):
+            return
+        if callee in ("printf", "vprintf"):
+            self._aliases[self._result] = 0
+            return
+
+        tokens.expect("(")
+        types, arguments, alignments = [], [], []
         while not tokens.accept(")"):
-            of, words = tokens.type(), tokens.words()
-            this.operand_type = this.operand_type if this.operands else of
-            this.operands.append(tokens.value(of))
-            this.amounts += (int(words.get("align", 1)),)
+            types.append(tokens.type())
+            alignments.append(int(tokens.words().get("align", 1)))
+            arguments.append(tokens.value(types[-1]))
             tokens.accept(",")
-        return True
+        if any(of.members for of in (result_type, *types)):
+            raise Unsupported(f"the call of {callee}")
+        operand_type = _scalar_type(types[0]) if types else ir.VOID
+        call = self._add(Operation.UNSUPPORTED, self._result, _scalar_type(result_type), arguments, operand_type)
+        opcodes.identify_call(call, callee, alignments)

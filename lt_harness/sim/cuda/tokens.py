@@ -4,7 +4,8 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+
+from lt_harness.sim.ir import Address, Operand, Unsupported, sign_extended
 
 _TOKEN = re.compile(r'[%@c]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
@@ -13,12 +14,10 @@ _CONSTANT_WORDS = {"true", "false", "null", "undef", "poison", "zeroinitializer"
 _CONSTANT_WORDS |= {"ptrtoint", "inttoptr", "bitcast", "splat"}
 
 
-class Unsupported(Exception):
-    """Something that sim cannot run. The message names it."""
-
-
 @dataclass(frozen=True)
 class Type:
+    """One of LLVM's types, with its layout in memory."""
+
     kind: str  # int, float, ptr, void, or one with members: struct, array, vector
     bits: int = 0
     size: int = 0
@@ -33,43 +32,34 @@ class Type:
         return number * self.members[0].size, self.members[0]
 
     def leaves(self, start: int = 0) -> Iterator[tuple[int, "Type"]]:
-        """Its scalars, each with its byte offset."""
+        """Yields its scalars, each with its byte offset."""
         if self.bits:
             yield start, self
         for offset, member in map(self.member, range(self.count)):
             yield from member.leaves(start + offset)
 
+    @property
+    def leaf_count(self) -> int:
+        return sum(1 for _ in self.leaves())
 
-POINTER = Type("ptr", 64, 8, 8)
+
 _NAMED_TYPES = {
-    "ptr": POINTER,
+    "ptr": Type("ptr", 64, 8, 8),
     "void": Type("void"),
     **{name: Type("float", 8 * size, size, size) for name, size in (("half", 2), ("float", 4), ("double", 8))},
 }
 
 
-class Address(NamedTuple):
-    """A constant place within a global variable."""
-
-    variable: str
-    offset: int
-
-
-# A name, a scalar's sign-extended bits, an address, or an aggregate's scalars. A plain 0 is a zero of any type.
-Operand = str | int | Address | list["Operand"]
-
-
-def sign_extended(value: int, bits: int) -> int:
-    """How registers hold integers. A bool is 0 or 1."""
-    return value & 1 if bits == 1 else (value + (1 << (bits - 1))) % (1 << bits) - (1 << (bits - 1))
+# What a line of LLVM may name: an operand, or the scalars of a constant aggregate. A plain 0 is a zero of any type.
+Value = Operand | list["Value"]
 
 
 def unescaped(text: str) -> bytes:
     return _ESCAPE.sub(lambda match: b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode()), text.encode())
 
 
-def scalars(operand: Operand, of: Type) -> list[Operand]:
-    return operand if isinstance(operand, list) else [operand for _ in of.leaves()]
+def scalars(value: Value, of: Type) -> list[Value]:
+    return value if isinstance(value, list) else [value] * of.leaf_count
 
 
 class TypeTable:
@@ -107,22 +97,24 @@ class Tokens:
         return self._rest.pop()
 
     def accept(self, token: str) -> bool:
-        return self._rest[-1] == token and bool(self._rest.pop())
+        """Takes the next token if it is this one."""
+        if self._rest[-1] != token:
+            return False
+        self._rest.pop()
+        return True
+
+    def expect(self, token: str) -> None:
+        if not self.accept(token):
+            raise Unsupported("this construct")
 
     def words(self) -> dict[str, str]:
-        """The flags and attributes before a type or value, each with its number if it has one."""
+        """Reads the flags and attributes before a type or value. An `align` comes with its number."""
         found = {}
-        while (
-            (word := self.peek()).replace("_", "").isalpha()
-            and word not in _NAMED_TYPES
-            and word not in _CONSTANT_WORDS
-        ):
-            self.take()
+        while _is_attribute(self.peek()):
+            word = self.take()
             found[word] = self.take() if word == "align" else ""
-            depth = 0
-            while depth or self.peek() == "(":
-                depth += {"(": 1, ")": -1}.get(token := self.take(), 0)
-                found[word] += token if depth and token != "(" else ""
+            if self.peek() == "(":
+                self._skip_parentheses()
         return found
 
     def type(self) -> Type:
@@ -134,23 +126,25 @@ class Tokens:
                 members.append(self.type())
                 self.accept(",")
             if packed:
-                self.take()
+                self.expect(">")
             return _struct(members, packed)
         if token in ("[", "<"):
-            count, _, element, _ = int(self.take()), self.take(), self.type(), self.take()
-            return Type(
-                "array" if token == "[" else "vector", 0, count * element.size, element.align, (element,), (), count
-            )
+            count = int(self.take())
+            self.expect("x")
+            element = self.type()
+            self.expect("]" if token == "[" else ">")
+            kind = "array" if token == "[" else "vector"
+            return Type(kind, size=count * element.size, align=element.align, members=(element,), count=count)
         if token == "ptr" and self.accept("addrspace"):
-            del self._rest[-3:]
+            self._skip_parentheses()
         return self._types[token]
 
-    def typed_value(self) -> tuple[Type, Operand]:
+    def typed_value(self) -> tuple[Type, Value]:
         of = self.type()
         self.words()
         return of, self.value(of)
 
-    def value(self, of: Type) -> Operand:
+    def value(self, of: Type) -> Value:
         token = self.take()
         if token[0] == "%":
             return token
@@ -170,7 +164,7 @@ class Tokens:
             raise Unsupported(f"the constant expression {token}")
         return sign_extended(int(token), of.bits)
 
-    def initial_values(self, of: Type, start: int = 0) -> Iterator[tuple[int, Type, Operand | bytes]]:
+    def initial_values(self, of: Type, start: int = 0) -> Iterator[tuple[int, Type, Value | bytes]]:
         """Yields the scalars and strings of an initialiser with their offsets, and leaves out arrays of zeros."""
         if self.peek().startswith('c"'):
             yield start, of, unescaped(self.take()[2:-1])
@@ -181,43 +175,57 @@ class Tokens:
             for number in range(of.count):
                 yield from self.initial_values(self.type(), start + of.member(number)[0])
                 self.accept(",")
-            del self._rest[-1 - packed :]
+            self._close_aggregate(packed)
         else:
             for (offset, leaf), value in zip(of.leaves(start), scalars(self.value(of), of), strict=True):
                 yield offset, leaf, value
 
-    def _aggregate(self, opening: str) -> Operand:
+    def _aggregate(self, opening: str) -> Value:
         packed = opening == "<" and self.accept("{")
-        items: list[Operand] = []
+        items: list[Value] = []
         while self.peek() not in ("]", "}", ">"):
             member, item = self.typed_value()
             items += scalars(item, member)
             self.accept(",")
-        del self._rest[-1 - packed :]
+        self._close_aggregate(packed)
         return items
 
-    def _expression(self, name: str, of: Type) -> Operand:
+    def _close_aggregate(self, packed: bool) -> None:
+        self.take()
+        if packed:
+            self.expect(">")
+
+    def _skip_parentheses(self) -> None:
+        """Passes over a pair of parentheses and all that is in them."""
+        self.expect("(")
+        while not self.accept(")"):
+            if self.peek() == "(":
+                self._skip_parentheses()
+            else:
+                self.take()
+
+    def _expression(self, name: str, of: Type) -> Value:
         while self.take() != "(":
             pass
         if name != "getelementptr":
             _, inner = self.typed_value()
             if self.accept("to"):
                 self.type()
-            self.take()
+            self.expect(")")
             return scalars(inner, of) if name == "splat" else inner
         base, steps = self.element_path()
-        self.take()
+        self.expect(")")
         offset = sum(index * stride for index, stride in steps if isinstance(index, int))
         if not isinstance(base, Address | int):
             raise Unsupported("this constant address")
-        return base + offset if isinstance(base, int) else Address(base.variable, base.offset + offset)
+        return base + offset if isinstance(base, int) else Address(base.symbol, base.offset + offset)
 
-    def element_path(self) -> tuple[Operand, list[tuple[Operand, int]]]:
-        """The operands of a getelementptr: its pointer, and each index with its stride in bytes."""
+    def element_path(self) -> tuple[Value, list[tuple[Value, int]]]:
+        """Reads the operands of a getelementptr: its pointer, and each index with its stride in bytes."""
         inside = Type("array", members=(self.type(),))
-        self.take()
+        self.expect(",")
         _, base = self.typed_value()
-        steps: list[tuple[Operand, int]] = []
+        steps: list[tuple[Value, int]] = []
         while self.accept(",") and not self.peek().startswith("!"):
             _, index = self.typed_value()
             if inside.kind == "struct" and isinstance(index, int):
@@ -227,6 +235,10 @@ class Tokens:
                 inside = inside.members[0]
                 steps.append((index, inside.size))
         return base, steps
+
+
+def _is_attribute(word: str) -> bool:
+    return word.replace("_", "").isalpha() and word not in _NAMED_TYPES and word not in _CONSTANT_WORDS
 
 
 def _struct(members: list[Type], packed: bool) -> Type:
@@ -241,5 +253,8 @@ def _struct(members: list[Type], packed: bool) -> Type:
 def _float_bits(token: str, bits: int) -> int:
     if token.startswith("0xH"):
         return int(token[3:], 16)
-    number = struct.unpack("d", struct.pack("Q", int(token, 16)))[0] if token.startswith("0x") else float(token)
+    if token.startswith("0x"):  # the bits of a double, whatever the type
+        (number,) = struct.unpack("d", struct.pack("Q", int(token, 16)))
+    else:
+        number = float(token)
     return int.from_bytes(struct.pack(_FLOAT_FORMATS[bits], number), "little")

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 
-from lt_harness.sim.cuda.tokens import sign_extended
+from lt_harness.sim.ir import sign_extended
 
 CHECKED = ("add", "sub", "mul")
 _OPERATIONS: dict[str, Callable[[int, int], int]] = {

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lt_harness.model.places import Place
 from lt_harness.sim.cuda.constants.integers import converted, folded, overflows
 from lt_harness.sim.cuda.debug_info import DebugInfo
-from lt_harness.sim.cuda.tokens import sign_extended
+from lt_harness.sim.ir import sign_extended
 
 FLAGS = ("-fsyntax-only", "-Xclang", "-ast-dump")
 

@@ -15,7 +15,7 @@ from lt_harness.sim.cuda.constants.integers import CHECKED
 from lt_harness.sim.cuda.constants.sanitizer import LOCATION, OPAQUE, OPERATION, folded_overflows
 from lt_harness.sim.cuda.constants.syntax_tree import Constant, Use
 from lt_harness.sim.cuda.debug_info import DebugInfo
-from lt_harness.sim.cuda.reader import Module
+from lt_harness.sim.cuda.llvm_module import Module
 
 _NO_PASSES = ("-Xclang", "-disable-llvm-passes")
 _LOCAL_CONSTANT = re.compile(r"#dbg_value\(i\d+ -?\d+, (!\d+),")
