@@ -105,6 +105,8 @@ class ProgramVerdict(Verdict):
         )
 
     def headline(self) -> str:
+        if self.findings:
+            return f"fault: {self.name}; {counted(len(self.findings), 'finding')}"
         return super().headline() if self.kernels else f"{self.word}: {self.name}"
 
     def json(self) -> dict[str, Any]:

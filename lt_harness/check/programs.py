@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -54,8 +55,11 @@ def run_program(command: Sequence[str], name: str, seed: int, output_to_stderr: 
             raise UsageError(
                 f"cannot run {command[0]}: {error.strerror}; give a whole command, as in: lt-harness check -- {example}"
             ) from None
+        # A time limit that stops this command stops the program, and what it had found is still reported.
+        previous = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         with process:
             status = process.wait()
+        signal.signal(signal.SIGTERM, previous)
         journals, unfinished = {}, []
         for file in sorted(Path(folder).iterdir(), key=lambda file: int(file.stem)):
             pid = int(file.stem)

@@ -21,6 +21,7 @@ from lt_harness.virtual import journal
 
 STARTUP_FOLDER = Path(__file__).with_name("startup")
 _PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
+_VISIBLE_CARDS = "CUDA_VISIBLE_DEVICES"
 _EXTRAS = ("torch", "triton")
 # The children of these are compilers and queries about the machine, which the verdict has no reason to name.
 _TOOL_USERS = ("lt_harness", "triton", "ctypes", "platform", "uuid")
@@ -43,7 +44,7 @@ def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
         **base,
         "PYTEST_PLUGINS": ",".join(dict.fromkeys([_PYTEST_PLUGIN, *plugins])),
         "PYTHONPATH": os.pathsep.join(dict.fromkeys([str(STARTUP_FOLDER), *folders])),
-        "CUDA_VISIBLE_DEVICES": "",
+        _VISIBLE_CARDS: "",
         journal.FOLDER_VARIABLE: str(journals),
     }
 
@@ -51,7 +52,8 @@ def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
 def boot() -> None:
     journal.append(b"")  # an empty journal says that this process was checked
     sys.meta_path.insert(0, _HookFinder())
-    _follow_children(Path(os.environ[journal.FOLDER_VARIABLE]))
+    _follow_children(Path(journal.FOLDER))
+    _keep_real_cards_hidden()
 
 
 def _write(record_type: str, **fields: str | int) -> None:
@@ -84,6 +86,13 @@ def _follow_children(journals: Path) -> None:
 
     subprocess.Popen.__init__ = start_child  # type: ignore[method-assign, assignment]
     os.system = run_shell
+
+
+def _keep_real_cards_hidden() -> None:
+    """Many scripts choose their card in `os.environ`. They may, but CUDA's driver never sees the choice."""
+    put, unset = os.putenv, os.unsetenv
+    os.putenv = lambda name, value: put(name, "" if os.fsdecode(name) == _VISIBLE_CARDS else value)
+    os.unsetenv = lambda name: None if os.fsdecode(name) == _VISIBLE_CARDS else unset(name)
 
 
 def _call_hook(name: str) -> None:

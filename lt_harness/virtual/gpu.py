@@ -47,7 +47,7 @@ class VirtualGpu:
         self._launcher = Launcher(self.memory, int(os.environ.get(journal.SEED_VARIABLE, DEFAULT_SEED)))
         self._launch_lock = threading.Lock()
         self._named: set[tuple[str, str]] = set()
-        self._last_made_up: tuple[Place | None, str] | None = None
+        self._last_record: Record | None = None
 
     def launch(
         self,
@@ -89,15 +89,14 @@ class VirtualGpu:
 
     def made_up(self, how: str, call: Place | None = None) -> None:
         """Report that made-up values reached the host, by way of `how`, such as "cudaMemcpy" or ".item()"."""
-        call = call or python_call()
-        if (call, self.test) != self._last_made_up:  # a loop may read a great many
-            self._last_made_up = call, self.test
-            self.record(MadeUp(how, call=call))
+        self.record(MadeUp(how, call=call))
 
     def record(self, record: Record) -> None:
         record.call = record.call or python_call()
         record.test = self.test
-        if journal.FOLDER_VARIABLE in os.environ:
+        is_repeat = isinstance(record, MadeUp) and record == self._last_record  # a loop may read a great many
+        self._last_record = record
+        if journal.FOLDER and not is_repeat:
             journal.append(msgspec.json.encode(record))
         for listener in self.listeners:
             listener(record)

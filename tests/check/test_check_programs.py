@@ -70,7 +70,11 @@ subprocess.run(["true", "native"])
         ("", "launched no kernel"),
         ("count_up(9)\nsys.exit(4)", "ended with status 4"),
         ("count_up(9)\nos.kill(os.getpid(), 9)", "killed by a signal"),
-        ("count_up(9)\nthe_gpu().unsupported('textures')", "does not support textures at program.py:5"),
+        ("count_up(9)\nos.kill(os.getppid(), 15)\nimport time\ntime.sleep(60)", "signal (Terminated)"),
+        (
+            "count_up(9)\nos.environ.clear()\nthe_gpu().unsupported('textures')",
+            "does not support textures at program.py:6",
+        ),
         ("sys.path.clear()\ntry:\n import torch\nexcept ImportError:\n sys.exit(1)", "pip install 'lt-harness[torch]'"),
     ],
 )
@@ -96,6 +100,17 @@ os.wait()
         "count_up": "clean",
     }
     assert "unseen" in verdict["notes"] and "narrowly" not in verdict["notes"]
+
+
+def test_a_script_that_chooses_a_real_card_does_not_get_it(project):
+    script = """
+import ctypes
+os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
+print("the driver would see", getenv(b"CUDA_VISIBLE_DEVICES"))
+"""
+    assert "the driver would see b''" in check(project, script)["stderr"]
 
 
 TESTS = """

@@ -9,11 +9,13 @@ import os
 import types
 import uuid
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
+from lt_harness.units import format_bytes
 from lt_harness.virtual.gpu import Card, the_gpu
+from lt_harness.virtual.pytorch.operators import refuse
 from lt_harness.virtual.pytorch.shim import shim
 from lt_harness.virtual.pytorch.special import new_storage, resize_storage
 from lt_harness.virtual.pytorch.values import CUDA, is_made_up
@@ -75,6 +77,26 @@ class Stream(torch.Stream):  # type: ignore[misc]
     @staticmethod
     def priority_range() -> tuple[int, int]:
         return 0, -3
+
+
+class ExternalStream(Stream):
+    def __new__(cls, stream_ptr: int, device: Any = None) -> Any:
+        return super().__new__(
+            cls, **dict(zip(("stream_id", "device_index", "device_type"), _identity(stream_ptr), strict=True))
+        )
+
+
+class _LegacyTensorType(type):
+    """Stands for `torch.cuda.FloatTensor` and its like, which a CPU build refuses to call."""
+
+    dtype: torch.dtype
+    is_cuda = True
+
+    def __call__(cls, *args: Any) -> Any:
+        return getattr(torch, cls.__name__.rpartition(".")[2])(*args).cuda()
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, torch.Tensor) and value.is_cuda and value.dtype == cls.dtype
 
 
 class Event(torch.Event):  # type: ignore[misc]
@@ -140,7 +162,7 @@ def _replace_cuda_functions() -> None:
     cuda._exchange_device = torch._C._cuda_exchangeDevice
     cuda._maybe_exchange_device = torch._C._cuda_maybeExchangeDevice
     cuda._get_device_properties = lambda index: _PROPERTIES
-    cuda._get_pynvml_handler = _unsupported("torch.cuda's figures from NVML")
+    cuda._get_pynvml_handler = lambda *args: refuse("torch.cuda's figures from NVML")
     cuda._cudart = types.SimpleNamespace(
         cudaMemGetInfo=lambda index: _free_and_total(),
         cudaProfilerStart=lambda: 0,
@@ -150,13 +172,20 @@ def _replace_cuda_functions() -> None:
     cuda.default_generators = (torch.Generator(CUDA),)
     cuda.Stream = cuda.streams.Stream = Stream
     cuda.Event = cuda.streams.Event = Event
+    cuda.ExternalStream = cuda.streams.ExternalStream = ExternalStream
+    cuda.memory_summary = cuda.memory.memory_summary = _memory_summary
     cuda.graphs._cuda_isCurrentStreamCapturing = torch._C._cuda_isCurrentStreamCapturing
-    cuda.CUDAGraph.__new__ = _unsupported("CUDA graphs")
+    cuda.CUDAGraph.__new__ = lambda *args, **options: refuse("CUDA graphs")
     cuda.nvtx._nvtx = types.SimpleNamespace(
         **{name: lambda *args: 0 for name in ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")}
     )
+    if not torch.backends.cuda.is_built():
+        for kind in ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"):
+            name = f"{kind}Tensor"
+            setattr(cuda, name, _LegacyTensorType(f"torch.cuda.{name}", (), {"dtype": getattr(cuda, name).dtype}))
     torch.backends.cuda.is_built = lambda: True
     torch.backends.cudnn.version = lambda: None
+    torch.backends.cudnn.is_acceptable = lambda tensor: False
     torch.version.cuda = torch.version.cuda or _CUDA_VERSION
 
 
@@ -206,14 +235,6 @@ def _run_compiled_code_eagerly() -> None:
     torch.compile = compile_nothing
 
 
-def _unsupported(what: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **options: Any) -> NoReturn:
-        the_gpu().unsupported(what)
-        raise NotImplementedError(f"the virtual GPU does not support {what}")
-
-    return refuse
-
-
 def _exchange_device(index: int) -> int:
     if index > 0:
         raise RuntimeError("CUDA error: invalid device ordinal; the virtual GPU is cuda:0 alone")
@@ -230,6 +251,11 @@ def _memory_statistics() -> dict[str, Any]:
     memory = the_gpu().memory
     figures = {"current": memory.allocated_bytes, "peak": memory.peak_bytes}
     return {f"{kind}_bytes": {"all": figures} for kind in ("allocated", "reserved", "active", "requested")}
+
+
+def _memory_summary(*args: Any, **options: Any) -> str:
+    now, peak = format_bytes(torch.cuda.memory_allocated()), format_bytes(torch.cuda.max_memory_allocated())
+    return f"{Card.name}: {now} in tensors, and at most {peak}"
 
 
 def _reset_peak() -> None:

@@ -67,7 +67,7 @@ def _register_kernels() -> None:
     )
     explicit.update(torch._C._dispatch_get_registrations_for_dispatch_key("CompositeExplicitAutogradNonFunctional"))
     for name in torch._C._dispatch_get_all_op_names():
-        if not name.startswith("aten::") or name in _IN_THE_SHIM:
+        if not name.startswith("aten::") or name in _IN_THE_SHIM or name in special.COMPOSITES:
             continue
         is_composite = name not in cpu and name not in _NOT_TO_DECOMPOSE and (name in explicit or name in implicit)
         if name in special.KERNELS or not (is_composite or name in _VIEWS):
@@ -76,7 +76,8 @@ def _register_kernels() -> None:
             _register_above_autograd(name, functools.partial(_decompose, name))
         elif name in _VIEWS or name in cuda:
             shim().lt_use_cpu_kernel(name.encode())
-    _register_above_autograd("aten::scaled_dot_product_attention", special.attention)
+    for name, kernel in special.COMPOSITES.items():
+        _register_above_autograd(name, kernel)
 
 
 def _register_above_autograd(name: str, kernel: Any) -> None:

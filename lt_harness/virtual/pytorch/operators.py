@@ -7,7 +7,7 @@ has real values. If not, its results are only reserved, and get a summary of the
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -80,6 +80,8 @@ class Operator:
         return converted
 
     def serve(self, arguments: Arguments) -> Any:
+        if self.name.startswith("_to_sparse"):
+            refuse("sparse tensors")
         the_gpu().not_checked(self.library, self.name)
         inputs = tensors_in(value for name, value in arguments.items() if name not in self.outs)
         if self.is_pointwise or self.library != "PyTorch":
@@ -126,9 +128,7 @@ class Operator:
             return self._reserve(arguments, arguments, largest)
         if not depends_on_values:
             raise error
-        what = f"PyTorch's {self.name}" + (" on large tensors" if self.has_cpu_kernel else "")
-        the_gpu().unsupported(what)
-        raise NotImplementedError(f"the virtual GPU does not support {what}") from None
+        return refuse(f"PyTorch's {self.name}" + (" on large tensors" if self.has_cpu_kernel else ""))
 
     def _largest_result(self, arguments: Arguments) -> Any:
         """The largest result that a call could have, since that is where an overflow would be."""
@@ -173,7 +173,7 @@ class Operator:
 
     def _on_cpu(self, hosted: Arguments) -> Any:
         halves = {each.dtype for each in tensors_in(hosted.values())}.intersection(_HALVES)
-        if self.library == "PyTorch" or not halves or self.written or self.name == "_scaled_mm":
+        if self.library == "PyTorch" or not halves or self.written or "out_dtype" in self.parameter_names:
             return self.op(**hosted)
         # Most CPUs multiply halves very slowly. A GPU, too, sums their products in float32.
         if len({each.dtype for each in tensors_in(hosted.values())}) > 1:
@@ -214,6 +214,11 @@ class Operator:
 
 
 operator_named = functools.cache(Operator)
+
+
+def refuse(what: str) -> NoReturn:
+    the_gpu().unsupported(what)
+    raise NotImplementedError(f"the virtual GPU does not support {what}") from None
 
 
 def _convert(value: Any, convert: Callable[[torch.Tensor], torch.Tensor], device: torch.device) -> Any:

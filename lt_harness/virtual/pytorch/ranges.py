@@ -163,6 +163,8 @@ def _integers(name: str, arguments: Arguments, result: torch.Tensor) -> Integers
             return Integers(0, min(arguments["self"].shape, default=1) - 1)
         case "repeat_interleave":
             return Integers(0, arguments["repeats"].numel() - 1)
+        case "cat" if result.dim() == 1 and (joined := _joined_line(arguments["tensors"], count)):
+            return joined
     if name in _SELECTIONS and not arguments.get("accumulate") and not arguments.get("reduce"):
         return _union([arguments[key] for key in _SELECTIONS[name] if key in arguments])
     first = _operand(arguments.get("self"), count)
@@ -195,6 +197,16 @@ def _operand(value: Any, count: int) -> Integers | None:
     if isinstance(contents, Sequence) and value.numel() == count:
         return Integers.on_line(contents.start, contents.step, count)
     return Integers(reach.low, reach.high, reach.attained)
+
+
+def _joined_line(parts: list[torch.Tensor], count: int) -> Integers | None:
+    """The values of `cat([zeros(1), lengths.cumsum(0)])` and its like, if they are still evenly spaced."""
+    if len(parts) != 2 or parts[0].numel() != 1 or parts[1].numel() == 0:
+        return None
+    first, rest = (_operand(part, part.numel()) for part in parts)
+    if first and first.line and rest and rest.line and first.low == rest.line[0] - rest.line[1]:
+        return Integers.on_line(first.low, rest.line[1], count)
+    return None
 
 
 def _union(sources: list[Any]) -> Integers | None:

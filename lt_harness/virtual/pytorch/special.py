@@ -214,7 +214,7 @@ _serve_softmax("_softmax")
 _serve_softmax("_log_softmax")
 
 
-def attention(
+def _attention(
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
@@ -233,3 +233,41 @@ def attention(
 @_serves("_efficientzerotensor")
 def _zero_tensor(size: list[int], **options: Any) -> torch.Tensor:
     return torch.zeros(size, **options)
+
+
+def _lstm_cell(
+    input_gates: torch.Tensor,
+    hidden_gates: torch.Tensor,
+    cell: torch.Tensor,
+    input_bias: Any = None,
+    hidden_bias: Any = None,
+) -> tuple[torch.Tensor, ...]:
+    gates = _biased(input_gates, input_bias) + _biased(hidden_gates, hidden_bias)
+    admit, forget, candidate, output = gates.chunk(4, 1)
+    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+    return output.sigmoid() * cell.tanh(), cell, gates
+
+
+def _gru_cell(
+    input_gates: torch.Tensor,
+    hidden_gates: torch.Tensor,
+    state: torch.Tensor,
+    input_bias: Any = None,
+    hidden_bias: Any = None,
+) -> tuple[torch.Tensor, ...]:
+    input_reset, input_update, input_new = _biased(input_gates, input_bias).chunk(3, 1)
+    hidden_reset, hidden_update, hidden_new = _biased(hidden_gates, hidden_bias).chunk(3, 1)
+    new = (input_new + (input_reset + hidden_reset).sigmoid() * hidden_new).tanh()
+    return new + (input_update + hidden_update).sigmoid() * (state - new), input_gates
+
+
+def _biased(gates: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    return gates if bias is None else gates + bias
+
+
+# Fused operators that only CUDA has. Autograd follows the operators that these are written in.
+COMPOSITES: dict[str, Kernel] = {
+    "aten::scaled_dot_product_attention": _attention,
+    "aten::_thnn_fused_lstm_cell": _lstm_cell,
+    "aten::_thnn_fused_gru_cell": _gru_cell,
+}

@@ -70,7 +70,7 @@ def store(tensor: torch.Tensor, values: torch.Tensor, made_up: bool) -> None:
     if allocation is None:
         return
     if not allocation.is_small:
-        describe(tensor, cast(Summary(summarise(values).contents, made_up), values, tensor))
+        describe(tensor, cast(_summarise_values(values, made_up), values, tensor))
         return
     is_whole = _covers(tensor, allocation)
     allocation.stored(overwriting=is_whole)
@@ -92,6 +92,9 @@ def describe(tensor: torch.Tensor, summary: Summary) -> None:
         source = Allocation(tensor.numel() * tensor.element_size())
         source.describe(contents, made_up)
         store(tensor, torch.from_numpy(source.read(0, source.nbytes)).view(tensor.dtype).view(tensor.shape), made_up)
+    elif isinstance(contents, Sequence) and _continues_first_element(tensor, allocation, contents):
+        whole = Sequence(contents.dtype, contents.start - contents.step, contents.step)
+        allocation.describe(whole, made_up or allocation.made_up)
     else:
         if isinstance(contents, Fill) and contents != allocation.contents:
             contents = bounds(contents, tensor) or contents  # a Fill has no dtype, and a range needs one
@@ -164,7 +167,13 @@ def _summarise_values(host: torch.Tensor, made_up: bool) -> Summary:
         return UNKNOWN
     values = host.numpy()
     low, high = int(values.min()), int(values.max())
-    return Summary(fill_of(host), made_up) if low == high else Summary(Range(INTEGERS[host.dtype], low, high), True)
+    if low == high:
+        return Summary(fill_of(host), made_up)
+    if host.dim() == 1 and host.dtype != torch.bool:
+        start, step = int(values[0]), int(values[1]) - int(values[0])
+        if start + step * (values.size - 1) == int(values[-1]) and (np.diff(values) == step).all():
+            return Summary(Sequence(INTEGERS[host.dtype], start, step), made_up)
+    return Summary(Range(INTEGERS[host.dtype], low, high), made_up=True)
 
 
 def _written_out(tensor: torch.Tensor, allocation: Allocation) -> torch.Tensor:
@@ -181,6 +190,13 @@ def _written_out(tensor: torch.Tensor, allocation: Allocation) -> torch.Tensor:
         return torch.from_numpy(memory).view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
     # Other contents are alike all over, so neighbouring elements can stand in for scattered ones.
     return torch.from_numpy(allocation.read(0, nbytes)).view(tensor.dtype).view(tensor.shape)
+
+
+def _continues_first_element(tensor: torch.Tensor, allocation: Allocation, values: Sequence) -> bool:
+    """Whether this is `offsets[1:] = lengths.cumsum(0)`, after which the offsets are still evenly spaced."""
+    size = tensor.element_size()
+    is_the_rest = _offset(tensor, allocation) == size and tensor.nbytes + size == allocation.nbytes
+    return is_the_rest and int(allocation.read(0, size).view(values.dtype)[0]) == values.start - values.step
 
 
 def _over_same_memory(tensor: torch.Tensor) -> torch.Tensor:

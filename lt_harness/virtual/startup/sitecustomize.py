@@ -2,7 +2,6 @@
 
 import importlib.machinery
 import importlib.util
-import os
 import sys
 from pathlib import Path
 
@@ -20,7 +19,7 @@ def _boot() -> None:
         return
     from lt_harness.virtual import boot, journal
 
-    if journal.FOLDER_VARIABLE in os.environ:
+    if journal.FOLDER:
         boot.boot()
 
 

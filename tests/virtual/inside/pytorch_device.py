@@ -113,6 +113,15 @@ def test_training_gives_the_weights_that_the_cpu_gives():
     torch.testing.assert_close(on_gpu.state_dict(), train(model, x).state_dict(), check_device=False, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_give_the_gradients_that_the_cpu_gives(kind):
+    on_cpu, x = kind(4, 4), torch.randn(3, 2, 4)
+    on_gpu = copy.deepcopy(on_cpu).cuda()
+    on_cpu(x)[0].sum().backward()
+    on_gpu(x.cuda())[0].sum().backward()
+    torch.testing.assert_close(on_gpu.weight_hh_l0.grad.cpu(), on_cpu.weight_hh_l0.grad)
+
+
 def test_a_large_model_trains_in_no_memory(records):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     torch.cuda.reset_peak_memory_stats()
@@ -159,6 +168,9 @@ def test_what_libraries_ask_of_torch_cuda():
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
     assert torch.cuda.current_stream().cuda_stream == 0 and not torch.cuda.is_current_stream_capturing()
+    assert torch.cuda.ExternalStream(stream.cuda_stream).cuda_stream == stream.cuda_stream
+    assert isinstance(torch.cuda.LongTensor([1, 2]).type(torch.cuda.HalfTensor), torch.cuda.HalfTensor)
+    assert "in tensors" in torch.cuda.memory_summary()
     assert torch.cuda.mem_get_info()[1] == torch.cuda.get_device_properties("cuda").total_memory
 
 
@@ -204,6 +216,9 @@ def randint():
         (lambda: arange()[:100_000_000].int(), 99_999_999),
         (lambda: torch.full((LARGE,), 7, dtype=torch.int32, device="cuda").cumsum(0), 7 * LARGE),
         (lambda: (torch.ones(LARGE, device="cuda") * 2.5).half().exp2().long(), 5),
+        (lambda: functional.pad(arange() * 2 + 2, (1, 0)), 2 * LARGE),
+        (lambda: torch.cat([torch.zeros(1, dtype=torch.int64, device="cuda"), arange() + 1]), LARGE),
+        (lambda: torch.arange(5_000_000).cuda(), 4_999_999),
         (lambda: arange().max()[None], LARGE - 1),
     ],
 )
@@ -223,6 +238,7 @@ def test_large_index_data_stays_exact(make, last, records):
         (lambda: randint().clamp(max=500).sort().values, (10, 500)),
         (lambda: torch.cat([randint(), torch.tensor([-1], device="cuda")]), (-1, 999)),
         (lambda: functional.pad(randint(), (1, 0)), (0, 999)),
+        (lambda: functional.pad(arange() + 2, (1, 0)), (0, LARGE + 1)),
         (lambda: torch.randperm(LARGE, device="cuda"), (0, LARGE - 1)),
         (lambda: torch.randint(50, (100,)).cuda().clamp(3, 9).repeat(10**7), (3, 9)),
         (lambda: torch.randn(10**7, 300, device="cuda").argmax(1), (0, 299)),
@@ -289,4 +305,6 @@ def test_what_is_lacking_is_recorded_even_if_the_error_is_caught(records):
         torch.cuda.CUDAGraph()
     with pytest.raises(torch.OutOfMemoryError):
         torch.empty(2**60, dtype=torch.int8, device="cuda")
-    assert [type(record) for record in records] == [Unsupported, Unsupported]
+    with pytest.raises(NotImplementedError, match="sparse"):
+        torch.ones(2, device="cuda").to_sparse()
+    assert [type(record) for record in records] == [Unsupported] * 3
