@@ -1,11 +1,13 @@
 import json
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from lt_harness.errors import CompileError, Exit, UsageError
 from lt_harness.model.builds import DEFAULT_SEED
+from lt_harness.results.replacing import replace_text
 
 _SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc")
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
@@ -120,7 +122,7 @@ def _check_program(
     verdict = ProgramVerdict(run_program(program, name, seed, output_to_stderr=as_json), strict)
     click.echo(json.dumps(verdict.json(), indent=2) if as_json else verdict.text())
     if sarif_file:
-        _write(sarif_file, "w", json.dumps(sarif([verdict], verdict.word, [], name), indent=2) + "\n")
+        _write(sarif_file, replace_text, json.dumps(sarif([verdict], verdict.word, [], name), indent=2) + "\n")
     raise SystemExit(EXIT_STATUS[verdict.word])
 
 
@@ -154,7 +156,7 @@ def _check(paths: tuple[Path, ...], as_json: bool, sarif_file: Path | None, stri
         click.echo(f"{word}: " + ", ".join(f"{words.count(each):,} {each}" for each in dict.fromkeys(words)))
     if sarif_file:
         log = sarif(verdicts, word, errors, paths[0] if len(paths) == 1 else "")
-        _write(sarif_file, "w", json.dumps(log, indent=2) + "\n")
+        _write(sarif_file, replace_text, json.dumps(log, indent=2) + "\n")
     raise SystemExit(Exit.USAGE if errors else EXIT_STATUS[word])
 
 
@@ -188,7 +190,7 @@ def _draft(
         hint = "Choose a kernel and its template arguments with --kernel, folders with -I, and macros with -D."
         raise UsageError(f"{error}\n{hint}") from None
     if out:
-        _write(out, "x", draft.text(out.resolve().parent))
+        _write(out, _create, draft.text(out.resolve().parent))
     else:
         click.echo("\n" + draft.text(Path.cwd()), nl=False)
     step = f"Correct the guesses in {out}" if out else "Save it with --out launch.toml, correct its guesses"
@@ -196,10 +198,14 @@ def _draft(
     click.echo(f"{step}, then run: lt-harness check {shlex.quote(str(out or 'launch.toml'))}", err=True)
 
 
-def _write(path: Path, mode: str, text: str) -> None:
+def _create(path: Path, text: str) -> None:
+    with path.open("x", encoding="utf-8", errors="replace") as stream:
+        stream.write(text)
+
+
+def _write(path: Path, write: Callable[[Path, str], None], text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open(mode, encoding="utf-8", errors="replace") as stream:
-            stream.write(text)
+        write(path, text)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}; choose another name") from None
