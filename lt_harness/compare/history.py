@@ -29,7 +29,7 @@ class RunSummary:
 
 
 @dataclass
-class Incident:
+class Transition:
     key: Key
     kind: str  # "broke" or "grew"
     run: int
@@ -48,20 +48,20 @@ class _Level:
 
     value: float
     run: int  # the latest that was still at this level
-    open_growths: list[Incident] = field(default_factory=list)
+    open_growths: list[Transition] = field(default_factory=list)
 
 
 class History:
     def __init__(self, most_runs: int) -> None:
         self.nights: list[RunSummary] = []
         self.unreadable: list[str] = []
-        self.events: list[Incident] = []
+        self.events: list[Transition] = []
         self.latest: dict[Key, tuple[int, str]] = {}  # the last run that had the case, and its status there
         self.sources: dict[Key, str] = {}
         self.trends: dict[Key, NDArray[np.float64]] = {}  # a row for each of TRENDS, a column for each run
         self._most_runs = most_runs
         self._last_pass: dict[Key, int] = {}
-        self._broken: dict[Key, Incident] = {}
+        self._broken: dict[Key, Transition] = {}
         self._levels: dict[tuple[Key, str, str], _Level] = {}
 
     def add(self, name: str, run: Run) -> None:
@@ -73,7 +73,7 @@ class History:
             key = (case, build, device)
             self.latest[key] = (number, status)
             if status in FAILURES and key not in self._broken:
-                self._broken[key] = Incident(key, "broke", number, self._last_pass.get(key), detail, reproduce)
+                self._broken[key] = Transition(key, "broke", number, self._last_pass.get(key), detail, reproduce)
                 self.events.append(self._broken[key])
             if status != Status.PASSED:
                 continue
@@ -105,7 +105,7 @@ class History:
         if value != level.value and beyond_limits(metric, level.value, value, _LIMITS):
             grew = value > level.value
             if grew and not already_told:
-                event = Incident(key, "grew", run, level.run, metric=metric, before=level.value, after=value)
+                event = Transition(key, "grew", run, level.run, metric=metric, before=level.value, after=value)
                 self.events.append(event)
                 level.open_growths.append(event)
             for event in level.open_growths:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lt_harness.compare.history import TRENDS, History, Incident, Key
+from lt_harness.compare.history import TRENDS, History, Transition, Key
 from lt_harness.errors import Exit
 from lt_harness.model.places import shown
 from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table, Tone
@@ -71,7 +71,7 @@ def _doubts(history: History) -> list[str]:
     return doubts + [f"Left out: {problem}" for problem in history.unreadable]
 
 
-def _event_row(history: History, event: Incident) -> list[str]:
+def _event_row(history: History, event: Transition) -> list[str]:
     def run_and_commit(number: int | None) -> tuple[str, str]:
         if number is None:
             return "", ""
@@ -105,7 +105,7 @@ def _events(table: pd.DataFrame) -> Section:
     return Section("Where cases broke or grew", [note], Table(columns, int(lasting.sum()), "since ended", keys=3))
 
 
-def _trends(history: History, events: list[Incident]) -> Section:
+def _trends(history: History, events: list[Transition]) -> Section:
     runs = len(history.nights)
     marks: dict[Key, list[int]] = {}
     for event in events:
