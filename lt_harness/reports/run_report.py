@@ -16,8 +16,9 @@ from lt_harness.reports.side_by_side import memory_sections
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import FAILURES, HERE, Status, exit_status
 from lt_harness.results.replacing import replace_text
-from lt_harness.results.store import Run, load_run, writing_to
-from lt_harness.results.table import FIGURES, KEY, LISTS, SEVERITY, fold_seeds, results_table
+from lt_harness.results.spreadsheet import write_csv
+from lt_harness.results.store import ALLOCATIONS_FILE, Run, load_run, writing_to
+from lt_harness.results.table import FIGURES, KEY, LISTS, SEVERITY, allocations_table, fold_seeds, results_table
 from lt_harness.text import clip
 from lt_harness.units import counted
 
@@ -39,6 +40,7 @@ def write_run_report(run: Run) -> tuple[Report, str]:
     report = _report(run, table)
     with writing_to(run.folder):
         replace_text(run.folder / "junit.xml", render_junit(run))
+        write_csv(allocations_table(run), run.folder / ALLOCATIONS_FILE)
     return report, write_report(report, table.drop(columns=LISTS), run.folder / "results.csv")
 
 

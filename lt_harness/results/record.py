@@ -9,6 +9,7 @@ from itertools import chain
 import msgspec
 
 from lt_harness.errors import Exit
+from lt_harness.model.allocations import LineShare, StackedTimeline
 from lt_harness.model.kernels import KernelUse
 
 
@@ -25,6 +26,7 @@ class Status(StrEnum):
 
 FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 HERE = "local"  # the `worker` of a result from the machine that began the run
+VIRTUAL = "virtual"  # the `device` of a result from the virtual GPU
 NOT_BUILT = "not-built"  # the `cause` of a failure in which a kernel did not compile, or a module or file was missing
 
 # Python's json parses the text and msgspec checks its types. msgspec's own parser would refuse a byte-order mark, and
@@ -63,6 +65,13 @@ class Result:
     machine: str = ""  # that place's hardware; by default the run's
     output_dtypes: str = ""  # such as "float32, int64"; empty when unknown
     cause: str = ""  # NOT_BUILT, or empty
+    held_bytes: int | None = None  # still allocated at the end of a program, a test or a block
+    bound: str = ""  # why peak_bytes and held_bytes are only upper bounds; empty if they are exact
+    reserved_bytes: int | None = None  # the most that PyTorch's allocator took from a real GPU: tensors and cache
+    peak_ms: float | None = None  # when the peak came, on a real GPU
+    allocations: list[LineShare] = field(default_factory=list)  # alive at the peak; they add up to peak_bytes
+    held: list[LineShare] = field(default_factory=list)  # alive at the end, if held_bytes is exact
+    stacked: StackedTimeline | None = None
 
 
 def parse_result(record: object) -> Result:
@@ -71,12 +80,16 @@ def parse_result(record: object) -> Result:
     Unknown fields are ignored, so that a format may grow within its version.
     """
     result = msgspec.convert(record, Result)
-    for part in (result, *result.kernels):
+    for part in (result, *result.kernels, *result.allocations, *result.held):
         for name, value in vars(part).items():
             if type(value) in (int, float) and not abs(value) <= _LARGEST_NUMBER:
                 raise ValueError(f"{name}: expected a finite number that fits in 64 bits")
     if not all(map(math.isfinite, chain(result.times_ms, *result.timeline))):
         raise ValueError("times_ms or timeline: expected finite numbers")
+    if stacked := result.stacked:
+        for band in stacked.bands:
+            if len(band.mib) != len(stacked.allocations) or not all(map(math.isfinite, band.mib)):
+                raise ValueError("stacked: expected a finite number for each point")
     return result
 
 

@@ -6,7 +6,7 @@ import json
 import operator
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, is_dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -22,7 +22,9 @@ FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 RESULTS_FILE = "results.jsonl"
 SOURCES_FILE = "sources.json"
-_RUN_FILES = (RUN_FILE, RESULTS_FILE, SOURCES_FILE, "results.csv", "report.html", "report.md", "junit.xml")
+ALLOCATIONS_FILE = "allocations.csv"
+_REPORT_FILES = ("results.csv", ALLOCATIONS_FILE, "report.html", "report.md", "junit.xml")
+_RUN_FILES = (RUN_FILE, RESULTS_FILE, SOURCES_FILE, *_REPORT_FILES)
 
 
 class BadOutFolder(UsageError):
@@ -191,7 +193,7 @@ def load_run(folder: Path, *, figures_only: bool = False) -> Run:
             if line.strip():
                 record = json.loads(line)
                 if figures_only and isinstance(record, dict):
-                    record |= {"timeline": [], "kernels": []}
+                    record |= {"timeline": [], "kernels": [], "stacked": None}
                 results.append(parse_result(record))
         except DECODING_ERRORS as error:
             cause = "truncated" if line is unfinished else "corrupt"
@@ -223,8 +225,11 @@ def load_info(folder: Path) -> RunInfo:
 
 
 def _line(result: Result) -> str:
-    record = vars(result) | {"kernels": [vars(kernel) for kernel in result.kernels]}
-    return json.dumps(record, separators=(",", ":"), allow_nan=False, default=operator.index) + "\n"
+    return json.dumps(result, separators=(",", ":"), allow_nan=False, default=_as_json) + "\n"
+
+
+def _as_json(value: Any) -> object:
+    return vars(value) if is_dataclass(value) else operator.index(value)  # the rest are NumPy's integers
 
 
 def _read(path: Path) -> bytes:

@@ -9,8 +9,11 @@ from running import REPO
 
 from lt_harness.compare.sides import load_side
 from lt_harness.errors import UsageError
+from lt_harness.model.allocations import Band, LineShare, StackedTimeline
 from lt_harness.model.kernels import KernelUse
+from lt_harness.reports.run_report import write_run_report
 from lt_harness.results.store import RunWriter, load_run
+from lt_harness.results.table import fold_seeds, results_table
 
 
 def test_a_result_can_be_read_back_as_soon_as_it_is_added(tmp_path):
@@ -101,3 +104,18 @@ def test_what_format_1_stored_opens_whole():
     assert len(stored) == 6
     assert [{field: now[field] for field in then} for then, now in zip(stored, loaded, strict=True)] == stored
     assert len(load_side(folder / "baseline.csv").table) == 2
+
+
+def test_the_lines_of_a_peak_are_stored_and_follow_the_largest_of_several_repeats(tmp_path):
+    def repeat(seed, nbytes):
+        lines = [LineShare("train.py", 7, "mm", nbytes, "step", "=x @ w")]
+        stacked = StackedTimeline([1], [Band("train.py:7", [1.0])], peak=1)
+        return result(seed=seed, peak_bytes=nbytes, allocations=lines, held_bytes=9 - seed, stacked=stacked)
+
+    written = [repeat(0, 100), repeat(1, 2**53 + 1), repeat(2, 200)]
+    run = load_run(write_run(tmp_path, written))
+    assert run.results == written
+    (folded,) = fold_seeds(results_table(run)).to_dict("records")
+    assert (folded["allocations"], folded["held_bytes"]) == (written[1].allocations, 9)
+    write_run_report(run)
+    assert f",1,train.py,7,mm,{2**53 + 1},step,'=x @ w\n" in (tmp_path / "allocations.csv").read_text()
