@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lt_harness.compare.history import TRENDS, History, Transition, Key
+from lt_harness.compare.history import TRENDS, History, Key, Transition
 from lt_harness.errors import Exit
 from lt_harness.model.places import shown
 from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table, Tone
