@@ -88,15 +88,19 @@ struct Buffer {
     return table + (start << element_shift) + (offset & (stretch_bytes - 1));
   }
 
+  INLINE u64 made_up_element(i64 element) const {
+    u64 value = low + step * element;
+    if (span) {  // both ends of the range come up often, since that is where offsets go wrong
+      const u64 bits = mix(element, key);
+      value += bits % 16 == 0 ? 0 : bits % 16 == 1 ? span : (bits >> 4) % span;
+    }
+    return value;
+  }
+
   u8 unwritten_byte(i64 offset, bool poisoned) const {
     if (table) return *in_table(offset);
     if (poisoned) return kPoison;
-    u64 value = low + step * (offset >> element_shift);
-    if (span) {  // both ends of the range come up often, since that is where offsets go wrong
-      const u64 bits = mix(offset >> element_shift, key);
-      value += bits % 16 == 0 ? 0 : bits % 16 == 1 ? span : (bits >> 4) % span;
-    }
-    return value >> 8 * (offset & ((1 << element_shift) - 1));
+    return made_up_element(offset >> element_shift) >> 8 * (offset & ((1 << element_shift) - 1));
   }
 
   static INLINE u64 mask(i64 offset, int bytes) { return (~u64(0) >> (64 - bytes)) << offset % kLineBytes; }
@@ -117,6 +121,14 @@ struct Buffer {
   }
 
   SLOW void read_bytes(const Line* line, i64 offset, int bytes, u8* out, bool poisoned) const {
+    if (!line && !table && !poisoned && bytes >= 8 && (offset | bytes) % (1 << element_shift) == 0) {
+      u8 elements[kLineBytes + 8];  // each is written as a whole word, which the next one overlaps
+      for (int at = 0; at < bytes; at += 1 << element_shift) {
+        const u64 value = made_up_element((offset + at) >> element_shift);
+        memcpy(elements + at, &value, sizeof value);
+      }
+      return void(memcpy(out, elements, bytes));
+    }
     for (i64 at = offset; at < offset + bytes; ++at) {
       *out++ = line && line->written & mask(at, 1) ? line->data[at % kLineBytes] : unwritten_byte(at, poisoned);
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "loops.h"
-#include "memory.h"
+#include "tile_memory.h"
 
 #define TO (*reinterpret_cast<Value*>(file + in->to))
 #define A (*reinterpret_cast<const Value*>(file + in->a))
@@ -35,9 +35,9 @@ inline void Interpreter::run_thread() {
       &&equal, &&less, &&below, &&if_equal, &&if_less, &&if_below, &&branch, &&jump, &&select, &&loop,
       &&fadd, &&fsub, &&fmul, &&fdiv, &&fneg, &&fcompare, &&floating, &&integer, &&convert, &&function,
       &&read, &&write, &&block_copy, &&block_copy, &&counter,
-      &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done,
+      &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done, &&tile, &&tile,
   };
-  static_assert(sizeof handlers / sizeof *handlers == kReturn + 1);
+  static_assert(sizeof handlers / sizeof *handlers == kAtomicTile + 1);
   char* const file = thread->registers;
   const Instruction *const start = code, *in;
   i64 executed = 0;
@@ -94,7 +94,7 @@ fadd: FLOAT(+)
 fsub: FLOAT(-)
 fmul: FLOAT(*)
 fdiv: FLOAT(/)
-fneg: TO = {i64(A.bits ^ ~u64(0) << (in->bits - 1)), A.ideal ^ INT64_MIN, is_rounded(A) ? A.tag : 0}; NEXT
+fneg: TO = negated(*in, A); NEXT
 fcompare: {  // `extra` has a bit each for equal, greater, less and unordered
   const double x = widened(A.bits, in->bits), y = widened(B.bits, in->bits);
   EXACT((in->extra & ((x == y) | (x > y) << 1 | (x < y) << 2 | __builtin_isunordered(x, y) << 3)) != 0)
@@ -103,12 +103,7 @@ floating:
   if (UNLIKELY(A.tag || u64(A.bits) >> 24 || in->bits == 16)) { TO = to_float(*in, A); NEXT }
   EXACT(narrowed(A.bits, in->bits))
 integer: TO = to_integer(*in, A); NEXT
-convert: {
-  const double x = widened(A.bits, in->extra);
-  if (UNLIKELY(in->flags & kMakesIndex && !A.tag)) TO = rounded(*in, x, narrowed(x, in->bits));
-  else TO = {narrowed(x, in->bits), A.ideal, is_rounded(A) ? A.tag : 0};
-  NEXT
-}
+convert: TO = converted(*in, A); NEXT
 function: TO = call(*in, A, B, C); NEXT
 
 read:
@@ -130,7 +125,8 @@ write:
   transfer(*in, A, (in->bits + 7) / 8, in->constant, reinterpret_cast<u8*>(file + in->b), true);
   NEXT
 block_copy: copy(*in); NEXT
-counter: TO = count(*in); NEXT
+counter: TO = count(*in, A.bits, B.bits, C); NEXT
+tile: run_tile(*in); GO(in + 2)
 
 trap: stop(kTrapped, *in);
 barrier: thread->status = kAtBarrier; goto leave;

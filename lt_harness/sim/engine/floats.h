@@ -58,6 +58,16 @@ SLOW inline Value Interpreter::float_arithmetic(const Instruction& in, Value a, 
   return in.flags & kMakesIndex && whole ? rounded(in, exact, result) : Value{result};
 }
 
+INLINE Value Interpreter::negated(const Instruction& in, Value v) {
+  return {i64(v.bits ^ ~u64(0) << (in.bits - 1)), v.ideal ^ INT64_MIN, is_rounded(v) ? v.tag : 0};
+}
+
+INLINE Value Interpreter::converted(const Instruction& in, Value v) {
+  const double x = widened(v.bits, in.extra);
+  if (UNLIKELY(in.flags & kMakesIndex && !v.tag)) return rounded(in, x, narrowed(x, in.bits));
+  return {narrowed(x, in.bits), v.ideal, is_rounded(v) ? v.tag : 0};
+}
+
 SLOW inline Value Interpreter::to_float(const Instruction& in, Value v) {
   const bool is_signed = in.flags & kSigned;
   const u64 magnitude = as_unsigned(v.bits, in.extra);

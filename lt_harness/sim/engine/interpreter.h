@@ -21,6 +21,8 @@ enum State {
   kRounded,  // a float that could not hold its integer; `ideal` holds a double
   kInexact,  // a float computed from such a one
   kWeight,  // the same, by way of a fraction: a small integer made from it is a bin, and may fairly be off by one
+  kPlainTile,  // the register stands for a tile, in which no lane has a tag; see Lanes
+  kTaggedTile,
 };
 INLINE State state_of(Tag tag) { return State(u8(tag)); }
 INLINE int path_of(Tag tag) { return u8(tag >> 8); }
@@ -43,6 +45,31 @@ INLINE Wide true_value(const Value& v, int bits, bool is_unsigned) {
          : is_unsigned                                 ? Wide(as_unsigned(v.bits, bits))
                                                        : v.bits;
 }
+
+// The values of a register, which holds either a scalar or the address and the size of a tile. A tile's memory has the
+// bits of all its lanes, then their true values, then their tags; the last two mean nothing in a kPlainTile.
+struct Lanes {
+  Value& header;
+  const i64 step;  // 0 for a scalar, which all lanes share
+  i64* const bits;
+  const i64 count;
+  const bool tagged;
+
+  explicit Lanes(Value& v)
+      : header(v), step(state_of(v.tag) >= kPlainTile), bits(step ? reinterpret_cast<i64*>(v.bits) : &v.bits),
+        count(step ? v.ideal : 1), tagged(v.tag && v.tag != kPlainTile) {}
+  INLINE i64 bits_at(i64 lane) const { return bits[lane * step]; }
+  INLINE Value operator[](i64 lane) const {
+    const i64* at = bits + lane * step;
+    return tagged ? Value{*at, at[count], Tag(at[2 * count])} : Value{*at};
+  }
+  INLINE void set(i64 lane, const Value& v) const { bits[lane] = v.bits, bits[count + lane] = v.ideal, bits[2 * count + lane] = v.tag; }
+  // After writing every lane: says whether their tags were written too.
+  INLINE void mark(bool has_tags) const {
+    if (step) header.tag = has_tags ? kTaggedTile : kPlainTile;
+    else if (!has_tags) header.tag = 0;
+  }
+};
 
 enum { kThreadIdx = 0, kBlockIdx = 3, kBlockDim = 6, kGridDim = 9, kLane = 12 };
 enum Status { kReady, kAtBarrier, kAtWarpOperation, kAtSkip, kYielded, kDone };
@@ -147,6 +174,8 @@ struct Interpreter : Setup {
   // floats.h
   Value float_arithmetic(const Instruction&, Value a, Value b);
   Value rounded(const Instruction&, double exact, i64 result);
+  Value negated(const Instruction&, Value);
+  Value converted(const Instruction&, Value);
   Value to_float(const Instruction&, Value);
   Value to_integer(const Instruction&, Value);
   Value call(const Instruction&, Value a, Value b, Value c);
@@ -159,10 +188,36 @@ struct Interpreter : Setup {
   template <int kBytes> void load(const Instruction&, const Value& pointer, Value& to);
   template <int kBytes> void store(const Instruction&, const Value& pointer, const Value&);
   void transfer(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, u8* data, bool writes);
+  void transfer_global(Buffer&, i64 offset, i64 bytes, u8* data, bool writes);
   void copy(const Instruction&);
   void reach_output(const Instruction&, const Buffer&, Value, int bytes);
   StoredTag& stored_tag(const u8* address) const;
-  Value count(const Instruction&);
+  Value count(const Instruction&, i64 address, i64 bits, Value amount);
+  // tiles.h, tile_shapes.h and tile_memory.h
+  bool is_idle(const Instruction& in) const { return guessing && in.flags & kOnlyData; }
+  bool is_true(const Instruction& in, const Value& condition) {
+    if (UNLIKELY(is_off(condition))) arrive(in, kAtBranch, condition.tag);
+    return condition.bits;
+  }
+  template <class Careful> void lane_by_lane(const Lanes& to, i64 count, Careful);
+  template <class Plain, class Careful> void map_lanes(const Instruction&, i64 count, Plain, Careful);
+  void integer_tile(const Instruction&, i64 count);
+  void compare_tile(const Instruction&, i64 count);
+  void select_tile(const Instruction&, i64 count);
+  template <class T> void float_tile(const Instruction&, i64 count);
+  void recode_tile(const Instruction&, i64 count);
+  void elementwise_tile(const Instruction&, i64 count);
+  void rearrange(const Instruction&, const Lanes& shape);
+  void gather(const Instruction&, i64 count);
+  void histogram(const Instruction&, i64 count);
+  template <class T> void dot(const Instruction&, const Lanes& shape);
+  template <class Access> void for_each_run(const Instruction&, const Lanes& pointer, const Lanes& mask, i64 count, Access);
+  template <class Element> void load_tile(const Instruction&, i64 count);
+  template <class Element> void store_tile(const Instruction&, i64 count);
+  Value updated(const Instruction&, const Value& pointer, Value old, Value, i64 expected);
+  template <class Element> void update_tile(const Instruction&, i64 count, const Lanes& expected);
+  template <class Element> void access_tile(const Instruction& prefix, const Instruction&);
+  void run_tile(const Instruction& prefix);
   // races.h
   void watch_shared(const Instruction&, const Value& pointer, i64 at, i64 bytes, const void* new_bytes);
   // loops.h

@@ -21,6 +21,8 @@ enum Op : u8 {
   kFadd, kFsub, kFmul, kFdiv, kFneg, kFcompare, kToFloat, kToInteger, kConvert, kCall,
   kLoad, kStore, kCopy, kFill, kCount,
   kBarrier, kBallot, kActiveLanes, kSyncWarp, kShuffle, kTrap, kReturn,
+  kTile, kAtomicTile,  // prefixes; see tiles.h
+  kWiden, kNarrow, kRearrange, kGather, kHistogram, kDot,  // these only follow a prefix
 };
 
 enum Flag : uint16_t {
@@ -35,6 +37,7 @@ enum Flag : uint16_t {
   kChecksEstimate = 256,  // a comparison that multiplies back a quotient or root taken in floats
   kEndsLoop = 512,  // a comparison of a loop's counter with its bound
   kAddsMixedBits = 1024,  // an atomicAdd of amounts that were mixed by an exclusive or, or have wrapped
+  kOnlyData = 2048,  // floats of a tile that are only ever stored, and so need no computing once they are made up
 };
 
 // Operands are byte offsets into a thread's registers. An instruction's number is its site.

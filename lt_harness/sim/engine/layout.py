@@ -15,17 +15,18 @@ Op = IntEnum(
     "EQUAL LESS BELOW IF_EQUAL IF_LESS IF_BELOW IF JUMP SELECT LOOP "
     "FADD FSUB FMUL FDIV FNEG FCOMPARE TO_FLOAT TO_INTEGER CONVERT CALL "
     "LOAD STORE COPY FILL COUNT "
-    "BARRIER BALLOT ACTIVE_LANES SYNC_WARP SHUFFLE TRAP RETURN",
+    "BARRIER BALLOT ACTIVE_LANES SYNC_WARP SHUFFLE TRAP RETURN "
+    "TILE ATOMIC_TILE WIDEN NARROW REARRANGE GATHER HISTOGRAM DOT",
     start=0,
 )
 Flag = IntFlag(
     "Flag",
     "SIGNED UNDEFINED_OVERFLOW MODULAR FROM_DATA FROM_POSITION SILENCED ATOMIC MAKES_INDEX CHECKS_ESTIMATE "
-    "ENDS_LOOP ADDS_MIXED_BITS",
+    "ENDS_LOOP ADDS_MIXED_BITS ONLY_DATA",
 )
 LoopFlag = IntFlag("LoopFlag", "SKIPPABLE BLOCK_WAITS WARP_WAITS INDEPENDENT FILLS_ARRAY CLOSED POLLS")
 Space = IntEnum("Space", "UNMAPPED GLOBAL SHARED LOCAL STATIC", start=0)
-State = IntEnum("State", "EXACT HIGH WRONG BIT_SET ROUNDED INEXACT WEIGHT", start=0)
+State = IntEnum("State", "EXACT HIGH WRONG BIT_SET ROUNDED INEXACT WEIGHT PLAIN_TILE TAGGED_TILE", start=0)
 Cause = IntEnum("Cause", "NO_CAUSE OVERFLOW WRAP NARROWING SIGN_CHANGE ROUNDING UNDERFLOW COUNTER", start=0)
 Stop = IntEnum(
     "Stop",
@@ -34,6 +35,7 @@ Stop = IntEnum(
     start=0,
 )
 Path = IntFlag("Path", "MIXED CUT BOUNDED IGNORED")
+SmallFloat = IntEnum("SmallFloat", "HALF BFLOAT E4M3 E5M2", start=0)
 Knowledge = IntEnum("Knowledge", "UNWRITTEN KNOWN DOUBTFUL", start=0)
 
 REGION_BITS = 44
@@ -125,7 +127,7 @@ def static_assertions() -> str:
         "kBlockDim": BLOCK_DIM_REGISTER,
         "kFirstVisit": FIRST_LOOP_VISIT,
     }
-    for enum in (Op, Flag, LoopFlag, Space, State, Cause, Stop, Path, Knowledge):
+    for enum in (Op, Flag, LoopFlag, Space, State, Cause, Stop, Path, SmallFloat, Knowledge):
         for name, value in enum.__members__.items():
             facts[f"{enum.__name__}::k{name.title().replace('_', '')}"] = int(value)
     for struct in (Origin, Incident, Arrival, Setup, BatchLimits, Buffer):

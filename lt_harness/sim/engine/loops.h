@@ -36,7 +36,8 @@ struct LoopView {
         sums(inductions + 2 * loop.inductions), tests(sums + 2 * loop.sums), controls(tests + 5 * loop.tests),
         induction_marks(state.marks), sum_marks(induction_marks + loop.inductions), test_marks(sum_marks + loop.sums) {}
 
-  i64 now(u32 reg) const { return has_ideal(as_held(self[reg])) ? self[reg].ideal : self[reg].bits; }
+  static i64 held(const Value& v) { return has_ideal(as_held(v)) ? v.ideal : v.bits; }
+  i64 now(u32 reg) const { return held(Lanes(self[reg])[0]); }  // all the lanes of an induction variable move alike
   i64 step(u32 reg, const Value& mark) const { return i64(u64(now(reg)) - mark.bits) / state.watched; }
   Wide growth(u32 sum, i64 iterations) const {
     return sum_marks[sum].tag ? 0 : (Wide(sum_marks[sum].ideal) - sum_marks[sum].bits) * iterations / state.watched;
@@ -59,8 +60,8 @@ SLOW inline Status Interpreter::visit_loop(const Instruction& in) {
     u64 digest = 0;
     Tag tag = 0;
     for (u32 k = 0; k < loop.controls; ++k) {
-      const Value& control = view.self[view.controls[k]];
-      digest = mix(control.bits, digest), tag = tag ? tag : control.tag;
+      const Lanes control(view.self[view.controls[k]]);
+      for (i64 lane = 0; lane < control.count; ++lane) digest = mix(control.bits[lane], digest), tag = tag ? tag : control[lane].tag;
     }
     const bool repeats = state.digest_iteration && state.digest == i64(digest);
     if (repeats || state.jumps - state.jumps_for_others > kEndlessJumps) stop(kEndless, in, tag);
@@ -117,12 +118,18 @@ inline Skip Interpreter::plan_skip(const Instruction& in) {
   }
   for (u32 k = 0; k < loop.inductions; ++k) {
     const u32 reg = view.inductions[2 * k];
-    const Tag tag = self[reg].tag;
+    const Lanes lanes(self[reg]);
     const i64 stride = view.step(reg, view.induction_marks[k]);
-    if (!stride || (tag && state_of(tag) != kHigh)) continue;
-    const Wide half = Wide(1) << (view.inductions[2 * k + 1] - 1), low = tag ? half : -half, high = tag ? 2 * half : half;
-    const i64 distance = clamped(((stride > 0 ? high - 1 : low) - view.now(reg)) / stride);
-    if (distance < room) room = distance;
+    const Wide half = Wide(1) << (view.inductions[2 * k + 1] - 1);
+    Wide nearest = -1;  // how far the lane that wraps first is from doing so
+    for (i64 lane = 0; stride && lane < lanes.count; ++lane) {
+      const Value v = lanes[lane];
+      if (v.tag && state_of(v.tag) != kHigh) continue;
+      const Wide low = v.tag ? half : -half, high = v.tag ? 2 * half : half;
+      const Wide gap = stride > 0 ? high - 1 - view.held(v) : view.held(v) - low;
+      if (nearest < 0 || gap < nearest) nearest = gap;
+    }
+    if (nearest >= 0 && nearest / llabs(stride) < room) room = nearest / llabs(stride);
   }
   if (to_exit == INT64_MAX || (loop.flags & kFillsArray && to_exit <= kLargestArray)) return {Skip::kNotNow};
   for (u32 k = 0; k < loop.sums && view.state.watched == kSumIterations && room > 2 * kCarefulSumIterations; ++k) {
@@ -146,9 +153,12 @@ inline void Interpreter::take_skip(const Instruction& in, Skip skip) {
   if (pauses_left > 0) jump = 1 + mix(block_number, site(in) + state.jumps) % (2 * Wide(jump) / (pauses_left + 1));
   state.jumps_for_others += skip.room < self.skip.room;
   for (u32 k = 0; k < view.loop.inductions; ++k) {
-    Value& v = self[view.inductions[2 * k]];
+    const Lanes lanes(self[view.inductions[2 * k]]);
     const u64 distance = u64(view.step(view.inductions[2 * k], view.induction_marks[k])) * jump;
-    v.bits = as_signed(v.bits + distance, view.inductions[2 * k + 1]), v.ideal += distance;
+    for (i64 lane = 0; lane < lanes.count; ++lane) {
+      lanes.bits[lane] = as_signed(lanes.bits[lane] + distance, view.inductions[2 * k + 1]);
+      if (lanes.tagged) lanes.bits[lanes.count + lane] += distance;
+    }
   }
   for (u32 k = 0; k < view.loop.sums; ++k) {
     Value& v = self[view.sums[2 * k]];

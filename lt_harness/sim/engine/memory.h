@@ -134,10 +134,14 @@ SLOW inline void Interpreter::transfer(const Instruction& in, const Value& point
     writes ? memcpy(address, data, bytes) : memcpy(data, address, bytes);
     return;
   }
+  transfer_global(*region.buffer, offset, bytes, data, writes);
+}
+
+inline void Interpreter::transfer_global(Buffer& buffer, i64 offset, i64 bytes, u8* data, bool writes) {
   for (i64 piece; bytes; offset += piece, data += piece, bytes -= piece) {
     piece = kLineBytes - offset % kLineBytes < bytes ? kLineBytes - offset % kLineBytes : bytes;
-    if (writes) region.buffer->write(offset, piece, data, guessing, !used_atomics);
-    else if (region.buffer->read(offset, piece, data, skipped) == kDoubtful) guessing = true;
+    if (writes) buffer.write(offset, piece, data, guessing, !used_atomics);
+    else if (buffer.read(offset, piece, data, skipped) == kDoubtful) guessing = true;
   }
 }
 
@@ -176,12 +180,11 @@ SLOW inline void Interpreter::copy(const Instruction& in) {
   }
 }
 
-// The sum of a 32-bit atomicAdd: `b` plus `c`, at the address `a`. With `extra`, it is the float `b` plus 1.
-SLOW inline Value Interpreter::count(const Instruction& in) {
+// The sum of a 32-bit atomicAdd, at an address that held `bits`. With `extra`, those are a float, to which it adds 1.
+SLOW inline Value Interpreter::count(const Instruction& in, i64 address, i64 bits, Value amount) {
   const Thread& self = *thread;
   const bool is_signed = in.flags & kSigned, is_float = in.extra;
-  const Value amount = is_float ? Value{1} : is_signed ? read_as_signed(in, self[in.c]) : self[in.c];
-  const i64 address = self[in.a].bits, bits = self[in.b].bits;
+  amount = is_float ? Value{1} : is_signed ? read_as_signed(in, amount) : amount;
   const i64 old = is_float ? i64(fmin(fmax(f32(bits), 0), 0x1p62)) : is_signed ? bits : as_unsigned(bits, 32);
   const bool is_global = regions[u64(address) >> kRegionBits].space == kGlobal;
   const i64 single = is_off(amount) ? amount.bits : true_value(amount, 32, false);
