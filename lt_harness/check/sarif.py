@@ -17,6 +17,7 @@ RULES = {
     "float-index": "A float rounds an integer that is then used as an integer again.",
     "counter-overflow": "An atomic counter passes its limit.",
     "argument": "An argument does not fit its parameter.",
+    "does-not-compile": "A Triton kernel stops compiling once an argument passes 2^31.",
     "out-of-bounds": "An access lies outside its buffer.",
     "misaligned": "An access is not aligned for its type.",
     "input-written": "A kernel writes to one of its inputs.",

@@ -12,6 +12,10 @@ _SILENCING_LINE = re.compile(
     rf"""(?:"(?:\\.|[^"\\])*"|'\\?.'|/\*(?!\s*{SILENCER}).*?\*/|[^"/]|/(?![/*]))*+/[/*]\s*{SILENCER}\s*(?:$|[-:;,.(*\\])"""
 )
 
+_SILENCING_PYTHON_LINE = re.compile(
+    rf"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^"'#])*+#\s*{SILENCER}\s*(?:$|[-:;,.(#])"""
+)
+
 
 @dataclass(frozen=True)
 class Place:
@@ -30,7 +34,8 @@ class Place:
 
     @functools.cached_property
     def silenced(self) -> bool:
-        return bool(_SILENCING_LINE.match(self.text)) or (self.caller is not None and self.caller.silenced)
+        silencing = _SILENCING_PYTHON_LINE if self.file.endswith(".py") else _SILENCING_LINE
+        return bool(silencing.match(self.text)) or (self.caller is not None and self.caller.silenced)
 
 
 def spot(place: Place | None) -> str:

@@ -16,9 +16,12 @@ from lt_harness.sim.engine.snapshots import BufferSnapshot
 from lt_harness.sim.excuses import IGNORE_COMMENT, Calibration, ExcusedWrap
 from lt_harness.sim.fields import Field
 from lt_harness.sim.findings import Finding
+from lt_harness.sim.ir import Unsupported
 from lt_harness.sim.launches import PackedLaunch
 from lt_harness.sim.program import DeviceVariable, KernelParameter, Program
 from lt_harness.sim.simulation import Outcome, describe_reach, misfit, simulate, unwritten
+from lt_harness.sim.triton.elementwise import UNSIGNED_MARK
+from lt_harness.sim.triton.reader import read_kernel as read_triton_kernel
 
 __all__ = [
     "CLANG_FLAGS",
@@ -27,6 +30,7 @@ __all__ = [
     "LINE_BYTES",
     "MODULE_FLAGS",
     "SMALL_ELEMENTS",
+    "UNSIGNED_MARK",
     "BufferSnapshot",
     "Calibration",
     "CompiledKernel",
@@ -41,12 +45,14 @@ __all__ = [
     "Outcome",
     "PackedLaunch",
     "Program",
+    "Unsupported",
     "VirtualBuffer",
     "describe_reach",
     "goal_for",
     "load_engine",
     "load_program",
     "misfit",
+    "read_triton_kernel",
     "simulate",
     "size_of",
     "unescaped",

@@ -7,9 +7,10 @@ import numpy as np
 
 from lt_harness.model.tensors import Array
 from lt_harness.sim.engine import layout
-from lt_harness.sim.engine.layout import Op, Space
+from lt_harness.sim.engine.layout import Op, Space, State
 from lt_harness.sim.ir import Address, Global, Operand, Unsupported
 from lt_harness.sim.program import OwnArray, Site
+from lt_harness.sim.tile_memory import TileAllocator, TileMemory
 
 SCRATCH = ""  # names the register for results that nothing keeps, which is also an instruction's name for none
 _LARGEST_LOCAL_ARRAY = 512 * 2**10
@@ -43,6 +44,8 @@ class Assembly:
         self._labels: dict[str, int] = {}
         self._initial_values = [(0, 0, 0)] * layout.COORDINATES
         self._registers: dict[str | int, int] = {}
+        self._tiles = TileAllocator()
+        self._constant_tiles: dict[tuple[int, ...], int] = {}
 
     def mark(self, label: str) -> None:
         """Gives this label to the next instruction."""
@@ -52,6 +55,27 @@ class Assembly:
         register = len(self._initial_values) * layout.VALUE.itemsize
         self._initial_values.append((bits, ideal, 0))
         return register
+
+    def new_tile(self, lanes: int) -> int:
+        """Returns a register that stands for a tile."""
+        register = self.new_register(ideal=lanes)
+        self._tiles.lanes[register] = lanes
+        return register
+
+    def constant_tile(self, numbers: tuple[int, ...]) -> int:
+        if numbers not in self._constant_tiles:
+            self._constant_tiles[numbers] = self.new_register(ideal=len(numbers))
+            self._tiles.add_constant(self._constant_tiles[numbers], numbers)
+        return self._constant_tiles[numbers]
+
+    def lanes_of(self, register: int) -> int:
+        """Returns 0 for a scalar's register."""
+        return self._tiles.lanes.get(register, 0)
+
+    def allocate_tiles(self) -> TileMemory:
+        """Call it once, after the last instruction and before `registers` and `code`."""
+        named = [(row.to, row.a, row.b, row.c) for row in self.instructions]
+        return self._tiles.allocate(named, self._labels.values())
 
     def bind(self, name: str, register: int) -> None:
         self._registers[name] = register
@@ -80,7 +104,12 @@ class Assembly:
         return self.register(_array_address(number))
 
     def registers(self) -> Array:
-        return np.array(self._initial_values, layout.VALUE)
+        """A tile's register has its byte offset in the memory for tiles, to which a launch adds the address."""
+        registers = np.array(self._initial_values, layout.VALUE)
+        tiles = np.array(list(self._tiles.starts), int) // layout.VALUE.itemsize
+        registers["bits"][tiles] = 8 * np.array(list(self._tiles.starts.values()), int)
+        registers["tag"][tiles] = State.PLAIN_TILE
+        return registers
 
     def code(self) -> Array:
         rows = []

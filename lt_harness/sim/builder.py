@@ -103,9 +103,9 @@ class FunctionBuilder:
         """Returns the label for a block. To start adding to it, set `block`."""
         return f"block{self._new_name()}"
 
-    def phi(self, of: Type) -> str:
+    def phi(self, of: Type, lanes: int = 0) -> str:
         """Adds a value that depends on the way into this block. Phis come first in their block."""
-        phi = Instruction(Operation.PHI, "", of, [], of)
+        phi = Instruction(Operation.PHI, "", of, [], of, lanes=lanes)
         self._phis[self.add(phi)] = phi
         return phi.result
 

@@ -1,4 +1,6 @@
-"""The IR that a front end gives to sim: one thread's code, as blocks of scalar instructions in SSA form.
+"""The IR that a front end gives to sim: one thread's code, as blocks of instructions in SSA form.
+
+An instruction works on scalars, or on a tile of lanes that all do the same, as in Triton.
 
 It is plain data and belongs to no language. builder.py makes it, and translate.py turns it into a `Program`.
 """
@@ -10,6 +12,7 @@ from enum import Enum, Flag, IntEnum, auto
 from typing import NamedTuple
 
 from lt_harness.model.places import Place
+from lt_harness.sim.engine.layout import SmallFloat
 from lt_harness.sim.fields import Field
 from lt_harness.sim.wording import Wording
 
@@ -104,6 +107,17 @@ class Operation(Enum):
     FILL = auto()  # destination, byte, bytes; alignments
     COUNT = auto()  # pointer, old value, amount; signed. It is the 32-bit sum of an atomic add. A float counts by one.
 
+    # These always have lanes. With lanes, a LOAD also takes a mask and the other value, and a STORE a mask.
+    TILE = auto()  # numbers: a constant for each lane
+    REARRANGE = auto()  # a; numbers: the first lane to read, then an extent and a stride for each axis of the result
+    GATHER = auto()  # a, the lane of it that each lane takes
+    HISTOGRAM = auto()  # a, mask. Each lane is a bin.
+    DOT = auto()  # a, b, sums to add to; numbers: how many products, then their rows, columns and depth
+    WIDEN = auto()  # a; small_float. The result is a float32.
+    NARROW = auto()  # a float32; small_float, toward_zero
+    UPDATE = auto()  # pointer, value, mask, and what a swap expects; combines, signed. It is an atomic.
+    ASSERT = auto()  # condition; message
+
     COORDINATE = auto()  # coordinate
     BARRIER = auto()  # vote. The result is how many of the block's threads voted 1.
     BALLOT = auto()  # mask of lanes, vote
@@ -194,6 +208,12 @@ class Instruction:
     callee: str = ""
     message: str = ""  # for the user
     variable: Variable | None = None
+
+    lanes: int = 0  # if not 0, each operand is a scalar or a tile of this many lanes; a result of one lane is a scalar
+    numbers: tuple[int, ...] = ()
+    small_float: SmallFloat | None = None
+    toward_zero: bool = False
+    combines: Operation | None = None  # an atomic's two values; MOVE exchanges them, and COMPARE swaps if equal
 
     place: Place | None = None  # the innermost line that is the user's
     in_library: bool = False  # it comes from the language's own library, inlined at that place

@@ -10,6 +10,7 @@ from lt_harness.model.tensors import Array
 from lt_harness.sim.engine.layout import Op, Space
 from lt_harness.sim.fields import Field
 from lt_harness.sim.ir import Variable
+from lt_harness.sim.tile_memory import TileMemory
 from lt_harness.sim.wording import Wording
 
 
@@ -86,6 +87,7 @@ class Program:
     place: Place | None  # of the kernel itself
     variables: dict[str, DeviceVariable]
     wording: Wording
+    tile_memory: TileMemory
     replaced_headers: tuple[str, ...] = ()
 
     def does_the_same_as(self, other: "Program") -> bool:

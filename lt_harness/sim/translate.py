@@ -50,7 +50,6 @@ _COMPUTATIONS = {
     Operation.TO_FLOAT: Op.TO_FLOAT,
     Operation.TO_INTEGER: Op.TO_INTEGER,
     Operation.FLOAT_CONVERT: Op.CONVERT,
-    Operation.SELECT: Op.SELECT,
 }
 _SIGNED_FORMS = {Op.LSHR: Op.ASHR, Op.UDIV: Op.SDIV, Op.UREM: Op.SREM, Op.ZEXT: Op.AS_SIGNED}
 # Each of these becomes one engine instruction that needs nothing but its operands.
@@ -66,7 +65,11 @@ _DIRECT = {
     Operation.SYNC_WARP: Op.SYNC_WARP,
     Operation.SHUFFLE: Op.SHUFFLE,
     Operation.RETURN: Op.RETURN,
+    Operation.REARRANGE: Op.REARRANGE,
+    Operation.GATHER: Op.GATHER,
+    Operation.HISTOGRAM: Op.HISTOGRAM,
 }
+_UPDATES = {**_COMPUTATIONS, Operation.MOVE: Op.MOVE, Operation.COMPARE: Op.EQUAL}
 _BRANCHES = {Op.EQUAL: Op.IF_EQUAL, Op.LESS: Op.IF_LESS, Op.BELOW: Op.IF_BELOW}
 # An index may pass through these functions of libm, so the engine works out their true values in doubles too.
 _CARRY_INDICES = ("floor", "ceil", "trunc", "round", "rint", "nearbyint", "fabs", "fmin", "fmax", "fmod", "sqrt", "fma")
@@ -139,6 +142,10 @@ class _Translator:
         for instruction in function.instructions:
             if instruction.coordinate is not None:
                 assembly.bind(instruction.result, instruction.coordinate * layout.VALUE.itemsize)
+            elif instruction.op is Operation.TILE:
+                assembly.bind(instruction.result, assembly.constant_tile(instruction.numbers))
+            elif instruction.lanes > 1 and instruction.result:
+                assembly.bind(instruction.result, assembly.new_tile(instruction.lanes))
         self._emit(Op.MOVE)  # does nothing: site 0 stands for the arguments
         parameters = [self._parameter(parameter) for parameter in function.inputs]
         labels = list(function.blocks)
@@ -148,6 +155,7 @@ class _Translator:
             assembly.mark(_edge_label(source, target))
             self._take_edge(source, target, next_label=None)
         loop_table = self._loop_table()
+        tile_memory = assembly.allocate_tiles()
 
         places = [parameter.place for parameter in parameters]
         places += [instruction.place for instruction in function.instructions]
@@ -165,6 +173,7 @@ class _Translator:
             place=next((place for place in places if place), None),
             variables=self._device_variables(),
             wording=function.wording,
+            tile_memory=tile_memory,
         )
 
     def _emit(self, op: Op, *, to: int = 0, a: int = 0) -> EngineInstruction:
@@ -181,11 +190,39 @@ class _Translator:
         flags = self._idioms.flags(instruction)
         if instruction in self._loop_exits:
             flags |= Flag.ENDS_LOOP
+        if instruction.lanes:
+            self._prefix(instruction)
         to = register(instruction.result)
         emitted = EngineInstruction(op, self.site, instruction.bits, flags.value, to, a, b, c, extra, constant)
         self._site_numbers[instruction] = len(self._assembly.instructions)
         self._assembly.instructions.append(emitted)
         return emitted
+
+    # Tiles
+
+    def _prefix(self, instruction: Instruction) -> None:
+        """Emits what tells the engine that the next instruction has lanes."""
+        prefix = self._emit(Op.ATOMIC_TILE if instruction.op is Operation.UPDATE else Op.TILE)
+        prefix.constant = instruction.lanes
+        if instruction.numbers:
+            prefix.a = self._assembly.constant_tile(instruction.numbers)
+        elif len(instruction.operands) > 3:
+            prefix.a = self._assembly.register(instruction.operands[3])
+
+    def _update(self, atomic: Instruction) -> None:
+        assert atomic.combines
+        if atomic.combines in (Operation.MINIMUM, Operation.MAXIMUM):
+            op, extra = Op.LESS if atomic.signed else Op.BELOW, int(atomic.combines is Operation.MAXIMUM)
+        elif atomic.combines is Operation.ADD and atomic.bits == 32:
+            op, extra = Op.COUNT, 0
+        else:
+            op, extra = _UPDATES[atomic.combines], atomic.small_float or 0
+        self._emit_for(atomic, op, atomic.operands, extra=extra, constant=atomic.alignments[0])
+
+    def _move(self, to: int, origin: int) -> None:
+        if lanes := self._assembly.lanes_of(to):
+            self._emit(Op.TILE).constant = lanes
+        self._emit(Op.MOVE, to=to, a=origin)
 
     # Parameters and memory
 
@@ -262,12 +299,25 @@ class _Translator:
     def _translate(self, instruction: Instruction, next_label: str | None) -> None:
         operands = instruction.operands
         match instruction.op:
-            case op if op in _COMPUTATIONS:
+            case operation if operation in _COMPUTATIONS:
                 self._computation(instruction)
-            case op if op in _DIRECT:
-                self._emit_for(instruction, _DIRECT[op], operands)
-            case Operation.PHI | Operation.COORDINATE:
-                pass  # the edges into its block set a phi's register, and the engine sets a coordinate's
+            case operation if operation in _DIRECT:
+                self._emit_for(instruction, _DIRECT[operation], operands)
+            case Operation.PHI | Operation.COORDINATE | Operation.TILE:
+                pass  # the edges into its block set a phi's register, and the engine sets the others
+            case Operation.SELECT | Operation.DOT:
+                op = Op.SELECT if instruction.op is Operation.SELECT else Op.DOT
+                self._emit_for(instruction, op, operands, extra=instruction.type.kind is TypeKind.FLOAT)
+            case Operation.WIDEN | Operation.NARROW:
+                op = Op.WIDEN if instruction.op is Operation.WIDEN else Op.NARROW
+                self._emit_for(
+                    instruction, op, operands, extra=instruction.toward_zero, constant=instruction.small_float or 0
+                )
+            case Operation.UPDATE:
+                self._update(instruction)
+            case Operation.ASSERT:
+                self.site = Site(self.site.place, trap_message=instruction.message)
+                self._emit_for(instruction, Op.TRAP, operands)
             case Operation.COMPARE:
                 if not self._is_fused_with_branch(instruction):
                     test = _test(instruction.predicate, instruction)
@@ -439,10 +489,12 @@ class _Translator:
         while moves:
             unread = next((destination for destination in moves if destination not in moves.values()), None)
             if unread is not None:
-                self._emit(Op.MOVE, to=unread, a=moves.pop(unread))
+                self._move(unread, moves.pop(unread))
                 continue
-            saved, scratch = next(iter(moves)), self._assembly.register(SCRATCH)
-            self._emit(Op.MOVE, to=scratch, a=saved)
+            saved = next(iter(moves))
+            lanes = self._assembly.lanes_of(saved)
+            scratch = self._assembly.new_tile(lanes) if lanes else self._assembly.register(SCRATCH)
+            self._move(scratch, saved)
             moves = {destination: scratch if origin == saved else origin for destination, origin in moves.items()}
         if target != next_label:
             self._emit(Op.JUMP).targets = (target,)

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import FrameType
 
 import msgspec
@@ -60,17 +61,21 @@ class VirtualGpu:
         name: str,
         max_shared_bytes: int | None = None,
         call: Place | None = None,
+        notes: Sequence[str] = (),
+        is_trial: bool = False,
     ) -> Launched:
         """Check one launch, leave its results in memory, and record how it went.
 
         `arguments` has the bytes of each parameter, with real addresses for pointers. `max_shared_bytes` is the
         dynamic shared memory that the host opted in to. `call` is the line of host code that launched it, if that
-        is not Python. A fault raises nothing, so that the program goes on.
+        is not Python. `notes` are added to its findings. A trial is checked, but leaves memory as it was.
+        A fault raises nothing, so that the program goes on.
         """
         with self._launch_lock:
             launched = self._launcher.launch(
-                program, grid, block, shared_bytes, arguments, name, max_shared_bytes, call or python_call()
+                program, grid, block, shared_bytes, arguments, name, max_shared_bytes, call or python_call(), is_trial
             )
+        launched.findings = tuple(replace(each, notes=(*each.notes, *notes)) for each in launched.findings)
         self.record(launched)
         return launched
 

@@ -43,7 +43,14 @@ class Loan:
 
 
 class LaunchMemory:
-    def __init__(self, memory: Memory, parameters: SequenceOf[KernelParameter], arguments: SequenceOf[bytes]) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        parameters: SequenceOf[KernelParameter],
+        arguments: SequenceOf[bytes],
+        is_trial: bool = False,
+    ) -> None:
+        """A trial must end with `restore`, and any other launch with `take_back`."""
         self._memory = memory
         self._found: dict[Allocation, tuple[str, Parameter | None]] = {}
         self._tables: list[Allocation] = []
@@ -61,8 +68,17 @@ class LaunchMemory:
         self.loans = {allocation: self._lend(allocation, *use) for allocation, use in self._found.items()}
         self.arguments = [self._translated(*each) for each in zip(parameters, arguments, strict=True)]
         self.indirect = {loan.name: loan.buffer for loan in self.loans.values() if loan.allocation not in direct}
+        stored = [allocation for allocation, loan in self.loans.items() if loan.before is None]
+        self._copies = {allocation: allocation.stored().copy() for allocation in stored} if is_trial else {}
         for table in self._tables:
             self._move_pointers(table, to_sim=True)
+
+    def restore(self) -> None:
+        for allocation, loan in self.loans.items():
+            if loan.before is None:
+                allocation.stored()[:] = self._copies[allocation]
+            else:
+                allocation.describe(loan.before, loan.was_made_up)
 
     def take_back(self, outcome: Outcome) -> None:
         is_complete = outcome.is_whole and not outcome.findings and not outcome.unfinished

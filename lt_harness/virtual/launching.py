@@ -31,8 +31,9 @@ class Launcher:
         name: str,
         max_shared_bytes: int | None,
         call: Place | None,
+        is_trial: bool,
     ) -> Launched:
-        lent = LaunchMemory(self._memory, program.parameters, arguments)
+        lent = LaunchMemory(self._memory, program.parameters, arguments, is_trial)
         launch = PackedLaunch(
             program,
             grid,
@@ -45,8 +46,11 @@ class Launcher:
             else max_shared_bytes + program.static_shared_bytes,
             indirect_buffers=lent.indirect,
         )
-        outcome = self._simulate(launch, lent.goal)
-        lent.take_back(outcome)
+        outcome = self._simulate(launch, lent.goal, is_trial)
+        if is_trial:
+            lent.restore()
+        else:
+            lent.take_back(outcome)
 
         loans = list(lent.loans.values())
         made_up = [loan for loan in loans if loan.was_made_up and loan.may_hold_indices and loan.buffer in outcome.used]
@@ -70,14 +74,14 @@ class Launcher:
             call=call,
         )
 
-    def _simulate(self, launch: PackedLaunch, goal: Goal) -> Outcome:
+    def _simulate(self, launch: PackedLaunch, goal: Goal, is_trial: bool) -> Outcome:
         """Each launch on small tensors shows wraps that are deliberate, and calibrates the large ones after it."""
         program = launch.program
         if goal is Goal.FAULTS_OF_MANY:
             known = self._wraps_when_small.get(id(program))
             return simulate(launch, goal, self._seed, Calibration(True, known[1]) if known else None)
         calibration = Calibration()
-        outcome = simulate(launch, goal, self._seed, calibration)
+        outcome = simulate(launch, Goal.FAULTS_OF_MANY if is_trial else goal, self._seed, calibration)
         self._wraps_when_small.setdefault(id(program), (program, set()))[1].update(calibration.origins)
         return outcome
 

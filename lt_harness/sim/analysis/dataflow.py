@@ -28,6 +28,8 @@ def accesses(instruction: Instruction) -> list[Access]:
         return [Access(operands[0], writes=False)]
     if op in _WRITING:
         return [Access(operands[0], writes=True)]
+    if op is Operation.UPDATE:
+        return [Access(operands[0], writes=True), Access(operands[0], writes=False)]
     if op is Operation.COPY:
         return [Access(operands[0], writes=True), Access(operands[1], writes=False)]
     return []
@@ -109,11 +111,11 @@ class Dataflow:
         return bool(self.taint(operand) & _FROM_DATA)
 
     def is_position(self, instruction: Instruction) -> bool:
-        """Says whether it is a thread's coordinate or a loop's counter, as opposed to a size."""
+        """Says whether it is a thread's coordinate, a lane's number or a loop's counter, as opposed to a size."""
         if instruction.coordinate is not None:
             return not instruction.coordinate.is_size
         if instruction.op is not Operation.PHI:
-            return False
+            return _numbers_lanes(instruction)
         return any(
             producer.op is Operation.ADD and instruction.result in producer.operands
             for producer in self.producers(instruction)
@@ -129,6 +131,8 @@ class Dataflow:
 
     def takes_tickets(self) -> bool:
         """Says whether a block may act on what other blocks have done, as when the last one to finish sums up."""
+        if any(self.users(atomic) for atomic in self.function.instructions if atomic.op is Operation.UPDATE):
+            return True
         return self.leaves_library(
             load
             for load in self.function.instructions
@@ -150,6 +154,7 @@ class Dataflow:
         expression = (
             (instruction.op, instruction.type.bits, instruction.signed, instruction.overflow, instruction.predicate),
             (instruction.coordinate, instruction.callee, instruction.stride, instruction.alignments),
+            instruction.numbers,
             tuple(map(self.value_number, instruction.operands)),
         )
         numbers = self._value_numbers
@@ -168,14 +173,16 @@ class Dataflow:
         return changed
 
     def _taint_of_operands(self, instruction: Instruction, touched: list[Access]) -> int:
-        # Neither an address nor a shuffle's source lane becomes part of the value.
+        # An address, a mask and a shuffle's source lane become no part of the value.
         values = instruction.operands[len(touched) :]
         if instruction.op is Operation.SHUFFLE:
             values = values[:2]
+        elif instruction.op is Operation.LOAD:
+            values = values[1:]
         taint = 0
         for value in values:
             taint |= self.taint(value)
-        if instruction.coordinate is not None or self._increments_counter(instruction):
+        if instruction.coordinate is not None or self._increments_counter(instruction) or _numbers_lanes(instruction):
             taint |= _FROM_POSITION
         for pointer, writes in touched:
             if not writes:
@@ -195,6 +202,10 @@ class Dataflow:
         return counter is not None and counter.op is Operation.PHI
 
 
+def _numbers_lanes(instruction: Instruction) -> bool:
+    return instruction.op is Operation.TILE and instruction.type.bits > 1
+
+
 def _add_taint(taints: dict[str, int], name: str, taint: int) -> bool:
     before = taints.get(name, 0)
     taints[name] = before | taint
@@ -202,7 +213,7 @@ def _add_taint(taints: dict[str, int], name: str, taint: int) -> bool:
 
 
 def _pointers_passed_on(instruction: Instruction) -> list[Operand]:
-    if instruction.op is Operation.OFFSET:
+    if instruction.op in (Operation.OFFSET, Operation.REARRANGE, Operation.GATHER):
         return instruction.operands[:1]
     if instruction.op is Operation.SELECT:
         return instruction.operands[1:]

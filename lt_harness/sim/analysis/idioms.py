@@ -1,6 +1,6 @@
 """What the code around each instruction shows about it. Nothing here asks whether a constant looks like a hash."""
 
-from lt_harness.sim.analysis.dataflow import ARITHMETIC, INTEGER_CASTS, Dataflow, closure
+from lt_harness.sim.analysis.dataflow import ARITHMETIC, INTEGER_CASTS, Dataflow, accesses, closure
 from lt_harness.sim.engine.layout import Flag
 from lt_harness.sim.ir import Instruction, Operand, Operation, Overflow, Predicate, TypeKind
 from lt_harness.sim.program import Trait
@@ -11,11 +11,12 @@ _EQUALITIES = (Predicate.EQUAL, Predicate.NOT_EQUAL)
 # The engine has a signed and an unsigned form of each of these, so it needs no flag for them.
 _SIGN_IS_IN_THE_OPCODE = (Operation.EXTEND, Operation.COMPARE, *_EXTREMES)
 # After one of these, a number is still a number rather than a pattern of bits.
-_KEEPS_A_NUMBER = (*ARITHMETIC, *INTEGER_CASTS, Operation.PHI, Operation.SELECT)
+_KEEPS_A_NUMBER = (*ARITHMETIC, *INTEGER_CASTS, Operation.PHI, Operation.SELECT, Operation.REARRANGE)
 # After one of these, the high word of a value still stands apart from the low one.
 _KEEPS_A_WORD = (
     *INTEGER_CASTS,
     *_EXTREMES,
+    Operation.REARRANGE,
     *(Operation.SHIFT_RIGHT, Operation.DIVIDE, Operation.AND, Operation.PHI, Operation.SELECT, Operation.MOVE),
     *(Operation.MULTIPLY_HIGH, Operation.POP_COUNT, Operation.LEADING_ZEROS, Operation.TRAILING_ZEROS),
     *(Operation.REVERSE_BITS, Operation.MATH, Operation.COUNT, Operation.SHUFFLE, Operation.BALLOT, Operation.BARRIER),
@@ -43,6 +44,7 @@ class Idioms:
         self._leads_to_integer = closure(conversions, self._producers_in_registers)
         products = [user for user in self._numbers_made_from(conversions) if user.op is Operation.MULTIPLY]
         self._multiplied_back = self._numbers_made_from(products, Operation.DIVIDE)
+        self._only_data = _only_data(flow) if any(instruction.lanes for instruction in instructions) else set()
 
         # The distance and the instruction of each shift to the right, by the value number of what it shifts.
         self._right_shifts: dict[int, list[tuple[Operand, Instruction]]] = {}
@@ -71,6 +73,8 @@ class Idioms:
             flags |= Flag.ADDS_MIXED_BITS
         if self._makes_index(instruction):
             flags |= Flag.MAKES_INDEX
+        if instruction in self._only_data:
+            flags |= Flag.ONLY_DATA
         return flags
 
     def traits(self, instruction: Instruction) -> Trait:
@@ -94,6 +98,8 @@ class Idioms:
     def short_mask(self, instruction: Instruction) -> Operand | None:
         """Returns the mask of `offset & ~31u` as it was meant. In 32 bits, it clears the offset's upper half too."""
         if instruction.op is not Operation.AND or instruction.type.bits != 64 or instruction.in_library:
+            return None
+        if instruction.lanes:  # Triton gives a literal the type of the tile
             return None
         mask = instruction.operands[1]
         if isinstance(mask, int):
@@ -221,6 +227,31 @@ class Idioms:
         return instruction.op is Operation.OFFSET
 
 
+def _only_data(flow: Dataflow) -> set[Instruction]:
+    """Returns the work on floats from buffers that leads to no address, branch or integer, with its stores."""
+
+    def is_float_work(instruction: Instruction) -> bool:
+        op = instruction.op
+        if op is Operation.STORE:
+            return instruction.operand_type.kind is TypeKind.FLOAT
+        is_float = instruction.type.kind is TypeKind.FLOAT or op is Operation.FLOAT_COMPARE
+        return is_float and op is not Operation.TO_FLOAT and flow.is_from_data(instruction.result)
+
+    def steering(instruction: Instruction) -> list[Operand]:
+        """An access is checked even if its values are not needed, so it needs its address and its mask."""
+        if instruction.op is Operation.LOAD:
+            return instruction.operands[:2]
+        return instruction.operands[::2] if accesses(instruction) else []
+
+    work = set(filter(is_float_work, flow.function.instructions))
+    roots = [instruction for instruction in flow.function.instructions if instruction not in work]
+    roots += flow.definitions(operand for instruction in work for operand in steering(instruction))
+    idle = work - closure(roots, flow.producers)
+    return {
+        each for each in idle if each.op is not Operation.STORE or flow.function.definition(each.operands[1]) in idle
+    }
+
+
 def _right_shift_distance(instruction: Instruction) -> Operand | None:
     """Returns how far an instruction shifts to the right, counting a division by a power of two."""
     if instruction.op is Operation.SHIFT_RIGHT:
@@ -235,6 +266,8 @@ def _right_shift_distance(instruction: Instruction) -> Operand | None:
 def _is_not_the_users(instruction: Instruction) -> bool:
     """Says whether an instruction may lose bits as part of the compiler's or the library's own work."""
     op = instruction.op
+    if instruction.compiler_made and instruction.lanes:
+        return True
     if op not in ARITHMETIC and op is not Operation.TRUNCATE:
         return False
     if instruction.compiler_made:

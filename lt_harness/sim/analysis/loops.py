@@ -87,7 +87,7 @@ def _with_op(op: Operation, instructions: list[Instruction]) -> list[Instruction
 
 
 def _polls(instruction: Instruction) -> bool:
-    return instruction.op is Operation.LOAD and (instruction.volatile or instruction.atomic)
+    return instruction.op in (Operation.LOAD, Operation.UPDATE) and (instruction.volatile or instruction.atomic)
 
 
 class _KernelFacts:
@@ -129,7 +129,7 @@ class _LoopAnalysis:
         exits = [branch for branch in branches if self._is_exit(branch)]
         deciding = closure(exits, self._conditions)
         controlling = closure(branches, self._producers_inside)
-        comparisons = _with_op(Operation.COMPARE, self._body)
+        comparisons = [comparison for comparison in _with_op(Operation.COMPARE, self._body) if not comparison.lanes]
         tests = [
             LinearTest(comparison, ends_loop=comparison in deciding)
             for comparison in comparisons
@@ -202,7 +202,7 @@ class _LoopAnalysis:
     def _may_change(self, instruction: Instruction) -> bool:
         """Says whether an instruction can give another result for the same operands."""
         if instruction.op is not Operation.LOAD:
-            return instruction.op is Operation.BARRIER or instruction.op in _WARP_OPERATIONS
+            return instruction.op in (Operation.BARRIER, Operation.UPDATE, *_WARP_OPERATIONS)
         read, written = self._flow.bases(instruction.operands[0]), self._bases_written
         may_alias = ANYWHERE in written or (ANYWHERE in read and bool(written)) or not written.isdisjoint(read)
         return may_alias or _polls(instruction)
@@ -213,6 +213,11 @@ class _LoopAnalysis:
 
     def _is_invariant(self, operand: Operand) -> bool:
         return self._function.definition(operand) not in self._varying
+
+    def _is_fixed_step(self, operand: Operand) -> bool:
+        """The engine moves all the lanes of a tile by one step, so that must be a scalar."""
+        definition = self._function.definition(operand)
+        return definition is None or (definition not in self._varying and definition.lanes <= 1)
 
     def _is_induction_variable(self, phi: Instruction) -> bool:
         return all(self._is_phi_plus_invariant(phi, value) for value in self._next_values(phi))
@@ -228,9 +233,9 @@ class _LoopAnalysis:
         if definition.op not in (Operation.ADD, Operation.SUBTRACT, Operation.OFFSET):
             return False
         left, right = definition.operands
-        if self._is_invariant(right) and self._is_phi_plus_invariant(phi, left):
+        if self._is_fixed_step(right) and self._is_phi_plus_invariant(phi, left):
             return True
-        return definition.op is Operation.ADD and self._is_invariant(left) and self._is_phi_plus_invariant(phi, right)
+        return definition.op is Operation.ADD and self._is_fixed_step(left) and self._is_phi_plus_invariant(phi, right)
 
     def _is_linear(self, operand: Operand) -> bool:
         definition = self._function.definition(operand)

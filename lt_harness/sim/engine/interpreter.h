@@ -224,6 +224,7 @@ struct Interpreter : Setup {
   Status visit_loop(const Instruction&);
   bool watch_loop(const Instruction&);
   Skip plan_skip(const Instruction&);
+  Value grown(const Instruction& add, Value sum, i64 growth);
   void take_skip(const Instruction&, Skip);
   bool skip_together(Thread* first, Thread* end, bool whole_block);
   // dispatch.h and blocks.h

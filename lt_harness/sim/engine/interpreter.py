@@ -46,6 +46,7 @@ class Interpreter:
         self._registers = self.program.registers.copy()
         self._statics = np.zeros(space_bytes[Space.STATIC], np.uint8)
         self._functions = np.array([_maths_function(name) for name in self.program.functions], np.int64)
+        self._tile_memory = np.zeros(self.program.tile_memory.words, np.int64)
         self._set_initial_values()
         setup = layout.Setup(
             code=self.code.ctypes.data,
@@ -133,6 +134,8 @@ class Interpreter:
         launch, program = self.launch, self.program
         sizes = slice(layout.BLOCK_DIM_REGISTER, layout.BLOCK_DIM_REGISTER + 6)
         self._registers["bits"][sizes] = (*launch.block, *launch.grid)
+        self._tile_memory[: program.tile_memory.constants.size] = program.tile_memory.constants
+        self._registers["bits"][self._registers["tag"] == State.PLAIN_TILE] += self._tile_memory.ctypes.data
         for number, array in enumerate(program.arrays):
             self._fill_array(number, array.contents)
         for name, contents in launch.variables.items():

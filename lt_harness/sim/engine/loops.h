@@ -38,6 +38,13 @@ struct LoopView {
 
   static i64 held(const Value& v) { return has_ideal(as_held(v)) ? v.ideal : v.bits; }
   i64 now(u32 reg) const { return held(Lanes(self[reg])[0]); }  // all the lanes of an induction variable move alike
+  // The lanes of a tile of sums are taken to grow alike, so their total stands for them.
+  i64 total(u32 reg) const {
+    const Lanes lanes(self[reg]);
+    Wide sum = 0;
+    for (i64 lane = 0; lane < lanes.count; ++lane) sum += held(lanes[lane]);
+    return clamped(sum);
+  }
   i64 step(u32 reg, const Value& mark) const { return i64(u64(now(reg)) - mark.bits) / state.watched; }
   Wide growth(u32 sum, i64 iterations) const {
     return sum_marks[sum].tag ? 0 : (Wide(sum_marks[sum].ideal) - sum_marks[sum].bits) * iterations / state.watched;
@@ -86,12 +93,12 @@ inline bool Interpreter::watch_loop(const Instruction& in) {
   state.next_visit = state.iteration + 1;
   if (++state.watched == 0) {
     for (u32 k = 0; k < loop.inductions; ++k) view.induction_marks[k].bits = view.now(view.inductions[2 * k]);
-    for (u32 k = 0; k < loop.sums; ++k) view.sum_marks[k] = {view.now(view.sums[2 * k]), view.now(view.sums[2 * k]), 0};
+    for (u32 k = 0; k < loop.sums; ++k) view.sum_marks[k] = {view.total(view.sums[2 * k]), view.total(view.sums[2 * k]), 0};
     for (u32 k = 0; k < 2 * loop.tests; ++k) view.test_marks[k].bits = view.now(view.tests[k / 2 * 5 + k % 2]);
     return false;
   }
   for (u32 k = 0; k < loop.sums; ++k) {  // a mark's `ideal` is the latest value, and its tag says that it fell
-    const i64 sum = view.now(view.sums[2 * k]);
+    const i64 sum = view.total(view.sums[2 * k]);
     view.sum_marks[k].tag |= sum < view.sum_marks[k].ideal;
     view.sum_marks[k].ideal = sum;
   }
@@ -134,10 +141,21 @@ inline Skip Interpreter::plan_skip(const Instruction& in) {
   if (to_exit == INT64_MAX || (loop.flags & kFillsArray && to_exit <= kLargestArray)) return {Skip::kNotNow};
   for (u32 k = 0; k < loop.sums && view.state.watched == kSumIterations && room > 2 * kCarefulSumIterations; ++k) {
     const Instruction& add = code[view.sums[2 * k + 1]];
-    if (state_of(self[view.sums[2 * k]].tag) > kHigh) continue;
+    if (state_of(Lanes(self[view.sums[2 * k]])[0].tag) > kHigh) continue;
     if ((view.sum_marks[k].ideal + view.growth(k, to_exit)) >> (add.bits - 3) > 0) return {Skip::kWatchLonger};
   }
   return {room, to_exit};
+}
+
+// A running sum, after the iterations that were skipped have added this much.
+inline Value Interpreter::grown(const Instruction& add, Value sum, i64 growth) {
+  if (sum.tag && state_of(sum.tag) != kHigh) return sum;
+  const i64 before = LoopView::held(sum), ideal = clamped(Wide(before) + growth);
+  const i64 result = as_signed(u64(sum.bits) + growth, add.bits);
+  if (add.bits == 64 || ideal == result) return {result};
+  const bool is_high = !(add.flags & kSigned) && u64(ideal) == as_unsigned(result, add.bits);
+  return is_high ? Value{result, ideal, make_tag(site(add), kHigh)}
+                 : originate(add, add.flags & kSigned ? kOverflow : kWrap, before, growth, ideal, result);
 }
 
 inline void Interpreter::take_skip(const Instruction& in, Skip skip) {
@@ -161,18 +179,17 @@ inline void Interpreter::take_skip(const Instruction& in, Skip skip) {
     }
   }
   for (u32 k = 0; k < view.loop.sums; ++k) {
-    Value& v = self[view.sums[2 * k]];
+    const Lanes lanes(self[view.sums[2 * k]]);
     const Instruction& add = code[view.sums[2 * k + 1]];
-    if (view.sum_marks[k].tag || (v.tag && state_of(v.tag) != kHigh)) continue;
+    if (view.sum_marks[k].tag) continue;
     const Wide growth = view.growth(k, state.watched == kSumIterations ? jump : jump - jump / 16);  // low, near a limit
     if (growth >> 62) continue;
-    v = {as_signed(v.bits + u64(growth), add.bits)};
-    const i64 before = view.sum_marks[k].ideal, ideal = clamped(before + growth);
-    if (add.bits < 64 && ideal != v.bits) {
-      const bool is_high = !(add.flags & kSigned) && u64(ideal) == as_unsigned(v.bits, add.bits);
-      v = is_high ? Value{v.bits, ideal, make_tag(site(add), kHigh)}
-                  : originate(add, add.flags & kSigned ? kOverflow : kWrap, before, growth, ideal, v.bits);
+    Tag any = 0;
+    for (i64 lane = 0; lane < lanes.count; ++lane) {
+      const Value sum = grown(add, lanes[lane], i64(growth) / lanes.count);
+      lanes.set(lane, sum), any |= sum.tag;
     }
+    lanes.mark(any);
   }
   // The barriers that were skipped order what came before, as when iterations use two buffers in turn.
   if (view.loop.flags & kBlockWaits) barrier_time = ++clock;

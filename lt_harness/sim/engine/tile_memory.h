@@ -104,7 +104,8 @@ SLOW inline void Interpreter::run_tile(const Instruction& prefix) {
   const Instruction& in = (&prefix)[1];
   const i64 count = prefix.constant;
   const bool is_access = prefix.op == kAtomicTile || in.op == kLoad || in.op == kStore;
-  if (is_idle(in) && !is_access) return Lanes((*thread)[in.to]).mark(false);
+  const bool has_wrong_choice = in.op == kSelect && Lanes((*thread)[in.a]).tagged;
+  if (is_idle(in) && !is_access && !has_wrong_choice) return Lanes((*thread)[in.to]).mark(false);
   steps += kStepsPerAccess + count / kLanesPerStep;
   if (is_access) {
     switch (in.bits) {

@@ -1,0 +1,1 @@
+"""Triton on the virtual GPU. These modules load only once the program has imported Triton."""

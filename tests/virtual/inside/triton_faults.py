@@ -1,0 +1,270 @@
+"""What is a finding in Triton, and what is not. test_triton.py runs this file on the virtual GPU."""
+
+import runpy
+import sys
+import textwrap
+import tomllib
+from pathlib import Path
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.records import HostFinding, Launched, Unsupported
+
+CASES = Path(__file__).parents[2] / "data/triton-cases"
+ROWS, WIDTH = 3_000_000, 1024  # offsets pass 2^31
+SIGNATURE = "x, out, numbers, rows, width, size, WIDTH: tl.constexpr"
+OPENING = ["row = tl.program_id(0)", "wide = row.to(tl.int64)", "lanes = tl.arange(0, WIDTH)"]
+
+
+@pytest.fixture
+def records():
+    """What the test makes the GPU record. The pytest plugin does not hear it, and so lets the test pass."""
+    kept, listeners = [], the_gpu().listeners
+    the_gpu().listeners = [kept.append]
+    yield kept
+    the_gpu().listeners = listeners
+
+
+def findings(records):
+    found = [record.finding for record in records if isinstance(record, HostFinding)]
+    return found + [finding for record in records if isinstance(record, Launched) for finding in record.findings]
+
+
+def assert_clean(records):
+    launches = [record for record in records if isinstance(record, Launched)]
+    assert launches and not findings(records) and not any(launch.unfinished for launch in launches)
+    assert not any(isinstance(record, Unsupported) for record in records)
+
+
+def launch(body, folder, grid=ROWS):
+    """Runs these lines as a kernel over rows."""
+    lines = textwrap.indent("\n".join([*OPENING, textwrap.dedent(body)]), "    ")
+    file = folder / "kernel.py"
+    file.write_text(f"@triton.jit\ndef kernel({SIGNATURE}):\n{lines}\n")
+    kernel = runpy.run_path(str(file), {"triton": triton, "tl": tl})["kernel"]
+    x = torch.randn(ROWS, WIDTH, device="cuda")
+    numbers = torch.zeros(ROWS, WIDTH, dtype=torch.int32, device="cuda")
+    kernel[(grid,)](x, torch.empty_like(x), numbers, ROWS, WIDTH, x.numel(), WIDTH)
+
+
+# Each has the kind of finding, the body with the line marked, and the edit that makes it harmless.
+FAULTS = {
+    "a product of constants": (
+        "signed-overflow",
+        "tl.store(out + (row // 2000000) * 2000000 * 1400, 0)  # here",
+        ("(row //", "(wide //"),
+    ),
+    "an unsigned product": (
+        "unsigned-wrap",
+        "tl.store(out + (row.to(tl.uint32) * 2048).to(tl.int64) // 2, 0)  # here",
+        ("2048).to(tl.int64) // 2", "1024).to(tl.int64)"),
+    ),
+    "a wrap that only masks": (
+        "signed-overflow",
+        """
+        inside = row * width + lanes >= 0  # here
+        tl.store(out + wide * width + lanes, 0, mask=inside & (row > 5))
+        """,
+        ("row > 5", "row < 5"),
+    ),
+    "a wrap that only chooses": (
+        "signed-overflow",
+        """
+        chosen = tl.where(row * width + lanes > 7, tl.load(x + lanes), 0)  # here
+        tl.store(out + wide * width + lanes, chosen)
+        """,
+        ("where(row", "where(wide"),
+    ),
+    "a wrap that is stored": (
+        "signed-overflow",
+        "tl.store(numbers + wide * width + lanes, (row * width + lanes) // 4)  # here",
+        ("(row * width", "(wide * width"),
+    ),
+    "a store that narrows": (
+        "narrowing",
+        "tl.store(numbers + wide * width + lanes, wide * width + lanes)  # here",
+        ("# here", "# lt-harness: ignore (only the low bits matter)"),
+    ),
+    "a silencer within a string": (
+        "narrowing",
+        "tl.store(numbers + wide, wide * width); tl.static_assert(True, '# lt-harness: ignore.')  # here",
+        ("wide * width", "wide"),
+    ),
+    "an index through a float": (
+        "float-index",
+        "tl.store(out + ((wide * 512 + lanes).to(tl.float32) * 1.0).to(tl.int64), 0)  # here",
+        ("float32", "float64"),
+    ),
+    "a position under a remainder": (
+        "unsigned-wrap",
+        "tl.store(out + wide * width + lanes, tl.load(x + (row.to(tl.uint32) * 2048 + lanes) % 1000))  # here",
+        ("2048", "1540483477"),
+    ),
+    "a hash that is mixed": (
+        "signed-overflow",
+        """
+        mixed = (row * 1000 + lanes) * 1  # here
+        tl.store(out + wide * width + lanes, tl.where(mixed > 0, tl.load(x + lanes), 0))
+        """,
+        ("1000 + lanes) * 1", "73856093 ^ lanes) * 668265263"),
+    ),
+    "an assert": ("trap", "tl.device_assert(row + lanes < rows, 'past the end')  # here", ("row + lanes", "row")),
+    "an atomic": (
+        "out-of-bounds",
+        "tl.atomic_add(out + wide * width + lanes + 1, 1.0)  # here",
+        (" + 1,", ","),
+    ),
+    "a counter": (
+        "counter-overflow",
+        "tl.atomic_add(numbers, tl.sum((lanes >= 0).to(tl.int32)))  # here",
+        ("lanes >= 0", "lanes < 100"),
+    ),
+}
+# These run in a single program.
+LOOP_FAULTS = {
+    "offsets that a loop carries": (
+        "signed-overflow",
+        """
+        offsets = lanes
+        for _ in range(rows):
+            tl.store(out + offsets, 0)
+            offsets += width  # here
+        """,
+        ("range(rows)", "range(2**21)"),  # the last increment wraps, but nothing uses it
+    ),
+    "pointers that a loop carries": (
+        "out-of-bounds",
+        """
+        pointers = out + lanes
+        for _ in range(rows + 1):
+            tl.store(pointers, 0)  # here
+            pointers += width
+        """,
+        ("rows + 1", "rows"),
+    ),
+    "a loop's own counter": (
+        "signed-overflow",
+        """
+        for start in range(0, rows + 2144483600, width):  # here
+            tl.store(out + start, 0)
+        """,
+        ("rows +", "wide + rows +"),
+    ),
+    "a count in a scalar": (
+        "signed-overflow",
+        """
+        count = 0
+        for step in range(rows):
+            count += tl.sum((tl.load(numbers + step * wide + lanes) == 0).to(tl.int32))  # here
+        tl.store(out, count)
+        """,
+        ("count = 0", "count = wide"),
+    ),
+    "a count in a tile": (
+        "signed-overflow",
+        """
+        counts = tl.zeros_like(lanes)
+        for step in range(rows):
+            counts += (tl.load(numbers + step * wide + lanes) == 0).to(tl.int32)
+        tl.store(out, tl.sum(counts))  # here
+        """,
+        ("sum(counts)", "sum(counts.to(tl.int64))"),
+    ),
+    "an endless loop": (
+        "endless-loop",
+        """
+        left = lanes
+        while tl.max(left) > 0:  # here
+            left = tl.maximum(left - 1, 1)
+            tl.store(out, 0)
+        """,
+        ("- 1, 1)", "- 1, 0)"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS | LOOP_FAULTS)
+def test_a_fault_and_its_near_miss(name, records, tmp_path_factory):
+    kind, body, edit = (FAULTS | LOOP_FAULTS)[name]
+    grid = ROWS if name in FAULTS else 1
+    launch(body, tmp_path_factory.mktemp("bad"), grid)
+    assert [(each.kind, each.place.text.endswith("# here")) for each in findings(records)] == [(kind, True)]
+    records.clear()
+    launch(body.replace(*edit), tmp_path_factory.mktemp("good"), grid)
+    assert_clean(records)
+
+
+def test_a_kernel_that_stops_compiling(records, tmp_path):
+    body = "total = 0\nfor _ in range(4):  # here\n    total += size\ntl.store(out, total)"
+    with pytest.raises(triton.CompilationError):
+        launch(body, tmp_path)
+    (finding,) = findings(records)
+    assert finding.kind == "does-not-compile" and "`size`" in finding.headline and "# here" in finding.place.text
+
+
+def test_a_kernel_that_never_compiled_is_no_finding(records, tmp_path):
+    with pytest.raises(triton.CompilationError):
+        launch("tl.store(out, size + undefined)", tmp_path)
+    assert not records
+
+
+def test_what_is_unsupported_is_named_with_its_line(records, tmp_path):
+    launch("tl.store(out, tl.inline_asm_elementwise('mov.u32 $0, %smid;', '=r', [], tl.int32, True, 1))", tmp_path)
+    (record,) = records
+    assert isinstance(record, Unsupported) and "%smid" in record.what and "kernel.py:6" in record.what
+
+
+@triton.jit
+def _annotated(out, size: tl.int32):
+    tl.store(out, size)
+
+
+def test_an_argument_that_does_not_fit_its_annotation(records):
+    out = torch.empty(1, device="cuda")
+    _annotated[(1,)](out, 2**31 - 1)
+    assert_clean(records)
+    _annotated[(1,)](out, 2**31)
+    assert [finding.kind for finding in findings(records)] == ["argument"]
+
+
+def run_case(folder, file, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    sys.modules.pop("op", None)
+    return runpy.run_path(str(folder / file))
+
+
+@pytest.mark.parametrize("name", sorted(folder.parent.name for folder in CASES.glob("*/bad")))
+def test_a_faulty_program(name, records, monkeypatch):
+    run_case(CASES / name / "bad", "program.py", monkeypatch)
+    lines = tomllib.loads((CASES / name / "case.toml").read_text())["lines"]
+    found = {finding.place.line for finding in findings(records)}
+    assert found and (not lines or found & set(lines))
+
+
+@pytest.mark.parametrize("name", sorted(folder.parent.name for folder in CASES.glob("*/good")))
+def test_a_correct_program_and_its_own_test(name, records, monkeypatch):
+    run_case(CASES / name / "good", "program.py", monkeypatch)
+    assert_clean(records)
+    records.clear()
+    tests = [
+        test
+        for key, test in run_case(CASES / name / "good", "test_op.py", monkeypatch).items()
+        if key.startswith("test_")
+    ]
+    for test in tests:
+        (parameters,) = test.pytestmark
+        for row in parameters.args[1]:
+            test(*row if isinstance(row, tuple) else [row])
+    assert_clean(records)
+    assert all(record.is_whole for record in records if isinstance(record, Launched))
+
+
+def test_a_finding_names_its_autotune_configuration(records, monkeypatch):
+    run_case(CASES / "tiled-matmul/bad", "program.py", monkeypatch)
+    (finding,) = findings(records)
+    assert "BLOCK_K=128" in finding.notes[-1]

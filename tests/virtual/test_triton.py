@@ -1,0 +1,38 @@
+"""Triton on the virtual GPU. Importing it takes seconds, so most of its tests share one process."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from running import lt_harness
+
+from lt_harness.errors import UsageError
+from lt_harness.virtual import boot
+from lt_harness.virtual.triton.setup import require_supported
+
+HERE = Path(__file__).parent
+
+
+def test_values_and_faults(tmp_path):
+    tests = [HERE / "inside/triton_values.py", HERE / "inside/triton_faults.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", *tests]
+    done = subprocess.run(command, env=boot.environment(os.environ, tmp_path), capture_output=True, text=True)
+    assert done.returncode == 0 and "no verdict" not in done.stdout, done.stdout + done.stderr
+
+
+def test_a_finding_as_its_user_reads_it():
+    program = HERE.parent / "data/triton-cases/rotary-embed/bad/program.py"
+    done = lt_harness("check", "--", sys.executable, "-B", program, env={"TRITON_INTERPRET": "1"})
+    assert done.returncode == 1
+    for part in ("op.py:8:", "599,999 * 4,096", "in program (19199999, 0, 0)", "op.py:25", "program.py:8", "tl.int64"):
+        assert part in done.stdout
+
+
+def test_versions_outside_the_range_are_refused():
+    require_supported("3.6.0")
+    require_supported("3.9.1+git1234")
+    for version in ("3.5.1", "3.10.0"):
+        with pytest.raises(UsageError, match=r"Triton 3\.6 to 3\.9"):
+            require_supported(version)
