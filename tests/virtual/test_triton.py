@@ -26,7 +26,7 @@ def test_a_finding_as_its_user_reads_it():
     program = HERE.parent / "data/triton-cases/rotary-embed/bad/program.py"
     done = lt_harness("check", "--", sys.executable, "-B", program, env={"TRITON_INTERPRET": "1"})
     assert done.returncode == 1
-    for part in ("op.py:8:", "599,999 * 4,096", "in program (19199999, 0, 0)", "op.py:25", "program.py:8", "tl.int64"):
+    for part in ("op.py:8:", "599,999 * 4,096", "in program (19199999, 0, 0)", "op.py:27", "program.py:8", "tl.int64"):
         assert part in done.stdout
 
 

@@ -5,7 +5,7 @@ import torch
 import triton
 import triton.language as tl
 from torch.testing import assert_close
-from triton.language.extra import libdevice
+from triton.language.extra import libdevice  # noqa: F401 (the expressions use it)
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
