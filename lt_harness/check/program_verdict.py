@@ -19,6 +19,7 @@ from lt_harness.virtual.records import (
     ChildStarted,
     Ending,
     Event,
+    HostExcuse,
     HostFinding,
     Launched,
     MadeUp,
@@ -98,7 +99,10 @@ class ProgramVerdict(Verdict):
             is_conclusive=not self._obstacles,
             is_whole=all(launch.is_whole for launch in launches),
             largest_offset=max((launch.largest_offset for launch in launches), default=0),
-            excused=(wrap for launch in launches for wrap in launch.excused),
+            excused=[
+                *(wrap for launch in launches for wrap in launch.excused),
+                *(excuse.wrap for excuse in self._all(HostExcuse)),
+            ],
             replaced_headers=(header for launch in launches for header in launch.replaced_headers),
             place=next((record.call for record in self._records if record.call), None),
             root=repository_root(Path.cwd() / "any") or Path.cwd(),
@@ -207,9 +211,11 @@ def _findings(record: Event, strict: bool) -> Iterator[Located]:
         context = f"in {record.kernel}, launched{_at(record.call)}{_callers(record.call)}{in_test}"
         for finding in (*record.findings, *(strict_findings(record.excused) if strict else ())):
             yield Located(finding, record.kernel, context, call=record.call)
-    elif isinstance(record, HostFinding):
+    elif isinstance(record, HostFinding | HostExcuse):
         called = f", called{_at(record.call)}{_callers(record.call)}" if record.call else ""
-        yield Located(record.finding, "", f"in host code{called}{in_test}", call=record.call)
+        findings = [record.finding] if isinstance(record, HostFinding) else strict_findings([record.wrap] * strict)
+        for finding in findings:
+            yield Located(finding, "", f"in host code{called}{in_test}", call=record.call)
     elif isinstance(record, TestEnded) and record.ending is Ending.FAILED:
         yield Located(Finding("test-failure", record.call, record.reason), "", f"on real values{in_test}")
 

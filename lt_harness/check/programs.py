@@ -1,22 +1,24 @@
 """Runs a user's command on the virtual GPU, and gathers what its processes recorded."""
 
 import os
-import pkgutil
 import shlex
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import psutil
 
-from lt_harness.errors import CompileError, UsageError
+from lt_harness.errors import CompileError, NotSupported, UsageError
 from lt_harness.virtual import boot, journal
-from lt_harness.virtual.records import Record, Unusable
+from lt_harness.virtual.cuda.programs import command_for
+from lt_harness.virtual.cuda.setup_builds import build_project
+from lt_harness.virtual.records import Record, Unsupported, Unusable
 
 _DECODER = msgspec.json.Decoder(Record)
 
@@ -35,19 +37,38 @@ class ProgramRun:
 
 
 def build_program(sources: Sequence[Path], include_dirs: Sequence[Path], defines: Sequence[str]) -> list[str]:
-    """Build a CUDA program, and return the command that runs it."""
-    command_for = pkgutil.resolve_name("lt_harness.virtual.cuda.programs:command_for")
+    """Build a CUDA program, and return the command that runs it. Raises NotSupported if it needs what sim lacks."""
     try:
-        return list(command_for(sources, include_dirs, defines))
+        return command_for(sources, include_dirs, defines)
+    except NotSupported:
+        raise
     except CompileError as error:
         raise UsageError(
             f"{error}\nGive folders of headers with -I, macros with -D, and each source with --run."
         ) from None
 
 
-def run_program(command: Sequence[str], name: str, seed: int, output_to_stderr: bool) -> ProgramRun:
+def not_built(name: str, error: NotSupported) -> ProgramRun:
+    return ProgramRun(name, 0, 0, {0: [Unsupported(str(error))]}, [])
+
+
+@contextmanager
+def built_extensions(setup_script: Path | None) -> Iterator[dict[str, str]]:
+    """Build the extensions of a setup.py, and give the environment variables with which a command uses them."""
+    if setup_script is None:
+        yield {}
+        return
+    with tempfile.TemporaryDirectory(prefix="lt-harness-") as built, tempfile.TemporaryDirectory() as journals:
+        yield build_project(setup_script, Path(built), boot.environment(os.environ, Path(journals)))
+
+
+def run_program(
+    command: Sequence[str], name: str, seed: int, output_to_stderr: bool, variables: Mapping[str, str] | None = None
+) -> ProgramRun:
     with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as folder:
-        environment = boot.environment(os.environ | {journal.SEED_VARIABLE: str(seed)}, Path(folder))
+        environment = boot.environment(
+            {**os.environ, **(variables or {}), journal.SEED_VARIABLE: str(seed)}, Path(folder)
+        )
         try:
             process = subprocess.Popen(command, env=environment, stdout=sys.stderr if output_to_stderr else None)
         except OSError as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from lt_harness.errors import CompileError, Exit, UsageError
+from lt_harness.errors import CompileError, Exit, NotSupported, UsageError
 from lt_harness.model.builds import DEFAULT_SEED
 from lt_harness.results.replacing import replace_text
 
@@ -37,6 +37,12 @@ class _CommandWithProgram(click.Command):
     type=click.Path(path_type=Path, exists=True, dir_okay=False),
     help="Build and run this CUDA program; repeat it for more sources. Its arguments follow `--`.",
 )
+@click.option(
+    "--setup",
+    metavar="SETUP.py",
+    type=click.Path(path_type=Path, exists=True),
+    help="First build this project's CUDA extensions for the virtual GPU. Its real build is left alone.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
 @click.option("--sarif", type=_OUTPUT, help="Also write the findings to this file as SARIF.")
 @click.option("--strict", is_flag=True, help="Report the wraps that a rule would excuse as findings too.")
@@ -57,6 +63,7 @@ def command(
     files: tuple[Path, ...],
     program: list[str],
     sources: tuple[Path, ...],
+    setup: Path | None,
     as_json: bool,
     sarif: Path | None,
     strict: bool,
@@ -79,12 +86,14 @@ def command(
     """
     if sarif and sarif.suffix.lower() in (*_SOURCE_SUFFIXES, ".toml", ".py"):
         raise UsageError(f"--sarif would overwrite {sarif}; give it a name such as findings.sarif")
+    if setup and (sources or not program):
+        raise UsageError("--setup goes with a Python command, as in: lt-harness check --setup setup.py -- pytest")
     if program or sources:
         if files or kernel or out:
             raise UsageError("a program is checked on its own; leave out the files, --kernel and --out before `--`")
         if not sources and (include_dirs or defines):
             raise UsageError("-I and -D are for --run; an extension's build has options for them")
-        _check_program(program, sources, include_dirs, defines, as_json, sarif, strict, seed)
+        _check_program(program, sources, setup, include_dirs, defines, as_json, sarif, strict, seed)
     elif not files:
         raise UsageError("name a launch file or a CUDA file, or a command, as in: lt-harness check -- python script.py")
     elif files[0].suffix == ".py" or (not files[0].exists() and files[0].name.startswith(("python", "pytest"))):
@@ -104,6 +113,7 @@ def command(
 def _check_program(
     program: list[str],
     sources: tuple[Path, ...],
+    setup: Path | None,
     include_dirs: tuple[Path, ...],
     defines: tuple[str, ...],
     as_json: bool,
@@ -112,14 +122,19 @@ def _check_program(
     seed: int,
 ) -> None:
     from lt_harness.check.program_verdict import ProgramVerdict
-    from lt_harness.check.programs import build_program, run_program
+    from lt_harness.check.programs import build_program, built_extensions, not_built, run_program
     from lt_harness.check.sarif import sarif
     from lt_harness.check.verdict import EXIT_STATUS
 
     name = shlex.join([*map(str, sources), *program])
-    if sources:
-        program = [*build_program(sources, include_dirs, defines), *program]
-    verdict = ProgramVerdict(run_program(program, name, seed, output_to_stderr=as_json), strict)
+    try:
+        if sources:
+            program = [*build_program(sources, include_dirs, defines), *program]
+        with built_extensions(setup) as variables:
+            run = run_program(program, name, seed, output_to_stderr=as_json, variables=variables)
+    except NotSupported as error:
+        run = not_built(name, error)
+    verdict = ProgramVerdict(run, strict)
     click.echo(json.dumps(verdict.json(), indent=2) if as_json else verdict.text())
     if sarif_file:
         _write(sarif_file, replace_text, json.dumps(sarif([verdict], verdict.word, [], name), indent=2) + "\n")

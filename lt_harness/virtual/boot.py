@@ -18,6 +18,7 @@ from typing import Any
 from lt_harness.errors import Exit, UsageError
 from lt_harness.text import printable
 from lt_harness.virtual import journal
+from lt_harness.virtual.cuda import setup_builds
 
 STARTUP_FOLDER = Path(__file__).with_name("startup")
 _PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
@@ -35,6 +36,7 @@ BEFORE_IMPORT = {
 AFTER_IMPORT = {
     "torch": "lt_harness.virtual.pytorch.device:install",
     "triton": "lt_harness.virtual.triton.setup:install",
+    "torch.utils.cpp_extension": "lt_harness.virtual.cuda.extensions:install",
 }
 
 
@@ -54,6 +56,8 @@ def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
 def boot() -> None:
     journal.append(b"")  # an empty journal says that this process was checked
     sys.meta_path.insert(0, _HookFinder())
+    if setup_builds.FOLDER_VARIABLE in os.environ:
+        sys.meta_path.insert(0, setup_builds.BuiltFinder())
     _follow_children(Path(journal.FOLDER))
     _keep_real_cards_hidden()
 

@@ -16,11 +16,13 @@ from lt_harness.model.places import Place
 from lt_harness.sim import Finding, Program
 from lt_harness.units import GIB
 from lt_harness.virtual import journal
+from lt_harness.virtual.cuda import setup_builds
 from lt_harness.virtual.launching import Launcher
 from lt_harness.virtual.memory import Memory
 from lt_harness.virtual.records import HostFinding, Launched, MadeUp, NotChecked, Record, Unsupported
 
 _FRAMEWORKS = ("lt_harness", "torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
+_LAUNCHERS = ("/bin/pytest", "/pytest/__main__.py", "/virtual/cuda/programs.py")
 _MOST_CALLERS = 6
 
 
@@ -49,6 +51,7 @@ class VirtualGpu:
         self._launch_lock = threading.Lock()
         self._named: set[tuple[str, str]] = set()
         self._last_record: Record | None = None
+        self._test_given_made_up: str | None = None
 
     def launch(
         self,
@@ -94,7 +97,13 @@ class VirtualGpu:
 
     def made_up(self, how: str, call: Place | None = None) -> None:
         """Report that made-up values reached the host, by way of `how`, such as "cudaMemcpy" or ".item()"."""
+        self._test_given_made_up = self.test
         self.record(MadeUp(how, call=call))
+
+    @property
+    def has_given_made_up_values(self) -> bool:
+        """Whether any have reached the host in this test, or in this program if it is no test."""
+        return self._test_given_made_up == self.test
 
     def record(self, record: Record) -> None:
         record.call = record.call or python_call()
@@ -118,11 +127,11 @@ def python_call() -> Place | None:
     frame: FrameType | None = sys._getframe(1)
     while frame and len(frames) < _MOST_CALLERS:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        is_launcher = frame.f_code.co_filename.endswith(("/bin/pytest", "/pytest/__main__.py"))
+        is_launcher = frame.f_code.co_filename.endswith(_LAUNCHERS)
         if package not in _FRAMEWORKS and package not in sys.stdlib_module_names and not is_launcher:
             frames.append(frame)
         frame = frame.f_back
     place = None
     for frame in reversed(frames):
-        place = Place(frame.f_code.co_filename, frame.f_lineno, caller=place)
+        place = Place(setup_builds.original_file(frame.f_code.co_filename), frame.f_lineno, caller=place)
     return place

@@ -160,3 +160,9 @@ class Memory:
                 return None
             allocation = self._allocations[self._addresses[position - 1]]
         return allocation if address <= allocation.address + allocation.nbytes else None
+
+    def next_start(self, address: int) -> int:
+        """The address of the first allocation after this address, or one beyond all memory."""
+        with self._lock:
+            position = bisect.bisect_right(self._addresses, address)
+            return self._addresses[position] if position < len(self._addresses) else 2**63 - 1

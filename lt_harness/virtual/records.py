@@ -33,6 +33,12 @@ class HostFinding(Event):
     finding: Finding
 
 
+class HostExcuse(Event):
+    """A wrong integer of host code reached something that matters, but a rule says that it is deliberate."""
+
+    wrap: ExcusedWrap
+
+
 class Unsupported(Event):
     """The program needs something that the virtual GPU lacks, so it has no clean verdict."""
 
@@ -88,4 +94,15 @@ class Unusable(Event):
     reason: str
 
 
-Record = Launched | HostFinding | Unsupported | NotChecked | MadeUp | TestEnded | ChildStarted | Missing | Unusable
+Record = (
+    Launched
+    | HostFinding
+    | HostExcuse
+    | Unsupported
+    | NotChecked
+    | MadeUp
+    | TestEnded
+    | ChildStarted
+    | Missing
+    | Unusable
+)

@@ -104,7 +104,7 @@ LT_LIBRARY_END
 
 #include "lt_standard.h"
 
-#ifdef LT_SIM
+#ifdef __CUDA__
 __device__ LT_INLINE void* operator new(size_t, void* place) noexcept { return place; }
 
 // Its signature tells sim a constant, such as the size of one of the source's types.

@@ -1,0 +1,1 @@
+"""CUDA host code on the virtual GPU: its builds, its runtime, and the checks of its integer arithmetic."""

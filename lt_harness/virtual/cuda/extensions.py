@@ -1,0 +1,133 @@
+"""Makes `torch.utils.cpp_extension` build for the virtual GPU. PyTorch's own build folders are left alone."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from lt_harness.errors import CompileError, NotSupported
+from lt_harness.toolchain.cache import cache_folder, cached
+from lt_harness.virtual.cuda.compiling import HERE, PyTorch, Source, build_library
+from lt_harness.virtual.cuda.flags import Flags, shell_words
+from lt_harness.virtual.cuda.runtime import connect
+from lt_harness.virtual.gpu import the_gpu
+
+_GPU_LIBRARIES = ("-lcu", "-lnv", "-lnccl", "-lc10_cuda", "-ltorch_cuda")
+_TORCH_LIBRARIES = ("-lc10", "-ltorch", "-ltorch_cpu", "-ltorch_python")
+# Many a setup.py asks nvcc for its version.
+_NVCC = """#!/bin/sh
+case "$1" in -V|--version) echo "Cuda compilation tools, release {version}, V{version}.0"; exit 0;; esac
+echo "lt-harness: the virtual GPU has no nvcc; build with torch.utils.cpp_extension" >&2
+exit 1
+"""
+
+_loaded: dict[Path, ModuleType | str] = {}
+
+
+def install() -> None:
+    builder: Any = importlib.import_module("torch.utils.cpp_extension")
+    signature = inspect.signature(builder._jit_compile)
+    load_inline, inline_signature = builder.load_inline, inspect.signature(builder.load_inline)
+
+    def jit_compile(*args: Any, **kwargs: Any) -> ModuleType | str:
+        return _build_and_load(**signature.bind(*args, **kwargs).arguments)
+
+    def load_inline_elsewhere(*args: Any, **kwargs: Any) -> Any:
+        """Its sources go into a folder that is named by them, where findings can still quote them later."""
+        arguments = inline_signature.bind(*args, **kwargs).arguments
+        digest = hashlib.sha256(repr(arguments).encode(errors="replace")).hexdigest()[:16]
+        folder = cache_folder() / "inline" / f"{arguments['name']}-{digest}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return load_inline(**{**arguments, "build_directory": str(folder), "use_pch": False})
+
+    builder._jit_compile = jit_compile
+    builder.load_inline = load_inline_elsewhere
+    builder._get_build_directory = lambda name, verbose: str(cache_folder())
+    builder.remove_extension_h_precompiler_headers = lambda: None
+    builder.CUDA_HOME = str(_toolkit())
+
+
+def build_extension(
+    name: str, sources: Sequence[str], cpp_flags: Sequence[str], cuda_flags: Sequence[str], link_flags: Sequence[str]
+) -> Path:
+    """Return the extension's shared library. `name` is that of its module, without the package."""
+    pytorch = _installed_pytorch()
+    naming = f"-DTORCH_EXTENSION_NAME={name}"
+    of_cpp, of_cuda = (Flags.read([naming, *flags]) for flags in (cpp_flags, cuda_flags))
+    paths = [Path(source).resolve() for source in sources]
+    files = [Source(path, of_cuda if path.suffix in (".cu", ".cuh") else of_cpp) for path in paths]
+    kept = [flag for flag in link_flags if not flag.startswith(_GPU_LIBRARIES)]
+    linking = [*kept, f"-L{pytorch.library_dir}", *_TORCH_LIBRARIES]
+    return build_library([*files, Source(HERE / "pytorch.cpp", Flags())], linking, pytorch, name)
+
+
+def _build_and_load(
+    name: str,
+    sources: Sequence[str],
+    extra_cflags: Sequence[str] | None,
+    extra_cuda_cflags: Sequence[str] | None,
+    extra_ldflags: Sequence[str] | None,
+    extra_include_paths: Sequence[str] | None,
+    is_python_module: bool,
+    is_standalone: bool,
+    **_: object,
+) -> ModuleType | str:
+    if is_standalone:
+        the_gpu().unsupported("an extension that is built as a program of its own (is_standalone)")
+        raise NotImplementedError("the virtual GPU cannot build an extension with is_standalone=True")
+    includes = [f"-I{folder}" for folder in extra_include_paths or ()]
+    cpp_flags, cuda_flags = ([*includes, *shell_words(flags)] for flags in (extra_cflags, extra_cuda_cflags))
+    try:
+        library = build_extension(name, sources, cpp_flags, cuda_flags, shell_words(extra_ldflags))
+    except CompileError as error:
+        # Programs often fall back on PyTorch's own operators when a build fails, and that must not look clean.
+        failure = f"the extension {name}, which does not compile here ({_first_error(error)})"
+        the_gpu().unsupported(str(error) if isinstance(error, NotSupported) else failure)
+        raise RuntimeError(f"Error building extension '{name}': {error}") from None
+    if library not in _loaded:
+        connect()
+        _loaded[library] = _import(name, library) if is_python_module else _load_operators(library)
+    return _loaded[library]
+
+
+def _first_error(error: CompileError) -> str:
+    lines = str(error).splitlines()
+    return next((line for line in lines if " error: " in line and "collect2" not in line), lines[0])
+
+
+def _import(name: str, library: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, library)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _load_operators(library: Path) -> str:
+    torch.ops.load_library(str(library))
+    return str(library)
+
+
+def _installed_pytorch() -> PyTorch:
+    folder = Path(torch.__file__).resolve().parent
+    python_headers = Path(sysconfig.get_path("include", scheme="posix_prefix"))
+    headers = (folder / "include", folder / "include/torch/csrc/api/include", python_headers)
+    return PyTorch(f"{torch.__version__} {torch.version.git_version}", headers, folder / "lib")
+
+
+def _toolkit() -> Path:
+    script = _NVCC.format(version=torch.version.cuda)
+
+    def build(folder: Path) -> None:
+        (folder / "bin").mkdir()
+        (folder / "bin/nvcc").write_text(script)
+        (folder / "bin/nvcc").chmod(0o755)
+
+    return cached([script], build)

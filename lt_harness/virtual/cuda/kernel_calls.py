@@ -1,0 +1,173 @@
+"""The calls that register kernels and device variables, ask about them, and launch them."""
+
+import ctypes
+import functools
+import math
+import os
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from lt_harness.errors import NotSupported
+from lt_harness.model.launches import Dim3
+from lt_harness.model.places import Place
+from lt_harness.model.signatures import Kind
+from lt_harness.sim import CompiledKernel, DeviceModule, Field
+from lt_harness.virtual.contents import Fill
+from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, demangled, text_at, tracing, write_word
+from lt_harness.virtual.cuda.compiling import LENGTH_BYTES
+from lt_harness.virtual.cuda.host_findings import Sink
+from lt_harness.virtual.cuda.memory_calls import MemoryCalls, MemoryType
+from lt_harness.virtual.gpu import Card, VirtualGpu
+from lt_harness.virtual.records import Launched
+
+RESERVED_SHARED_BYTES = 1024  # what CUDA keeps for itself in each block
+BLOCKS_PER_MULTIPROCESSOR = 32
+
+
+class _File:
+    """The device side of one source file, which lies in the loaded library where a fat binary would."""
+
+    def __init__(self, address: int) -> None:
+        self._address = address
+        self.variable_addresses: dict[str, int] = {}  # of those that have been used
+
+    @functools.cached_property
+    def module(self) -> DeviceModule:
+        length = int.from_bytes(ctypes.string_at(self._address, LENGTH_BYTES), "little")
+        folders, _, text = zlib.decompress(ctypes.string_at(self._address + LENGTH_BYTES, length)).partition(b"\n")
+        return DeviceModule(text.decode(), [Path(os.fsdecode(folder)) for folder in folders.split(b"\0")])
+
+
+class _Kernel:
+    def __init__(self, file: _File, mangled_name: str) -> None:
+        self.file, self.mangled_name = file, mangled_name
+        self.opted_in_bytes: int | None = None  # of dynamic shared memory
+
+    @functools.cached_property
+    def compiled(self) -> CompiledKernel:
+        return self.file.module.kernel(self.mangled_name)
+
+
+class KernelCalls:
+    """Each public method answers the call of its name. A kernel or a variable is known by its address on the host."""
+
+    def __init__(self, gpu: VirtualGpu, memory_calls: MemoryCalls) -> None:
+        self._gpu, self._memory_calls = gpu, memory_calls
+        self._file = functools.cache(_File)
+        self._kernels: dict[int, _Kernel] = {}
+        self._variables: dict[int, tuple[_File, str]] = {}
+
+    def register_kernel(self, code: int, kernel: int, name: int) -> Status:
+        self._kernels[kernel] = _Kernel(self._file(code), text_at(name))
+        return Status.SUCCESS
+
+    def register_variable(self, code: int, variable: int, name: int) -> Status:
+        self._variables[variable] = self._file(code), text_at(name)
+        return Status.SUCCESS
+
+    def cudaGetSymbolAddress(self, result: int, variable: int) -> Status:
+        if variable not in self._variables:
+            headline = "the symbol is not a __device__ or __constant__ variable; pass the variable, not its address"
+            raise InvalidCall("invalid-call", headline, Status.INVALID_SYMBOL)
+        write_word(result, self._variable_address(*self._variables[variable]))
+        return Status.SUCCESS
+
+    def cudaFuncSetAttribute(self, kernel: int, shared_bytes: int) -> Status:
+        """A program may ask for too much to see whether it gets it, so only the launch is a fault."""
+        if shared_bytes + self.static_shared_bytes(kernel) > Card.shared_bytes_opt_in:
+            return Status.INVALID_VALUE
+        self._kernel(kernel).opted_in_bytes = shared_bytes
+        return Status.SUCCESS
+
+    def static_shared_bytes(self, kernel: int) -> int:
+        return self._kernel(kernel).compiled.program.static_shared_bytes
+
+    def most_dynamic_shared_bytes(self, kernel: int) -> int:
+        opted_in = self._kernel(kernel).opted_in_bytes
+        return Card.shared_bytes_per_block - self.static_shared_bytes(kernel) if opted_in is None else opted_in
+
+    def resident_blocks(self, kernel: int, threads: int, shared_bytes: int) -> int:
+        """The occupancy that threads and shared memory allow. The registers that nvcc would use are not known."""
+        if not 0 < threads <= 1024 or shared_bytes > self.most_dynamic_shared_bytes(kernel):
+            return 0
+        warps = -(-threads // Card.warp_size)
+        shared = shared_bytes + self.static_shared_bytes(kernel) + RESERVED_SHARED_BYTES
+        by_threads = Card.threads_per_multiprocessor // Card.warp_size // warps
+        return min(BLOCKS_PER_MULTIPROCESSOR, by_threads, Card.shared_bytes_per_multiprocessor // shared)
+
+    def launch(self, address: int, grid: Dim3, block: Dim3, shared_bytes: int, table: int) -> Status:
+        """`table` is the address of the arguments' addresses."""
+        kernel = self._kernel(address)
+        try:
+            compiled = kernel.compiled
+        except NotSupported as error:
+            self._no_verdict(demangled(kernel.mangled_name), None, grid, str(error).partition("\n")[0])
+            return Status.NOT_SUPPORTED
+        if 0 in grid and self._gpu.has_given_made_up_values:
+            self._no_verdict(compiled.name, compiled.program.place, grid, "its empty grid may come from made-up values")
+            return Status.SUCCESS
+        parameters = compiled.program.parameters[: len(compiled.program.parameters) - len(compiled.variables)]
+        arguments = []
+        for number, parameter in enumerate(parameters):
+            place = ctypes.c_uint64.from_address(table + 8 * number).value
+            arguments.append(ctypes.string_at(place, parameter.field.size))
+            sink = Sink.SEED if number in compiled.seeds else Sink.KERNEL_ARGUMENT
+            _check_argument(parameter.field, place, sink, compiled.name)
+        self._refuse_pinned(arguments)
+        arguments += [self._variable_address(kernel.file, name).to_bytes(8, "little") for name in compiled.variables]
+        launched = self._gpu.launch(
+            compiled.program,
+            grid,
+            block,
+            shared_bytes,
+            arguments,
+            name=compiled.name,
+            max_shared_bytes=kernel.opted_in_bytes,
+            call=current_call.get(),
+        )
+        if not any(finding.kind == "launch-limit" for finding in launched.findings):
+            return Status.SUCCESS
+        is_too_much_memory = shared_bytes > self.most_dynamic_shared_bytes(address)
+        return Status.INVALID_VALUE if is_too_much_memory else Status.INVALID_CONFIGURATION
+
+    def _no_verdict(self, kernel: str, place: Place | None, grid: Dim3, reason: str) -> None:
+        self._gpu.record(Launched(kernel, place, math.prod(grid), unfinished=reason, call=current_call.get()))
+
+    def _kernel(self, address: int) -> _Kernel:
+        if address not in self._kernels:
+            raise InvalidCall("invalid-call", "this is not a __global__ function", Status.INVALID_DEVICE_FUNCTION)
+        return self._kernels[address]
+
+    def _variable_address(self, file: _File, name: str) -> int:
+        if name not in file.variable_addresses:
+            nbytes, initial = file.module.variable(name)
+            allocation = self._gpu.memory.allocate(nbytes)
+            if initial is None:
+                allocation.describe(Fill(b"\0"))
+            else:
+                allocation.write(0, np.frombuffer(initial, np.uint8))
+            file.variable_addresses[name] = allocation.address
+        return file.variable_addresses[name]
+
+    def _refuse_pinned(self, arguments: list[bytes]) -> None:
+        for data in arguments:
+            for word in np.frombuffer(data, np.uint64, len(data) // 8).tolist():
+                if self._memory_calls.memory_type(word) is MemoryType.HOST:
+                    raise NotSupported("a kernel that is given pinned host memory")
+
+
+def _check_argument(parameter: Field, start: int, sink: Sink, kernel: str) -> None:
+    """Report each wrong value that the argument at `start` holds."""
+    offset = 0
+    while offset < parameter.size and (traced := tracing().lt_next_traced(start + offset)):
+        offset = max(offset, traced - start)
+        if offset < parameter.size:
+            field = parameter.field_at(offset)
+            if field.size in (1, 2, 4, 8) and not field.type.pointer:
+                what = f"`{field.name}` of {kernel}".encode()
+                tracing().lt_reach_argument(
+                    start + field.offset, field.size, field.type.kind is Kind.SIGNED, sink, what
+                )
+            offset = max(offset + 1, field.offset + field.size)

@@ -1,0 +1,235 @@
+"""cudaMalloc, cudaMemcpy and their kin, and what host code may do with the GPU's memory directly."""
+
+import ctypes
+import mmap
+from enum import IntEnum
+
+import numpy as np
+
+from lt_harness.model.tensors import DType
+from lt_harness.units import GIB, counted
+from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Unknown
+from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, write_word
+from lt_harness.virtual.gpu import Card, VirtualGpu
+from lt_harness.virtual.memory import SMALL_BYTES, Allocation, Bytes, OutOfAddresses
+
+_MOST_SCANNED_BYTES = GIB
+# The bits of floats make larger numbers than these.
+_LARGEST_INDEX: dict[DType, int] = {np.dtype(np.int64): 2**40, np.dtype(np.int32): 2**28}
+_SAMPLE_BYTES = 2**16
+
+
+class Direction(IntEnum):
+    HOST_TO_HOST = 0
+    HOST_TO_DEVICE = 1
+    DEVICE_TO_HOST = 2
+    DEVICE_TO_DEVICE = 3
+
+
+class MemoryType(IntEnum):
+    UNREGISTERED = 0
+    HOST = 1
+    DEVICE = 2
+    MANAGED = 3
+
+
+class MemoryCalls:
+    """Each public method answers the call of its name, whose arguments arrive as unsigned 64-bit words."""
+
+    def __init__(self, gpu: VirtualGpu) -> None:
+        self._gpu = gpu
+        self._allocated: set[int] = set()  # the addresses that cudaFree may be given
+        self._managed: set[int] = set()
+        self._pinned: dict[int, int] = {}  # sizes by address
+        self._mappings: dict[int, mmap.mmap] = {}
+        self._made_up_on_host: dict[int, int] = {}  # sizes by address
+
+    def cudaMalloc(self, result: int, nbytes: int) -> Status:
+        write_word(result, 0)
+        _refuse_negative(nbytes, "cudaMalloc")
+        if nbytes:
+            try:
+                address = self._gpu.memory.allocate(nbytes).address
+            except OutOfAddresses as error:
+                self._gpu.unsupported(f"an allocation this large: {error}")
+                return Status.MEMORY_ALLOCATION
+            self._allocated.add(address)
+            write_word(result, address)
+        return Status.SUCCESS
+
+    def cudaMallocManaged(self, result: int, nbytes: int) -> Status:
+        status = self.cudaMalloc(result, nbytes)
+        if allocation := self._gpu.memory.find(ctypes.c_uint64.from_address(result).value):
+            self._managed.add(allocation.address)
+            if allocation.is_small:  # the C library may write to it unseen
+                allocation.stored()
+        return status
+
+    def cudaFree(self, address: int) -> Status:
+        if address and address not in self._allocated:
+            raise InvalidCall("invalid-call", "cudaFree is given memory that is already free, or is not cudaMalloc's")
+        if address:
+            self._allocated.remove(address)
+            self._managed.discard(address)
+            self._gpu.memory.free(address)
+        return Status.SUCCESS
+
+    def cudaMallocHost(self, result: int, nbytes: int) -> Status:
+        _refuse_negative(nbytes, "cudaMallocHost")
+        try:
+            mapping = mmap.mmap(-1, max(nbytes, 1), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        except OSError:
+            self._gpu.unsupported(f"{nbytes:,} bytes of host memory, which is more than this machine has")
+            return Status.MEMORY_ALLOCATION
+        address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
+        self._mappings[address] = mapping
+        write_word(result, address)
+        return self.cudaHostRegister(address, nbytes)
+
+    def cudaFreeHost(self, address: int) -> Status:
+        if address and self._mappings.pop(address, None) is None:
+            raise InvalidCall("invalid-call", "cudaFreeHost is given memory that is already free, or is not pinned")
+        self._pinned.pop(address, None)
+        return Status.SUCCESS
+
+    def cudaHostRegister(self, address: int, nbytes: int) -> Status:
+        self._pinned[address] = nbytes
+        return Status.SUCCESS
+
+    def cudaHostUnregister(self, address: int) -> Status:
+        return Status.INVALID_VALUE if self._pinned.pop(address, None) is None else Status.SUCCESS
+
+    def free_bytes(self) -> int:
+        return max(Card.total_memory - self._gpu.memory.allocated_bytes, 0)
+
+    def memory_type(self, address: int) -> MemoryType:
+        if allocation := self._gpu.memory.find(address):
+            return MemoryType.MANAGED if allocation.address in self._managed else MemoryType.DEVICE
+        is_pinned = any(start <= address < start + nbytes for start, nbytes in self._pinned.items())
+        return MemoryType.HOST if is_pinned else MemoryType.UNREGISTERED
+
+    def cudaMemset(self, address: int, byte: int, nbytes: int) -> Status:
+        if nbytes and (target := self._allocation("cudaMemset writes", address, nbytes, on_device=True)):
+            target.write_described(address - target.address, nbytes, Fill(bytes([byte])))
+        elif nbytes:
+            ctypes.memset(address, byte, nbytes)
+        return Status.SUCCESS
+
+    def cudaMemcpy(self, to: int, from_: int, nbytes: int, direction: int) -> Status:
+        if nbytes:
+            target, source = self._ends(to, nbytes, from_, nbytes, direction)
+            self._copy(target, to, source, from_, nbytes)
+        return Status.SUCCESS
+
+    def cudaMemcpy2D(
+        self, to: int, to_pitch: int, from_: int, from_pitch: int, width: int, height: int, direction: int
+    ) -> Status:
+        if width > min(to_pitch, from_pitch):
+            headline = f"cudaMemcpy2D copies rows of {width:,} bytes, but a pitch is {min(to_pitch, from_pitch):,}"
+            raise InvalidCall("invalid-call", headline, Status.INVALID_PITCH_VALUE)
+        if width and height:
+            written, read = ((height - 1) * pitch + width for pitch in (to_pitch, from_pitch))
+            target, source = self._ends(to, written, from_, read, direction)
+            if target and not target.is_small:
+                target.write_described(to - target.address, written, Unknown())
+                return Status.SUCCESS
+            for row in range(height):
+                self._copy(target, to + row * to_pitch, source, from_ + row * from_pitch, width)
+        return Status.SUCCESS
+
+    def host_access(self, address: int, writes: int) -> int:
+        """Note that host code touches this address itself. Return where memory of another kind may start."""
+        allocation = self._gpu.memory.find(address)
+        if allocation is None or address == allocation.address + allocation.nbytes:
+            return self._gpu.memory.next_start(address)
+        if allocation.address not in self._managed:
+            verb = "writes" if writes else "reads"
+            raise InvalidCall("host-access", f"host code {verb} the GPU's memory directly, which crashes on a GPU")
+        if allocation.is_small:
+            allocation.stored()
+        elif writes:
+            allocation.describe(Unknown())
+        if not writes and (allocation.made_up or not allocation.is_small):
+            self._gpu.made_up("managed memory", current_call.get())
+        return allocation.address + allocation.nbytes
+
+    def _ends(
+        self, to: int, written: int, from_: int, read: int, direction: int
+    ) -> tuple[Allocation | None, Allocation | None]:
+        to_device = direction in (Direction.HOST_TO_DEVICE, Direction.DEVICE_TO_DEVICE)
+        from_device = direction in (Direction.DEVICE_TO_HOST, Direction.DEVICE_TO_DEVICE)
+        target = self._allocation("cudaMemcpy writes", to, written, to_device)
+        return target, self._allocation("cudaMemcpy reads", from_, read, from_device)
+
+    def _allocation(self, access: str, address: int, nbytes: int, on_device: bool) -> Allocation | None:
+        """The allocation that holds all these bytes, or None for host memory."""
+        _refuse_negative(nbytes, access.split()[0])
+        allocation = self._gpu.memory.find(address)
+        if allocation is None:
+            if not address or (on_device and self.memory_type(address) is not MemoryType.HOST):
+                where = f"at {address:#x}, where the GPU has no memory" if address else "through a null pointer"
+                raise InvalidCall("out-of-bounds", f"out of bounds: {access} {where}")
+            return None
+        excess = address + nbytes - (allocation.address + allocation.nbytes)
+        if excess > 0:
+            raise InvalidCall(
+                "out-of-bounds",
+                f"out of bounds: {access} {counted(nbytes, 'byte')} at offset {address - allocation.address:,}, "
+                f"{counted(excess, 'byte')} past the end of an allocation of {counted(allocation.nbytes, 'byte')}",
+            )
+        return allocation
+
+    def _copy(self, target: Allocation | None, to: int, source: Allocation | None, from_: int, nbytes: int) -> None:
+        if target and source:
+            target.copy_from(to - target.address, source, from_ - source.address, nbytes)
+        elif source:
+            self._copy_to_host(to, source, from_ - source.address, nbytes)
+        elif target is None:
+            ctypes.memmove(to, from_, nbytes)
+            self._note_host_values(to, nbytes, self._has_made_up(from_, nbytes))
+        elif target.is_small:
+            target.write(to - target.address, _host_bytes(from_, nbytes), self._has_made_up(from_, nbytes))
+        else:
+            is_made_up = self._has_made_up(from_, nbytes)
+            contents = Unknown() if is_made_up else _description(_host_bytes(from_, nbytes))
+            target.write_described(to - target.address, nbytes, contents)
+
+    def _copy_to_host(self, to: int, source: Allocation, offset: int, nbytes: int) -> None:
+        is_made_up = source.made_up or isinstance(source.contents, Blank)
+        if not is_made_up or nbytes <= SMALL_BYTES:  # more made-up values than that would only take memory
+            for start in range(0, nbytes, SMALL_BYTES):
+                length = min(SMALL_BYTES, nbytes - start)
+                _host_bytes(to + start, length)[:] = source.read(offset + start, length)
+        if is_made_up:
+            self._gpu.made_up("cudaMemcpy", current_call.get())
+        self._note_host_values(to, nbytes, is_made_up)
+
+    def _note_host_values(self, address: int, nbytes: int, are_made_up: bool) -> None:
+        """Made-up values stay so if they are copied back."""
+        if are_made_up:
+            self._made_up_on_host[address] = max(nbytes, self._made_up_on_host.get(address, 0))
+        elif self._made_up_on_host.get(address, 0) <= nbytes:
+            self._made_up_on_host.pop(address, None)
+
+    def _has_made_up(self, address: int, nbytes: int) -> bool:
+        return any(start - nbytes < address < start + size for start, size in self._made_up_on_host.items())
+
+
+def _refuse_negative(nbytes: int, function: str) -> None:
+    if nbytes >= 2**63:
+        raise InvalidCall("invalid-call", f"{function} is given a negative size, {nbytes - 2**64:,}")
+
+
+def _host_bytes(address: int, nbytes: int) -> Bytes:
+    return np.frombuffer(memoryview((ctypes.c_char * nbytes).from_address(address)), np.uint8)
+
+
+def _description(data: Bytes) -> Contents:
+    """Keep the range of data that look like indices. Whatever they really are, what is returned is true of them."""
+    if data.size > _MOST_SCANNED_BYTES:
+        return Unknown()
+    for dtype, limit in _LARGEST_INDEX.items():
+        if data.size % dtype.itemsize == 0 and np.all(np.abs(data[:_SAMPLE_BYTES].view(dtype), dtype=float) < limit):
+            low, high = int(data.view(dtype).min()), int(data.view(dtype).max())
+            return Fill(data[: dtype.itemsize].tobytes()) if low == high else Range(dtype, low, high)
+    return Unknown()

@@ -1,0 +1,97 @@
+// The parts of c10/cuda and ATen/cuda that PyTorch keeps in its CUDA libraries. Every extension is linked to these.
+// There is one device, and work is done when it is asked for, so one stream serves for all.
+
+#include <ATen/cuda/CUDAContext.h>
+#include <ATen/cuda/EmptyTensor.h>
+#include <ATen/ops/empty.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+
+#include <map>
+
+namespace c10::cuda {
+
+DeviceIndex device_count() noexcept { return 1; }
+DeviceIndex device_count_ensure_non_zero() { return 1; }
+DeviceIndex current_device() { return 0; }
+cudaError_t GetDeviceCount(int* count) { return cudaGetDeviceCount(count); }
+cudaError_t GetDevice(DeviceIndex* device) { return lt::give(device, 0); }
+cudaError_t SetDevice(DeviceIndex device, bool) { return cudaSetDevice(device); }
+cudaError_t MaybeSetDevice(DeviceIndex device) { return cudaSetDevice(device); }
+void set_device(DeviceIndex device, bool) { C10_CUDA_CHECK(cudaSetDevice(device)); }
+DeviceIndex ExchangeDevice(DeviceIndex) { return 0; }
+DeviceIndex MaybeExchangeDevice(DeviceIndex) { return 0; }
+void SetTargetDevice() {}
+void device_synchronize() {}
+void warn_or_error_on_sync() {}
+bool hasPrimaryContext(DeviceIndex) { return true; }
+
+// The line's type differs between releases.
+#define LT_CHECK(Line) \
+  void c10_cuda_check_implementation(int32_t error, const char* file, const char* function, Line line, bool) { \
+    if (error == cudaSuccess) return; \
+    cudaGetLastError(); \
+    throw Error({function, file, uint32_t(line)}, str("CUDA error: ", cudaGetErrorString(cudaError_t(error)))); \
+  }
+LT_CHECK(int) LT_CHECK(uint32_t)
+
+CUDAStream getDefaultCUDAStream(DeviceIndex) { return CUDAStream(Stream(Stream::DEFAULT, Device(kCUDA, 0))); }
+CUDAStream getCurrentCUDAStream(DeviceIndex) { return getDefaultCUDAStream(); }
+CUDAStream getStreamFromPool(bool, DeviceIndex) { return getDefaultCUDAStream(); }
+CUDAStream getStreamFromPool(int, DeviceIndex) { return getDefaultCUDAStream(); }
+CUDAStream getStreamFromExternal(cudaStream_t, DeviceIndex) { return getDefaultCUDAStream(); }
+void setCurrentCUDAStream(CUDAStream) {}
+cudaStream_t CUDAStream::stream() const { return nullptr; }
+std::ostream& operator<<(std::ostream& out, const CUDAStream& stream) { return out << stream.unwrap(); }
+
+namespace CUDACachingAllocator {
+void* raw_alloc(size_t size) { return get()->raw_allocate(size); }
+void raw_delete(void* pointer) { get()->raw_deallocate(pointer); }
+}  // namespace CUDACachingAllocator
+}  // namespace c10::cuda
+
+// Some releases define these two in the header.
+#define LT_MEMBER(name) __asm__("_ZNK3c104cuda10CUDAStream" name "Ev") __attribute__((weak))
+bool stream_query() LT_MEMBER("5query");
+bool stream_query() { return true; }
+void stream_synchronize() LT_MEMBER("11synchronize");
+void stream_synchronize() {}
+
+namespace at::cuda {
+
+cudaDeviceProp* getCurrentDeviceProperties() { return &lt::properties(); }
+cudaDeviceProp* getDeviceProperties(c10::DeviceIndex) { return &lt::properties(); }
+int warp_size() { return warpSize; }
+bool canDeviceAccessPeer(c10::DeviceIndex, c10::DeviceIndex) { return false; }
+c10::Allocator* getCUDADeviceAllocator() { return c10::GetAllocator(kCUDA); }
+
+// The parameter came with a later release.
+cublasHandle_t getCurrentCUDABlasHandle() { return lt::new_handle<cublasHandle_t>(); }
+cublasHandle_t getCurrentCUDABlasHandle(bool) { return lt::new_handle<cublasHandle_t>(); }
+cublasLtHandle_t getCurrentCUDABlasLtHandle() { return lt::new_handle<cublasLtHandle_t>(); }
+
+namespace blas {
+const char* _cublasGetErrorEnum(cublasStatus_t status) { return cublasGetStatusString(status); }
+}
+
+namespace detail {
+bool maybeOverlappingIndices(const TensorBase& tensor) {
+  std::multimap<int64_t, int64_t> sizes_by_stride;
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
+    if (tensor.size(axis) > 1) sizes_by_stride.insert({tensor.stride(axis), tensor.size(axis)});
+  }
+  int64_t spanned = 0;
+  for (const auto& [stride, size] : sizes_by_stride) {
+    if (stride <= spanned) return true;
+    spanned = (size - 1) * stride;
+  }
+  return false;
+}
+}  // namespace detail
+}  // namespace at::cuda
+
+at::TensorBase at::detail::empty_cuda(IntArrayRef size, const TensorOptions& options) {
+  return at::empty(size, options.device(kCUDA));
+}
+
+// Extensions for PyTorch's stable ABI get their stream from this.
+extern "C" int32_t aoti_torch_get_current_cuda_stream(int32_t, void** stream) { return lt::give(stream, nullptr); }

@@ -1,0 +1,117 @@
+"""The CUDA runtime's Python side. Host code calls it through one function, by name, with 64-bit words."""
+
+import atexit
+import ctypes
+import functools
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+from lt_harness.errors import Exit, NotSupported
+from lt_harness.model.launches import BLOCK_LIMIT, GRID_LIMIT, THREAD_LIMIT
+from lt_harness.model.places import Place
+from lt_harness.sim import IGNORE_COMMENT, ExcusedWrap, Finding
+from lt_harness.virtual.contents import Unknown
+from lt_harness.virtual.cuda.calls import Callback, InvalidCall, Status, current_call, demangled, text_at, tracing
+from lt_harness.virtual.cuda.host_findings import Origin, Sink, excuse, explain_wrong_value, place_at
+from lt_harness.virtual.cuda.kernel_calls import BLOCKS_PER_MULTIPROCESSOR, RESERVED_SHARED_BYTES, KernelCalls
+from lt_harness.virtual.cuda.memory_calls import MemoryCalls
+from lt_harness.virtual.gpu import Card, VirtualGpu, the_gpu
+from lt_harness.virtual.records import HostExcuse, HostFinding, Unsupported
+
+_PROPERTIES = {
+    "totalGlobalMem": Card.total_memory,
+    "major": Card.capability[0],
+    "minor": Card.capability[1],
+    "multiProcessorCount": Card.multiprocessors,
+    "sharedMemPerBlock": Card.shared_bytes_per_block,
+    "sharedMemPerBlockOptin": Card.shared_bytes_opt_in,
+    "sharedMemPerMultiprocessor": Card.shared_bytes_per_multiprocessor,
+    "reservedSharedMemPerBlock": RESERVED_SHARED_BYTES,
+    "regsPerBlock": Card.registers_per_multiprocessor,
+    "regsPerMultiprocessor": Card.registers_per_multiprocessor,
+    "maxThreadsPerBlock": THREAD_LIMIT,
+    "maxThreadsPerMultiProcessor": Card.threads_per_multiprocessor,
+    "maxBlocksPerMultiProcessor": BLOCKS_PER_MULTIPROCESSOR,
+    "warpSize": Card.warp_size,
+    "l2CacheSize": Card.l2_cache_bytes,
+    **{f"maxThreadsDim[{axis}]": limit for axis, limit in enumerate(BLOCK_LIMIT)},
+    **{f"maxGridSize[{axis}]": limit for axis, limit in enumerate(GRID_LIMIT)},
+}
+
+
+@functools.cache
+def connect() -> Any:
+    """Start answering host code. This must come before any library that was built for the virtual GPU is loaded."""
+    callback = Callback(_Runtime(the_gpu()).answer)
+    tracing().lt_connect(callback)
+    atexit.register(tracing().lt_connect, None)  # the program's destructors run after Python has ended
+    return callback  # the cache keeps it alive
+
+
+class _Runtime:
+    def __init__(self, gpu: VirtualGpu) -> None:
+        self._gpu = gpu
+        self._memory_calls = MemoryCalls(gpu)
+        self._kernel_calls = KernelCalls(gpu, self._memory_calls)
+
+    def answer(self, name: bytes, words: Sequence[int], count: int, site: int | None) -> int:
+        """No exception may leave this function, since C++ has called it."""
+        call = place_at(site)
+        current_call.set(call)
+        try:
+            return self._dispatch(name.decode(), words[:count], call)
+        except InvalidCall as error:
+            self._gpu.record(HostFinding(Finding(error.kind, call, error.headline)))
+            return error.status
+        except NotSupported as error:
+            self._gpu.record(Unsupported(str(error), call=call))
+            return Status.NOT_SUPPORTED
+        except KeyboardInterrupt:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
+            raise
+        except BaseException as error:
+            traceback.print_exc()
+            self._gpu.record(Unsupported(f"{name.decode()}, in which lt-harness itself failed: {error!r}", call=call))
+            return Status.UNKNOWN
+
+    def _dispatch(self, name: str, words: Sequence[int], call: Place | None) -> int:
+        match name, words:
+            case "cudaLaunchKernel", [kernel, x, y, z, block_x, block_y, block_z, shared_bytes, arguments]:
+                block = block_x, block_y, block_z
+                return self._kernel_calls.launch(kernel, (x, y, z), block, shared_bytes, arguments)
+            case "card_property", [property_name]:
+                return _PROPERTIES[text_at(property_name)]
+            case "card_name", [result]:
+                ctypes.memmove(result, Card.name.encode(), len(Card.name))
+            case "wrong_value", [address, sink, what, is_low_half]:
+                origin = Origin.from_address(address)
+                finding = explain_wrong_value(origin, Sink(sink), text_at(what), call)
+                self._report(finding, call, excuse(origin, Sink(sink), bool(is_low_half)))
+            case "constant_fault", [kind, headline]:
+                advice = "write the first operand as a 64-bit number, and keep the result in one"
+                self._report(Finding(text_at(kind), call, text_at(headline), (), advice), call, None)
+            case "not_checked", [library, function, output, *_]:
+                self._gpu.not_checked(text_at(library), text_at(function))
+                if allocation := self._gpu.memory.find(output):
+                    offset = output - allocation.address
+                    allocation.write_described(offset, allocation.nbytes - offset, Unknown())
+            case "unsupported", [what]:
+                raise NotSupported(text_at(what))
+            case "missing_function", [symbol]:
+                self._gpu.record(Unsupported(f"the function {demangled(text_at(symbol))}", call=call))
+                sys.stdout.flush()
+                os._exit(Exit.NO_VERDICT)  # it has no result to return
+            case _:
+                method = getattr(self._memory_calls, name, None) or getattr(self._kernel_calls, name)
+                return int(method(*words))
+        return Status.SUCCESS
+
+    def _report(self, finding: Finding, reached_at: Place | None, rule: str | None) -> None:
+        if any(place and place.silenced for place in (finding.place, reached_at)):
+            rule = IGNORE_COMMENT
+        self._gpu.record(HostExcuse(ExcusedWrap(rule, finding)) if rule else HostFinding(finding))

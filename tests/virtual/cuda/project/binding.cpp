@@ -1,0 +1,29 @@
+// Each line that must be reported says so, here and in kernels.cu.
+#include <torch/extension.h>
+
+at::Tensor scale(const at::Tensor& x, double factor);
+at::Tensor first_of_rows(const at::Tensor& x);
+at::Tensor scratch(const at::Tensor& x, int64_t count);
+int64_t count_positive(const at::Tensor& x);
+void reseed(at::Tensor out, int64_t seed);
+
+int workspace_bytes(const at::Tensor& x) { return x.numel() * sizeof(float); }  // finds narrowing
+
+at::Tensor make_scratch(const at::Tensor& x) {
+  const int rows = x.size(0), columns = x.size(1);
+  return scratch(x, rows * columns);  // finds signed-overflow
+}
+
+float peek(const at::Tensor& x) { return x.data_ptr<float>()[0]; }  // finds host-access
+
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+  module.def("first_of_rows", &first_of_rows);
+  module.def("workspace_bytes", &workspace_bytes);
+  module.def("make_scratch", &make_scratch);
+  module.def("count_positive", &count_positive);
+  module.def("reseed", &reseed);
+  module.def("peek", &peek);
+}
+
+TORCH_LIBRARY(scaling, library) { library.def("scale(Tensor x, float factor) -> Tensor"); }
+TORCH_LIBRARY_IMPL(scaling, CUDA, library) { library.impl("scale", &scale); }

@@ -1,0 +1,1 @@
+from scaling import _C  # noqa: F401

@@ -1,0 +1,70 @@
+"""PyTorch extensions. Each file takes seconds to compile, so one project holds most of the cases."""
+
+import shutil
+import sys
+
+from marked import CUDA_SOURCES, check, found, line_with, marked
+from running import REPO, lt_harness
+
+PROJECT = CUDA_SOURCES / "project"
+INLINE = '''
+import torch
+from torch.utils.cpp_extension import load_inline
+
+source = """
+__global__ void fill(float* x, int width) { x[blockIdx.x * width + threadIdx.x] = 7; }
+void fill_rows(torch::Tensor x) { fill<<<x.size(0), x.size(1)>>>(x.data_ptr<float>(), x.size(1)); }
+"""
+module = load_inline("filling", "void fill_rows(torch::Tensor);", source, functions=["fill_rows"])
+module.fill_rows(small := torch.empty(2, 3, device="cuda"))
+assert small.sum() == 42
+module.fill_rows(torch.empty(5_000_000, 1024, device="cuda"))
+try:
+    load_inline("sorting", "#include <thrust/sort.h>", no_implicit_headers=True)
+except RuntimeError as error:
+    print(error)
+'''
+
+
+def listing(folder):
+    return {file: file.stat().st_mtime_ns for file in folder.rglob("*") if "__pycache__" not in file.parts}
+
+
+def test_a_setup_py_is_built_beside_its_real_build_and_checked(tmp_path):
+    shutil.copytree(PROJECT, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "scaling/_C.abi3.so").write_text("the real build, which would not load")
+    before = listing(tmp_path)
+
+    small = check("--setup", "setup.py", "--", sys.executable, "use_it.py", cwd=tmp_path)
+    assert (small["verdict"], small["coverage"]) == ("clean", "full"), small
+    assert "scale_kernel<c10::BFloat16>" in [kernel["name"] for kernel in small["kernels"]]
+    assert "Made-up" not in str(small["notes"])
+
+    large = check("--setup", ".", "--", sys.executable, "use_it.py", "large", cwd=tmp_path)
+    assert found(large) == marked(PROJECT / "binding.cpp", PROJECT / "kernels.cu"), large
+    assert f"kernels.cu:{line_with(PROJECT / 'kernels.cu', 'cudaMemcpy(')} (cudaMemcpy)" in str(large["notes"])
+    assert "ended with status" not in str(large["notes"])
+    assert listing(tmp_path) == before
+
+
+def test_a_setup_py_with_no_cuda_is_refused(tmp_path):
+    (tmp_path / "setup.py").write_text("from setuptools import setup\nsetup(name='plain')")
+    done = lt_harness("check", "--setup", "setup.py", "--", sys.executable, "-V", cwd=tmp_path)
+    assert done.returncode == 2 and "no CUDAExtension" in done.stderr
+
+
+def test_load_inline_leaves_pytorchs_folder_alone_and_a_failed_build_is_named(tmp_path):
+    verdict = check("--", sys.executable, "-c", INLINE, env={"TORCH_EXTENSIONS_DIR": str(tmp_path)})
+    (finding,) = verdict["findings"]
+    assert (finding["kind"], finding["kernel"]) == ("unsigned-wrap", "fill") and "blockIdx.x" in finding["source"]
+    assert "does not support the header thrust/sort.h" in str(verdict["notes"])
+    assert "Error building extension 'sorting'" in verdict["output"]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_topk_example_is_as_its_page_says():
+    folder = REPO / "examples/topk_extension"
+    assert check("--", sys.executable, "topk.py", "int32", cwd=folder)["verdict"] == "clean"
+    done = lt_harness("check", "--", sys.executable, "topk.py", "int64", cwd=folder)
+    shown = (folder / "README.md").read_text().partition("```text\n")[2].partition("```")[0]
+    assert done.returncode == 1 and shown and shown in done.stdout.replace(f"{folder.parent}/", "../")
