@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from lt_harness.check.launch_file import FileArgument, ScalarArgument, StructArgument, TensorArgument
+from lt_harness.check.launch_file import FileArgument, PointerTable, ScalarArgument, StructArgument, TensorArgument
 from lt_harness.errors import Fault
 from lt_harness.model.dtypes import ELEMENT_TYPES, INTEGER_KINDS, element_type, is_float
 from lt_harness.model.inputs import default_range, random_values
+from lt_harness.model.lazy import LazyArray
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import DoesNotFitParameter, Kind, Parameter, pack
-from lt_harness.model.tensors import Role, Tensor
+from lt_harness.model.tensors import Role, Storage, Tensor
 from lt_harness.sim import DeviceVariable, Field, Finding, KernelParameter, Knowledge, VirtualBuffer, misfit
 
 _CHUNK = 2**18
@@ -27,6 +28,7 @@ class PackedArguments:
 
     def __init__(self, arguments: Sequence[FileArgument], parameters: Sequence[KernelParameter], seed: int) -> None:
         self.tensors: dict[VirtualBuffer, Tensor] = {}
+        self.indirect: dict[str, VirtualBuffer] = {}  # those that a table points to, by name
         self.misfits: list[Finding] = []
         self.packed: list[bytes] = []
         self._seed = seed
@@ -49,6 +51,8 @@ class PackedArguments:
     def _pack(self, argument: FileArgument, field: Field, place: Place | None) -> bytes:
         if isinstance(argument, StructArgument):
             return self._pack_struct(argument, field, place)
+        if isinstance(argument, PointerTable):
+            return self._pack_table(argument, field)
         position = self._position
         self._position += 1
         if isinstance(argument, ScalarArgument):
@@ -63,11 +67,30 @@ class PackedArguments:
             raise argument.item.error(
                 f"for `{field.name}`, the parameter is {field.type}, but the launch passes a tensor of {tensor.dtype}"
             )
+        return struct.pack("Q", self._add_buffer(argument, position).address)
+
+    def _pack_table(self, table: PointerTable, field: Field) -> bytes:
+        addresses = np.zeros(len(table.targets), np.uint64)
+        tensor = Tensor.contiguous(Storage.without_memory(), addresses.shape, addresses.dtype)
+        if not _can_point_at(field.type, tensor):
+            raise table.item.error(f"`{field.name}` is {field.type}, which cannot point to a table of pointers")
+        for number, target in enumerate(table.targets):
+            if target:
+                buffer = self.indirect[f"{field.name}[{number}]"] = self._add_buffer(target, self._position)
+                addresses[number] = buffer.address
+                self._position += 1
+        buffer = VirtualBuffer.holding(LazyArray(addresses.shape, addresses))
+        buffer.state.read_only = True
+        self.tensors[buffer] = tensor
+        return struct.pack("Q", buffer.address)
+
+    def _add_buffer(self, argument: TensorArgument, position: int) -> VirtualBuffer:
+        tensor = argument.tensor
         buffer = _make_buffer(argument, self._seed, position)
         buffer.state.read_only = tensor.role is Role.IN
         buffer.limit_stores_to(tensor.shape, tensor.strides)
         self.tensors[buffer] = tensor
-        return struct.pack("Q", buffer.address)
+        return buffer
 
     def _pack_array(self, argument: TensorArgument, field: Field, position: int) -> bytes:
         """An array that is too long to list may be given as a tensor."""
@@ -115,12 +138,14 @@ class PackedArguments:
 
 
 def _can_point_at(parameter: Parameter, tensor: Tensor) -> bool:
-    """The sign may differ, and a struct such as float4 may lie over anything."""
+    """The sign may differ, and a struct such as float4 may lie over anything. Bytes may hold 8-bit floats."""
     if not parameter.pointer:
         return False
     if parameter.kind in (Kind.VOID, Kind.STRUCT):
         return True
     kind = element_type(tensor.dtype).kind
+    if kind is Kind.FLOAT and tensor.dtype.itemsize == 1:
+        return parameter.size == 1
     is_same_kind = parameter.kind is kind or (parameter.kind in INTEGER_KINDS and kind in INTEGER_KINDS)
     return is_same_kind and parameter.size == tensor.dtype.itemsize
 
@@ -132,6 +157,14 @@ def _make_buffer(argument: TensorArgument, seed: int, position: int) -> VirtualB
         buffer = VirtualBuffer.blank(count, dtype)
         buffer.stored_count = min(count, math.prod(_without_broadcasts(tensor)))
         return buffer
+    if argument.values is not None:
+        buffer = VirtualBuffer.filled(count, dtype, 0)
+        for index, value in zip(np.ndindex(tensor.shape), argument.values, strict=True):
+            buffer.plant(int(np.dot(index, tensor.strides)), _within_limits(argument, value))
+        return buffer
+    if argument.rising:
+        first, last = (int(_within_limits(argument, end)) for end in argument.rising)
+        return VirtualBuffer.rising(count, dtype, first, last)
     if argument.fill is not None or (tensor.role is Role.INOUT and not argument.range):
         return VirtualBuffer.filled(count, dtype, _within_limits(argument, argument.fill or 0))
 

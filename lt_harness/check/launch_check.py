@@ -116,7 +116,18 @@ def _check_size(
     if arguments.misfits:
         return Outcome(math.prod(sized.grid), findings=arguments.misfits[:1])
     places = {key: Place(str(file.path), item.line) for key, item in file.keys.items()}
-    launch = PackedLaunch(program, sized.grid, sized.block, arguments.packed, sized.shared_bytes, variables, places)
+    launch = PackedLaunch(
+        program,
+        sized.grid,
+        sized.block,
+        arguments.packed,
+        sized.shared_bytes,
+        variables,
+        places,
+        sized.max_shared_bytes,
+        arguments.indirect,
+        file.kernel.arch,
+    )
     outcome = simulate(launch, Goal.FAULTS, seed, calibration)
     if outcome.findings or outcome.unfinished:
         return outcome

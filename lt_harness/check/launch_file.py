@@ -13,8 +13,9 @@ import numpy as np
 from lt_harness.check.expressions import BadExpression, BuildNames
 from lt_harness.check.toml_items import TomlItem
 from lt_harness.errors import CompileError
+from lt_harness.model.architectures import ARCHITECTURES, DEFAULT_ARCH
 from lt_harness.model.builds import INT32_LIMIT, IndexType
-from lt_harness.model.dtypes import ELEMENT_TYPES, LAUNCH_FILE_DTYPES, Kind, element_type
+from lt_harness.model.dtypes import ELEMENT_TYPES, Kind, element_type
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Dim3, as_dim3
 from lt_harness.model.tensors import DType, Role, Storage, Tensor, contiguous_strides
@@ -26,7 +27,9 @@ _MOST_ARGUMENTS = 256
 MOST_AXES = 16
 _MOST_FIELDS = 1024
 _DEEPEST_STRUCT = 16
-_OPTIONAL_TENSOR_KEYS = ("name", "role", "range", "fill", "strides")
+_MOST_POINTERS = 256
+_CONTENT_KEYS = ("range", "fill", "values", "rising")
+_OPTIONAL_TENSOR_KEYS = ("name", "role", *_CONTENT_KEYS, "strides")
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 KERNEL_NAME = re.compile(r"[\w:]+\s*(<[^;{}#\n\\]*>)?")
 _MOST_SHRUNK = 16  # size names, in the search for the largest int32 size
@@ -46,8 +49,10 @@ class TensorArgument:
 
     item: TomlItem
     tensor: Tensor
-    range: tuple[float, float] | None
-    fill: float | None
+    range: tuple[float, float] | None = None
+    fill: float | None = None
+    values: tuple[float, ...] | None = None  # in the order of its indices
+    rising: tuple[int, int] | None = None  # the first and the last of its offsets
 
     def __eq__(self, other: object) -> bool:
         """Tells whether two builds read the file alike. Tensors themselves compare by identity."""
@@ -55,7 +60,8 @@ class TensorArgument:
 
     def _description(self) -> tuple[object, ...]:
         tensor = self.tensor
-        return self.item, tensor.dtype, tensor.shape, tensor.strides, tensor.offset, tensor.role, self.range, self.fill
+        contents = self.range, self.fill, self.values, self.rising
+        return self.item, tensor.dtype, tensor.shape, tensor.strides, tensor.offset, tensor.role, contents
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,15 @@ class StructArgument:
     fields: tuple["FileArgument", ...]
 
 
-FileArgument = ScalarArgument | TensorArgument | StructArgument
+@dataclass(frozen=True)
+class PointerTable:
+    """An array in global memory that holds the address of each of these tensors, or a null pointer."""
+
+    item: TomlItem
+    targets: tuple[TensorArgument | None, ...]
+
+
+FileArgument = ScalarArgument | TensorArgument | StructArgument | PointerTable
 
 
 @dataclass(frozen=True)
@@ -77,6 +91,7 @@ class SizedLaunch:
     grid: Dim3
     block: Dim3
     shared_bytes: int
+    max_shared_bytes: int | None
     arguments: tuple[FileArgument, ...]
     variables: Mapping[str, FileArgument]
 
@@ -93,18 +108,20 @@ def _tensors_in(arguments: Sequence[FileArgument]) -> Iterator[Tensor]:
             yield argument.tensor
         elif isinstance(argument, StructArgument):
             yield from _tensors_in(argument.fields)
+        elif isinstance(argument, PointerTable):
+            yield from (target.tensor for target in argument.targets if target)
 
 
 class LaunchFile:
-    """Every mistake in the file raises UsageError, with its line."""
+    """Every mistake in the file raises UsageError, with its line. `arch` overrides the file's own."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, arch: str | None = None) -> None:
         self.path = path.resolve()
         self.keys = TomlItem.read(self.path).table(
             ("source", "kernel", "grid", "block", "args"),
-            ("shared_bytes", "sizes", "include_dirs", "defines", "variables", "guesses"),
+            ("shared_bytes", "max_shared_bytes", "arch", "sizes", "include_dirs", "defines", "variables", "guesses"),
         )
-        self.kernel = self._kernel()
+        self.kernel = self._kernel(arch)
         self.guesses = [guess.as_type(str) for guess in self._optional_list("guesses")]
         self._variables = self._optional_table("variables")
         self._sizes = self._read_sizes()
@@ -156,7 +173,7 @@ class LaunchFile:
     def _optional_table(self, key: str) -> dict[str, TomlItem]:
         return self.keys[key].table() if key in self.keys else {}
 
-    def _kernel(self) -> Kernel:
+    def _kernel(self, arch: str | None) -> Kernel:
         keys = self.keys
         source = self._existing(keys["source"], "file")
         name = keys["kernel"].as_type(str).strip()
@@ -164,7 +181,8 @@ class LaunchFile:
             raise keys["kernel"].error(f'{name!r} is not a kernel\'s name, such as "scale" or "scale<float, 4>"')
         folders = [self._existing(item, "folder") for item in self._optional_list("include_dirs")]
         defines = _read_defines(keys["defines"]) if "defines" in keys else []
-        return Kernel(source, name, tuple(folders), tuple(defines))
+        own_arch = keys["arch"].choice(ARCHITECTURES) if "arch" in keys else DEFAULT_ARCH
+        return Kernel(source, name, tuple(folders), tuple(defines), arch or own_arch)
 
     def _existing(self, item: TomlItem, what: str) -> Path:
         name = item.as_type(str)
@@ -199,9 +217,10 @@ class LaunchFile:
         grid = as_dim3([item.integer(names) for item in self.keys["grid"].limited_items(1, 3)])
         block = as_dim3([item.integer(names) for item in self.keys["block"].limited_items(1, 3)])
         shared_bytes = self.keys["shared_bytes"].integer(names, 0) if "shared_bytes" in self.keys else 0
+        opt_in = self.keys["max_shared_bytes"].integer(names, 0) if "max_shared_bytes" in self.keys else None
         arguments = tuple(_read_argument(item, names, index) for item in self._arguments)
         variables = {name: _read_argument(item, names, index, depth=1) for name, item in self._variables.items()}
-        return SizedLaunch(size, grid, block, shared_bytes, arguments, variables)
+        return SizedLaunch(size, grid, block, shared_bytes, opt_in, arguments, variables)
 
     def _size_of(self, index_type: IndexType, type_name: str) -> int:
         try:
@@ -246,6 +265,8 @@ def _read_argument(item: TomlItem, names: Mapping[str, int], index: DType, depth
     elif "fields" in item.value:
         contents = item.table(("fields",), ("name",))["fields"]
         contents.as_type(list)
+    elif "pointers" in item.value:
+        return _read_pointer_table(item, names, index)
     else:
         return _read_tensor_argument(item, names, index)
 
@@ -255,18 +276,34 @@ def _read_argument(item: TomlItem, names: Mapping[str, int], index: DType, depth
     return ScalarArgument(item, None if contents.value == NULL else contents.number(names))
 
 
+def _read_pointer_table(item: TomlItem, names: Mapping[str, int], index: DType) -> PointerTable:
+    """Reads a list of tensors, or one tensor that stands for `count` of its kind."""
+    keys = item.table(("pointers",), ("name", "count"))
+    if isinstance(keys["pointers"].value, dict):
+        count = item.table(("pointers", "count"))["count"].integer(names, 0)
+        if count > _MOST_POINTERS:
+            raise keys["count"].error(f"it comes to {count:,}, and a table may have {_MOST_POINTERS} pointers")
+        entries = [keys["pointers"]] * count
+    elif "count" in keys:
+        raise keys["count"].error("a list of pointers has its own length; leave out count, or give one tensor")
+    else:
+        entries = keys["pointers"].limited_items(0, _MOST_POINTERS)
+    targets = (None if entry.value == NULL else _read_tensor_argument(entry, names, index) for entry in entries)
+    return PointerTable(item, tuple(targets))
+
+
 def _read_tensor_argument(item: TomlItem, names: Mapping[str, int], index: DType) -> TensorArgument:
     # The key may be a misspelling of another kind of argument's, so those are among the suggestions.
-    keys = item.table((), ("dtype", "shape", "value", "fields", *_OPTIONAL_TENSOR_KEYS))
+    keys = item.table((), ("dtype", "shape", "value", "fields", "pointers", *_OPTIONAL_TENSOR_KEYS))
     if "dtype" not in keys and "shape" not in keys:
         raise item.error("give a scalar its value, a tensor its dtype and shape, or a struct its fields")
     keys = item.table(("dtype", "shape"), _OPTIONAL_TENSOR_KEYS)
     tensor = _read_tensor(keys, names, index)
-    if "range" in keys and "fill" in keys:
-        raise item.error("give either range or fill")
-    for key in ("range", "fill"):
-        if key in keys and tensor.role is Role.OUT:
-            raise keys[key].error('an "out" starts unwritten; use role = "inout" for one that starts with values')
+    given = [key for key in _CONTENT_KEYS if key in keys]
+    if len(given) > 1:
+        raise item.error(f"give either {given[0]} or {given[1]}")
+    if given and tensor.role is Role.OUT:
+        raise keys[given[0]].error('an "out" starts unwritten; use role = "inout" for one that starts with values')
 
     def read_element(entry: TomlItem) -> float:
         takes_integers = element_type(tensor.dtype).kind in (Kind.SIGNED, Kind.UNSIGNED)
@@ -279,6 +316,10 @@ def _read_tensor_argument(item: TomlItem, names: Mapping[str, int], index: DType
             raise keys["range"].error(f"[{low:,}, {high:,}] is not a range from a lower number to a higher one")
         bounds = low, max(low, high)
     fill = read_element(keys["fill"]) if "fill" in keys else None
+    values = tuple(map(read_element, keys["values"].items())) if "values" in keys else None
+    if values is not None and len(values) != tensor.size:
+        raise keys["values"].error(f"there are {len(values):,} values, and the tensor has {tensor.size:,} elements")
+    rising = _read_rising(keys["rising"], tensor, names) if "rising" in keys else None
 
     nbytes = max(tensor.span, tensor.size) * tensor.dtype.itemsize
     if nbytes > LARGEST_BYTES:
@@ -286,11 +327,22 @@ def _read_tensor_argument(item: TomlItem, names: Mapping[str, int], index: DType
         raise keys["shape"].error(
             f"the tensor takes {shown_bytes:.3g} bytes, and sim allows {format_bytes(LARGEST_BYTES)}"
         )
-    return TensorArgument(item, tensor, bounds, fill)
+    return TensorArgument(item, tensor, bounds, fill, values, rising)
+
+
+def _read_rising(item: TomlItem, tensor: Tensor, names: Mapping[str, int]) -> tuple[int, int]:
+    if tensor.dtype.kind not in "iu" or tensor.strides != (1,):
+        raise item.error("rising offsets need a tensor of integers, with one axis and no strides")
+    first, last = (end.integer(names) for end in item.limited_items(2, 2))
+    if first > last:
+        raise item.error(f"offsets cannot rise from {first:,} to {last:,}")
+    if first < last and tensor.size < 2:
+        raise item.error(f"it takes at least 2 elements to rise from {first:,} to {last:,}")
+    return first, last
 
 
 def _read_tensor(keys: Mapping[str, TomlItem], names: Mapping[str, int], index: DType) -> Tensor:
-    dtype_name = keys["dtype"].choice([*LAUNCH_FILE_DTYPES, "index"])
+    dtype_name = keys["dtype"].choice([*ELEMENT_TYPES, "index"])
     dtype = index if dtype_name == "index" else ELEMENT_TYPES[dtype_name].dtype
     shape = tuple(extent.integer(names, 0) for extent in keys["shape"].limited_items(0, MOST_AXES))
     if "strides" in keys:

@@ -10,6 +10,7 @@ from lt_harness.devices.backend import AllocationRequest, Allocator, Backend
 from lt_harness.devices.frameworks import ArrayCall
 from lt_harness.devices.gemm import Gemm
 from lt_harness.errors import Fault, Refused
+from lt_harness.model.architectures import MOST_SHARED_BYTES
 from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
 from lt_harness.model.dtypes import supported_dtype
 from lt_harness.model.kernels import Kernel
@@ -92,20 +93,30 @@ class Device:
         block: int | Sequence[int],
         *arguments: Argument,
         shared_bytes: int = 0,
+        max_shared_bytes: int | None = None,
         any_block_size: bool = False,
         host_kernel: Kernel | None = None,
     ) -> None:
         """Run a kernel, unless the grid is empty.
 
+        `max_shared_bytes` opts in to more than 48 KiB of shared memory, as cudaFuncSetAttribute does.
         `any_block_size` promises that it is right with one thread per block, which is far faster on cpu.
         `host_kernel` runs on cpu in its place, with the same grid and arguments and one thread per block.
         """
         self._refuse_in_chain("launch")
         launch = Launch(
-            kernel, self.index_type, as_dim3(grid), as_dim3(block), arguments, shared_bytes, any_block_size, host_kernel
+            kernel,
+            self.index_type,
+            as_dim3(grid),
+            as_dim3(block),
+            arguments,
+            shared_bytes,
+            any_block_size,
+            host_kernel,
+            max_shared_bytes,
         )
         if 0 not in launch.grid:
-            check_geometry(launch)
+            check_geometry(launch, 0, MOST_SHARED_BYTES)  # the backend knows the kernel and the card
             used_bytes = self._backend.launch(launch)
             self.account.shared_bytes = max(self.account.shared_bytes or 0, used_bytes)
 

@@ -148,7 +148,15 @@ class SimBackend(Backend):
             arguments = pack_arguments(launch, [parameter.type for parameter in program.parameters])
         except DoesNotFitParameter:
             return Outcome(math.prod(launch.grid), findings=[_first_misfit(program, launch)])
-        packed = PackedLaunch(program, launch.grid, launch.block, arguments, launch.shared_bytes)
+        packed = PackedLaunch(
+            program,
+            launch.grid,
+            launch.block,
+            arguments,
+            launch.shared_bytes,
+            max_shared_bytes=launch.max_shared_bytes,
+            arch=launch.kernel.arch,
+        )
         return simulate(packed, goal_for(buffer.count for buffer in self._buffers.values()), self._seed)
 
     def _keep(self, buffer: VirtualBuffer) -> int:

@@ -83,7 +83,6 @@ ELEMENT_TYPES = {
     )
 }
 OPERATOR_DTYPES = tuple(name for name, element in ELEMENT_TYPES.items() if element.is_in_numpy)
-LAUNCH_FILE_DTYPES = (*OPERATOR_DTYPES, "bfloat16")
 
 
 @functools.cache  # NumPy takes microseconds to spell a dtype's name, and every launch asks

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lt_harness.model.architectures import DEFAULT_ARCH
 from lt_harness.model.dtypes import OPERATOR_DTYPES, DType, element_type
 from lt_harness.model.places import caller
 
@@ -19,6 +20,7 @@ class Kernel:
     name: str  # a __global__ function or template instance, such as "gather<float, int>"
     include_dirs: tuple[Path, ...] = ()
     defines: tuple[tuple[str, str], ...] = ()
+    arch: str = DEFAULT_ARCH  # what sim and cpu compile it for; cuda goes by its card
 
 
 @dataclass

@@ -32,6 +32,7 @@ class Launch:
     shared_bytes: int = 0  # dynamic
     any_block_size: bool = False  # right with one thread per block, which is how cpu then runs it
     host_kernel: Kernel | None = None  # cpu runs this instead: same grid and arguments, one thread per block
+    max_shared_bytes: int | None = None  # the opt-in to more dynamic shared memory
 
 
 def as_dim3(extents: int | Sequence[int]) -> Dim3:
@@ -47,10 +48,16 @@ class GeometryProblem(NamedTuple):
     text: str
 
 
-def geometry_problem(
-    grid: Dim3, block: Dim3, shared_bytes: int, max_shared_bytes: int = SHARED_LIMIT
-) -> GeometryProblem | None:
-    """Says why CUDA would refuse this launch, given its static and dynamic shared bytes together."""
+class SharedMemory(NamedTuple):
+    """What a launch asks of each block's shared memory, in bytes."""
+
+    dynamic: int
+    static: int = 0
+    opt_in: int | None = None  # the dynamic bytes that cudaFuncSetAttribute was asked to allow
+
+
+def geometry_problem(grid: Dim3, block: Dim3, shared: SharedMemory, card_shared_bytes: int) -> GeometryProblem | None:
+    """Says why CUDA would refuse this launch, on a card that can give a block so much shared memory."""
     for part, extents, limits in (("grid", grid, GRID_LIMIT), ("block", block, BLOCK_LIMIT)):
         for axis, extent, limit in zip("xyz", extents, limits, strict=True):
             if not 1 <= extent <= limit:
@@ -59,12 +66,32 @@ def geometry_problem(
     if math.prod(block) > THREAD_LIMIT:
         text = f"a block of {block} has {math.prod(block):,} threads, but CUDA allows {THREAD_LIMIT:,}"
         return GeometryProblem("block", text)
-    if not 0 <= shared_bytes <= max_shared_bytes:
-        text = f"a block asks for {shared_bytes:,} bytes of shared memory, but CUDA allows {max_shared_bytes:,}"
-        return GeometryProblem("shared_bytes", text)
-    return None
+    text = _shared_memory_problem(shared, card_shared_bytes)
+    return GeometryProblem("shared_bytes", text) if text else None
 
 
-def check_geometry(launch: Launch, static_shared_bytes: int = 0) -> None:
-    if problem := geometry_problem(launch.grid, launch.block, launch.shared_bytes + static_shared_bytes):
+def _shared_memory_problem(shared: SharedMemory, card_shared_bytes: int) -> str:
+    dynamic, static, opt_in = shared
+    if static > SHARED_LIMIT:
+        return f"a block has {static:,} bytes of static shared memory, but CUDA allows {SHARED_LIMIT:,}"
+    if opt_in is None:
+        if dynamic >= 0 and static + dynamic <= SHARED_LIMIT:
+            return ""
+        return (
+            f"a block asks for {static + dynamic:,} bytes of shared memory, but CUDA allows {SHARED_LIMIT:,}, "
+            f"or {card_shared_bytes:,} after an opt-in"
+        )
+    if static + opt_in > card_shared_bytes:
+        return (
+            f"it opts in to {opt_in:,} bytes of shared memory beside {static:,} static ones, "
+            f"but the architecture allows {card_shared_bytes:,} in all"
+        )
+    if not 0 <= dynamic <= opt_in:
+        return f"a block asks for {dynamic:,} bytes of dynamic shared memory, but the opt-in allows {opt_in:,}"
+    return ""
+
+
+def check_geometry(launch: Launch, static_shared_bytes: int, card_shared_bytes: int) -> None:
+    shared = SharedMemory(launch.shared_bytes, static_shared_bytes, launch.max_shared_bytes)
+    if problem := geometry_problem(launch.grid, launch.block, shared, card_shared_bytes):
         raise Fault(f"launch of {launch.kernel.name}: {problem.text}")

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lt_harness.model.launches import SHARED_LIMIT, Dim3
+from lt_harness.model.architectures import DEFAULT_ARCH
+from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim.engine.buffers import VirtualBuffer
 from lt_harness.sim.program import Program
@@ -20,9 +21,10 @@ class PackedLaunch:
     variables: Mapping[str, bytes] = field(default_factory=dict)  # the contents of device variables, by name
     # Where the "grid", "block" and "shared_bytes" were chosen, for a finding about one of them.
     geometry_places: Mapping[str, Place] = field(default_factory=dict)
-    max_shared_bytes: int = SHARED_LIMIT  # static and dynamic together; more than this default needs an opt-in
+    max_shared_bytes: int | None = None  # the opt-in to more dynamic shared memory
     # Buffers whose addresses the kernel finds in other buffers, by the name that a finding gives them.
     indirect_buffers: Mapping[str, VirtualBuffer] = field(default_factory=dict)
+    arch: str = DEFAULT_ARCH  # whose limits apply
 
     @property
     def blocks(self) -> int:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from lt_harness.model.launches import Argument, geometry_problem
+from lt_harness.model.architectures import ARCHITECTURES
+from lt_harness.model.launches import Argument, SharedMemory, geometry_problem
 from lt_harness.model.places import Place, spot
 from lt_harness.sim.budgets import TINY_ELEMENTS, Goal, budget_for
 from lt_harness.sim.engine.buffers import VirtualBuffer
@@ -53,8 +54,8 @@ class Outcome:
 def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibration | None = None) -> Outcome:
     """Runs as much of the launch as the goal allows, and leaves what it wrote in its buffers."""
     program, outcome = launch.program, Outcome(launch.blocks)
-    shared_bytes = launch.shared_bytes + program.static_shared_bytes
-    if problem := geometry_problem(launch.grid, launch.block, shared_bytes, launch.max_shared_bytes):
+    shared = SharedMemory(launch.shared_bytes, program.static_shared_bytes, launch.max_shared_bytes)
+    if problem := geometry_problem(launch.grid, launch.block, shared, ARCHITECTURES[launch.arch].shared_bytes_opt_in):
         place = launch.geometry_places.get(problem.part, program.place)
         outcome.findings = [Finding("launch-limit", place, f"CUDA refuses this launch: {problem.text}")]
         return outcome

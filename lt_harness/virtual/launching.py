@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lt_harness.model.launches import SHARED_LIMIT, Dim3
+from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place, spot
 from lt_harness.sim import Calibration, Finding, Goal, Outcome, PackedLaunch, Program, simulate
 from lt_harness.virtual.contents import Range, Unknown
@@ -41,9 +41,7 @@ class Launcher:
             lent.arguments,
             shared_bytes,
             geometry_places=dict.fromkeys(("grid", "block", "shared_bytes"), call) if call else {},
-            max_shared_bytes=SHARED_LIMIT
-            if max_shared_bytes is None
-            else max_shared_bytes + program.static_shared_bytes,
+            max_shared_bytes=max_shared_bytes,
             indirect_buffers=lent.indirect,
         )
         outcome = self._simulate(launch, lent.goal, is_trial)

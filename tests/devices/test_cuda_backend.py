@@ -91,7 +91,7 @@ def gpu(monkeypatch):
         gpu.compiled[str(cubin.path)] = kernel, index_type
         return dataclasses.replace(cubin, symbol=str(cubin.path))
 
-    properties = {"name": b"Pretend", "uuid": b"cut", "major": 9, "minor": 0}
+    properties = {"name": b"Pretend", "uuid": b"cut", "major": 9, "minor": 0, "sharedMemPerBlockOptin": 232448}
     replaced = {"malloc": gpu.malloc, "free": gpu.free, "memcpy": gpu.memcpy, "memset": ctypes.memset}
     replaced |= {"deviceSynchronize": gpu.check, "memGetInfo": lambda: (gpu.free_bytes, 2**34)}
     replaced |= {"getDeviceProperties": lambda _: properties, "deviceGetPCIBusId": lambda _: "0000:3B:00.0"}

@@ -17,6 +17,7 @@ from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import DoesNotFit
 from lt_harness.measure.host import available_bytes, heap_bytes
+from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Launch, check_geometry
@@ -74,7 +75,7 @@ class CpuBackend(PhysicalBackend):
     def launch(self, launch: Launch) -> int:
         variants = _variants(launch)
         gpu_kernel, cpu_kernel = self._load(variants[0]), self._load(variants[-1])
-        check_geometry(launch, gpu_kernel.static_shared_bytes)
+        check_geometry(launch, gpu_kernel.static_shared_bytes, ARCHITECTURES[launch.kernel.arch].shared_bytes_opt_in)
         packed = pack_arguments(launch, gpu_kernel.parameters)
         if cpu_kernel.parameters != gpu_kernel.parameters:
             packed = pack_arguments(launch, cpu_kernel.parameters)

@@ -41,5 +41,5 @@ const unsigned long long* lt_signature() { return lt::listed(lt::Signature<declt
 
 // The linker points every `extern __shared__` array here, and drops it if there is none.
 extern "C" {
-alignas(128) thread_local char lt_dynamic_shared[48 * 1024];
+alignas(128) thread_local char lt_dynamic_shared[LT_MOST_SHARED_BYTES];
 }

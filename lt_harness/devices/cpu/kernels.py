@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lt_harness.errors import CompileError, Fault
+from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Dim3
@@ -84,6 +85,7 @@ def _build(kernel: Kernel, index_type: IndexType, serial: bool, folder: Path) ->
         *("-xc++", clang.HOST_TARGET, *_NATIVE_FLAGS[platform.machine()], "-fPIC", "-fdata-sections"),
         *("-fvisibility=hidden", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"),
         *("-fno-threadsafe-statics", f"-DLT_GLIBC_MINOR={clang.glibc_minor()}"),
+        f"-DLT_MOST_SHARED_BYTES={ARCHITECTURES[kernel.arch].shared_bytes_opt_in}",
         # Hosted, or sqrtf and its like stay calls; the macro keeps the headers freestanding.
         *("-fhosted", "-U__STDC_HOSTED__", "-D__STDC_HOSTED__=0"),
         *(("-O3", "-DLT_SERIAL") if serial else ("-O2",)),

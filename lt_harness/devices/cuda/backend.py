@@ -31,6 +31,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 _CUDA_ERRORS = (runtime.CUDARuntimeError, driver.CUDADriverError)
 _OUT_OF_MEMORY = 2  # the same status in both APIs
+_MAX_DYNAMIC_SHARED_SIZE = 8  # a CUfunction_attribute
 
 
 def _translating_errors(call: Callable[P, R]) -> Callable[P, R]:
@@ -63,6 +64,7 @@ class CudaBackend(PhysicalBackend):
         card_uuid = str(uuid.UUID(bytes=raw_uuid)) if len(raw_uuid) == 16 else None
         self.hardware = properties["name"].decode()
         self.gpu = GpuIdentity(bus_id, card_uuid, f"sm_{properties['major']}{properties['minor']}")
+        self._shared_bytes_opt_in: int = properties["sharedMemPerBlockOptin"]
         self._loaded: dict[tuple[Kernel, IndexType], tuple[Cubin, Any]] = {}
         self._entry_points: dict[Path, Any] = {}  # by cubin, each of which goes to the card once
         self._reading = threading.Lock()
@@ -84,7 +86,9 @@ class CudaBackend(PhysicalBackend):
     @_translating_errors
     def launch(self, launch: Launch) -> int:
         cubin, entry_point = self._load(launch.kernel, launch.index_type)
-        check_geometry(launch, cubin.use.static_shared_bytes)
+        check_geometry(launch, cubin.use.static_shared_bytes, self._shared_bytes_opt_in)
+        if launch.max_shared_bytes is not None:
+            driver.funcSetAttribute(entry_point.ptr, _MAX_DYNAMIC_SHARED_SIZE, launch.max_shared_bytes)
         # CuPy passes an array of one element by value, byte for byte.
         arguments = tuple(np.frombuffer(raw, f"V{len(raw)}") for raw in pack_arguments(launch, cubin.parameters))
         entry_point(launch.grid, launch.block, arguments, shared_mem=launch.shared_bytes)

@@ -28,6 +28,7 @@ struct Buffer {
   i64 table_bytes;
   u64 key, low, span;
   i64 step;  // added to `low` for each element, in an arithmetic sequence
+  u64 rise;  // from the first element to the last, in uneven steps
   u8* host;  // if not null, the elements themselves, in the caller's memory
   i64 blank;  // holds nothing until a kernel writes it
   i64 partial;  // blocks that did not run may have written it
@@ -90,11 +91,19 @@ struct Buffer {
 
   INLINE u64 made_up_element(i64 element) const {
     u64 value = low + step * element;
+    if (rise) value += risen(element);
     if (span) {  // both ends of the range come up often, since that is where offsets go wrong
       const u64 bits = mix(element, key);
       value += bits % 16 == 0 ? 0 : bits % 16 == 1 ? span : (bits >> 4) % span;
     }
     return value;
+  }
+
+  // Each element between the ends lies within a quarter of a step of where even steps would put it.
+  u64 risen(i64 element) const {
+    const i64 last = (size >> element_shift) - 1;
+    const i64 nudge = element == 0 || element == last ? 0 : i64(mix(element, key) % 513) - 256;
+    return Wide(rise) * (1024 * element + nudge) / (1024 * last);
   }
 
   u8 unwritten_byte(i64 offset, bool poisoned) const {

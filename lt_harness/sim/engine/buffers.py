@@ -48,8 +48,7 @@ class VirtualBuffer:
         buffer = cls(values.size, values.dtype)
         buffer.assign(values.table, values.key)
         for position, value in values.planted.items():
-            element = np.array(value, values.dtype)
-            load_engine().lt_plant(buffer.pointer, position, element.ctypes.data)
+            buffer.plant(position, value)
         return buffer
 
     @classmethod
@@ -81,6 +80,13 @@ class VirtualBuffer:
         return buffer
 
     @classmethod
+    def rising(cls, count: int, dtype: DType, first: int, last: int) -> Self:
+        """Holds integers that go from `first` to `last` in uneven steps, of about 0.5 to 1.5 times the mean."""
+        buffer = cls.filled(count, dtype, first)
+        buffer.state.rise = last - first
+        return buffer
+
+    @classmethod
     def made_up(cls, count: int, dtype: DType, reach: tuple[int, int] | None = None) -> Self:
         """Holds values that nobody worked out. They read as those of a `blank` buffer that was written in part."""
         buffer = cls.blank(count, dtype, reach)
@@ -94,6 +100,11 @@ class VirtualBuffer:
     @property
     def address(self) -> int:
         return layout.region_address(self.region)
+
+    def plant(self, position: int, value: float) -> None:
+        """Sets the value that one element starts with."""
+        element = np.array(value, self.dtype)
+        load_engine().lt_plant(self.pointer, position, element.ctypes.data)
 
     def assign(self, table: Array | None, key: int = 0) -> None:
         """Replaces all its elements: by those of a LazyArray with this table, or by ones that nobody knows."""

@@ -113,7 +113,7 @@ class BatchLimits(ctypes.Structure):
 
 class Buffer(ctypes.Structure):
     _fields_ = _words(
-        "size element_shift is_signed is_unsigned table table_bytes key low span step host blank partial "
+        "size element_shift is_signed is_unsigned table table_bytes key low span step rise host blank partial "
         "read_only axes axis_count line_count lines recent slots slot_count capacity"
     )
 

@@ -21,7 +21,6 @@
 #define __shared__ thread_local __attribute__((used))
 #define __constant__
 #define __noinline__ __attribute__((noinline))
-#define __CUDA_ARCH__ 800
 #define LT_LIBRARY_BEGIN
 #define LT_LIBRARY_END
 #endif
