@@ -81,15 +81,20 @@ def run_program(
         with process:
             status = process.wait()
         signal.signal(signal.SIGTERM, previous)
-        journals, unfinished = {}, []
-        for file in sorted(Path(folder).iterdir(), key=lambda file: int(file.stem)):
-            pid = int(file.stem)
-            was_running = _is_running(pid)
-            *lines, rest = file.read_bytes().split(b"\n")
-            journals[pid] = [_DECODER.decode(line) for line in lines]
-            if rest or (lines and was_running):
-                unfinished.append(pid)
-    run = ProgramRun(name, status, process.pid, journals, unfinished)
+        return read_journals(name, status, process.pid, Path(folder))
+
+
+def read_journals(name: str, status: int, first_pid: int, folder: Path) -> ProgramRun:
+    """Raises UsageError if the virtual GPU could not start."""
+    journals, unfinished = {}, []
+    for file in sorted(folder.iterdir(), key=lambda file: int(file.stem)):
+        pid = int(file.stem)
+        was_running = _is_running(pid)
+        *lines, rest = file.read_bytes().split(b"\n")
+        journals[pid] = [_DECODER.decode(line) for line in lines]
+        if rest or (lines and was_running):
+            unfinished.append(pid)
+    run = ProgramRun(name, status, first_pid, journals, unfinished)
     for record in run.records:
         if isinstance(record, Unusable):
             raise UsageError(record.reason)

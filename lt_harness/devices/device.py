@@ -10,6 +10,8 @@ from lt_harness.devices.backend import AllocationRequest, Allocator, Backend
 from lt_harness.devices.frameworks import ArrayCall
 from lt_harness.devices.gemm import Gemm
 from lt_harness.errors import Fault, Refused
+from lt_harness.measure.ledger import Ledger
+from lt_harness.model.allocations import UNKNOWN_SITE, Site, calling_site
 from lt_harness.model.architectures import MOST_SHARED_BYTES
 from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
 from lt_harness.model.dtypes import supported_dtype
@@ -21,7 +23,10 @@ from lt_harness.model.tensors import DType, Shape, Storage, Tensor, as_shape
 class Account:
     """What an operator has asked of a device."""
 
-    def __init__(self, at_high_water: Callable[[], object] | None = None) -> None:
+    def __init__(self, at_high_water: Callable[[], object] | None = None, by_line: bool = False) -> None:
+        """Finding each allocation's line takes time, so a pass that is timed does without `by_line`."""
+        self.ledger = Ledger() if by_line else None
+        self.op = UNKNOWN_SITE  # the operator that is running, and where it is declared
         self.live_bytes = 0
         self.peak_bytes = 0
         self.shared_bytes: int | None = None
@@ -34,11 +39,26 @@ class Account:
     def exact_peak(self) -> int | None:
         return self.peak_bytes if self.is_exact else None
 
-    def add(self, nbytes: int) -> None:
+    def add(self, nbytes: int) -> Site:
+        """Returns the site that asked, to be given to `remove`."""
         self.live_bytes += nbytes
         self.peak_bytes = max(self.peak_bytes, self.live_bytes)
+        if self.ledger is None:
+            return UNKNOWN_SITE
+        site = calling_site(self.op.op)
+        self.ledger.add(site, nbytes)
+        return site
 
-    def remove(self, nbytes: int) -> None:
+    def add_library_peak(self, nbytes: int) -> None:
+        """Count what a library held for a while. Only the operator that called it can be named."""
+        self.peak_bytes = max(self.peak_bytes, self.live_bytes + nbytes)
+        if self.ledger:
+            self.ledger.add(self.op, nbytes)
+            self.ledger.remove(self.op, nbytes)
+
+    def remove(self, site: Site, nbytes: int) -> None:
+        if self.ledger:
+            self.ledger.remove(site, nbytes)
         # Announced on the way down, so that a rising staircase costs one pause.
         if self._at_high_water and self.live_bytes > self._announced_bytes:
             self._announced_bytes = self.live_bytes
@@ -79,11 +99,11 @@ class Device:
         account, allocator, nbytes = self.account, self._allocator, request.nbytes
 
         def release(address: int) -> None:
-            account.remove(nbytes)
+            account.remove(site, nbytes)
             allocator.release(address)
 
         storage = Storage(allocator.allocate(request), release)
-        account.add(nbytes)
+        site = account.add(nbytes)
         return Tensor.contiguous(storage, request.shape, request.dtype)
 
     def launch(
@@ -137,7 +157,7 @@ class Device:
         answer = self._backend.call_arrays(call)
         if answer.peak_bytes is None:
             self.account.is_exact = False
-        self.account.peak_bytes = max(self.account.peak_bytes, self.account.live_bytes + (answer.peak_bytes or 0))
+        self.account.add_library_peak(answer.peak_bytes or 0)
         self.account.elements = max([self.account.elements, *(tensor.size for tensor in answer.outputs)])
         return answer.outputs
 

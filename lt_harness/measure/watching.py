@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -40,11 +40,11 @@ class Ending:
     largest_process_bytes: int | None  # from the kernel, so it includes the last moment of a process
 
 
-def watch(command: Sequence[str], watches: Sequence[Watch]) -> Ending:
+def watch(command: Sequence[str], watches: Sequence[Watch], environment: Mapping[str, str]) -> Ending:
     adopt_orphans()
     try:
         # Descriptors are passed on as a shell would, for `<(...)` and make's job server.
-        child = subprocess.Popen(command, close_fds=False)
+        child = subprocess.Popen(command, close_fds=False, env=environment)
     except OSError as error:
         raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
     started = time.perf_counter()
@@ -54,8 +54,8 @@ def watch(command: Sequence[str], watches: Sequence[Watch]) -> Ending:
             for watched in watches:
                 if (now := time.perf_counter()) >= watched.due:
                     watched.sample(now, started)
-            time.sleep(max(0.0, min(watched.due for watched in watches) - time.perf_counter()))
-            pid, status, usage = os.wait4(-1, os.WNOHANG)  # adopted orphans must be reaped too
+            time.sleep(max(0.0, min((watched.due for watched in watches), default=0) - time.perf_counter()))
+            pid, status, usage = os.wait4(-1, os.WNOHANG if watches else 0)  # adopted orphans must be reaped too
             if pid == child.pid:
                 child.returncode = os.waitstatus_to_exitcode(status)
                 largest = usage.ru_maxrss * 1024

@@ -3,14 +3,21 @@
 import functools
 import linecache
 import sys
+import sysconfig
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import FrameType
 from typing import NamedTuple
 
 from lt_harness.text import clip
 
+VIRTUAL = "virtual"  # the `device` of a result from the virtual GPU
+
 _LONGEST_SOURCE = 200
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+_FRAMEWORKS = ("torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
+_HARNESS = Path(__file__).parents[1]
 
 
 class Site(NamedTuple):
@@ -52,6 +59,51 @@ class StackedTimeline:
     allocations: list[int]  # how many had been made by each point
     bands: list[Band]
     peak: int  # how many had been made by the peak
+    peak_line: str = ""  # that made the allocation which reached it
+
+
+@dataclass
+class Usage:
+    """These are the exact figures of a program, a test or a block. A result's fields of the same names say more."""
+
+    peak_bytes: int | None = None
+    held_bytes: int | None = None
+    reserved_bytes: int | None = None
+    peak_ms: float | None = None
+    allocations: list[LineShare] = field(default_factory=list)
+    held: list[LineShare] = field(default_factory=list)
+    stacked: StackedTimeline | None = None
+    upper_bound: str = ""  # why a GPU's figures may be lower
+    lower_bound: str = ""  # why they may be higher
+    notes: list[str] = field(default_factory=list)
+    first_over: str = ""  # the first allocation that passed the limit, in words
+
+
+def calling_site(op: str) -> Site:
+    """Return the innermost line of the user's code that is running."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not is_users_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    if frame is None:
+        return UNKNOWN_SITE._replace(op=op)
+    return Site(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_qualname, op)
+
+
+@functools.cache
+def is_users_file(file: str) -> bool:
+    """A library of models or kernels counts as the user's. Python, PyTorch, pytest and the harness do not."""
+    path = Path(file)
+    if path.is_relative_to(_HARNESS):
+        return path.is_relative_to(_HARNESS / "shipped")
+    for folder in path.parents:
+        if folder.name in _LIBRARY_FOLDERS:
+            return path.relative_to(folder).parts[0] not in _FRAMEWORKS
+    is_launcher = path.match("bin/pytest")
+    return not (file.startswith("<frozen ") or is_launcher or path.is_relative_to(sysconfig.get_path("stdlib")))
+
+
+def line_name(file: str, line: int) -> str:
+    return f"{file}:{line}" if file else "an unknown line"
 
 
 def line_shares(bytes_by_site: Mapping[Site, int], root: Path) -> list[LineShare]:
@@ -74,7 +126,7 @@ def portable_path(file: str, root: Path) -> str:
     if not file or file.startswith("<"):
         return file
     path = (root / file).resolve()
-    libraries = [folder for folder in path.parents if folder.name in ("site-packages", "dist-packages")]
+    libraries = [folder for folder in path.parents if folder.name in _LIBRARY_FOLDERS]
     on_path = [Path(folder).resolve() for folder in sys.path if folder]
     for folder in [*libraries, root.resolve(), *on_path]:
         if path.is_relative_to(folder):

@@ -1,4 +1,4 @@
-"""Profiles one program and adds it to a run: a row for the host's memory, and one for any GPUs'."""
+"""Profiles one program and adds it to a run: rows for the host and any GPUs or for the virtual GPU, and for tests."""
 
 import fcntl
 import os
@@ -6,73 +6,152 @@ import shlex
 import shutil
 import signal
 import sys
+import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from lt_harness.errors import UsageError
+from lt_harness.errors import Exit, UsageError
+from lt_harness.measure import in_process
 from lt_harness.measure.gpus import CardsGrowthMeter, TreeOnGpusMeter, all_cards
-from lt_harness.measure.nvml import NvmlUnavailable
+from lt_harness.measure.nvml import NvmlCard, NvmlUnavailable
 from lt_harness.measure.process_tree import ProcessTreeMeter
 from lt_harness.measure.watching import Ending, Watch, watch
+from lt_harness.model.allocations import VIRTUAL
+from lt_harness.model.places import spot
+from lt_harness.pipelines.profile_gathering import gather
 from lt_harness.results.provenance import describe_machine
-from lt_harness.results.record import Result, Status
+from lt_harness.results.record import FAILURES, Result, Status
 from lt_harness.results.store import RUN_FILE, RunWriter, fresh_folder, load_run, runs_folder, writing_to
+from lt_harness.results.usage import record_usage
 
 _FLAGS = {"command": "profile"}
 _TIMELINE_POINTS = 400
 _SIGNAL_BASE = 128  # a shell reports death by a signal as this plus its number
+_TESTS_FAILED = 1  # pytest's exit status
+_NO_BUILD = "default"
+_VIRTUAL_HARDWARE = "tensor bytes with an A100's kernels"
 
 
-def profile(command: Sequence[str], case: str | None, build: str | None, out: Path | None) -> int:
-    """Returns the program's exit status."""
+class _Outcome(NamedTuple):
+    ending: Ending
+    programs: list[Result]  # of the whole program, on each device
+    tests: list[Result]
+
+
+def profile(
+    command: Sequence[str],
+    case: str | None,
+    build: str | None,
+    out: Path | None,
+    virtual: bool = False,
+    memory: int | None = None,
+) -> int:
+    """Returns the program's exit status or, where that is 0 on the virtual GPU, that of its results."""
     if shutil.which(command[0]) is None:
         raise UsageError(f"cannot run {command[0]!r}: there is no such executable; give the program after --")
     folder = out or (runs_folder(Path.cwd()) / "profile" if case or build else fresh_folder(Path.cwd(), "-profile"))
-    try:
-        cards, no_gpu = all_cards(), ""
-    except NvmlUnavailable as reason:
-        cards, no_gpu = {}, f"No GPU was measured ({reason}), so these figures are the host's."
-    _prepare(folder, gpus=", ".join(cards.values()))
+    cards, no_gpu = ({}, "") if virtual else _find_cards()
+    gpus = {"cuda": ", ".join(cards.values())} if cards else {}
+    _prepare(folder, {VIRTUAL: _VIRTUAL_HARDWARE} if virtual else gpus | {"cpu": describe_machine()["cpu"]})
 
-    tree = ProcessTreeMeter()
-    host = Watch(tree)
-    on_gpu = [Watch(TreeOnGpusMeter(list(cards), tree)), Watch(CardsGrowthMeter(list(cards)))] if cards else []
-    ending = watch(command, [host, *on_gpu])
-    host.trace.add_peak(ending.largest_process_bytes)
-
-    blank = _result(command, case or shlex.join(command), build or "default", ending)
-    results = [_with_figures(blank, "cpu", host)]
-    if on_gpu:
-        by_process, by_card = on_gpu
-        # The driver may hide our processes, as in some containers; then only the card's total can tell.
-        results.insert(0, _with_figures(blank, "cuda", by_process if by_process.trace.max_mib else by_card))
+    with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as scratch:
+        if virtual:
+            ending, programs, tests = _run_virtual(command, Path(scratch), memory)
+        else:
+            ending, programs, tests = _run_real(command, Path(scratch), list(cards))
+    results = [replace(result, case=case or result.case) for result in programs] + tests
+    results = [replace(result, build=build) if build and result.build == _NO_BUILD else result for result in results]
     with redirect_stdout(sys.stderr):  # standard output is the program's alone
         print(f"\n{no_gpu}\n" if no_gpu else "")
         _record(folder, results)
-    return ending.status if ending.status >= 0 else _SIGNAL_BASE - ending.status
+    if ending.status or not virtual:
+        return ending.status if ending.status >= 0 else _SIGNAL_BASE - ending.status
+    statuses = {result.status for result in results}
+    if statuses.intersection(FAILURES):
+        return Exit.FAILURE
+    return Exit.NO_VERDICT if Status.INCONCLUSIVE in statuses else Exit.OK
 
 
-def _prepare(folder: Path, gpus: str) -> None:
+def _find_cards() -> tuple[dict[NvmlCard, str], str]:
+    try:
+        return all_cards(), ""
+    except NvmlUnavailable as reason:
+        return {}, f"No GPU was measured ({reason}), so these figures are the host's. --virtual needs no GPU."
+
+
+def _run_real(command: Sequence[str], scratch: Path, cards: list[NvmlCard]) -> _Outcome:
+    tree = ProcessTreeMeter()
+    host = Watch(tree)
+    on_gpu = [Watch(TreeOnGpusMeter(cards, tree)), Watch(CardsGrowthMeter(cards))] if cards else []
+    ending = watch(command, [host, *on_gpu], in_process.environment(os.environ, scratch, bool(cards), None))
+    host.trace.add_peak(ending.largest_process_bytes)
+
+    gathered, blank = gather(scratch), _result(command, ending)
+    blank.time_ms = round(1000 * ending.seconds, 1)
+    blank.times_ms = [blank.time_ms]
+    programs = [replace(_with_figures(blank, "cpu", host), held_bytes=gathered.resident_bytes)]
+    if on_gpu:
+        by_process, by_card = on_gpu
+        # The driver may hide our processes, as in some containers; then only the card's total can tell.
+        programs.insert(0, _with_figures(blank, "cuda", by_process if by_process.trace.max_mib else by_card))
+        if gathered.usage and not gathered.tests:  # the peak of a whole pytest run depends on the order of its tests
+            record_usage(programs[0], gathered.usage)
+    return _Outcome(ending, programs, gathered.tests)
+
+
+def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None) -> _Outcome:
+    # Only here: these would raise the floor under the kernel's count of a real program's memory.
+    from lt_harness.check.programs import read_journals
+    from lt_harness.virtual import boot
+    from lt_harness.virtual.records import Unsupported
+
+    journals = scratch / "journals"
+    journals.mkdir()
+    environment = boot.environment(in_process.environment(os.environ, scratch, False, limit), journals)
+    ending = watch(command, [], environment)
+    records = read_journals(shlex.join(command), ending.status, 0, journals).records
+
+    gathered, program = gather(scratch), replace(_result(command, ending), device=VIRTUAL)
+    if gathered.tests:
+        has_failed_test = any(test.status in FAILURES for test in gathered.tests)
+        is_explained = ending.status == 0 or (ending.status == _TESTS_FAILED and has_failed_test)
+        return _Outcome(ending, [] if is_explained else [program], gathered.tests)
+    if lacked := next((record for record in records if isinstance(record, Unsupported)), None):
+        program.status = Status.INCONCLUSIVE
+        program.detail = f"The virtual GPU does not support {lacked.what} at {spot(lacked.call)}."
+    if gathered.usage:
+        record_usage(program, gathered.usage, limit)
+    elif program.status is Status.PASSED:
+        program.detail = "It allocated nothing on the virtual GPU; see that it is Python and asks for the cuda device."
+    if program.status is Status.PASSED and program.peak_bytes is None:
+        program.status = Status.INCONCLUSIVE
+    return _Outcome(ending, [program], [])
+
+
+def _prepare(folder: Path, devices: dict[str, str]) -> None:
     """Find out before the program runs, not after, whether its figures can be kept."""
     with _taking_turns(folder):
         if not (folder / RUN_FILE).exists():
-            devices = ({"cuda": gpus} if gpus else {}) | {"cpu": describe_machine()["cpu"]}
             with RunWriter.create(folder, Path.cwd(), _FLAGS, devices):
                 pass
-        elif load_run(folder, figures_only=True).info.flags != _FLAGS:
+        elif (info := load_run(folder, figures_only=True).info).flags != _FLAGS:
             raise UsageError(f"{folder} holds a run of suites, which profile does not add to; choose another --out")
+        elif not devices.keys() <= info.devices.keys():
+            with RunWriter.reopen(folder) as writer:
+                writer.info.devices = devices | info.devices
 
 
 def _record(folder: Path, results: list[Result]) -> None:
     with _taking_turns(folder):
         with RunWriter.reopen(folder) as writer:
-            name = (results[0].case, results[0].build)
-            repeat = len({result.seed for result in writer.results if (result.case, result.build) == name})
-            for result in results:
-                writer.add(replace(result, seed=repeat))
-        if repeat:
+            earlier = Counter((result.case, result.build, result.device) for result in writer.results)
+            results = [replace(result, seed=earlier[result.case, result.build, result.device]) for result in results]
+            writer.add(*results)
+        if repeat := results[0].seed:
             print(
                 f"This is repeat {repeat + 1} in this run, whose table shows the largest maximum; --out starts anew.\n"
             )
@@ -82,11 +161,8 @@ def _record(folder: Path, results: list[Result]) -> None:
         publish(folder)
 
 
-def _result(command: Sequence[str], case: str, build: str, ending: Ending) -> Result:
-    milliseconds = round(1000 * ending.seconds, 1)
-    result = Result(
-        case, Path(command[0]).name, build, "", 0, Status.PASSED, time_ms=milliseconds, times_ms=[milliseconds]
-    )
+def _result(command: Sequence[str], ending: Ending) -> Result:
+    result = Result(shlex.join(command), Path(command[0]).name, _NO_BUILD, "", 0, Status.PASSED)
     if ending.status > 0:
         result.status, result.detail = Status.FAILED, f"the command exited with status {ending.status}"
     elif ending.status < 0:

@@ -1,5 +1,6 @@
 """Runs suites under pytest. Every pytest start loads this, so the harness is imported only where it is used."""
 
+import os
 from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):  # under pytest-xdist, only the controller writes
         config.pluginmanager.register(_RunKeeper(config))
+    # A pytest that a test starts is part of that test.
+    if os.environ.get("LT_HARNESS_PROFILE") and "PYTEST_CURRENT_TEST" not in os.environ:
+        from lt_harness.pytest_plugin.per_test import register
+
+        register(config)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -39,8 +39,13 @@ def _meter(device: str, pid: int) -> Meter | None:
 
 
 def _observe(test: Connection, result: Result, pid: int) -> None:
-    """Sample from a block's start to its end, then send its result back with the figures in it."""
-    recorder = MemoryRecorder(_meter(result.device, pid))
+    """Sample from a block's start to its end, then send its result back with the figures in it.
+
+    After that, each mark asks how much is still held, until None comes.
+    """
+    meter = _meter(result.device, pid)
+    recorder = MemoryRecorder(meter)
+    before = meter.read() if meter else None
     recorder.answer(Mark.BASELINE)
     test.send(recorder.answer(Mark.START))
     while not test.poll(recorder.interval):
@@ -48,6 +53,9 @@ def _observe(test: Connection, result: Result, pid: int) -> None:
     recorder.answer(test.recv())
     recorder.record(result)
     test.send(result)
+    while test.recv():
+        now = meter.read() if meter else None
+        test.send(None if now is None or before is None else max(0, now - before))
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ class Plot:
     y_label: str
     lines: list[Line]
     marks: Sequence[int] = ()  # x positions to flag
+    stacked: bool = False  # the lines have the same xs, and are drawn as areas on top of each other
 
 
 @dataclass

@@ -45,6 +45,7 @@ def _milliseconds(value: float) -> str:
 
 FIGURE = {
     "peak_bytes": Figure("exact peak", "", format_bytes),
+    "held_bytes": Figure("held", "", format_bytes),
     "max_mib": Figure("maximum", "MiB", "{:z,.1f}".format, noise=1.0),
     "avg_mib": Figure("average", "MiB", "{:z,.1f}".format, noise=1.0),
     "time_ms": Figure("time", "ms", _milliseconds),

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from lt_harness.errors import Exit
+from lt_harness.reports import profile_report
 from lt_harness.reports.cost_of_64_bits import cost_sections
 from lt_harness.reports.document import Callout, Column, Report, Section, Table, Tone
 from lt_harness.reports.figures import run_facts, status_tone, tally, tally_apart
@@ -50,15 +51,20 @@ def _report(run: Run, table: pd.DataFrame) -> Report:
     for device, rows in folded.groupby("device", sort=False):
         if rows[FIGURES].notna().any(axis=None):
             sections += memory_sections(str(device), rows)
+    is_profile = run.info.flags.get("command") in ("profile", "pytest")
+    sections += profile_report.line_sections(folded) if is_profile else []
     sections += cost_sections(folded)
 
     outcome = exit_status(run.results)
     word, tone = _VERDICTS[outcome]
-    summary = _summary(run, table)
+    verdict, summary = tally_apart(table) or "no case ran", _summary(run, table)
+    if is_profile:
+        verdict += profile_report.headline(folded)
+        summary += profile_report.summary(folded)
     if not run.info.complete:
         word, tone = ("Failure, and incomplete", "bad") if outcome is Exit.FAILURE else ("Incomplete", "warn")
         summary.insert(0, "The run stopped before its last case. These are the results that it had by then.")
-    return Report("run", f"{word}: {tally_apart(table) or 'no case ran'}", tone, summary, sections, run_facts(run.info))
+    return Report("run", f"{word}: {verdict}", tone, summary, sections, run_facts(run.info))
 
 
 def _summary(run: Run, table: pd.DataFrame) -> list[str]:

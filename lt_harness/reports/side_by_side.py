@@ -34,10 +34,15 @@ def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
     source = describe_sources(table["memory_source"])
     has_baseline = bool((table["baseline_mib"] > 0).any())
 
-    columns = [names, *_outcomes(builds), *_figures(builds, ("peak_bytes", "max_mib", "avg_mib", "time_ms"))]
+    metrics = ("peak_bytes", "held_bytes", "max_mib", "avg_mib", "time_ms")
+    columns = [names, *_outcomes(builds), *_figures(builds, metrics)]
     notes = []
     if table["peak_bytes"].notna().any():
-        notes.append("Exact peak: the operator's outputs and workspace.")
+        of_operators = table["input_bytes"].notna().any()
+        counted = "the operator's outputs and workspace" if of_operators else "the bytes of live tensors"
+        notes.append(f"Exact peak: {counted}.")
+    if table["held_bytes"].notna().any():
+        notes.append("Held: still allocated at the end.")
     if source:
         scope = "inputs included, above the idle worker" if has_baseline else "whole processes"
         notes.append(f"Maximum and average: sampled {source}; {scope}.")

@@ -9,6 +9,7 @@ from itertools import chain
 import msgspec
 
 from lt_harness.errors import Exit
+from lt_harness.model.allocations import VIRTUAL as VIRTUAL
 from lt_harness.model.allocations import LineShare, StackedTimeline
 from lt_harness.model.kernels import KernelUse
 
@@ -26,7 +27,6 @@ class Status(StrEnum):
 
 FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 HERE = "local"  # the `worker` of a result from the machine that began the run
-VIRTUAL = "virtual"  # the `device` of a result from the virtual GPU
 NOT_BUILT = "not-built"  # the `cause` of a failure in which a kernel did not compile, or a module or file was missing
 
 # Python's json parses the text and msgspec checks its types. msgspec's own parser would refuse a byte-order mark, and
@@ -66,7 +66,7 @@ class Result:
     output_dtypes: str = ""  # such as "float32, int64"; empty when unknown
     cause: str = ""  # NOT_BUILT, or empty
     held_bytes: int | None = None  # still allocated at the end of a program, a test or a block
-    bound: str = ""  # why peak_bytes and held_bytes are only upper bounds; empty if they are exact
+    bound: str = ""  # which kind of bound peak_bytes and held_bytes are, and why; empty if they are exact
     reserved_bytes: int | None = None  # the most that PyTorch's allocator took from a real GPU: tensors and cache
     peak_ms: float | None = None  # when the peak came, on a real GPU
     allocations: list[LineShare] = field(default_factory=list)  # alive at the peak; they add up to peak_bytes

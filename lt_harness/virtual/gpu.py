@@ -19,7 +19,7 @@ from lt_harness.virtual import journal
 from lt_harness.virtual.cuda import setup_builds
 from lt_harness.virtual.launching import Launcher
 from lt_harness.virtual.memory import Memory
-from lt_harness.virtual.records import HostFinding, Launched, MadeUp, NotChecked, Record, Unsupported
+from lt_harness.virtual.records import HostFinding, Launched, MadeUp, NotChecked, Record, Sizes, Unsupported
 
 _FRAMEWORKS = ("lt_harness", "torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
 _LAUNCHERS = ("/bin/pytest", "/pytest/__main__.py", "/virtual/cuda/programs.py")
@@ -47,7 +47,8 @@ class VirtualGpu:
         self.memory = Memory()
         self.test = ""  # pytest's id of the test that is running
         self.listeners: list[Callable[[Record], None]] = []
-        self._launcher = Launcher(self.memory, int(os.environ.get(journal.SEED_VARIABLE, DEFAULT_SEED)))
+        self.seed = int(os.environ.get(journal.SEED_VARIABLE, DEFAULT_SEED))
+        self.launcher = Launcher(self.memory, self.seed)
         self._launch_lock = threading.Lock()
         self._named: set[tuple[str, str]] = set()
         self._last_record: Record | None = None
@@ -75,7 +76,7 @@ class VirtualGpu:
         A fault raises nothing, so that the program goes on.
         """
         with self._launch_lock:
-            launched = self._launcher.launch(
+            launched = self.launcher.launch(
                 program, grid, block, shared_bytes, arguments, name, max_shared_bytes, call or python_call(), is_trial
             )
         launched.findings = tuple(replace(each, notes=(*each.notes, *notes)) for each in launched.findings)
@@ -95,10 +96,10 @@ class VirtualGpu:
             self._named.add((library, function))
             self.record(NotChecked(library, function))
 
-    def made_up(self, how: str, call: Place | None = None) -> None:
+    def made_up(self, how: str, call: Place | None = None, sizes: Sizes = Sizes.UNAFFECTED) -> None:
         """Report that made-up values reached the host, by way of `how`, such as "cudaMemcpy" or ".item()"."""
         self._test_given_made_up = self.test
-        self.record(MadeUp(how, call=call))
+        self.record(MadeUp(how, sizes, call=call))
 
     @property
     def has_given_made_up_values(self) -> bool:

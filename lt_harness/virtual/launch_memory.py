@@ -56,7 +56,7 @@ class LaunchMemory:
         self._tables: list[Allocation] = []
         direct = set()
         for parameter, data in zip(parameters, arguments, strict=True):
-            for offset, allocation in self._pointers(parameter, data):
+            for offset, allocation in pointers_in_argument(self._memory, parameter, data):
                 pointer = parameter.type if parameter.type.pointer else None
                 self._note(allocation, parameter.field.name_at(offset), pointer)
                 if pointer or parameter.type.kind is Kind.STRUCT:
@@ -93,27 +93,14 @@ class LaunchMemory:
             if loan.allocation in self._tables or (loan.buffer in outcome.written and _may_be_table(loan.allocation)):
                 self._move_pointers(loan.allocation, to_sim=False)
 
-    def _pointers(self, parameter: KernelParameter, data: bytes) -> list[tuple[int, Allocation]]:
-        """A struct may hold pointers, and an address may be passed as a 64-bit integer."""
-        if parameter.type.kind is Kind.FLOAT and not parameter.type.pointer:
-            return []
-        words = struct.unpack_from(f"{len(data) // 8}Q", data)
-        found = ((8 * number, self._memory.find(word)) for number, word in enumerate(words))
-        return [(offset, allocation) for offset, allocation in found if allocation]
-
     def _note(self, allocation: Allocation, name: str, pointer: Parameter | None) -> None:
         if allocation in self._found:
             return
         self._found[allocation] = name, pointer
-        if not _may_be_table(allocation):
-            return
-        words = _words(allocation)
-        lowest, highest = self._memory.extent
-        for number in np.flatnonzero((words >= lowest) & (words <= highest)).tolist():
-            if target := self._memory.find(int(words[number])):
-                if allocation not in self._tables:
-                    self._tables.append(allocation)
-                self._note(target, f"{name}[{number}]", None)
+        for number, target in pointers_in_table(self._memory, allocation):
+            if allocation not in self._tables:
+                self._tables.append(allocation)
+            self._note(target, f"{name}[{number}]", None)
 
     def _lend(self, allocation: Allocation, name: str, pointer: Parameter | None) -> Loan:
         before, made_up = allocation.contents, allocation.made_up
@@ -130,7 +117,7 @@ class LaunchMemory:
 
     def _translated(self, parameter: KernelParameter, data: bytes) -> bytes:
         translated = bytearray(data)
-        for offset, allocation in self._pointers(parameter, data):
+        for offset, allocation in pointers_in_argument(self._memory, parameter, data):
             (address,) = struct.unpack_from("Q", data, offset)
             struct.pack_into(
                 "Q", translated, offset, self.loans[allocation].buffer.address + address - allocation.address
@@ -146,6 +133,25 @@ class LaunchMemory:
             )
             inside = (original >= old) & (original <= old + allocation.nbytes)
             words[inside] = original[inside] - np.uint64(old) + np.uint64(new)
+
+
+def pointers_in_argument(memory: Memory, parameter: KernelParameter, data: bytes) -> list[tuple[int, Allocation]]:
+    """Each comes after its offset. A struct may hold pointers, and an address may be passed as a 64-bit integer."""
+    if parameter.type.kind is Kind.FLOAT and not parameter.type.pointer:
+        return []
+    words = struct.unpack_from(f"{len(data) // 8}Q", data)
+    found = ((8 * number, memory.find(word)) for number, word in enumerate(words))
+    return [(offset, allocation) for offset, allocation in found if allocation]
+
+
+def pointers_in_table(memory: Memory, table: Allocation) -> list[tuple[int, Allocation]]:
+    """Each comes after the number of its word."""
+    if not _may_be_table(table):
+        return []
+    words = _words(table)
+    lowest, highest = memory.extent
+    numbers = np.flatnonzero((words >= lowest) & (words <= highest)).tolist()
+    return [(number, target) for number in numbers if (target := memory.find(int(words[number])))]
 
 
 def _may_be_table(allocation: Allocation) -> bool:

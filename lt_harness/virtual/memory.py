@@ -9,6 +9,7 @@ import ctypes
 import itertools
 import mmap
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,8 @@ class Allocation:
     _serials = itertools.count()
 
     def __init__(self, nbytes: int) -> None:
-        self.contents: Contents | None = Blank()  # None once it is stored
+        self._contents: Contents | None = Blank()
+        self.before_access: Callable[[], None] | None = None  # finishes any launch that was put off
         try:
             # The extra byte keeps a pointer to the end from also being the start of a neighbour.
             self._mapping = mmap.mmap(-1, nbytes + 1, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
@@ -45,11 +47,31 @@ class Allocation:
         self.serial = next(self._serials)  # unlike its address, never used again
         self.dtype: np.dtype[Any] | None = None  # of its elements, if the allocator was told
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
-        self.made_up = False  # whether some of its values may differ from those on a GPU
+        self._made_up = False
 
     def __del__(self) -> None:
-        if self.contents is None:
+        if self._contents is None:
             type(self).stored_bytes -= self.nbytes
+
+    @property
+    def contents(self) -> Contents | None:
+        """None once it is stored."""
+        if self.before_access:
+            self.before_access()
+        return self._contents
+
+    @property
+    def made_up(self) -> bool:
+        """Whether some of its values may differ from those on a GPU."""
+        if self.before_access:
+            self.before_access()
+        return self._made_up
+
+    @made_up.setter
+    def made_up(self, made_up: bool) -> None:
+        if self.before_access:
+            self.before_access()
+        self._made_up = made_up
 
     @property
     def is_small(self) -> bool:
@@ -62,7 +84,7 @@ class Allocation:
         if self.contents is not None:
             if not overwriting:
                 write_out(self.contents, memory)
-            self.contents = None
+            self._contents = None
             Allocation.stored_bytes += self.nbytes
         return memory
 
@@ -71,7 +93,7 @@ class Allocation:
         if self.contents is None:
             self._mapping.madvise(mmap.MADV_DONTNEED)
             Allocation.stored_bytes -= self.nbytes
-        self.contents = contents
+        self._contents = contents
         self.made_up = made_up or isinstance(contents, Range | Unknown)
 
     def read(self, offset: int, nbytes: int) -> Bytes:
@@ -121,11 +143,14 @@ class Memory:
         self._allocations: dict[int, Allocation] = {}
         self.allocated_bytes = 0
         self.peak_bytes = 0
+        self.room_bytes = STORED_BYTES
+        self.on_allocate: Callable[[Allocation], None] = lambda allocation: None
+        self.on_free: Callable[[int], None] = lambda address: None
 
     @property
     def has_room(self) -> bool:
         """Whether more floats may be stored."""
-        return Allocation.stored_bytes < STORED_BYTES
+        return Allocation.stored_bytes < self.room_bytes
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -136,11 +161,14 @@ class Memory:
 
     def allocate(self, nbytes: int) -> Allocation:
         """Raises OutOfAddresses."""
-        allocation = Allocation(nbytes)
+        return self.enter(Allocation(nbytes))
+
+    def enter(self, allocation: Allocation) -> Allocation:
         with self._lock:
+            self.on_allocate(allocation)
             bisect.insort(self._addresses, allocation.address)
             self._allocations[allocation.address] = allocation
-            self.allocated_bytes += nbytes
+            self.allocated_bytes += allocation.nbytes
             self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
         return allocation
 
@@ -149,6 +177,7 @@ class Memory:
         with self._lock:
             self.allocated_bytes -= self._allocations.pop(address).nbytes
             del self._addresses[bisect.bisect_left(self._addresses, address)]
+            self.on_free(address)
 
     def find(self, address: int) -> Allocation | None:
         """The allocation that this address lies in, or at the end of."""

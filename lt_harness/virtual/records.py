@@ -52,10 +52,19 @@ class NotChecked(Event):
     function: str
 
 
+class Sizes(StrEnum):
+    """What made-up values mean for the sizes of later tensors."""
+
+    UNAFFECTED = "unaffected"  # they are floats or truths
+    LARGEST = "largest"  # they are the largest that a GPU could give
+    UNKNOWN = "unknown"
+
+
 class MadeUp(Event):
     """Values that were made up reached the host, where they may have decided something."""
 
     how: str
+    sizes: Sizes = Sizes.UNAFFECTED
 
 
 class Ending(StrEnum):

@@ -10,7 +10,7 @@ const html = (tag, attributes, ...children) => fill(document.createElement(tag),
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const spell = (value) => value.toLocaleString("en", { maximumSignificantDigits: 5 });
-const colour = (index) => `var(--series-${index % 4})`;
+const colour = (index) => `var(--series-${index % 8})`;
 
 function roundTicks(low, high) {
   const rough = (high - low || 1) / 4;
@@ -31,11 +31,23 @@ function stepPath(points, x, y) {
   return moves.join("");
 }
 
+// Each band lies between the sum of those below it and that sum with its own values.
+function stackedPaths(lines, x, y) {
+  let floor = lines[0].map(([at]) => [at, 0]);
+  return lines.map((line, index) => {
+    const ceiling = line.map(([at, value], point) => [at, floor[point][1] + value]);
+    const outline = [...ceiling, ...floor.reverse()].map(([at, value]) => `${x(at)} ${y(value)}`);
+    floor = ceiling;
+    return svg("path", { d: `M${outline.join("L")}Z`, style: `fill: ${colour(index)}; fill-opacity: 0.85` });
+  });
+}
+
 function lineChart(title, plot, xLabel, xNames) {
   const [left, right, top, bottom] = [52, 408, 20, 172];
   const lines = plot.lines.map((line) => line.ys.map((value, index) => [line.xs ? line.xs[index] : index, value]));
   const points = lines.flat();
-  const values = points.map(([, value]) => value ?? 0);
+  const totals = () => lines[0].map((_, point) => lines.reduce((sum, line) => sum + line[point][1], 0));
+  const values = plot.stacked ? totals() : points.map(([, value]) => value ?? 0);
   const yTicks = roundTicks(Math.min(0, ...values), Math.max(0, ...values));
   const end = (xNames.length ? xNames.length - 1 : Math.max(...points.map(([at]) => at))) || 1;
   const x = (at) => (left + ((right - left) * at) / end).toFixed(1);
@@ -55,12 +67,16 @@ function lineChart(title, plot, xLabel, xNames) {
   }
   label(plot.y_label, 0, 10, "start");
   label(xLabel, (left + right) / 2, bottom + 30, "middle");
+  if (plot.stacked) {
+    chart.append(...stackedPaths(lines, x, y));
+  } else {
+    // Later lines are thinner, so that equal ones all show.
+    lines.forEach((line, index) => {
+      const style = `stroke: ${colour(index)}; stroke-width: ${Math.max(1, 2.6 - index)}`;
+      chart.append(svg("path", { d: stepPath(line, x, y), style }));
+    });
+  }
   for (const at of plot.marks) chart.append(svg("line", { class: "mark", x1: x(at), x2: x(at), y1: top, y2: bottom }));
-  // Later lines are thinner, so that equal ones all show.
-  lines.forEach((line, index) => {
-    const style = `stroke: ${colour(index)}; stroke-width: ${Math.max(1, 2.6 - index)}`;
-    chart.append(svg("path", { d: stepPath(line, x, y), style }));
-  });
 
   const legend = html("div", { class: "legend" });
   const readOut = (at) => {
@@ -74,11 +90,13 @@ function lineChart(title, plot, xLabel, xNames) {
   chart.onpointermove = (event) => {
     const share = ((event.offsetX * 420) / chart.clientWidth - left) / (right - left);
     const at = end * Math.min(1, Math.max(0, share));
-    readOut(xNames.length ? Math.round(at) : at);
+    readOut(xNames.length || plot.stacked ? Math.round(at) : at);
   };
   chart.onpointerleave = () => readOut(null);
   readOut(null);
-  return html("figure", {}, html("figcaption", { title }, title), legend, chart);
+  const caption = html("figcaption", { title }, title);
+  // A stack's long legend goes beside it, where a read-out that wraps does not move the chart.
+  return plot.stacked ? html("figure", { class: "stacked" }, caption, chart, legend) : html("figure", {}, caption, legend, chart);
 }
 
 // Each bar is [name, value, the value as text].

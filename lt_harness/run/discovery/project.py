@@ -30,6 +30,11 @@ class OperatorHome:
     root: Path | None
     replacement: Path | None = None  # another revision of `root`
 
+    def root_of(self, op: AnyOperator) -> Path:
+        """Return the project that declares an operator which `find` gave."""
+        projects = [root for root in (self.replacement, self.root) if root and op in operators_in(root).values()]
+        return projects[0] if projects else SHIPPED_ROOT
+
     def find(self, name: str) -> AnyOperator | None:
         """Return None if only the replacement lacks it; the shipped one must not stand in for that."""
         if self.replacement and name in operators_in(self.replacement):

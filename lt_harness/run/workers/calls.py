@@ -11,6 +11,7 @@ from typing import Any
 from lt_harness.devices.counting import CountingBackend, placeholder
 from lt_harness.devices.device import Account, Device
 from lt_harness.errors import Fault, Refused
+from lt_harness.model.allocations import Site
 from lt_harness.model.builds import Build, IndexType
 from lt_harness.model.cases import Case
 from lt_harness.model.launches import Launch
@@ -170,6 +171,8 @@ def _narrowest(op: AnyOperator, build: Build, layouts: tuple[tuple[Shape, DType]
 def _invoke(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> object:
     for tensor in inputs:
         device.admit(tensor.shape)
+    if device.account.ledger:
+        device.account.op = Site(op.declared_at.file, op.declared_at.line, op.name, op.name)
     return op.host(device, *inputs, **params)
 
 

@@ -3,8 +3,10 @@
 import math
 import statistics
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from lt_harness.devices.backend import Backend
+from lt_harness.devices.device import Account
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.devices.sim import SimBackend
 from lt_harness.errors import (
@@ -19,6 +21,7 @@ from lt_harness.errors import (
     UsageError,
 )
 from lt_harness.measure.host import available_bytes
+from lt_harness.model.allocations import line_shares
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.operators import AnyOperator
 from lt_harness.results.record import NOT_BUILT, Result, Status
@@ -93,7 +96,7 @@ class Execution:
         if isinstance(backend, SimBackend):
             self._compile(plan)
             self._runner.send(Phase("simulating", self._timeout or _SIM_SECONDS))
-            sim_pass.simulate_case(trial, backend, result)
+            _record_account(result, sim_pass.simulate_case(trial, backend, result), entry.home.root_of(op))
             return
         assert isinstance(backend, PhysicalBackend)
         if restriction := device_restriction(case, backend.name):
@@ -104,7 +107,8 @@ class Execution:
         self._touched_memory = True
         self._begin("verifying")
         account, result.output_dtypes = passes.verify(trial, backend)
-        result.coverage, result.peak_bytes, result.shared_bytes = "full", account.exact_peak, account.shared_bytes
+        result.coverage = "full"
+        _record_account(result, account, entry.home.root_of(op))
         self._begin("measuring memory")
         inputs = passes.measure(trial, backend, self._mark)
         self._begin("timing")
@@ -126,6 +130,12 @@ class Execution:
         self._runner.send(mark)
         reading: Reading = self._runner.recv()
         return reading
+
+
+def _record_account(result: Result, account: Account, root: Path) -> None:
+    result.peak_bytes, result.shared_bytes = account.exact_peak, account.shared_bytes
+    if account.ledger and account.is_exact:
+        result.allocations = line_shares(account.ledger.peak.holders(account.ledger), root)
 
 
 def _record_times(result: Result, times_ms: list[float]) -> None:

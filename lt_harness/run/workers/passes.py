@@ -109,7 +109,7 @@ class Trial:
 def verify(trial: Trial, backend: PhysicalBackend) -> tuple[Account, str]:
     """Returns the operator's account and its outputs' dtypes."""
     poisoning, input_guards = Poisoning(backend), Poisoning(backend, for_inputs=True)
-    device = Device(backend, trial.build, poisoning)
+    device = Device(backend, trial.build, poisoning, Account(by_line=True))
     backend.verifying = True
     try:
         inputs = [backend.load(values, input_guards) for values in trial.values()]

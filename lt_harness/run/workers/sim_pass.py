@@ -7,7 +7,7 @@ from functools import partial
 from lt_harness.check.launch_check import check_build
 from lt_harness.check.launch_file import LaunchFile
 from lt_harness.check.launch_verdict import LaunchFileVerdict
-from lt_harness.devices.device import Device
+from lt_harness.devices.device import Account, Device
 from lt_harness.devices.sim import NotKnown, SimBackend
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.tensors import Tensor
@@ -22,9 +22,9 @@ from lt_harness.sim import SMALL_ELEMENTS, describe_reach, load_program
 _STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
 
 
-def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
+def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> Account:
     backend.begin_case(trial.seed)
-    device = Device(backend, trial.build)
+    device = Device(backend, trial.build, account=Account(by_line=True))
     verified, is_whole = 0, True
 
     def verify(tensors: Sequence[Tensor], pair: Callable[[Filter], list[Output]]) -> None:
@@ -45,7 +45,6 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
     verify(tensors, partial(trial.outputs, tensors, backend))
     del tensors
     check_all_freed(device.account)
-    result.peak_bytes, result.shared_bytes = device.account.peak_bytes, device.account.shared_bytes
     result.coverage = "full" if is_whole else "sampled"
     if not is_whole:
         values = f"{verified:,} values verified" if verified else "values not verified"
@@ -57,6 +56,7 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> None:
         result.detail = "\n".join(
             filter(None, [result.detail, *(each.sentence() for each in backend.excused.values())])
         )
+    return device.account
 
 
 def check_launch_file(job: Job, result: Result) -> None:

@@ -12,6 +12,7 @@ from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Unknown
 from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, write_word
 from lt_harness.virtual.gpu import Card, VirtualGpu
 from lt_harness.virtual.memory import SMALL_BYTES, Allocation, Bytes, OutOfAddresses
+from lt_harness.virtual.records import Sizes
 
 _MOST_SCANNED_BYTES = GIB
 # The bits of floats make larger numbers than these.
@@ -201,7 +202,7 @@ class MemoryCalls:
                 length = min(SMALL_BYTES, nbytes - start)
                 _host_bytes(to + start, length)[:] = source.read(offset + start, length)
         if is_made_up:
-            self._gpu.made_up("cudaMemcpy", current_call.get())
+            self._gpu.made_up("cudaMemcpy", current_call.get(), Sizes.UNKNOWN)
         self._note_host_values(to, nbytes, is_made_up)
 
     def _note_host_values(self, address: int, nbytes: int, are_made_up: bool) -> None:

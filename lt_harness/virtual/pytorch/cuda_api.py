@@ -111,6 +111,7 @@ class Event(torch.Event):  # type: ignore[misc]
 
 
 def install() -> None:
+    _PROPERTIES.total_memory = Card.total_memory  # a profile may have been given another
     _replace_bindings()
     _replace_cuda_functions()
     _replace_storage_methods()

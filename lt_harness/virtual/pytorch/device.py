@@ -8,7 +8,8 @@ import torch
 
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.memory import OutOfAddresses
-from lt_harness.virtual.pytorch import cuda_api, special
+from lt_harness.virtual.profiling import Profiler, the_profiler
+from lt_harness.virtual.pytorch import attention, cuda_api, host_models, norms, special
 from lt_harness.virtual.pytorch.operators import operator_named
 from lt_harness.virtual.pytorch.shim import Reserve, shim
 
@@ -37,6 +38,8 @@ _CPU_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 
 
 def install() -> None:
+    if profiler := the_profiler():
+        _prepare_to_profile(profiler)
     shim().lt_silence_warnings(True)
     shim().lt_install_device(_reserve_callback)
     _register_kernels()
@@ -44,6 +47,16 @@ def install() -> None:
     cuda_api.install()
     # Backward then runs in the thread that calls it, so a finding there can name the line that did.
     torch._C._set_multithreading_enabled(False)
+
+
+def _prepare_to_profile(profiler: Profiler) -> None:
+    """A check has no use for the fused kernels, which keep fewer of their values real."""
+    special.KERNELS.update(attention.KERNELS | norms.KERNELS)
+    special.COMPOSITES["aten::scaled_dot_product_attention"] = attention.attention
+    host_models.install(profiler.tracker)
+    shim().lt_follow_operators()
+    profiler.current_op = lambda: shim().lt_current_operator().decode().removeprefix("aten::")
+    profiler.tracker.catch_up = cuda_api.free_dead_tensors
 
 
 def _reserve(nbytes: int, kind: bytes, itemsize: int) -> int | None:

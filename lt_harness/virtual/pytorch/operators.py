@@ -13,6 +13,7 @@ import torch
 
 from lt_harness.virtual.contents import Unknown
 from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.profiling import the_profiler
 from lt_harness.virtual.pytorch.ranges import Arguments, pointwise_fill, summarise_result, tensors_in
 from lt_harness.virtual.pytorch.values import (
     CPU,
@@ -26,6 +27,7 @@ from lt_harness.virtual.pytorch.values import (
     on_host,
     store,
 )
+from lt_harness.virtual.records import Sizes
 
 META = torch.device("meta")
 
@@ -34,7 +36,7 @@ _native_meta_kernels: dict[str, Any] = {}
 
 _CUBLAS = {"mm", "bmm", "addmm", "baddbmm", "addbmm", "addmv", "dot", "_addmm_activation", "_int_mm", "_scaled_mm"}
 _CUDNN = {"convolution", "convolution_backward"}
-_HALVES = (torch.float16, torch.bfloat16)
+HALVES = (torch.float16, torch.bfloat16)
 _WRITTEN_WITHOUT_SAYING = {"native_batch_norm": ("running_mean", "running_var")}
 _GENERATORS = {"normal", "uniform", "random", "bernoulli", "exponential"}  # in place, they ignore what was there
 
@@ -118,13 +120,14 @@ class Operator:
     def _without_shapes(self, arguments: Arguments, inputs_are_small: bool, made_up: bool, error: Exception) -> Any:
         depends_on_values = torch.Tag.dynamic_output_shape in self.op.tags or isinstance(error, NotImplementedError)
         largest = self._largest_result(arguments) if depends_on_values else None
-        is_unknown = any(map(_is_unknown, tensors_in(arguments.values())))
+        # A profile needs a bound, where a check does better with plausible values.
+        is_unknown = made_up if the_profiler() else any(map(_is_unknown, tensors_in(arguments.values())))
         if inputs_are_small and not (largest is not None and is_unknown):
             if made_up and torch.Tag.dynamic_output_shape in self.op.tags:
-                the_gpu().made_up(f"the size of {self.name}'s result")
+                the_gpu().made_up(f"the size of {self.name}'s result", sizes=Sizes.UNKNOWN)
             return self._compute(arguments, made_up)
         if largest is not None:
-            the_gpu().made_up(f"the size of {self.name}'s result")
+            the_gpu().made_up(f"the size of {self.name}'s result", sizes=Sizes.LARGEST)
             return self._reserve(arguments, arguments, largest)
         if not depends_on_values:
             raise error
@@ -172,7 +175,7 @@ class Operator:
         return _convert(result, on_device, CUDA)
 
     def _on_cpu(self, hosted: Arguments) -> Any:
-        halves = {each.dtype for each in tensors_in(hosted.values())}.intersection(_HALVES)
+        halves = {each.dtype for each in tensors_in(hosted.values())}.intersection(HALVES)
         if self.library == "PyTorch" or not halves or self.written or "out_dtype" in self.parameter_names:
             return self.op(**hosted)
         # Most CPUs multiply halves very slowly. A GPU, too, sums their products in float32.

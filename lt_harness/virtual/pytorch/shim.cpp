@@ -4,12 +4,15 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <ATen/record_function.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
 #include <atomic>
+#include <cstring>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
@@ -157,6 +160,27 @@ struct Silence final : c10::WarningHandler {
   void process(const c10::Warning&) override {}
 };
 
+// The operator that the program itself called, as opposed to those that it is made of.
+struct Calls {
+  const at::RecordFunction* outermost = nullptr;
+  int backward_depth = 0;
+};
+thread_local Calls calls;
+
+std::unique_ptr<at::ObserverContext> enter_call(const at::RecordFunction& call) {
+  if (call.scope() == at::RecordScope::BACKWARD_FUNCTION) {
+    ++calls.backward_depth;
+  } else if (!calls.outermost && std::strncmp(call.name(), "aten::", 6) == 0) {
+    calls.outermost = &call;
+  }
+  return nullptr;
+}
+
+void leave_call(const at::RecordFunction& call, at::ObserverContext*) {
+  if (call.scope() == at::RecordScope::BACKWARD_FUNCTION) --calls.backward_depth;
+  if (calls.outermost == &call) calls.outermost = nullptr;
+}
+
 torch::Library& kernels() {
   static auto* library = new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::CUDA, __FILE__, __LINE__);
   return *library;
@@ -186,6 +210,18 @@ EXPORT void lt_install_device(Reserve reserve) {
 // For an operator whose CPU kernel never touches elements itself.
 EXPORT void lt_use_cpu_kernel(const char* name) {
   kernels().impl(name, torch::CppFunction::makeFromBoxedFunction<call_cpu_kernel>());
+}
+
+EXPORT void lt_follow_operators() {
+  at::addGlobalCallback(at::RecordFunctionCallback(enter_call, leave_call)
+                            .scopes({at::RecordScope::FUNCTION, at::RecordScope::BACKWARD_FUNCTION}));
+}
+
+EXPORT const char* lt_current_operator() {
+  static thread_local std::string name;
+  name = calls.outermost ? calls.outermost->name() : "";
+  if (calls.backward_depth) name += " (backward)";
+  return name.c_str();
 }
 
 EXPORT void* lt_take_freed() {

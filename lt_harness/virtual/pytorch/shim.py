@@ -37,6 +37,7 @@ def shim() -> ctypes.CDLL:
     # PyDLL keeps the GIL, which these short calls have no reason to give up.
     library = ctypes.PyDLL(str(cached(key, functools.partial(_build, torch_folder)) / "shim.so"))
     library.lt_take_freed.restype = ctypes.c_void_p
+    library.lt_current_operator.restype = ctypes.c_char_p
     library.lt_swap_storages.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
     return library
 

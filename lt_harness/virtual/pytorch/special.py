@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from lt_harness.virtual.contents import Fill
+from lt_harness.virtual.contents import Fill, Range
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.pytorch.operators import META, operator_named
 from lt_harness.virtual.pytorch.shim import shim
@@ -25,6 +25,7 @@ from lt_harness.virtual.pytorch.values import (
     store,
     summarise,
 )
+from lt_harness.virtual.records import Sizes
 
 Kernel = Callable[..., Any]
 KERNELS: dict[str, Kernel] = {}
@@ -72,10 +73,20 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
 
 def _copy_to_host(target: torch.Tensor, source: torch.Tensor) -> None:
     if is_made_up(source):
-        the_gpu().made_up("a copy to the host")
+        the_gpu().made_up("a copy to the host", sizes=_sizes_from(source))
         if not is_small(source) and source.dtype not in INTEGERS:
             return  # so the host's pages stay untouched, and take no memory either
     target.copy_(on_host(source))
+
+
+def _sizes_from(made_up: torch.Tensor) -> Sizes:
+    """A single integer that has a range reads as the top of it."""
+    if made_up.dtype not in INTEGERS or made_up.dtype == torch.bool:
+        return Sizes.UNAFFECTED
+    allocation = allocation_of(made_up)
+    assert allocation
+    is_single = allocation.nbytes == made_up.element_size()
+    return Sizes.LARGEST if is_single and isinstance(allocation.contents, Range) else Sizes.UNKNOWN
 
 
 @_serves("fill_.Scalar")
@@ -97,7 +108,7 @@ def _zero(target: torch.Tensor) -> torch.Tensor:
 @_serves("_local_scalar_dense")
 def _item(tensor: torch.Tensor) -> Any:
     if is_made_up(tensor):
-        the_gpu().made_up("a tensor's value, read as a number or a truth")
+        the_gpu().made_up("a tensor's value, read as a number or a truth", sizes=_sizes_from(tensor))
     return torch.ops.aten._local_scalar_dense(on_host(tensor))
 
 
@@ -214,7 +225,7 @@ _serve_softmax("_softmax")
 _serve_softmax("_log_softmax")
 
 
-def _attention(
+def unfused_attention(
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
@@ -267,7 +278,7 @@ def _biased(gates: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
 
 # Fused operators that only CUDA has. Autograd follows the operators that these are written in.
 COMPOSITES: dict[str, Kernel] = {
-    "aten::scaled_dot_product_attention": _attention,
+    "aten::scaled_dot_product_attention": unfused_attention,
     "aten::_thnn_fused_lstm_cell": _lstm_cell,
     "aten::_thnn_fused_gru_cell": _gru_cell,
 }

@@ -1,0 +1,93 @@
+"""The part of `profile` that runs inside the program. Each process leaves its figures in a folder as it ends."""
+
+import atexit
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import NoReturn
+
+from lt_harness.measure.tracker import Tracker
+from lt_harness.model.allocations import Usage
+
+# startup/sitecustomize.py repeats the first two, since it must work where lt-harness is not installed.
+FOLDER_VARIABLE = "LT_HARNESS_PROFILE"
+REAL_GPU_VARIABLE = "LT_HARNESS_PROFILE_GPU"
+_ROOT_VARIABLE = "LT_HARNESS_PROFILE_ROOT"
+_LIMIT_VARIABLE = "LT_HARNESS_PROFILE_LIMIT"
+_STARTUP_FOLDER = str(Path(__file__).with_name("startup"))
+
+# Read as the process starts, since a test may clear its environment.
+FOLDER = os.environ.get(FOLDER_VARIABLE, "")
+ON_REAL_GPU = bool(os.environ.get(REAL_GPU_VARIABLE))
+LIMIT = int(os.environ[_LIMIT_VARIABLE]) if os.environ.get(_LIMIT_VARIABLE) else None
+_ROOT = Path(os.environ.get(_ROOT_VARIABLE, "."))
+
+tracker: Tracker | None = None  # set once something follows this process's allocations
+_owners = [""]
+
+
+def environment(base: Mapping[str, str], folder: Path, on_real_gpu: bool, limit: int | None) -> dict[str, str]:
+    """Return `base`, changed so that every Python process which inherits it reports to `folder`."""
+    return {
+        **{name: value for name, value in base.items() if name != "PYTEST_CURRENT_TEST"},
+        "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP_FOLDER, base.get("PYTHONPATH")])),
+        FOLDER_VARIABLE: str(folder),
+        REAL_GPU_VARIABLE: "1" if on_real_gpu else "",
+        _ROOT_VARIABLE: str(Path.cwd()),
+        _LIMIT_VARIABLE: "" if limit is None else str(limit),
+    }
+
+
+def start_tracker(device: str, finish: Callable[[Usage], None] = lambda usage: None) -> Tracker:
+    """`finish` may add to the whole program's usage before it is written."""
+    global tracker
+    tracker = started = Tracker(device, _ROOT, LIMIT)
+    started.owner = _owners[-1]
+    exit_at_once = os._exit
+
+    def write_usage() -> None:
+        file = _usage_file()
+        if file.exists() and not file.stat().st_size:
+            usage = started.close(started.program)
+            finish(usage)
+            file.write_text(json.dumps(asdict(usage)))
+
+    def write_and_exit(status: int) -> NoReturn:
+        try:
+            write_usage()
+        finally:
+            exit_at_once(status)
+
+    atexit.register(write_usage)
+    os._exit = write_and_exit  # the way out of multiprocessing's forks
+    return started
+
+
+@contextmanager
+def owned_by(owner: str) -> Iterator[None]:
+    """Mark what is allocated meanwhile as shared by tests. The tracker may start only then, as PyTorch is imported."""
+    _owners.append(owner)
+    _change_owner()
+    try:
+        yield
+    finally:
+        _owners.pop()
+        _change_owner()
+
+
+def _change_owner() -> None:
+    if tracker:
+        tracker.catch_up()
+        tracker.owner = _owners[-1]
+
+
+def announce_use() -> None:
+    """Leave an empty file, which tells that this process used the GPU even if it is killed before it reports."""
+    _usage_file().touch()
+
+
+def _usage_file() -> Path:
+    return Path(FOLDER, f"{os.getpid()}.usage")
