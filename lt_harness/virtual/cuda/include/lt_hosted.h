@@ -38,12 +38,19 @@ static __device__ LT_INLINE void __assert_fail(const char* condition, const char
   lt_trap(condition);
 }
 
+// clang lets any lambda run on either side.
+#define __CUDACC_EXTENDED_LAMBDA__ 1
+#define __CUDACC_RELAXED_CONSTEXPR__ 1
+#define __nv_is_extended_host_device_lambda_closure_type(Type) true
+#define __nv_is_extended_device_lambda_closure_type(Type) false
+
 // CUDA still declares the shuffles that have no mask.
-#define LT_OLD_SHUFFLE(name) \
-  template <class T> __device__ LT_INLINE T name(T value, int lane, int width = 32) { \
+#define LT_OLD_SHUFFLE(name, Lane) \
+  template <class T> __device__ LT_INLINE T name(T value, Lane lane, int width = 32) { \
     return name##_sync(__activemask(), value, lane, width); \
   }
-LT_OLD_SHUFFLE(__shfl) LT_OLD_SHUFFLE(__shfl_up) LT_OLD_SHUFFLE(__shfl_down) LT_OLD_SHUFFLE(__shfl_xor)
+LT_OLD_SHUFFLE(__shfl, int) LT_OLD_SHUFFLE(__shfl_xor, int)
+LT_OLD_SHUFFLE(__shfl_up, unsigned) LT_OLD_SHUFFLE(__shfl_down, unsigned)
 #else  // a C++ file that includes CUDA's headers
 #undef __CUDACC__
 #undef __NVCC__
