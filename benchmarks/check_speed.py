@@ -15,15 +15,19 @@ from pathlib import Path
 CASES = Path(__file__).resolve().parents[1] / "tests/data/kernel-cases"
 
 
-def check(launch_file: Path, cache: str) -> tuple[float, float]:
-    """Seconds, and the peak MiB of the largest process, which may be the compiler."""
-    command = [sys.executable, "-m", "lt_harness", "check", str(launch_file)]
+def measure(command: list[str], expected_status: int = 0, **variables: str) -> tuple[float, float]:
+    """Returns its seconds, and the peak MiB of its largest process, which may be the compiler."""
     started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"LT_HARNESS_CACHE": cache})
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
     _, status, usage = os.wait4(child.pid, 0)
-    if os.waitstatus_to_exitcode(status) != (launch_file.parent.name == "bad"):
-        sys.exit(f"{launch_file} got the wrong verdict")
+    if os.waitstatus_to_exitcode(status) != expected_status:
+        sys.exit(f"{command[-1]} got the wrong verdict")
     return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def check(launch_file: Path, cache: str) -> tuple[float, float]:
+    command = [sys.executable, "-m", "lt_harness", "check", str(launch_file)]
+    return measure(command, expected_status=launch_file.parent.name == "bad", LT_HARNESS_CACHE=cache)
 
 
 def main() -> None:

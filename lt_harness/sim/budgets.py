@@ -30,13 +30,15 @@ class Budget:
     whole: int  # the whole grid runs if it seems to fit in this many steps
     sample: int  # otherwise, blocks are sampled for about this many
     block: int  # a block that takes more is given up; after this many in all, only the last block must still run
+    rerun: int  # a block that runs again, to confirm what it showed while skipping, skips only after this many
     lines: int = 2_000_000  # of 64 bytes that the launch's buffers may hold; each takes about 110
 
 
-_FOR_FAULTS = Budget(whole=150_000_000, sample=40_000_000, block=800_000_000)
+_FOR_FAULTS = Budget(whole=150_000_000, sample=40_000_000, block=800_000_000, rerun=200_000_000)
 _FOR_SUMS = replace(_FOR_FAULTS, whole=600_000_000)
-_FOR_VALUES = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, lines=8_000_000)
-_FOR_MANY = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000)
+_FOR_VALUES = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, rerun=1_500_000_000, lines=8_000_000)
+_FOR_MANY = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000, rerun=250_000_000)
+_FOR_TILES = replace(_FOR_MANY, rerun=40_000_000)
 
 
 def goal_for(element_counts: Iterable[int]) -> Goal:
@@ -44,9 +46,11 @@ def goal_for(element_counts: Iterable[int]) -> Goal:
     return Goal.VALUES if all(count <= SMALL_ELEMENTS for count in element_counts) else Goal.FAULTS_OF_MANY
 
 
-def budget_for(goal: Goal, grid: Dim3, largest_elements: int, has_counters: bool) -> Budget:
+def budget_for(goal: Goal, grid: Dim3, largest_elements: int, has_counters: bool, has_tiles: bool) -> Budget:
     if goal is Goal.VALUES:
         return _FOR_VALUES
+    if has_tiles:  # a step covers more elements, and made-up floats take none
+        return _FOR_TILES
     if goal is Goal.FAULTS_OF_MANY:
         return _FOR_MANY
     # A sum may overflow only once everything has been added: by atomics, or by a few blocks that loop.

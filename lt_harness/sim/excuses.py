@@ -124,7 +124,7 @@ def _happens_when_small(wrap: Wrap) -> bool:
     if wrap.cause in (Cause.ROUNDING, Cause.COUNTER):
         return True
     if wrap.sink is Stop.AT_ADDRESS:
-        return Path.BOUNDED in wrap.path and wrap.cause is Cause.WRAP
+        return Path.BOUNDED in wrap.path and wrap.cause in (Cause.WRAP, Cause.OVERFLOW) and not wrap.is_forbidden
     is_narrow_index = wrap.cause is Cause.NARROWING and Flag.FROM_DATA not in wrap.origin_flags
     return wrap.sink in _IDIOM_FOR and (wrap.keeps_its_width or not is_narrow_index)
 
@@ -137,7 +137,9 @@ def _is_element(wrap: Wrap) -> bool:
         return True
     if wrap.sink is not Stop.AT_OUTPUT:
         return False
-    if wrap.cause is Cause.NARROWING:
+    # A signed word may well be a count or an offset, though it was computed from elements.
+    is_signed_word = wrap.cause is Cause.OVERFLOW and wrap.origin_bits >= 32 and wrap.keeps_its_width
+    if wrap.cause is Cause.NARROWING or is_signed_word:
         return Flag.FROM_POSITION not in wrap.origin_flags and wrap.passes_this_launch
     return wrap.cause is Cause.SIGN_CHANGE or (wrap.cause in (Cause.WRAP, Cause.OVERFLOW) and wrap.keeps_its_width)
 

@@ -81,7 +81,7 @@ class Sample:
 
     def rerun_with_whole_loops(self, number: int) -> Array:
         """Runs a block again, skipping as late as the budget allows, and returns its row."""
-        row: Array = self._run([number], self._limits(self.budget.block // 4))[0]
+        row: Array = self._run([number], self._limits(self.budget.rerun))[0]
         return row
 
     def maximise(self, score: Score, ceiling: int) -> tuple[int, bool]:
@@ -144,7 +144,7 @@ class Sample:
             for argument in self.interpreter.arguments:
                 self._note_use(argument.buffer, rows)
         is_doubtful = incident.after_skipping and incident.stop in _MAY_COME_FROM_SKIPPING and incident.suspected
-        if is_doubtful and limits.skip_after < self.budget.block // 4:
+        if is_doubtful and limits.skip_after < self.budget.rerun:
             return np.vstack([rows, self.rerun_with_whole_loops(incident.block)])
         if incident.stop:
             raise Stopped(incident)

@@ -61,7 +61,9 @@ def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibrati
         return outcome
     with Interpreter(launch) as interpreter:
         outcome.arguments = interpreter.arguments
-        budget = budget_for(goal, launch.grid, interpreter.largest_buffer, program.uses(Op.COUNT))
+        budget = budget_for(
+            goal, launch.grid, interpreter.largest_buffer, program.uses(Op.COUNT), program.uses(Op.TILE)
+        )
         sample = Sample(interpreter, budget, seed)
         stop = None
         try:

@@ -31,7 +31,7 @@ _TOOL_USERS = ("lt_harness", "triton", "ctypes", "platform", "uuid")
 BEFORE_IMPORT = {
     "torch._C": "lt_harness.virtual.pytorch.shim:install_hooks",
     "torch._meta_registrations": "lt_harness.virtual.pytorch.operators:keep_native_meta_kernels",
-    "triton": "lt_harness.virtual.triton.setup:leave_interpreter_off",
+    "triton": "lt_harness.virtual.triton.setup:set_environment",
 }
 AFTER_IMPORT = {
     "torch": "lt_harness.virtual.pytorch.device:install",

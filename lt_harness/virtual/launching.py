@@ -66,7 +66,9 @@ class Launcher:
             unknown_integers=tuple(loan.name for loan in made_up if isinstance(loan.before, Unknown)),
             written=tuple(loan.allocation.serial for loan in loans if loan.buffer in outcome.written),
             gaps=tuple(
-                (loan.allocation.serial, outcome.gaps[loan.buffer]) for loan in loans if loan.buffer in outcome.gaps
+                (loan.allocation.serial, outcome.gaps[loan.buffer])
+                for loan in loans
+                if loan.buffer in outcome.gaps and loan.buffer in outcome.written
             ),
             replaced_headers=program.replaced_headers,
             call=call,

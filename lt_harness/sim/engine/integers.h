@@ -132,7 +132,9 @@ inline Value Interpreter::carry(const Instruction& in, Value a, Value b, Wide id
   const bool mixes = op == kXor && other.bits != -1 && is_wide;
   const bool cuts = op == kMulHigh || (is_first && (op == kLshr || op == kAshr || op == kUdiv));
   const bool masks = op == kAnd && other.bits >= 0 && bit_length(other.bits) < origin.bits;
-  const bool takes_remainder = is_first && (op == kUrem || (op == kSrem && (a.bits >= 0 || path & kMixed)));
+  // A remainder below zero is in no range yet, but a kernel that is free to wrap may go on to correct it.
+  const bool may_be_negative = path & kMixed || may_overflow(origin);
+  const bool takes_remainder = is_first && (op == kUrem || (op == kSrem && (a.bits >= 0 || may_be_negative)));
   path |= (mixes ? kMixed : 0) | (cuts ? kCut : 0) | (masks || takes_remainder ? kBounded : 0);
 
   if (peak_bits > 63 && !is_reduced(off)) {  // only the size of the true value is known

@@ -38,6 +38,9 @@ INLINE bool is_reduced(const Value& v) { return path_of(v.tag) & (kCut | kBounde
 // For following loops and counters, where an excusable value counts as what the kernel really holds.
 INLINE Value as_held(const Value& v) { return is_off(v) && path_of(v.tag) ? Value{v.bits} : v; }
 
+// Whether it is signed arithmetic that the language lets wrap, as Triton does.
+INLINE bool may_overflow(const Instruction& in) { return (in.flags & (kSigned | kUndefinedOverflow)) == kSigned; }
+
 INLINE i64 as_signed(u64 value, int bits) { return i64(value << (64 - bits)) >> (64 - bits); }
 INLINE u64 as_unsigned(u64 value, int bits) { return value << (64 - bits) >> (64 - bits); }
 INLINE Wide true_value(const Value& v, int bits, bool is_unsigned) {

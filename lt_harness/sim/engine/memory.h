@@ -7,7 +7,10 @@
 SLOW inline void Interpreter::refuse_access(const Instruction& in, const Value& pointer, i64 bytes, bool writes, Stop why) {
   incident.address = pointer.bits, incident.bytes = bytes, incident.writes = writes;
   incident.true_address = pointer.ideal;
-  stop(why, in, pointer.tag);
+  // The remainder of a wrapped number may be below zero, and then it has bounded nothing.
+  const bool is_before_start = as_unsigned(pointer.bits, kRegionBits) < u64(kRegionStart);
+  const bool is_unbounded = is_off(pointer) && is_before_start && may_overflow(code[site_of(pointer.tag)]);
+  stop(why, in, is_unbounded ? pointer.tag & ~make_tag(0, kExact, kBounded) : pointer.tag);
 }
 
 // A wrong address that lies within its buffer. Nothing excuses a wrap that came here with no range reduction.

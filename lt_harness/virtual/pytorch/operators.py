@@ -176,6 +176,13 @@ class Operator:
 
     def _on_cpu(self, hosted: Arguments) -> Any:
         halves = {each.dtype for each in tensors_in(hosted.values())}.intersection(HALVES)
+        if self.name == "native_layer_norm_backward" and halves and hosted["weight"] is not None:
+            # The CPU would sum the rows in halves, and be further from the truth than a GPU.
+            result = self.op(**{name: _convert(value, torch.Tensor.float, CPU) for name, value in hosted.items()})
+            likes = (hosted["input"], hosted["weight"], hosted["weight"])
+            return tuple(
+                each if each is None else each.to(like.dtype) for each, like in zip(result, likes, strict=True)
+            )
         if self.library == "PyTorch" or not halves or self.written or "out_dtype" in self.parameter_names:
             return self.op(**hosted)
         # Most CPUs multiply halves very slowly. A GPU, too, sums their products in float32.

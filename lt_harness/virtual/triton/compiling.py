@@ -1,7 +1,7 @@
 """Takes the place of Triton's compiler. Triton's own front end makes the TTIR, and sim translates that."""
 
 import functools
-import importlib
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -30,8 +30,8 @@ _programs: dict[tuple[object, ...], Program | str] = {}
 
 
 def install() -> None:
-    compiler = importlib.import_module("triton.compiler")
-    triton.compile = compiler.compile = _compile  # type: ignore[attr-defined]
+    for module in ("triton", "triton.compiler", "triton.compiler.compiler"):
+        vars(sys.modules[module])["compile"] = _compile
     for name in _SIGNLESS_OPERATIONS:
         setattr(TritonSemantic, name, _marking_unsigned(getattr(TritonSemantic, name)))
 
@@ -85,9 +85,9 @@ def _ttir(function: Any, signature: dict[str, Any], constants: dict[Any, Any], s
     if not has_block_pointers and not has_descriptors:
         return text
     rewriting = ir.pass_manager(context)
-    passes.common.add_inliner(rewriting)
-    passes.common.add_symbol_dce(rewriting)
-    if has_block_pointers:
+    if has_block_pointers:  # their pass does not follow calls
+        passes.common.add_inliner(rewriting)
+        passes.common.add_symbol_dce(rewriting)
         passes.ttir.add_rewrite_tensor_pointer(rewriting)
     if has_descriptors:
         passes.ttir.add_rewrite_tensor_descriptor_to_pointer(rewriting)

@@ -96,7 +96,10 @@ class VirtualKernel:
             with np.errstate(over="ignore"):
                 return np.array(value, ml_dtypes.bfloat16 if of.kind is Kind.BFLOAT else f"f{of.size}").tobytes()
         number, modulus = int(value), 2 ** (8 * of.size)
-        if not -modulus // 2 <= number < (modulus // 2 if of.kind is Kind.SIGNED and of.size < 8 else modulus):
+        is_the_users = parameter.name in self.src.signature  # and no part of a descriptor
+        if is_the_users and not -modulus // 2 <= number < (
+            modulus // 2 if of.kind is Kind.SIGNED and of.size < 8 else modulus
+        ):
             finding = misfit(number, parameter.field, parameter.place)
             the_gpu().host_finding(replace(finding, advice=f"annotate `{parameter.name}` as tl.int64"))
         return (number % modulus).to_bytes(of.size, "little")

@@ -8,9 +8,11 @@ from lt_harness.errors import UsageError
 OLDEST, NEWEST = (3, 6), (3, 9)
 
 
-def leave_interpreter_off() -> None:
-    """Projects with no GPU set this, and Triton's interpreter would then run their kernels unchecked."""
+def set_environment() -> None:
+    # Projects with no GPU set this, and Triton's interpreter would then run their kernels unchecked.
     os.environ.pop("TRITON_INTERPRET", None)
+    # sim fuses nothing either way, and Triton 3.9 warns if this is unset.
+    os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
 
 
 def require_supported(version: str) -> None:

@@ -106,6 +106,13 @@ def train(model, x):
     return model
 
 
+def test_layer_norm_sums_its_gradients_in_float32():
+    x, gradient = torch.randn(2, 2000, 64, device="cuda", dtype=torch.float16)
+    norm = nn.LayerNorm(64, device="cuda", dtype=torch.float16)
+    norm(x).backward(gradient)
+    torch.testing.assert_close(norm.bias.grad, gradient.float().sum(0).half(), rtol=1e-3, atol=1e-3)
+
+
 def test_training_gives_the_weights_that_the_cpu_gives():
     torch.manual_seed(0)
     model, x = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.BatchNorm1d(16), nn.LayerNorm(16)), torch.randn(5, 8)

@@ -112,6 +112,27 @@ FAULTS = {
         """,
         ("1000 + lanes) * 1", "73856093 ^ lanes) * 668265263"),
     ),
+    "a remainder that is made positive": (
+        "signed-overflow",
+        """
+        slot = (row * 1024 + lanes) % 1000  # here
+        tl.store(out + wide * width + lanes, tl.load(x + tl.where(slot < 0, slot + 1000, slot)))
+        """,
+        ("1024", "1540483477"),
+    ),
+    "a hash whose remainder is negative": (
+        "signed-overflow",
+        "tl.store(out + wide * width + lanes, tl.load(x + (row * 1540483477 + lanes) % 1000))  # here",
+        ("+ (row * 1540483477 + lanes)", "+ tl.abs(row * 1540483477 + lanes)"),
+    ),
+    "an offset from elements that is stored": (
+        "signed-overflow",
+        """
+        page = tl.load(numbers + wide * width) + 3000000
+        tl.store(numbers + wide * width + 1, page * width)  # here
+        """,
+        ("page * width", "page * 1540483477"),
+    ),
     "an assert": ("trap", "tl.device_assert(row + lanes < rows, 'past the end')  # here", ("row + lanes", "row")),
     "an atomic": (
         "out-of-bounds",
@@ -150,7 +171,7 @@ LOOP_FAULTS = {
         "signed-overflow",
         """
         for start in range(0, rows + 2144483600, width):  # here
-            tl.store(out + start, 0)
+            tl.store(x + start, 0)
         """,
         ("rows +", "wide + rows +"),
     ),

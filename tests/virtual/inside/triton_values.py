@@ -209,10 +209,15 @@ def test_atomics(dtype):
 
 
 @triton.jit
+def _shifted_rows(source, row):
+    return source.load([row, 4])
+
+
+@triton.jit
 def _copy_by_descriptors(source, out, rows, columns):
     target = tl.make_tensor_descriptor(out, [rows, columns], [columns, 1], [8, 16])
     for row in range(0, rows, 8):
-        target.store([row, 0], source.load([row, 4]) + 1)
+        target.store([row, 0], _shifted_rows(source, row) + 1)
 
 
 def test_descriptors_pad_and_clip():
