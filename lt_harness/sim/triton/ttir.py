@@ -87,7 +87,7 @@ class Operation:
     @property
     def keyword(self) -> str:
         """The first word, such as a comparison's predicate."""
-        return re.findall(r"[\w.]+", self.text)[0]
+        return str(re.findall(r"[\w.]+", self.text)[0])
 
     def numbers(self, attribute: str) -> list[int]:
         """Returns an attribute that is an integer or an array of them."""

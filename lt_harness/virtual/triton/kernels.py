@@ -94,7 +94,8 @@ class VirtualKernel:
             return address.to_bytes(8, "little")
         if of.kind in (Kind.FLOAT, Kind.BFLOAT):
             with np.errstate(over="ignore"):
-                return np.array(value, ml_dtypes.bfloat16 if of.kind is Kind.BFLOAT else f"f{of.size}").tobytes()
+                rounded = np.array(value, ml_dtypes.bfloat16 if of.kind is Kind.BFLOAT else f"f{of.size}")
+            return bytes(rounded.tobytes())
         number, modulus = int(value), 2 ** (8 * of.size)
         is_the_users = parameter.name in self.src.signature  # and no part of a descriptor
         if is_the_users and not -modulus // 2 <= number < (
