@@ -103,7 +103,7 @@ class VirtualKernel:
         ):
             finding = misfit(number, parameter.field, parameter.place)
             the_gpu().host_finding(replace(finding, advice=f"annotate `{parameter.name}` as tl.int64"))
-        return (number % modulus).to_bytes(of.size, "little")
+        return int.to_bytes(number % modulus, of.size, "little")
 
 
 def _flattened(of: Any, value: Any) -> Iterator[Any]:
