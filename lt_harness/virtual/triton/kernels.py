@@ -98,9 +98,8 @@ class VirtualKernel:
             return bytes(rounded.tobytes())
         number, modulus = int(value), 2 ** (8 * of.size)
         is_the_users = parameter.name in self.src.signature  # and no part of a descriptor
-        if is_the_users and not -modulus // 2 <= number < (
-            modulus // 2 if of.kind is Kind.SIGNED and of.size < 8 else modulus
-        ):
+        limit = modulus // 2 if of.kind is Kind.SIGNED and of.size < 8 else modulus
+        if is_the_users and not -modulus // 2 <= number < limit:
             finding = misfit(number, parameter.field, parameter.place)
             the_gpu().host_finding(replace(finding, advice=f"annotate `{parameter.name}` as tl.int64"))
         return int.to_bytes(number % modulus, of.size, "little")
