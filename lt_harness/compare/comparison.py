@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from lt_harness.compare.judging import (
+    GATING,
     NOT_PASSED,
     gate,
     has_passed,
@@ -16,12 +17,14 @@ from lt_harness.compare.judging import (
     lacks_verdict,
 )
 from lt_harness.compare.limits import Judgement, Limits
+from lt_harness.compare.lines import changed_lines, top_lines
 from lt_harness.compare.sides import Side, pair_builds, pair_revisions
 from lt_harness.errors import Exit, UsageError
 from lt_harness.results.record import NOT_BUILT, Status
 from lt_harness.results.table import FIGURES, KEY
+from lt_harness.units import counted
 
-_TEXTS = ["status_before", "status_after", "note", "reproduce"]
+_TEXTS = ["status_before", "status_after", "note", "reproduce", "line"]
 _COLUMNS = ["effect", "side", *KEY, "metric", "before", "after", "delta", "percent", "percent_low", "percent_high"]
 _COLUMNS += ["verdict", "gates", *_TEXTS]
 
@@ -50,16 +53,20 @@ class Comparison:
     exit: Exit
     same_code: bool
     notes: list[str]
+    lines: pd.DataFrame  # the source lines whose bytes changed, under the index of their pair in `table`
 
 
 def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None = None) -> Comparison:
     known = known or RevisionFacts()
     pairs = pair_revisions(base.table, head.table)
-    accepted = _accepted_cases({*pairs["case"], *known.lost}, limits.accept)
+    accepted, unused_trailers = _accepted_cases({*pairs["case"], *known.lost}, limits)
     reasons = pd.Series([accepted.get(case, "") for case in pairs["case"]], pairs.index, dtype=object)
     change = {"status": judge_status(pairs, reasons), "output_dtypes": judge_dtypes(pairs, reasons)}
     for metric in FIGURES:
         change[metric] = gate(judge_figure(pairs, metric, limits, across_runs=True), metric, reasons, limits)
+    lines = changed_lines(pairs, change)
+    for metric in FIGURES:
+        change[metric]["line"] = top_lines(lines[lines["metric"] == metric])
     parts = _label(pairs, change, effect="change", side="")
     builds = pd.concat(
         [pair_builds(side.table).assign(side=name) for name, side in (("base", base), ("head", head))],
@@ -92,8 +99,9 @@ def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None 
         outcome = Exit.FAILURE
     else:
         outcome = Exit.OK
-    notes = [*_base_not_built(pairs), *known.notes]
-    return Comparison(base, head, limits, table, why, int((lacked & lacks).sum()), outcome, same_code, notes)
+    notes = [*_base_not_built(pairs), *known.notes, *_bounds(pairs)]
+    notes += [f"The trailer that accepts {pattern} matches no case here." for pattern in unused_trailers]
+    return Comparison(base, head, limits, table, why, int((lacked & lacks).sum()), outcome, same_code, notes, lines)
 
 
 def _label(
@@ -128,9 +136,21 @@ def _lost_rows(lost: Mapping[str, str], accepted: Mapping[str, str], kept: set[s
 def _differs_exactly(table: pd.DataFrame) -> bool:
     change = table[table["effect"] == "change"]
     peaks = change.loc[change["metric"] == "peak_bytes", "delta"].dropna()
+    held = change.loc[(change["metric"] == "held_bytes") & change.index.isin(peaks.index), "delta"].dropna()
     others = change.loc[~change["metric"].isin(FIGURES), "verdict"]
     telling = [Judgement.NEW_FAILURE, Judgement.LOST, Judgement.NEW_DTYPE, Judgement.FIXED, Judgement.ACCEPTED]
-    return bool(peaks.any() or others.isin(telling).any())
+    return bool(peaks.any() or held.any() or others.isin(telling).any())
+
+
+def _bounds(pairs: pd.DataFrame) -> list[str]:
+    reasons = pairs["bound_after"].mask(pairs["bound_after"] == "", pairs["bound_before"])
+    bounded = pairs[reasons != ""]
+    if bounded.empty:
+        return []
+    return [
+        f"The bytes of {counted(len(bounded), 'result')} are only bounds, so their true change may differ. "
+        f"Those of {bounded['case'].iloc[0]} are {reasons[bounded.index[0]]}."
+    ]
 
 
 def _base_not_built(pairs: pd.DataFrame) -> list[str]:
@@ -170,7 +190,7 @@ def _why_nothing_judged(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], li
     decided_time = not change["time_ms"]["verdict"].isin([Judgement.NOT_JUDGED, Judgement.UNDECIDED]).all()
     if limits.gate_time and not decided_time:
         return "no time could be decided, which --gate-time needs; try --repeat, larger cases or a quieter machine"
-    memory = pd.concat([change["peak_bytes"], change["max_mib"]])
+    memory = pd.concat([change[metric] for metric in GATING])
     if (memory["verdict"] != Judgement.NOT_JUDGED).any():
         return ""
     if memory.loc[memory["note"] != NOT_PASSED, ["before", "after"]].notna().any(axis=None):
@@ -181,13 +201,17 @@ def _why_nothing_judged(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], li
     return ""
 
 
-def _accepted_cases(names: set[str], accept: Mapping[str, str]) -> dict[str, str]:
+def _accepted_cases(names: set[str], limits: Limits) -> tuple[dict[str, str], list[str]]:
+    """Return each accepted case's reason, and the trailers that match none: they may be meant for another job."""
     reasons: dict[str, str] = {}
-    for pattern, reason in accept.items():
+    unused = []
+    for pattern, reason in {**limits.trailers, **limits.accept}.items():
         matches = [pattern] if pattern in names else fnmatch.filter(names, pattern)
-        if not matches:
+        if not matches and pattern in limits.accept:
             raise UsageError(
                 f"--accept {pattern!r} matches no case; give a case's whole name, or a pattern like 'topk*'"
             )
+        if not matches:
+            unused.append(pattern)
         reasons |= dict.fromkeys(matches, reason)
-    return reasons
+    return reasons, unused

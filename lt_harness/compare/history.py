@@ -1,4 +1,4 @@
-"""Follows each case's figures over a folder of runs, and finds the runs at which it broke, grew or recovered."""
+"""Follows each case's figures over a folder of runs, and finds where it broke, grew, slowed or recovered."""
 
 import math
 from dataclasses import dataclass, field
@@ -15,9 +15,11 @@ from lt_harness.results.record import FAILURES, Status, exit_status
 from lt_harness.results.store import RUN_FILE, Run, RunInfo, load_info, load_run
 from lt_harness.results.table import KEY, fold_seeds, results_table
 
-TRENDS = ("peak_bytes", "max_mib", "time_ms")
+TRENDS = ("peak_bytes", "held_bytes", "max_mib", "time_ms")
 Key = tuple[str, str, str]  # case, build and device
 _LIMITS = Limits()
+# Nights differ far more than two runs back to back, so only a gross change of time is an event.
+_TIME_FACTOR, _TIME_FLOOR_MS = 2.0, 1.0
 
 
 @dataclass
@@ -31,7 +33,7 @@ class RunSummary:
 @dataclass
 class Transition:
     key: Key
-    kind: str  # "broke" or "grew"
+    kind: str  # "broke", "grew" or "slowed"
     run: int
     last_good: int | None  # None if it failed from its first run
     detail: str = ""
@@ -58,6 +60,7 @@ class History:
         self.events: list[Transition] = []
         self.latest: dict[Key, tuple[int, str]] = {}  # the last run that had the case, and its status there
         self.sources: dict[Key, str] = {}
+        self.suites: dict[Key, str] = {}
         self.trends: dict[Key, NDArray[np.float64]] = {}  # a row for each of TRENDS, a column for each run
         self._most_runs = most_runs
         self._last_pass: dict[Key, int] = {}
@@ -68,8 +71,8 @@ class History:
         table = fold_seeds(results_table(run))
         number = len(self.nights)
         self.nights.append(RunSummary(name, run.info, table["status"].value_counts(), exit_status(run.results)))
-        names = [*KEY, "status", "detail", "reproduce", "machine", "memory_source", *TRENDS]
-        for case, build, device, status, detail, reproduce, machine, source, *figures in table[names].to_numpy():
+        names = [*KEY, "status", "detail", "reproduce", "machine", "memory_source", "suite", *TRENDS]
+        for case, build, device, status, detail, reproduce, machine, source, suite, *figures in table[names].to_numpy():
             key = (case, build, device)
             self.latest[key] = (number, status)
             if status in FAILURES and key not in self._broken:
@@ -83,9 +86,12 @@ class History:
             if key not in self.trends:
                 self.trends[key] = np.full((len(TRENDS), self._most_runs), np.nan)
             self.trends[key][:, number] = figures
-            self.sources[key] = source
-            grew = self._follow(key, "peak_bytes", "", figures[0], number)
-            self._follow(key, "max_mib", f"{machine} {source}", figures[1], number, already_told=grew)
+            self.sources[key], self.suites[key] = source, suite
+            (peak, held, maximum, time), where = figures, f"{machine} {source}"
+            grew = self._follow(key, "peak_bytes", "", peak, number)
+            self._follow(key, "held_bytes", where if math.isnan(peak) else "", held, number)
+            self._follow(key, "max_mib", where, maximum, number, already_told=grew)
+            self._follow(key, "time_ms", where, time, number)
 
     def no_longer_verified(self) -> list[Key]:
         """Return what passed in an earlier run, and in the latest one neither passed nor failed."""
@@ -96,25 +102,33 @@ class History:
         ]
 
     def _follow(self, key: Key, metric: str, where: str, value: float, run: int, already_told: bool = False) -> bool:
-        """Returns whether the figure grew. Sampled figures have a level for each machine and memory source."""
+        """Returns whether the figure grew. `where` names the machine of a sampled one, which has a level on each."""
         if math.isnan(value):
             return False
         if (level := self._levels.get((key, metric, where))) is None:
             level = self._levels[key, metric, where] = _Level(value, run)
         grew = False
-        if value != level.value and beyond_limits(metric, level.value, value, _LIMITS):
+        if _has_moved(metric, level.value, value, is_sampled=bool(where)):
             grew = value > level.value
             if grew and not already_told:
-                event = Transition(key, "grew", run, level.run, metric=metric, before=level.value, after=value)
+                kind = "slowed" if metric == "time_ms" else "grew"
+                event = Transition(key, kind, run, level.run, metric=metric, before=level.value, after=value)
                 self.events.append(event)
                 level.open_growths.append(event)
-            for event in level.open_growths:
-                if value < event.before or not beyond_limits(metric, event.before, value, _LIMITS):
-                    event.ended = run
-            level.open_growths = [event for event in level.open_growths if event.ended is None]
             level.value = value
+        for event in level.open_growths:
+            if value < event.before or not _has_moved(metric, event.before, value, is_sampled=bool(where)):
+                event.ended = run
+        if level.open_growths:
+            level.open_growths = [event for event in level.open_growths if event.ended is None]
         level.run = run
         return grew
+
+
+def _has_moved(metric: str, before: float, after: float, is_sampled: bool) -> bool:
+    if metric == "time_ms":
+        return abs(after - before) > _TIME_FLOOR_MS and max(before, after) >= _TIME_FACTOR * min(before, after)
+    return before != after and bool(beyond_limits(metric, before, after, _LIMITS, is_sampled))
 
 
 def load_history(folder: Path) -> History:

@@ -10,8 +10,10 @@ from lt_harness.compare.limits import Judgement, Limits
 from lt_harness.compare.timing import percent_interval, time_verdicts
 from lt_harness.results.record import FAILURES, Status
 from lt_harness.results.table import percent_change
+from lt_harness.units import MIB
 
 EXACT = ("peak_bytes", "shared_bytes")
+GATING = ("peak_bytes", "held_bytes", "max_mib")
 UNLIKE = {"ran_on": "different devices", "machine": "different machines", "memory_source": "different memory sources"}
 NOT_PASSED = "a side did not pass"
 ONE_SIDED = "not measured on both sides"
@@ -86,11 +88,14 @@ def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_run
     figures = pd.DataFrame(
         {"before": before, "after": after, "delta": after - before, "percent": percent_change(before, after)}
     )
+    is_sampled = pd.Series(metric not in EXACT, pairs.index)
+    if metric == "held_bytes":
+        is_sampled = held_is_sampled(pairs, "_before") | held_is_sampled(pairs, "_after")
     if metric == "time_ms":
         figures["percent_low"], figures["percent_high"] = percent_interval(pairs, across_runs=across_runs)
         verdict = time_verdicts(figures, limits.time_percent)
     else:
-        moved = beyond_limits(metric, before, after, limits)
+        moved = beyond_limits(metric, before, after, limits, is_sampled)
         verdict = _first_true({Judgement.HIGHER: moved & (after > before), Judgement.LOWER: moved}, Judgement.SAME)
 
     # What a wrong operator used is no yardstick, and a fix must be free to take the memory that it needs.
@@ -102,15 +107,21 @@ def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_run
         for name, reason in UNLIKE.items():
             if name != "memory_source" or metric != "time_ms":
                 one, other = pairs[f"{name}_before"], pairs[f"{name}_after"]
-                obstacles[reason] = (one != other) & (one != "") & (other != "")
+                obstacles[reason] = is_sampled & (one != other) & (one != "") & (other != "")
     note = _first_true(obstacles, "")
     return figures.assign(verdict=verdict.mask(note != "", Judgement.NOT_JUDGED.value), gates=False, note=note)
 
 
-def beyond_limits(metric: str, before: Any, after: Any, limits: Limits) -> Any:
+def held_is_sampled(table: pd.DataFrame, suffix: str = "") -> "pd.Series[bool]":
+    """Held bytes are exact beside an exact peak. Beside a sampled maximum alone, they are the gap of two samples."""
+    return table[f"peak_bytes{suffix}"].isna() & table[f"max_mib{suffix}"].notna()
+
+
+def beyond_limits(metric: str, before: Any, after: Any, limits: Limits, is_sampled: Any) -> Any:
     """Return whether memory moved, either way, by more than its limits. Takes numbers or columns of them."""
-    percent = {"peak_bytes": limits.peak_percent, "shared_bytes": 0.0}.get(metric, limits.max_percent)
-    amount = 0.0 if metric in EXACT else limits.max_mib
+    exact_percent = 0.0 if metric == "shared_bytes" else limits.peak_percent
+    percent = is_sampled * limits.max_percent + (1 - is_sampled) * exact_percent
+    amount = is_sampled * limits.max_mib * (MIB if metric == "held_bytes" else 1)
     # The slack keeps a change of exactly the limit inside it, whatever its decimals round to.
     moved = abs(after - before) - 1e-9
     return (moved > amount) & (moved > abs(before) * percent / 100)
@@ -118,7 +129,7 @@ def beyond_limits(metric: str, before: Any, after: Any, limits: Limits) -> Any:
 
 def gate(figures: pd.DataFrame, metric: str, reasons: "pd.Series[str]", limits: Limits) -> pd.DataFrame:
     """Turn a change's growth into a regression, unless its case has a reason to grow."""
-    if metric not in ("peak_bytes", "max_mib") and not (metric == "time_ms" and limits.gate_time):
+    if metric not in GATING and not (metric == "time_ms" and limits.gate_time):
         return figures
     grew = figures["verdict"].isin([Judgement.HIGHER, Judgement.SLOWER])
     accepted, gates = grew & (reasons != ""), grew & (reasons == "")

@@ -14,6 +14,7 @@ class Limits:
     gate_time: bool = False
     assume_comparable: bool = False
     accept: Mapping[str, str] = field(default_factory=dict)  # a case's name or a pattern, and the reason for it
+    trailers: Mapping[str, str] = field(default_factory=dict)  # the same from commit messages; these need match no case
 
 
 class Judgement(StrEnum):

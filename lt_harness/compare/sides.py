@@ -14,7 +14,7 @@ from lt_harness.results.store import RESULTS_FILE, RUN_FILE, RunInfo, load_run
 from lt_harness.results.table import KEY, fold_seeds, results_table
 
 _COMPARED_TEXTS = ["status", "coverage", "detail", "reproduce", "ran_on", "machine", "memory_source", "stands_in_for"]
-_COMPARED_TEXTS += ["output_dtypes", "cause"]
+_COMPARED_TEXTS += ["output_dtypes", "cause", "bound"]
 
 
 @dataclass

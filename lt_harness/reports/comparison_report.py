@@ -1,4 +1,4 @@
-"""Reports a comparison: verdicts, then the effect of the change, then the cost of int64, worst rows first."""
+"""Reports a comparison: what grew most, then the effect of the change, then the cost of int64, worst rows first."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from lt_harness.compare.comparison import Comparison
+from lt_harness.compare.judging import GATING
 from lt_harness.compare.limits import Judgement
 from lt_harness.errors import UsageError
 from lt_harness.reports import comparison_words as words
 from lt_harness.reports.document import NOT_MEASURED, Callout, Column, Report, Section, Table, Tone
 from lt_harness.reports.figures import (
+    BYTES_PER_UNIT,
     FIGURE,
     describe_commit,
     ordered_builds,
@@ -21,10 +23,12 @@ from lt_harness.reports.figures import (
     tally_apart,
 )
 from lt_harness.reports.files import write_report
+from lt_harness.reports.growth import growth_section, lines_section
 from lt_harness.reports.launch_files import launch_file_section
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import Status
-from lt_harness.results.store import RUN_FILE, refuse_overwrite
+from lt_harness.results.spreadsheet import write_csv
+from lt_harness.results.store import RUN_FILE, refuse_overwrite, writing_to
 from lt_harness.results.table import SEVERITY
 from lt_harness.units import MIB
 
@@ -35,8 +39,9 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys([Judgement.FIXED, Judgement.LOWER, Judgement.FASTER], "good"),
     **dict.fromkeys([Judgement.UNDECIDED, Judgement.NOT_JUDGED], "muted"),
 }
-_DEVICE_FIGURES = ("peak_bytes", "max_mib", "avg_mib", "time_ms")
-_PER_MIB = {"peak_bytes": MIB, "shared_bytes": MIB, "max_mib": 1, "avg_mib": 1, "time_ms": 1}
+_PEAKS = ("peak_bytes", "max_mib")
+_TIMED = ("time_ms", "avg_mib")  # the average is weighted by time, and moves with it
+_LINES_NAME = "lines.csv"
 _CSV_NAME = "comparison.csv"
 
 
@@ -44,11 +49,13 @@ def check_out_folder(folder: Path) -> None:
     """An earlier comparison may be replaced; a run's reports, or anyone else's, may not."""
     if (folder / RUN_FILE).exists():
         raise UsageError(f"{folder} holds a run, whose reports a comparison would overwrite; choose another --out")
-    refuse_overwrite(folder, *(() if (folder / _CSV_NAME).exists() else ("report.html", "report.md")))
+    refuse_overwrite(folder, *(() if (folder / _CSV_NAME).exists() else ("report.html", "report.md", _LINES_NAME)))
 
 
 def publish_comparison(comparison: Comparison, folder: Path) -> None:
     report = _report(comparison)
+    with writing_to(folder):
+        write_csv(comparison.lines, folder / _LINES_NAME)
     print_report(report, write_report(report, comparison.table, folder / _CSV_NAME))
 
 
@@ -57,20 +64,29 @@ def _report(comparison: Comparison) -> Report:
     change, cost = (table[table["effect"] == effect] for effect in ("change", "int64"))
     statuses = change[change["metric"] == "status"]
     device = ["device"] if len(set(table["device"]) - {""}) > 1 else []
-    keys, cost_keys = ["case", "build", *device], ["case", "side", *device]
+    build = [] if set(table["build"]) <= {"", "default"} else ["build"]
+    keys, cost_keys = ["case", *build, *device], ["case", "side", *device]
     revisions, builds = ("base", "head"), ("int32", "int64")
     shared_note = "On-chip memory at the GPU's geometry. It is no part of device memory, and never gates."
     sections = [
-        _matrix(comparison),
+        growth_section(comparison, keys),
         _new_failures(statuses),
+        lines_section(comparison, keys),
+        _matrix(comparison),
         _status_changes(statuses, keys),
         _dtype_changes(change, keys),
-        _accepted(change, keys),
+        _accepted_times(change, keys),
         _section(
             "The effect of the change",
             ["Head against base, within each build.", words.describe_limits(comparison.limits)],
-            _figures(change, keys, revisions, _DEVICE_FIGURES),
+            _figures(change, keys, revisions, _PEAKS),
         ),
+        _section(
+            "The effect of the change on held memory",
+            ["What is still allocated at the end. It gates as the exact peak does or, if sampled, as the maximum."],
+            _figures(change, keys, revisions, ["held_bytes"]),
+        ),
+        _section("The effect of the change on time", [], _figures(change, keys, revisions, _TIMED)),
         _section(
             "The effect of the change on shared memory",
             [shared_note],
@@ -78,10 +94,11 @@ def _report(comparison: Comparison) -> Report:
         ),
         _section(
             "The cost of int64",
-            ["The int64 build against the int32 build, within each revision."],
-            _figures(cost, cost_keys, builds, _DEVICE_FIGURES),
+            ["The int64 build against the int32 build, within each revision. It never gates."],
+            _figures(cost, cost_keys, builds, _PEAKS),
             terminal_rows=6,
         ),
+        _section("The cost of int64 in time", [], _figures(cost, cost_keys, builds, _TIMED), terminal_rows=0),
         _section("The cost of int64 in shared memory", [], _figures(cost, cost_keys, builds, ["shared_bytes"]), 2),
         launch_file_section(comparison.head.table),
     ]
@@ -108,7 +125,8 @@ def _matrix(comparison: Comparison) -> Section | None:
     for build in ordered_builds(pd.concat([table[["build"]] for table in tables]))[:8]:
         cells = [table[table["build"] == build] for table in tables]
         tones = [status_tone(min(rows["status"], key=SEVERITY.__getitem__, default="")) for rows in cells]
-        columns.append(Column(build, [tally_apart(rows) or "not run" for rows in cells], tones=tones))
+        title = "results" if build == "default" else build
+        columns.append(Column(title, [tally_apart(rows) or "not run" for rows in cells], tones=tones))
     return Section("Verdicts", table=Table(columns, lead=2))
 
 
@@ -160,8 +178,8 @@ def _dtype_changes(change: pd.DataFrame, keys: list[str]) -> Section | None:
     return _section("Changes of output dtype", advice, Table(columns, len(rows), keys=len(keys)))
 
 
-def _accepted(change: pd.DataFrame, keys: list[str]) -> Section | None:
-    rows = change[(change["verdict"] == Judgement.ACCEPTED) & change["metric"].isin(FIGURE)]
+def _accepted_times(change: pd.DataFrame, keys: list[str]) -> Section | None:
+    rows = change[(change["verdict"] == Judgement.ACCEPTED) & (change["metric"] == "time_ms")]
     growths = [
         f"{figure.name} {figure.with_unit(figure.signed(delta))} ({percent(share)})"
         for figure, delta, share in zip(
@@ -170,7 +188,7 @@ def _accepted(change: pd.DataFrame, keys: list[str]) -> Section | None:
     ]
     columns = [*(Column(key, rows[key].tolist()) for key in keys), Column("growth", growths)]
     columns.append(Column("reason", rows["note"].tolist()))
-    return _section("Accepted growth", [], Table(columns, len(rows), keys=len(keys)))
+    return _section("Accepted slowdowns", [], Table(columns, len(rows), keys=len(keys)))
 
 
 def _figures(rows: pd.DataFrame, keys: list[str], titles: tuple[str, str], metrics: Sequence[str]) -> Table | None:
@@ -183,8 +201,7 @@ def _figures(rows: pd.DataFrame, keys: list[str], titles: tuple[str, str], metri
     rows = rows.assign(
         rank=rows["verdict"].map(_RANK),
         passes=~rows["gates"],
-        # Of two growths that both gate, the larger share is worse. Otherwise the larger amount matters more.
-        size=rows["percent"].abs().where(rows["gates"], rows["delta"].abs() / rows["metric"].map(_PER_MIB)),
+        size=rows["delta"].abs() * rows["metric"].map(BYTES_PER_UNIT).fillna(MIB),
     )
     worst = rows.sort_values(["passes", "rank", "size"], ascending=[True, True, False], kind="stable")
     worst = worst[~worst.index.duplicated()]
@@ -199,10 +216,12 @@ def _figures(rows: pd.DataFrame, keys: list[str], titles: tuple[str, str], metri
         before, after, delta, share = pair_columns(figure, titles, figures["before"], figures["after"])
         verdicts = figures["verdict"].fillna(NOT_MEASURED).tolist()
         delta.tones = share.tones = [_TONES.get(kind, "") for kind in verdicts]
-        share.charted = metric in ("peak_bytes", "max_mib")
+        if metric in GATING:
+            delta.bars = "MiB" if metric == "max_mib" else "bytes"
         if metric == "time_ms":
-            interval = Column("interval", list(map(_interval, figures["percent_low"], figures["percent_high"])))
-            for column in (extra := [interval, _verdict_column("is", verdicts)]):
+            extra = [Column("interval", list(map(_interval, figures["percent_low"], figures["percent_high"])))]
+            extra.append(_verdict_column("is", verdicts))
+            for column in extra:
                 column.group = figure.heading
             columns += [before, after, share, *extra]
         else:

@@ -3,13 +3,15 @@
 import pandas as pd
 
 from lt_harness.compare.comparison import Comparison
-from lt_harness.compare.judging import ONE_SIDED, UNLIKE
+from lt_harness.compare.judging import GATING, ONE_SIDED, UNLIKE
 from lt_harness.compare.limits import Judgement, Limits
 from lt_harness.errors import Exit
+from lt_harness.model.allocations import VIRTUAL
 from lt_harness.reports.document import Tone
-from lt_harness.reports.figures import FIGURE, LARGE_BYTES, describe_sources, ordered_builds, percent
+from lt_harness.reports.figures import BYTES_PER_UNIT, FIGURE, LARGE_BYTES, describe_sources, ordered_builds, percent
+from lt_harness.reports.growth import describe_largest
 from lt_harness.text import clip
-from lt_harness.units import MIB, counted
+from lt_harness.units import counted, format_bytes
 
 _MOST_LINES = 4  # of one kind; the tables have the rest
 
@@ -58,18 +60,21 @@ def _verdict(comparison: Comparison, blind_spots: list[str]) -> tuple[str, Tone]
 def _summary(comparison: Comparison, blind_spots: list[str]) -> list[str]:
     table = comparison.table
     sides = (("Base", comparison.base), ("Head", comparison.head))
-    lines = [f"{name} is incomplete: its run stopped before its last case." for name, side in sides if side.incomplete]
+    lines = describe_largest(comparison)
+    lines += [f"{name} is incomplete: its run stopped before its last case." for name, side in sides if side.incomplete]
     lines += [*comparison.notes, *blind_spots]
     judged = table[table["verdict"] != Judgement.NOT_JUDGED]
     change, cost = (judged[judged["effect"] == effect] for effect in ("change", "int64"))
     for build in ordered_builds(change)[:_MOST_LINES]:
         if words := _ranges(change[change["build"] == build]):
-            lines.append(f"The effect of the change in the {clip(build, 40)} build: {words}.")
-    for side in ("base", "head"):
-        if words := _ranges(cost[cost["side"] == side]):
-            lines.append(f"The cost of int64 over int32 in {side}: {words}.")
-    if not cost.empty:
-        lines.append("The cost of int64 lies between the builds. It is not the change's doing, and never gates.")
+            where = "" if build == "default" else f" in the {clip(build, 40)} build"
+            lines.append(f"The effect of the change{where}: {words}.")
+    if (cost["metric"].isin(["peak_bytes", "max_mib"]) & (cost["verdict"] != Judgement.SAME)).any():
+        for side in ("base", "head"):
+            if words := _ranges(cost[cost["side"] == side]):
+                lines.append(f"The cost of int64 over int32 in {side}: {words}.")
+    if (table["device"] == VIRTUAL).any():
+        lines.append("These are tensor bytes on the virtual GPU, without a real one's context, cache and scratch.")
     if table["metric"].isin(["max_mib", "avg_mib"]).any():
         lines.append(_memory_note(comparison))
     if (times := change.loc[change["metric"] == "time_ms", "verdict"].value_counts()).any():
@@ -86,7 +91,7 @@ def _summary(comparison: Comparison, blind_spots: list[str]) -> list[str]:
 def _blind_spots(comparison: Comparison) -> list[str]:
     """Say where a regression could have gone unseen."""
     change = comparison.table[comparison.table["effect"] == "change"]
-    gating = ["peak_bytes", "max_mib", *(["time_ms"] if comparison.limits.gate_time else [])]
+    gating = [*GATING, *(["time_ms"] if comparison.limits.gate_time else [])]
     dropped = change.loc[(change["note"] == ONE_SIDED) & change["after"].isna(), "metric"].value_counts()
     lines = [
         f"Not judged: the {FIGURE[metric].name} of {counted(dropped[metric], 'result')}, which only base measured."
@@ -94,7 +99,7 @@ def _blind_spots(comparison: Comparison) -> list[str]:
         if metric in dropped
     ]
     decided = set(change.loc[~change["verdict"].isin([Judgement.NOT_JUDGED, Judgement.UNDECIDED]), "metric"])
-    if comparison.exit is Exit.OK and decided.isdisjoint(["peak_bytes", "max_mib"]):
+    if comparison.exit is Exit.OK and decided.isdisjoint(GATING):
         lines.append("No exact peak (peak_bytes) or maximum (max_mib) could be judged, so growth would not show.")
     undecided = change.loc[change["metric"] == "time_ms", "verdict"].eq(Judgement.UNDECIDED).sum()
     if comparison.limits.gate_time and undecided:
@@ -132,7 +137,7 @@ def _listed(counts: dict[str, int]) -> str:
 
 def _ranges(rows: pd.DataFrame) -> str:
     phrases = []
-    for metric in ("peak_bytes", "max_mib"):
+    for metric in GATING:
         figure, figures = FIGURE[metric], rows[rows["metric"] == metric]
         if figures.empty:
             continue
@@ -141,10 +146,12 @@ def _ranges(rows: pd.DataFrame) -> str:
             continue
         amounts = figure.with_unit(_span(*map(figure.signed, figures["delta"].agg(["min", "max"]))))
         # A percentage of next to nothing is noise, and would drown the others.
-        percents = figures.loc[
-            figures["before"].abs() >= (1 if metric == "peak_bytes" else LARGE_BYTES / MIB), "percent"
-        ]
-        share = "" if percents.empty else f" ({_span(*map(percent, percents.agg(['min', 'max'])))})"
+        is_large = figures["before"].abs() * BYTES_PER_UNIT[metric] >= LARGE_BYTES
+        percents = figures.loc[is_large, "percent"]
+        share = "" if percents.empty else _span(*map(percent, percents.agg(["min", "max"])))
+        if share and figures.loc[~is_large, "delta"].any():
+            share += f" of those that had {format_bytes(LARGE_BYTES)} or more"
+        share = share and f" ({share})"
         phrases.append(f"{figure.name} {amounts}{share}")
     return "; ".join(phrases)
 

@@ -42,7 +42,7 @@ def _operators(device: str, table: pd.DataFrame) -> Section | None:
         if not wide["int64"].any():
             continue
         narrow_column, wide_column, _, change = pair_columns(figure, _PAIR, wide["int32"], wide["int64"])
-        change.charted = how == "sum"
+        change.bars = "%" if how == "sum" else ""
         columns += [narrow_column, wide_column, change]
         if how == "sum" and not builds["auto"].empty:
             auto = totals(metric, "auto").reindex(ops)

@@ -18,7 +18,7 @@ class Column:
     spell: Callable[[float], str] | None = None
     group: str = ""  # a heading shared with its neighbours
     tones: Sequence[Tone] = ()
-    charted: bool = False  # a percentage that the page also draws as bars
+    bars: Literal["", "%", "bytes", "MiB"] = ""  # the values' unit, if the page also draws them as bars
 
     def texts(self, rows: slice) -> list[str]:
         values, spell = self.values[rows], self.spell or one_line
@@ -31,13 +31,14 @@ class Line:
     name: str
     ys: Sequence[float | None]
     xs: Sequence[float] | None = None  # by default 0, 1, 2, ...
+    maximum: float | None = None  # the table's, which may lie between the samples; drawn as a dotted level
 
 
 @dataclass
 class Plot:
     y_label: str
     lines: list[Line]
-    marks: Sequence[int] = ()  # x positions to flag
+    marks: Sequence[tuple[int, str]] = ()  # x positions to flag, each with a word for what happened
     stacked: bool = False  # the lines have the same xs, and are drawn as areas on top of each other
 
 

@@ -14,6 +14,7 @@ from lt_harness.results.table import percent_change
 from lt_harness.units import MIB, format_bytes
 
 LARGE_BYTES = 16 * MIB  # below this, a case's sampled memory and time are mostly noise
+BYTES_PER_UNIT = {"peak_bytes": 1, "held_bytes": 1, "shared_bytes": 1, "max_mib": MIB, "avg_mib": MIB}
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def _milliseconds(value: float) -> str:
 
 FIGURE = {
     "peak_bytes": Figure("exact peak", "", format_bytes),
-    "held_bytes": Figure("held", "", format_bytes),
+    "held_bytes": Figure("held at the end", "", format_bytes),
     "max_mib": Figure("maximum", "MiB", "{:z,.1f}".format, noise=1.0),
     "avg_mib": Figure("average", "MiB", "{:z,.1f}".format, noise=1.0),
     "time_ms": Figure("time", "ms", _milliseconds),

@@ -1,6 +1,8 @@
 """Writes the history page: when each case broke or grew, its trends, and the runs themselves."""
 
 import math
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from lt_harness.compare.history import TRENDS, History, Key, Transition
 from lt_harness.errors import Exit
 from lt_harness.model.places import shown
-from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table, Tone
+from lt_harness.reports.document import Callout, Column, Line, Plot, Report, Section, Table, Tone
 from lt_harness.reports.figures import (
     FIGURE,
     describe_commit,
@@ -43,12 +45,14 @@ def publish_history(history: History, folder: Path) -> None:
     first, last = history.nights[0], history.nights[-1]
     summary = [f"{counted(len(history.nights), 'run')}, from {first.name} to {last.name}."]
     doubts = _doubts(history)
+    if slowed := {event.key for event in events if event.kind == "slowed" and event.ended is None}:
+        doubts.append(f"{counted(len(slowed), 'result')} came to take at least twice as long.")
     report = Report(
         "history",
         f"{counted(failing, 'result')} failing in the latest run; {grown:,} grown since the first",
         "bad" if failing else "warn" if grown or doubts else "good",
         summary + doubts,
-        [*([_events(table)] if events else []), _trends(history, events), _runs(history)],
+        [*([_events(table)] if events else []), *_commands(table), _trends(history, events), _runs(history)],
         {f"Latest run: {name.lower()}": text for name, text in run_facts(last.info).items()},
     )
     with writing_to(folder):
@@ -82,7 +86,38 @@ def _event_row(history: History, event: Transition) -> list[str]:
         before, growth = figure.spell(event.before), figure.signed(event.after - event.before)
         what = f"{figure.name} {figure.with_unit(growth)} from {figure.with_unit(before)}"
     first, good, (ended, _) = map(run_and_commit, (event.run, event.last_good, event.ended))
-    return [*event.key, event.kind, *first, *good, ended, what, event.reproduce]
+    return [*event.key, event.kind, *first, *good, ended, what, event.reproduce or _ab_command(history, event)]
+
+
+def _ab_command(history: History, event: Transition) -> str:
+    """Return the command that shows a growth again, where the runs tell enough."""
+    if event.last_good is None or not event.metric:
+        return ""
+    good, bad = (history.nights[number].info for number in (event.last_good, event.run))
+    if not good.commit or not bad.commit or good.commit == bad.commit or "targets" not in bad.flags:
+        return ""
+    case, build, device = event.key
+    words = ["lt-harness", "ab", good.commit[:10], bad.commit[:10], f"--suite={history.suites[event.key]}"]
+    words += [
+        f"--case={case}",
+        f"--build={build}",
+        f"--device={device}",
+        *["--shipped"] * bool(bad.flags.get("shipped")),
+    ]
+    return shlex.join([*words, "--gate-time"] if event.kind == "slowed" else words)
+
+
+def _commands(table: pd.DataFrame) -> list[Section]:
+    callouts = [
+        Callout(
+            f"{row['event'].upper()} {row['case']} [{row['build']}, {row['device']}]",
+            row["what"],
+            row["reproduce"],
+            "bad" if row["event"] == "broke" else "warn",
+        )
+        for row in table[(table["ended_at"] == "") & (table["reproduce"] != "")].to_dict("records")
+    ]
+    return [Section("To reproduce them", callouts=callouts, terminal_callouts=3)] if callouts else []
 
 
 def _events(table: pd.DataFrame) -> Section:
@@ -102,14 +137,16 @@ def _events(table: pd.DataFrame) -> Section:
     if not lasting.all():
         columns.append(Column("ended at", table["ended_at"].tolist()))
     note = "To narrow it down between the two commits, give them to git bisect as bad and good."
-    return Section("Where cases broke or grew", [note], Table(columns, int(lasting.sum()), "since ended", keys=3))
+    return Section(
+        "Where cases broke, grew or slowed", [note], Table(columns, int(lasting.sum()), "since ended", keys=3)
+    )
 
 
 def _trends(history: History, events: list[Transition]) -> Section:
     runs = len(history.nights)
-    marks: dict[Key, list[int]] = {}
+    marks: dict[Key, list[Transition]] = {}
     for event in events:
-        marks.setdefault(event.key, []).append(event.run)
+        marks.setdefault(event.key, []).append(event)
     blank = np.full((len(TRENDS), runs), np.nan)
     trends = {key: history.trends.get(key, blank)[:, :runs] for key in history.latest}
     ends = {key: np.array([_ends(values) for values in trend]) for key, trend in trends.items()}
@@ -121,9 +158,10 @@ def _trends(history: History, events: list[Transition]) -> Section:
     for index, metric in enumerate(TRENDS):
         first, last = (pd.Series([ends[key][index, end] for key in keys], dtype=float) for end in (0, 1))
         if first.notna().any():
-            columns += pair_columns(FIGURE[metric], ("first", "latest"), first, last)
+            _, latest, delta, _ = pair_columns(FIGURE[metric], ("first", "latest"), first, last)
+            columns += [latest, replace(delta, title="since first")]
     plots = [_plots(trends[key], history.sources.get(key, ""), marks.get(key, [])) for key in keys]
-    note = "Figures of the runs in which a case passed. A dashed line marks where it broke or grew."
+    note = "Figures of the runs in which a case passed. An upright line marks where it broke, grew or slowed."
     if sources := describe_sources(history.sources.values()):
         note += f" The maximum is sampled {sources}."
     table = Table(columns, len(keys), keys=3, plots=plots, x_names=[night.name for night in history.nights])
@@ -135,15 +173,21 @@ def _ends(values: NDArray[np.float64]) -> tuple[float, float]:
     return (measured[0], measured[-1]) if len(measured) else (math.nan, math.nan)
 
 
-def _plots(trend: NDArray[np.float64], source: str, marks: list[int]) -> list[Plot]:
-    peak, sampled, time = trend
-    unit, size = ("MiB", MIB) if (peak >= MIB).any() else ("bytes", 1)
-    lines = [
-        (unit, "exact peak", (peak / size).round(3)),
-        (memory_label(source), "maximum", sampled.round(1)),
-        ("ms", "time", time.round(3)),
-    ]
-    return [Plot(label, [_line(name, values)], marks) for label, name, values in lines if not np.isnan(values).all()]
+def _plots(trend: NDArray[np.float64], source: str, events: list[Transition]) -> list[Plot]:
+    """A growth is marked on the figure that grew, and a failure on all of them."""
+    plots = []
+    for metric, values in zip(TRENDS, trend, strict=True):
+        if np.isnan(values).all():
+            continue
+        if metric == "max_mib":
+            label, values = memory_label(source), values.round(1)
+        elif metric == "time_ms":
+            label = "ms"
+        else:
+            label, values = ("MiB", values / MIB) if (values >= MIB).any() else ("bytes", values)
+        marks = [(event.run, event.kind) for event in events if event.metric in ("", metric)]
+        plots.append(Plot(label, [_line(FIGURE[metric].name, values.round(3))], marks))
+    return plots
 
 
 def _line(name: str, values: NDArray[np.float64]) -> Line:

@@ -3,11 +3,12 @@
 import html
 import re
 
-from lt_harness.reports.document import Callout, Report, Section, Table
+from lt_harness.reports.document import Callout, Column, Report, Section, Table
 from lt_harness.text import clip, one_line, printable
 
 COMMENT_LIMIT = 65_536
 _MOST_ROWS = 64
+_MOST_COLUMNS = 9  # more would not fit the width of a comment
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes mentions and links of these even in plain text.
 _LINKS = {"#": "#&#8203;", "@": "@&#8203;", "://": "&#58;//", "www.": "www&#46;"}
@@ -50,13 +51,29 @@ def _callout(callout: Callout) -> str:
 
 def _table(table: Table, start: int, stop: int, most: int) -> str:
     rows = slice(start, min(stop, start + most))
-    cells = [[_escape(text, 200) for text in column.texts(rows)] for column in table.columns]
+    bands = [_band(columns, rows) for columns in _bands(table)]
+    return "\n\n".join([*bands, _left_out(stop - rows.stop)]).rstrip()
+
+
+def _bands(table: Table) -> list[list[Column]]:
+    """Split a wide table between its groups of columns. Each part repeats the columns that name a row."""
+    keys = table.columns[: table.keys]
+    bands = [list(keys)]
+    for name, columns in table.groups():
+        if name and any(column.group for column in bands[-1]) and len(bands[-1] + columns) > _MOST_COLUMNS:
+            bands.append(list(keys))
+        bands[-1] += columns
+    return bands
+
+
+def _band(columns: list[Column], rows: slice) -> str:
+    cells = [[_escape(text, 200) for text in column.texts(rows)] for column in columns]
     lines = [
-        ["<br>".join(map(_escape, filter(None, (column.group, column.title)))) for column in table.columns],
-        ["--:" if column.spell else "---" for column in table.columns],
+        ["<br>".join(map(_escape, filter(None, (column.group, column.title)))) for column in columns],
+        ["--:" if column.spell else "---" for column in columns],
         *zip(*cells, strict=True),
     ]
-    return ("\n".join(f"| {' | '.join(line)} |" for line in lines) + f"\n\n{_left_out(stop - rows.stop)}").rstrip()
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _left_out(count: int) -> str:

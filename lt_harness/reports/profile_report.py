@@ -103,7 +103,7 @@ def _stacked_plot(timeline: StackedTimeline) -> Plot:
     lines = [
         Line(band.name, [round(mib / scale, 4) for mib in band.mib], timeline.allocations) for band in timeline.bands
     ]
-    return Plot(f"{unit} of tensors", lines, marks=[timeline.peak], stacked=True)
+    return Plot(f"{unit} of tensors", lines, marks=[(timeline.peak, "peak")], stacked=True)
 
 
 def _lines(title: str, named: list[tuple[str, list[LineShare]]], is_single: bool) -> Section | None:

@@ -1,5 +1,7 @@
 """Makes the run report's main tables: a row per case, with the builds beside each other."""
 
+import math
+
 import pandas as pd
 
 from lt_harness.reports.document import Column, Line, Plot, Section, Table
@@ -19,6 +21,13 @@ from lt_harness.results.table import SEVERITY
 
 _FEW_CASES = 12
 _SMALL_CASES_IN_TERMINAL = 4
+_OWN_PASS = (
+    "Memory is sampled in a pass of its own, which repeats the operator and allocates afresh for every call. So it "
+    "lasts longer than a timed call, which reuses its memory."
+)
+_PAGE_FAULTS = (
+    " On the host most of that time goes to page faults, so the average and the slopes say little about the operator."
+)
 
 
 def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
@@ -34,28 +43,58 @@ def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
     source = describe_sources(table["memory_source"])
     has_baseline = bool((table["baseline_mib"] > 0).any())
 
-    metrics = ("peak_bytes", "held_bytes", "max_mib", "avg_mib", "time_ms")
-    columns = [names, *_outcomes(builds), *_figures(builds, metrics)]
+    # An operator is sampled in a pass of its own. A program's or a test's samples are of the very run that was timed.
+    has_own_pass = has_baseline and not (table["suite"] == "pytest").any()
+    plots = _timelines(builds, memory_label(max(table["memory_source"])))
+
+    def section(title: str, notes: list[str], columns: list[Column], rows: int, charted: bool = False) -> list[Section]:
+        cases = Table([names, *columns], lead, "smaller cases", plots=plots if charted else (), x_label="ms")
+        return [Section(f"{title} on {device}", notes, cases, terminal_rows=rows)] if columns else []
+
     notes = []
     if table["peak_bytes"].notna().any():
         of_operators = table["input_bytes"].notna().any()
         counted = "the operator's outputs and workspace" if of_operators else "the bytes of live tensors"
         notes.append(f"Exact peak: {counted}.")
-    if table["held_bytes"].notna().any():
-        notes.append("Held: still allocated at the end.")
     if source:
         scope = "inputs included, above the idle worker" if has_baseline else "whole processes"
-        notes.append(f"Maximum and average: sampled {source}; {scope}.")
-    plots = _timelines(builds, memory_label(max(table["memory_source"])))
-    main = Table(columns, lead, "smaller cases", plots=plots, x_label="ms")
-    sections = [
-        Section(f"Memory and time on {device}", [" ".join(notes)] if notes else [], main, terminal_rows=terminal_rows)
-    ]
+        notes.append(f"Maximum: sampled {source}; {scope}.")
+    memory = [*_outcomes(builds), *_figures(builds, ("peak_bytes", "max_mib"))]
+    held = _figures(builds, ("held_bytes",))
+    if len(builds) == 1:  # one more column still fits
+        memory, held = memory + held, []
+    sections = section("Memory", [" ".join(notes)] if notes else [], memory, terminal_rows, charted=not has_own_pass)
+    sections += section("Held memory", [], held, terminal_rows)
+    if not has_own_pass:
+        sections += section("Time and average memory", [], _figures(builds, ("time_ms", "avg_mib")), terminal_rows)
+    else:
+        is_host = table["memory_source"].str.startswith("rss").any()
+        sections += section("Time", [], _figures(builds, ("time_ms",)), terminal_rows)
+        note = _OWN_PASS + (_PAGE_FAULTS if is_host else "")
+        rows = 0 if is_host else large and terminal_rows
+        sections += section("The sampling pass", [note], _sampling_pass(builds), rows, charted=True)
     if has_baseline:
         note = f"Baseline plus figure, as a process monitor shows it: {source}."
-        totals = Table([names, *_totals(builds)], lead, "smaller cases")
-        sections.append(Section(f"Process totals on {device}", [note], totals, terminal_rows=large and terminal_rows))
+        if has_own_pass and table["memory_source"].str.startswith("rss").any():
+            note += " The host's average is mostly a measure of page faults."
+        sections += section("Process totals", [note], _totals(builds), large and terminal_rows)
     return sections
+
+
+def _sampling_pass(builds: dict[str, pd.DataFrame]) -> list[Column]:
+    """Return the figures that the timelines show."""
+    lasted = {
+        build: [points[-1][0] if isinstance(points, list) else math.nan for points in rows["timeline"]]
+        for build, rows in builds.items()
+    }
+    columns = [
+        Column(build, rows[metric].tolist(), FIGURE[metric].spell, FIGURE[metric].heading)
+        for metric in ("max_mib", "avg_mib")
+        for build, rows in builds.items()
+    ]
+    return columns + [
+        Column(build, times, FIGURE["time_ms"].spell, "sampled for, ms") for build, times in lasted.items()
+    ]
 
 
 def _totals(builds: dict[str, pd.DataFrame]) -> list[Column]:
@@ -92,7 +131,10 @@ def _figures(builds: dict[str, pd.DataFrame], metrics: tuple[str, ...]) -> list[
         if all(series.isna().all() for series in values.values()):
             continue
         if others:
-            columns += pair_columns(figure, (first, others[0]), values[first], values[others[0]])
+            before, after, delta, share = pair_columns(figure, (first, others[0]), values[first], values[others[0]])
+            if metric in ("peak_bytes", "max_mib"):
+                delta.bars = "MiB" if metric == "max_mib" else "bytes"
+            columns += [before, after, delta, share]
         else:
             columns.append(Column(first, values[first].tolist(), figure.spell, figure.heading))
         for build in others[1:]:
@@ -103,11 +145,11 @@ def _figures(builds: dict[str, pd.DataFrame], metrics: tuple[str, ...]) -> list[
 
 def _timelines(builds: dict[str, pd.DataFrame], y_label: str) -> list[list[Plot]]:
     plots = []
-    for timelines in zip(*(rows["timeline"] for rows in builds.values()), strict=True):
+    for results in zip(*(rows[["timeline", "max_mib"]].to_numpy() for rows in builds.values()), strict=True):
         lines = [
-            Line(build, ys=[mib for _, mib in points], xs=[ms for ms, _ in points])
-            for build, points in zip(builds, timelines, strict=True)
-            if isinstance(points, list)
+            Line(build, ys=[mib for _, mib in points], xs=[ms for ms, _ in points], maximum=maximum)
+            for build, (points, maximum) in zip(builds, results, strict=True)
+            if isinstance(points, list) and not math.isnan(maximum)
         ]
         plots.append([Plot(y_label, lines)] if lines else [])
     return plots

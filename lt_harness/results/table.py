@@ -10,14 +10,18 @@ from lt_harness.results.record import FAILURES, Result, Status
 from lt_harness.results.store import Run
 
 KEY = ["case", "build", "device"]
-FIGURES = ["peak_bytes", "shared_bytes", "max_mib", "avg_mib", "time_ms"]
+FIGURES = ["peak_bytes", "held_bytes", "shared_bytes", "max_mib", "avg_mib", "time_ms"]
 COUNTS = ["elements", "peak_bytes", "shared_bytes", "samples", "input_bytes", "held_bytes", "reserved_bytes"]
 LISTS = ["times_ms", "timeline", "kernels", "allocations", "held", "stacked"]
 _REALS = ["avg_mib", "max_mib", "baseline_mib", "time_ms", "peak_ms"]
 _COLUMNS = [field.name for field in fields(Result)]
 _TEXTS = [name for name in _COLUMNS if name not in (*COUNTS, *_REALS, *LISTS, "seed")]
 # Of several seeds, the one with the largest figure also gives what explains that figure.
-_TAKEN_WITH = {"peak_bytes": ["allocations", "stacked", "peak_ms", "reserved_bytes", "bound"], "held_bytes": ["held"]}
+_TAKEN_WITH = {
+    "peak_bytes": ["allocations", "stacked", "peak_ms", "reserved_bytes", "bound"],
+    "held_bytes": ["held"],
+    "max_mib": ["timeline", "baseline_mib", "samples"],
+}
 _WORST_FIRST = [*FAILURES, Status.INCONCLUSIVE, Status.SKIPPED, Status.KNOWN_FAILURE, Status.REFUSED, Status.PASSED]
 SEVERITY = {str(status): rank for rank, status in enumerate(_WORST_FIRST)}
 
@@ -54,7 +58,7 @@ def fold_seeds(table: pd.DataFrame) -> pd.DataFrame:
     table = table.assign(group=table.groupby(KEY, sort=False).ngroup(), severity=table["status"].map(SEVERITY))
     worst = table.sort_values(["group", "severity"]).drop_duplicates("group").set_index("group")
     groups = table.groupby("group")
-    for names, how in ((["shared_bytes", "max_mib"], "max"), (["avg_mib", "time_ms"], "median")):
+    for names, how in ((["shared_bytes"], "max"), (["avg_mib", "time_ms"], "median")):
         worst[names] = groups[names].agg(how)
     for figure, companions in _TAKEN_WITH.items():
         largest = table.sort_values(figure, ascending=False, kind="stable").drop_duplicates("group").set_index("group")

@@ -292,5 +292,5 @@ def test_the_markdown_fits_a_comment_with_the_worst_row_first_and_the_csv_has_ev
     markdown = (tmp_path / "out/report.md").read_text()
     assert len(markdown) <= 65_536
     assert markdown.startswith("## Regression: 100 results newly failing, 799 using more memory")
-    assert markdown.split("### The effect of the change\n")[1].split("--- |\n")[1].startswith("| 399-")
+    assert markdown.split("### The effect of the change\n")[1].split("--: |\n")[1].startswith("| 399-")
     assert sum(row["verdict"] == "regression" for row in done.rows) == 799

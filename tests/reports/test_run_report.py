@@ -72,7 +72,7 @@ def test_stand_ins_are_counted_apart(published):
 
 def test_sampled_noise_gets_no_percentage(published):
     text = published([result(max_mib=0.01), result(build="int64", max_mib=0.11)])
-    assert "0.0 0.1 +0.1 - 150.0" in words(text)
+    assert "0.0 0.1 +0.1 - Time" in words(text)
 
 
 def test_several_seeds_give_the_failure_rate_and_the_failing_seeds(published):
@@ -141,3 +141,9 @@ def test_every_report_of_a_launch_file_has_the_caveats_of_check(project):
     ]
     for report in reports:
         assert [note for note in notes if note not in words(html.unescape(report))] == []
+
+
+@pytest.mark.parametrize(("source", "is_printed"), [("rss", False), ("nvml-process", True)])
+def test_the_hosts_average_stays_out_of_the_main_tables(published, source, is_printed):
+    text = published([result(build=build, memory_source=source) for build in ("int32", "int64")])
+    assert ("average, MiB" in text) == is_printed

@@ -17,6 +17,7 @@ from lt_harness.text import printable
 
 _PAGE_ROWS = 16
 _OPEN_CALLOUTS = 10
+_LARGEST = 1e300
 
 
 def render_page(report: Report) -> str:
@@ -56,7 +57,11 @@ def _table_json(table: Table) -> Markup:
 def _column(column: Column) -> dict[str, object]:
     content: dict[str, object] = {"texts": column.texts(slice(None)), "tones": column.tones}
     if column.spell:
-        content["values"] = [value if math.isfinite(value) else None for value in np.round(column.values, 4).tolist()]
-    if column.charted:
-        content["bars"] = f"{column.group.partition(',')[0]}: difference in %"
+        # JSON has no infinity, and a growth from 0 must still sort as the largest share.
+        values = np.clip(np.round(column.values, 4), -_LARGEST, _LARGEST).tolist()
+        content["values"] = [None if math.isnan(value) else value for value in values]
+    if column.group:
+        content["title"] = column.title
+    if column.bars:
+        content["bars"] = {"title": f"{column.group.partition(',')[0]}: difference", "unit": column.bars}
     return content

@@ -1,7 +1,9 @@
 // Sorting, filtering and paging. The charts under a table follow the rows that it shows.
 const MOST_PLOTS = 6;
 const MOST_BARS = 12;
-const LONG_TEXT = 44;
+const LONG_TEXT = 32;
+const MOST_NEW_ROWS = 1000;  // for one click, so that the page stays quick
+const FROM_ZERO = 1e300;  // stands for an infinite percentage
 
 class TableView {
   constructor(section) {
@@ -14,7 +16,7 @@ class TableView {
     this.limit = Math.min(this.lead, this.pageRows);
     this.headers.forEach((header, index) => (header.onclick = () => this.sort(index)));
     section.querySelector(".paging button").onclick = () => {
-      this.limit += Math.max(4 * this.pageRows, this.limit);
+      this.limit += this.nextRows;
       this.draw();
     };
     this.draw();
@@ -27,8 +29,10 @@ class TableView {
   filter(words) {
     this.haystacks ??= this.columns[0].texts.map((_, row) =>
       this.columns.map((column) => (column.values ? "" : column.texts[row])).join(" ").toLowerCase());
-    this.words = words;
-    this.limit = words.length ? this.pageRows : Math.min(this.lead, this.pageRows);
+    // A build that heads a column is in every row.
+    const titles = this.columns.map((column) => column.title?.toLowerCase());
+    this.words = words.filter((word) => !titles.includes(word));
+    this.limit = this.words.length ? this.pageRows : Math.min(this.lead, this.pageRows);
     this.draw();
   }
 
@@ -58,8 +62,21 @@ class TableView {
     const partial = this.words.length || (hidden && rows.length);
     count.textContent = partial ? `${spell(rows.length)} of ${matching.length.toLocaleString("en")} rows` : "";
     more.hidden = hidden === 0;
-    more.textContent = atFold ? `Show ${hidden.toLocaleString("en")} ${this.rest}` : "Show more";
+    const beforeFold = rows.length < this.lead && !this.words.length && !this.sorted;
+    this.nextRows = Math.min(MOST_NEW_ROWS, beforeFold ? this.lead - rows.length : hidden);
+    const amount = this.nextRows.toLocaleString("en");
+    const ofAll = atFold && this.nextRows < hidden ? ` of ${hidden.toLocaleString("en")}` : "";
+    more.textContent = `Show ${amount}${ofAll} ${atFold ? this.rest : "more"}`;
     this.drawCharts(rows);
+    this.fit();
+  }
+
+  // Headings can stay in view only if the table does not scroll sideways.
+  fit() {
+    const frame = this.section.querySelector(".scroll");
+    const fits = frame.firstElementChild.offsetWidth <= frame.clientWidth;
+    frame.classList.toggle("fits", fits);
+    frame.tabIndex = fits ? -1 : 0;
   }
 
   drawRow(row) {
@@ -68,13 +85,20 @@ class TableView {
       const classes = [this.headers[index].className, column.tones[row] ?? "", text.length > LONG_TEXT ? "long" : ""];
       return html("td", { class: classes.join(" ") }, text);
     });
-    const line = html("tr", {}, ...cells);
+    const line = html("tr", { "data-row": row }, ...cells);
     if (this.plots[row]?.length) {
       line.className = row === this.chosen ? "plotted chosen" : "plotted";
-      line.title = "Click to chart this row";
+      line.title = "Click or press Enter to chart this row";
+      line.tabIndex = 0;
+      line.onkeydown = (event) => {
+        if (event.key !== "Enter" && event.key !== " ") return;
+        event.preventDefault();
+        line.click();
+      };
       line.onclick = () => {
         this.chosen = row === this.chosen ? null : row;
         this.draw();
+        this.section.querySelector(`[data-row="${row}"]`).focus({ preventScroll: true });
         if (this.chosen !== null) this.section.querySelector(".charts").scrollIntoView({ block: "nearest" });
       };
     }
@@ -85,21 +109,32 @@ class TableView {
     const plotted = rows.includes(this.chosen) ? [this.chosen] : rows;
     const plots = plotted.flatMap((row) => (this.plots[row] ?? []).map((plot) => [this.name(row), plot]));
     const charts = plots.slice(0, MOST_PLOTS).map(([name, plot]) => lineChart(name, plot, this.xLabel, this.xNames));
-    for (const { bars, values, texts } of this.columns.filter((column) => column.bars)) {
-      const measured = rows.filter((row) => values[row] !== null).slice(0, MOST_BARS);
-      if (measured.some((row) => values[row])) {
-        charts.push(barChart(bars, measured.map((row) => [this.name(row), values[row], texts[row]])));
-      }
-    }
-    this.section.querySelector(".charts").replaceChildren(...charts);
+    this.section.querySelector(".charts").replaceChildren(...charts, ...this.barCharts(rows));
+  }
+
+  // A table's bars are all of memory or all percentages, so they share one scale.
+  barCharts(rows) {
+    const columns = this.columns.filter((column) => column.bars);
+    const charts = columns.map(({ bars, values, texts }) => {
+      const measured = rows.filter((row) => values[row] !== null && Math.abs(values[row]) < FROM_ZERO);
+      const [size, unit] = bars.unit === "MiB" ? [2 ** 20, " MiB"] : [1, ""];
+      return [bars.title, measured.slice(0, MOST_BARS).map((row) => [this.name(row), values[row] * size, texts[row] + unit])];
+    });
+    const drawn = charts.filter(([, bars]) => bars.some(([, value]) => value));
+    const scale = drawn.length && barScale(drawn.flatMap(([, bars]) => bars), columns[0].bars.unit === "%");
+    return drawn.map(([title, bars]) => barChart(title, bars, scale));
   }
 }
 
 const views = [...document.querySelectorAll("section:has(table)")].map((section) => new TableView(section));
-document.getElementById("filter").oninput = (event) => {
-  const words = event.target.value.toLowerCase().split(/\s+/).filter(Boolean);
+const filterBox = document.getElementById("filter");
+filterBox.oninput = () => {
+  const words = filterBox.value.toLowerCase().split(/\s+/).filter(Boolean);
   for (const view of views) view.filter(words);
   for (const finding of document.querySelectorAll(".finding")) {
     finding.hidden = !words.every((word) => finding.textContent.toLowerCase().includes(word));
   }
 };
+// After Back, the browser puts the box's text back without an input event, and only once the page has shown.
+window.onpageshow = () => setTimeout(() => filterBox.value && filterBox.oninput());
+window.onresize = () => views.forEach((view) => view.fit());
