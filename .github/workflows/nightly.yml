@@ -29,22 +29,19 @@ jobs:
         env:
           PACKAGE: ${{ matrix.device == 'cuda' && format('.[{0}]', vars.CUDA_EXTRA || 'cuda13') || '.' }}
         run: python3 -m pip install -e "$PACKAGE"
-      - name: Restore the history
-        run: .github/history-branch.sh restore "history-$DEVICE" "$RUNNER_TEMP/history"
       - name: Run the suites and gate on the baseline
         run: ci/nightly.sh "$RUNNER_TEMP/history" "$DEVICE"
-      - name: Collect tonight's reports
+      - name: Add tonight's run to the history
         if: ${{ !cancelled() }}
-        run: |
-          mkdir "$RUNNER_TEMP/tonight"
-          cd "$RUNNER_TEMP/history"
-          git ls-files -z --others | xargs -0 -r cp --parents -t "$RUNNER_TEMP/tonight"
-          find "$RUNNER_TEMP/tonight" -name report.md -exec cat {} + >>"$GITHUB_STEP_SUMMARY"
+        run: lt-harness history "$RUNNER_TEMP/history" --branch "history-$DEVICE" --push
+      # The earlier runs come back without their reports, so these patterns find only tonight's.
+      - name: Put the reports in the job summary
+        if: ${{ !cancelled() }}
+        run: cat "$RUNNER_TEMP"/history/*/{against-baseline/,}report.md >>"$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: nightly-${{ matrix.device }}
-          path: ${{ runner.temp }}/tonight
-      - name: Save the history
-        if: ${{ !cancelled() }}
-        run: .github/history-branch.sh save "history-$DEVICE" "$RUNNER_TEMP/history"
+          path: |
+            ${{ runner.temp }}/history/**/*.html
+            ${{ runner.temp }}/history/**/*.csv

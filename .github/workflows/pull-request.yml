@@ -24,13 +24,7 @@ jobs:
       - name: Compare with the base branch
         # A commit accepts a change with a trailer, "Accept: CASE REASON", which ends with its pull request.
         # One that touches no operator passes. Any other lack of a verdict, exit 3, fails the job.
-        run: |
-          accepted=()
-          while read -r name reason; do
-            [ -z "$name" ] || accepted+=(--accept "$name" "$reason")
-          done < <(git log --format='%(trailers:key=Accept,key=Accept-Growth,valueonly,unfold)' "origin/$GITHUB_BASE_REF..HEAD")
-          lt-harness ab "origin/$GITHUB_BASE_REF" --suite unit --suite memory --allow-same-code \
-            "${accepted[@]}" --out "$RUNNER_TEMP/ab"
+        run: lt-harness ab "origin/$GITHUB_BASE_REF" --suite unit --suite memory --allow-same-code --out "$RUNNER_TEMP/ab"
       - name: Put the comparison in the job summary
         if: ${{ !cancelled() }}
         run: cat "$RUNNER_TEMP/ab/report.md" >>"$GITHUB_STEP_SUMMARY"

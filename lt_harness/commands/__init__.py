@@ -10,7 +10,7 @@ import click
 from lt_harness.commands.endings import ending_plainly
 from lt_harness.version import __version__
 
-_TAKE_DEFAULTS = ("run", "plan", "ab", "compare", "baseline")
+_TAKE_DEFAULTS = ("run", "plan", "ab", "compare", "baseline", "nightly")
 
 
 class _Commands(click.Group):

@@ -7,15 +7,23 @@ import click
 
 from lt_harness.commands.compare import limit_options
 from lt_harness.commands.options import case_options
+from lt_harness.commands.programs import SuitesOrProgram, virtual_option
 from lt_harness.compare.limits import Limits
 
 
-@click.command("ab", short_help="Run the same cases before and after a change, in each build, and compare.")
+@click.command("ab", cls=SuitesOrProgram, short_help="Run suites or a command before and after a change, and compare.")
 @click.argument("base_rev")
 @click.argument("head_rev", required=False)
 @click.option("--suite", "targets", multiple=True, metavar="SUITE|PATH", help="Repeatable. Default: unit.")
 @case_options
+@virtual_option
+@click.option("--prepare", metavar="COMMAND", help="A shell command that builds each side, in a copy of its files.")
 @limit_options
+@click.option(
+    "--trailers/--no-trailers",
+    default=None,
+    help="Take 'Accept: CASE REASON' trailers of head's commits as --accept. Default: if BASE_REV is a branch.",
+)
 @click.option(
     "--allow-same-code", is_flag=True, help="Exit 0 where the change touches nothing that the cases run, as in docs."
 )
@@ -27,18 +35,28 @@ def command(
     base_rev: str,
     head_rev: str | None,
     targets: tuple[str, ...],
+    program: list[str],
+    virtual: bool,
+    prepare: str | None,
     limits: Limits,
+    trailers: bool | None,
     allow_same_code: bool,
     out: Path | None,
     **choices: Any,
 ) -> None:
     """Run head's cases on both revisions' operators and kernels, then judge head against base as `compare` does.
 
-    Head is the working tree unless HEAD_REV is given. A branch as BASE_REV means its merge base with head.
+    With a COMMAND after --, run that under `profile` in both revisions instead. Head is the working tree unless
+    HEAD_REV is given. A branch as BASE_REV means its merge base with head.
     """
     from lt_harness.pipelines.ab import run_ab
+    from lt_harness.pipelines.ab_command import run_ab_command
+    from lt_harness.pipelines.ab_setup import AbOptions, Review
     from lt_harness.run.request import RunRequest
 
+    review = Review(AbOptions(base_rev, head_rev, limits, out, prepare, allow_same_code, trailers))
+    if program:
+        raise SystemExit(run_ab_command(review, program, virtual))
     options = []
     for option in context.command.params:
         value = choices.get(option.name or "")
@@ -48,5 +66,4 @@ def command(
             options += [
                 word for item in (value if option.multiple else [value]) for word in (option.opts[0], str(item))
             ]
-    request = RunRequest(targets, **choices)
-    raise SystemExit(run_ab(base_rev, head_rev, request, options, limits, out, allow_same_code))
+    raise SystemExit(run_ab(review, RunRequest(targets, **choices), options))

@@ -1,5 +1,7 @@
-"""The committed baseline holds each case's exact bytes, from a dry run. They are the same on every machine."""
+"""The committed baseline holds each case's exact bytes, from a dry run or a profile."""
 
+import os
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -8,22 +10,73 @@ import pandas as pd
 from lt_harness.compare.comparison import compare
 from lt_harness.compare.csv_table import read_table
 from lt_harness.compare.limits import Limits
-from lt_harness.compare.sides import Side
+from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import Exit, Refused, UsageError
 from lt_harness.model.builds import BUILDS
+from lt_harness.model.places import shown
+from lt_harness.pipelines.processes import profile_command, run_process
 from lt_harness.reports.comparison_report import publish_comparison
-from lt_harness.results.record import Status
+from lt_harness.results.record import FAILURES, Status
 from lt_harness.results.spreadsheet import as_saved, write_csv
-from lt_harness.results.store import fresh_folder, writing_to
+from lt_harness.results.store import RUN_FILE, fresh_folder, writing_to
 from lt_harness.results.table import make_table
 from lt_harness.run.discovery.entries import CaseEntry
 from lt_harness.run.discovery.modules import describe
+from lt_harness.run.discovery.project import current_root
 from lt_harness.run.discovery.suites import collect
 from lt_harness.run.planning.deadline import plan_in_time
 from lt_harness.text import clip, one_line
 from lt_harness.units import counted
 
-_COLUMNS = ["suite", "case", "build", "peak_bytes", "status", "output_dtypes"]
+PROFILED = "(profile)"  # the `suite` of the rows that come from a program or its tests
+_COLUMNS = ["suite", "case", "build", "peak_bytes", "held_bytes", "status", "output_dtypes"]
+
+
+def default_baseline() -> Path:
+    return shown(current_root() / "reports" / "baseline.csv")
+
+
+def named_runs(targets: Sequence[str]) -> list[Path]:
+    runs = [Path(target) for target in targets if (Path(target) / RUN_FILE).is_file()]
+    if runs and len(runs) < len(targets):
+        raise UsageError(f"{runs[0]} is a run; give runs and suites in separate commands")
+    return runs
+
+
+def profile_program(program: Sequence[str], virtual: bool, root: Path) -> Path:
+    """Returns the run's folder."""
+    run = fresh_folder(root, "-profile")
+    if status := run_process(profile_command(program, virtual, run), Path.cwd(), os.environ, sys.stderr.fileno()):
+        raise UsageError(f"the command exited with status {status}, and a baseline needs it to pass")
+    return run
+
+
+def profiled_table(runs: Sequence[Path]) -> pd.DataFrame:
+    sides = [load_side(run) for run in runs]
+    for side in sides:
+        if side.info and "targets" in side.info.flags:
+            raise UsageError(f"{side.name} is a run of suites; name the suites themselves, which need no run")
+        if side.incomplete or side.table["status"].isin([*FAILURES, Status.INCONCLUSIVE]).any():
+            raise UsageError(f"{side.name} is incomplete or has failures, and a baseline needs a run that passed")
+    table = pd.concat([side.table for side in sides], ignore_index=True)
+    table = table[(table["status"] == Status.PASSED) & table["peak_bytes"].notna()]
+    if table.empty:
+        raise UsageError("this run has no exact bytes; they need --virtual, or a PyTorch program on a real GPU")
+    if not (twice := table[table.duplicated(["case", "build"])]).empty:
+        raise UsageError(f"{twice['case'].iloc[0]} has two results, and a baseline holds one; give one run of it")
+    return make_table(
+        [{name: row[name] for name in _COLUMNS[1:5]} | {"suite": PROFILED} for row in table.to_dict("records")]
+    )
+
+
+def exact_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the host's row of a program or test that has exact bytes on a GPU, which the baseline is about."""
+    is_exact = table["peak_bytes"].notna()
+    return table[is_exact | ~is_exact.groupby([table["case"], table["build"]]).transform("any")]
+
+
+def suites_in(path: Path) -> set[str]:
+    return set(read_table(path)["suite"]) - {PROFILED} if path.exists() else set()
 
 
 def planned_table(targets: Sequence[str], builds: Sequence[str], shipped: bool) -> pd.DataFrame:
@@ -39,17 +92,21 @@ def other_suites(targets: Sequence[str], root: Path) -> set[str]:
     business.
     """
     named = {Path(target).resolve() for target in targets} | {root / "suites" / target for target in targets}
-    return {folder.name for folder in root.glob("suites/[!_.]*/") if not named & {folder, folder.parent}}
+    return {PROFILED, *(folder.name for folder in root.glob("suites/[!_.]*/") if not named & {folder, folder.parent})}
 
 
 def update_baseline(table: pd.DataFrame, path: Path, others: Collection[str] = ()) -> None:
     kept = table[:0]
-    if others and path.exists():
+    # A file that cannot be read, as after a merge conflict, is simply replaced if all its suites are written anew.
+    if path.exists() and (set(others) - {PROFILED} or PROFILED.encode() in path.read_bytes()):
         committed = read_table(path)
         kept = committed[_left_alone(committed, table, others)]
+    rows = pd.concat([table, kept])[_COLUMNS]
+    if rows["held_bytes"].isna().all():
+        rows = rows.drop(columns="held_bytes")
     with writing_to(path.parent):
         # Sorted, so that the file's diff holds only what changed.
-        write_csv(pd.concat([table, kept])[_COLUMNS].sort_values(_COLUMNS[:3]), path)
+        write_csv(rows.sort_values(_COLUMNS[:3]), path)
     print(f"wrote {counted(len(table), 'row')} to {path}" + (f", and kept {len(kept):,} others" if len(kept) else ""))
     _name_uncovered(_uncovered(table))
 

@@ -1,10 +1,12 @@
 """Did the two sides of `ab` really run their own revisions, and did those differ in anything that ran?"""
 
 import filecmp
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from lt_harness.model.places import shown
+from lt_harness.results.provenance import COMMIT_FILE
 from lt_harness.run.discovery.project import SHIPPED_ROOT
 from lt_harness.run.scheduling.resuming import load_sources
 from lt_harness.run.scheduling.sources import Anchors
@@ -23,6 +25,14 @@ class Trees:
     base: Path
     head: Path
 
+    def changed_files(self, head_files: Iterable[Path] | None) -> set[Path]:
+        """Return the files that differ, before anything is built. `head_files` lists head if it is the checkout."""
+        names = {*_files_in(self.base), *(_files_in(self.head) if head_files is None else head_files)}
+        return {name for name in names if name.name != COMMIT_FILE and self.differs(name)}
+
+    def differs(self, name: Path) -> bool:
+        return self._is_changed(name) or ((self.head / name).is_file() and not (self.base / name).is_file())
+
     def ran_a_change(self, base_files: list[Path], head_files: list[Path]) -> bool:
         """Return whether base ran a file that head has changed, or head ran one that base does not have."""
         own_to_base = (file.relative_to(self.base) for file in base_files if file.is_relative_to(self.base))
@@ -35,7 +45,7 @@ class Trees:
         names = {file.name for file in foreign}
         namesakes = [file.relative_to(self.base) for file in self.base.rglob("*") if file.name in names]
         for file in foreign:
-            if self._is_heads(file) or (file.is_relative_to(self.checkout) and not _is_installed(file)):
+            if self._is_heads(file) or (file.is_relative_to(self.checkout) and not is_installed(file)):
                 name = file.relative_to(self.head if self._is_heads(file) else self.checkout)
                 if self._is_changed(name):
                     return f"base used {shown(file)} and not its own version, through a link or an absolute path"
@@ -60,7 +70,7 @@ class Trees:
         return next(filter(self._is_changed, copied), None)
 
     def _is_heads(self, file: Path) -> bool:
-        return file.is_relative_to(self.head) and not file.is_relative_to(self.base) and not _is_installed(file)
+        return file.is_relative_to(self.head) and not file.is_relative_to(self.base) and not is_installed(file)
 
     def _is_changed(self, name: Path) -> bool:
         before, after = self.base / name, self.head / name
@@ -69,6 +79,10 @@ class Trees:
         return not after.is_file() or not filecmp.cmp(before, after, shallow=False)
 
 
-def _is_installed(file: Path) -> bool:
+def _files_in(top: Path) -> list[Path]:
+    return [file.relative_to(top) for file in top.rglob("*") if file.is_file()]
+
+
+def is_installed(file: Path) -> bool:
     """A virtual environment may lie inside the checkout."""
     return "site-packages" in file.parts

@@ -150,7 +150,11 @@ def runs_folder(root: Path) -> Path:
 
 
 def fresh_folder(root: Path, suffix: str = "") -> Path:
-    runs = runs_folder(root)
+    return new_folder(runs_folder(root), suffix)
+
+
+def new_folder(runs: Path, suffix: str = "") -> Path:
+    """Make a folder in `runs` that is named after the time."""
     name = datetime.now(UTC).strftime("%Y%m%d-%H%M%S") + suffix
     with writing_to(runs):
         for attempt in itertools.count(1):

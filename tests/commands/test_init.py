@@ -15,9 +15,11 @@ def project(tmp_path):
 
 def test_it_passes_at_once_and_catches_a_narrow_index(project, tmp_path):
     assert run(tmp_path / "unit", "unit", cwd=project).status == 0
-    assert run(tmp_path / "nightly", "nightly", cwd=project, device="sim").status == 0
+    assert lt_harness("nightly", tmp_path / "history", "--device=sim", cwd=project).returncode == 0
     assert lt_harness("baseline", "unit", "nightly", "--check", cwd=project).returncode == 0
-    assert (project / ".github/workflows/kernels.yml").is_file()
+    workflows = project / ".github/workflows"
+    assert "lt-harness ab " in (workflows / "pull-request.yml").read_text()
+    assert "lt-harness history " in (workflows / "nightly.yml").read_text()
 
     kernel = project / "ops/scale_rows.cu"
     kernel.write_text(kernel.read_text().replace("index_t(blockIdx.x)", "int(blockIdx.x)"))

@@ -6,6 +6,7 @@ from made_up import invoke, read_csv, words
 from running import COMMAND
 
 from lt_harness.pipelines.revisions import Repository
+from lt_harness.pipelines.trailers import read_trailers
 
 
 def ab(project, out, *arguments):
@@ -34,11 +35,18 @@ def test_a_fix_that_brings_its_test_shows_the_failure_before_it_and_leaves_the_c
     assert rows["scale-1000", "int64", "status"]["verdict"] == "fixed"
 
 
-def test_each_side_imports_its_own_revision_under_an_editable_install(project, tmp_path):
-    base = project.git("rev-parse", "HEAD")
-    project.write("src/tuning.py", "WORKSPACE = 10100\n")
+def test_each_side_imports_its_own_revision_of_the_root_and_of_an_editable_install(project, tmp_path):
+    project.write("mylib/sizes.py", "EXTRA = 0\n")
+    project.edit("ops/scale.py", "import tuning", "import tuning\nfrom mylib.sizes import EXTRA")
+    project.edit("ops/scale.py", "tuning.WORKSPACE", "tuning.WORKSPACE + EXTRA")
+    project.edit("suites/unit/scale.py", "import lt_harness", "import mylib.sizes\nimport lt_harness")
+    project.env["PYTHONSAFEPATH"] = "1"  # as under the lt-harness script, the current folder is not on the path
+    base = project.commit()
+    project.write("src/tuning.py", "WORKSPACE = 10070\n")
+    project.write("mylib/sizes.py", "EXTRA = 30\n")
     head = project.commit()
     project.write("src/tuning.py", "WORKSPACE = 1\n")
+    project.write("mylib/sizes.py", "EXTRA = 1\n")
     project.set_cases(7)
     out = tmp_path / "out"
     done, rows = ab(project, out, "HEAD~1", "HEAD", "--suite", "suites/unit/scale.py", "--build", "int32")
@@ -88,6 +96,16 @@ def test_a_branch_means_the_merge_base_and_a_commit_means_itself(project):
     project.git("switch", "-qc", "feature", fork)
     repository = Repository(project.root / "ops")
     assert [repository.base_commit(name, fork) for name in ("main", "v1", tip)] == [fork, tip, tip]
+
+
+def test_trailers_are_read_from_the_commits_after_base(project):
+    project.git("commit", "--allow-empty", "-m", "Old\n\nAccept: old-* is over")
+    base = project.git("rev-parse", "HEAD")
+    trailers = ["Accept: topk-* it's stable", 'accept-growth: "python train.py" a larger\n  batch', "Accept: bare"]
+    project.git("commit", "--allow-empty", "-m", "New\n\n" + "\n".join(trailers))
+    found = read_trailers(Repository(project.root), base, "HEAD")
+    assert found.reasons == {"topk-*": "it's stable", "python train.py": "a larger batch"}
+    assert len(found.notes) == 1 and "Accept: bare" in found.notes[0]
 
 
 def test_a_copy_has_submodules_and_files_that_archives_leave_out(project, tmp_path):

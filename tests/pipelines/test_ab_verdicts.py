@@ -50,8 +50,11 @@ def test_removed_and_shrunk_cases_are_lost_unless_renamed_or_accepted(project):
         "suites/unit/cut": "shrunk from 5,000,000,000 to 5,000 elements",
     }
     assert "Compared: unit. Left out: nightly" in done.text
+    project.git("switch", "-qc", "feature")
     project.commit()
-    done = ab(project, "HEAD~1", "HEAD", "--accept", "scale-1000", "too slow", "--accept", "suites/*", "obsolete")
+    project.git("commit", "--amend", "-m", "Cut\n\nAccept: scale-1000 too slow\nAccept-Growth: other-* another job's")
+    done = ab(project, "main", "HEAD", "--accept", "suites/*", "obsolete")
+    assert "The trailer that accepts other-* matches no case here." in done.text
     assert done.returncode == 0 and "3 results with an accepted change" in done.text and "too slow" in done.text
 
 

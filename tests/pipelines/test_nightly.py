@@ -1,8 +1,7 @@
 import shutil
 
 import pytest
-from made_up import invoke, read_csv, result, write_run
-from running import REPO
+from made_up import MIB, invoke, read_csv, result, write_run
 
 from lt_harness.results.store import load_run
 
@@ -30,9 +29,10 @@ def test_growth_turns_the_night_red_and_a_new_baseline_turns_it_green(project, t
 
 
 def test_a_gpu_job_does_not_pass_without_its_gpu(project, tmp_path):
+    project.write("reports/baseline.csv", "case,build,peak_bytes\n")
     done = project.run("ci/nightly.sh", tmp_path / "history", "cpu", "cuda", SUITES="unit", CUDA_VISIBLE_DEVICES="")
     assert done.returncode == 2 and "cuda" in done.stderr
-    assert not list((tmp_path / "history").iterdir())
+    assert not list(tmp_path.glob("history/*"))
 
 
 def test_the_baseline_check_fails_on_any_difference(project, in_project):
@@ -72,17 +72,42 @@ def test_the_baseline_of_one_suite_leaves_the_others_alone_until_they_are_delete
     assert invoke("baseline", "unit").exit_code == 0 and len(read_csv(path)) == 2
 
 
-def test_the_history_outlives_its_runners(project, tmp_path):
+def test_the_history_outlives_its_runners(project, in_project, tmp_path):
     project.git("init", "-q", "--bare", tmp_path / "origin")
     project.git("remote", "add", "origin", tmp_path / "origin")
-    script, history = REPO / ".github/history-branch.sh", tmp_path / "history"
+    history, checkout = tmp_path / "history", project.git("status", "--porcelain=v2", "--branch")
+    assert "origin has no branch" in invoke("history", history, "--branch", "nights").output
     for night in range(3):
         shutil.rmtree(history, ignore_errors=True)
-        assert project.run(script, "restore", "history-cpu", history).returncode == 0
-        kept = [load_run(path.parent).results[0].case for path in sorted(history.glob("*/run.json"))]
-        assert kept == [f"case-{earlier}" for earlier in range(night)]
         write_run(history / f"night-{night}", [result(f"case-{night}")])
-        assert project.run(script, "save", "history-cpu", history).returncode == 0
+        assert invoke("history", history, "--branch", "nights", "--push").exit_code == 0
+    assert "3 runs" in invoke("history", tmp_path / "elsewhere", "--branch", "nights").output
+    kept = [load_run(path.parent).results[0] for path in sorted(tmp_path.glob("elsewhere/*/run.json"))]
+    assert [(each.case, each.timeline) for each in kept] == [(f"case-{night}", []) for night in range(3)]
+    assert project.git("status", "--porcelain=v2", "--branch") == checkout
+
+    project.git("push", "-q", "origin", "main")
+    done = invoke("history", history, "--branch", "main", "--push")
+    assert done.exit_code == 2 and "is not a history" in done.output
+
+
+def test_a_baseline_takes_a_profiles_run_beside_the_suites(project, in_project, tmp_path):
+    def profiled(name, held, status="passed"):
+        exact = result("test_step", "default", status, "virtual", held_bytes=held)
+        return write_run(tmp_path / name, [exact, result("test_step", "default", peak_bytes=None)])
+
+    assert invoke("baseline", "unit").exit_code == invoke("baseline", profiled("first", 0)).exit_code == 0
+    assert invoke("baseline", "unit").exit_code == invoke("baseline", "unit", "--check").exit_code == 0
+    assert invoke("baseline", profiled("same", 0), "--check").exit_code == 0
+    leak = invoke("baseline", profiled("leak", 76 * MIB), "--check")
+    assert leak.exit_code == 1 and "held at the end +76.0 MiB" in leak.output
+    assert invoke("baseline", profiled("broken", 0, "failed")).exit_code == 2
+    assert [row["held_bytes"] for row in read_csv(project.root / "reports/baseline.csv")] == ["0", "", ""]
+
+
+def test_a_night_without_a_baseline_runs_nothing(in_project, tmp_path):
+    done = invoke("nightly", tmp_path / "history")
+    assert done.exit_code == 2 and "no baseline" in done.output and not (tmp_path / "history").exists()
 
 
 def test_the_baseline_holds_dtypes_and_one_without_them_still_checks_its_bytes(project, in_project):

@@ -20,7 +20,7 @@ def package_of(root: Path) -> str:
 
 
 def load_module(file: Path, root: Path) -> ModuleType:
-    """Relative imports reach everything under `root`."""
+    """Relative imports reach everything under `root`, and so do absolute ones while the file loads."""
     package = package_of(root)
     if package not in sys.modules:
         sys.modules[package] = importlib.util.module_from_spec(ModuleSpec(package, None, is_package=True))
@@ -33,6 +33,7 @@ def load_module(file: Path, root: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # Bytecode is judged by whole seconds and size, so it would go stale under git bisect.
     was_disabled, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    is_lent = make_importable(root)
     try:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
@@ -40,7 +41,17 @@ def load_module(file: Path, root: Path) -> ModuleType:
         raise UsageError(f"cannot load {shown(file)}: {describe(error)}") from None
     finally:
         sys.dont_write_bytecode = was_disabled
+        if is_lent and str(root) in sys.path:
+            sys.path.remove(str(root))
     return module
+
+
+def make_importable(root: Path) -> bool:
+    """Put `root` last on the import path, where it can hide no installed package. Returns whether that was needed."""
+    is_missing = str(root) not in sys.path
+    if is_missing:
+        sys.path.append(str(root))
+    return is_missing
 
 
 def describe(error: BaseException) -> str:

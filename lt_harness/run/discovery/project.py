@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lt_harness.errors import UsageError
 from lt_harness.model.operators import AnyOperator, Operator
-from lt_harness.run.discovery.modules import is_helper, load_module
+from lt_harness.run.discovery.modules import is_helper, load_module, make_importable
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel carries the shipped project inside the package; a checkout is that project.
@@ -35,8 +35,14 @@ class OperatorHome:
         projects = [root for root in (self.replacement, self.root) if root and op in operators_in(root).values()]
         return projects[0] if projects else SHIPPED_ROOT
 
+    def serve_imports(self) -> None:
+        """Let operators and suites import the project's packages, from the revision that gives the operators."""
+        if root := self.replacement or self.root:
+            make_importable(root)
+
     def find(self, name: str) -> AnyOperator | None:
         """Return None if only the replacement lacks it; the shipped one must not stand in for that."""
+        self.serve_imports()
         if self.replacement and name in operators_in(self.replacement):
             return operators_in(self.replacement)[name]
         own = operators_in(self.root) if self.root else {}

@@ -55,6 +55,7 @@ def suite_names(root: Path) -> list[str]:
 def entries_in(file: Path, home: OperatorHome, suite: str, target: tuple[str, ...]) -> Sequence[Entry]:
     if file.suffix.lower() == ".toml":
         return [LaunchFileEntry.read(file, home, suite, target)]
+    home.serve_imports()
     cases = [load_recorded(file)] if file.suffix.lower() == ".npz" else _declared_cases(file)
     entries = [CaseEntry(case, suite, file, home, target) for case in cases]
     for entry in entries:
