@@ -88,7 +88,7 @@ class SimBackend(Backend):
                 self._gaps.pop(argument.buffer.address, None)
         self._gaps |= {buffer.address: text(finding) for buffer, finding in outcome.gaps.items()}
         self.launches += 1
-        if not outcome.is_whole:
+        if outcome.guessed or not outcome.is_whole:
             self.sampled_launches += 1
         self.blocks += outcome.blocks
         self.blocks_run += outcome.blocks_run

@@ -253,10 +253,14 @@ class _Fault(_Explanation):
         incident = self._incident
         later = (incident.thread, self._place)
         earlier = (incident.other_thread, self._sites[incident.other_site].place)
-        writer, written_at = later if incident.writes else earlier
+        writer, written_at = later if incident.writes and not incident.is_in_flight else earlier
         user, used_at = earlier if incident.writes else later
         headline = f"shared-memory race on the bytes at offset {self._offset():,} of {self._memory_name()}"
         notes = self._whereabouts(written_at, incident.block, writer)
+        if incident.is_in_flight:
+            notes.append(f"{self._thread(incident.thread)} uses them at {spot(self._place)}, before the copy has ended")
+            advice = "commit the copy and wait for its group, then pass a barrier, before using its bytes"
+            return Finding("race", written_at, headline, tuple(notes), advice)
         notes.append(f"{self._thread(user)} uses them at {spot(used_at)}, with no barrier between")
         return Finding("race", written_at, headline, tuple(notes), self._wording.add_barrier)
 

@@ -76,6 +76,7 @@ class Operation(Enum):
     OR = auto()
     XOR = auto()
     MULTIPLY_HIGH = auto()  # a, b. The result is the upper half of their unsigned product.
+    DIVIDE_WIDE = auto()  # high word, low word, divisor. It is unsigned, and the quotient must fit 64 bits.
     POP_COUNT = auto()
     LEADING_ZEROS = auto()
     TRAILING_ZEROS = auto()
@@ -97,6 +98,7 @@ class Operation(Enum):
     FLOAT_CONVERT = auto()
     MOVE = auto()  # a. The result has the same bits.
     SELECT = auto()  # condition, if true, if false
+    UNKNOWN = auto()  # a; message. The result is not modelled: `a` stands in for it, and no output is verified.
     ASSIGN = auto()  # a; variable. It marks where a value is given to a signed variable, and has no result.
 
     LOCAL_ARRAY = auto()  # size
@@ -106,6 +108,11 @@ class Operation(Enum):
     COPY = auto()  # destination, source, bytes; alignments
     FILL = auto()  # destination, byte, bytes; alignments
     COUNT = auto()  # pointer, old value, amount; signed. It is the 32-bit sum of an atomic add. A float counts by one.
+    TO_SHARED = auto()  # pointer. The result is its 32-bit address within shared memory, or else 0.
+    FROM_SHARED = auto()  # such an address, or a pointer to shared memory. The result is the pointer.
+    MARK_IN_FLIGHT = auto()  # pointer, bytes. The COPY to there has not ended until its thread has waited for it.
+    COMMIT_COPIES = auto()  # It makes a group of the thread's copies in flight that are in none.
+    AWAIT_COPIES = auto()  # how many of the latest groups may stay in flight
 
     # These always have lanes. With lanes, a LOAD also takes a mask and the other value, and a STORE a mask.
     TILE = auto()  # numbers: a constant for each lane
@@ -120,12 +127,15 @@ class Operation(Enum):
 
     COORDINATE = auto()  # coordinate
     BARRIER = auto()  # vote. The result is how many of the block's threads voted 1.
+    NAMED_BARRIER = auto()  # its number, how many threads it waits for
+    ARRIVE = auto()  # the same. It counts for that barrier, and does not wait.
     BALLOT = auto()  # mask of lanes, vote
     ACTIVE_LANES = auto()
     SYNC_WARP = auto()  # mask of lanes
     SHUFFLE = auto()  # mask of lanes, value, source lane
+    MULTIPLY_FRAGMENTS = auto()  # mask of lanes, local array, shape; see engine/fragments.h
     TRAP = auto()  # message. An UNREACHABLE follows it.
-    UNSUPPORTED = auto()  # message, and callee if it was a call. It stops the translation.
+    UNSUPPORTED = auto()  # message, and callee if it was a call. A launch that reaches it has no verdict.
 
     PHI = auto()  # a value for each predecessor; labels
     # Each block ends with one of these.

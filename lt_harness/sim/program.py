@@ -35,6 +35,7 @@ class Site(NamedTuple):
     assigned_to: Variable | None = None  # if the instruction is nothing but the assignment to a signed variable
     is_short_mask: bool = False  # it is the narrowing within `offset & ~31u`
     trap_message: str = ""
+    unsupported: str = ""  # what sim lacks, if the instruction is a trap in its place
 
 
 class OwnArray(NamedTuple):

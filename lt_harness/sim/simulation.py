@@ -101,6 +101,9 @@ def _judge(outcome: Outcome, interpreter: Interpreter, stop: Incident | None, ca
         for name, variable in program.variables.items()
         if variable.needs_setting and name not in interpreter.launch.variables and interpreter.has_used(variable.array)
     ]
+    if stop and (site := program.sites[stop.site]).unsupported:
+        outcome.unfinished = f"sim does not support {site.unsupported}, which the kernel reaches at {spot(site.place)}"
+        stop = None
     incident = triage.root_cause(stop)
     if incident is None:
         return

@@ -64,6 +64,16 @@ _DIRECT = {
     Operation.BALLOT: Op.BALLOT,
     Operation.SYNC_WARP: Op.SYNC_WARP,
     Operation.SHUFFLE: Op.SHUFFLE,
+    Operation.TO_SHARED: Op.TO_SHARED,
+    Operation.FROM_SHARED: Op.FROM_SHARED,
+    Operation.MARK_IN_FLIGHT: Op.MARK_IN_FLIGHT,
+    Operation.COMMIT_COPIES: Op.COMMIT_COPIES,
+    Operation.AWAIT_COPIES: Op.AWAIT_COPIES,
+    Operation.NAMED_BARRIER: Op.NAMED_BARRIER,
+    Operation.ARRIVE: Op.ARRIVE,
+    Operation.MULTIPLY_FRAGMENTS: Op.MULTIPLY_FRAGMENTS,
+    Operation.DIVIDE_WIDE: Op.DIVIDE_WIDE,
+    Operation.UNKNOWN: Op.UNKNOWN,
     Operation.RETURN: Op.RETURN,
     Operation.REARRANGE: Op.REARRANGE,
     Operation.GATHER: Op.GATHER,
@@ -78,7 +88,7 @@ _WIDEST_ACCESS = 16
 
 
 def translate(function: Function) -> Program:
-    """Raises CompileError, with the line, if the function uses something that sim lacks."""
+    """An instruction that sim lacks stops a launch that reaches it. Anything else that it lacks raises CompileError."""
     translator = _Translator(function)
     try:
         return translator.program()
@@ -292,9 +302,13 @@ class _Translator:
         for instruction in block:
             variable = self._function.variables.get(instruction.result)
             self.site = Site(instruction.place or self.site.place, variable, self._idioms.traits(instruction))
-            if max(instruction.type.bits, instruction.operand_type.bits) > 64:
-                raise Unsupported("integers of more than 64 bits")
-            self._translate(instruction, next_label)
+            try:
+                if max(instruction.type.bits, instruction.operand_type.bits) > 64:
+                    raise Unsupported(instruction.message or "integers of this width")
+                self._translate(instruction, next_label)
+            except Unsupported as what:
+                self.site = Site(self.site.place, unsupported=str(what))
+                self._emit(Op.TRAP)
 
     def _translate(self, instruction: Instruction, next_label: str | None) -> None:
         operands = instruction.operands

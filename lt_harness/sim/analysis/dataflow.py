@@ -143,7 +143,9 @@ class Dataflow:
         bases: set[str] = set()
         for link in closure([definition], lambda link: self.definitions(_pointers_passed_on(link))):
             pointers = _pointers_passed_on(link)
-            if not pointers:
+            if link.op is Operation.FROM_SHARED:
+                bases.update(symbol for symbol, array in self.function.globals.items() if array.shared)
+            elif not pointers:
                 bases.add(link.result if link.op is Operation.LOCAL_ARRAY else ANYWHERE)
             for pointer in pointers:
                 if not self.function.definition(pointer):

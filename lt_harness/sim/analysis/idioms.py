@@ -266,12 +266,10 @@ def _right_shift_distance(instruction: Instruction) -> Operand | None:
 def _is_not_the_users(instruction: Instruction) -> bool:
     """Says whether an instruction may lose bits as part of the compiler's or the library's own work."""
     op = instruction.op
-    if instruction.compiler_made and instruction.lanes:
+    if instruction.compiler_made:
         return True
     if op not in ARITHMETIC and op is not Operation.TRUNCATE:
         return False
-    if instruction.compiler_made:
-        return True
     # The library's sums, products and 64-bit values are its caller's numbers, as in a reduction or a pair.
     narrows_index = op is Operation.TRUNCATE and instruction.operand_type.bits == 64
     is_callers_number = op in (Operation.ADD, Operation.MULTIPLY) or instruction.signed or narrows_index

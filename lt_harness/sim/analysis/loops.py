@@ -7,7 +7,14 @@ from lt_harness.sim.analysis.dataflow import ANYWHERE, ARITHMETIC, INTEGER_CASTS
 from lt_harness.sim.engine.layout import LoopFlag
 from lt_harness.sim.ir import Function, Instruction, Operand, Operation, TypeKind
 
-_WARP_OPERATIONS = (Operation.BALLOT, Operation.ACTIVE_LANES, Operation.SYNC_WARP, Operation.SHUFFLE)
+_WARP_OPERATIONS = (
+    Operation.BALLOT,
+    Operation.ACTIVE_LANES,
+    Operation.SYNC_WARP,
+    Operation.SHUFFLE,
+    Operation.MULTIPLY_FRAGMENTS,
+)
+_NAMED_BARRIERS = (Operation.NAMED_BARRIER, Operation.ARRIVE)
 _CONDITIONAL = (Operation.BRANCH, Operation.SWITCH)
 _COMBINES_CONDITIONS = (Operation.BRANCH, Operation.PHI, Operation.AND, Operation.OR, Operation.XOR)
 _KEEPS_LINEAR = (*ARITHMETIC, *INTEGER_CASTS, Operation.OFFSET)
@@ -137,7 +144,9 @@ class _LoopAnalysis:
         ]
         carried = [phi for phi in self._phis if phi not in self._induction_variables and self._flow.users(phi)]
 
-        is_skippable = self._has_predictable_end(deciding, tests)
+        # The threads that meet at a named barrier may be in different loops, which could not skip together.
+        has_named_barrier = any(instruction.op in _NAMED_BARRIERS for instruction in self._body)
+        is_skippable = self._has_predictable_end(deciding, tests) and not has_named_barrier
         properties = {
             LoopFlag.SKIPPABLE: is_skippable,
             LoopFlag.BLOCK_WAITS: bool(_with_op(Operation.BARRIER, self._body)),

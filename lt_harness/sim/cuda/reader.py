@@ -6,14 +6,17 @@ Aggregates are taken apart into their scalars, and casts that keep the bits are 
 import re
 from collections.abc import Sequence
 
-from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.sim import ir
 from lt_harness.sim.cuda import opcodes
 from lt_harness.sim.cuda.constants.sanitizer import without_checks
 from lt_harness.sim.cuda.llvm_module import LOCATION, NAME, Module
+from lt_harness.sim.cuda.ptx.lowering import PtxLowering
+from lt_harness.sim.cuda.ptx.unknowns import refuse_steering_unknowns
+from lt_harness.sim.cuda.splicing import Splicer, Word
 from lt_harness.sim.cuda.structs import read_field
-from lt_harness.sim.cuda.tokens import Tokens, Type, Value, scalars
+from lt_harness.sim.cuda.tokens import Tokens, Type, Value, scalars, unescaped
+from lt_harness.sim.cuda.wide_integers import INT128, split_wide_integers
 from lt_harness.sim.cuda.wording import CUDA_WORDING
 from lt_harness.sim.fields import Field
 from lt_harness.sim.ir import Address, Instruction, Operand, Operation, Overflow, Unsupported
@@ -31,36 +34,43 @@ def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | 
     """Reads the kernel with this symbol. With no signature, the debug metadata gives its parameters' types."""
     heading, body = module.kernel_text(symbol)
     reader = _BodyReader(module)
-    blocks = reader.read(body)
-    inputs = _read_inputs(module, heading, signature, reader.variables)
+    reader.read(body)
+    inputs, wide_inputs = _read_inputs(module, heading, signature, reader.variables)
+    split_wide_integers(reader.code, wide_inputs)
+    blocks = reader.code.blocks
 
     instructions = [instruction for block in blocks.values() for instruction in block]
     globals_ = _read_globals(module, instructions)
     for instruction in instructions:
-        if instruction.op is Operation.TRAP:
+        if instruction.op is Operation.TRAP and not instruction.message:
             instruction.message = _trap_message(instruction, globals_)
-    return ir.Function(inputs, blocks, CUDA_WORDING, reader.variables, globals_)
+    function = ir.Function(inputs, blocks, CUDA_WORDING, reader.variables, globals_)
+    refuse_steering_unknowns(function)
+    return function
 
 
 def _read_inputs(
     module: Module, heading: str, signature: Sequence[Parameter] | None, variables: dict[str, ir.Variable]
-) -> list[ir.Input]:
+) -> tuple[list[ir.Input], list[str]]:
+    """Also returns the names of the 128-bit integers among them, which are passed as structs are."""
     type_nodes = module.debug.parameter_types(LOCATION.findall(heading)[0])
     if signature is None:
         signature = [read_field(module.debug, "", node).type for node in type_nodes]
     tokens = Tokens(heading, module.types)
-    inputs = []
+    inputs, wide_inputs = [], []
     for parameter, type_node in zip(signature, type_nodes, strict=True):
-        tokens.type()
+        is_wide = _scalar_type(tokens.type()) == INT128
         words = tokens.words()
         value = tokens.take()
+        if is_wide:
+            wide_inputs.append(value)
         tokens.accept(",")
         variable = variables.get(value)
         name = variable.name if variable and variable.name else value[1:]
         is_struct = parameter.kind is Kind.STRUCT and not parameter.pointer
         field = read_field(module.debug, name, type_node) if is_struct else Field(name, parameter)
-        inputs.append(ir.Input(value, field, variable.place if variable else None, by_value="byval" in words))
-    return inputs
+        inputs.append(ir.Input(value, field, variable.place if variable else None, is_wide or "byval" in words))
+    return inputs, wide_inputs
 
 
 def _read_globals(module: Module, instructions: list[Instruction]) -> dict[str, ir.Global]:
@@ -109,31 +119,27 @@ class _BodyReader:
     def __init__(self, module: Module) -> None:
         self.variables: dict[str, ir.Variable] = {}
         self._module = module
-        self._blocks: dict[str, list[Instruction]] = {}
+        self.code = Splicer()
+        self._ptx = PtxLowering(self.code)
         self._aliases: dict[str, Operand] = {}
-        self._label = ""
         # These describe the line that is being read.
         self._line = ""
         self._result = ""
         self._words: dict[str, str] = {}
-        self._place: Place | None = None
-        self._in_library = False
 
-    def read(self, body: str) -> dict[str, list[Instruction]]:
+    def read(self, body: str) -> None:
         for line in without_checks(body, self._module.debug):
             self._line = line.strip()
             if label := _LABEL.match(line):
-                self._label = f"%{label[1]}"
-                self._blocks[self._label] = []
+                self.code.start(f"%{label[1]}")
             elif self._line.startswith("#dbg"):
                 self._read_debug_record()
             elif line:
                 self._read_instruction()
-        blocks = ir.reachable_blocks(self._blocks)
-        for block in blocks.values():
+        self.code.finish()
+        for block in self.code.blocks.values():
             for instruction in block:
                 instruction.operands = [self._resolved(operand) for operand in instruction.operands]
-        return blocks
 
     def _resolved(self, operand: Operand) -> Operand:
         while isinstance(operand, str) and operand in self._aliases:
@@ -149,9 +155,7 @@ class _BodyReader:
         operand_type: ir.Type = ir.VOID,
     ) -> Instruction:
         instruction = Instruction(op, result, of, [_operand(value) for value in operands], operand_type)
-        instruction.place = self._place
-        instruction.in_library = self._in_library
-        self._blocks[self._label].append(instruction)
+        self.code.add(instruction)
         return instruction
 
     def _add_offset(self, result: str, pointer: Value, index: Value, stride: int) -> str:
@@ -173,13 +177,13 @@ class _BodyReader:
             assignment = Instruction(
                 Operation.ASSIGN, "", ir.VOID, [value], of, variable=variable, place=variable.place
             )
-            self._blocks[self._label].append(assignment)
+            self.code.blocks[self.code.block].append(assignment)
 
     def _read_instruction(self) -> None:
         debug = self._module.debug
         location = LOCATION.search(self._line)
-        self._place = debug.place(location[1]) if location else None
-        self._in_library = bool(location and debug.in_library(location[1]))
+        self.code.place = debug.place(location[1]) if location else None
+        self.code.in_library = bool(location and debug.in_library(location[1]))
         tokens = Tokens(self._line, self._module.types)
         self._result = ""
         if self._line.startswith("%"):
@@ -290,8 +294,7 @@ class _BodyReader:
     def _address_of_part(self, pointer: Value, offset: int) -> Value:
         if not offset:
             return pointer
-        unused_name = f"{self._result}@{self._label}/{len(self._blocks[self._label])}"
-        return self._add_offset(unused_name, pointer, offset, 1)
+        return self._add_offset(self.code.new_name(), pointer, offset, 1)
 
     def _describe_access(self, access: Instruction, offset: int) -> None:
         alignment = int(_ALIGNMENT.findall(self._line)[0])
@@ -378,13 +381,33 @@ class _BodyReader:
             raise Unsupported("arrays whose length is not a constant")
         self._add(Operation.LOCAL_ARRAY, self._result, ir.POINTER).size = of.size
 
+    def _read_assembly(self, result_type: Type, tokens: Tokens) -> None:
+        tokens.words()
+        template = unescaped(tokens.take()[1:-1]).decode(errors="replace")
+        tokens.expect(",")
+        constraints = tokens.take()[1:-1]
+        tokens.expect("(")
+        inputs = []
+        while not tokens.accept(")"):
+            of, value = tokens.typed_value()
+            _require_scalars("asm", of)
+            inputs.append(Word(self.code, self._resolved(_operand(value)), _scalar_type(of)))
+            tokens.accept(",")
+        output_types = [_scalar_type(leaf) for _, leaf in result_type.leaves()]
+        outputs = self._ptx.lower(template, constraints, inputs, output_types)
+        for name, word in zip(_parts(self._result, result_type), outputs, strict=True):
+            self._aliases[str(name)] = word.value
+
     def _read_call(self, tokens: Tokens) -> None:
         result_type = tokens.type()
         while not tokens.peek().startswith(("@", "%")) and tokens.peek() != "asm":  # the type of a variadic function
             tokens.take()
         target = tokens.take()
+        if target == "asm":
+            self._read_assembly(result_type, tokens)
+            return
         if not target.startswith("@"):
-            raise Unsupported("inline assembly" if target == "asm" else "calls through a pointer")
+            raise Unsupported("calls through a pointer")
         callee = target[1:].strip('"')
         if callee.startswith(opcodes.IGNORED_CALLS):
             return

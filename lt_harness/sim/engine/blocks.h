@@ -2,6 +2,8 @@
 #pragma once
 
 #include "dispatch.h"
+#include "fragments.h"
+#include "named_barriers.h"
 
 INLINE Value& coordinate(const Thread& thread, int which) { return thread[which * sizeof(Value)]; }
 
@@ -25,6 +27,7 @@ inline bool Interpreter::release_lanes(Thread* warp, int lanes) {
       }
     }
     if (absent & mask) continue;
+    if (op == kMultiplyFragments) multiply_fragments(warp, arrived);
     Value received[32];
     for (u32 left = arrived; left; left &= left - 1) {
       const int lane = __builtin_ctz(left);
@@ -56,7 +59,7 @@ inline void Interpreter::run_warp(i64 first) {
 // Called when no thread can go on. Returns whether the block has more to do.
 inline bool Interpreter::release_barrier() {
   Thread *const end = threads + thread_count, *waiting = nullptr;
-  if (skip_together(threads, end, true)) return true;
+  if (skip_together(threads, end, true) || release_named_barriers()) return true;
   bool yielded = false;
   for (Thread* each = threads; each < end; ++each) {
     if (each->status == kYielded) each->status = kReady, yielded = true;
@@ -87,6 +90,8 @@ inline void Interpreter::run_block(i64 number) {
   block_number = number, ++block_serial, steps = 0;
   skipped = guessing = used_atomics = any_stored_tags = false;
   may_skip = block_may_skip = limits.skip_after == 0;
+  for (i64 each = 0; copy_queues && each < thread_count; ++each) await_copies(each, -1);
+  memset(early_arrivals, 0, sizeof early_arrivals);
   barrier_time = ++clock;
   memset(shared, kPoison, shared_bytes);
   steps += shared_bytes / 256;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loops.h"
+#include "shared_memory.h"
 #include "tile_memory.h"
 
 #define TO (*reinterpret_cast<Value*>(file + in->to))
@@ -35,7 +36,10 @@ inline void Interpreter::run_thread() {
       &&equal, &&less, &&below, &&if_equal, &&if_less, &&if_below, &&branch, &&jump, &&select, &&loop,
       &&fadd, &&fsub, &&fmul, &&fdiv, &&fneg, &&fcompare, &&floating, &&integer, &&convert, &&function,
       &&read, &&write, &&block_copy, &&block_copy, &&counter,
-      &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done, &&tile, &&tile,
+      &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done,
+      &&shared_address, &&shared_pointer, &&in_flight, &&commit, &&await,
+      &&barrier, &&arrive_early, &&warp, &&divide_wide, &&unknown,
+      &&tile, &&tile,
   };
   static_assert(sizeof handlers / sizeof *handlers == kAtomicTile + 1);
   char* const file = thread->registers;
@@ -127,6 +131,15 @@ write:
 block_copy: copy(*in); NEXT
 counter: TO = count(*in, A.bits, B.bits, C); NEXT
 tile: run_tile(*in); GO(in + 2)
+
+shared_address: TO = to_shared(A); NEXT
+shared_pointer: TO = from_shared(A); NEXT
+in_flight: mark_in_flight(A, B.bits); NEXT
+commit: if (copy_queues) ++copy_queues[thread_number].groups; NEXT
+await: await_copies(thread_number, A.bits); NEXT
+arrive_early: ++early_arrivals[u64(A.bits) % kBarrierNames]; NEXT
+divide_wide: EXACT(C.bits ? (__uint128_t(A.bits) << 64 | u64(B.bits)) / u64(C.bits) : -1)
+unknown: guessing = true; EXACT(A.bits)
 
 trap: stop(kTrapped, *in);
 barrier: thread->status = kAtBarrier; goto leave;

@@ -30,7 +30,7 @@ EXPORT Interpreter* lt_open(const Setup* setup) {
 EXPORT void lt_close(Interpreter* interpreter) {
   void* const owned[] = {interpreter->threads->registers, interpreter->threads->frame, interpreter->threads, interpreter->origins,
                          interpreter->arrivals, interpreter->latest_arrival, interpreter->shared, interpreter->cells,
-                         interpreter->stored_tags, interpreter->tallies, interpreter};
+                         interpreter->stored_tags, interpreter->tallies, interpreter->copy_queues, interpreter};
   for (void* memory : owned) free(memory);
 }
 

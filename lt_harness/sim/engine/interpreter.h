@@ -104,6 +104,17 @@ struct SharedCell {
   Access write, read, other_read;
 };
 
+constexpr u32 kInFlight = ~0u;  // in place of the time of a write
+constexpr u32 kMostCopies = 256;  // that one thread has in flight; past that, the oldest is taken to have ended
+struct AsyncCopy {
+  u32 first_cell, last_cell, group;
+};
+struct CopyQueue {
+  u32 started, landed, groups;
+  AsyncCopy copies[kMostCopies];
+};
+constexpr i64 kBarrierNames = 16;
+
 // The tag of a value that lies in shared or local memory.
 struct StoredTag {
   const u8* address;
@@ -138,6 +149,8 @@ struct Interpreter : Setup {
   u8* shared;
   SharedCell* cells;
   u32 clock, barrier_time, warp_times[32];
+  CopyQueue* copy_queues;  // one for each thread, from the first asynchronous copy on
+  i64 early_arrivals[kBarrierNames];  // threads that have arrived at each named barrier, and gone on
   StoredTag* stored_tags;
   bool any_stored_tags;
   Tally* tallies;
@@ -223,6 +236,14 @@ struct Interpreter : Setup {
   void run_tile(const Instruction& prefix);
   // races.h
   void watch_shared(const Instruction&, const Value& pointer, i64 at, i64 bytes, const void* new_bytes);
+  // shared_memory.h, named_barriers.h and fragments.h
+  Value to_shared(const Value& pointer) const;
+  Value from_shared(const Value& address) const;
+  void mark_in_flight(const Value& pointer, i64 bytes);
+  void land_oldest_copy(CopyQueue&);
+  void await_copies(i64 thread_number, i64 groups_left);
+  bool release_named_barriers();
+  void multiply_fragments(Thread* warp, u32 arrived);
   // loops.h
   Status visit_loop(const Instruction&);
   bool watch_loop(const Instruction&);

@@ -18,7 +18,15 @@ from lt_harness.sim.engine.library import load_engine
 from lt_harness.sim.fields import Field
 from lt_harness.sim.launches import PackedLaunch
 
-_WAITING_OPS = (Op.BARRIER, Op.BALLOT, Op.ACTIVE_LANES, Op.SYNC_WARP, Op.SHUFFLE)
+_WAITING_OPS = (
+    Op.BARRIER,
+    Op.BALLOT,
+    Op.ACTIVE_LANES,
+    Op.SYNC_WARP,
+    Op.SHUFFLE,
+    Op.NAMED_BARRIER,
+    Op.MULTIPLY_FRAGMENTS,
+)
 _ARRAY_ALIGNMENT = 16
 STEPS, SKIPPED, GUESSED, _BLOCK_COLUMNS = range(4)  # the columns of a block's row; those of the buffers follow
 

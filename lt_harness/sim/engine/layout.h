@@ -21,6 +21,8 @@ enum Op : u8 {
   kFadd, kFsub, kFmul, kFdiv, kFneg, kFcompare, kToFloat, kToInteger, kConvert, kCall,
   kLoad, kStore, kCopy, kFill, kCount,
   kBarrier, kBallot, kActiveLanes, kSyncWarp, kShuffle, kTrap, kReturn,
+  kToShared, kFromShared, kMarkInFlight, kCommitCopies, kAwaitCopies,
+  kNamedBarrier, kArrive, kMultiplyFragments, kDivideWide, kUnknown,
   kTile, kAtomicTile,  // prefixes; see tiles.h
   kWiden, kNarrow, kRearrange, kGather, kHistogram, kDot,  // these only follow a prefix
 };
@@ -103,6 +105,7 @@ struct Incident {
   i64 stop, site, block, thread;
   i64 address, true_address, bytes, alignment, writes;  // of an access
   i64 other_site, other_thread, threads_arrived;  // of a race or barrier
+  i64 is_in_flight;  // the other side of the race is a copy that nobody has waited for
   i64 blocks_tallied;  // from which a counter's overflow was projected
   i64 may_be_waiting;  // a loop that ran out of steps may be waiting for a block that has not run
   i64 after_skipping;  // the block had skipped loop iterations

@@ -16,6 +16,8 @@ Op = IntEnum(
     "FADD FSUB FMUL FDIV FNEG FCOMPARE TO_FLOAT TO_INTEGER CONVERT CALL "
     "LOAD STORE COPY FILL COUNT "
     "BARRIER BALLOT ACTIVE_LANES SYNC_WARP SHUFFLE TRAP RETURN "
+    "TO_SHARED FROM_SHARED MARK_IN_FLIGHT COMMIT_COPIES AWAIT_COPIES "
+    "NAMED_BARRIER ARRIVE MULTIPLY_FRAGMENTS DIVIDE_WIDE UNKNOWN "
     "TILE ATOMIC_TILE WIDEN NARROW REARRANGE GATHER HISTOGRAM DOT",
     start=0,
 )
@@ -36,6 +38,7 @@ Stop = IntEnum(
 )
 Path = IntFlag("Path", "MIXED CUT BOUNDED IGNORED")
 SmallFloat = IntEnum("SmallFloat", "HALF BFLOAT E4M3 E5M2", start=0)
+FragmentType = IntEnum("FragmentType", "F16 BF16 FP8_E4 FP8_E5 TF32 F32 F64 S32 S8 U8 S4 U4", start=0)
 Knowledge = IntEnum("Knowledge", "UNWRITTEN KNOWN DOUBTFUL", start=0)
 
 REGION_BITS = 44
@@ -88,7 +91,8 @@ class Origin(ctypes.Structure):
 class Incident(ctypes.Structure):
     _fields_ = (
         *_words("stop site block thread address true_address bytes alignment writes"),
-        *_words("other_site other_thread threads_arrived blocks_tallied may_be_waiting after_skipping suspected"),
+        *_words("other_site other_thread threads_arrived is_in_flight"),
+        *_words("blocks_tallied may_be_waiting after_skipping suspected"),
         ("origin", Origin),
     )
 
@@ -127,7 +131,7 @@ def static_assertions() -> str:
         "kBlockDim": BLOCK_DIM_REGISTER,
         "kFirstVisit": FIRST_LOOP_VISIT,
     }
-    for enum in (Op, Flag, LoopFlag, Space, State, Cause, Stop, Path, SmallFloat, Knowledge):
+    for enum in (Op, Flag, LoopFlag, Space, State, Cause, Stop, Path, SmallFloat, FragmentType, Knowledge):
         for name, value in enum.__members__.items():
             facts[f"{enum.__name__}::k{name.title().replace('_', '')}"] = int(value)
     for struct in (Origin, Incident, Arrival, Setup, BatchLimits, Buffer):

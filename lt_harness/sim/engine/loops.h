@@ -191,6 +191,7 @@ inline void Interpreter::take_skip(const Instruction& in, Skip skip) {
     }
     lanes.mark(any);
   }
+  await_copies(thread_number, -1);  // the iterations that were skipped would have
   // The barriers that were skipped order what came before, as when iterations use two buffers in turn.
   if (view.loop.flags & kBlockWaits) barrier_time = ++clock;
   if (view.loop.flags & kWarpWaits) warp_times[thread_number / 32] = ++clock;

@@ -11,11 +11,13 @@ SLOW inline void Interpreter::watch_shared(const Instruction& in, const Value& p
   const Access mine = {clock, site(in), uint16_t(thread_number), bool(in.flags & kAtomic)};
   const auto same_warp = [&](const Access& other) { return other.thread / 32 == mine.thread / 32; };
   const auto unordered = [&](const Access& other) {
+    if (other.time == kInFlight) return true;
     return other.time >= barrier_time && other.thread != mine.thread &&
            !(same_warp(other) && other.time < warp_times[mine.thread / 32]);
   };
   const auto check = [&](const Access& other) {
     if (!unordered(other) || (other.atomic && mine.atomic)) return;
+    incident.is_in_flight = other.time == kInFlight;
     incident.other_site = other.site, incident.other_thread = other.thread;
     refuse_access(in, pointer, bytes, new_bytes, kRace);
   };

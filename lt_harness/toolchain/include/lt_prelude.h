@@ -94,6 +94,7 @@ template <class To, class From> LT_INLINE To bit_cast(From value) { return __bui
 
 #include "lt_threads.h"
 #include "lt_memory.h"
+#include "lt_address_spaces.h"
 #include "lt_integers.h"
 #include "lt_math.h"
 

@@ -1,0 +1,1 @@
+"""Inline PTX, lowered to sim's IR."""
