@@ -17,6 +17,7 @@ from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.model.builds import INDEX_C_TYPES, IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.toolchain.cache import cached, with_headers
+from lt_harness.toolchain.cub import cub_folder
 
 PRELUDE_FOLDER = Path(__file__).with_name("include")
 TRAIT_HEADER = Path(__file__).with_name("signature.cuh")
@@ -32,11 +33,10 @@ _STANDARD = (
     "cuda/std/cstring cuda/std/cstdint cuda/std/cstddef cuda/std/cmath cuda/std/climits cuda/std/cfloat"
 )
 _IN_LIBCUDACXX = "algorithm array functional initializer_list limits numeric ratio tuple type_traits utility"
-_CUB = "cub util_type block/block_reduce block/block_load block/block_store warp/warp_reduce"
 STAND_INS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_STANDARD.split(), ()),
     **{f"cuda/std/{name}": (name,) for name in _IN_LIBCUDACXX.split()},
-    **{f"cub/{name}.cuh": ("lt_cub.h",) for name in _CUB.split()},
+    "cuda/std/complex": ("lt_cuda_complex.h",),
     "functional": ("__functional/operations.h",),
     "algorithm": ("__algorithm/min.h", "__algorithm/max.h", "__algorithm/clamp.h", "__utility/swap.h"),
     "utility": ("__utility/swap.h", "__utility/pair.h", "__utility/integer_sequence.h"),
@@ -109,7 +109,8 @@ def toolchain_key() -> tuple[str, ...]:
 def library_folders() -> tuple[Path, ...]:
     """The headers that are not the user's."""
     library = zig_folder() / "lib"
-    return PRELUDE_FOLDER, cached([repr(STAND_INS)], _write_stand_ins), library / "include", library / "libcxx/include"
+    stand_ins = cached([repr(STAND_INS)], _write_stand_ins)
+    return PRELUDE_FOLDER, stand_ins, cub_folder(), library / "include", library / "libcxx/include"
 
 
 def is_c_library_header(name: str) -> bool:

@@ -3,6 +3,7 @@
 #pragma clang system_header
 
 #include <cuda_bf16.h>
+#include <lt_float8.h>
 
 #include <array>
 
@@ -47,24 +48,40 @@ template <class Cuda> struct alignas(2) SmallFloat {
 using Half = SmallFloat<__half>;
 using BFloat16 = SmallFloat<__nv_bfloat16>;
 
-// These can be named and moved. Their conversions have no body, so sim refuses a kernel that reaches one.
-template <int Format> struct Float8 {
+// Their arithmetic is done in float.
+template <class Format> struct Float8 {
   unsigned char x;
   Float8() = default;
   struct from_bits_t {};
   static constexpr from_bits_t from_bits() { return {}; }
   constexpr Float8(unsigned char bits, from_bits_t) : x(bits) {}
-  Float8(float);
-  operator float() const;
+  LT_INLINE Float8(float value) : x(Format::narrow(value, __is_same(Format, lt::E4M3))) {}
+  LT_INLINE operator float() const { return Format::widen(x); }
+  LT_INLINE bool isnan() const { return ::isnan(float(*this)); }
 };
-using Float8_e4m3fn = Float8<0>;
-using Float8_e4m3fnuz = Float8<1>;
-using Float8_e5m2 = Float8<2>;
-using Float8_e5m2fnuz = Float8<3>;
+using Float8_e4m3fn = Float8<lt::E4M3>;
+using Float8_e4m3fnuz = Float8<lt::E4M3OneZero>;
+using Float8_e5m2 = Float8<lt::E5M2>;
+using Float8_e5m2fnuz = Float8<lt::E5M2OneZero>;
+
+#include <lt_complex.h>
 
 }  // namespace c10
 
-template <int Format> struct std::numeric_limits<c10::Float8<Format>>;
+namespace std {
+#define LT_USING_COMPLEX(name) using c10::name;
+LT_COMPLEX_NAMES(LT_USING_COMPLEX)
+using c10::arg, c10::conj, c10::imag, c10::norm, c10::real;
+}  // namespace std
+
+template <int Mantissa, int Bias, uint Largest>
+struct std::numeric_limits<c10::Float8<lt::Float8Format<Mantissa, Bias, Largest>>> {
+  using T = c10::Float8<lt::Float8Format<Mantissa, Bias, Largest>>;
+  static constexpr bool is_specialized = true, is_signed = true, is_integer = false;
+  static constexpr T min() { return {1 << Mantissa, T::from_bits()}; }
+  static constexpr T max() { return {Largest, T::from_bits()}; }
+  static constexpr T lowest() { return {Largest | 0x80, T::from_bits()}; }
+};
 template <class Cuda> struct std::numeric_limits<c10::SmallFloat<Cuda>> {
   using T = c10::SmallFloat<Cuda>;
   static constexpr bool is_specialized = true, is_signed = true, is_integer = false, has_infinity = true;
@@ -81,7 +98,7 @@ template <class Cuda> struct std::numeric_limits<c10::SmallFloat<Cuda>> {
 namespace at {
 using namespace c10;
 
-template <class T> using opmath_type = std::conditional_t<__is_class(T), float, T>;
+template <class T> using opmath_type = std::conditional_t<__is_class(T) && sizeof(T) <= 2, float, T>;
 template <class T, bool OnCuda>
 using acc_type = std::conditional_t<__is_integral(T) && !__is_same(T, bool), int64_t, opmath_type<T>>;
 

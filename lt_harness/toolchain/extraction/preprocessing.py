@@ -30,7 +30,7 @@ _HOST_ONLY = (
 HOST_ONLY = frozenset(_HOST_ONLY.split())
 # What the replaced headers would have brought along.
 _COMMONLY_INCLUDED = ("algorithm", "limits", "type_traits", "utility", "functional")
-_BROUGHT_BY = {"cuda_bf16.h": ("cublas", "cudnn", "cuda_fp", "mma.h", "nccl.h"), "lt_cub.h": ("cub/",)}
+_BROUGHT_BY = {"cuda_bf16.h": ("cublas", "cudnn", "cuda_fp", "mma.h", "nccl.h"), "cub/cub.cuh": ("cub/",)}
 _MARKER = re.compile(r'^# (\d+) "(.*)"((?: \d)*)\n', re.MULTILINE)
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _LOOP_HINT = re.compile(r"^[ \t]*#\s*pragma (?:unroll|nounroll|omp|clang loop)\b.*", re.MULTILINE)

@@ -53,7 +53,14 @@ LT_LIBRARY_END
     LT_SMALL_FRIEND(bool, T, ==) LT_SMALL_FRIEND(bool, T, !=) LT_SMALL_FRIEND(bool, T, <) \
     LT_SMALL_FRIEND(bool, T, <=) LT_SMALL_FRIEND(bool, T, >) LT_SMALL_FRIEND(bool, T, >=) \
   }; \
-  struct alignas(4) T2 { T x, y; }; \
+  struct alignas(4) T2##_raw { ushort x, y; }; \
+  struct alignas(4) T2 { \
+    T x, y; \
+    T2() = default; \
+    constexpr T2(T x, T y) : x(x), y(y) {} \
+    template <class = void> constexpr T2(const T2##_raw& raw) : x(T##_raw{raw.x}), y(T##_raw{raw.y}) {} \
+    LT_INLINE operator T2##_raw() const { return {x.__x, y.__x}; } \
+  }; \
   template <> inline constexpr bool lt::kSmallFloat<T> = true; \
   template <> inline constexpr bool lt::kSmallFloat<T2> = true; \
   LT_SMALL_ARITHMETIC(T, T2, +, add) LT_SMALL_ARITHMETIC(T, T2, -, sub) \

@@ -24,6 +24,7 @@ from lt_harness.errors import CompileError, NotSupported, UsageError
 from lt_harness.sim import MODULE_FLAGS
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cache_folder, cached, source_digest, with_headers
+from lt_harness.toolchain.cub import cub_folder
 from lt_harness.virtual.cuda.constant_faults import WARNING_FLAGS, read_warnings
 from lt_harness.virtual.cuda.flags import Flags
 from lt_harness.virtual.cuda.instrumenting import instrument
@@ -45,7 +46,7 @@ _LIBRARY_HEADERS = (
     "nvtx3/nvToolsExtCudaRt.h"
 )
 _STAND_INS = {
-    **{name: headers for name, headers in clang.STAND_INS.items() if name.startswith(("cuda/", "cub/"))},
+    **{name: headers for name, headers in clang.STAND_INS.items() if name.startswith("cuda/")},
     **dict.fromkeys(_RUNTIME_HEADERS.split(), ()),
     **dict.fromkeys(_LIBRARY_HEADERS.split(), ("lt_libraries.h",)),
     **dict.fromkeys(("thrust/pair.h", "thrust/swap.h"), ("thrust/tuple.h",)),
@@ -55,7 +56,7 @@ _STAND_INS = {
 }
 _MISSING_FROM_TOOLKIT = re.compile(
     r"^(?P<place>.*:\d+):\d+: fatal error: '(?P<header>(thrust/|cub/|cuda[/_]|cooperative_groups/|nvtx3/|mma\.h|nccl"
-    r"|nvml|nvrtc|cudnn|cufft|curand|cusparse|cusolver|cublas|cuComplex)[^']*)' file not found",
+    r"|nvml|nvrtc|cudnn|cufft|curand|cusparse|cusolver|cublas)[^']*)' file not found",
     re.MULTILINE,
 )
 _INCLUDES_PYTORCH = re.compile(rb'#\s*include\s*[<"](?:torch|ATen|c10)/')
@@ -127,7 +128,7 @@ def tracing_library() -> Path:
 def library_folders(pytorch: PyTorch | None) -> tuple[Path, ...]:
     """The folders of headers that are not the user's, in the order in which they are searched."""
     stand_ins = cached([repr(_STAND_INS)], _write_stand_ins)
-    own = (INCLUDE_FOLDER, stand_ins, clang.PRELUDE_FOLDER)
+    own = (INCLUDE_FOLDER, stand_ins, clang.PRELUDE_FOLDER, cub_folder())
     return *own, *(pytorch.include_dirs if pytorch else ()), *_system_folders()
 
 
@@ -223,7 +224,7 @@ def _precompiled_headers(pytorch: PyTorch) -> dict[Mode, Path]:
             arguments = [*flags, "-S", "-Xclang", "-emit-pch", INCLUDE_FOLDER / "lt_pytorch.h", "-o-"]
             (folder / "pytorch.pch").write_bytes(_clang(arguments).stdout)
 
-        headers = clang.files_digest((INCLUDE_FOLDER, "**/*.h"), (clang.PRELUDE_FOLDER, "**/*.h"))
+        headers = clang.files_digest((INCLUDE_FOLDER, "**/*.h"), (clang.PRELUDE_FOLDER, "**/*.*"))
         key = (clang.compiler_version(), pytorch, headers, _library_flags(mode, pytorch), _gxx().stat().st_mtime)
         return cached([repr(key)], build) / "pytorch.pch"
 
