@@ -30,14 +30,17 @@ _EDITS = {
     "<cub/util_debug.cuh>": "<lt_cub.h>",
     "<thrust/type_traits/integer_sequence.h>": "<lt_cub.h>",
     # Where cpu runs a kernel with one thread per block, that thread is the whole collective.
-    "BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z": "LT_CUB_THREADS(BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z)",
-    "(offset + lane_id <= last_lane)": "(offset + lane_id <= last_lane && offset < LT_CUB_THREADS(32))",
+    "BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z": "LT_IF_SERIAL(1, BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z)",
+    "Internal<ALGORITHM,": "Internal<LT_IF_SERIAL(decltype(ALGORITHM)(0), ALGORITHM),",  # a load or store is then direct
+    "(offset + lane_id <= last_lane)": "(offset + lane_id <= last_lane && LT_IF_SERIAL(false, true))",
     # As the PTX does, this leaves out the sums that are thrown away, which could overflow.
     "_T output = scan_op(temp, input);": (
         "_T output = input; if (int(lane_id) >= first_lane + offset) output = scan_op(temp, input);"
     ),
+    # The C++ library asks from a host function, which cannot call a __device__ operator.
+    "::cuda::std::invoke_result_t<Invokable, Args...>": "decltype(std::declval<Invokable>()(std::declval<Args>()...))",
     # Five shuffles are quicker here than the instruction that reduces a warp.
-    "NV_PROVIDES_SM_80": "NV_NO_TARGET",
+    "NV_IF_TARGET(NV_PROVIDES_SM_80": "NV_IF_TARGET(NV_NO_TARGET",
 }
 
 
@@ -58,7 +61,7 @@ def _write(folder: Path) -> None:
 def _edited(text: str) -> str:
     """Every line keeps its number, so that a compiler's message can be looked up in CUB."""
     for cut in (_COMMENT, _METHOD_IN_PTX):
-        text = cut.sub(lambda found: " " + "\n" * found[0].count("\n"), text)
+        text = cut.sub(lambda found: " " + "".join(re.findall(r"\\?\n", found[0])), text)
     for old, new in _EDITS.items():
         text = text.replace(old, new)
     return text

@@ -51,6 +51,7 @@ def stand_in_folder(cccl: Path, cuda_headers: Path) -> Path:
     texts |= {name: _in_std(name) for name in _FORWARDED.split()}
     texts["algorithm"] = _in_std("__algorithm/min.h", "__algorithm/max.h", "__algorithm/clamp.h", "utility")
     texts["cub/config.cuh"] = _including(str(cccl / "cub/cub/config.cuh")) + _CUB_OPERATORS
+    texts["thrust/detail/complex/stream.h"] = ""  # it prints complex numbers on the host
     parts = (f"cub/{name}.cuh" for name in _CUB_FOR_KERNELS.split())
     texts["cub/cub.cuh"] = _including(*parts, "cuda/functional", "functional", "limits", "type_traits")
 

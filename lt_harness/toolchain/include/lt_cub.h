@@ -3,6 +3,7 @@
 #pragma clang system_header
 
 #include <functional>
+#include <new>
 #include <type_traits>
 #include <utility>
 #ifdef LT_HOSTED
@@ -27,10 +28,12 @@
 #define THRUST_NS_QUALIFIER ::thrust
 
 #ifdef LT_SERIAL
-#define LT_CUB_THREADS(threads) 1
+#define LT_IF_SERIAL(serial, parallel) serial
 #else
-#define LT_CUB_THREADS(threads) threads
+#define LT_IF_SERIAL(serial, parallel) parallel
 #endif
+
+enum cudaSharedMemConfig { cudaSharedMemBankSizeDefault, cudaSharedMemBankSizeFourByte, cudaSharedMemBankSizeEightByte };
 
 namespace lt {
 template <size_t... Places>

@@ -106,6 +106,7 @@ LT_LIBRARY_END
 
 #ifdef __CUDA__
 __device__ LT_INLINE void* operator new(size_t, void* place) noexcept { return place; }
+__device__ LT_INLINE void operator delete(void*, void*) noexcept {}
 
 // Its signature tells sim a constant, such as the size of one of the source's types.
 template <size_t Bytes> struct lt_Bytes { char bytes[Bytes]; };

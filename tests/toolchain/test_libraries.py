@@ -1,0 +1,115 @@
+"""CUB, 8-bit floats and complex numbers give NumPy's values on cpu and sim, and NVRTC takes the same source."""
+
+import struct
+
+import ml_dtypes
+import numpy as np
+import pytest
+from running import REPO
+
+from lt_harness import sim
+from lt_harness.devices.cpu.kernels import load_cpu_kernel
+from lt_harness.model.kernels import Kernel
+from lt_harness.toolchain.nvrtc import compile_cubin
+
+CUB, NUMBERS = REPO / "tests/data/cub_algorithms.cu", REPO / "tests/data/number_types.cu"
+X = np.random.default_rng(0).integers(-90, 90, 256, dtype=np.int32)
+DESCENDING_ORDER = np.argsort(-X, kind="stable")
+CUB_ROWS = {
+    "scans": [
+        *[1000 + X.sum() + X.cumsum()] * 3,
+        np.maximum.accumulate(X),
+        X.reshape(4, 16, 4).cumsum(axis=1),
+        X.reshape(2, 32, 4).cumsum(axis=1) - X.reshape(2, 32, 4),
+        2_000_000_000 + np.arange(64).repeat(4),
+    ],
+    "exchanges": [
+        X.reshape(4, 64).T,
+        X[::-1],
+        X.reshape(2, 32, 4).transpose(0, 2, 1),
+        np.where(np.arange(256) < 200, X, -1),
+        np.where(np.arange(256) < 99, X, 0),
+        [1, *(X[:-1] > X[1:])],
+    ],
+    "sorts": [np.sort(X), *[DESCENDING_ORDER] * 3, -np.sort(-X), -np.sort(-X.reshape(2, 128))],
+}
+FLOAT8 = {
+    f"float8<__nv_fp8_{name}, __nv_fp8x2_{name}, __nv_fp8x4_{name}, __NV_{name.upper()}>": dtype
+    for name, dtype in (("e4m3", ml_dtypes.float8_e4m3fn), ("e5m2", ml_dtypes.float8_e5m2))
+}
+COMPLEX = [f"complex_functions<{library}::complex<double>>" for library in ("thrust", "cuda::std")]
+ON_BOTH = pytest.mark.parametrize("device", ["cpu", "sim"])
+
+
+def output(device, kernel, x, shape, threads, blocks=1):
+    y = np.zeros(shape, x.dtype)
+    geometry = (blocks, 1, 1), (threads, 1, 1)
+    if device == "sim":
+        buffers = [sim.VirtualBuffer.over(each.ctypes.data, each.nbytes // 4, np.dtype("int32")) for each in (x, y)]
+        arguments = [struct.pack("Q", buffer.address) for buffer in buffers]
+        launch = sim.PackedLaunch(sim.load_program(kernel, "int64"), *geometry, arguments)
+        assert not sim.simulate(launch, sim.Goal.VALUES, seed=0).findings
+    else:
+        native = load_cpu_kernel(kernel, "int64", serial=device == "serial")
+        native.run(*geometry, 0, [struct.pack("Q", each.ctypes.data) for each in (x, y)], 1)
+    return y
+
+
+@ON_BOTH
+@pytest.mark.parametrize("name", CUB_ROWS)
+def test_cub(name, device):
+    expected = np.array([np.ravel(row) for row in CUB_ROWS[name]])
+    np.testing.assert_array_equal(output(device, Kernel(CUB, name), X, expected.shape, 64), expected)
+
+
+def test_one_thread_is_a_whole_collective_where_cpu_runs_a_kernel_serially():
+    assert output("serial", Kernel(CUB, "total"), X, 2, 1).tolist() == [X.sum(), X[0]]
+
+
+@ON_BOTH
+@pytest.mark.parametrize("name", FLOAT8)
+@np.errstate(all="ignore")
+def test_float8_rounds_each_value_and_each_tie(name, device):
+    dtype = FLOAT8[name]
+    values = np.arange(256, dtype=np.uint8).view(dtype).astype(np.float32)
+    largest = np.float32(ml_dtypes.finfo(dtype).max)
+    ties = (values + np.roll(values, 1)) / 2
+    beyond = np.geomspace(largest, 1.2 * largest, 252, dtype=np.float32)
+    beside = [np.nextafter(ties, np.float32(way)) for way in (np.inf, -np.inf)]
+    x = np.concatenate([values, ties, *beside, beyond, np.float32([np.inf, -np.inf, 1e-40, -3e38])])
+
+    def saturated(numbers):
+        return np.clip(numbers.astype(np.float32), -largest, largest).astype(dtype)
+
+    columns = [saturated(x), x.astype(dtype), saturated(x), saturated(x), saturated(x.astype(np.float16))]
+    columns += [saturated(x.astype(ml_dtypes.bfloat16)), np.tile(values, 5), saturated(np.arange(x.size) % 256 - 128)]
+    expected = np.array([column.astype(np.float32) for column in columns]).T
+    np.testing.assert_array_equal(output(device, Kernel(NUMBERS, name), x, expected.shape, 256, blocks=5), expected)
+
+
+def complex_pairs():
+    z = np.random.default_rng(0).normal(scale=2, size=64).view(np.complex128)
+    return z, z[np.arange(32) ^ 1]
+
+
+@ON_BOTH
+@pytest.mark.parametrize("name", COMPLEX)
+def test_complex_functions(name, device):
+    z, w = complex_pairs()
+    columns = [2 * (z + w), z - w, z * w, z / w, 1 / z, z.conj(), abs(z), np.angle(z), abs(z) ** 2]
+    columns += [np.exp(z), np.log(z), np.log10(z), np.sqrt(z), z**w]
+    names = "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
+    expected = np.array([*columns, *(getattr(np, name)(z) for name in names.split())]).T
+    np.testing.assert_allclose(output(device, Kernel(NUMBERS, name), z, expected.shape, 32), expected, rtol=1e-12)
+
+
+@ON_BOTH
+def test_cu_complex(device):
+    z, w = complex_pairs()
+    expected = np.array([(z - w) / (z + w), z * w.conj() + w, abs(z) + 1j * w.imag, z * 1j]).T
+    np.testing.assert_allclose(output(device, Kernel(NUMBERS, "complex_in_c"), z, (32, 4), 32), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", [Kernel(CUB, "sorts"), *(Kernel(NUMBERS, name) for name in (*FLOAT8, *COMPLEX))])
+def test_nvrtc_takes_them(kernel):
+    assert len(compile_cubin(kernel, "int64").parameters) == 2
