@@ -31,7 +31,7 @@ _EDITS = {
     "<thrust/type_traits/integer_sequence.h>": "<lt_cub.h>",
     # Where cpu runs a kernel with one thread per block, that thread is the whole collective.
     "BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z": "LT_IF_SERIAL(1, BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z)",
-    "Internal<ALGORITHM,": "Internal<LT_IF_SERIAL(decltype(ALGORITHM)(0), ALGORITHM),",  # a load or store is then direct
+    "Internal<ALGORITHM,": "Internal<LT_IF_SERIAL(decltype(ALGORITHM)(0), ALGORITHM),",
     "(offset + lane_id <= last_lane)": "(offset + lane_id <= last_lane && LT_IF_SERIAL(false, true))",
     # As the PTX does, this leaves out the sums that are thrown away, which could overflow.
     "_T output = scan_op(temp, input);": (

@@ -9,7 +9,7 @@ from lt_harness.toolchain.nvrtc import compile_cubin, has_nvrtc
 
 _TOOLKIT_HEADER = (
     r"(?:cub|cuda|cooperative_groups|thrust|crt|nv)/[\w/.]+"
-    r"|(?:mma|cuComplex|cuda_(?:fp[468]|pipeline|awbarrier)\w*|(?:curand|cublas|cufft|cusparse|cusolver)\w*)\.h"
+    r"|(?:mma|cuda_(?:fp[46]|pipeline|awbarrier)\w*|(?:curand|cublas|cufft|cusparse|cusolver)\w*)\.h"
 )
 _SIGNS_OF_A_MISSING_PART = (
     rf"'(?:{_TOOLKIT_HEADER})' file not found",

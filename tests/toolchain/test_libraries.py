@@ -113,3 +113,29 @@ def test_cu_complex(device):
 @pytest.mark.parametrize("kernel", [Kernel(CUB, "sorts"), *(Kernel(NUMBERS, name) for name in (*FLOAT8, *COMPLEX))])
 def test_nvrtc_takes_them(kernel):
     assert len(compile_cubin(kernel, "int64").parameters) == 2
+
+
+PYTORCH_TYPES = """#include <c10/util/complex.h>
+template <class T> __global__ void narrow(const float* x, float* y) { y[threadIdx.x] = T(x[threadIdx.x]); }
+__global__ void turn(const c10::complex<double>* x, c10::complex<double>* y) {
+  y[threadIdx.x] = std::exp(x[threadIdx.x]) * std::conj(x[threadIdx.x]) + std::abs(x[threadIdx.x]);
+}
+"""
+
+
+@pytest.mark.parametrize("name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"])
+def test_pytorchs_float8_in_a_launch_file(tmp_path, name):
+    (tmp_path / "k.cu").write_text(PYTORCH_TYPES)
+    sizes = np.geomspace(2**-20, 2**17, 125)
+    x = np.float32([*sizes, *-sizes, 0, -0.0, np.nan, np.inf, -np.inf, 240])
+    saturated = np.clip(x, -448, 448) if name == "e4m3fn" else x
+    expected = saturated.astype(getattr(ml_dtypes, f"float8_{name}")).astype(np.float32)
+    kernel = Kernel(tmp_path / "k.cu", f"narrow<c10::Float8_{name}>")
+    np.testing.assert_array_equal(output("sim", kernel, x, 256, 256), expected)
+
+
+def test_pytorchs_complex_in_a_launch_file(tmp_path):
+    (tmp_path / "k.cu").write_text(PYTORCH_TYPES)
+    z, _ = complex_pairs()
+    actual = output("sim", Kernel(tmp_path / "k.cu", "turn"), z, 32, 32)
+    np.testing.assert_allclose(actual, np.exp(z) * z.conj() + abs(z), rtol=1e-12)

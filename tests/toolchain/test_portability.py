@@ -50,7 +50,7 @@ def test_all_refuse(tmp_path, name, device):
 
 
 LACKING = {
-    "scan": {"includes": "cub/block/block_scan.cuh", "body": "cub::BlockScan<float, 32>().InclusiveSum(*x, *x);"},
+    "atomic-ref": {"includes": "cuda/atomic", "body": "cuda::atomic_ref<float>(*x).store(1);"},
     "grid-sync": {"includes": "cooperative_groups.h", "body": "cooperative_groups::this_grid().sync();"},
     "texture": {"body": "*x = tex1Dfetch<float>(cudaTextureObject_t(*i), 0);"},
     "pipeline": {"includes": "cuda_pipeline.h cuda_awbarrier.h", "body": "__pipeline_memcpy_async(x, x + 1, 4);"},
@@ -85,8 +85,8 @@ def test_nvrtc_settles_a_name_that_sim_has_never_heard_of(tmp_path):
 
 
 def test_the_toolkits_folder_is_never_advised(tmp_path):
-    kernel = written(tmp_path, "*x = float(__nv_fp8_e4m3(*x));", includes="cuda_fp8.h")
-    with pytest.raises(NotSupported, match=r"sim has no version of cuda_fp8\.h") as refusal:
+    kernel = written(tmp_path, "*x = float(__nv_fp4_e2m1(*x));", includes="cuda_fp4.h")
+    with pytest.raises(NotSupported, match=r"sim has no version of cuda_fp4\.h") as refusal:
         load_program(kernel, "int64")
     assert "include_dirs" not in str(refusal.value)
 
