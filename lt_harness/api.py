@@ -10,6 +10,7 @@ from lt_harness.model.launches import SHARED_LIMIT
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.operators import Operator, chain, operator
 from lt_harness.model.references import Expected, Mismatch, Reader, Tolerance
+from lt_harness.model.sizes import size
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
 
 __all__ = [
@@ -37,4 +38,5 @@ __all__ = [
     "chain",
     "operator",
     "peaks",
+    "size",
 ]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lt_harness.errors import UsageError
 from lt_harness.model.builds import BUILDS, DEVICES
+from lt_harness.units import parse_bytes
 
 
 class _Setting(NamedTuple):
@@ -32,6 +33,18 @@ def _number(least: float, *kinds: type) -> Callable[[Any], Any]:
     return lambda value: value if type(value) in kinds and least <= value < math.inf else None
 
 
+def _size_limits(value: Any) -> dict[str, int] | None:
+    is_valid = isinstance(value, dict) and all(type(most) is int and most > 0 for most in value.values())
+    return value if is_valid else None
+
+
+def _bytes(value: Any) -> int | None:
+    try:
+        return parse_bytes(value) or None if isinstance(value, str) else None
+    except ValueError:
+        return None
+
+
 _AMOUNT = "a number, 0 or more", _number(0, int, float)
 _SETTINGS = {
     "suites": _Setting("targets", "a list of suite names", _names()),
@@ -44,6 +57,10 @@ _SETTINGS = {
     "max-limit": _Setting("max_percent", *_AMOUNT),
     "max-limit-mib": _Setting("max_mib", *_AMOUNT),
     "time-limit": _Setting("time_percent", *_AMOUNT),
+    "size-limits": _Setting(
+        "size_limits", "a table of whole numbers above 0, such as { hidden = 16384 }", _size_limits
+    ),
+    "memory-limit": _Setting("memory_limit", 'a size with its unit, such as "80GiB"', _bytes),
     "gate-time": _Setting("gate_time", "true or false", lambda value: value if isinstance(value, bool) else None),
 }
 

@@ -23,7 +23,7 @@ from lt_harness.sim import (
     unwritten,
 )
 
-_INTEGER_FAULTS = ("signed-overflow", "unsigned-wrap", "narrowing", "float-index", "counter-overflow", "argument")
+INTEGER_FAULTS = ("signed-overflow", "unsigned-wrap", "narrowing", "float-index", "counter-overflow", "argument")
 
 
 @dataclass
@@ -57,7 +57,8 @@ def check_file(file: LaunchFile, seed: int) -> list[BuildCheck]:
     return checks if len(checks) > 1 else [replace(checks[0], build="any")]
 
 
-def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed: int) -> BuildCheck:
+def launches_for(file: LaunchFile, program: Program, index_type: IndexType) -> list[SizedLaunch]:
+    """Raises UsageError unless the file gives as many arguments as the kernel takes."""
     launches = file.launches(index_type)
     given = len(launches[0].arguments)
     if given != len(program.parameters):
@@ -65,13 +66,18 @@ def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed:
         raise file.keys["args"].error(
             f"{file.kernel.name} takes {len(program.parameters)} arguments ({names}), not {given}"
         )
+    return launches
+
+
+def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed: int) -> BuildCheck:
+    launches = launches_for(file, program, index_type)
     check = BuildCheck(index_type, program, calibrated=len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS)
     calibration = Calibration() if check.calibrated else None
     for sized in launches:
         if index_type == "int32" and sized.elements > INT32_LIMIT:
             check.refused.append(sized)
             continue
-        outcome = _check_size(file, program, sized, seed, calibration)
+        outcome = check_size(file, program, sized, seed, calibration)
         check.outcomes.append((sized, outcome))
         check.shared_bytes = max(check.shared_bytes or 0, sized.shared_bytes + program.static_shared_bytes)
         if outcome.findings:
@@ -96,20 +102,21 @@ def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibrati
             problem = f"no size near the int32 limit follows from the file's; {advice}"
             check.outcomes.append((check.refused[0], Outcome(0, unfinished=problem)))
         return
-    outcome = _check_size(file, check.program, sized, seed, calibration)
-    if outcome.findings and outcome.findings[0].kind not in _INTEGER_FAULTS:
+    outcome = check_size(file, check.program, sized, seed, calibration)
+    if outcome.findings and outcome.findings[0].kind not in INTEGER_FAULTS:
         # The sizes may depend on each other in a way that the file does not state.
         outcome.unfinished = f"this size may not be a valid one ({outcome.findings[0].headline}); {advice}"
         outcome.findings = []
     check.outcomes.append((sized, outcome))
 
 
-def _check_size(
+def check_size(
     file: LaunchFile,
     program: Program,
     sized: SizedLaunch,
     seed: int,
     calibration: Calibration | None,
+    goal: Goal = Goal.FAULTS,
 ) -> Outcome:
     arguments = PackedArguments(sized.arguments, program.parameters, seed)
     variables = arguments.pack_variables(sized.variables, program.variables)
@@ -128,7 +135,7 @@ def _check_size(
         arguments.indirect,
         file.kernel.arch,
     )
-    outcome = simulate(launch, Goal.FAULTS, seed, calibration)
+    outcome = simulate(launch, goal, seed, calibration)
     if outcome.findings or outcome.unfinished:
         return outcome
     for output in outcome.arguments:

@@ -96,10 +96,13 @@ class SizedLaunch:
     variables: Mapping[str, FileArgument]
 
     @property
+    def tensors(self) -> list[Tensor]:
+        return list(_tensors_in([*self.arguments, *self.variables.values()]))
+
+    @property
     def elements(self) -> int:
         """Returns how many elements the largest tensor has or spans."""
-        tensors = _tensors_in([*self.arguments, *self.variables.values()])
-        return max((max(tensor.span, tensor.size) for tensor in tensors), default=0)
+        return max((max(tensor.span, tensor.size) for tensor in self.tensors), default=0)
 
 
 def _tensors_in(arguments: Sequence[FileArgument]) -> Iterator[Tensor]:
@@ -125,6 +128,7 @@ class LaunchFile:
         self.guesses = [guess.as_type(str) for guess in self._optional_list("guesses")]
         self._variables = self._optional_table("variables")
         self._sizes = self._read_sizes()
+        self._copied_from: dict[str, str] = {}
         self._arguments = self.keys["args"].limited_items(0, _MOST_ARGUMENTS)
 
     def launches(self, index_type: IndexType) -> list[SizedLaunch]:
@@ -135,23 +139,47 @@ class LaunchFile:
             key=lambda launch: (launch.elements, math.prod(launch.grid), sum(self._sizes[launch.size].values())),
         )
 
+    def free_sizes(self, size: str) -> dict[str, int]:
+        """Returns the names of this size that are above 0, and do not follow from other names."""
+        free = [name for name, item in self._items_of(size).items() if not _refers_to_names(item)]
+        return {name: self._sizes[size][name] for name in free if self._sizes[size][name] > 0}
+
+    def launch_with(self, size: str, values: Mapping[str, int], index_type: IndexType) -> SizedLaunch:
+        """Returns the launch at this size, with other values for some names and for those that follow from them."""
+        return self._launch(size, self._names_with(size, values), index_type)
+
+    def keep_only(self, size: str, values: Mapping[str, int]) -> None:
+        """Leaves this size alone of the file's, and adds a copy of it with other values for some names."""
+        if size not in self._sizes or not values.keys() <= self._sizes[size].keys():
+            raise self.keys["kernel"].error(f"the file has no size `{size}` with {', '.join(values)}")
+        label = f"{size} with " + ", ".join(f"{name} = {value:,}" for name, value in values.items())
+        self._sizes = {size: self._sizes[size], label: self._names_with(size, values)}
+        self._copied_from[label] = size
+
+    def _items_of(self, size: str) -> dict[str, TomlItem]:
+        return self.keys["sizes"].table()[self._copied_from.get(size, size)].table() if self._sizes[size] else {}
+
+    def _names_with(self, size: str, values: Mapping[str, int]) -> dict[str, int]:
+        names: dict[str, int] = {}
+        for name, item in self._items_of(size).items():
+            own = item.integer(names) if _refers_to_names(item) else self._sizes[size][name]
+            names[name] = values.get(name, own)
+        return names
+
     def largest_for_int32(self, admitted: SizedLaunch | None, refused: SizedLaunch) -> SizedLaunch | None:
         """Shrinks a refused size until the int32 build just admits it. Returns None if no such size is found.
 
         Each name moves towards its admitted value in steps that divide both values, so a multiple stays a multiple.
         """
-        items = self.keys["sizes"].table()[refused.size].table() if "sizes" in self.keys else {}
+        items = self._items_of(refused.size)
         high = self._sizes[refused.size]
         # With no admitted size, a name may shrink to the largest power of two that divides it.
         low = self._sizes[admitted.size] if admitted else {name: value & -value for name, value in high.items()}
         chosen: dict[str, int] = {}
 
         def launch() -> SizedLaunch:
-            names: dict[str, int] = {}
-            for name, item in items.items():
-                names[name] = chosen[name] if name in chosen else item.integer(names)
             label = ", ".join(f"{name} = {value:,}" for name, value in chosen.items())
-            return self._launch(f"{refused.size} with {label}", names, "int32")
+            return self._launch(f"{refused.size} with {label}", self._names_with(refused.size, chosen), "int32")
 
         def is_refused(name: str, value: int) -> bool:
             chosen[name] = value

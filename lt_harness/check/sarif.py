@@ -41,37 +41,46 @@ def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], categor
     findings of another.
     """
     root = verdicts[0].root
+    results = [result for verdict in verdicts for result in _results(verdict, root)]
+    properties = {
+        "verdict": word,
+        "coverage": "full" if all(each.coverage == "full" for each in verdicts) else "sampled",
+        "largestOffset": max(each.largest_offset for each in verdicts),
+        "replacedHeaders": list(dict.fromkeys(name for each in verdicts for name in each.replaced_headers)),
+    }
+    notes = [caveat for each in verdicts for caveat in each.caveats()]
+    name = _artifact(category, root)["uri"] if isinstance(category, Path) else quote(category, errors="replace")
+    return sarif_log(results, errors, notes, name, properties)
+
+
+def sarif_log(
+    results: list[dict[str, Any]], errors: Sequence[str], notes: Sequence[str], name: str, properties: dict[str, Any]
+) -> dict[str, Any]:
     rules = [
         {"id": kind, **{key: {"text": text} for key in ("shortDescription", "fullDescription", "help")}}
         for kind, text in RULES.items()
     ]
     notifications = [
         *({"level": "error", "message": _message([error])} for error in errors),
-        *({"level": "note", "message": _message([caveat])} for each in verdicts for caveat in each.caveats()),
+        *({"level": "note", "message": _message([note])} for note in notes),
     ]
-    name = _artifact(category, root)["uri"] if isinstance(category, Path) else quote(category, errors="replace")
     run = {
         "tool": {"driver": {"name": "lt-harness", "version": __version__, "rules": rules}},
         "automationDetails": {"id": f"lt-harness/{name}/" if name else "lt-harness/"},
         "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": notifications}],
         "columnKind": "unicodeCodePoints",
-        "results": [result for verdict in verdicts for result in _results(verdict, root)],
-        "properties": {
-            "verdict": word,
-            "coverage": "full" if all(each.coverage == "full" for each in verdicts) else "sampled",
-            "largestOffset": max(each.largest_offset for each in verdicts),
-            "replacedHeaders": list(dict.fromkeys(name for each in verdicts for name in each.replaced_headers)),
-        },
+        "results": results,
+        "properties": properties,
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
 def _results(verdict: Verdict, root: Path) -> list[dict[str, Any]]:
     if verdict.word == "inconclusive":
-        return [_result("inconclusive", "warning", [verdict.brief()], verdict.place, None, root)]
+        return [sarif_result("inconclusive", "warning", [verdict.brief()], verdict.place, None, root)]
     caveats = list(verdict.caveats())
     return [
-        _result(
+        sarif_result(
             each.finding.kind,
             "error",
             [f"{each.message}.", *caveats],
@@ -83,7 +92,7 @@ def _results(verdict: Verdict, root: Path) -> list[dict[str, Any]]:
     ]
 
 
-def _result(
+def sarif_result(
     kind: str, level: str, sentences: list[str], place: Place | None, call: Place | None, root: Path
 ) -> dict[str, Any]:
     """The calls that led to the place are related locations: those within the kernel, and then the program's."""

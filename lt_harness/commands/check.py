@@ -43,6 +43,13 @@ class _CommandWithProgram(click.Command):
     type=click.Path(path_type=Path, exists=True),
     help="First build this project's CUDA extensions for the virtual GPU. Its real build is left alone.",
 )
+@click.option(
+    "--size",
+    "sizes",
+    multiple=True,
+    metavar="SIZE.NAME=VALUE",
+    help="Check a launch file at one of its sizes with this name changed, such as small.rows=65536.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
 @click.option("--sarif", type=_OUTPUT, help="Also write the findings to this file as SARIF.")
 @click.option("--strict", is_flag=True, help="Report the wraps that a rule would excuse as findings too.")
@@ -64,6 +71,7 @@ def command(
     program: list[str],
     sources: tuple[Path, ...],
     setup: Path | None,
+    sizes: tuple[str, ...],
     as_json: bool,
     sarif: Path | None,
     strict: bool,
@@ -88,6 +96,8 @@ def command(
         raise UsageError(f"--sarif would overwrite {sarif}; give it a name such as findings.sarif")
     if setup and (sources or not program):
         raise UsageError("--setup goes with a Python command, as in: lt-harness check --setup setup.py -- pytest")
+    if sizes and (len(files) != 1 or files[0].suffix != ".toml"):
+        raise UsageError("--size is for one launch file; pytest has --lt-size")
     if program or sources:
         if files or kernel or out:
             raise UsageError("a program is checked on its own; leave out the files, --kernel and --out before `--`")
@@ -107,7 +117,7 @@ def command(
     elif kernel or out or include_dirs or defines:
         raise UsageError("--kernel, --out, -I and -D are for a CUDA file; a launch file has keys for them")
     else:
-        _check(files, as_json, sarif, strict, seed)
+        _check(files, sizes, as_json, sarif, strict, seed)
 
 
 def _check_program(
@@ -141,7 +151,9 @@ def _check_program(
     raise SystemExit(EXIT_STATUS[verdict.word])
 
 
-def _check(paths: tuple[Path, ...], as_json: bool, sarif_file: Path | None, strict: bool, seed: int) -> None:
+def _check(
+    paths: tuple[Path, ...], sizes: tuple[str, ...], as_json: bool, sarif_file: Path | None, strict: bool, seed: int
+) -> None:
     from lt_harness.check.launch_check import check_file
     from lt_harness.check.launch_file import LaunchFile
     from lt_harness.check.launch_verdict import LaunchFileVerdict, joined_json
@@ -154,6 +166,8 @@ def _check(paths: tuple[Path, ...], as_json: bool, sarif_file: Path | None, stri
     for path in files:
         try:
             file = LaunchFile(path)
+            if sizes:
+                file.keep_only(*_changed_size(sizes))
             verdicts.append(LaunchFileVerdict(file, check_file(file, seed), strict))
         except UsageError as error:
             click.echo(f"error: {error}", err=True)
@@ -173,6 +187,16 @@ def _check(paths: tuple[Path, ...], as_json: bool, sarif_file: Path | None, stri
         log = sarif(verdicts, word, errors, paths[0] if len(paths) == 1 else "")
         _write(sarif_file, replace_text, json.dumps(log, indent=2) + "\n")
     raise SystemExit(Exit.USAGE if errors else EXIT_STATUS[word])
+
+
+def _changed_size(texts: tuple[str, ...]) -> tuple[str, dict[str, int]]:
+    from lt_harness.check.audit.parameters import parse_sizes
+
+    values = parse_sizes(texts)
+    size, *others = {name.rpartition(".")[0] for name in values}
+    if others or not size:
+        raise UsageError("each --size names the same size of the file first, as in: --size small.rows=65536")
+    return size, {name.rpartition(".")[2]: value for name, value in values.items()}
 
 
 def _launch_files(path: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from lt_harness.units import parse_bytes
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _refuse_nan(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+def refuse_nan(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
     """It passes click's ranges."""
     if value is not None and math.isnan(value):
         raise click.BadParameter("nan is not a number")
@@ -49,7 +49,7 @@ _OPTIONS = (
     click.option(
         "--timeout",
         type=click.FloatRange(0, LONGEST_TIMEOUT, min_open=True),
-        callback=_refuse_nan,
+        callback=refuse_nan,
         metavar="SECONDS",
         help="Limit for each pass over a case. Default: 30, and more for large cases.",
     ),

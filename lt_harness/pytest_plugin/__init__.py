@@ -24,9 +24,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--lt-build", action="append", default=[], choices=list(BUILDS), help="as lt-harness run --build")
     group.addoption("--lt-seed", type=int, help="as lt-harness run --seed")
     group.addoption("--lt-out", type=Path, metavar="DIR", help="a new folder for the run; default: under reports/runs/")
+    group.addoption(
+        "--lt-size", action="append", default=[], metavar="NAME=VALUE", help="run the tests with this size instead"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if config.option.lt_size:
+        from lt_harness.pytest_plugin.resizing import Resizing
+
+        config.pluginmanager.register(Resizing(config.option.lt_size))
     if not hasattr(config, "workerinput"):  # under pytest-xdist, only the controller writes
         config.pluginmanager.register(_RunKeeper(config))
     # A pytest that a test starts is part of that test.

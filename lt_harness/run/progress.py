@@ -45,7 +45,10 @@ class RunProgress:
             self.say(f"resuming: {count:,} of {self._total:,} are done")
 
     def begin(self, job: Job) -> None:
-        name = one_line(f"{job.entry.name} ({job.build}, {job.device})")
+        self.begin_named(f"{job.entry.name} ({job.build}, {job.device})")
+
+    def begin_named(self, name: str) -> None:
+        name = one_line(name)
         self._bar.update(self._task, completed=self._finished, description=name)
         if self._bar.disable and time.monotonic() - self._logged_at >= _LOG_SECONDS:
             self._logged_at = time.monotonic()

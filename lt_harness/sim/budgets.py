@@ -23,6 +23,7 @@ class Goal(Enum):
     FAULTS = auto()  # this launch is the whole check, so it may take about a second
     VALUES = auto()  # its outputs will be read, so it runs whole even if that takes a minute
     FAULTS_OF_MANY = auto()  # it is one of many large launches
+    SEARCH = auto()  # it is one of thousands, at sizes that an audit tries
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ _FOR_SUMS = replace(_FOR_FAULTS, whole=600_000_000)
 _FOR_VALUES = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000, rerun=1_500_000_000, lines=8_000_000)
 _FOR_MANY = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000, rerun=250_000_000)
 _FOR_TILES = replace(_FOR_MANY, rerun=40_000_000)
+_FOR_SEARCH = Budget(whole=2_000_000, sample=2_000_000, block=1_000_000_000, rerun=40_000_000)
 
 
 def goal_for(element_counts: Iterable[int]) -> Goal:
@@ -49,6 +51,8 @@ def goal_for(element_counts: Iterable[int]) -> Goal:
 def budget_for(goal: Goal, grid: Dim3, largest_elements: int, has_counters: bool, has_tiles: bool) -> Budget:
     if goal is Goal.VALUES:
         return _FOR_VALUES
+    if goal is Goal.SEARCH:
+        return _FOR_SEARCH
     if has_tiles:  # a step covers more elements, and made-up floats take none
         return _FOR_TILES
     if goal is Goal.FAULTS_OF_MANY:

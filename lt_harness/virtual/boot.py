@@ -21,7 +21,7 @@ from lt_harness.virtual import journal
 from lt_harness.virtual.cuda import setup_builds
 
 STARTUP_FOLDER = Path(__file__).with_name("startup")
-_PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
+PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
 _VISIBLE_CARDS = "CUDA_VISIBLE_DEVICES"
 _EXTRAS = ("torch", "triton")
 # The children of these are compilers and queries about the machine, which the verdict has no reason to name.
@@ -46,7 +46,7 @@ def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
     plugins = [plugin for plugin in base.get("PYTEST_PLUGINS", "").split(",") if plugin]
     return {
         **base,
-        "PYTEST_PLUGINS": ",".join(dict.fromkeys([_PYTEST_PLUGIN, *plugins])),
+        "PYTEST_PLUGINS": ",".join(dict.fromkeys([PYTEST_PLUGIN, *plugins])),
         "PYTHONPATH": os.pathsep.join(dict.fromkeys([str(STARTUP_FOLDER), *folders])),
         _VISIBLE_CARDS: "",
         journal.FOLDER_VARIABLE: str(journals),

@@ -14,16 +14,17 @@ from lt_harness.model.builds import DEFAULT_SEED
 from lt_harness.model.launches import SHARED_LIMIT, Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import Finding, Program
-from lt_harness.units import GIB
+from lt_harness.units import GIB, MIB
 from lt_harness.virtual import journal
 from lt_harness.virtual.cuda import setup_builds
-from lt_harness.virtual.launching import Launcher
-from lt_harness.virtual.memory import Memory
+from lt_harness.virtual.launching import Effort, Launcher
+from lt_harness.virtual.memory import STORED_BYTES, Memory
 from lt_harness.virtual.records import HostFinding, Launched, MadeUp, NotChecked, Record, Sizes, Unsupported
 
 _FRAMEWORKS = ("lt_harness", "torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
 _LAUNCHERS = ("/bin/pytest", "/pytest/__main__.py", "/virtual/cuda/programs.py")
 _MOST_CALLERS = 6
+_ROOM_FOR_FLOATS = {Effort.FULL: STORED_BYTES, Effort.MODEST: 16 * MIB, Effort.FAULTS_ONLY: 0}
 
 
 class Card:
@@ -49,10 +50,15 @@ class VirtualGpu:
         self.listeners: list[Callable[[Record], None]] = []
         self.seed = int(os.environ.get(journal.SEED_VARIABLE, DEFAULT_SEED))
         self.launcher = Launcher(self.memory, self.seed)
+        self.launch_count = 0
         self._launch_lock = threading.Lock()
         self._named: set[tuple[str, str]] = set()
         self._last_record: Record | None = None
         self._test_given_made_up: str | None = None
+
+    def set_effort(self, effort: Effort) -> None:
+        self.launcher.effort = effort
+        self.memory.room_bytes = _ROOM_FOR_FLOATS[effort]
 
     def launch(
         self,
@@ -76,6 +82,7 @@ class VirtualGpu:
         A fault raises nothing, so that the program goes on.
         """
         with self._launch_lock:
+            self.launch_count += 1
             launched = self.launcher.launch(
                 program, grid, block, shared_bytes, arguments, name, max_shared_bytes, call or python_call(), is_trial
             )
@@ -85,7 +92,7 @@ class VirtualGpu:
 
     def host_finding(self, finding: Finding) -> None:
         """Report a fault in host code, or one that kept a kernel from being launched."""
-        self.record(HostFinding(finding))
+        self.record(HostFinding(finding, self.memory.allocated_bytes))
 
     def unsupported(self, what: str) -> None:
         """Rule out a clean verdict, even if the program catches the error that the caller goes on to raise."""

@@ -1,25 +1,37 @@
 """Checks one launch on sim, and weighs what it found against the values that were made up."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum, auto
 
 from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place, spot
 from lt_harness.sim import Calibration, Finding, Goal, Outcome, PackedLaunch, Program, simulate
-from lt_harness.virtual.contents import Range, Unknown
+from lt_harness.virtual.contents import Blank, Range, Unknown
 from lt_harness.virtual.launch_memory import LaunchMemory, Loan
 from lt_harness.virtual.memory import Memory
-from lt_harness.virtual.records import Launched
+from lt_harness.virtual.records import Launched, TensorSize
 
 # Integers that the program could not really have had, such as offsets that fall, are enough to cause these.
 _MAY_COME_FROM_DATA = ("out-of-bounds", "misaligned", "barrier", "race", "endless-loop", "trap")
 
 
+class Effort(Enum):
+    """How much work goes into real values. An audit runs each test many times, and so asks for less."""
+
+    FULL = auto()
+    MODEST = auto()  # only what is cheap has real values
+    FAULTS_ONLY = auto()  # only index data has
+
+
 class Launcher:
     def __init__(self, memory: Memory, seed: int) -> None:
         self._memory, self._seed = memory, seed
+        self.effort = Effort.FULL
         # By the id of a program, which is kept so that its id stays its own.
         self._wraps_when_small: dict[int, tuple[Program, set[int]]] = {}
+        self._code_paths: dict[int, tuple[Program, str]] = {}
 
     def launch(
         self,
@@ -44,7 +56,7 @@ class Launcher:
             max_shared_bytes=max_shared_bytes,
             indirect_buffers=lent.indirect,
         )
-        outcome = self._simulate(launch, lent.goal, is_trial)
+        outcome = self._simulate(launch, lent.goal, self._affordable_goal(lent, is_trial))
         if is_trial:
             lent.restore()
         else:
@@ -71,17 +83,38 @@ class Launcher:
                 if loan.buffer in outcome.gaps and loan.buffer in outcome.written
             ),
             replaced_headers=program.replaced_headers,
+            grid=grid,
+            tensors=tuple(TensorSize(loan.buffer.count, loan.buffer.dtype.itemsize) for loan in loans),
+            code_path=self._code_path(program),
+            allocated_bytes=self._memory.allocated_bytes,
             call=call,
         )
 
-    def _simulate(self, launch: PackedLaunch, goal: Goal, is_trial: bool) -> Outcome:
+    def _affordable_goal(self, lent: LaunchMemory, is_trial: bool) -> Goal:
+        if self.effort is Effort.FULL:
+            return Goal.FAULTS_OF_MANY if is_trial else lent.goal
+        if is_trial or lent.goal is Goal.FAULTS_OF_MANY:
+            return Goal.SEARCH
+        makes_indices = any(loan.may_hold_indices and isinstance(loan.before, Blank) for loan in lent.loans.values())
+        has_use_for_values = self.effort is Effort.MODEST and lent.goal is Goal.VALUES
+        return Goal.FAULTS_OF_MANY if makes_indices or has_use_for_values else Goal.SEARCH
+
+    def _code_path(self, program: Program) -> str:
+        if id(program) not in self._code_paths:
+            lines = sorted({site.place.line for site in program.sites if site.place})
+            pointers = [(each.name, each.type) for each in program.parameters if each.type.pointer]
+            digest = hashlib.sha256(repr((lines, pointers, len(program.parameters))).encode()).hexdigest()
+            self._code_paths[id(program)] = program, digest[:16]
+        return self._code_paths[id(program)][1]
+
+    def _simulate(self, launch: PackedLaunch, needed: Goal, goal: Goal) -> Outcome:
         """Each launch on small tensors shows wraps that are deliberate, and calibrates the large ones after it."""
         program = launch.program
-        if goal is Goal.FAULTS_OF_MANY:
+        if needed is Goal.FAULTS_OF_MANY:
             known = self._wraps_when_small.get(id(program))
             return simulate(launch, goal, self._seed, Calibration(True, known[1]) if known else None)
         calibration = Calibration()
-        outcome = simulate(launch, Goal.FAULTS_OF_MANY if is_trial else goal, self._seed, calibration)
+        outcome = simulate(launch, goal, self._seed, calibration)
         self._wraps_when_small.setdefault(id(program), (program, set()))[1].update(calibration.origins)
         return outcome
 

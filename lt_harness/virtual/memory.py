@@ -141,6 +141,7 @@ class Memory:
         self._lock = threading.RLock()
         self._addresses: list[int] = []  # in order
         self._allocations: dict[int, Allocation] = {}
+        self.room_bytes = STORED_BYTES
         self.allocated_bytes = 0
         self.peak_bytes = 0
         self.room_bytes = STORED_BYTES

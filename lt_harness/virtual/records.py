@@ -1,9 +1,11 @@
 """What a process writes in its journal."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 
+from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import ExcusedWrap, Finding
 
@@ -11,6 +13,11 @@ from lt_harness.sim import ExcusedWrap, Finding
 class Event(msgspec.Struct, tag=True, kw_only=True, omit_defaults=True):
     call: Place | None = None  # the line of the user's program, with the calls that led to it
     test: str = ""  # pytest's id of the test that was running
+
+
+class TensorSize(NamedTuple):
+    elements: int
+    itemsize: int
 
 
 class Launched(Event):
@@ -27,10 +34,15 @@ class Launched(Event):
     written: tuple[int, ...] = ()  # the serial numbers of allocations
     gaps: tuple[tuple[int, Finding], ...] = ()  # what it left unwritten in new allocations, by their serial numbers
     replaced_headers: tuple[str, ...] = ()
+    grid: Dim3 = (1, 1, 1)
+    tensors: tuple[TensorSize, ...] = ()  # the allocations that the arguments point into
+    code_path: str = ""  # the same for launches that compiled the same lines for the same types
+    allocated_bytes: int = 0  # on the whole GPU, as it was launched
 
 
 class HostFinding(Event):
     finding: Finding
+    allocated_bytes: int = 0
 
 
 class HostExcuse(Event):

@@ -14,7 +14,7 @@ from lt_harness.run.scheduling import cluster_worker
 from lt_harness.run.scheduling.cluster_worker import WorkerOptions, pack, unpack
 from lt_harness.run.scheduling.slots import Slot, SlotLost, devices_by_slot
 from lt_harness.run.scheduling.sources import Anchors, Sources, differences, summarise
-from lt_harness.run.workers.protocol import Done, Job
+from lt_harness.run.workers.protocol import AnyJob, Done
 from lt_harness.run.workers.room import Room
 
 _CONNECT_SECONDS = 3
@@ -155,7 +155,7 @@ class RemoteSlot(Slot):
         self.room = room  # as it was when the worker joined
         super().__init__(declared.name, devices, is_remote=True)
 
-    def _run(self, job: Job) -> Done:
+    def _run(self, job: AnyJob) -> Done:
         cluster = self._cluster
         with cluster.talking_to(self._address, self.name):
             task = cluster.client.submit(

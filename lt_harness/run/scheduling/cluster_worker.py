@@ -9,10 +9,10 @@ from typing import Any
 from lt_harness.errors import UsageError
 from lt_harness.measure import nvml
 from lt_harness.measure.host import available_bytes
-from lt_harness.run.discovery.project import SHIPPED_ROOT, find_root
+from lt_harness.run.discovery.project import SHIPPED_ROOT, current_root
 from lt_harness.run.scheduling.slots import LocalSlot, local_slots, visible_gpus
 from lt_harness.run.scheduling.sources import Anchors, Sources, summarise
-from lt_harness.run.workers.protocol import Job
+from lt_harness.run.workers.protocol import AnyJob, Job
 from lt_harness.run.workers.room import Room
 
 _runs: dict[str, tuple[Anchors, list[LocalSlot]]] = {}
@@ -51,7 +51,7 @@ def unpack(packed: bytes, anchors: Anchors) -> Any:
 
 def join(run: str, declared: WorkerOptions, project: str, sources: Sources) -> Room:
     """Find a copy of the client's code and make slots for its run. Returns the room that there is now."""
-    copies = [Anchors(root) for root in (find_root(Path.cwd()), Path(project), SHIPPED_ROOT) if root]
+    copies = [Anchors(root) for root in (current_root(), Path(project), SHIPPED_ROOT)]
     changes, anchors = min(((sources.differences(copy), copy) for copy in copies), key=lambda pair: len(pair[0]))
     if changes:
         raise UsageError(
@@ -73,8 +73,10 @@ def run_job(run: str, slot: int, packed: bytes) -> tuple[bytes, dict[str, str]] 
     if run not in _runs:
         return None
     anchors, slots = _runs[run]
-    job: Job = unpack(packed, anchors)
+    job: AnyJob = unpack(packed, anchors)
     done = slots[slot].submit(job).result()
+    if not isinstance(job, Job):
+        return pack(done, anchors), {}
     used = anchors.operator_folders(job.entry) + anchors.kernel_files(kernel for kernel, _ in done.kernels)
     return pack(done, anchors), anchors.digests(used)
 

@@ -11,14 +11,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar, cast
 
 from lt_harness.errors import UsageError
 from lt_harness.results.record import Status
 from lt_harness.run.scheduling.fleet import Fleet
 from lt_harness.run.scheduling.slots import Slot, SlotLost
-from lt_harness.run.workers.protocol import Done, Job
+from lt_harness.run.workers.protocol import AnyJob, Done
 from lt_harness.run.workers.runner import StandIns
 
+_Job = TypeVar("_Job", bound=AnyJob)
 _POLL_SECONDS = 0.5
 _MOST_LOSSES = 3  # a case that takes its machine down must not go on to take down all the others
 _Route = tuple[str, frozenset[Slot]]  # a device, and the slots that had no room
@@ -29,7 +31,7 @@ class _Batch:
     """A case's builds stay on one slot where they can, so that their figures can be compared."""
 
     order: int
-    jobs: deque[Job]
+    jobs: deque[AnyJob]
     # These are about the first job alone.
     declined: dict[Slot, Done] = field(default_factory=dict)
     losses: int = 0
@@ -40,16 +42,16 @@ class _Batch:
         return self.jobs[0].device, frozenset(self.declined)
 
 
-class Dispatcher:
-    def __init__(self, fleet: Fleet, stand_ins: StandIns, on_begin: Callable[[Job], None]) -> None:
+class Dispatcher(Generic[_Job]):
+    def __init__(self, fleet: Fleet, stand_ins: StandIns, on_begin: Callable[[_Job], None]) -> None:
         self._fleet, self._stand_ins, self._on_begin = fleet, stand_ins, on_begin
         self._waiting: dict[_Route, deque[_Batch]] = {}
         self._running: dict[Slot, _Batch] = {}
         self._answers: queue.SimpleQueue[tuple[Slot, Future[Done]]] = queue.SimpleQueue()
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[list[Done]]:
+    def run(self, jobs: Sequence[_Job]) -> Iterator[list[Done]]:
         """A skipped row comes with the one that stands in for it, so that an interruption cannot part them."""
-        cases = itertools.groupby(jobs, lambda job: (job.entry.name, job.device, job.seed))
+        cases = itertools.groupby(jobs, lambda job: job.batch)
         for order, (_, builds) in enumerate(cases):
             batch = _Batch(order, deque(builds))
             self._waiting.setdefault(batch.route, deque()).append(batch)
@@ -79,7 +81,7 @@ class Dispatcher:
 
     def _start(self, slot: Slot, batch: _Batch) -> None:
         self._running[slot] = batch
-        self._on_begin(batch.jobs[0])
+        self._on_begin(cast("_Job", batch.jobs[0]))
         slot.submit(batch.jobs[0]).add_done_callback(lambda answer: self._answers.put((slot, answer)))
 
     def _receive(self, slot: Slot, answer: Future[Done]) -> Iterator[list[Done]]:

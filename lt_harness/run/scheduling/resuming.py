@@ -68,21 +68,23 @@ def unchanged_sources(folder: Path, info: RunInfo) -> Sources:
     except (OSError, *DECODING_ERRORS) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"cannot tell that the code is the same, since {file} is unreadable ({cause})") from None
-    then, now = info.versions, provenance.installed_versions()
-    upgrades = [
+    refuse_changes(sources.differences(Anchors.here()) + upgrades(info.versions, provenance.installed_versions()))
+    return sources
+
+
+def upgrades(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [
         f"{name} was {then.get(name, 'absent')} and is {now.get(name, 'absent')}"
         for name in sorted(then.keys() | now.keys())
         if then.get(name) != now.get(name)
     ]
-    _refuse(sources.differences(Anchors.here()) + upgrades)
-    return sources
 
 
 def resumed_sources(recorded: Sources, now: Sources) -> Sources:
     """A file that has joined a suite shows only once the cases are collected."""
     if not recorded.digests:
         return now
-    _refuse([f"{label} is new" for label in sorted(now.digests.keys() - recorded.digests.keys())])
+    refuse_changes([f"{label} is new" for label in sorted(now.digests.keys() - recorded.digests.keys())])
     return recorded
 
 
@@ -91,7 +93,7 @@ def still_to_run(jobs: Iterable[Job], results: Iterable[Result]) -> list[Job]:
     return [job for job in jobs if (job.entry.name, job.build, job.device, job.seed) not in finished]
 
 
-def _refuse(changes: Sequence[str]) -> None:
+def refuse_changes(changes: Sequence[str]) -> None:
     if changes:
         raise UsageError(
             f"the code has changed since this run began: {summarise(changes)}. "

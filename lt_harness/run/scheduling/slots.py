@@ -13,7 +13,9 @@ from itertools import takewhile
 from typing import Any, TypeVar
 
 from lt_harness.measure import nvml
-from lt_harness.run.workers.protocol import Done, Job
+from lt_harness.results.record import Status
+from lt_harness.run.workers.auditor import AuditJob, Auditor
+from lt_harness.run.workers.protocol import AnyJob, Done
 from lt_harness.run.workers.room import Room
 from lt_harness.run.workers.runner import Runner
 
@@ -34,13 +36,13 @@ class Slot(ABC):
         threading.Thread(target=self._serve, name=f"lt-harness {name}", daemon=True).start()
 
     @abstractmethod
-    def _run(self, job: Job) -> Done: ...
+    def _run(self, job: AnyJob) -> Done: ...
 
     @abstractmethod
     def _release(self) -> None:
         """Give back what is held between jobs."""
 
-    def submit(self, job: Job) -> Future[Done]:
+    def submit(self, job: AnyJob) -> Future[Done]:
         return self.call(partial(self._run, job))
 
     def call(self, function: Callable[[], T]) -> Future[T]:
@@ -70,21 +72,26 @@ class Slot(ABC):
 class LocalSlot(Slot):
     def __init__(self, name: str, devices: Sequence[str], runner: Runner, limit: Room) -> None:
         self.runner, self._limit = runner, limit
+        self.auditor = Auditor()
         super().__init__(name, devices, is_remote=False)
 
     def close(self) -> None:
         self.runner.abort()
+        self.auditor.kill()
         with suppress(TimeoutError):  # it may be waiting for its turn behind another run
             self.call(self._release).result(5)
         super().close()
 
-    def _run(self, job: Job) -> Done:
+    def _run(self, job: AnyJob) -> Done:
+        if isinstance(job, AuditJob):
+            return Done(job.result(Status.PASSED), audited=self.auditor.run(job))
         done = self.runner.run_once(replace(job, limit=self._limit))
         done.result.worker = self.name
         return done
 
     def _release(self) -> None:
         self.runner.close()
+        self.auditor.close()
 
 
 def devices_by_slot(count: int, gpus: int) -> list[list[str]]:

@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from lt_harness.devices.physical import GpuIdentity
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.results.record import Result, Status
 from lt_harness.run.discovery.entries import Entry
+from lt_harness.run.workers.auditor import AuditJob
 from lt_harness.run.workers.room import Room
+
+if TYPE_CHECKING:
+    from lt_harness.check.audit.results import SubjectResult
 
 BASE_SECONDS = 30  # for a phase of the smallest case
 
@@ -24,10 +29,18 @@ class Job:
     stands_in_for: str | None = None
     limit: Room = field(default_factory=Room)  # beside what is free
 
+    @property
+    def batch(self) -> object:
+        """Jobs in a row that agree in this stay on one slot where they can."""
+        return self.entry.name, self.device, self.seed
+
     def result(self, status: Status, detail: str = "") -> Result:
         result = Result(self.entry.name, self.entry.op, self.build, self.device, self.seed, status, detail)
         result.suite, result.stands_in_for = self.entry.suite, self.stands_in_for
         return result
+
+
+AnyJob = Job | AuditJob
 
 
 @dataclass(frozen=True)
@@ -75,3 +88,4 @@ class Done:
     needs_new_worker: bool = False  # the worker may hold damage or leaks, and must be replaced
     left_to_sim: bool = False  # this device skipped the case, but sim could run it
     lacked_room: bool = False  # so another machine might run it
+    audited: "SubjectResult | None" = None

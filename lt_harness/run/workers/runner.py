@@ -16,7 +16,7 @@ from lt_harness.results.provenance import describe_machine, machine_label
 from lt_harness.results.record import FAILURES, Result, Status
 from lt_harness.run.discovery.entries import CaseEntry
 from lt_harness.run.workers.passes import LARGE_CASE_BYTES
-from lt_harness.run.workers.protocol import Done, Job, Ready
+from lt_harness.run.workers.protocol import AnyJob, Done, Job, Ready
 from lt_harness.run.workers.resources import KernelResources
 from lt_harness.run.workers.worker import Worker
 from lt_harness.toolchain.cache import cache_folder
@@ -28,7 +28,9 @@ class StandIns:
     def __init__(self, earlier: Iterable[Result] = ()) -> None:
         self._given = {(result.case, result.build, result.seed) for result in earlier if result.stands_in_for}
 
-    def job_for(self, job: Job, done: Done) -> Job | None:
+    def job_for(self, job: AnyJob, done: Done) -> Job | None:
+        if not isinstance(job, Job):
+            return None
         key = job.entry.name, job.build, job.seed
         if not (done.left_to_sim and job.sim_stands_in) or job.device == "sim" or key in self._given:
             return None

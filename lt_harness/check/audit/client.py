@@ -1,0 +1,121 @@
+"""Starts a server for trials, and talks to it."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from multiprocessing import Pipe
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from lt_harness.check.audit.server import describe_exit
+from lt_harness.check.audit.trials import Attempt, Setup, Subject, Trial
+from lt_harness.check.programs import built_extensions
+from lt_harness.errors import NotSupported, UsageError
+from lt_harness.model.places import shown
+from lt_harness.virtual import boot
+from lt_harness.virtual.records import Record, Unusable
+
+_SERVER = "import sys; from lt_harness.check.audit.server import main; sys.exit(main())"
+# A pool of threads does not survive a fork, and pytest's ids must be the same in every server.
+_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+_IMPORT_ALLOWANCE = 10  # times the timeout, since an import may build an extension
+_LOG_LINES = 12
+
+
+class TrialServer:
+    """`subjects` has what it collected, once `start` has returned."""
+
+    def __init__(self, setup: Setup, folder: Path) -> None:
+        self.setup, self._folder = setup, folder
+        self.subjects: dict[str, Subject] = {}
+        self._scratch = Path(tempfile.mkdtemp(prefix="lt-harness-"))
+        self._build = contextlib.ExitStack()
+        self._variables: dict[str, str] = {}
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        """A file that hangs or crashes as it is imported is left out, and the server starts again."""
+        setup, lost = self.setup, []
+        script = self._folder / setup.setup_script if setup.setup_script else None
+        try:
+            self._variables = self._build.enter_context(built_extensions(script))
+        except NotSupported as error:
+            name = str(setup.setup_script)
+            self.subjects = {name: Subject(name, name, error=f"the virtual GPU does not support {error}")}
+            return
+        while isinstance(answer := self._collect(setup), Subject):
+            lost.append(answer)
+            tests = tuple(path for path in setup.tests if path.partition("::")[0] != answer.file)
+            setup = replace(setup, tests=tests, ignored=(*setup.ignored, answer.file))
+        self.subjects = {subject.name: subject for subject in (*lost, *answer)}
+
+    def run(self, attempt: Attempt) -> Trial:
+        try:
+            self._pipe.send(attempt)
+            trial: Trial = self._pipe.recv()
+        except (EOFError, OSError):
+            raise UsageError(f"the process that runs the tests is gone: {self._last_words()}") from None
+        return trial
+
+    def kill(self) -> None:
+        """Any thread may call this."""
+        if self._process and self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def stop(self) -> None:
+        self.kill()
+        if self._process:
+            self._process.wait()
+            self._pipe.close()
+        self._build.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _collect(self, setup: Setup) -> list[Subject] | Subject:
+        """Returns the subjects, or else the file that took the server down."""
+        self._pipe, theirs = Pipe()
+        with theirs, (self._scratch / "log").open("wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _SERVER, str(theirs.fileno())],
+                cwd=self._folder,
+                env=boot.environment(os.environ | self._variables | _ENVIRONMENT, self._scratch),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._pipe.send(setup)
+        file, seconds = None, _IMPORT_ALLOWANCE * setup.timeout
+        try:
+            while self._pipe.poll(seconds):
+                message: Path | list[Subject] = self._pipe.recv()
+                if isinstance(message, list):
+                    return message
+                file = str(shown(message))
+            self.kill()
+            reason = f"it was still being imported after {seconds:.0f} s"
+        except (EOFError, ConnectionError):
+            reason = f"{describe_exit(self._process.wait())} as it was imported"
+        self._process.wait()
+        self._raise_if_unusable()
+        if file is None or file in setup.ignored or self._process.returncode == pytest.ExitCode.USAGE_ERROR:
+            raise UsageError(f"pytest cannot collect the tests:\n{self._last_words()}")
+        return Subject(file, file, error=reason)
+
+    def _raise_if_unusable(self) -> None:
+        for journal in self._scratch.glob("*.jsonl"):
+            for line in journal.read_bytes().split(b"\n")[:-1]:
+                if isinstance(record := msgspec.json.Decoder(Record).decode(line), Unusable):
+                    raise UsageError(record.reason)
+
+    def _last_words(self) -> str:
+        lines = (self._scratch / "log").read_text(errors="replace").strip().splitlines()
+        return "\n".join(lines[-_LOG_LINES:])

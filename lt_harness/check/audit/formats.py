@@ -1,0 +1,88 @@
+"""An audit as JSON and as SARIF."""
+
+from pathlib import Path
+from typing import Any
+
+from lt_harness.check.audit.outcome import Audit, AuditedFinding
+from lt_harness.check.audit.results import FailingCall
+from lt_harness.check.repository import repository_root
+from lt_harness.check.sarif import sarif_log, sarif_result
+from lt_harness.check.verdict import Located
+from lt_harness.model.places import Place
+from lt_harness.units import format_bytes
+
+
+def describe_sizes(call: FailingCall) -> str:
+    return ", ".join(f"{name} = {value:,}" for name, value in call.sizes.items()) or "the test's own sizes"
+
+
+def located(finding: AuditedFinding) -> Located:
+    call, kernel = finding.smallest, finding.kernels[0].name if finding.kernels else ""
+    where = f"in {', '.join(each.name for each in finding.kernels) or 'host code'}"
+    launched = f", {'launched' if kernel else 'called'} at {call.call}" if call.call else ""
+    return Located(call.finding, kernel, where + launched, describe_sizes(call), call=call.call)
+
+
+def audit_json(audit: Audit) -> dict[str, Any]:
+    kernels = [
+        {
+            "name": kernel.id.name,
+            "file": kernel.id.file,
+            "line": kernel.line,
+            **{key: getattr(kernel, key) for key in ("state", "largest_offset", "largest_tensor", "limit", "detail")},
+            "tests": kernel.tests,
+            "accepted": kernel.accepted,
+        }
+        for kernel in audit.kernels
+    ]
+    keys = ("name", "problem", "reason", "rows", "rows_run", "rows_grown", "sizes", "obstacles", "trials")
+    tests = [
+        {key: getattr(test, key) for key in keys}
+        | {"cpu_seconds": round(test.cpu_seconds, 2), "accepted": audit.accepted_tests.get(test.name)}
+        for test in audit.tests
+    ]
+    return {
+        "verdict": audit.verdict,
+        "complete": not audit.tests_left,
+        "findings": [_finding_json(finding) for finding in audit.findings],
+        "kernels": kernels,
+        "tests": tests,
+        "notes": audit.notes,
+    }
+
+
+def _finding_json(finding: AuditedFinding) -> dict[str, Any]:
+    keys = ("test", "parameter", "value", "bytes", "sizes")
+    return located(finding).json() | {
+        "kernels": [kernel.name for kernel in finding.kernels],
+        "fix": finding.smallest.finding.advice,
+        "fails_from": [{key: getattr(call, key) for key in keys} for call in finding.fails_from],
+        "command": finding.command(),
+        "gpu_command": finding.command(on_real_gpu=True) or None,
+        "accepted": finding.accepted,
+    }
+
+
+def audit_sarif(audit: Audit) -> dict[str, Any]:
+    """An accepted finding is there as a suppressed one. A gap that is not accepted is a warning at its kernel."""
+    root = repository_root(Path.cwd() / "any") or Path.cwd()
+    results = []
+    for finding in audit.findings:
+        call = finding.smallest
+        sentences = [
+            f"{located(finding).message}.",
+            f"It fails from {describe_sizes(call)}, with {format_bytes(call.bytes)} of GPU memory in use.",
+            f"To see it again: {finding.command()}",
+        ]
+        result = sarif_result(call.finding.kind, "error", sentences, finding.place, call.call, root)
+        if finding.accepted:
+            result["suppressions"] = [{"kind": "external", "justification": finding.accepted}]
+        results.append(result)
+    for kernel in audit.new_gaps if audit.verdict == "inconclusive" else ():
+        sentence = f"{kernel.id.name} is {kernel.state}: {kernel.detail}."
+        results.append(
+            sarif_result("inconclusive", "warning", [sentence], Place(kernel.id.file, kernel.line), None, root)
+        )
+    notes = [f"{test.name}: {test.problem}: {test.reason}" for test in audit.new_problems]
+    errors = ["The audit was interrupted."] if audit.tests_left else []
+    return sarif_log(results, errors, [*notes, *audit.notes], "audit", {"verdict": audit.verdict})

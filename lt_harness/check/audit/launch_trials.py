@@ -1,0 +1,93 @@
+"""Runs a launch file at other values of its size names."""
+
+import functools
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
+from lt_harness.check.launch_check import INTEGER_FAULTS, check_size, launches_for, load_programs
+from lt_harness.check.launch_file import LaunchFile, SizedLaunch
+from lt_harness.errors import UsageError
+from lt_harness.model.builds import DEFAULT_SEED, INT32_LIMIT, IndexType
+from lt_harness.model.launches import GRID_LIMIT
+from lt_harness.model.places import shown, spot
+from lt_harness.sim import SMALL_ELEMENTS, Calibration, Goal
+from lt_harness.text import one_line
+from lt_harness.virtual.records import Launched, TensorSize
+
+
+def launch_file_subject(path: Path) -> Subject:
+    """A row is named for its size, and for its build if that makes a difference."""
+    name = str(shown(path))
+    try:
+        trials = _trials_of(name)
+    except UsageError as error:
+        return Subject(name, name, error=one_line(str(error)))
+    rows = [
+        Row(row, trials.file.free_sizes(size), {"build": index_type}) for row, (size, index_type) in trials.rows.items()
+    ]
+    return Subject(name, name, tuple(rows))
+
+
+def run_launch_file(attempt: Attempt) -> Trial:
+    return _trials_of(attempt.subject).run(attempt)
+
+
+class _LaunchFileTrials:
+    def __init__(self, name: str) -> None:
+        self.file = LaunchFile(Path(name))
+        self._programs = load_programs(self.file)
+        self._calibrations: dict[IndexType, Calibration] = {}
+        self.rows: dict[str, tuple[str, IndexType]] = {}
+        for index_type, program in self._programs.items():
+            build = f", {index_type}" if len(self._programs) > 1 else ""
+            for sized in launches_for(self.file, program, index_type):
+                self.rows[f"{name}[{sized.size}{build}]"] = sized.size, index_type
+
+    def run(self, attempt: Attempt) -> Trial:
+        size, index_type = self.rows[attempt.row]
+        try:
+            sized = self.file.launch_with(size, attempt.sizes, index_type)
+            if index_type == "int32" and sized.elements > INT32_LIMIT:
+                ending = Ending.REFUSED if attempt.sizes else Ending.SKIPPED
+                return Trial(ending, "the int32 build refuses tensors of 2^31 elements")
+            launched = self._launch(sized, index_type, attempt.is_quick)
+        except UsageError as error:
+            return Trial(Ending.FAILED, one_line(str(error)))
+        is_grid_too_large = any(extent > limit for extent, limit in zip(sized.grid, GRID_LIMIT, strict=True))
+        if attempt.sizes and launched.findings and not is_grid_too_large:
+            first = launched.findings[0]
+            if all(finding.kind not in INTEGER_FAULTS for finding in launched.findings):
+                # The sizes may depend on each other in a way that the file does not state.
+                return Trial(Ending.FAILED, f"this may not be a valid size: {spot(first.place)}: {first.headline}")
+        return Trial(Ending.FINISHED, launches=(launched,))
+
+    def _launch(self, sized: SizedLaunch, index_type: IndexType, is_quick: bool) -> Launched:
+        program = self._programs[index_type]
+        if index_type not in self._calibrations and sized.elements <= SMALL_ELEMENTS:
+            self._calibrations[index_type] = Calibration()
+        goal = Goal.SEARCH if is_quick else Goal.FAULTS
+        outcome = check_size(self.file, program, sized, DEFAULT_SEED, self._calibrations.get(index_type), goal)
+        tensors = [TensorSize(max(each.span, each.size), each.dtype.itemsize) for each in sized.tensors]
+        launched = Launched(
+            self.file.kernel.name,
+            program.place,
+            outcome.blocks,
+            unfinished=outcome.unfinished,
+            findings=tuple(outcome.findings),
+            largest_offset=outcome.largest_offset,
+            grid=sized.grid,
+            tensors=tuple(tensors),
+            code_path=index_type,
+            allocated_bytes=sum(tensor.elements * tensor.itemsize for tensor in tensors),
+        )
+        if self.file.guesses:
+            guesses = "; ".join(self.file.guesses)
+            return replace(launched, findings=(), unfinished=f"its launch file lists guesses: {guesses}")
+        if outcome.unset_variables:
+            return replace(launched, findings=(), unfinished=f"nothing had set {', '.join(outcome.unset_variables)}")
+        return launched
+
+
+_trials_of = functools.cache(_LaunchFileTrials)

@@ -1,0 +1,198 @@
+"""The process that imports the tests once, on the virtual GPU, and forks a child for each test's trials.
+
+A child keeps its compiled kernels from one trial to the next. If it hangs, crashes or eats memory, it is killed, and
+what it had launched until then is still in its journal.
+"""
+
+import contextlib
+import ctypes
+import dataclasses
+import gc
+import os
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+import psutil
+import pytest
+
+from lt_harness.check.audit.launch_trials import launch_file_subject, run_launch_file
+from lt_harness.check.audit.pytest_trials import PytestTrials
+from lt_harness.check.audit.trials import Attempt, Ending, Setup, Subject, Trial
+from lt_harness.model.places import Place, shown
+from lt_harness.sim import load_engine
+from lt_harness.units import format_bytes
+from lt_harness.virtual import boot, journal
+from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.launching import Effort
+from lt_harness.virtual.records import HostFinding, Launched, Record
+
+_POLL_SECONDS = 0.02
+_PR_SET_PDEATHSIG = 1
+_BUILD_ALLOWANCE = 10  # times the timeout, for a test whose compilers or other children are at work
+_RECORDS = msgspec.json.Decoder(Record)
+
+
+class _Child:
+    def __init__(self, subject: str, run: Callable[[Attempt], Trial], inherited: Connection) -> None:
+        self.subject = subject
+        self._pipe, theirs = Pipe()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about libraries' idle threads
+            pid = os.fork()
+        if pid == 0:
+            inherited.close()
+            self._pipe.close()
+            _answer_attempts(theirs, run)
+        theirs.close()
+        self._process = psutil.Process(pid)
+        self._bytes_at_start = psutil.Process().memory_info().rss
+
+    def run(self, attempt: Attempt, setup: Setup) -> Trial:
+        started, cpu_at_start = time.monotonic(), self._cpu_seconds()
+        self._pipe.send(attempt)
+        while not self._pipe.poll(_POLL_SECONDS):
+            waited = time.monotonic() - started
+            if self._process.memory_info().rss - self._bytes_at_start > setup.host_bytes:
+                return Trial(Ending.OUT_OF_MEMORY, f"it took over {format_bytes(setup.host_bytes)} of host memory")
+            if attempt.cpu_seconds and self._cpu_seconds() - cpu_at_start > attempt.cpu_seconds:
+                return Trial(Ending.TIMED_OUT, f"it was still at work after {attempt.cpu_seconds:.0f} s")
+            if waited > setup.timeout and (waited > _BUILD_ALLOWANCE * setup.timeout or not self._awaits_work()):
+                return Trial(Ending.TIMED_OUT, f"it had not ended after {waited:.0f} s; --timeout allows more")
+        try:
+            trial: Trial = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            return Trial(Ending.CRASHED, describe_exit(self.stop()))
+        return dataclasses.replace(trial, cpu_seconds=self._cpu_seconds() - cpu_at_start)
+
+    def stop(self) -> int:
+        """Returns its exit status."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in (*self._process.children(recursive=True), self._process):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self._pipe.close()
+        return int(self._process.wait() or 0)
+
+    def _cpu_seconds(self) -> float:
+        times = self._process.cpu_times()
+        return times.user + times.system
+
+    def _awaits_work(self) -> bool:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            busy = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+            return any(child.status() in busy for child in self._process.children(recursive=True))
+        return True
+
+
+def describe_exit(status: int) -> str:
+    return f"it was killed by a signal ({signal.strsignal(-status)})" if status < 0 else f"it left with status {status}"
+
+
+def _answer_attempts(pipe: Connection, run: Callable[[Attempt], Trial]) -> NoReturn:
+    try:
+        _die_with_parent()
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        while True:
+            attempt = pipe.recv()
+            gc.collect()  # the tensors of the last trial must not count towards this one's bytes
+            the_gpu().set_effort(Effort.FAULTS_ONLY if attempt.is_quick else Effort.MODEST)
+            try:
+                trial = run(attempt)
+            except (Exception, KeyboardInterrupt) as error:
+                trial = Trial(Ending.CRASHED, f"{type(error).__name__}: {error}")
+            pipe.send(trial)
+    finally:
+        os._exit(1)
+
+
+def _die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+class _Server:
+    def __init__(self, client: Connection) -> None:
+        self._client = client
+        self._setup: Setup = client.recv()
+        self._pytest = PytestTrials(client.send, self._serve)
+
+    def run(self) -> int:
+        """Tells the client of each file as it begins to collect it, then of the subjects, and then answers attempts."""
+        setup = self._setup
+        if not setup.tests:
+            self._serve([])
+            return 0
+        options = ["-k", setup.expression, "--capture=no", "--tb=no", "-p", f"no:{boot.PYTEST_PLUGIN}"]
+        options += ["-o", f"cache_dir={journal.FOLDER}/cache", *(f"--ignore={file}" for file in setup.ignored)]
+        return pytest.main([*options, "--", *setup.tests], [self._pytest])
+
+    def _serve(self, tests: list[Subject]) -> None:
+        load_engine()
+        launch_files = [launch_file_subject(Path(file)) for file in self._setup.launch_files]
+        _take_records()
+        self._client.send([*tests, *launch_files])
+        child = None
+        with contextlib.suppress(EOFError):
+            while attempt := self._client.recv():
+                if child and child.subject != attempt.subject:
+                    child.stop()
+                    child = None
+                child = child or self._fork(attempt)
+                trial = child.run(attempt, self._setup)
+                if trial.ending.is_costly:
+                    child.stop()
+                    child = None
+                self._client.send(_with_records(trial, _take_records()))
+
+    def _fork(self, attempt: Attempt) -> _Child:
+        if attempt.subject in self._setup.launch_files:
+            return _Child(attempt.subject, run_launch_file, self._client)
+        self._pytest.prepare(attempt)
+        gc.freeze()  # or else the collector would touch, and so copy, every page that the child shares
+        try:
+            return _Child(attempt.subject, self._pytest.run, self._client)
+        finally:
+            gc.unfreeze()
+
+
+def _take_records() -> list[Record]:
+    """Empty the journals, which include those of any process that the test started."""
+    records = []
+    for file in sorted(Path(journal.FOLDER).glob("*.jsonl")):
+        records += [_RECORDS.decode(line) for line in file.read_bytes().split(b"\n")[:-1]]
+        file.unlink()
+    return records
+
+
+def _with_records(trial: Trial, records: list[Record]) -> Trial:
+    launches = [*trial.launches, *(record for record in records if isinstance(record, Launched))]
+    host_findings = [record for record in records if isinstance(record, HostFinding)]
+    return dataclasses.replace(
+        trial, launches=_portable(tuple(launches)), host_findings=_portable(tuple(host_findings))
+    )
+
+
+def _portable(value: Any) -> Any:
+    """Makes places relative to the project, which may lie elsewhere on another machine."""
+    if isinstance(value, Place):
+        return Place(str(shown(Path(value.file).resolve())), value.line, value.column, _portable(value.caller))
+    if isinstance(value, Launched):
+        changed = {name: _portable(getattr(value, name)) for name in ("place", "call", "findings")}
+        return msgspec.structs.replace(value, **changed)
+    if isinstance(value, HostFinding):
+        return msgspec.structs.replace(value, call=_portable(value.call), finding=_portable(value.finding))
+    if isinstance(value, tuple):
+        return tuple(map(_portable, value))
+    return value and dataclasses.replace(value, place=_portable(value.place))
+
+
+def main() -> int:
+    _die_with_parent()
+    return _Server(Connection(int(sys.argv.pop()))).run()

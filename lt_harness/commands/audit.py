@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import click
+
+from lt_harness.commands.options import refuse_nan
+from lt_harness.errors import UsageError
+from lt_harness.model.builds import LONGEST_TIMEOUT
+
+_DEFAULT_OUT = Path("reports/audit")
+_DEFAULT_TIMEOUT = 60
+
+
+@click.command("audit", short_help="Grow a library's own tests until something breaks.")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("-k", "expression", default="", metavar="EXPR", help="Only tests whose names match, as in pytest.")
+@click.option(
+    "--accepted",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="A file of known findings and gaps, which then do not fail the audit.",
+)
+@click.option("--update-accepted", is_flag=True, help="Write all that this audit finds into the --accepted file.")
+@click.option(
+    "--setup",
+    metavar="SETUP.py",
+    type=click.Path(exists=True),
+    help="First build this project's CUDA extensions for the virtual GPU. Its real build is left alone.",
+)
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help=f"Default: {_DEFAULT_OUT}.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(0, 1024),
+    metavar="N",
+    help="Use N cores here. Default: all, up to 4. With 0, everything goes to --scheduler.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, whose workers share the tests.")
+@click.option("--resume", is_flag=True, help="Finish an interrupted audit: --resume DIR, or the same command again.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, LONGEST_TIMEOUT, min_open=True),
+    callback=refuse_nan,
+    metavar="SECONDS",
+    help=f"Limit for each run of a test. Default: {_DEFAULT_TIMEOUT}.",
+)
+def command(
+    paths: tuple[str, ...],
+    expression: str,
+    accepted: Path | None,
+    update_accepted: bool,
+    setup: str | None,
+    out: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    resume: bool,
+    timeout: float | None,
+) -> None:
+    """Run a library's small GPU tests on a virtual GPU, and grow their sizes until something breaks.
+
+    Each fault comes with the smallest call that shows it, and each kernel with how far it got.
+    PATH is a folder or a file of pytest tests or of launch files; the default is this folder. This runs your code.
+    """
+    from dataclasses import replace
+
+    from lt_harness.check.audit.accepted import AcceptedFile
+    from lt_harness.check.audit.search import Limits
+    from lt_harness.pipelines.audit import AuditRequest, audit_and_report, recorded_request
+    from lt_harness.run.scheduling.fleet import Placement
+    from lt_harness.settings import project_defaults
+
+    if update_accepted and not accepted:
+        raise UsageError("--update-accepted needs the file's name, as in: --accepted accepted.toml --update-accepted")
+    if resume and not out and len(paths) == 1 and recorded_request(Path(paths[0])):
+        out, paths = Path(paths[0]), ()
+    out = out or _DEFAULT_OUT
+    defaults = project_defaults(Path.cwd())
+    limits = Limits(defaults.get("size_limits", {}), defaults.get("memory_limit"))
+    request = AuditRequest(paths or (".",), expression, timeout or _DEFAULT_TIMEOUT, limits, setup)
+    if resume and not paths:
+        if not (recorded := recorded_request(out)):
+            raise UsageError(f"no audit has begun in {out}; name its folder with --out, or give the tests' paths")
+        request = replace(
+            request,
+            paths=recorded.paths,
+            expression=expression or recorded.expression,
+            timeout=timeout or recorded.timeout,
+            setup_script=setup or recorded.setup_script,
+        )
+    known = AcceptedFile(accepted, may_be_missing=update_accepted) if accepted else None
+    raise SystemExit(audit_and_report(request, Placement(jobs, scheduler), out, known, update_accepted, resume))

@@ -1,0 +1,268 @@
+"""Audits tests and launch files, and writes the audit's folder."""
+
+import os
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+
+import msgspec
+
+from lt_harness.check.audit.accepted import AcceptedFile
+from lt_harness.check.audit.inventory import kernels_in, project_root, source_files
+from lt_harness.check.audit.outcome import Audit, join_results
+from lt_harness.check.audit.results import SubjectResult
+from lt_harness.check.audit.search import Limits, matches
+from lt_harness.check.audit.trials import Ending, Setup, Subject
+from lt_harness.check.verdict import EXIT_STATUS
+from lt_harness.errors import Exit, UsageError
+from lt_harness.model.places import shown
+from lt_harness.results import provenance
+from lt_harness.results.replacing import replace_text
+from lt_harness.results.store import writing_to
+from lt_harness.run.discovery.case_files import holds_cases
+from lt_harness.run.progress import RunProgress
+from lt_harness.run.scheduling import resuming
+from lt_harness.run.scheduling.cluster import Cluster
+from lt_harness.run.scheduling.dispatch import Dispatcher
+from lt_harness.run.scheduling.fleet import Fleet, Placement
+from lt_harness.run.scheduling.slots import LocalSlot
+from lt_harness.run.scheduling.sources import Anchors, Sources, differences
+from lt_harness.run.workers.auditor import AuditJob, Auditor
+from lt_harness.run.workers.runner import StandIns
+from lt_harness.units import GIB, format_bytes
+
+_LOG_FILE = "audit.log.jsonl"  # the beginning, and then a line for each test that is done
+_MOST_DEFAULT_JOBS = 4  # each holds a PyTorch of its own
+_HOST_BYTES = GIB
+_HARNESS = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class AuditRequest:
+    paths: tuple[str, ...]
+    expression: str
+    timeout: float
+    limits: Limits
+    setup_script: str | None
+
+    def setup(self) -> Setup:
+        """A folder goes to pytest unless it has only launch files."""
+        tests, launch_files = [], []
+        for name in self.paths:
+            path = Path(name.partition("::")[0])
+            if not path.exists():
+                raise UsageError(f"there is no {path}; name a folder or a file of tests, or of launch files")
+            if path.is_dir():
+                tomls = source_files(path.resolve(), (".toml",))
+                launch_files += (found := [str(shown(file)) for file in tomls if holds_cases(file)])
+                if not found or any(source_files(path, (".py",))):
+                    tests.append(name)
+            elif path.suffix == ".toml":
+                launch_files.append(str(shown(path.resolve())))
+            elif path.suffix == ".py":
+                tests.append(name)
+            else:
+                raise UsageError(f"{path} is neither a file of tests nor a launch file; name the tests that use it")
+        launch_files = _matching(list(dict.fromkeys(launch_files)), self.expression)
+        return Setup(tuple(tests), tuple(launch_files), self.expression, self.timeout, _HOST_BYTES, self.setup_script)
+
+
+@dataclass(frozen=True)
+class _Beginning:
+    request: AuditRequest
+    sources: Sources
+    versions: dict[str, str]
+
+
+def recorded_request(folder: Path) -> AuditRequest | None:
+    """Returns None if no audit has begun in the folder."""
+    return _read_log(folder)[0].request if (folder / _LOG_FILE).exists() else None
+
+
+def audit_and_report(
+    request: AuditRequest, placement: Placement, out: Path, accepted: AcceptedFile | None, update: bool, resume: bool
+) -> Exit:
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job still gets its reports
+        signal.signal(stop, signal.default_int_handler)
+    started, setup = time.monotonic(), request.setup()
+    roots = dict.fromkeys(project_root(Path(path.partition("::")[0])) for path in request.paths)
+    files = list(dict.fromkeys(file for root in roots for file in source_files(root)))
+    beginning = _Beginning(request, Sources(), _versions())
+    anchors = Anchors.here()
+    watched = [_HARNESS, *files, *(Path(file).resolve() for file in setup.launch_files)]
+    beginning.sources.add(map(anchors.label, watched), anchors)
+    done = _resumed(out, beginning) if resume else {}
+    _require_own_folder(out)
+    if placement.jobs is None and placement.scheduler is None:
+        placement = replace(placement, jobs=min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS))
+    subjects: dict[str, Subject] = {}
+    try:
+        with ExitStack() as stack:
+            cluster = None if placement.scheduler is None else stack.enter_context(Cluster(placement.scheduler))
+            if cluster:
+                cluster.await_workers()
+                cluster.admit_workers(beginning.sources)
+            fleet = stack.enter_context(Fleet(placement, ["sim"], cluster, _say))
+            _say("collecting the tests")
+            collected = _collect(fleet, setup)
+            _begin_log(out, beginning, list(done.values()))
+            subjects = collected
+            jobs = [AuditJob(name, Path.cwd(), setup, request.limits) for name in subjects if name not in done]
+            _run(jobs, fleet, subjects, done, out)
+    except (KeyboardInterrupt, UsageError):
+        if subjects:
+            _publish(_joined(request, subjects, done, files), accepted, request, started, out)
+            words = ["lt-harness", "audit", "--resume", "--out", str(shown(out)), *placement.options()]
+            _say(f"to finish it: {shlex.join([*words, *([f'--accepted={accepted.path}'] if accepted else [])])}")
+        raise
+    audit = _joined(request, subjects, done, files)
+    if accepted and update:
+        with writing_to(accepted.path.parent):
+            accepted.path.parent.mkdir(parents=True, exist_ok=True)
+            replace_text(accepted.path, accepted.update(audit))
+        audit.notes.append(f"{accepted.path} now accepts all of this. Give each new entry its reason.")
+    _publish(audit, accepted, request, started, out)
+    return EXIT_STATUS[audit.verdict]
+
+
+def _collect(fleet: Fleet, setup: Setup) -> dict[str, Subject]:
+    """The first slot keeps the tests that it has imported, for its jobs."""
+    if local := next((slot for slot in fleet.slots if isinstance(slot, LocalSlot)), None):
+        return local.call(lambda: local.auditor.subjects(setup, Path.cwd())).result()
+    auditor = Auditor()
+    try:
+        return auditor.subjects(setup, Path.cwd())
+    finally:
+        auditor.close()
+
+
+def _run(
+    jobs: Sequence[AuditJob], fleet: Fleet, subjects: dict[str, Subject], done: dict[str, SubjectResult], out: Path
+) -> None:
+    with RunProgress(len(subjects)) as progress:
+        progress.count_resumed(len(subjects) - len(jobs))
+        seen = {fault.cause for result in done.values() for fault in result.faults}
+        dispatcher = Dispatcher[AuditJob](fleet, StandIns(), lambda job: progress.begin_named(job.name))
+        for (finished,) in dispatcher.run(jobs):
+            name = finished.result.case
+            result = finished.audited or SubjectResult(
+                name, subjects[name].file, Ending.CRASHED, finished.result.detail
+            )
+            done[name] = result
+            with writing_to(out), (out / _LOG_FILE).open("ab") as log:
+                log.write(msgspec.json.encode(result) + b"\n")
+            progress.finish([])
+            if result.problem:
+                progress.say(f"{result.problem}: {name}")
+            for fault in result.faults:
+                if fault.cause not in seen:
+                    seen.add(fault.cause)
+                    progress.say(f"found {fault.smallest.finding.kind} at {fault.cause[0]}:{fault.cause[1]}")
+
+
+def _joined(
+    request: AuditRequest, subjects: dict[str, Subject], done: dict[str, SubjectResult], files: list[Path]
+) -> Audit:
+    results = [done[name] for name in subjects if name in done]
+    audit = join_results(results, kernels_in(files), len(subjects) - len(results))
+    for finding in audit.findings:
+        finding.setup_script = request.setup_script
+    names = {name for subject in subjects.values() for row in subject.rows for name in row.sizes}
+    names.update(name for result in results for name in result.sizes)
+    for pattern in request.limits.sizes:
+        if not any(matches(name, pattern) for name in names):
+            audit.notes.append(f"size-limits has {pattern}, but none of these tests has a size of that name.")
+    if not subjects:
+        audit.notes.append(f"There are no tests or launch files in {', '.join(request.paths)} that match.")
+    return audit
+
+
+def _publish(audit: Audit, accepted: AcceptedFile | None, request: AuditRequest, started: float, out: Path) -> None:
+    from lt_harness.reports.audit_report import publish  # pandas takes a while to load
+
+    if accepted:
+        accepted.apply(audit)
+    limits = [f"{name} at most {most:,}" for name, most in request.limits.sizes.items()]
+    limits += [f"{format_bytes(request.limits.gpu_bytes)} of GPU memory"] if request.limits.gpu_bytes else []
+    words = ["lt-harness", "audit", *request.paths, *(["-k", request.expression] if request.expression else [])]
+    words += ["--setup", request.setup_script] if request.setup_script else []
+    facts = {
+        "Command": shlex.join(words),
+        "Method": "The tests ran on a virtual GPU at grown sizes, with a sample of each launch. No real GPU was used.",
+        "GPU memory": "The bytes of all the test's tensors as the failing kernel is launched.",
+        "Declared limits": ", ".join(limits) or "none",
+        "Versions": ", ".join(f"{name} {_versions()[name]}" for name in _SHOWN if name in _versions()),
+        "Time": f"{time.monotonic() - started:,.0f} s",
+    }
+    publish(audit, facts, out)
+
+
+_SHOWN = ("lt-harness", "python", "torch", "triton")
+
+
+def _versions() -> dict[str, str]:
+    versions = provenance.installed_versions()
+    for package in ("torch", "triton"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
+
+
+def _matching(files: list[str], expression: str) -> list[str]:
+    from lt_harness.run.discovery.name_filter import parse_name_filter
+
+    return list(filter(parse_name_filter(expression), files)) if files and expression else files
+
+
+def _require_own_folder(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file; give --out a folder")
+    if not (out / _LOG_FILE).exists() and any((out / name).exists() for name in ("report.html", "report.md")):
+        raise UsageError(f"{out} holds a report that is not an audit's; give --out another folder")
+
+
+def _begin_log(out: Path, beginning: _Beginning, results: list[SubjectResult]) -> None:
+    from lt_harness.reports.audit_report import FILES
+
+    with writing_to(out):
+        out.mkdir(parents=True, exist_ok=True)
+        lines = [msgspec.json.encode(each).decode() + "\n" for each in (beginning, *results)]
+        replace_text(out / _LOG_FILE, "".join(lines))
+        for name in FILES:  # an earlier audit's verdict must not stand for this one's
+            (out / name).unlink(missing_ok=True)
+
+
+def _read_log(folder: Path) -> tuple[_Beginning, list[SubjectResult]]:
+    """A last line that was cut off is left out, and so its test runs again."""
+    try:
+        first, *lines, _ = (folder / _LOG_FILE).read_bytes().split(b"\n")
+        results = [msgspec.json.decode(line, type=SubjectResult) for line in lines]
+        return msgspec.json.decode(first, type=_Beginning), results
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"cannot resume from {folder / _LOG_FILE} ({error}); leave out --resume to begin anew"
+        ) from None
+
+
+def _resumed(out: Path, now: _Beginning) -> dict[str, SubjectResult]:
+    if not (out / _LOG_FILE).exists():  # it was stopped before it began
+        return {}
+    then, results = _read_log(out)
+    if then.request != now.request:
+        raise UsageError(
+            f"the audit in {out} began with other paths, options or limits; "
+            f"`lt-harness audit --resume --out {shlex.quote(str(out))}` finishes it as it began"
+        )
+    changes = differences(then.sources.digests, now.sources.digests)
+    resuming.refuse_changes(changes + resuming.upgrades(then.versions, now.versions))
+    return {result.name: result for result in results}
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)

@@ -1,0 +1,64 @@
+"""Runs an audit's jobs. They go through the same slots, dispatcher and cluster as those of a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lt_harness.errors import UsageError
+from lt_harness.results.record import Result, Status
+
+if TYPE_CHECKING:
+    from lt_harness.check.audit.client import TrialServer
+    from lt_harness.check.audit.results import SubjectResult
+    from lt_harness.check.audit.search import Limits
+    from lt_harness.check.audit.trials import Setup, Subject
+
+
+@dataclass(frozen=True)
+class AuditJob:
+    """Asks for one test function or launch file to be grown."""
+
+    name: str
+    folder: Path  # in which the audit began
+    setup: "Setup"
+    limits: "Limits"
+    device: str = "sim"
+
+    @property
+    def batch(self) -> object:
+        return self.name
+
+    def result(self, status: Status, detail: str = "") -> Result:
+        return Result(self.name, "", "", self.device, 0, status, detail)
+
+
+class Auditor:
+    """Keeps one server, so that the tests are imported once however many jobs come."""
+
+    def __init__(self) -> None:
+        self._server: TrialServer | None = None
+
+    def subjects(self, setup: "Setup", folder: Path) -> dict[str, "Subject"]:
+        from lt_harness.check.audit.client import TrialServer
+
+        if self._server is None:
+            self._server = TrialServer(setup, folder)
+            self._server.start()
+        return self._server.subjects
+
+    def run(self, job: AuditJob) -> "SubjectResult":
+        from lt_harness.check.audit.search import audit_subject
+
+        subject = self.subjects(job.setup, job.folder).get(job.name)
+        if subject is None or self._server is None:
+            raise UsageError(f"{job.name} was collected at first, but not by every worker")
+        return audit_subject(subject, self._server.run, job.limits)
+
+    def kill(self) -> None:
+        if server := self._server:
+            server.kill()
+
+    def close(self) -> None:
+        if self._server:
+            self._server.stop()
+            self._server = None

@@ -1,0 +1,140 @@
+"""The search, against libraries that are only arithmetic."""
+
+import pytest
+
+from lt_harness.check.audit.outcome import join_results
+from lt_harness.check.audit.search import Limits, audit_subject, chosen_rows
+from lt_harness.check.audit.trials import Ending, Row, Subject, Trial
+from lt_harness.model.places import Place
+from lt_harness.sim import Finding
+from lt_harness.virtual.records import Launched, TensorSize
+
+
+def launch(elements, fails=False, kernel="scale", kind="signed-overflow", line=5, **more):
+    findings = (Finding(kind, Place("op.py", line), "it fails"),) if fails else ()
+    size = {"tensors": (TensorSize(elements, 4),), "largest_offset": elements - 1, "allocated_bytes": 4 * elements}
+    return Launched(kernel, Place("op.py", 1), 1, findings=findings, **size, **more)
+
+
+def ran(*launches):
+    return Trial(Ending.FINISHED, launches=launches)
+
+
+def audit(library, limits=None, choices=({},), **sizes):
+    rows = {str(number): Row(str(number), sizes, each) for number, each in enumerate(choices)}
+
+    def run(attempt):
+        return library(**sizes | dict(attempt.sizes), **rows[attempt.row].choices)
+
+    result = audit_subject(Subject("test", "test_op.py", tuple(rows.values())), run, limits or Limits())
+    return join_results([result], {}, 0)
+
+
+def thresholds(result):
+    return [[call.sizes for call in finding.fails_from] for finding in result.findings]
+
+
+def test_the_threshold_is_exact_and_takes_few_trials():
+    result = audit(lambda rows, seed: ran(launch(rows * 192, (rows - 1) * 192 >= 2**31)), rows=12, seed=7)
+    assert thresholds(result) == [[{"rows": 11_184_812}]]
+    assert result.findings[0].smallest.bytes == 11_184_812 * 192 * 4
+    assert result.tests[0].sizes == ["rows"] and result.tests[0].trials <= 16
+
+
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [(2**29, 2**30), (2**30, 2**31), (2**31, 2**32), (2**32, 2**62), (2**31 - 100, 2**31), (10**6, 2**62)],
+)
+def test_a_fault_in_a_window_is_found_and_bisected(low, high):
+    result = audit(lambda rows: ran(launch(rows * 10, low <= rows * 10 < high)), rows=3)
+    assert low <= 10 * result.findings[0].smallest.value <= low * 1.005
+
+
+def test_a_size_that_is_squared_is_not_grown_far_past_the_need():
+    result = audit(lambda length: ran(launch(length * length)), length=16)
+    assert result.verdict == "clean" and 2**32 < result.kernels[0].largest_offset < 2**33
+
+
+def test_the_size_just_below_a_refusal_is_checked():
+    def library(width, bad):
+        return Trial(Ending.REFUSED, "too wide") if width > 70_001 else ran(launch(width, width == bad))
+
+    assert thresholds(audit(lambda width: library(width, 70_001), width=96)) == [[{"width": 70_001}]]
+    (kernel,) = audit(lambda width: library(width, 0), width=96).kernels
+    assert (kernel.state, kernel.limit) == ("clean", "width above 70,001 is refused: too wide")
+
+
+def test_sizes_that_are_each_refused_are_grown_together():
+    def library(rows, width):
+        if rows > 65_535 or width > 65_536:
+            return Trial(Ending.REFUSED, "too large")
+        return ran(launch(rows * width, rows * width > 2**31))
+
+    assert thresholds(audit(library, rows=4, width=64)) == [[{"rows": 65_535, "width": 32_769}]]
+
+
+def test_a_size_that_only_the_test_rejects_leaves_the_kernel_small():
+    result = audit(lambda rows: Trial(Ending.FAILED, "IndexError") if rows > 100 else ran(launch(rows)), rows=4)
+    assert (result.verdict, result.kernels[0].state) == ("inconclusive", "only-small")
+    assert "IndexError" in result.kernels[0].detail
+
+
+def test_a_refused_size_does_not_excuse_one_that_hangs():
+    def library(rows, width):
+        if rows > 1000:
+            return Trial(Ending.TIMED_OUT, "slow")
+        return Trial(Ending.REFUSED) if width > 1024 else ran(launch(rows * width))
+
+    assert audit(library, rows=4, width=64).kernels[0].state == "only-small"
+
+
+def test_sizes_that_must_be_powers_of_two_or_equal_still_grow():
+    def library(inner, same):
+        is_valid = inner == same and inner.bit_count() == 1
+        return ran(launch(inner * 3, inner * 3 > 2**31)) if is_valid else Trial(Ending.FAILED)
+
+    assert thresholds(audit(library, inner=8, same=8)) == [[{"inner": 2**30, "same": 2**30}]]
+
+
+def test_a_kernel_with_smaller_tensors_catches_up():
+    def library(rows):
+        return ran(launch(rows * 4096), launch(rows * 16, rows * 16 > 2**31, kernel="sums", line=9))
+
+    assert thresholds(audit(library, rows=8)) == [[{"rows": 2**27 + 1}]]
+
+
+def test_the_grid_is_taken_past_its_limit():
+    def library(rows):
+        tiles = -(-rows // 128)
+        return ran(launch(rows * 1024, tiles > 65_535, kind="launch-limit", grid=(1, tiles, 1)))
+
+    assert audit(library, rows=256).findings[0].smallest.value == pytest.approx(65_535 * 128, rel=0.005)
+
+
+@pytest.mark.parametrize("limits", [Limits({"r*": 1000}), Limits(gpu_bytes=2**30)])
+def test_declared_limits_bound_the_search(limits):
+    result = audit(lambda rows: ran(launch(rows * 192, rows * 192 > 2**31)), limits, rows=12)
+    assert result.verdict == "clean" and result.kernels[0].limit
+
+
+def test_only_rows_with_another_code_path_are_grown():
+    def library(rows, dtype, tolerance):
+        return ran(launch(rows, dtype == "half" and rows > 2**31, code_path=dtype))
+
+    choices = [{"dtype": dtype, "tolerance": str(each)} for dtype in ("float", "half") for each in range(4)]
+    result = audit(library, choices=choices, rows=8)
+    assert len(result.findings) == 1 and result.tests[0].rows_grown == 2
+
+
+def test_every_value_of_every_parameter_is_in_a_chosen_row():
+    rows = [Row("", {"n": n}, {"a": str(a), "b": str(b)}) for n in (8, 4) for a in range(20) for b in range(20)]
+    chosen = chosen_rows(rows)
+    assert chosen[0].sizes == {"n": 4} and len(chosen) == 20
+    assert len({row.choices["a"] for row in chosen}) == len({row.choices["b"] for row in chosen}) == 20
+
+
+def test_a_stray_access_after_an_overflow_is_not_a_second_finding():
+    def library(rows):
+        return ran(launch(rows, rows > 2**31), launch(rows, rows > 2**31, "gather", "out-of-bounds", 9))
+
+    assert [finding.place.line for finding in audit(library, rows=8).findings] == [5]

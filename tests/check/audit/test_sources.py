@@ -1,0 +1,72 @@
+"""What an audit reads from source and parameters, without running anything."""
+
+from collections import namedtuple
+from dataclasses import dataclass
+
+import pytest
+
+import lt_harness as lt
+from lt_harness.check.audit.inventory import kernels_in, source_files
+from lt_harness.check.audit.parameters import parse_sizes, split_parameters, with_sizes
+
+TRITON = """
+import triton
+@triton.jit
+def offsets(x): return x
+@triton.jit
+def store(x): pass
+@triton.autotune([], key=[])
+@triton.jit(do_not_specialize=["x"])
+def tuned(x): store(offsets(x))
+@numba.jit
+def on_the_host(x): pass
+SOURCE = '''
+__global__ void inline_kernel(int* x) {}
+'''
+"""
+CUDA = """
+// __global__ void in_a_comment() {}
+__global__ void only_declared(int* x);
+template <int N>
+__global__ void __launch_bounds__(max(N, 32))
+bounded(void (*f)(int), int* x) {}
+"""
+
+
+def test_kernels_are_told_from_helpers_comments_and_other_projects(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"a.py": TRITON, "b.cu": CUDA, "env/c.cu": CUDA, "env/pyvenv.cfg": "", "d.py": "jit ("}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    expected = {("a.py", "tuned"): 9, ("a.py", "inline_kernel"): 13, ("b.cu", "bounded"): 6}
+    assert kernels_in(source_files(tmp_path)) == expected
+
+
+@dataclass(frozen=True)
+class Model:
+    hidden: int
+    name: str
+
+
+def test_sizes_are_found_and_replaced_inside_containers():
+    pair = namedtuple("pair", "a b")
+    parameters = {"shape": (2, [3]), "flag": True, "axis": -1, "model": Model(4, "x"), "o": {"k": pair(5, None)}}
+    sizes, choices = split_parameters(parameters)
+    assert sizes == {"shape[0]": 2, "shape[1][0]": 3, "model.hidden": 4, "o[k][0]": 5}
+    assert choices == {"flag": "True", "axis": "-1", "model.name": "'x'", "o[k][1]": "None"}
+    grown = with_sizes(parameters, {name: 10 * value for name, value in sizes.items()})
+    assert grown == parameters | {"shape": (20, [30]), "model": Model(40, "x"), "o": {"k": pair(50, None)}}
+    assert grown["o"]["k"].a == 50 and parameters["shape"] == (2, [3])
+
+
+def test_sizes_are_read_as_reports_write_them():
+    assert parse_sizes(["shape[0] = 11,184,812"]) == {"shape[0]": 11_184_812}
+    for text in ("rows", "rows=0", "rows=1e9", "=4"):
+        with pytest.raises(lt.UsageError, match="such as rows=65536"):
+            parse_sizes([text])
+
+
+def test_a_declared_size_is_its_own_value_outside_an_audit():
+    assert lt.size("rows", 12, up_to=48, multiple_of=4) == 12
+    with pytest.raises(lt.UsageError, match="rules out"):
+        lt.size("rows", 12, multiple_of=8)
