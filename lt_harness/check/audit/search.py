@@ -110,7 +110,8 @@ class _Search:
         sizes = [Size(name, value) for name, value in row.sizes.items()] + list(start.declared)
         sizes = [self._limits.bound(size) for size in sizes if thoroughly or size.name not in self._not_sizes]
         run = functools.partial(self._grown_trial, row, _allowance(start))
-        axes, unmoved = [], []
+        axes: list[Axis] = []
+        unmoved: list[Axis] = []
         for size in sizes[:_MOST_SIZES]:
             axis = Axis(size, start, run, {})
             equals = [other.name for other in sizes if other.value == size.value and other is not size]

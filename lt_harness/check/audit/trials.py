@@ -123,9 +123,14 @@ class Trial:
     def sightings(self) -> dict[tuple[str, int, str], Sighting]:
         """The first sighting of each cause."""
         found = [Sighting(record.finding, record) for record in self.host_findings]
-        found += [Sighting(finding, launch) for launch in self.launches for finding in launch.findings]
+        for launch in self.launches:
+            # After an overflow, a later kernel may stray only because it was given the wrong integers.
+            is_downstream = any(each.finding.kind in INTEGER_FAULTS for each in found)
+            own = [each for each in launch.findings if not (is_downstream and each.kind == "out-of-bounds")]
+            found += [Sighting(finding, launch) for finding in own]
         return {sighting.cause: sighting for sighting in reversed(found)}
 
     @property
     def gpu_bytes(self) -> int:
-        return max((record.allocated_bytes for record in (*self.launches, *self.host_findings)), default=0)
+        records: list[Launched | HostFinding] = [*self.launches, *self.host_findings]
+        return max((record.allocated_bytes for record in records), default=0)
