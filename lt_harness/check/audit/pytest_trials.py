@@ -1,7 +1,6 @@
 """Collects a project's tests with pytest, and runs one of them at other sizes."""
 
 import sys
-import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,18 +9,17 @@ from typing import Any
 import pytest
 from _pytest.runner import runtestprotocol
 
-from lt_harness.check.audit.assertions import is_test_code, standing_aside
+from lt_harness.check.audit.assertions import standing_aside
+from lt_harness.check.audit.endings import ending_of
 from lt_harness.check.audit.parameters import split_parameters, with_sizes
 from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
-from lt_harness.errors import UsageError
-from lt_harness.model.places import Place, shown
+from lt_harness.model.places import shown
 from lt_harness.model.sizes import Size, choosing
 from lt_harness.text import clip, one_line
 from lt_harness.virtual.gpu import the_gpu
-from lt_harness.virtual.records import Launched, MadeUp, Record, Unsupported
+from lt_harness.virtual.records import Record
 
 _LONGEST_REASON = 240
-_NOT_THE_LIBRARY = ("torch", "numpy", "lt_harness", "_pytest", "pluggy", *sys.stdlib_module_names)
 
 
 def parameters_of(item: pytest.Item) -> dict[str, object]:
@@ -128,42 +126,10 @@ class PytestTrials:
             reports = runtestprotocol(item, log=False)
         error, self._error = self._error, None
         is_expected = any(hasattr(report, "wasxfail") for report in reports) and not attempt.sizes
-        ending, reason = _ending(error, item, records)
+        ending, reason = ending_of(error, str(item.path), records)
         if is_expected and error:
             ending, reason = Ending.SKIPPED, f"it is expected to fail: {reason}"
         return Trial(ending, _brief(reason), declared=tuple(declared.values()))
-
-
-def _ending(error: BaseException | None, item: pytest.Item, records: list[Record]) -> tuple[Ending, str]:
-    if lacking := next((record for record in records if isinstance(record, Unsupported)), None):
-        return Ending.STOPPED, f"the virtual GPU does not support {lacking.what} at {lacking.call}"
-    if error is None:
-        return Ending.FINISHED, ""
-    if isinstance(error, pytest.skip.Exception):
-        return Ending.SKIPPED, str(error)
-    frames = list(traceback.walk_tb(error.__traceback__))
-    own = [pair for pair in frames if str(pair[0].f_globals.get("__name__")).split(".")[0] not in _NOT_THE_LIBRARY]
-    frame, line = (own or frames)[-1]
-    place = Place(frame.f_code.co_filename, line)
-    lines = str(error).strip().splitlines() or [place.text.strip()]
-    # Triton puts the kernel's source before its message.
-    reason = f"{type(error).__name__} at {place}: {lines[-1] if hasattr(error, 'error_message') else lines[0]}"
-    since_last_launch = _since_last_launch(records)
-    read_at = {(each.call.file, each.call.line) for each in since_last_launch if isinstance(each, MadeUp) and each.call}
-    if is_test_code(frame.f_code, str(item.path)):
-        if isinstance(error, AssertionError | pytest.fail.Exception) and any(isinstance(r, MadeUp) for r in records):
-            return Ending.FINISHED, ""  # the values decided nothing, and the search tries the test without them
-        return Ending.FAILED, reason
-    if any(file == place.file and abs(number - line) <= 1 for file, number in read_at):
-        return Ending.STOPPED, f"made-up values led to {reason}"
-    is_deliberate = frames[-1][0] is frame or "torch._ops" in str(frames[-1][0].f_globals.get("__name__"))
-    is_slip = isinstance(error, AttributeError | ImportError | LookupError | NameError | MemoryError | UsageError)
-    return (Ending.REFUSED if is_deliberate and not is_slip else Ending.FAILED), reason
-
-
-def _since_last_launch(records: list[Record]) -> list[Record]:
-    launches = [number for number, record in enumerate(records) if isinstance(record, Launched)]
-    return records[launches[-1] :] if launches else records
 
 
 def _brief(text: str) -> str:
