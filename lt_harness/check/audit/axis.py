@@ -34,7 +34,7 @@ class Axis:
 
     @property
     def growth(self) -> Growth:
-        return Growth(self.trials)
+        return Growth({value: trial for value, trial in self.trials.items() if self._ran(value)})
 
     def sizes_at(self, value: int) -> dict[str, int]:
         return self.held | dict.fromkeys([self.size.name, *self.tied], value)

@@ -124,10 +124,11 @@ class Trial:
         """The first sighting of each cause."""
         found = [Sighting(record.finding, record) for record in self.host_findings]
         for launch in self.launches:
-            # After an overflow, a later kernel may stray only because it was given the wrong integers.
-            is_downstream = any(each.finding.kind in INTEGER_FAULTS for each in found)
-            own = [each for each in launch.findings if not (is_downstream and each.kind == "out-of-bounds")]
-            found += [Sighting(finding, launch) for finding in own]
+            # After an overflow, a kernel may stray, or be refused, only because it was given the wrong integers.
+            overflows = [each for each in found if each.finding.kind in INTEGER_FAULTS]
+            consequences = ["out-of-bounds"] if overflows else []
+            consequences += ["launch-limit"] if any(each.kernel is None for each in overflows) else []
+            found += [Sighting(finding, launch) for finding in launch.findings if finding.kind not in consequences]
         return {sighting.cause: sighting for sighting in reversed(found)}
 
     @property
