@@ -176,13 +176,8 @@ class Operator:
 
     def _on_cpu(self, hosted: Arguments) -> Any:
         halves = {each.dtype for each in tensors_in(hosted.values())}.intersection(HALVES)
-        if self.name == "native_layer_norm_backward" and halves and hosted["weight"] is not None:
-            # The CPU would sum the rows in halves, and be further from the truth than a GPU.
-            result = self.op(**{name: _convert(value, torch.Tensor.float, CPU) for name, value in hosted.items()})
-            likes = (hosted["input"], hosted["weight"], hosted["weight"])
-            return tuple(
-                each if each is None else each.to(like.dtype) for each, like in zip(result, likes, strict=True)
-            )
+        if halves and self.name in ("native_layer_norm", "native_layer_norm_backward"):
+            return self._layer_norm_in_float32(hosted)
         if self.library == "PyTorch" or not halves or self.written or "out_dtype" in self.parameter_names:
             return self.op(**hosted)
         # Most CPUs multiply halves very slowly. A GPU, too, sums their products in float32.
@@ -191,6 +186,14 @@ class Operator:
         (half,) = halves
         result = self.op(**{name: _convert(value, torch.Tensor.float, CPU) for name, value in hosted.items()})
         return _convert(result, lambda tensor: tensor.to(half), CPU)
+
+    def _layer_norm_in_float32(self, hosted: Arguments) -> tuple[torch.Tensor | None, ...]:
+        """The CPU would keep the statistics and sum the rows in halves, and be further from the truth than a GPU."""
+        first, *others = self.op(**{name: _convert(value, torch.Tensor.float, CPU) for name, value in hosted.items()})
+        if self.name.endswith("backward"):
+            pairs = zip(others, (hosted["weight"], hosted["bias"]), strict=True)
+            others = [None if gradient is None else gradient.to(of.dtype) for gradient, of in pairs]
+        return None if first is None else first.to(hosted["input"].dtype), *others
 
     def _reserve(self, arguments: Arguments, shaped: Arguments, result: Any) -> Any:
         originals = {}
