@@ -98,4 +98,16 @@ def mixed(kept: Contents, kept_nbytes: int, written: Contents, written_nbytes: i
     old = as_range(kept, new.dtype, kept_nbytes)
     if old is None:
         return Unknown()
-    return Range(new.dtype, min(old.low, new.low), max(old.high, new.high), old.attained and new.attained)
+    return Range(new.dtype, *joined_bounds([(old.low, old.high), (new.low, new.high)]), old.attained and new.attained)
+
+
+def joined_bounds(parts: list[tuple[int, int]]) -> tuple[int, int]:
+    """The bounds within which to make up the values of several parts together.
+
+    A lone negative number among indices is a marker, such as the label -100 for "ignore". It is left out, since the
+    program never had the numbers between it and 0.
+    """
+    indices = [(low, high) for low, high in parts if not low == high < -1]
+    if any(low < high for low, high in indices) and min(low for low, _ in indices) >= 0:
+        parts = indices
+    return min(low for low, _ in parts), max(high for _, high in parts)

@@ -90,7 +90,7 @@ class TrialServer:
                 stdout=log,
                 stderr=log,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,
+                process_group=0,
             )
         self._pipe.send(setup)
         file, seconds = None, _IMPORT_ALLOWANCE * setup.timeout

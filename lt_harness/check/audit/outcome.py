@@ -136,7 +136,7 @@ def _findings(faults: Iterable[Fault], names: Mapping[KernelId, KernelId]) -> li
         finding.fails_from += fault.failing
     for finding in by_cause.values():
         # Where one size alone shows it, a pair would give a value that means nothing without the other's.
-        calls = [call for call in finding.fails_from if len(set(call.sizes.values())) <= 1] or finding.fails_from
+        calls = [call for call in finding.fails_from if not call.is_pair] or finding.fails_from
         smallest: dict[object, FailingCall] = {}
         for call in sorted(calls, key=lambda call: (call.bytes, call.test)):
             smallest.setdefault((call.test.partition("[")[0], call.parameter), call)

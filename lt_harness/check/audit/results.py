@@ -15,7 +15,8 @@ class FailingCall:
     parameter: str | None  # None for a test that has no sizes
     value: int | None
     bytes: int  # of GPU memory in use when it fails
-    sizes: dict[str, int]  # all that differ from the row's own, which are several where a pair was grown
+    sizes: dict[str, int]  # all that differ from the row's own
+    is_pair: bool  # whether another size was held at its largest value
     finding: Finding
     call: Place | None
 

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lt_harness.check.audit.axis import Axis
+from lt_harness.check.audit.faults import Faults
 from lt_harness.check.audit.growth import Measure
-from lt_harness.check.audit.results import FailingCall, Fault, Reach, SubjectResult
-from lt_harness.check.audit.trials import Attempt, Ending, KernelId, Row, Sighting, Subject, Trial
+from lt_harness.check.audit.results import Reach, SubjectResult
+from lt_harness.check.audit.trials import Attempt, Ending, KernelId, Row, Subject, Trial
 from lt_harness.model.sizes import Size
 from lt_harness.units import format_bytes
 
 _FEWEST_ROWS = 12  # that run, if the test has so many
 _MOST_SIZES = 16
 _MOST_COSTLY_TRIALS = 6
-_GROWN_SECONDS = 5  # of CPU time, beyond a few times what the row took at its own sizes
-_SAME_THRESHOLD = 1.01
+_GROWN_SECONDS = 5  # of CPU time, beyond a few times the most that a row took at its own sizes
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,13 @@ class _Search:
     def __init__(self, subject: Subject, run: Callable[[Attempt], Trial], limits: Limits, result: SubjectResult):
         self._subject, self._run, self._limits, self._result = subject, run, limits, result
         self._reaches: dict[KernelId, Reach] = {}
-        self._faults: dict[object, Fault] = {}
+        self._faults = Faults()
         self._code_paths: set[object] = set()
         self._grown: set[KernelId] = set()
         self._not_sizes: set[str] = set()
         self._known_limits: dict[str, set[int]] = {}
         self._costly_trials = 0
+        self._allowance = 0.0  # of CPU seconds, for a grown trial
 
     def run(self) -> None:
         result, skipped = self._result, ""
@@ -83,18 +84,21 @@ class _Search:
                 skipped = start.reason
                 continue
             result.rows_run += 1
+            self._allowance = max(self._allowance, _GROWN_SECONDS + 3 * start.cpu_seconds)  # which includes compiling
             if start.ending is not Ending.FINISHED and not start.sightings and not result.problem:
                 result.problem = Ending.FAILED if start.ending is Ending.REFUSED else start.ending
                 result.reason = start.reason if len(self._subject.rows) == 1 else f"{start.reason} (in {row.name})"
             if start.ending.is_costly:
-                self._keep_at_own_sizes(row, start)
+                self._faults.add_at_own_sizes(row, start)
                 break
             if result.rows_run == 1 and start.launches:  # an assertion may have stood before the last launches
-                start = self._trial(Attempt(self._subject.name, row.name, cpu_seconds=_allowance(start)), or_else=start)
+                again = self._trial(Attempt(self._subject.name, row.name, cpu_seconds=self._allowance))
+                if again.kernels >= start.kernels and again.sightings.keys() >= start.sightings.keys():
+                    start = again
             self._audit_row(row, start)
         if not result.rows_run:
             result.reason = skipped
-        result.reaches, result.faults = list(self._reaches.values()), list(self._faults.values())
+        result.reaches, result.faults = list(self._reaches.values()), list(self._faults.by_cause.values())
 
     def _audit_row(self, row: Row, start: Trial) -> None:
         paths = {(KernelId.of(launch), launch.code_path, launch.call) for launch in start.launches}
@@ -102,14 +106,14 @@ class _Search:
             self._code_paths |= paths
             is_new = not start.kernels <= self._grown
             self._grown |= start.kernels
-            if is_new or not start.kernels <= self._faulty_kernels():
+            if is_new or not start.kernels <= self._faults.kernels():
                 self._grow_row(row, start, thoroughly=is_new)
-        self._keep_at_own_sizes(row, start)
+        self._faults.add_at_own_sizes(row, start)
 
     def _grow_row(self, row: Row, start: Trial, thoroughly: bool) -> None:
         sizes = [Size(name, value) for name, value in row.sizes.items()] + list(start.declared)
         sizes = [self._limits.bound(size) for size in sizes if thoroughly or size.name not in self._not_sizes]
-        run = functools.partial(self._grown_trial, row, _allowance(start))
+        run = functools.partial(self._grown_trial, row)
         axes: list[Axis] = []
         unmoved: list[Axis] = []
         for size in sizes[:_MOST_SIZES]:
@@ -127,7 +131,7 @@ class _Search:
         pairs = list(self._grow_pairs(axes, start)) if thoroughly else []
         self._catch_up(axes)
         for axis in (*axes, *unmoved, *pairs):
-            self._keep_faults(row, axis, may_shrink=thoroughly)
+            self._faults.add(row, axis, with_each_size=thoroughly)
         self._note_ends(start, [*axes, *pairs], unmoved)
         self._result.rows_grown += bool(axes)
         self._result.sizes = list(dict.fromkeys([*self._result.sizes, *(axis.size.name for axis in axes)]))
@@ -159,9 +163,10 @@ class _Search:
     def _catch_up(self, axes: list[Axis]) -> None:
         """A kernel with smaller tensors than the others' has not yet been taken past 2^31."""
         for kernel in sorted({kernel for axis in axes for kernel in axis.growth.growing_kernels()}):
-            crossings = {axis: axis.growth.first_crossing(Measure.OFFSET, 2**31, kernel) for axis in axes}
-            for _, axis in sorted(((value, axis) for axis, value in crossings.items() if value), key=lambda x: x[0]):
-                if self._reaches[kernel].largest_offset < 2**31 and kernel not in self._faulty_kernels(axes):
+            crossings = {axis: axis.growth.first_crossing(Measure.OFFSET, 2**31, kernel) or 0 for axis in axes}
+            for axis in sorted(filter(crossings.get, axes), key=crossings.__getitem__):
+                is_faulty = kernel in self._faults.kernels() or any(_shows_fault(each, kernel) for each in axes)
+                if self._reaches[kernel].largest_offset < 2**31 and not is_faulty:
                     axis.catch_up(kernel)
 
     def _note_ends(self, start: Trial, axes: list[Axis], unmoved: list[Axis]) -> None:
@@ -180,62 +185,12 @@ class _Search:
             elif axes and not growing:
                 reach.obstacle = reach.obstacle or "none of the test's sizes makes its tensors grow"
 
-    def _keep_faults(self, row: Row, axis: Axis, may_shrink: bool) -> None:
-        """Shrinking one finding may bring another to light, so this goes on until none is new."""
-        done: dict[object, tuple[Sighting, int]] = {}
-        first_seen = {cause for trial in axis.trials.values() for cause in trial.sightings}
-        while new := [
-            each for trial in axis.trials.values() for each in trial.sightings.values() if each.cause not in done
-        ]:
-            sighting = new[0]
-            fault = self._faults.get(sighting.cause)
-            value = axis.failing_values(sighting.cause)[0]
-            done[sighting.cause] = sighting, value
-            if value == axis.size.value and (axis.held or not axis.growth.growing_kernels()):
-                continue  # this size has no part in it
-            if fault:
-                self._add_kernels(fault, axis)
-                has_parameter = any(call.parameter == axis.size.name for call in fault.failing)
-                if axis.held or has_parameter or not may_shrink:
-                    continue
-            value = axis.shrink(sighting)
-            if sighting.cause not in first_seen and _is_echo(sighting, value, done):
-                continue
-            done[sighting.cause] = sighting, value
-            sizes = axis.sizes_at(value) if value != axis.size.value else {}
-            self._keep(row, axis.size.name, value, sizes, axis.trials[value].sightings[sighting.cause])
-            self._add_kernels(self._faults[sighting.cause], axis)
-
-    def _keep_at_own_sizes(self, row: Row, start: Trial) -> None:
-        for cause, sighting in start.sightings.items():
-            if cause not in self._faults:
-                name, value = next(iter(row.sizes.items()), (None, None))
-                self._keep(row, name, value, {}, sighting)
-
-    def _keep(self, row: Row, name: str | None, value: int | None, sizes: dict[str, int], seen: Sighting) -> None:
-        fault = self._faults.setdefault(seen.cause, Fault(seen.cause, [seen.kernel] if seen.kernel else [], []))
-        nbytes = seen.record.allocated_bytes
-        fault.failing.append(FailingCall(row.name, name, value, nbytes, sizes, seen.finding, seen.record.call))
-
-    @staticmethod
-    def _add_kernels(fault: Fault, axis: Axis) -> None:
-        """Several kernels may call the helper that is at fault."""
-        for launch in (launch for trial in axis.trials.values() for launch in trial.launches):
-            is_its_fault = any(Sighting(finding, launch).cause == fault.cause for finding in launch.findings)
-            if is_its_fault and KernelId.of(launch) not in fault.kernels:
-                fault.kernels.append(KernelId.of(launch))
-
-    def _faulty_kernels(self, axes: Sequence[Axis] = ()) -> set[KernelId]:
-        launches = [launch for axis in axes for trial in axis.trials.values() for launch in trial.launches]
-        kept = {kernel for fault in self._faults.values() for kernel in fault.kernels}
-        return kept | {KernelId.of(launch) for launch in launches if launch.findings}
-
-    def _grown_trial(self, row: Row, seconds: float, sizes: Mapping[str, int]) -> Trial:
+    def _grown_trial(self, row: Row, sizes: Mapping[str, int]) -> Trial:
         if self._costly_trials >= _MOST_COSTLY_TRIALS:
             return Trial(Ending.TIMED_OUT, f"{self._costly_trials} of its grown runs had hung or crashed already")
-        return self._trial(Attempt(self._subject.name, row.name, sizes, cpu_seconds=seconds))
+        return self._trial(Attempt(self._subject.name, row.name, sizes, cpu_seconds=self._allowance))
 
-    def _trial(self, attempt: Attempt, or_else: Trial | None = None) -> Trial:
+    def _trial(self, attempt: Attempt) -> Trial:
         trial, most_bytes = self._run(attempt), self._limits.gpu_bytes
         self._result.trials += 1
         self._result.cpu_seconds += trial.cpu_seconds
@@ -250,13 +205,7 @@ class _Search:
             if launch.unfinished and not reach.unfinished:
                 sizes = ", ".join(f"{name} = {value:,}" for name, value in attempt.sizes.items())
                 reach.unfinished = f"with {sizes}, {launch.unfinished}" if sizes else launch.unfinished
-        if or_else and (not trial.kernels >= or_else.kernels or not trial.sightings.keys() >= or_else.sightings.keys()):
-            return or_else
         return trial
-
-
-def _allowance(start: Trial) -> float:
-    return _GROWN_SECONDS + 5 * start.cpu_seconds
 
 
 def _stopped_early(axis: Axis) -> bool:
@@ -271,11 +220,5 @@ def _limit_for(kernel: KernelId, axis: Axis) -> str:
     return axis.limit
 
 
-def _is_echo(sighting: Sighting, value: int, earlier: Mapping[object, tuple[Sighting, int]]) -> bool:
-    """Just below a finding's threshold, the next line often overflows in its place, for the same reason."""
-    return any(
-        other.cause != sighting.cause
-        and (other.kernel, other.cause[2]) == (sighting.kernel, sighting.cause[2])
-        and threshold <= max(value * _SAME_THRESHOLD, value + 1)
-        for other, threshold in earlier.values()
-    )
+def _shows_fault(axis: Axis, kernel: KernelId) -> bool:
+    return any(each.kernel == kernel for trial in axis.trials.values() for each in trial.sightings.values())

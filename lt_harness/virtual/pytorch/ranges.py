@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from lt_harness.virtual.contents import Fill, Range, Sequence
+from lt_harness.virtual.contents import Fill, Range, Sequence, joined_bounds
 from lt_harness.virtual.pytorch.values import (
     INTEGERS,
     UNKNOWN,
@@ -216,7 +216,7 @@ def _union(sources: list[Any]) -> Integers | None:
     if not known or len(known) < len(operands):
         return None
     attained = all(each.attained for each in known)
-    return Integers(min(each.low for each in known), max(each.high for each in known), attained)
+    return Integers(*joined_bounds([(each.low, each.high) for each in known]), attained)
 
 
 def _unary(name: str, values: Integers, arguments: Arguments, count: int) -> Integers | None:

@@ -210,7 +210,7 @@ def test_a_triton_library_is_grown_past_the_ways_of_real_tests(tmp_path):
     (tmp_path / "cases.py").rename(tmp_path / "test_op.py")
     answer = audit(tmp_path)
     assert [test["problem"] for test in answer["tests"]] == [""] * len(answer["tests"])
-    assert states(answer) == {"_backward": "fault", "_forward": "clean", "_guarded": "clean"}
+    assert states(answer) == {"_backward": "fault", "_forward": "clean", "_guarded": "clean", "_pick": "clean"}
     (finding,) = answer["findings"]
     assert {call["test"].partition("[")[0]: call["value"] for call in finding["fails_from"]} == {
         "test_op.py::test_backward_comes_after_a_comparison": 2**25 + 1,

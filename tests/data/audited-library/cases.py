@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from op import Double, set_to_ones
+from op import Double, pick, set_to_ones
 
 pytestmark = pytest.mark.parametrize("rows", [4])
 
@@ -18,6 +18,12 @@ def test_backward_comes_after_a_comparison(rows):
 def test_tensors_start_on_the_host(rows):
     weight = torch.nn.Linear(64, rows).cuda().weight
     Double.apply(weight).backward(torch.randn(rows, 64).cuda())
+
+
+def test_some_labels_are_markers(rows):
+    labels = torch.randint(0, 64, (rows,), device="cuda")
+    labels[torch.arange(0, rows, 2)] = -100
+    pick(torch.randn(rows, 64, device="cuda"), labels)
 
 
 def test_a_refusal_is_no_comparison(rows):

@@ -22,6 +22,14 @@ def _guarded(out):
     tl.store(out + tl.program_id(0) * 64 + tl.arange(0, 64), 1.0)
 
 
+@triton.jit
+def _pick(table, labels, out):
+    row = tl.program_id(0).to(tl.int64)
+    label = tl.load(labels + row)
+    if label != -100:
+        tl.store(out + row, tl.load(table + row * 64 + label))
+
+
 class Double(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
@@ -34,6 +42,10 @@ class Double(torch.autograd.Function):
         out = torch.empty_like(gradient)
         _backward[(len(out),)](gradient, out)
         return out
+
+
+def pick(table, labels):
+    _pick[(len(labels),)](table, labels, torch.empty(len(labels), device="cuda"))
 
 
 def set_to_ones(out):

@@ -20,7 +20,12 @@ _OPERATIONS = {
 }
 _LIBM = {
     **{name: name for name in ("fma", "sqrt", "sin", "cos", "tanh")},
-    "mad": "fma", "abs": "fabs", "min": "fmin", "max": "fmax", "ex2": "exp2", "lg2": "log2",
+    "mad": "fma",
+    "abs": "fabs",
+    "min": "fmin",
+    "max": "fmax",
+    "ex2": "exp2",
+    "lg2": "log2",
 }
 _WHOLE_ROUNDINGS = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 _ORDERS = {
