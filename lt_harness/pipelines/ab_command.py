@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -40,7 +41,6 @@ class _Outcome:
 
 def run_ab_command(review: Review, program: Sequence[str], virtual: bool) -> Exit:
     checkout = review.repository.top
-    program = _in_any_revision(program, review)
     # Outside the checkout, so that tools which search upward for their settings never find head's.
     with tempfile.TemporaryDirectory(prefix="lt-harness-ab-", ignore_cleanup_errors=True) as scratch:
         base, head = review.revisions(Path(scratch).resolve())
@@ -101,11 +101,12 @@ def _working_folder(side: Revision, checkout: Path) -> Path:
 def _profile(review: Review, revision: Revision, program: Sequence[str], virtual: bool) -> _Outcome | None:
     run, log = review.out / revision.name, review.out / f"{revision.name}.log"
     folder = _working_folder(revision, review.repository.top)
+    words = _in_any_revision(program, review)
     with tempfile.NamedTemporaryFile() as listing:
         watched = replace(revision, import_path=[STARTUP_FOLDER, *revision.import_path])
-        command = profile_command(program, virtual, run)
+        command = profile_command(words, virtual, run, case=shlex.join(program))
         status = review.run_logged(command, watched, folder, log.name, **{FILES_READ_VARIABLE: listing.name})
-        files = files_read(Path(listing.name), [folder / word for word in program])
+        files = files_read(Path(listing.name), [folder / word for word in words])
     side = load_side(shown(run)) if (run / RUN_FILE).exists() else None
     if side is None or side.table.empty:
         print(printable(log_tail(log)), file=sys.stderr)

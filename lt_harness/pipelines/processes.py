@@ -21,8 +21,9 @@ def module_command(*arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", *arguments]
 
 
-def profile_command(program: Sequence[str], virtual: bool, out: Path) -> list[str]:
-    return module_command("lt_harness", "profile", *(["--virtual"] if virtual else []), f"--out={out}", "--", *program)
+def profile_command(program: Sequence[str], virtual: bool, out: Path, case: str = "") -> list[str]:
+    options = [f"--out={out}", *(["--virtual"] if virtual else []), *([f"--case={case}"] if case else [])]
+    return module_command("lt_harness", "profile", *options, "--", *program)
 
 
 def importing_from(folders: Sequence[Path]) -> dict[str, str]:
