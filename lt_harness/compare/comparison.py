@@ -38,6 +38,7 @@ class RevisionFacts:
     same_code: str = ""  # why both sides are known to have run the same code
     allow_same_code: bool = False
     notes: Sequence[str] = ()  # for the report's summary
+    doubts: Sequence[str] = ()  # the same, where a change may have gone unseen
 
 
 @dataclass
@@ -53,6 +54,7 @@ class Comparison:
     exit: Exit
     same_code: bool
     notes: list[str]
+    doubts: list[str]  # notes that keep a pass from being green
     lines: pd.DataFrame  # the source lines whose bytes changed, under the index of their pair in `table`
 
 
@@ -99,9 +101,10 @@ def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None 
         outcome = Exit.FAILURE
     else:
         outcome = Exit.OK
-    notes = [*_base_not_built(pairs), *known.notes, *_bounds(pairs)]
+    notes = [*_base_not_built(pairs), *known.notes]
     notes += [f"The trailer that accepts {pattern} matches no case here." for pattern in unused_trailers]
-    return Comparison(base, head, limits, table, why, int((lacked & lacks).sum()), outcome, same_code, notes, lines)
+    unverified, doubts = int((lacked & lacks).sum()), [*known.doubts, *_bounds(pairs)]
+    return Comparison(base, head, limits, table, why, unverified, outcome, same_code, notes, doubts, lines)
 
 
 def _label(

@@ -59,14 +59,15 @@ def profiled_table(runs: Sequence[Path]) -> pd.DataFrame:
         if side.incomplete or side.table["status"].isin([*FAILURES, Status.INCONCLUSIVE]).any():
             raise UsageError(f"{side.name} is incomplete or has failures, and a baseline needs a run that passed")
     table = pd.concat([side.table for side in sides], ignore_index=True)
-    table = table[(table["status"] == Status.PASSED) & table["peak_bytes"].notna()]
-    if table.empty:
+    passed = table["status"] == Status.PASSED
+    measured = table[passed & table["peak_bytes"].notna()]
+    if measured.empty:
         raise UsageError("this run has no exact bytes; they need --virtual, or a PyTorch program on a real GPU")
-    if not (twice := table[table.duplicated(["case", "build"])]).empty:
+    if not (twice := measured[measured.duplicated(["case", "build"])]).empty:
         raise UsageError(f"{twice['case'].iloc[0]} has two results, and a baseline holds one; give one run of it")
-    return make_table(
-        [{name: row[name] for name in _COLUMNS[1:5]} | {"suite": PROFILED} for row in table.to_dict("records")]
-    )
+    not_run = table.loc[~passed, ["case", "build", "status"]].drop_duplicates(["case", "build"])
+    rows = [*measured[["case", "build", "peak_bytes", "held_bytes"]].to_dict("records"), *not_run.to_dict("records")]
+    return make_table([{"suite": PROFILED} | {str(name): value for name, value in row.items()} for row in rows])
 
 
 def exact_rows(table: pd.DataFrame) -> pd.DataFrame:
@@ -149,8 +150,8 @@ def _name_uncovered(rows: pd.DataFrame) -> None:
     if not rows.empty:
         names = one_line(clip(", ".join(rows["case"].unique()), 300))
         print(
-            f"Not covered, for lack of bytes: {counted(len(rows), 'row')} ({names}). A known failure and a function "
-            "over a library's arrays have no dry run; `lt-harness ab` compares what they use."
+            f"Not covered, for lack of bytes: {counted(len(rows), 'row')} ({names}). A skipped test, a known failure "
+            "and a function over a library's arrays have none here; `lt-harness ab` compares what runs."
         )
 
 

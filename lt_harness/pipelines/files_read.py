@@ -47,7 +47,7 @@ def check_code(
         for file in files
         if file.is_relative_to(top) and not is_installed(file)
     }
-    notes = []
+    doubts = []
     if unread := sorted(name for name in changed if name.suffix in _COMPILED_SUFFIXES and name not in read):
         if binary := _own_binary(shared, trees.checkout):
             return RevisionFacts(
@@ -55,11 +55,14 @@ def check_code(
                 "was not built from its revision; build each side with --prepare"
             )
         if not is_prepared:
-            notes = [f"{unread[0]} has changed, and neither side read it. If it must be compiled, use --prepare."]
-    is_rebuilt = is_prepared and (unread or any(head.get(file, base[file]) != base[file] for file in base))
-    if is_rebuilt or not read.isdisjoint(changed) or (is_prepared and any(map(trees.differs, read))):
-        return RevisionFacts(notes=notes)
-    return RevisionFacts(same_code="no file that the command read differs between the revisions", notes=notes)
+            doubts = [f"{unread[0]} has changed, and neither side read it. If it must be compiled, use --prepare."]
+    if not any(file.suffix == ".py" for file in (*base, *head)):
+        return RevisionFacts(doubts=["The command ran no Python, so ab cannot tell whether it ran what has changed."])
+    is_reinstalled = any(head.get(file, base[file]) != base[file] for file in base)
+    is_rebuilt = is_prepared and (unread or is_reinstalled or any(map(trees.differs, read)))
+    if is_rebuilt or not read.isdisjoint(changed):
+        return RevisionFacts(doubts=doubts)
+    return RevisionFacts(same_code="no file that the command read differs between the revisions", doubts=doubts)
 
 
 def _may_be_the_projects(file: Path, checkout: Path) -> bool:

@@ -17,8 +17,8 @@ from lt_harness.pipelines.processes import profile_command, run_process
 from lt_harness.pipelines.run import run_and_report
 from lt_harness.reports.comparison_report import publish_comparison
 from lt_harness.reports.history_report import publish_history
-from lt_harness.results.record import exit_status
-from lt_harness.results.store import RUN_FILE, load_run, new_folder
+from lt_harness.results.record import FAILURES
+from lt_harness.results.store import RUN_FILE, new_folder
 from lt_harness.run.request import RunRequest
 from lt_harness.run.scheduling.fleet import Placement
 
@@ -51,8 +51,9 @@ def nightly_command(history: Path, program: Sequence[str], virtual: bool, baseli
         _discard_if_empty(run)
     if not (run / RUN_FILE).exists():
         raise UsageError("the command could not be run, for the reason above")
-    ran = Exit.FAILURE if status else exit_status(load_run(run, figures_only=True).results)
     tonight = load_side(shown(run))
+    # Unlike a skipped case, a skipped test is ordinary. The comparison tells if it used to run.
+    ran = Exit.FAILURE if tonight.table["status"].isin(FAILURES).any() else Exit.NO_VERDICT if status else Exit.OK
     rows = committed.table[committed.table["suite"] == PROFILED]
     tonight = replace(tonight, table=exact_rows(tonight.table))
     return _gate(history, run, ran, replace(committed, table=rows), tonight, limits)

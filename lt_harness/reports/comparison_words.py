@@ -104,7 +104,7 @@ def _blind_spots(comparison: Comparison) -> list[str]:
     undecided = change.loc[change["metric"] == "time_ms", "verdict"].eq(Judgement.UNDECIDED).sum()
     if comparison.limits.gate_time and undecided:
         lines.append(f"Not judged: the time of {counted(undecided, 'result')}, which could not be decided.")
-    return lines
+    return [*comparison.doubts, *lines]
 
 
 def _memory_note(comparison: Comparison) -> str:

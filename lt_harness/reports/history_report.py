@@ -14,6 +14,7 @@ from lt_harness.errors import Exit
 from lt_harness.model.places import shown
 from lt_harness.reports.document import Callout, Column, Line, Plot, Report, Section, Table, Tone
 from lt_harness.reports.figures import (
+    BYTES_PER_UNIT,
     FIGURE,
     describe_commit,
     describe_sources,
@@ -38,7 +39,9 @@ _EVENT_COLUMNS = [*KEY, "event", "run", "commit", "last_good_run", "last_good_co
 
 def publish_history(history: History, folder: Path) -> None:
     """Write history.html, and history.csv with a row per event."""
-    events = sorted(history.events, key=lambda event: (event.ended is not None, event.kind, -event.run))
+    events = sorted(
+        history.events, key=lambda event: (event.ended is not None, event.kind, -event.run, -_growth(event))
+    )
     table = pd.DataFrame([_event_row(history, event) for event in events], columns=_EVENT_COLUMNS)
     failing = sum(status in FAILURES for run, status in history.latest.values() if run == len(history.nights) - 1)
     grown = len({event.key for event in events if event.kind == "grew" and event.ended is None})
@@ -52,13 +55,17 @@ def publish_history(history: History, folder: Path) -> None:
         f"{counted(failing, 'result')} failing in the latest run; {grown:,} grown since the first",
         "bad" if failing else "warn" if grown or doubts else "good",
         summary + doubts,
-        [*([_events(table)] if events else []), *_commands(table), _trends(history, events), _runs(history)],
+        [*([_events(table)] if events else []), _trends(history, events), *_commands(table), _runs(history)],
         {f"Latest run: {name.lower()}": text for name, text in run_facts(last.info).items()},
     )
     with writing_to(folder):
         write_csv(table, folder / "history.csv")
         replace_text(folder / "history.html", render_page(report))
     print_report(report, f"Report: {shown(folder / 'history.html')}")
+
+
+def _growth(event: Transition) -> float:
+    return (event.after - event.before) * BYTES_PER_UNIT.get(event.metric, 1) if event.metric else 0.0
 
 
 def _doubts(history: History) -> list[str]:

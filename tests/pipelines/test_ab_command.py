@@ -98,7 +98,7 @@ def test_the_files_that_base_read_tell_whether_it_ran_its_own_code(tmp_path, cha
             (tmp_path / top / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / top / name).write_text("new" if name == changed and top != "base" else "old")
     trees = Trees(tmp_path / "checkout", tmp_path / "base", tmp_path / "checkout")
-    base = {tmp_path / base_read: (1, 1)}
+    base = {tmp_path / base_read: (1, 1), tmp_path / "site-packages/six.py": (1, 1)}
     head = {tmp_path / base_read.replace("base/", "checkout/"): (1, 2 if is_prepared else 1)}
     known = check_code(trees, trees.changed_files(map(Path, names)), base, head, is_prepared)
     assert ("no verdict" if known.no_verdict else "same" if known.same_code else "judged") == outcome

@@ -94,7 +94,8 @@ def test_the_history_outlives_its_runners(project, in_project, tmp_path):
 def test_a_baseline_takes_a_profiles_run_beside_the_suites(project, in_project, tmp_path):
     def profiled(name, held, status="passed"):
         exact = result("test_step", "default", status, "virtual", held_bytes=held)
-        return write_run(tmp_path / name, [exact, result("test_step", "default", peak_bytes=None)])
+        others = [result("test_step", "default", peak_bytes=None), result("test_two_cards", "default", "skipped")]
+        return write_run(tmp_path / name, [exact, *others])
 
     assert invoke("baseline", "unit").exit_code == invoke("baseline", profiled("first", 0)).exit_code == 0
     assert invoke("baseline", "unit").exit_code == invoke("baseline", "unit", "--check").exit_code == 0
@@ -102,7 +103,7 @@ def test_a_baseline_takes_a_profiles_run_beside_the_suites(project, in_project, 
     leak = invoke("baseline", profiled("leak", 76 * MIB), "--check")
     assert leak.exit_code == 1 and "held at the end +76.0 MiB" in leak.output
     assert invoke("baseline", profiled("broken", 0, "failed")).exit_code == 2
-    assert [row["held_bytes"] for row in read_csv(project.root / "reports/baseline.csv")] == ["0", "", ""]
+    assert [row["held_bytes"] for row in read_csv(project.root / "reports/baseline.csv")] == ["0", "", "", ""]
 
 
 def test_a_night_without_a_baseline_runs_nothing(in_project, tmp_path):

@@ -197,7 +197,7 @@ def test_a_long_table_unfolds_whole_keeps_its_headings_and_works_by_keyboard(tmp
     assert len(cases(table)) == 514
     row = table.locator("tbody tr").nth(300)
     row.focus()
-    assert 0 < table.locator("thead").bounding_box()["y"] < 100
+    assert 0 < table.locator("thead").bounding_box()["y"] < 120
     page.keyboard.press("Enter")
     assert table.locator("figcaption").all_inner_texts() == [cases(table)[300]]
     assert row.evaluate("row => row === document.activeElement")

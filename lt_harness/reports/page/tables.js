@@ -137,4 +137,8 @@ filterBox.oninput = () => {
 };
 // After Back, the browser puts the box's text back without an input event, and only once the page has shown.
 window.onpageshow = () => setTimeout(() => filterBox.value && filterBox.oninput());
-window.onresize = () => views.forEach((view) => view.fit());
+window.onresize = () => {
+  document.documentElement.style.setProperty("--nav-height", `${document.querySelector("nav").offsetHeight}px`);
+  for (const view of views) view.fit();
+};
+window.onresize();
