@@ -1,10 +1,12 @@
 import json
+import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
+from lt_harness.commands.options import arch_option
 from lt_harness.errors import CompileError, Exit, NotSupported, UsageError
 from lt_harness.model.builds import DEFAULT_SEED
 from lt_harness.results.replacing import replace_text
@@ -56,6 +58,7 @@ class _CommandWithProgram(click.Command):
 @click.option(
     "--seed", type=int, default=DEFAULT_SEED, show_default=True, help="For the inputs and the sampled blocks."
 )
+@arch_option
 @click.option("--kernel", metavar="NAME", help="The kernel of FILE.cu to draft for, such as 'scale<float, 4>'.")
 @click.option("--out", type=_OUTPUT, help="Write the draft to this new file.")
 @click.option(
@@ -76,6 +79,7 @@ def command(
     sarif: Path | None,
     strict: bool,
     seed: int,
+    arch: str | None,
     kernel: str | None,
     out: Path | None,
     include_dirs: tuple[Path, ...],
@@ -103,6 +107,10 @@ def command(
             raise UsageError("a program is checked on its own; leave out the files, --kernel and --out before `--`")
         if not sources and (include_dirs or defines):
             raise UsageError("-I and -D are for --run; an extension's build has options for them")
+        if arch:
+            from lt_harness.virtual.journal import ARCH_VARIABLE
+
+            os.environ[ARCH_VARIABLE] = arch  # for the builds here, and for every process of the program
         _check_program(program, sources, setup, include_dirs, defines, as_json, sarif, strict, seed)
     elif not files:
         raise UsageError("name a launch file or a CUDA file, or a command, as in: lt-harness check -- python script.py")
@@ -110,6 +118,8 @@ def command(
         words = ["python"] * (files[0].suffix == ".py") + [str(file) for file in files]
         raise UsageError(f"a command goes after `--`: lt-harness check -- {shlex.join(words)}")
     elif source := next((file for file in files if file.suffix.lower() in _SOURCE_SUFFIXES), None):
+        if arch:
+            raise UsageError(f'--arch is for a check; put arch = "{arch}" in the launch file')
         if as_json or sarif or strict or len(files) > 1:
             step = f"lt-harness check {shlex.quote(str(source))} --out launch.toml"
             raise UsageError(f"a verdict needs a launch file; draft one with: {step}")
@@ -117,7 +127,7 @@ def command(
     elif kernel or out or include_dirs or defines:
         raise UsageError("--kernel, --out, -I and -D are for a CUDA file; a launch file has keys for them")
     else:
-        _check(files, sizes, as_json, sarif, strict, seed)
+        _check(files, sizes, as_json, sarif, strict, seed, arch)
 
 
 def _check_program(
@@ -152,7 +162,13 @@ def _check_program(
 
 
 def _check(
-    paths: tuple[Path, ...], sizes: tuple[str, ...], as_json: bool, sarif_file: Path | None, strict: bool, seed: int
+    paths: tuple[Path, ...],
+    sizes: tuple[str, ...],
+    as_json: bool,
+    sarif_file: Path | None,
+    strict: bool,
+    seed: int,
+    arch: str | None,
 ) -> None:
     from lt_harness.check.launch_check import check_file
     from lt_harness.check.launch_file import LaunchFile
@@ -165,7 +181,7 @@ def _check(
     verdicts, errors = [], []
     for path in files:
         try:
-            file = LaunchFile(path)
+            file = LaunchFile(path, arch)
             if sizes:
                 file.keep_only(*_changed_size(sizes))
             verdicts.append(LaunchFileVerdict(file, check_file(file, seed), strict))

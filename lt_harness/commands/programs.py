@@ -4,7 +4,18 @@ import click
 
 from lt_harness.errors import UsageError
 
-_ONLY_FOR_SUITES = {"targets", "suites", "expression", "names", "devices", "builds", "seed", "repeat", "timeout"}
+_ONLY_FOR_SUITES = {
+    "targets",
+    "suites",
+    "expression",
+    "names",
+    "devices",
+    "builds",
+    "seed",
+    "repeat",
+    "timeout",
+    "arch",
+}
 _ONLY_FOR_SUITES |= {"shipped", "jobs", "scheduler", "memory"}
 
 virtual_option = click.option("--virtual", is_flag=True, help="Run COMMAND on the virtual GPU, as `profile` does.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import numpy.typing as npt
@@ -124,6 +125,9 @@ class Device:
         `host_kernel` runs on cpu in its place, with the same grid and arguments and one thread per block.
         """
         self._refuse_in_chain("launch")
+        if kernel.arch != self.build.arch:
+            kernel = replace(kernel, arch=self.build.arch)
+            host_kernel = host_kernel and replace(host_kernel, arch=self.build.arch)
         launch = Launch(
             kernel,
             self.index_type,

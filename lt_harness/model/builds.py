@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from lt_harness.model.architectures import DEFAULT_ARCH
+
 IndexType = Literal["int32", "int64"]
 INT32_LIMIT = 2**31 - 1
 
@@ -11,6 +13,7 @@ INT32_LIMIT = 2**31 - 1
 class Build:
     name: str
     index_types: tuple[IndexType, ...]  # each call uses the first that reaches all its tensors
+    arch: str = DEFAULT_ARCH  # what sim and cpu stand for
 
     @property
     def widest(self) -> IndexType:

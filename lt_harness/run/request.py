@@ -28,6 +28,7 @@ class RunRequest:
     timeout: float | None = None
     shipped: bool = False
     ops_from: Path | None = None
+    arch: str | None = None
 
     @cached_property
     def chosen_devices(self) -> list[str]:
@@ -60,7 +61,7 @@ class RunRequest:
         ]
         placed += [(entry, "sim", entry.builds(self.builds)) for entry in entries if isinstance(entry, LaunchFileEntry)]
         return [
-            Job(entry, build, device, seed, self.timeout, sim_stands_in="sim" not in devices)
+            Job(entry, build, device, seed, self.timeout, sim_stands_in="sim" not in devices, arch=self.arch)
             for entry, device, builds in placed
             for seed in range(self.seed, self.seed + self.repeat)
             for build in dict.fromkeys(builds)

@@ -10,6 +10,7 @@ from types import FrameType
 
 import msgspec
 
+from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.model.builds import DEFAULT_SEED
 from lt_harness.model.launches import SHARED_LIMIT, Dim3
 from lt_harness.model.places import Place
@@ -28,19 +29,20 @@ _ROOM_FOR_FLOATS = {Effort.FULL: STORED_BYTES, Effort.MODEST: 16 * MIB, Effort.F
 
 
 class Card:
-    """What the virtual GPU says that it is. The limits are an A100's, which most libraries have a path for."""
+    """What the virtual GPU says that it is. By default it is an A100, which most libraries have a path for."""
 
     name = "lt-harness virtual GPU"
-    capability = (8, 0)
+    arch = journal.chosen_arch()
+    capability = ARCHITECTURES[arch].capability
     total_memory = 80 * GIB  # only reported: allocations may go past it
-    multiprocessors = 108
+    multiprocessors = ARCHITECTURES[arch].multiprocessors
     threads_per_multiprocessor = 2048
     registers_per_multiprocessor = 65536
     warp_size = 32
     shared_bytes_per_block = SHARED_LIMIT
-    shared_bytes_opt_in = 163 * 1024
-    shared_bytes_per_multiprocessor = 164 * 1024
-    l2_cache_bytes = 40 * 2**20
+    shared_bytes_opt_in = ARCHITECTURES[arch].shared_bytes_opt_in
+    shared_bytes_per_multiprocessor = ARCHITECTURES[arch].shared_bytes_per_multiprocessor
+    l2_cache_bytes = ARCHITECTURES[arch].l2_cache_bytes
 
 
 class VirtualGpu:

@@ -9,6 +9,7 @@ from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place, spot
 from lt_harness.sim import Calibration, Finding, Goal, Outcome, PackedLaunch, Program, simulate
 from lt_harness.virtual.contents import Blank, Range, Unknown
+from lt_harness.virtual.journal import chosen_arch
 from lt_harness.virtual.launch_memory import LaunchMemory, Loan
 from lt_harness.virtual.memory import Memory
 from lt_harness.virtual.records import Launched, TensorSize
@@ -28,6 +29,7 @@ class Effort(Enum):
 class Launcher:
     def __init__(self, memory: Memory, seed: int) -> None:
         self._memory, self._seed = memory, seed
+        self._arch = chosen_arch()
         self.effort = Effort.FULL
         # By the id of a program, which is kept so that its id stays its own.
         self._wraps_when_small: dict[int, tuple[Program, set[int]]] = {}
@@ -55,6 +57,7 @@ class Launcher:
             geometry_places=dict.fromkeys(("grid", "block", "shared_bytes"), call) if call else {},
             max_shared_bytes=max_shared_bytes,
             indirect_buffers=lent.indirect,
+            arch=self._arch,
         )
         outcome = self._simulate(launch, lent.goal, self._affordable_goal(lent, is_trial))
         if is_trial:

@@ -14,7 +14,7 @@ import lt_harness as lt
 from lt_harness.devices.cpu.backend import host_array
 from lt_harness.devices.cpu.kernels import load_cpu_kernel
 from lt_harness.devices.cuda import backend, blas
-from lt_harness.errors import UsageError
+from lt_harness.errors import Fault, UsageError
 from lt_harness.model.launches import Launch
 from lt_harness.run.discovery.entries import CaseEntry
 from lt_harness.run.discovery.project import OperatorHome
@@ -22,6 +22,7 @@ from lt_harness.run.workers.execution import Execution
 from lt_harness.run.workers.protocol import Job, Reading
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
+FUNCTION_HANDLE = 0x1234
 
 
 class CublasError(RuntimeError):
@@ -65,6 +66,7 @@ class PretendGpu:
             kernel.run(grid, block, shared_mem, [argument.tobytes() for argument in arguments], 1)
             self.lost = self.faults_on_launch
 
+        launch.ptr = FUNCTION_HANDLE
         return launch
 
     def gemm(self, handle, a_op, b_op, m, n, k, alpha, *rest):
@@ -186,3 +188,16 @@ def test_a_prepared_launch_sees_an_edit(gpu, tmp_path):
         device.prepare([launch])
         device.launch(launch)
         assert device.download(y.address, 1, y.dtype) == [value]
+
+
+def test_a_launch_opts_in_to_shared_memory_up_to_the_cards_limit(gpu, tmp_path, monkeypatch):
+    attributes = []
+    monkeypatch.setattr(backend.driver, "funcSetAttribute", lambda *arguments: attributes.append(arguments))
+    (tmp_path / "k.cu").write_text("__global__ void k() {}")
+    launch = Launch(lt.Source(tmp_path / "k.cu").kernel("k"), "int64", (1, 1, 1), (1, 1, 1), (), 200_000)
+    device = backend.CudaBackend()
+    assert device.launch(dataclasses.replace(launch, max_shared_bytes=232_448)) == 200_000
+    assert attributes == [(FUNCTION_HANDLE, backend.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 232_448)]
+    for opt_in in (None, 232_449):
+        with pytest.raises(Fault, match="shared memory"):
+            device.launch(dataclasses.replace(launch, max_shared_bytes=opt_in))

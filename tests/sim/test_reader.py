@@ -2,7 +2,6 @@
 
 import pytest
 
-from lt_harness.errors import CompileError
 from lt_harness.sim import ir
 from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.llvm_module import Module
@@ -104,17 +103,17 @@ def test_only_the_globals_that_the_kernel_can_reach_are_read():
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ('call i32 asm "mov.u32 $0, 1;", "=r"()', "inline assembly"),
+        ('call i32 asm "tex.1d.s32 $0, 1;", "=r"()', "the PTX instruction tex.1d.s32"),
         ("call i32 @elsewhere(i32 %n)", "the call of elsewhere"),
         ("add <2 x i32> zeroinitializer, zeroinitializer", "add on a vector"),
-        ("sext i32 %n to i128", "integers of more than 64 bits"),
+        ("sext i32 %n to i96", "integers of this width"),
         ("load i32, ptr @other, align 4", "the variable other, which is defined in another file"),
     ],
 )
 def test_what_sim_lacks_is_named_with_its_line_unless_it_cannot_be_reached(text, named):
     line, declaration = f"%r = {text}, !dbg !6", "@other = external global i32"
-    with pytest.raises(CompileError, match=f"k.cu:7: sim does not support {named}"):
-        translate(read(line, before=declaration))
+    (site,) = (site for site in translate(read(line, before=declaration)).sites if site.unsupported)
+    assert named in site.unsupported and site.place.line == 7
     assert list(read("br label %end", "dead:", line, "br label %end", "end:", before=declaration).blocks) == [
         "%entry",
         "%end",

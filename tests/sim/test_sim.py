@@ -10,7 +10,7 @@ import lt_harness as lt
 from lt_harness.devices import sim
 from lt_harness.devices.cpu.backend import CpuBackend
 from lt_harness.devices.device import Device
-from lt_harness.errors import CompileError, Fault, Inconclusive
+from lt_harness.errors import Fault, Inconclusive
 from lt_harness.model.builds import BUILDS
 from lt_harness.sim import budgets
 
@@ -123,13 +123,25 @@ def test_a_sample_that_does_not_finish_is_inconclusive(backend, launch, monkeypa
 @pytest.mark.parametrize(
     ("body", "what"),
     [
-        ('asm volatile("bar.sync 1;");', "inline assembly"),
+        ('asm volatile("wgmma.fence.sync.aligned;");', "the PTX instruction wgmma.fence"),
         ("*y = again(*y);", "recursive"),
         ("*y = elsewhere(*y);", "no body"),
-        ("*y = __int128(*y) * *y / 3;", "more than 64 bits"),
+        ('asm("ld.shared::cluster.u32 %0, [%0];" : "+r"(*y));', "ld.shared::cluster"),
+        ('int sm; asm("mov.u32 %0, %%smid;" : "=r"(sm)); y[sm] = 1;', "%smid where its value decides an address"),
     ],
 )
-def test_what_is_not_supported_is_an_error_with_its_line(backend, launch, body, what):
+def test_what_is_not_supported_matters_only_where_it_is_reached(backend, launch, body, what):
     helpers = "__device__ int elsewhere(int); __device__ int again(int n) { return n ? n * again(n - 1) : 1; }"
-    with pytest.raises(CompileError, match=rf"k0.cu:1: sim does not support .*{what}"):
-        launch(f"{helpers} __global__ void k(int* y) {{ {body} }}", 1, 1, empty(backend, 1, "int32"))
+    source = f"{helpers} __global__ void k(int* y) {{ *y = 5; if (threadIdx.x) {{ {body} }} }}"
+    with pytest.raises(Inconclusive, match=rf"sim does not support .*{what}.* reaches at .*k0.cu:1"):
+        launch(source, 1, 2, empty(backend, 1, "int32"))
+    launch(source, 1, 1, empty(backend, 1, "int32"))
+
+
+@pytest.mark.parametrize("text", ["mov.u32 %0, %%clock;", "add.rz.f32 %0, 1.0, 0.1;", "vadd4.u32.u32.u32 %0, 1, 2, 3;"])
+def test_a_value_that_is_not_modelled_is_never_verified(backend, launch, text):
+    out = empty(backend, 1, "int32")
+    launch(f'__global__ void k(int* y) {{ asm volatile("{text}" : "=r"(*y)); }}', 1, 1, out)
+    assert backend.sampled_launches == 1
+    with pytest.raises(sim.NotKnown):
+        backend.read(out, (slice(0, 1),))

@@ -53,9 +53,7 @@ LACKING = {
     "atomic-ref": {"includes": "cuda/atomic", "body": "cuda::atomic_ref<float>(*x).store(1);"},
     "grid-sync": {"includes": "cooperative_groups.h", "body": "cooperative_groups::this_grid().sync();"},
     "texture": {"body": "*x = tex1Dfetch<float>(cudaTextureObject_t(*i), 0);"},
-    "pipeline": {"includes": "cuda_pipeline.h cuda_awbarrier.h", "body": "__pipeline_memcpy_async(x, x + 1, 4);"},
-    "tensor-cores": {"includes": "mma.h", "body": "using namespace nvcuda;"},
-    "assembly": {"body": """asm("mov.f32 %0, %1;" : "=f"(x[0]) : "f"(x[1]));"""},
+    "barrier": {"includes": "cuda_awbarrier.h", "body": "nvcuda::experimental::awbarrier barrier;"},
 }
 
 
@@ -108,7 +106,8 @@ SUITE = "import lt_harness as lt\nCASES = [lt.Case('copy', [lt.Random(1)], name=
     [
         ("cpu", "*y = __fadd_rz(*x, 0);", 3, "inconclusive", "cpu does not support"),
         ("sim", "*y = __fadd_rz(*x, 0);", 3, "inconclusive", "sim does not support"),
-        ("sim", 'asm volatile("membar.gl;"); *y = *x;', 3, "inconclusive", "sim does not support inline assembly"),
+        ("cpu", 'asm volatile("membar.gl;"); *y = *x;', 3, "inconclusive", "cpu does not support"),
+        ("sim", 'asm volatile("barrier.cluster.arrive;"); *y = *x;', 3, "inconclusive", "barrier.cluster.arrive"),
         ("sim", "*y = fadd(*x, 0);", 1, "failed", "k does not compile"),
         ("cpu", "*y = __builtin_elementwise_max(*x, *x);", 1, "failed", "it ran on cpu, but for a GPU k does not"),
     ],

@@ -32,6 +32,7 @@ class _Flags:
     timeout: Annotated[float, msgspec.Meta(gt=0, le=LONGEST_TIMEOUT)] | None
     shipped: bool
     ops_from: str | None
+    arch: str | None = None
 
 
 def save_sources(sources: Sources, folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from lt_harness.errors import (
 )
 from lt_harness.measure.host import available_bytes
 from lt_harness.model.allocations import line_shares
+from lt_harness.model.architectures import DEFAULT_ARCH
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.operators import AnyOperator
 from lt_harness.results.record import NOT_BUILT, Result, Status
@@ -90,9 +92,10 @@ class Execution:
         self._operator = op = entry.operator()
         if op is None:
             raise LeftOut(f"this revision has no operator {case.op!r}")
-        self._plan = plan = plan_case(op, case, BUILDS[job.build])
+        build = replace(BUILDS[job.build], arch=job.arch or DEFAULT_ARCH)
+        self._plan = plan = plan_case(op, case, build)
         result.elements, result.output_dtypes = plan.elements, plan.output_dtypes
-        trial = passes.Trial(op, case, BUILDS[job.build], job.seed, plan)
+        trial = passes.Trial(op, case, build, job.seed, plan)
         if isinstance(backend, SimBackend):
             self._compile(plan)
             self._runner.send(Phase("simulating", self._timeout or _SIM_SECONDS))

@@ -28,6 +28,7 @@ class Job:
     sim_stands_in: bool = True  # if the device skips the case; not when the run has sim rows anyway
     stands_in_for: str | None = None
     limit: Room = field(default_factory=Room)  # beside what is free
+    arch: str | None = None  # in place of the default, or of a launch file's
 
     @property
     def batch(self) -> object:

@@ -60,7 +60,7 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> Account:
 
 
 def check_launch_file(job: Job, result: Result) -> None:
-    file, index_type = LaunchFile(job.entry.file), BUILDS[job.build].widest
+    file, index_type = LaunchFile(job.entry.file, job.arch), BUILDS[job.build].widest
     check = check_build(file, load_program(file.kernel, index_type), index_type, job.seed)
     verdict = LaunchFileVerdict(file, [check])
     result.status = _STATUSES[verdict.word] if check.outcomes else Status.REFUSED

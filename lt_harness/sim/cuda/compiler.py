@@ -111,10 +111,10 @@ def _compile_excerpt(kernel: Kernel, index_type: IndexType) -> Program:
     function = _read(kernel, text, lines_by_place(excerpt.text), excerpt.compile_with)
     for instruction in function.instructions:
         if instruction.callee == LEFT_OUT and isinstance(block := instruction.operands[0], int):
-            error = judged(excerpt.why_left_out(block))
-            if not isinstance(error, NotSupported):
-                raise error
-            diagnostic = str(error).partition("error: ")[2].partition("\n")[0]
+            reason = judged(excerpt.why_left_out(block))
+            if not isinstance(reason, NotSupported):
+                raise reason
+            diagnostic = str(reason).partition("error: ")[2].partition("\n")[0]
             instruction.message = f"a part of CUDA that this code uses ({diagnostic})"
     with as_limits_of_sim():
         return replace(translate(function), replaced_headers=excerpt.source.replaced_headers)

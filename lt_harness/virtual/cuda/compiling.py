@@ -21,6 +21,7 @@ from enum import Enum
 from pathlib import Path
 
 from lt_harness.errors import CompileError, NotSupported, UsageError
+from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.sim import MODULE_FLAGS
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cache_folder, cached, source_digest, with_headers
@@ -28,6 +29,7 @@ from lt_harness.toolchain.cub import cub_folder
 from lt_harness.virtual.cuda.constant_faults import WARNING_FLAGS, read_warnings
 from lt_harness.virtual.cuda.flags import Flags
 from lt_harness.virtual.cuda.instrumenting import instrument
+from lt_harness.virtual.journal import chosen_arch
 
 _Output = subprocess.CompletedProcess[bytes]
 
@@ -136,7 +138,8 @@ def _source_key(source: Source, pytorch: PyTorch | None) -> str:
     if not source.path.is_file():
         raise UsageError(f"the source file {source.path} does not exist")
     files = [source.path, *source.flags.forced_includes()]
-    return repr((_own_key(), pytorch, source, [source_digest(file, source.flags.include_dirs) for file in files]))
+    digests = [source_digest(file, source.flags.include_dirs) for file in files]
+    return repr((_own_key(), chosen_arch(), pytorch, source, digests))
 
 
 @functools.cache
@@ -205,6 +208,7 @@ def _library_flags(mode: Mode, pytorch: PyTorch | None, standard: str = "") -> l
     default = "gnu17" if mode is Mode.C else "c++20" if pytorch else "gnu++17"
     return [
         *(*mode.value, f"-std={standard or default}", "-nostdinc", "-fdeclspec", "-ferror-limit=5"),
+        *([f"-D__CUDA_ARCH__={ARCHITECTURES[chosen_arch()].macro}"] if mode is Mode.DEVICE else []),
         *("-Wno-everything", *WARNING_FLAGS),
         *("-Wno-c++11-narrowing", "-Wno-register", "-Wno-missing-template-arg-list-after-template-kw"),
         *(["-DTORCH_API_INCLUDE_EXTENSION_H", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"] if pytorch else []),

@@ -75,7 +75,11 @@ def test_what_was_not_checked_is_named(part, word, notes):
         ("int main() { return missing; }", 2, "main.cu:1:21: error: use of undeclared identifier"),
         ("void launch(); int main() { launch(); }", 2, "undefined reference to `launch()'"),
         ("#include <cudnn.h>", 3, "does not support the header cudnn.h"),
-        ('__global__ void k() { asm("exit;"); }\nint main() { k<<<1, 1>>>(); }', 3, "inline assembly"),
+        (
+            '__global__ void k() { asm("wgmma.fence;"); }\nint main() { k<<<1, 1>>>(); }',
+            3,
+            "wgmma.fence, which the kernel",
+        ),
     ],
 )
 def test_a_program_that_cannot_be_checked(tmp_path, source, status, message):

@@ -48,7 +48,7 @@ _TF32_DROPPED_BITS = 13
 
 def widened(word: Word, of: PtxType) -> list[Word]:
     """Returns each number that a register packs, as a float of at least 32 bits or as the integer that it is."""
-    parts = [part.seen_as(of.scalar) for part in word.split(of.count)]
+    parts = [part.seen_as(of.scalar) for part in word.split(of.packed)]
     if of.small_float is None:
         return parts
     if of.small_float is SmallFloat.HALF:
@@ -131,7 +131,7 @@ def _convert(step: Step) -> None:
     # Of two sources, the first goes to the upper half.
     words = [step.read(number, source) for number in range(len(step.operands) - 1, 0, -1)]
     numbers = [number for word in words for number in widened(word, source)]
-    if len(numbers) != target.count:
+    if len(numbers) != target.packed:
         raise step.unsupported()
     if rounding := step.choice(_WHOLE_ROUNDINGS):
         numbers = [step.code.math(_WHOLE_ROUNDINGS[rounding], number) for number in numbers]

@@ -25,7 +25,7 @@ _MOST_REGISTERS = 4096  # of one declaration
 class PtxType(NamedTuple):
     scalar: ir.Type
     signed: bool = False
-    count: int = 1  # of the scalars that one register packs
+    packed: int = 1  # how many scalars one register holds
     small_float: SmallFloat | None = None
 
     @property
@@ -35,7 +35,7 @@ class PtxType(NamedTuple):
     @property
     def whole(self) -> ir.Type:
         """Returns the type of a register that holds it."""
-        return self.scalar if self.count == 1 else integer_type(self.scalar.bits * self.count)
+        return self.scalar if self.packed == 1 else integer_type(self.scalar.bits * self.packed)
 
 
 _FLOAT8 = ir.Type(ir.TypeKind.FLOAT, 8)
@@ -51,7 +51,7 @@ TYPES = {
     **{name: PtxType(ir.FLOAT32) for name in ("f32", "tf32")},
     "f64": PtxType(ir.FLOAT64),
     **_SMALL_FLOATS,
-    **{f"{name}x2": of._replace(count=2) for name, of in _SMALL_FLOATS.items()},
+    **{f"{name}x2": of._replace(packed=2) for name, of in _SMALL_FLOATS.items()},
 }
 
 
