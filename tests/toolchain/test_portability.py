@@ -77,13 +77,18 @@ def test_a_mistake_names_the_build_only_if_there_is_an_index_t(tmp_path, monkeyp
                 load_program(Kernel(tmp_path / "k.cu", "k"), "int32", whole_file=whole_file)
 
 
+def what_it_lacks(kernel):
+    return " ".join(site.unsupported for site in load_program(kernel, "int64").sites)
+
+
 def test_nvrtc_settles_a_name_that_sim_has_never_heard_of(tmp_path):
-    with pytest.raises(NotSupported, match="NVRTC compiles it"):
-        load_program(written(tmp_path, "*i = __vabsdiffu4(*i, 1);"), "int64")
+    assert "__vabsdiffu4" in what_it_lacks(written(tmp_path, "*i = __vabsdiffu4(*i, 1);"))
 
 
 def test_the_toolkits_folder_is_never_advised(tmp_path):
     kernel = written(tmp_path, "*x = float(__nv_fp4_e2m1(*x));", includes="cuda_fp4.h")
+    assert "__nv_fp4_e2m1" in what_it_lacks(kernel)
+    kernel.source.write_text("#include <cuda_fp4.h>\n__global__ void k(__nv_fp4_e2m1* x) {}")
     with pytest.raises(NotSupported, match=r"sim has no version of cuda_fp4\.h") as refusal:
         load_program(kernel, "int64")
     assert "include_dirs" not in str(refusal.value)
