@@ -80,6 +80,9 @@ class KernelCheck:
 class ProgramVerdict(Verdict):
     def __init__(self, run: ProgramRun, strict: bool = False) -> None:
         self._run, self._records = run, run.records
+        for serial, launch in _unfilled(run):
+            if short_grid := dict(launch.short_grids).get(serial):
+                launch.findings = tuple(dict.fromkeys([*launch.findings, short_grid]))
         launches = self._all(Launched)
         kernels: dict[object, KernelCheck] = {}
         found: dict[object, Located] = {}
@@ -179,16 +182,10 @@ class ProgramVerdict(Verdict):
                 )
 
     def _about_gaps(self) -> Iterator[str]:
-        """A gap is no finding, because a program may allocate more than it uses."""
-        sentences = []
-        for records in self._run.journals.values():
-            gaps: dict[int, Finding] = {}
-            for launch in (record for record in records if isinstance(record, Launched)):
-                for serial in launch.written:
-                    gaps.pop(serial, None)
-                gaps.update(launch.gaps)
-            sentences += _first_of_each((spot(gap.place), gap) for gap in gaps.values())
-        for place, gap in _first_of_each(sentences):
+        """Unless the grid is to blame, a gap is no finding, because a program may allocate more than it uses."""
+        left = _unfilled(self._run)
+        gaps = (dict(launch.gaps)[serial] for serial, launch in left if serial not in dict(launch.short_grids))
+        for place, gap in _first_of_each((spot(gap.place), gap) for gap in gaps):
             yield f"Check that this is meant, since no later kernel fills the gap: {place}: {gap.headline}."
 
     def _about_unchecked_work(self) -> Iterator[str]:
@@ -203,6 +200,15 @@ class ProgramVerdict(Verdict):
             clip(one_line(each.command), _LONGEST_COMMAND) for each in started if each.pid not in run.journals
         ]:
             yield f"These processes were not checked, apart from any Python that they started: {_listed(commands)}."
+
+
+def _unfilled(run: ProgramRun) -> Iterator[tuple[int, Launched]]:
+    """The serial number of each allocation that is left with a gap, and the launch that last wrote it."""
+    for records in run.journals.values():
+        writers: dict[int, Launched] = {}
+        for launch in (record for record in records if isinstance(record, Launched)):
+            writers.update(dict.fromkeys(launch.written, launch))
+        yield from ((serial, launch) for serial, launch in writers.items() if serial in dict(launch.gaps))
 
 
 def _findings(record: Event, strict: bool) -> Iterator[Located]:

@@ -18,9 +18,11 @@ from lt_harness.sim import Finding, Program
 from lt_harness.units import GIB, MIB
 from lt_harness.virtual import journal
 from lt_harness.virtual.cuda import setup_builds
+from lt_harness.virtual.launch_memory import pointers_in_argument
 from lt_harness.virtual.launching import Effort, Launcher
 from lt_harness.virtual.memory import STORED_BYTES, Memory
 from lt_harness.virtual.records import HostFinding, Launched, MadeUp, NotChecked, Record, Sizes, Unsupported
+from lt_harness.virtual.short_grids import blame_grid
 
 _FRAMEWORKS = ("lt_harness", "torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
 _LAUNCHERS = ("/bin/pytest", "/pytest/__main__.py", "/virtual/cuda/programs.py")
@@ -83,11 +85,19 @@ class VirtualGpu:
         is not Python. `notes` are added to its findings. A trial is checked, but leaves memory as it was.
         A fault raises nothing, so that the program goes on.
         """
-        with self._launch_lock:
-            self.launch_count += 1
-            launched = self.launcher.launch(
+
+        def run(grid: Dim3, is_trial: bool = True) -> Launched:
+            return self.launcher.launch(
                 program, grid, block, shared_bytes, arguments, name, max_shared_bytes, call or python_call(), is_trial
             )
+
+        with self._launch_lock:
+            self.launch_count += 1
+            launched = run(grid, is_trial)
+            if launched.gaps and not launched.findings and not is_trial and self.launcher.effort is Effort.FULL:
+                pointers = map(functools.partial(pointers_in_argument, self.memory), program.parameters, arguments)
+                allocations = dict.fromkeys(allocation for found in pointers for _, allocation in found)
+                launched.short_grids = blame_grid(launched, grid, allocations, run)
         launched.findings = tuple(replace(each, notes=(*each.notes, *notes)) for each in launched.findings)
         self.record(launched)
         return launched

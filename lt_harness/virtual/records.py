@@ -33,6 +33,7 @@ class Launched(Event):
     unknown_integers: tuple[str, ...] = ()  # the arguments whose integers it read, though not even their range is known
     written: tuple[int, ...] = ()  # the serial numbers of allocations
     gaps: tuple[tuple[int, Finding], ...] = ()  # what it left unwritten in new allocations, by their serial numbers
+    short_grids: tuple[tuple[int, Finding], ...] = ()  # those gaps that are faults, unless a later launch fills them
     replaced_headers: tuple[str, ...] = ()
     grid: Dim3 = (1, 1, 1)
     tensors: tuple[TensorSize, ...] = ()  # the allocations that the arguments point into

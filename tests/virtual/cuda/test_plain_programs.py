@@ -47,6 +47,13 @@ def test_refused_calls_are_findings_and_give_cudas_errors():
     assert verdict["notes"] == []  # so the program's own assertions held
 
 
+def test_a_gap_is_a_finding_only_if_the_grid_is_too_small():
+    source = CUDA_SOURCES / "short_grids.cu"
+    verdict = check("--run", source)
+    assert found(verdict) == marked(source)
+    assert str(verdict["notes"]).count("Check that this is meant") == 4
+
+
 def test_a_large_copy_keeps_its_indices():
     assert found(run_part("large-indices")) == {(RUNTIME.name, line_with(RUNTIME, "// overflows"), "signed-overflow")}
 
