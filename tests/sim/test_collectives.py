@@ -31,3 +31,28 @@ def test_sim_runs_them_and_places_their_faults_in_the_caller(tmp_path, defines, 
     findings = int64_verdict_of(tmp_path / "launch.toml").json()["findings"]
     assert [finding["kind"] for finding in findings] == kinds, findings
     assert all(finding["file"].endswith("collectives.cu") for finding in findings)
+
+
+SCAN_AND_SORT = """#include <cub/cub.cuh>
+__global__ void k(char* y, int length) {
+  POSITION start[1];
+  cub::BlockScan<POSITION, 64>().ExclusiveSum(POSITION(length), start[0]);
+  int key[] = {-int(threadIdx.x)};
+  cub::BlockRadixSort<int, 64, 1, POSITION>().Sort(key, start);
+  y[start[0]] = 1;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("offset", "findings"), [("int", [("signed-overflow", 4)]), ("unsigned", [("unsigned-wrap", 4)]), ("long", [])]
+)
+def test_offsets_from_a_scan_are_followed_through_a_sort(tmp_path, offset, findings):
+    (tmp_path / "k.cu").write_text(SCAN_AND_SORT)
+    (tmp_path / "launch.toml").write_text(
+        f'source = "k.cu"\nkernel = "k"\ngrid = [1]\nblock = [64]\ndefines = ["POSITION={offset}"]\n'
+        'args = [{ dtype = "int8", shape = [64, 100_000_000], role = "inout" }, { value = 100_000_000 }]\n'
+    )
+    verdict = int64_verdict_of(tmp_path / "launch.toml")
+    assert [(each["kind"], each["line"]) for each in verdict.json()["findings"]] == findings, verdict.text()
+    assert findings or (verdict.word, list(verdict.excused)) == ("clean", [])

@@ -1,7 +1,7 @@
 """Where values come from and where pointers lead, as far as the code alone can tell."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from lt_harness.sim.engine.layout import Flag
 from lt_harness.sim.ir import Address, Function, Instruction, Operand, Operation
@@ -42,10 +42,11 @@ def stores(instructions: Iterable[Instruction]) -> list[tuple[Instruction, Opera
     ]
 
 
-def closure(
-    start: Iterable[Instruction], neighbours: Callable[[Instruction], Iterable[Instruction]]
-) -> set[Instruction]:
-    """Returns the given instructions and all that can be reached from them, neighbour by neighbour."""
+_Node = TypeVar("_Node")
+
+
+def closure(start: Iterable[_Node], neighbours: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
+    """Returns the given nodes and all that can be reached from them, neighbour by neighbour."""
     pending = list(start)
     seen = set(pending)
     while pending:

@@ -16,6 +16,7 @@ from lt_harness.sim.cuda.constants import syntax_tree
 from lt_harness.sim.cuda.constants.unfolding import unfolded
 from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.llvm_module import Module
+from lt_harness.sim.cuda.pruning import PrunableText
 from lt_harness.sim.cuda.reader import read_function
 from lt_harness.sim.fields import Field
 from lt_harness.sim.ir import POINTER, Address, Function, Input, Instruction, Operation, Unsupported
@@ -61,7 +62,7 @@ class DeviceModule:
         """Return a device variable's size, and the bytes that it starts with unless they are all zero."""
         symbol = _symbol(mangled_name)
         try:
-            variable, parts = self._module.variable(symbol), list(self._module.initial_values(symbol))
+            variable, parts = self._variables.variable(symbol), list(self._variables.initial_values(symbol))
         except Unsupported:
             raise NotSupported(f"sim does not support the device variable {mangled_name}") from None
         data = bytearray(variable.type.size if parts else 0)
@@ -73,21 +74,27 @@ class DeviceModule:
         return variable.type.size, bytes(data) or None
 
     @functools.cached_property
-    def _module(self) -> Module:
-        return self._parse(run_passes(self._text))
+    def _prunable(self) -> PrunableText:
+        return PrunableText(self._text)
+
+    @functools.cached_property
+    def _variables(self) -> Module:
+        return self._parse(run_passes(self._prunable.only([])))
 
     def _parse(self, text: str) -> Module:
         return Module(text, DebugInfo(text, self._library_paths, {}))
 
-    def _compile_with(self, flags: Sequence[str]) -> str:
-        """The source cannot be compiled again from here, so there is no syntax tree to find named constants in."""
-        return "" if flags == syntax_tree.FLAGS else self._text
-
     def _translate(self, symbol: str) -> CompiledKernel:
-        module = self._module
+        text = self._prunable.only([symbol])
+
+        def compile_with(flags: Sequence[str]) -> str:
+            """The source cannot be compiled again from here, so there is no syntax tree to find named constants in."""
+            return "" if flags == syntax_tree.FLAGS else text
+
+        module = self._parse(run_passes(text))
         if not module.is_kernel(symbol):
             raise NotSupported(f"the kernel {symbol[1:]} has no device code, as when `__CUDA_ARCH__` hides its launch")
-        module = unfolded(module, module.kernel_text(symbol)[1], self._compile_with, self._parse, run_passes)
+        module = unfolded(module, module.kernel_text(symbol)[1], compile_with, self._parse, run_passes)
         function = read_function(module, symbol)
         seeds = frozenset(number for number, given in enumerate(function.inputs) if _is_seed(function, given.value))
         operands = (operand for instruction in function.instructions for operand in instruction.operands)

@@ -14,8 +14,14 @@ from torch.utils.cpp_extension import load_inline
 source = """
 __global__ void fill(float* x, int width) { x[blockIdx.x * width + threadIdx.x] = 7; }
 void fill_rows(torch::Tensor x) { fill<<<x.size(0), x.size(1)>>>(x.data_ptr<float>(), x.size(1)); }
+using Z = c10::complex<float>;
+__global__ void root(const Z* z, at::Float8_e5m2* y) { *y = std::sqrt(*z).imag(); }
+void take_root(torch::Tensor z, torch::Tensor y) { root<<<1, 1>>>(z.data_ptr<Z>(), y.data_ptr<at::Float8_e5m2>()); }
 """
-module = load_inline("filling", "void fill_rows(torch::Tensor);", source, functions=["fill_rows"])
+declarations = "void fill_rows(torch::Tensor); void take_root(torch::Tensor, torch::Tensor);"
+module = load_inline("filling", declarations, source, functions=["fill_rows", "take_root"])
+module.take_root(torch.tensor([-50 + 0j]).cuda(), root := torch.empty(1, dtype=torch.float8_e5m2, device="cuda"))
+assert root.float() == 7
 module.fill_rows(small := torch.empty(2, 3, device="cuda"))
 assert small.sum() == 42
 module.fill_rows(torch.empty(5_000_000, 1024, device="cuda"))

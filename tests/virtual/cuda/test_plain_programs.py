@@ -124,3 +124,8 @@ def test_the_manuals_program_prints_what_it_shows(tmp_path):
     source, shown = (page.partition(f"```{language}\n")[2].partition("```")[0] for language in ("cuda", "text"))
     (tmp_path / "main.cu").write_text(source)
     assert shown and shown in lt_harness("check", "--run", "main.cu", "--", 125000, cwd=tmp_path).stdout
+
+
+def test_cub_float8_and_complex_numbers_give_the_right_values():
+    verdict = check("--run", "libraries.cu")
+    assert (verdict["verdict"], verdict["coverage"], verdict["output"]) == ("clean", "full", ""), verdict
