@@ -70,15 +70,15 @@ def test_every_operator_is_documented():
     assert [name for name in operators_in(REPO) if f"`{name}`" not in text] == []
 
 
-def test_the_readmes_exact_bytes_and_finding_are_real(tmp_path):
+def test_the_readmes_exact_bytes_are_real(tmp_path):
     readme = (REPO / "README.md").read_text()
     table = lt_harness("run", "memory", "-k", "k5", "--device=cpu", "--out", tmp_path / "run", env={"COLUMNS": "120"})
     peaks = re.compile(r"^(topk-\w+-k5) +([\d.]+ MiB) +([\d.]+ MiB)", re.M)
     assert set(peaks.findall(readme)) == set(peaks.findall(table.stdout)) != set()
 
-    assert lt_harness("init", tmp_path).returncode == 0
-    kernel = tmp_path / "ops/scale_rows.cu"
-    kernel.write_text(kernel.read_text().replace("index_t(blockIdx.x)", "int(blockIdx.x)"))
-    finding = lt_harness("run", "nightly", "-k", "over-2p31", "--device=sim", cwd=tmp_path).stdout
-    (shown,) = re.findall(r"^ops/scale_rows.cu:.*error.*", readme, re.M)
-    assert shown in finding
+
+def test_the_readmes_finding_is_what_its_command_prints(tmp_path):
+    pytest.importorskip("triton")
+    shown = re.search(r"lt-harness audit\n\n```text\n(.*?)```", (REPO / "README.md").read_text(), re.S)[1]
+    done = lt_harness("audit", "--out", tmp_path, cwd=REPO / "examples/first_check")
+    assert done.returncode == 1 and set(shown.splitlines()) <= set(done.stdout.splitlines()), done.stdout

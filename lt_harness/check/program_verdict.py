@@ -152,7 +152,7 @@ class ProgramVerdict(Verdict):
         if run.status and not tests_explain_status:
             yield f"The program {_ending(run.status)}, so what it would have launched after that was not checked."
             for package in dict.fromkeys(record.package for record in self._all(Missing)):
-                yield f"If it needs {package}, which is not installed, run: pip install 'lt-harness[{package}]'"
+                yield f"If it needs {package}, which is not installed, run: pip install {package}"
         for pid in run.unfinished:
             yield f"Process {pid} had not finished when the command ended."
         for what, record in _first_of_each((record.what, record) for record in self._all(Unsupported)):

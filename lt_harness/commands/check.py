@@ -251,6 +251,11 @@ def _draft(
     step = f"Correct the guesses in {out}" if out else "Save it with --out launch.toml, correct its guesses"
     click.echo(f"\nThis draft is for {draft.name}; nothing has been checked yet.", err=True)
     click.echo(f"{step}, then run: lt-harness check {shlex.quote(str(out or 'launch.toml'))}", err=True)
+    click.echo(
+        "To guess nothing, run its real host code instead: `lt-harness check -- python script.py` for an extension, "
+        "or `lt-harness check --run main.cu` for a program.",
+        err=True,
+    )
 
 
 def _create(path: Path, text: str) -> None:

@@ -75,7 +75,7 @@ subprocess.run(["true", "native"])
             "count_up(9)\nos.environ.clear()\nthe_gpu().unsupported('textures')",
             "does not support textures at program.py:6",
         ),
-        ("sys.path.clear()\ntry:\n import torch\nexcept ImportError:\n sys.exit(1)", "pip install 'lt-harness[torch]'"),
+        ("sys.path.clear()\ntry:\n import torch\nexcept ImportError:\n sys.exit(1)", "pip install torch"),
     ],
 )
 def test_what_was_not_checked_is_never_clean(project, script, reason):

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import math
 import os
 import re
 import textwrap
@@ -13,14 +12,16 @@ from pathlib import Path
 from lt_harness.check.drafting.arithmetic import Sizes
 from lt_harness.check.drafting.instance import Instance
 from lt_harness.check.drafting.survey import FoundKernel, LaunchSite, Survey, Tokens
-from lt_harness.check.launch_file import KERNEL_NAME, MOST_AXES, NULL
+from lt_harness.check.launch_file import KERNEL_NAME, NULL
 from lt_harness.errors import UsageError
 from lt_harness.model.places import shown, spot
 from lt_harness.model.signatures import Kind
 from lt_harness.sim import Field, load_program
 from lt_harness.toolchain.extraction.tokens import Unbalanced, between_commas, spelled, tokenize
 
-_SMALL, _LARGE = 2**14, 2**31 * 1.05  # the elements of a tensor whose shape is guessed
+# The source does not say what shapes its tensors have, so these only hold a place for the user's own.
+_ELEMENTS = {"small": 2**20, "large": 2_200_000_000}
+_OTHER_SIZE = 32
 _LONGEST_ARRAY = 8
 
 
@@ -75,12 +76,9 @@ class Draft:
             if field.type.kind in (Kind.SIGNED, Kind.UNSIGNED) and not field.type.pointer
         }
         self._geometry = self._read_geometry()
-        self._fixed = self._used([*self._geometry.get("block", []), *self._geometry.get("shared_bytes", [])])
-        in_grid = [name for name in self._used(self._geometry.get("grid", [])) if name not in self._fixed]
-        axes = dict.fromkeys([*in_grid, *self._used(list(self._integers.values()))])
-        self._axes = list(axes) or [self._sizes.named("n", "n").id]
+        self._elements = self._sizes.named("elements", "elements").id
         if not self._site:
-            threads = ast.parse(f"cdiv({' * '.join(self._axes)}, 256)", mode="eval").body
+            threads = ast.parse(f"cdiv({self._elements}, 256)", mode="eval").body
             self._geometry = {"grid": [threads], "block": [ast.Constant(256)]}
 
     def text(self, folder: Path) -> str:
@@ -146,7 +144,7 @@ class Draft:
         elif of.pointer:
             is_opaque = of.kind in (Kind.STRUCT, Kind.VOID)
             dtype = "uint8" if is_opaque else of.type_name if of == narrow.type else "index"
-            shape = [*self._axes[: MOST_AXES - 1], *([of.size] if of.kind is Kind.STRUCT else [])]
+            shape = [self._elements, *([of.size] if of.kind is Kind.STRUCT else [])]
             role = "" if of.const else ', role = "inout"'
             yield f'{start}dtype = "{dtype}", shape = {_toml(shape)}{role} }},'
         elif of.kind is Kind.STRUCT and field.length is None and all(map(_is_number, field.parts)):
@@ -171,17 +169,14 @@ class Draft:
         return [name for name in dict.fromkeys(names) if name in self._sizes.origins]
 
     def _size_tables(self) -> Iterator[str]:
-        # A size cannot grow if the block or its shared memory depends on it.
-        fixed = dict.fromkeys(self._fixed, 128 if len(self._geometry["block"]) == 1 else 32)
-        growing = [name for name in self._axes if name not in fixed]
-        for size, elements in (("small", _SMALL), ("large", _LARGE)):
-            share = elements / math.prod(fixed.get(name, 1) for name in self._axes)
-            extent = max(2, math.ceil(share ** (1 / max(len(growing), 1))))
+        geometry = [value for values in self._geometry.values() for value in values]
+        names = dict.fromkeys([self._elements, *self._used([*geometry, *self._integers.values()])])
+        for size, elements in _ELEMENTS.items():
             yield f"\n[sizes.{size}]  # guess"
-            for name in dict.fromkeys([*self._axes, *fixed]):
+            for name in names:
                 origin = self._sizes.origins[name]
                 note = comment(origin, "  ") if size == "small" and origin != name else ""
-                yield f"{name} = {fixed.get(name, extent):_}{note}"
+                yield f"{name} = {elements if name == self._elements else _OTHER_SIZE:_}{note}"
 
 
 def comment(text: str, gap: str = "") -> str:

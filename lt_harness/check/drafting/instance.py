@@ -64,7 +64,7 @@ class Instance:
             return _WORD.sub(lambda word: self._qualified(word[0]), text)
         if kind[0] == "bool" or not is_number:
             return self._guess(name, "false" if kind[0] == "bool" else f"{self._qualified(kind[0])}(0)")
-        return self._guess(name, "32" if re.search("block|thread|tile|warp", name, re.IGNORECASE) else "1")
+        return self._guess(name, "32")
 
     def _type_name(self, tokens: Tokens, before: int | None = None) -> str:
         """As it is spelled outside the function."""
