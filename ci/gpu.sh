@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # The whole check for a real GPU: ci/gpu.sh OUT_DIR
-# It installs nothing and needs no network: only a python3 (or $PYTHON) with CuPy, NVRTC and this project's
-# other dependencies. ziglang may be absent. Once the device has started, every step runs even if an earlier one fails.
+# It installs nothing and needs no network: only a python3 (or $PYTHON) with CuPy, NVRTC, PyTorch, Triton and this
+# project's other dependencies. ziglang may be absent.
+# Once the device has started, every step runs even if an earlier one fails.
 # However it ends, it leaves OUT_DIR/summary.md, and all that it wrote in OUT_DIR/gpu-check.tar.gz.
 set -uo pipefail
 [ $# -eq 1 ] || { echo "usage: ci/gpu.sh OUT_DIR" >&2; exit 2; }
@@ -59,6 +60,9 @@ on_gpu unit unit tests/data/mxnet-vectors
 on_gpu past-2p32 nightly --build int64 -k "over-2p32 and (topk-axis or take-total or transpose-total or reshape_and)"
 on_gpu int32-limit nightly --build int32 -k "at-2p31-limit and (topk-axis or take-total or transpose-total)"
 on_gpu matmul nightly --build int64 -k "matmul-inner-float32 or matmul-span"
+
+# PyTorch's own count of five training programs, against the virtual GPU's.
+step peaks "$python" ci/compare_peaks.py "$out/peaks"
 
 # Planted faults, and known allocations that NVML must see.
 step tests env LT_TEST_DEVICE=cuda "$python" -m pytest -q -p no:cacheprovider \

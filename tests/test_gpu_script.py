@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 import tarfile
@@ -10,11 +11,12 @@ from dataclasses import asdict
 import pytest
 from running import REPO
 
+from lt_harness.model.allocations import LineShare
 from lt_harness.results.record import Result, Status
 from lt_harness.run.discovery.name_filter import parse_name_filter
 from lt_harness.run.discovery.suites import collect
 
-STEPS = ["info", "compile", "memory", "unit", "past-2p32", "int32-limit", "matmul", "tests"]
+STEPS = ["info", "compile", "memory", "unit", "past-2p32", "int32-limit", "matmul", "peaks", "tests"]
 STAND_IN = """#!/usr/bin/env bash
 [ "$1" != ci/gpu_summary.py ] || exec "$REAL_PYTHON" "$@"
 printf '%s\\n' "$@"
@@ -101,3 +103,14 @@ def test_each_matrix_of_a_product_spans_more_than_2p31_while_its_sides_are_short
         if is_selected(entry.case.name) and max(m, k, n) < 2**30:
             spanning |= {name for name, span in {"a": m * k, "b": k * n, "out": m * n}.items() if span > 2**31}
     assert spanning == {"a", "b", "out"}
+
+
+@pytest.mark.parametrize(
+    ("requested", "file", "agrees"),
+    [(1020, "mlp.py", True), (1021, "mlp.py", False), (980, "mlp.py", False), (1000, "", False), (None, "", False)],
+)
+def test_a_virtual_peak_must_be_within_2_percent_of_a_peak_that_has_lines(requested, file, agrees):
+    judge = runpy.run_path(REPO / "ci/compare_peaks.py")["judge"]
+    result = Result("mlp.py", "python", "default", "cuda", 0, Status.PASSED, peak_bytes=requested)
+    result.allocations = [LineShare(file, 1, "", 1000)]
+    assert judge("mlp.py", 1000, result)[0] is agrees

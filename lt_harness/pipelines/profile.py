@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from lt_harness.errors import Exit, UsageError
+from lt_harness.errors import UsageError
 from lt_harness.measure import in_process
 from lt_harness.measure.gpus import CardsGrowthMeter, TreeOnGpusMeter, all_cards
 from lt_harness.measure.nvml import NvmlCard, NvmlUnavailable
@@ -24,7 +24,7 @@ from lt_harness.model.allocations import VIRTUAL
 from lt_harness.model.places import spot
 from lt_harness.pipelines.profile_gathering import gather
 from lt_harness.results.provenance import describe_machine
-from lt_harness.results.record import FAILURES, Result, Status
+from lt_harness.results.record import FAILURES, Result, Status, profile_exit_status
 from lt_harness.results.store import RUN_FILE, RunWriter, fresh_folder, load_run, runs_folder, writing_to
 from lt_harness.results.usage import record_usage
 
@@ -32,6 +32,7 @@ _FLAGS = {"command": "profile"}
 _TIMELINE_POINTS = 400
 _SIGNAL_BASE = 128  # a shell reports death by a signal as this plus its number
 _TESTS_FAILED = 1  # pytest's exit status
+_PER_TEST = {"LT_HARNESS_PROFILE_TESTS": "1"}  # asks the pytest plugin for a result for each test
 _NO_BUILD = "default"
 _VIRTUAL_HARDWARE = "tensor bytes with an A100's kernels"
 
@@ -70,10 +71,7 @@ def profile(
         _record(folder, results)
     if ending.status or not virtual:
         return ending.status if ending.status >= 0 else _SIGNAL_BASE - ending.status
-    statuses = {result.status for result in results}
-    if statuses.intersection(FAILURES):
-        return Exit.FAILURE
-    return Exit.NO_VERDICT if Status.INCONCLUSIVE in statuses else Exit.OK
+    return profile_exit_status(results)
 
 
 def _find_cards() -> tuple[dict[NvmlCard, str], str]:
@@ -87,7 +85,8 @@ def _run_real(command: Sequence[str], scratch: Path, cards: list[NvmlCard]) -> _
     tree = ProcessTreeMeter()
     host = Watch(tree)
     on_gpu = [Watch(TreeOnGpusMeter(cards, tree)), Watch(CardsGrowthMeter(cards))] if cards else []
-    ending = watch(command, [host, *on_gpu], in_process.environment(os.environ, scratch, bool(cards), None))
+    environment = in_process.environment(os.environ, scratch, bool(cards), None)
+    ending = watch(command, [host, *on_gpu], environment | (_PER_TEST if cards else {}))
     host.trace.add_peak(ending.largest_process_bytes)
 
     gathered, blank = gather(scratch), _result(command, ending)
@@ -112,6 +111,8 @@ def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None) -> _O
     journals = scratch / "journals"
     journals.mkdir()
     environment = boot.environment(in_process.environment(os.environ, scratch, False, limit), journals)
+    environment |= _PER_TEST
+    environment["PYTEST_PLUGINS"] += ",lt_harness.pytest_plugin.per_test"  # even where pytest loads none by itself
     ending = watch(command, [], environment)
     records = read_journals(shlex.join(command), ending.status, 0, journals).records
 

@@ -34,13 +34,12 @@ def pytest_configure(config: pytest.Config) -> None:
         from lt_harness.pytest_plugin.resizing import Resizing
 
         config.pluginmanager.register(Resizing(config.option.lt_size))
-    if not hasattr(config, "workerinput"):  # under pytest-xdist, only the controller writes
+    is_profiled = "LT_HARNESS_PROFILE_TESTS" in os.environ and "PYTEST_CURRENT_TEST" not in os.environ
+    if is_profiled:
+        config.pluginmanager.import_plugin("lt_harness.pytest_plugin.per_test")
+    # Under pytest-xdist, only the controller writes.
+    if not hasattr(config, "workerinput") and (config.option.lt_out or not is_profiled):
         config.pluginmanager.register(_RunKeeper(config))
-    # A pytest that a test starts is part of that test.
-    if os.environ.get("LT_HARNESS_PROFILE") and "PYTEST_CURRENT_TEST" not in os.environ:
-        from lt_harness.pytest_plugin.per_test import register
-
-        register(config)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -26,7 +26,9 @@ _LONGEST_DETAIL = 1000
 _NOT_BUILT_ERRORS = (ImportError, FileNotFoundError)
 
 
-def register(config: pytest.Config) -> None:
+def pytest_configure(config: pytest.Config) -> None:
+    if "PYTEST_CURRENT_TEST" in os.environ:
+        return  # a pytest that a test starts is part of that test
     if journal.FOLDER:
         the_profiler()
         config.pluginmanager.register(PerTest(VIRTUAL))

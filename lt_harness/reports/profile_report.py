@@ -15,6 +15,7 @@ Row = dict[Any, Any]  # a result, as the table has it
 _TOP_LINES = 10
 _LINES_OF_EACH = 5  # where there are many results; allocations.csv has them all
 _MOST_NAMED = 3
+_LONGEST_NAME = 50  # the end of a test's name tells most
 _LEFT_OUT = (
     "These are tensor bytes on a virtual GPU, not NVML's figure. They leave out the CUDA context, the allocator's "
     "rounding and cache, and the scratch of libraries such as cuBLAS and cuDNN, so a real card needs more."
@@ -69,6 +70,7 @@ def line_sections(table: pd.DataFrame) -> list[Section]:
     rows = exact_rows(table)
     has_builds = len({row["build"] for row in rows}) > 1
     names = [f"{row['case']} [{row['build']}]" if has_builds else row["case"] for row in rows]
+    names = [name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}" for name in names]
     named = list(zip(names, rows, strict=True))
     most_held_first = sorted((each for each in named if each[1]["held"]), key=lambda each: -each[1]["held_bytes"])
     sections = [
@@ -118,7 +120,7 @@ def _lines(title: str, named: list[tuple[str, list[LineShare]]], is_single: bool
         Column("operator", [share.op for _, share, _ in rows]),
         Column("bytes", [share.bytes for _, share, _ in rows], format_bytes),
         Column("share", [100 * share.bytes / total for _, share, total in rows], "{:.1f}%".format),
-        Column("source", [clip(share.source, 70) for _, share, _ in rows]),
+        Column("source", [clip(share.source, 48) for _, share, _ in rows]),
     ]
     if is_single:
         return Section(title, table=Table(columns, min(len(rows), _TOP_LINES), "smaller lines"))

@@ -15,7 +15,7 @@ from lt_harness.reports.junit import render_junit
 from lt_harness.reports.launch_files import launch_file_section
 from lt_harness.reports.side_by_side import memory_sections
 from lt_harness.reports.terminal import print_report
-from lt_harness.results.record import FAILURES, HERE, Status, exit_status
+from lt_harness.results.record import FAILURES, HERE, Status, exit_status, profile_exit_status
 from lt_harness.results.replacing import replace_text
 from lt_harness.results.spreadsheet import write_csv
 from lt_harness.results.store import ALLOCATIONS_FILE, Run, load_run, writing_to
@@ -55,7 +55,7 @@ def _report(run: Run, table: pd.DataFrame) -> Report:
     sections += profile_report.line_sections(folded) if is_profile else []
     sections += cost_sections(folded)
 
-    outcome = exit_status(run.results)
+    outcome = (profile_exit_status if run.info.flags.get("command") == "profile" else exit_status)(run.results)
     word, tone = _VERDICTS[outcome]
     verdict, summary = tally_apart(table) or "no case ran", _summary(run, table)
     if is_profile:

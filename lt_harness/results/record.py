@@ -104,3 +104,8 @@ def exit_status(results: Iterable[Result]) -> Exit:
     if seen <= {Status.REFUSED, Status.SKIPPED} or Status.INCONCLUSIVE in seen or {Status.SKIPPED} in statuses.values():
         return Exit.NO_VERDICT
     return Exit.OK
+
+
+def profile_exit_status(results: Iterable[Result]) -> Exit:
+    """A test that skips itself takes nothing from the verdict, as in pytest, unless all of them do."""
+    return exit_status(result for result in results if result.status is not Status.SKIPPED)

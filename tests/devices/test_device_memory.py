@@ -29,6 +29,17 @@ def test_workspace_freed_before_the_end_is_seen(sizes):
     assert row["avg_mib"] < row["max_mib"] - 8
 
 
+def test_the_peak_names_the_line_that_held_it(sizes):
+    (share,) = sizes.row("brief-scratch", "int64")["allocations"]
+    assert (share["file"], share["op"], share["bytes"]) == (
+        "ops/faulty.py",
+        sizes.row("brief-scratch", "int64")["op"],
+        256 * MIB,
+    )
+    assert (FAULTY_PROJECT / share["file"]).read_text().split("\n")[share["line"] - 1].strip() == share["source"]
+    assert "scratch = dev.empty" in share["source"]
+
+
 def test_figures_do_not_depend_on_the_case_before(sizes):
     first, after_a_large_one = sizes.row("plain", "int32"), sizes.row("plain-again", "int32")
     assert after_a_large_one["max_mib"] == pytest.approx(first["max_mib"], abs=2)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from made_up import MIB, invoke, read_csv, result, words, write_run
-from running import COMMAND, lt_harness, read_rows
+from running import COMMAND, REPO, lt_harness, read_rows
 
 from lt_harness.measure.nvml import NvmlCard
 from lt_harness.measure.process_tree import ProcessTreeMeter
@@ -21,6 +21,7 @@ def await_samples():  # the profiler sleeps after each one
     while naps() < enough: time.sleep(0.001)
 """
 INTERPRETER_MIB = 30  # at most
+OWN_PATH = {"PYTHONPATH": f"{REPO}:."}
 
 
 def profile(out, *options, program):
@@ -105,3 +106,10 @@ def test_bad_usage_is_named_before_the_program_runs(tmp_path):
     assert "no such executable" in invoke("profile", "--out", tmp_path, "--", "no-such-program").output
     done = invoke("profile", "--out", write_run(tmp_path, [result()]), "--", "touch", tmp_path / "ran")
     assert done.exit_code == 2 and "holds a run of suites" in done.output and not (tmp_path / "ran").exists()
+
+
+def test_a_python_program_says_what_it_still_holds_and_keeps_its_own_sitecustomize(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("MINE = True")
+    program = PRELUDE + "import sitecustomize; assert sitecustomize.MINE; take(200).close(); kept = take(76)"
+    done = lt_harness("profile", "--out", "run", "--", sys.executable, "-c", program, cwd=tmp_path, env=OWN_PATH)
+    assert done.returncode == 0 and 76 < read_rows(tmp_path / "run")[-1]["held_bytes"] / MIB < 76 + INTERPRETER_MIB

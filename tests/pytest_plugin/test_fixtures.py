@@ -17,7 +17,7 @@ def test_limit(lt_build, lt_measure, mib):
 
 def test_fails_later(lt_measure):
     with lt_measure("step", device="cpu"):
-        pass
+        kept = np.ones(76 * 2**20, np.int8)
     assert False
 """
 
@@ -40,6 +40,8 @@ def test_blocks_land_in_one_run_and_limits_hold(tmp_path, workers):
         ("test_fails_later step", "default"): "failed",
     }
     assert rows["test_limit[40]", "int64"]["max_mib"] == pytest.approx(40, abs=3)
+    assert rows["test_limit[40]", "int64"]["held_bytes"] < 3 * 2**20
+    assert rows["test_fails_later step", "default"]["held_bytes"] / 2**20 == pytest.approx(76, abs=3)
     assert lt_harness("compare", "run", "run", "--out", "same", cwd=tmp_path).returncode == 0
     assert "never overwritten" in run_pytest(tmp_path, "--lt-out=run").stderr
 

@@ -88,6 +88,8 @@ def describe(tensor: torch.Tensor, summary: Summary) -> None:
         contents, made_up = bounds(contents, tensor) or Unknown(), True
     if _covers(tensor, allocation):
         allocation.describe(contents, made_up)
+    elif isinstance(contents, Unknown) and allocation.contents is not None and _holds_floats(allocation):
+        allocation.describe(contents)  # it is made up as a whole, so the rest is not worth writing out
     elif allocation.is_small:
         source = Allocation(tensor.numel() * tensor.element_size())
         source.describe(contents, made_up)
@@ -202,6 +204,10 @@ def _continues_first_element(tensor: torch.Tensor, allocation: Allocation, value
 def _over_same_memory(tensor: torch.Tensor) -> torch.Tensor:
     storage = torch._C._construct_storage_from_data_pointer(tensor.data_ptr(), CPU, _span(tensor))
     return torch.empty(0, dtype=tensor.dtype, device=CPU).set_(storage, 0, tensor.shape, tensor.stride())
+
+
+def _holds_floats(allocation: Allocation) -> bool:
+    return allocation.dtype is not None and allocation.dtype.kind == "f"
 
 
 def _offset(tensor: torch.Tensor, allocation: Allocation) -> int:
