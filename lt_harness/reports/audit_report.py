@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import pandas as pd
 
@@ -53,7 +53,7 @@ def _headline(audit: Audit) -> str:
     if new := audit.new_findings:
         noun = "new finding" if len(new) < len(audit.findings) else "finding"
         least = format_bytes(new[0].smallest.bytes)
-        return f"fault: {counted(len(new), noun)}, {'the first ' * (len(new) > 1)}from {least} of GPU memory"
+        return f"fault: {counted(len(new), noun)}; the smallest failing call needs {least} of GPU memory"
     if audit.verdict == "clean":
         is_all_clean = all(kernel.state is State.CLEAN for kernel in audit.kernels) and not audit.findings
         return f"clean: {'no finding' if is_all_clean else 'nothing new'} in {counted(len(audit.kernels), 'kernel')}"
@@ -87,7 +87,7 @@ def _summary(audit: Audit) -> list[str]:
 def _findings_table(findings: list[AuditedFinding], lead: int) -> Table:
     columns = [
         Column("#", range(1, len(findings) + 1), _whole),
-        Column("Line", [spot(finding.place) for finding in findings]),
+        Column("Line", [PurePath(spot(finding.place)).name for finding in findings]),
         Column("GPU memory", [finding.smallest.bytes for finding in findings], format_bytes),
         Column("Kind", [finding.smallest.finding.kind for finding in findings]),
         Column("Fails from", [describe_sizes(finding.smallest) for finding in findings]),
@@ -142,7 +142,7 @@ def _tests_table(audit: Audit) -> Table:
         *_accepted_column(audit.accepted_tests.get(test.name) for test in tests),
     ]
     lead = sum(map(matters, tests))
-    return Table(columns, lead, "others" if lead else "in all, and none with a new problem")
+    return Table(columns, lead, "with no new problem")
 
 
 def _outcome(test: SubjectResult) -> str:

@@ -15,6 +15,7 @@ _MOST_CLIMBS = 4
 _EXACT_GAP = 8  # a gap this small is bisected to the end
 _MOST_COSTLY_STEPS = 2
 _MOST_GUESSES = 3
+_BISECTION_SECONDS = 6  # of CPU time; a reference that loops over a size in Python makes each step slow
 # How near a bisection comes to the boundary, as a ratio.
 _NEAR_THRESHOLD = 1.004
 _NEAR_LIMIT = {Ending.REFUSED: 1.0, Ending.OVER_LIMIT: 1.02}
@@ -102,7 +103,8 @@ class Axis:
         high = self.failing_values(cause)[0]
         low = max((value for value in self.trials if value < high and self._ran(value)), default=high)
         guesses = self._threshold_guesses(sighting, low, high)
-        while not _is_near(low, high, _NEAR_THRESHOLD):
+        allowed_seconds = self._cpu_seconds() + _BISECTION_SECONDS
+        while not _is_near(low, high, _NEAR_THRESHOLD) and self._cpu_seconds() < allowed_seconds:
             value = next((guess for guess in guesses if low < guess < high and guess % step == 0), None)
             value = value or _between(low, high, step)
             if value is None or self.trial_at(value).ending.is_costly:
@@ -114,6 +116,9 @@ class Axis:
             else:
                 step = self.size.value  # it may have to be a multiple of something, as the test's own value is
         return high
+
+    def _cpu_seconds(self) -> float:
+        return sum(trial.cpu_seconds for trial in self.trials.values())
 
     def _threshold_guesses(self, sighting: Sighting, low: int, high: int) -> Iterator[int]:
         """A fault mostly begins where one of its kernel's tensors, or its grid, passes a boundary."""

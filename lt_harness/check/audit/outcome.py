@@ -15,8 +15,8 @@ class State(StrEnum):
     FAULT = "fault"
     INCONCLUSIVE = "inconclusive"
     ONLY_SMALL = "only-small"
-    NOT_REACHED = "not-reached"
     CLEAN = "clean"
+    NOT_REACHED = "not-reached"
 
 
 @dataclass
@@ -110,6 +110,9 @@ def join_results(results: Sequence[SubjectResult], inventory: Mapping[KernelId, 
             reaches.setdefault(names[reach.kernel], []).append((result.name, reach))
     kernels = [AuditedKernel(kernel, line) for kernel, line in inventory.items() if kernel not in reaches]
     kernels += [_judged(kernel, inventory.get(kernel), pairs, kernel in faulty) for kernel, pairs in reaches.items()]
+    for kernel in (kernel for kernel in kernels if kernel.state is State.FAULT):
+        lines = sorted({each.place.line for each in findings if kernel.id in each.kernels and each.place})
+        kernel.detail = f"fails at line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
     kernels.sort(key=lambda kernel: (list(State).index(kernel.state), kernel.id.file, kernel.line))
     return Audit(findings, kernels, list(results), tests_left)
 
@@ -153,7 +156,7 @@ def _judged(id_: KernelId, line: int | None, by_test: list[tuple[str, Reach]], i
     furthest_first = sorted(reaches, key=lambda reach: -reach.largest_offset)
     kernel.limit = next((reach.limit for reach in furthest_first if reach.limit and offset < 2**31), "")
     if is_faulty:
-        kernel.state, kernel.detail = State.FAULT, ""
+        kernel.state = State.FAULT
     elif unfinished:
         kernel.state, kernel.detail = State.INCONCLUSIVE, unfinished
     elif offset >= 2**31:
