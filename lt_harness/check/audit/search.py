@@ -3,7 +3,8 @@
 import fnmatch
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import random
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lt_harness.check.audit.axis import Axis
@@ -15,6 +16,8 @@ from lt_harness.model.sizes import Size
 from lt_harness.units import format_bytes
 
 _FEWEST_ROWS = 12  # that run, if the test has so many
+_MOST_IDLE_ROWS = 12  # in a row, that launch nothing
+_TEST_SECONDS = 60  # of CPU time, after which no further row begins
 _MOST_SIZES = 16
 _MOST_COSTLY_TRIALS = 6
 _GROWN_SECONDS = 5  # of CPU time, beyond a few times the most that a row took at its own sizes
@@ -44,24 +47,31 @@ def audit_subject(subject: Subject, run: Callable[[Attempt], Trial], limits: Lim
     return result
 
 
-def chosen_rows(rows: Sequence[Row]) -> list[Row]:
-    """Small rows come first. Each value of each parameter is in some row, and so is each set of sizes."""
+def chosen_rows(rows: Sequence[Row], launching: Container[str]) -> Iterator[Row]:
+    """Yields small rows first, until each value of each parameter has been in a row that launched a kernel.
 
-    def traits(row: Row) -> set[object]:
-        return {*row.choices.items(), tuple(row.sizes.items())}
-
+    The caller adds those rows' names to `launching` as it goes. Others may skip, or return at once.
+    """
     left = sorted(rows, key=lambda row: math.prod(row.sizes.values()))
-    chosen, covered = [left.pop(0)], set[object]()
-    while left:
-        covered |= traits(chosen[-1])
-        best = max(left, key=lambda row: len(traits(row) - covered))
-        if not traits(best) - covered:
-            break
-        chosen.append(best)
-        left.remove(best)
-    distinct = list({tuple(row.choices.items()): row for row in reversed(left)}.values())[::-1]
-    room = max(0, _FEWEST_ROWS - len(chosen))
-    return chosen + distinct[:: max(1, len(distinct) // max(room, 1))][:room]
+    traits = {row.name: {*row.choices.items(), *row.sizes.items()} for row in left}
+    covered: set[object] = set()
+    shuffled = random.Random(0).sample(left, len(left))
+    run = idle = 0
+    while left and idle < _MOST_IDLE_ROWS:
+        # What made one row idle may be in all its neighbours, so the next is taken from anywhere.
+        row = max(shuffled if idle else left, key=lambda row: len(traits[row.name] - covered))
+        if not traits[row.name] - covered:
+            if run >= _FEWEST_ROWS:
+                return
+            row = shuffled[0]
+        left.remove(row)
+        shuffled.remove(row)
+        yield row
+        if row.name in launching:
+            covered |= traits[row.name]
+            run, idle = run + 1, 0
+        else:
+            idle += 1
 
 
 class _Search:
@@ -78,12 +88,17 @@ class _Search:
 
     def run(self) -> None:
         result, skipped = self._result, ""
-        for row in chosen_rows(self._subject.rows):
+        launching: set[str] = set()
+        for row in chosen_rows(self._subject.rows, launching):
+            if result.cpu_seconds > _TEST_SECONDS:
+                result.obstacles.insert(0, f"it had no time for more rows after {_TEST_SECONDS} s; -k can choose them")
+                break
             start = self._trial(Attempt(self._subject.name, row.name, is_quick=result.rows_run > 0))
             if start.ending is Ending.SKIPPED:
                 skipped = start.reason
                 continue
             result.rows_run += 1
+            launching.update([row.name] if start.launches else [])
             self._allowance = max(self._allowance, _GROWN_SECONDS + 3 * start.cpu_seconds)  # which includes compiling
             if start.ending is not Ending.FINISHED and not start.sightings and not result.problem:
                 result.problem = Ending.FAILED if start.ending is Ending.REFUSED else start.ending

@@ -126,10 +126,13 @@ def test_only_rows_with_another_code_path_are_grown():
     assert len(result.findings) == 1 and result.tests[0].rows_grown == 2
 
 
-def test_every_value_of_every_parameter_is_in_a_chosen_row():
-    rows = [Row("", {"n": n}, {"a": str(a), "b": str(b)}) for n in (8, 4) for a in range(20) for b in range(20)]
-    chosen = chosen_rows(rows)
-    assert chosen[0].sizes == {"n": 4} and len(chosen) == 20
+def test_every_value_of_every_parameter_is_in_a_row_that_is_not_skipped():
+    values = [(n, a, b) for n in (8, 4) for a in range(20) for b in range(20)]
+    rows = [Row(f"{n}-{a}-{b}", {"n": n}, {"a": str(a), "b": str(b)}) for n, a, b in values]
+    not_skipped = {row.name for row in rows if row.choices["a"] != row.choices["b"]}
+    tried = list(chosen_rows(rows, not_skipped))
+    chosen = [row for row in tried if row.name in not_skipped]
+    assert tried[0].sizes == {"n": 4} and len(tried) <= 25
     assert len({row.choices["a"] for row in chosen}) == len({row.choices["b"] for row in chosen}) == 20
 
 
