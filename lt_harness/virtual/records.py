@@ -56,6 +56,8 @@ class Unsupported(Event):
     """The program needs something that the virtual GPU lacks, so it has no clean verdict."""
 
     what: str
+    kernel: str = ""  # that could not be launched because of it
+    place: Place | None = None  # of that kernel
 
 
 class NotChecked(Event):

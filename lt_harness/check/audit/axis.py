@@ -48,14 +48,19 @@ class Axis:
         return self.trials[value]
 
     def is_size(self, equals: list[str], known_limits: Iterable[int]) -> bool:
-        """Doubles it. If the test then fails, `equals`, which have the same value, are doubled with it."""
+        """Doubles it. If the test then fails, one or all of `equals`, which have its value, are doubled with it."""
         doubled = self._allowed(2 * self.size.value)
         if doubled == self.size.value:
             self.limit = f"{self.size.name} is declared to be at most {doubled:,}"
             return False
         if self.trial_at(doubled).ending in (Ending.FAILED, Ending.REFUSED) and equals and not self._ran(doubled):
-            alone, self.tied = self.trials.pop(doubled), equals
-            if not self._runs(doubled):
+            alone = self.trials[doubled]
+            for tied in [*([name] for name in equals), *([equals] if len(equals) > 1 else [])]:
+                self.tied = tied
+                del self.trials[doubled]
+                if self._runs(doubled):
+                    break
+            else:
                 self.trials[doubled], self.tied = alone, []
         if not self._ran(doubled):
             self._find_limit(doubled, known_limits)

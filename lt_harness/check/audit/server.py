@@ -32,7 +32,7 @@ from lt_harness.units import format_bytes
 from lt_harness.virtual import boot, journal
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
-from lt_harness.virtual.records import HostFinding, Launched, Record
+from lt_harness.virtual.records import HostFinding, Launched, Record, Unsupported
 
 _POLL_SECONDS = 0.02
 _PR_SET_PDEATHSIG = 1
@@ -173,6 +173,10 @@ def _take_records() -> list[Record]:
 
 def _with_records(trial: Trial, records: list[Record]) -> Trial:
     launches = [*trial.launches, *(record for record in records if isinstance(record, Launched))]
+    for record in records:
+        if isinstance(record, Unsupported) and record.kernel:
+            reason = f"the virtual GPU does not support {record.what} at {record.call}"
+            launches.append(Launched(record.kernel, record.place, 0, unfinished=reason))
     host_findings = [record for record in records if isinstance(record, HostFinding)]
     return dataclasses.replace(
         trial, launches=_portable(tuple(launches)), host_findings=_portable(tuple(host_findings))

@@ -43,7 +43,7 @@ class TileType(NamedTuple):
 
 @functools.cache
 def element(name: str) -> Element:
-    if pointer := re.fullmatch(r"!tt\.ptr<(\w+)(?:, \w+)?>", name):
+    if pointer := re.fullmatch(r'!tt\.ptr<(\w+)(?:, (?:\w+|"\w*"))?>', name):
         return Element("ptr", ir.POINTER, element(pointer[1]))
     if name in _BITS:
         return Element(name, ir.Type(ir.TypeKind.FLOAT, _BITS[name]))

@@ -11,10 +11,12 @@ import ml_dtypes
 import numpy as np
 
 from lt_harness.model.launches import Dim3, as_dim3
+from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind
 from lt_harness.sim import KernelParameter, Program, misfit
 from lt_harness.virtual.contents import Unknown
 from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.records import Unsupported
 from lt_harness.virtual.triton.driver import TARGET
 
 _ONE_THREAD = (1, 1, 1)  # a program's lanes are those of its tiles
@@ -73,7 +75,9 @@ class VirtualKernel:
             return
         values = list(_flattened(tuple(self.src.signature.values()), arguments))
         if isinstance(self._program, str):
-            the_gpu().unsupported(f"{self._program} in the kernel `{self.name}`, launched")
+            code = self.src.fn.fn.__code__
+            what = f"{self._program} in the kernel `{self.name}`, launched"
+            the_gpu().record(Unsupported(what, self.name, Place(code.co_filename, code.co_firstlineno)))
             _forget_contents(values)
             return
         program, state = self._program, _tuning.get() or Tuning()

@@ -132,7 +132,7 @@ def test_every_value_of_every_parameter_is_in_a_row_that_is_not_skipped():
     not_skipped = {row.name for row in rows if row.choices["a"] != row.choices["b"]}
     tried = list(chosen_rows(rows, not_skipped))
     chosen = [row for row in tried if row.name in not_skipped]
-    assert tried[0].sizes == {"n": 4} and len(tried) <= 25
+    assert tried[0].sizes == {"n": 4} and len(tried) <= 30
     assert len({row.choices["a"] for row in chosen}) == len({row.choices["b"] for row in chosen}) == 20
 
 

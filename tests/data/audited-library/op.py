@@ -23,7 +23,7 @@ def _guarded(out):
 
 
 @triton.jit
-def _pick(table, labels, out):
+def _pick(table: tl.const, labels, out):
     row = tl.program_id(0).to(tl.int64)
     label = tl.load(labels + row)
     if label != -100:
