@@ -114,6 +114,16 @@ def test_a_base_that_cannot_be_built_is_no_verdict(project, file, line, ignored,
     assert done.returncode == 3 and done.text.startswith("No verdict: base could not be") and cause in done.text
 
 
+def test_prepare_makes_what_git_ignores_on_each_side(project):
+    project.write(".gitignore", "__pycache__/\nmade.py\n")
+    project.edit("ops/scale.py", "import tuning", "import made as tuning")
+    project.commit()
+    project.write("src/tuning.py", "WORKSPACE = 11024\n")
+    done = ab(project, "main", "--prepare", "cp src/tuning.py made.py")
+    assert done.returncode == 1 and "exact peak +1.0 KiB" in done.text and "at ops/scale.py:12" in done.text
+    assert not (project.root / "made.py").exists()
+
+
 def test_one_commit_on_both_sides_is_no_verdict_and_a_workflow_may_let_that_pass(project):
     done = ab(project, "HEAD", "HEAD")
     assert done.returncode == 3 and done.text.startswith("No verdict: both sides ran the same code")
