@@ -5,6 +5,7 @@ Commits are made with an index of our own, so the user's checkout and branches a
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from lt_harness.errors import UsageError
@@ -52,6 +53,6 @@ def sync_history(folder: Path, branch: str, push: bool) -> None:
 def _slim_files(run: Path) -> dict[str, str]:
     """The history reads only figures, which are a small part of a run's bytes."""
     results = load_run(run, figures_only=True).results
-    records = [vars(result) | {"allocations": [], "held": []} for result in results]
+    records = [vars(replace(result, allocations=[], held=[])) for result in results]
     lines = [json.dumps(record, separators=(",", ":")) + "\n" for record in records]
     return {RUN_FILE: (run / RUN_FILE).read_text(encoding="utf-8"), RESULTS_FILE: "".join(lines)}

@@ -1,6 +1,6 @@
 """`ab -- COMMAND`, and the guards that keep it from clearing what it has not judged."""
 
-import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -113,6 +113,6 @@ def test_options_that_do_not_go_together_are_named(arguments, message):
     assert done.exit_code == 2 and message in done.output
 
 
-def test_a_sample_of_the_benchmark_has_no_false_alarm_and_no_miss(tmp_path):
-    trial = runpy.run_path(str(REPO / "benchmarks/line_alarms.py"))["trial"](tmp_path, seed=1)
-    assert trial.is_caught and not trial.has_false_alarm
+def test_a_sample_of_the_benchmark_has_no_false_alarm_and_no_miss():
+    done = subprocess.run([sys.executable, REPO / "benchmarks/line_alarms.py", "1"], capture_output=True, text=True)
+    assert done.stdout.count(": 1 of 1") == 2, done.stdout + done.stderr
