@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from lt_harness.check.arguments import PackedArguments, first_gap
 from lt_harness.check.launch_file import LaunchFile, SizedLaunch
+from lt_harness.check.registers import RegisterCheck
 from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
 from lt_harness.model.places import Place
@@ -31,9 +32,23 @@ class BuildCheck:
     build: str  # "any" for a kernel that does not use index_t
     program: Program
     calibrated: bool = False
-    outcomes: list[tuple[SizedLaunch, Outcome]] = field(default_factory=list)  # up to the first with a finding
+    outcomes: list[tuple[SizedLaunch, Outcome]] = field(
+        default_factory=list
+    )  # a later one has only new kinds of finding
     refused: list[SizedLaunch] = field(default_factory=list)
     shared_bytes: int | None = None
+    unchecked_registers: str = ""  # why, if a block is large enough for them to matter
+
+    @property
+    def kinds(self) -> set[str]:
+        return {finding.kind for _, outcome in self.outcomes for finding in outcome.findings}
+
+    def add(self, sized: SizedLaunch, outcome: Outcome) -> None:
+        """Once there is a finding, a size is kept only if it shows a fault of another kind."""
+        if known := self.kinds:
+            outcome.findings = [finding for finding in outcome.findings if finding.kind not in known]
+        if outcome.findings or not known:
+            self.outcomes.append((sized, outcome))
 
 
 def load_programs(file: LaunchFile) -> dict[IndexType, Program]:
@@ -73,16 +88,17 @@ def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed:
     launches = launches_for(file, program, index_type)
     check = BuildCheck(index_type, program, calibrated=len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS)
     calibration = Calibration() if check.calibrated else None
+    registers = RegisterCheck(file, program, index_type)
     for sized in launches:
         if index_type == "int32" and sized.elements > INT32_LIMIT:
             check.refused.append(sized)
             continue
         outcome = check_size(file, program, sized, seed, calibration)
-        check.outcomes.append((sized, outcome))
+        outcome.findings += registers.findings(sized)
+        check.unchecked_registers = registers.unchecked
+        check.add(sized, outcome)
         check.shared_bytes = max(check.shared_bytes or 0, sized.shared_bytes + program.static_shared_bytes)
-        if outcome.findings:
-            return check
-    if check.refused:
+    if check.refused and not check.kinds.intersection(INTEGER_FAULTS):
         _check_int32_limit(file, check, seed, calibration)
     return check
 
@@ -107,7 +123,7 @@ def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibrati
         # The sizes may depend on each other in a way that the file does not state.
         outcome.unfinished = f"this size may not be a valid one ({outcome.findings[0].headline}); {advice}"
         outcome.findings = []
-    check.outcomes.append((sized, outcome))
+    check.add(sized, outcome)
 
 
 def check_size(
@@ -134,13 +150,13 @@ def check_size(
         sized.max_shared_bytes,
         arguments.indirect,
         file.kernel.arch,
+        has_random_indices=True,
     )
     outcome = simulate(launch, goal, seed, calibration)
-    if outcome.findings or outcome.unfinished:
-        return outcome
-    for output in outcome.arguments:
+    for output in () if outcome.was_stopped else outcome.arguments:
         tensor = arguments.tensors[output.buffer]
         if tensor.role is Role.OUT and outcome.is_whole and (gap := first_gap(tensor, output.buffer)):
             outcome.gaps[output.buffer] = unwritten(program, output, gap)
-    outcome.findings = list(outcome.gaps.values())[:1]
+    if not any(finding.kind in INTEGER_FAULTS for finding in outcome.findings):  # those explain a gap
+        outcome.findings += list(outcome.gaps.values())[:1]
     return replace(outcome, arguments=[], gaps={}, used=set(), written=set())  # frees the buffers

@@ -60,6 +60,7 @@ class LaunchFileVerdict(Verdict):
         for each in self.excused:
             yield each.sentence()
         yield f"The launch was taken from {path}; host code was not checked."
+        yield from dict.fromkeys(check.unchecked_registers for check in self._checks if check.unchecked_registers)
         if self.replaced_headers:
             yield advice(self.replaced_headers).strip()
         if not all(check.calibrated for check in self._checks):

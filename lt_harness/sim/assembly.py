@@ -115,8 +115,8 @@ class Assembly:
         rows = []
         for row in self.instructions:
             if row.targets:
-                row.c = self._destination(row.targets[0])
-                row.extra = self._destination(row.targets[-1])
+                row.c = self.destination(row.targets[0])
+                row.extra = self.destination(row.targets[-1])
             rows.append((row.op, row.bits, row.flags, row.to, row.a, row.b, row.c, row.extra, row.constant))
         return np.array(rows, layout.INSTRUCTION)
 
@@ -137,7 +137,7 @@ class Assembly:
             contents[offset : offset + 8] = self._address(target).to_bytes(8, "little", signed=True)
         self.arrays[number] = array._replace(contents=bytes(contents))
 
-    def _destination(self, label: str) -> int:
+    def destination(self, label: str) -> int:
         """Follows jumps to jumps. That ends, because every loop has a LOOP in it."""
         while (target := self.instructions[self._labels[label]]).op is Op.JUMP:
             label = target.targets[0]

@@ -188,6 +188,9 @@ class WrapTriage:
             elif excused := next((wrap for wrap in wraps if excuse(wrap)), None):
                 self.excused.append(ExcusedWrap(excuse(excused) or "", explain(interpreter, excused.incident)[0]))
 
+    def faults(self) -> list[Incident]:
+        return [wrap.incident for wrap in self._faults]
+
     def root_cause(self, stop: Incident | None) -> Incident | None:
         """Returns what to report, given what stopped the launch, if anything did."""
         if stop is None:
@@ -221,7 +224,7 @@ def _fault_among(wraps: list[Wrap]) -> Wrap | None:
 
 
 def _wraps(interpreter: Interpreter, calibration: Calibration | None) -> list[Wrap]:
-    arrivals = interpreter.arrivals()
+    arrivals = [arrival for arrival in interpreter.arrivals() if arrival.is_wrap]
     if calibration and not calibration.has_run:
         calibration.origins = {arrival.first.origin.site for arrival in arrivals}
         calibration.has_run = True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from lt_harness.model.places import SILENCER, Place, spot
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.interpreter import Interpreter
-from lt_harness.sim.engine.layout import Cause, Flag, Incident, Op, Space, Stop
+from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Cause, Flag, Incident, Op, Space, Stop
 from lt_harness.sim.findings import Finding
 from lt_harness.sim.ir import Variable
 from lt_harness.sim.launches import index_of
@@ -23,6 +23,8 @@ _ARRIVALS = {
 
 
 def explain(interpreter: Interpreter, incident: Incident) -> list[Finding]:
+    if incident.origin.cause in UNDEFINED_CAUSES:
+        return [_UndefinedValue(interpreter, incident).finding()]
     fault = _Fault(interpreter, incident)
     if incident.origin.cause == Cause.NO_CAUSE:
         return [fault.finding()]
@@ -60,9 +62,9 @@ class _Explanation:
             caller = caller.caller
         return notes
 
-    def _memory_name(self) -> str:
-        """Returns the name of the array or buffer that the incident's address lies in."""
-        region, _ = layout.split_address(self._incident.address)
+    def _memory_name(self, address: int | None = None) -> str:
+        """Returns the name of the array or buffer that the address lies in, or else the incident's."""
+        region, _ = layout.split_address(address or self._incident.address)
         arrays = self._interpreter.program.arrays
         number = region - layout.FIRST_ARRAY_REGION
         if 0 <= number < len(arrays):
@@ -71,6 +73,38 @@ class _Explanation:
             if argument.buffer.region == region:
                 return f"`{argument.name}`"
         return "no buffer"
+
+
+class _UndefinedValue(_Explanation):
+    """Explains where a value that a GPU leaves undefined came from, and where it mattered."""
+
+    def finding(self) -> Finding:
+        origin, incident = self._incident.origin, self._incident
+        site = self._sites[int(origin.site)]
+        use = {Stop.AT_OUTPUT: "is stored in global memory", Stop.AT_BRANCH: "decides a branch"}
+        notes = self._whereabouts(site.place, origin.block, origin.thread)
+        sink = spot(self._sites[incident.site].place)
+        notes.append(f"the result {use.get(Stop(incident.stop), 'goes into an address')} at {sink}")
+        kind, headline, advice = self._description(site)
+        return Finding(kind, site.place, headline, tuple(notes), advice)
+
+    def _description(self, site: Site) -> _Description:
+        origin = self._incident.origin
+        match origin.cause:
+            case Cause.ZERO_DIVISOR:
+                headline = f"the integer {origin.a:,} is divided by zero"
+                return _Description("division-by-zero", headline, "test the divisor first, or keep it above zero")
+            case Cause.ABSENT_LANE:
+                headline = f"this shuffle takes a value from lane {origin.a}, which has returned or takes no part"
+                advice = "keep every lane until after the shuffle, and give the idle ones a neutral value"
+                return _Description("absent-lane", headline, advice)
+            case Cause.NEVER_ASSIGNED:
+                name = f"`{site.variable.name}`" if site.variable else "a variable"
+                return _Description("uninitialised", f"{name} is read before it has a value", "give it a first value")
+            case _:
+                _, offset = layout.split_address(origin.a)
+                headline = f"it reads offset {offset:,} of {self._memory_name(origin.a)}, which nothing has written"
+                return _Description("uninitialised", headline, "write or clear that memory before it is read")
 
 
 class _WrongInteger(_Explanation):
@@ -188,7 +222,7 @@ class _Fault(_Explanation):
         self._place = self._sites[incident.site].place
 
     def finding(self) -> Finding:
-        if self._stop is Stop.RACE:
+        if self._stop in (Stop.RACE, Stop.GLOBAL_RACE):
             return self._race()
         notes = self._whereabouts(self._place, self._incident.block, self._incident.thread)
         if self._stop is Stop.DIVERGENCE:
@@ -251,18 +285,24 @@ class _Fault(_Explanation):
     def _race(self) -> Finding:
         """Returns a finding at the line that writes, whichever of the two accesses came first."""
         incident = self._incident
-        later = (incident.thread, self._place)
-        earlier = (incident.other_thread, self._sites[incident.other_site].place)
-        writer, written_at = later if incident.writes and not incident.is_in_flight else earlier
-        user, used_at = earlier if incident.writes else later
-        headline = f"shared-memory race on the bytes at offset {self._offset():,} of {self._memory_name()}"
-        notes = self._whereabouts(written_at, incident.block, writer)
+        later = (incident.block, incident.thread, self._place)
+        earlier = (incident.other_block, incident.other_thread, self._sites[incident.other_site].place)
+        block, writer, written_at = later if incident.writes and not incident.is_in_flight else earlier
+        other_block, user, used_at = earlier if incident.writes else later
+        is_shared = self._stop is Stop.RACE
+        space = "shared" if is_shared else "global"
+        headline = f"{space}-memory race on the bytes at offset {self._offset():,} of {self._memory_name()}"
+        notes = self._whereabouts(written_at, block, writer)
         if incident.is_in_flight:
             notes.append(f"{self._thread(incident.thread)} uses them at {spot(self._place)}, before the copy has ended")
             advice = "commit the copy and wait for its group, then pass a barrier, before using its bytes"
             return Finding("race", written_at, headline, tuple(notes), advice)
-        notes.append(f"{self._thread(user)} uses them at {spot(used_at)}, with no barrier between")
-        return Finding("race", written_at, headline, tuple(notes), self._wording.add_barrier)
+        if block == other_block:
+            notes.append(f"{self._thread(user)} uses them at {spot(used_at)}, with no barrier between")
+        else:
+            notes.append(f"they are also used at {spot(used_at)}, {self._whereabouts(None, other_block, user)[0]}")
+        advice = self._wording.add_barrier if is_shared else "use an atomic, or let only one of them use each element"
+        return Finding("race", written_at, headline, tuple(notes), advice)
 
     def _out_of_bounds(self) -> _Description:
         incident, regions = self._incident, self._interpreter.regions

@@ -97,6 +97,7 @@ class Operation(Enum):
     TO_INTEGER = auto()  # a; signed
     FLOAT_CONVERT = auto()
     MOVE = auto()  # a. The result has the same bits.
+    UNASSIGNED = auto()  # The result is what a variable holds before anything is assigned to it.
     SELECT = auto()  # condition, if true, if false
     UNKNOWN = auto()  # a; message. The result is not modelled: `a` stands in for it, and no output is verified.
     ASSIGN = auto()  # a; variable. It marks where a value is given to a signed variable, and has no result.
@@ -278,6 +279,7 @@ class Function:
         self.wording = wording
         self.variables = variables  # the first that each value is assigned to, by the value's name
         self.globals = globals_  # by symbol
+        self.most_threads: int | None = None  # in a block, if the kernel sets a bound
         self.instructions: list[Instruction] = []
         self.users: dict[str, list[Instruction]] = {}
         self._definitions: dict[Operand, Instruction] = {}

@@ -25,6 +25,7 @@ class PackedLaunch:
     # Buffers whose addresses the kernel finds in other buffers, by the name that a finding gives them.
     indirect_buffers: Mapping[str, VirtualBuffer] = field(default_factory=dict)
     arch: str = DEFAULT_ARCH  # whose limits apply
+    has_random_indices: bool = False  # its inputs stand for real ones, whose integers may all be distinct
 
     @property
     def blocks(self) -> int:

@@ -24,6 +24,7 @@ class Trait(Flag):
     IDIOM_FOR_FLOAT = auto()
     SUMS_DATA = auto()  # both terms come from the elements of buffers
     MULTIPLIES_POSITIONS = auto()  # both factors change with the thread or the iteration
+    SEEDS_GENERATOR = auto()  # the result is a position that is then scrambled, and its upper bits go nowhere
 
 
 class Site(NamedTuple):
@@ -89,6 +90,9 @@ class Program:
     variables: dict[str, DeviceVariable]
     wording: Wording
     tile_memory: TileMemory
+    float_sums: Array  # of layout.FLOAT_SUM
+    ticket_site: int  # the atomic by which a loop draws its work from a counter, or 0
+    most_threads: int | None  # in a block, by its `__launch_bounds__`
     replaced_headers: tuple[str, ...] = ()
 
     def does_the_same_as(self, other: "Program") -> bool:

@@ -8,15 +8,17 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from lt_harness.model.tensors import Array
-from lt_harness.sim.budgets import Budget
+from lt_harness.sim.budgets import SMALL_ELEMENTS, Budget
 from lt_harness.sim.engine.buffers import VirtualBuffer
 from lt_harness.sim.engine.interpreter import GUESSED, SKIPPED, STEPS, Interpreter
 from lt_harness.sim.engine.layout import BatchLimits, Incident, Op, Stop
 from lt_harness.sim.launches import index_of, number_of
+from lt_harness.sim.tickets import sample_tickets
 
 _UNLIMITED = 2**62
 _BATCH = 8192
 _FEWEST_SPREAD = 4
+_FEW_TICKETS, _LAST_TICKETS = 2, 64  # that a thread may draw from a work counter
 _PAUSES_IN_A_LONG_LOOP = 16
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MAY_COME_FROM_SKIPPING = (
@@ -51,6 +53,7 @@ class Sample:
         self.used: set[VirtualBuffer] = set()
         self.written: set[VirtualBuffer] = set()
         self._run_in_order_below = 0  # these blocks ran, and most kept no row
+        self._has_moved_counter = False  # a work counter, past tickets that no block drew
         self._random = random.Random(seed)
 
     @property
@@ -133,22 +136,53 @@ class Sample:
             batch_steps=batch_steps,
             lines=self.budget.lines,
             batch_lines=batch_lines,
+            ticket_steps=self.budget.whole if self.interpreter.largest_buffer <= SMALL_ELEMENTS else self.budget.sample,
+            tickets=_FEW_TICKETS,
+            skips_tickets=self._has_moved_counter,
         )
 
     def _run(self, numbers: Sequence[int], limits: BatchLimits) -> Array:
         rows, incident = self.interpreter.run(np.array(numbers, np.int64), limits)
+        if incident.stop == Stop.OUT_OF_TICKETS and not self._has_moved_counter:
+            last_rows, incident = self._finish_tickets(incident)
+            rows = np.vstack([rows, last_rows])
         self.steps += int(rows[:, STEPS].sum())
-        self.skipped |= bool(rows[:, SKIPPED].any() or incident.after_skipping)
+        self.skipped |= bool(rows[:, SKIPPED].any() or incident.after_skipping or self._has_moved_counter)
         self.guessed |= bool(rows[:, GUESSED].any())
         if len(rows) or incident.stop:
             for argument in self.interpreter.arguments:
                 self._note_use(argument.buffer, rows)
         is_doubtful = incident.after_skipping and incident.stop in _MAY_COME_FROM_SKIPPING and incident.suspected
-        if is_doubtful and limits.skip_after < self.budget.rerun:
+        if is_doubtful and not self._has_moved_counter and limits.skip_after < self.budget.rerun:
             return np.vstack([rows, self.rerun_with_whole_loops(incident.block)])
         if incident.stop:
             raise Stopped(incident)
         return rows
+
+    def _finish_tickets(self, stop: Incident) -> tuple[Array, Incident]:
+        """Takes the block through a sample of the work that is left, and returns its row or why it stopped."""
+        self._has_moved_counter = self.skipped = True
+
+        def run_from(ticket: int, tickets: int = _FEW_TICKETS, is_probe: bool = False) -> tuple[Array, Incident]:
+            limits = self._limits(self.budget.sample // 256)
+            limits.ticket_steps, limits.tickets, limits.is_probe = 0, tickets, is_probe
+            self.interpreter.set_counter(stop.address, stop.bytes, ticket)
+            return self.interpreter.run(np.array([stop.block], np.int64), limits)
+
+        def probe(ticket: int) -> bool:
+            return bool(run_from(ticket, is_probe=True)[1].stop == Stop.OUT_OF_TICKETS)
+
+        def draw(ticket: int) -> None:
+            rows, incident = run_from(ticket)
+            for argument in self.interpreter.arguments:
+                self._note_use(argument.buffer, rows)
+            if incident.stop not in (Stop.RUNNING, Stop.OUT_OF_TICKETS):
+                raise Stopped(incident)
+
+        last = sample_tickets(stop, probe, draw)
+        if last is None:
+            raise Stopped(stop)
+        return run_from(last, _LAST_TICKETS)
 
     def _note_use(self, buffer: VirtualBuffer, rows: Array) -> None:
         def greatest(figure: str) -> int:

@@ -10,10 +10,10 @@ from lt_harness.sim.engine.buffers import VirtualBuffer
 from lt_harness.sim.engine.interpreter import BufferArgument, Interpreter
 from lt_harness.sim.engine.layout import Incident, Op, Stop
 from lt_harness.sim.excuses import Calibration, ExcusedWrap, WrapTriage
-from lt_harness.sim.explaining import explain
 from lt_harness.sim.fields import Field
 from lt_harness.sim.findings import Finding
 from lt_harness.sim.gaps import infer_gap
+from lt_harness.sim.judging import findings_of
 from lt_harness.sim.launches import PackedLaunch
 from lt_harness.sim.program import Program
 from lt_harness.sim.sampling import Sample, Stopped
@@ -31,6 +31,7 @@ class Outcome:
     largest_offset: int = 0  # in elements
     unset_variables: list[str] = field(default_factory=list)  # read, though nothing gave them a value
     unfinished: str = ""  # why the planned sample did not finish
+    was_stopped: bool = False  # by a fault that the launch could not go on after
     guessed: bool = False  # whether some block worked on values that a GPU would not have had
     used: set[VirtualBuffer] = field(default_factory=set)  # read or written by the blocks that ran
     written: set[VirtualBuffer] = field(default_factory=set)
@@ -59,6 +60,13 @@ def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibrati
         place = launch.geometry_places.get(problem.part, program.place)
         outcome.findings = [Finding("launch-limit", place, f"CUDA refuses this launch: {problem.text}")]
         return outcome
+    if program.most_threads and launch.threads_per_block > program.most_threads:
+        headline = (
+            f"CUDA refuses this launch: a block has {launch.threads_per_block:,} threads, "
+            f"but the kernel's __launch_bounds__ allow {program.most_threads:,}"
+        )
+        outcome.findings = [Finding("launch-limit", launch.geometry_places.get("block", program.place), headline)]
+        return outcome
     with Interpreter(launch) as interpreter:
         outcome.arguments = interpreter.arguments
         budget = budget_for(
@@ -71,7 +79,7 @@ def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibrati
             outcome.gaps = _inferred_gaps(sample)
         except Stopped as stopped:
             stop = stopped.incident
-        _judge(outcome, interpreter, stop, calibration)
+        _judge(outcome, sample, stop, calibration)
         outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped
         outcome.largest_offset, outcome.guessed = sample.largest_offset, sample.guessed
         outcome.used, outcome.written = sample.used, sample.written
@@ -92,8 +100,10 @@ def _inferred_gaps(sample: Sample) -> dict[VirtualBuffer, Finding]:
     return gaps
 
 
-def _judge(outcome: Outcome, interpreter: Interpreter, stop: Incident | None, calibration: Calibration | None) -> None:
-    program = interpreter.program
+def _judge(outcome: Outcome, sample: Sample, stop: Incident | None, calibration: Calibration | None) -> None:
+    interpreter, program = sample.interpreter, sample.interpreter.program
+    is_small_size = calibration is not None and not calibration.has_run
+    outcome.was_stopped = stop is not None
     triage = WrapTriage(interpreter, calibration)
     outcome.excused = triage.excused
     outcome.unset_variables = [
@@ -105,14 +115,17 @@ def _judge(outcome: Outcome, interpreter: Interpreter, stop: Incident | None, ca
         outcome.unfinished = f"sim does not support {site.unsupported}, which the kernel reaches at {spot(site.place)}"
         stop = None
     incident = triage.root_cause(stop)
-    if incident is None:
-        return
-    may_yet_end = incident.may_be_waiting or interpreter.largest_buffer > TINY_ELEMENTS
-    if incident.stop == Stop.OUT_OF_STEPS and may_yet_end:
+    if incident is not None and _may_yet_end(incident, interpreter):
         loop = spot(program.sites[incident.site].place)
         outcome.unfinished = f"block {incident.block:,} was still in the loop at {loop} when its budget ran out"
-    else:
-        outcome.findings = explain(interpreter, incident)
+        incident = None
+    outcome.findings = findings_of(sample, triage, incident, calibration, is_small_size)
+
+
+def _may_yet_end(stop: Incident, interpreter: Interpreter) -> bool:
+    if stop.stop == Stop.OUT_OF_STEPS:
+        return bool(stop.may_be_waiting) or interpreter.largest_buffer > TINY_ELEMENTS
+    return bool(stop.stop == Stop.OUT_OF_TICKETS)
 
 
 def describe_reach(largest_offset: int) -> str:

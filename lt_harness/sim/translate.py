@@ -9,9 +9,12 @@ import numpy as np
 from lt_harness.errors import CompileError
 from lt_harness.model.places import Place
 from lt_harness.model.tensors import Array
+from lt_harness.sim.analysis.choices import meeting_points
 from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closure, stores
+from lt_harness.sim.analysis.float_sums import HALF_BITS, FloatSum, find_float_sums
 from lt_harness.sim.analysis.idioms import Idioms
 from lt_harness.sim.analysis.loops import Loop, find_loops
+from lt_harness.sim.analysis.signals import find_work_counter
 from lt_harness.sim.assembly import SCRATCH, Assembly, EngineInstruction
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Space
@@ -55,6 +58,7 @@ _SIGNED_FORMS = {Op.LSHR: Op.ASHR, Op.UDIV: Op.SDIV, Op.UREM: Op.SREM, Op.ZEXT: 
 # Each of these becomes one engine instruction that needs nothing but its operands.
 _DIRECT = {
     Operation.MOVE: Op.MOVE,
+    Operation.UNASSIGNED: Op.UNASSIGNED,
     Operation.MULTIPLY_HIGH: Op.MUL_HIGH,
     Operation.POP_COUNT: Op.POP_COUNT,
     Operation.LEADING_ZEROS: Op.LEADING_ZEROS,
@@ -138,12 +142,15 @@ class _Translator:
         loops = self._loops.values()
         self._left_behind = closure((phi for loop in loops for phi in loop.left_behind), self._flow.users)
         self._loop_exits = {test.comparison for loop in loops for test in loop.tests if test.ends_loop}
+        self._float_sums = {each.addition: each for each in find_float_sums(self._flow, self._loops)}
+        self._meeting_points = meeting_points(function)
 
         self._assembly = Assembly(function.globals)
         self._math_functions: list[str | None] = []
         self._site_numbers: dict[Instruction, int] = {}
         self._edges_with_moves: list[tuple[str, str]] = []
         self._loop_instructions: dict[str, EngineInstruction] = {}
+        self._choices: list[tuple[EngineInstruction, str]] = []  # branches, each with the block where its ways meet
         self._loop_states = {header: self._new_loop_state(loop) for header, loop in self._loops.items()}
         self._fresh_loop_state = self._assembly.new_register(0, layout.FIRST_LOOP_VISIT)
 
@@ -165,6 +172,8 @@ class _Translator:
             assembly.mark(_edge_label(source, target))
             self._take_edge(source, target, next_label=None)
         loop_table = self._loop_table()
+        float_sums = np.array([self._float_sum_row(each) for each in self._float_sums.values()], layout.FLOAT_SUM)
+        work_counter = find_work_counter(self._flow, self._loops.values())
         tile_memory = assembly.allocate_tiles()
 
         places = [parameter.place for parameter in parameters]
@@ -184,6 +193,9 @@ class _Translator:
             variables=self._device_variables(),
             wording=function.wording,
             tile_memory=tile_memory,
+            float_sums=float_sums,
+            ticket_site=self._site_numbers[work_counter] if work_counter else 0,
+            most_threads=function.most_threads,
         )
 
     def _emit(self, op: Op, *, to: int = 0, a: int = 0) -> EngineInstruction:
@@ -200,6 +212,8 @@ class _Translator:
         flags = self._idioms.flags(instruction)
         if instruction in self._loop_exits:
             flags |= Flag.ENDS_LOOP
+        if instruction in self._float_sums:
+            flags |= Flag.SUMS_FLOATS
         if instruction.lanes:
             self._prefix(instruction)
         to = register(instruction.result)
@@ -461,12 +475,15 @@ class _Translator:
         if_true, if_false = (self._edge(branch.block, label) for label in branch.labels)
         condition = self._function.definition(branch.operands[0])
         if not condition or not self._is_fused_with_branch(condition):
-            self._emit_for(branch, Op.IF, branch.operands).targets = (if_true, if_false)
-            return
-        test = _test(condition.predicate, condition)
-        self.site = Site(condition.place or self.site.place)
-        emitted = self._compare(condition, _BRANCHES[test.op], [test.a, test.b])
-        emitted.targets = (if_false, if_true) if test.negated else (if_true, if_false)
+            emitted = self._emit_for(branch, Op.IF, branch.operands)
+            emitted.targets = (if_true, if_false)
+        else:
+            test = _test(condition.predicate, condition)
+            self.site = Site(condition.place or self.site.place)
+            emitted = self._compare(condition, _BRANCHES[test.op], [test.a, test.b])
+            emitted.targets = (if_false, if_true) if test.negated else (if_true, if_false)
+        if branch in self._meeting_points:
+            self._choices.append((emitted, self._meeting_points[branch]))
 
     def _switch(self, switch: Instruction, next_label: str | None) -> None:
         value, *cases = switch.operands
@@ -535,7 +552,23 @@ class _Translator:
                 test = _test(comparison.predicate, comparison)
                 words += [register(test.a), register(test.b), test.op, comparison.operand_type.bits, ends_loop]
             words += [register(phi.result) for phi in loop.controls]
+        for branch, label in self._choices:  # see branch_blindly in engine/undefined.h
+            chosen = [register(phi.result) for phi in self._function.blocks[label] if phi.op is Operation.PHI]
+            branch.constant = len(words) + 1
+            words += [self._assembly.destination(label), len(chosen), *chosen]
         return np.array(words, np.uint32)
+
+    def _float_sum_row(self, found: FloatSum) -> tuple[int, ...]:
+        register = self._assembly.register
+        inner_loop, outer_loop = [*(self._loop_states[phi.block] for phi in found.carriers), 0, 0][:2]
+        is_one_half = found.significant_bits == HALF_BITS and found.carriers and found.carriers[0].type.bits == 16
+        words = (
+            *(self._site_numbers[found.addition], found.significant_bits, found.total_operand),
+            0 if found.pointer is None else register(found.pointer),
+            register(found.carriers[0].result) if is_one_half else 0,
+            *(inner_loop, outer_loop),
+        )
+        return words + (0,) * (len(layout.FLOAT_SUM) - len(words))
 
 
 def _size_divisor(access: Instruction) -> int:

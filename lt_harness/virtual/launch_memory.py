@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from lt_harness.model.dtypes import is_float
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.model.tensors import Array, DType
 from lt_harness.sim import Goal, KernelParameter, Knowledge, Outcome, VirtualBuffer
@@ -69,14 +70,14 @@ class LaunchMemory:
         self.arguments = [self._translated(*each) for each in zip(parameters, arguments, strict=True)]
         self.indirect = {loan.name: loan.buffer for loan in self.loans.values() if loan.allocation not in direct}
         stored = [allocation for allocation, loan in self.loans.items() if loan.before is None]
-        self._copies = {allocation: allocation.stored().copy() for allocation in stored} if is_trial else {}
+        self._copies = {allocation: allocation.tracked().copy() for allocation in stored} if is_trial else {}
         for table in self._tables:
             self._move_pointers(table, to_sim=True)
 
     def restore(self) -> None:
         for allocation, loan in self.loans.items():
             if loan.before is None:
-                allocation.stored()[:] = self._copies[allocation]
+                allocation.tracked()[:] = self._copies[allocation]
             else:
                 allocation.describe(loan.before, loan.was_made_up)
 
@@ -84,6 +85,8 @@ class LaunchMemory:
         is_complete = outcome.is_whole and not outcome.findings and not outcome.unfinished
         may_store = {argument.buffer for argument in outcome.arguments if argument.stored_at}
         for loan in self.loans.values():
+            if loan.is_in_place and loan.buffer in may_store:
+                loan.allocation.unwritten = loan.buffer.unwritten if is_complete else None
             if loan.buffer in outcome.written:
                 _keep_written(loan, is_complete, outcome.guessed)
             elif not is_complete and loan.buffer in may_store:  # a block that did not run may have written it
@@ -108,8 +111,8 @@ class LaunchMemory:
         count = allocation.nbytes // dtype.itemsize
         is_in_place = before is None or self.goal is Goal.VALUES
         if before is None or is_in_place:
-            allocation.stored()
             buffer = VirtualBuffer.over(allocation.address, count, dtype, made_up)
+            buffer.track_unwritten(_still_unwritten(allocation))
         else:
             buffer = _described_buffer(before, count, dtype)
             buffer.state.partial = made_up
@@ -154,13 +157,28 @@ def pointers_in_table(memory: Memory, table: Allocation) -> list[tuple[int, Allo
     return [(number, target) for number in numbers if (target := memory.find(int(words[number])))]
 
 
+def _still_unwritten(allocation: Allocation) -> Array | None:
+    """Returns a copy of its `unwritten`, less the floats that PyTorch has written in place since."""
+    memory = allocation.tracked()
+    if allocation.unwritten is None or not allocation.unwritten.any():
+        allocation.unwritten = None
+        return None
+    unwritten = allocation.unwritten.copy()
+    if allocation.dtype is not None and is_float(allocation.dtype) and memory.min() != POISON:
+        size = allocation.dtype.itemsize
+        is_poison = memory[: memory.size // size * size].view(f"u{size}") == 256**size - 1
+        bits = np.packbits(is_poison.repeat(size), bitorder="little")
+        unwritten[: bits.size] &= bits
+    return unwritten
+
+
 def _may_be_table(allocation: Allocation) -> bool:
-    is_float = allocation.dtype is not None and allocation.dtype.kind == "f"
-    return allocation.contents is None and allocation.nbytes <= _LARGEST_TABLE and not is_float
+    has_floats = allocation.dtype is not None and is_float(allocation.dtype)
+    return allocation.contents is None and allocation.nbytes <= _LARGEST_TABLE and not has_floats
 
 
 def _words(allocation: Allocation) -> Array:
-    return allocation.stored()[: allocation.nbytes // 8 * 8].view(np.uint64)
+    return allocation.tracked()[: allocation.nbytes // 8 * 8].view(np.uint64)
 
 
 def _dtype_of(allocation: Allocation, pointer: Parameter | None) -> DType:
@@ -194,7 +212,7 @@ def _keep_written(loan: Loan, is_complete: bool, guessed: bool) -> None:
     if loan.is_in_place:
         allocation.made_up |= guessed or not is_complete
         if not is_complete and isinstance(loan.before, Blank):
-            values = allocation.stored().view(buffer.dtype)
+            values = allocation.tracked().view(buffer.dtype)
             poison = np.frombuffer(bytes([POISON]) * values.itemsize, values.dtype)[0]
             allocation.describe(_range_of(values[values != poison]))
     elif is_complete and allocation.is_small and (buffer.dtype.kind in "iu" or not guessed):

@@ -15,7 +15,16 @@ from lt_harness.virtual.memory import Memory
 from lt_harness.virtual.records import Launched, TensorSize
 
 # Integers that the program could not really have had, such as offsets that fall, are enough to cause these.
-_MAY_COME_FROM_DATA = ("out-of-bounds", "misaligned", "barrier", "race", "endless-loop", "trap")
+_MAY_COME_FROM_DATA = (
+    "out-of-bounds",
+    "misaligned",
+    "barrier",
+    "race",
+    "endless-loop",
+    "trap",
+    "uninitialised",
+    "division-by-zero",
+)
 
 
 class Effort(Enum):

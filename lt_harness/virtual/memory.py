@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from lt_harness.model.dtypes import is_float
 from lt_harness.units import MIB, format_bytes
 from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Sequence, Unknown, mixed, write_out
 
@@ -26,6 +27,14 @@ _MAP_NORESERVE = 0x4000  # Python's mmap module has this name from 3.13 on
 
 class OutOfAddresses(MemoryError):
     """The process cannot reserve that many addresses."""
+
+
+def _all_set(count: int) -> Bytes:
+    """Returns this many bits that are set, in whole words of 64 as sim reads them."""
+    bits = np.zeros(count // 64 * 8 + 8, np.uint8)
+    bits[: count // 8] = 0xFF
+    bits[count // 8] = (1 << count % 8) - 1
+    return bits
 
 
 class Allocation:
@@ -47,6 +56,7 @@ class Allocation:
         self.serial = next(self._serials)  # unlike its address, never used again
         self.dtype: np.dtype[Any] | None = None  # of its elements, if the allocator was told
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
+        self.unwritten: Bytes | None = None  # while it is stored, a bit for each byte that nothing may have written
         self._made_up = False
 
     def __del__(self) -> None:
@@ -79,27 +89,45 @@ class Allocation:
 
     def stored(self, overwriting: bool = False) -> Bytes:
         """The bytes of a small allocation, to read and write in place. `overwriting` promises to write them all."""
+        memory = self.tracked(overwriting)
+        if overwriting or self.dtype is None or not is_float(self.dtype):  # only a float shows that it was written
+            self.unwritten = None
+        return memory
+
+    def tracked(self, overwriting: bool = False) -> Bytes:
+        """Like `stored`, for a caller that keeps `unwritten` up to date itself."""
         assert self.is_small
         memory = np.frombuffer(self._mapping, np.uint8, self.nbytes)
         if self.contents is not None:
             if not overwriting:
                 write_out(self.contents, memory)
+            if not overwriting and isinstance(self.contents, Blank):
+                self.unwritten = _all_set(self.nbytes)
             self._contents = None
             Allocation.stored_bytes += self.nbytes
         return memory
+
+    def _to_write(self, offset: int, nbytes: int) -> Bytes:
+        memory = self.tracked(overwriting=nbytes == self.nbytes)
+        if self.unwritten is not None:
+            touched = self.unwritten[offset // 8 : -(-(offset + nbytes) // 8)]
+            bits = np.unpackbits(touched, bitorder="little")
+            bits[offset % 8 : offset % 8 + nbytes] = 0
+            touched[:] = np.packbits(bits, bitorder="little")
+        return memory[offset : offset + nbytes]
 
     def describe(self, contents: Contents, made_up: bool = False) -> None:
         """Replace all its values."""
         if self.contents is None:
             self._mapping.madvise(mmap.MADV_DONTNEED)
             Allocation.stored_bytes -= self.nbytes
-        self._contents = contents
+        self._contents, self.unwritten = contents, None
         self.made_up = made_up or isinstance(contents, Range | Unknown)
 
     def read(self, offset: int, nbytes: int) -> Bytes:
         """A copy of these bytes. The caller must look at `made_up`."""
         if self.contents is None:
-            return self.stored()[offset : offset + nbytes].copy()
+            return self.tracked()[offset : offset + nbytes].copy()
         memory = np.empty(nbytes, np.uint8)
         write_out(self.contents, memory, offset)
         return memory
@@ -110,14 +138,14 @@ class Allocation:
             self.write_described(offset, data.size, Unknown())
             return
         is_whole = data.size == self.nbytes
-        self.stored(overwriting=is_whole)[offset : offset + data.size] = data
+        self._to_write(offset, data.size)[:] = data
         self.made_up = made_up or (self.made_up and not is_whole)
 
     def write_described(self, offset: int, nbytes: int, contents: Contents, made_up: bool = False) -> None:
         if nbytes == self.nbytes:
             self.describe(contents, made_up)
         elif self.is_small:
-            write_out(contents, self.stored()[offset : offset + nbytes])
+            write_out(contents, self._to_write(offset, nbytes))
             self.made_up |= made_up or isinstance(contents, Range | Unknown)
         elif nbytes:
             assert self.contents is not None

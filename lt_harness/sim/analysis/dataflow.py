@@ -1,5 +1,6 @@
 """Where values come from and where pointers lead, as far as the code alone can tell."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
@@ -103,6 +104,41 @@ class Dataflow:
     def is_shared(self, pointer: Operand) -> bool:
         globals_ = self.function.globals
         return any(base in globals_ and globals_[base].shared for base in self.bases(pointer))
+
+    def is_own(self, pointer: Operand) -> bool:
+        """Says whether a pointer can only lead into shared or local memory."""
+        globals_ = self.function.globals
+        return all(
+            globals_[base].shared if base in globals_ else base != ANYWHERE and not self.is_buffer(base)
+            for base in self.bases(pointer)
+        )
+
+    def sources(self, instruction: Instruction) -> list[Instruction]:
+        """Returns its producers, and what may decide its value besides: stores to own memory, or earlier branches."""
+        sources = self.producers(instruction)
+        if instruction.op is Operation.LOAD:
+            sources += self._own_accesses_like(instruction, Operation.STORE)
+        elif instruction.op is Operation.PHI:
+            sources += [
+                self.function.blocks[label][-1] for label in instruction.labels if label in self.function.blocks
+            ]
+        return sources
+
+    def loads_of(self, store: Instruction) -> list[Instruction]:
+        """Returns the loads that may read what this stores in shared or local memory."""
+        return self._own_accesses_like(store, Operation.LOAD)
+
+    def _own_accesses_like(self, access: Instruction, op: Operation) -> list[Instruction]:
+        return [other for base in self.bases(access.operands[0]) for other in self._own_accesses.get((base, op), [])]
+
+    @functools.cached_property
+    def _own_accesses(self) -> dict[tuple[str, Operation], list[Instruction]]:
+        found: dict[tuple[str, Operation], list[Instruction]] = {}
+        for instruction in self.function.instructions:
+            if instruction.op in (Operation.LOAD, Operation.STORE) and self.is_own(instruction.operands[0]):
+                for base in self.bases(instruction.operands[0]):
+                    found.setdefault((base, instruction.op), []).append(instruction)
+        return found
 
     def taint(self, operand: Operand) -> int:
         """Returns the bits of `Flag` that say whether a value may depend on data, and on positions."""

@@ -1,6 +1,8 @@
 """What the code around each instruction shows about it. Nothing here asks whether a constant looks like a hash."""
 
 from lt_harness.sim.analysis.dataflow import ARITHMETIC, INTEGER_CASTS, Dataflow, accesses, closure
+from lt_harness.sim.analysis.generators import seeds_generator
+from lt_harness.sim.analysis.signals import access_flags
 from lt_harness.sim.engine.layout import Flag
 from lt_harness.sim.ir import Instruction, Operand, Operation, Overflow, Predicate, TypeKind
 from lt_harness.sim.program import Trait
@@ -39,6 +41,7 @@ class Idioms:
         instructions = flow.function.instructions
         self._order = {instruction: number for number, instruction in enumerate(instructions)}
         self._positions = closure(filter(flow.is_position, instructions), flow.users)
+        self._has_atomics = any(instruction.atomic for instruction in instructions)
 
         conversions = [instruction for instruction in instructions if instruction.op is Operation.TO_INTEGER]
         self._leads_to_integer = closure(conversions, self._producers_in_registers)
@@ -56,7 +59,7 @@ class Idioms:
 
     def flags(self, instruction: Instruction) -> Flag:
         value = instruction.operands[1] if instruction.op is Operation.STORE else instruction.result
-        flags = Flag(self._flow.taint(value))
+        flags = Flag(self._flow.taint(value)) | access_flags(self._flow, instruction)
         if instruction.place and instruction.place.silenced:
             flags |= Flag.SILENCED
         if instruction.signed and instruction.op not in _SIGN_IS_IN_THE_OPCODE:
@@ -78,6 +81,10 @@ class Idioms:
         return flags
 
     def traits(self, instruction: Instruction) -> Trait:
+        traits = self._idiom_traits(instruction)
+        return traits | Trait.SEEDS_GENERATOR if seeds_generator(self._flow, instruction, self._positions) else traits
+
+    def _idiom_traits(self, instruction: Instruction) -> Trait:
         """Recognises, among other things, the idioms in which losing bits is the point, by their other half."""
         op, operands = instruction.op, instruction.operands
         if op is Operation.ADD:
@@ -198,7 +205,7 @@ class Idioms:
 
     def _precedes_atomic(self, load: Instruction) -> bool:
         """Recognises a peek before an atomic update of the same place, as in a compare-and-swap loop."""
-        if not self._flow.is_shared(load.operands[0]):
+        if not self._has_atomics:
             return False
         address = self._flow.value_number(load.operands[0])
         for later in self._function.instructions[self._order[load] :]:

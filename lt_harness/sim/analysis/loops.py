@@ -43,6 +43,7 @@ class Loop:
     tests: list[LinearTest]
     controls: list[Instruction]  # the phis that decide its branches
     left_behind: list[Instruction]  # the phis that a skip cannot move on exactly
+    exits: list[Instruction]  # the branches that can leave it
 
 
 def find_loops(flow: Dataflow) -> dict[str, Loop]:
@@ -164,6 +165,7 @@ class _LoopAnalysis:
             tests=tests,
             controls=[phi for phi in self._phis if phi in controlling],
             left_behind=carried if is_skippable else [],
+            exits=exits,
         )
 
     def _is_exit(self, branch: Instruction) -> bool:

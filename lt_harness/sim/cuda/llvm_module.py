@@ -43,6 +43,13 @@ class Module:
         heading, _, body = self.text[start:end].partition("\n")
         return heading, _SWITCH_CASES.sub(lambda cases: cases[0].replace("\n", " "), body)
 
+    def most_threads(self, heading: str) -> int | None:
+        """Returns the bound that `__launch_bounds__` sets for the kernel with this heading, if there is one."""
+        for group in re.findall(r" (#\d+)", heading):
+            if bound := re.search(rf'^attributes {group} = .*"nvvm.maxntid"="(\d+)', self.text, re.MULTILINE):
+                return int(bound[1])
+        return None
+
     def kernel_name(self, symbol: str) -> str:
         """Returns its name as in the source, with its template arguments."""
         heading, _ = self.kernel_text(symbol)

@@ -45,6 +45,7 @@ def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | 
         if instruction.op is Operation.TRAP and not instruction.message:
             instruction.message = _trap_message(instruction, globals_)
     function = ir.Function(inputs, blocks, CUDA_WORDING, reader.variables, globals_)
+    function.most_threads = module.most_threads(heading)
     refuse_steering_unknowns(function)
     return function
 
@@ -122,6 +123,7 @@ class _BodyReader:
         self.code = Splicer()
         self._ptx = PtxLowering(self.code)
         self._aliases: dict[str, Operand] = {}
+        self._unassigned_values: dict[str, Instruction] = {}  # by the phi that may take each
         # These describe the line that is being read.
         self._line = ""
         self._result = ""
@@ -137,6 +139,7 @@ class _BodyReader:
             elif line:
                 self._read_instruction()
         self.code.finish()
+        self._define_unassigned_values()
         for block in self.code.blocks.values():
             for instruction in block:
                 instruction.operands = [self._resolved(operand) for operand in instruction.operands]
@@ -317,13 +320,32 @@ class _BodyReader:
         of = tokens.type()
         incoming, labels = [], []
         while tokens.accept("["):
-            incoming.append(tokens.value(of))
+            # The parts of a struct are left alone, since its padding is never assigned.
+            is_unassigned = tokens.peek() == "undef" and not of.members and ".sroa." not in self._result
+            value = tokens.value(of)
+            incoming.append(self._unassigned(_scalar_type(of)) if is_unassigned else value)
             tokens.expect(",")
             labels.append(tokens.take())
             tokens.expect("]")
             tokens.accept(",")
         for scalar, result, choices in self._split(of, incoming):
             self._add(Operation.PHI, result, scalar, choices, scalar).labels = labels
+
+    def _unassigned(self, of: ir.Type) -> str:
+        """Returns what the variable of the phi being read holds until it is first assigned."""
+        name = f"{self._result}/unassigned"
+        self._unassigned_values[self._result] = Instruction(Operation.UNASSIGNED, name, of)
+        return name
+
+    def _define_unassigned_values(self) -> None:
+        """Only the user's own variables count. Any other starts as zero."""
+        entry = next(iter(self.code.blocks.values()))
+        for phi, instruction in self._unassigned_values.items():
+            if variable := self.variables.get(phi):
+                instruction.place, self.variables[instruction.result] = variable.place, variable
+                entry.insert(0, instruction)
+            else:
+                self._aliases[instruction.result] = 0
 
     def _split(self, of: Type, choices: list[Value]) -> list[tuple[ir.Type, str, list[Value]]]:
         """Returns, for each scalar of the result, its type, its name and the same scalar of each choice."""

@@ -15,13 +15,15 @@ inline bool Interpreter::release_lanes(Thread* warp, int lanes) {
     if (warp[first].status != kAtWarpOperation) continue;
     const Op op = warp[first].next[-1].op;
     const u32 mask = warp[first][warp[first].next[-1].a].bits;
-    u32 arrived = 0, absent = 0, votes = 0;
+    u32 arrived = 0, absent = 0, votes = 0, undefined_votes = 0;
+    Tag vote_tag = kBitSet;
     for (int lane = 0; lane < lanes; ++lane) {
       const Thread& other = warp[lane];
       const Instruction& in = other.next[-1];
       const bool joins = other.status == kAtWarpOperation && in.op == op && u32(other[in.a].bits) == mask;
       if (joins && (op != kActiveLanes || other.next == warp[first].next)) {
         arrived |= 1u << lane, votes |= u32(other[in.b].bits & 1) << lane;
+        if (is_undefined(other[in.b])) undefined_votes |= 1u << lane, vote_tag = other[in.b].tag;
       } else if (other.status != kDone) {
         absent |= 1u << lane;
       }
@@ -33,7 +35,12 @@ inline bool Interpreter::release_lanes(Thread* warp, int lanes) {
       const int lane = __builtin_ctz(left);
       const u64 source = warp[lane][warp[lane].next[-1].c].bits & 31;
       const Thread& giver = warp[arrived >> source & 1 ? source : lane];
-      received[lane] = op == kShuffle ? giver[giver.next[-1].b] : Value{int32_t(votes), 0, kBitSet};
+      received[lane] = op == kShuffle ? giver[giver.next[-1].b] : Value{int32_t(votes), int32_t(undefined_votes), vote_tag};
+      if (op != kShuffle) continue;
+      const Instruction& in = warp[lane].next[-1];
+      thread_number = warp + lane - threads;
+      if (is_undefined(warp[lane][in.c])) received[lane] = spoiled(received[lane].bits, warp[lane][in.c]);
+      else if (!(arrived >> source & 1)) received[lane] = undefined(in, kAbsentLane, source, received[lane].bits);
     }
     for (u32 left = arrived; left; left &= left - 1) {
       Thread& lane = warp[__builtin_ctz(left)];
@@ -69,14 +76,17 @@ inline bool Interpreter::release_barrier() {
   thread = waiting, thread_number = waiting - threads;
   const Instruction& in = waiting->next[-1];
   if (waiting->status == kAtWarpOperation) stop(kDeadlock, in);
-  i64 arrived = 0, votes = 0;
+  u32 live_warps = 0;  // a GPU does not wait for a warp whose threads have all returned
+  for (Thread* each = threads; each < end; ++each) live_warps |= u32(each->status != kDone) << (each - threads) / 32;
+  i64 arrived = 0, excused = 0, votes = 0;
   for (Thread* each = end - 1; each >= threads; --each) {
     if (each->next == waiting->next) ++arrived;
+    else if (!(live_warps >> (each - threads) / 32 & 1)) ++excused;
     else
       incident.other_thread = each - threads, incident.other_site = each->status == kDone ? -1 : i64(site(each->next[-1]));
     if (each->status != kDone) votes += (*each)[each->next[-1].a].bits;
   }
-  if (arrived < thread_count && !(in.flags & kSilenced)) incident.threads_arrived = arrived, stop(kDivergence, in);
+  if (arrived + excused < thread_count && !(in.flags & kSilenced)) incident.threads_arrived = arrived, stop(kDivergence, in);
   if (steps > limits.skip_after) may_skip = true;
   for (Thread* each = threads; each < end; ++each) {
     if (each->status != kDone)
@@ -88,12 +98,15 @@ inline bool Interpreter::release_barrier() {
 
 inline void Interpreter::run_block(i64 number) {
   block_number = number, ++block_serial, steps = 0;
-  skipped = guessing = used_atomics = any_stored_tags = false;
+  skipped = used_atomics = any_stored_tags = has_heeded = read_unwritten = false;
+  guessing = limits.skips_tickets;
+  is_out_of_order |= number != block_serial - 1;
+  past_blocks[block_serial % kPastBlocks] = {number};
   may_skip = block_may_skip = limits.skip_after == 0;
   for (i64 each = 0; copy_queues && each < thread_count; ++each) await_copies(each, -1);
   memset(early_arrivals, 0, sizeof early_arrivals);
   barrier_time = ++clock;
-  memset(shared, kPoison, shared_bytes);
+  memset(shared, kPoison, shared_bytes), memset(shared + shared_bytes, kNeverSet, shared_bytes);
   steps += shared_bytes / 256;
   const i64 index[] = {number % grid[0], number / grid[0] % grid[1], number / grid[0] / grid[1]};
   i64 position[3] = {};
@@ -106,7 +119,8 @@ inline void Interpreter::run_block(i64 number) {
     coordinate(*thread, kLane).bits = thread_number % 32;
     for (int axis = 0; axis < 3 && ++position[axis] == block[axis]; ++axis) position[axis] = 0;
     thread->next = code, thread->status = kReady, thread->warp_may_skip = may_skip, thread->suspect = 0,
-    thread->weight = 1;
+    thread->weight = 1, thread->tickets = 0;
+    if (frame_bytes) memset(thread->frame + all_frame_bytes, kNeverSet, frame_bytes), steps += frame_bytes / 256;
     if (!waits) run_thread();
   }
   if (waits) {

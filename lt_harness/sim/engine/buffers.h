@@ -33,6 +33,8 @@ struct Buffer {
   i64 blank;  // holds nothing until a kernel writes it
   i64 partial;  // blocks that did not run may have written it
   i64 read_only;
+  i64 may_be_stored;  // by this launch
+  u64* host_unwritten;  // if not null, a bit for each byte of `host` that nothing has written
   const struct Axis* axes;  // of a view with gaps, by falling stride, or null
   i64 axis_count;
   i64 line_count;
@@ -51,6 +53,7 @@ struct Buffer {
     return false;
   }
 
+  bool may_be_unwritten() const { return (blank || host_unwritten) && !partial; }
   bool direct() const { return size <= 1 << 28; }
 
   u32& slot(u64 number) const {
@@ -114,10 +117,21 @@ struct Buffer {
 
   static INLINE u64 mask(i64 offset, int bytes) { return (~u64(0) >> (64 - bytes)) << offset % kLineBytes; }
 
+  // Within one line, a bit for each byte from `offset` on.
+  u64 unwritten_bytes(i64 offset, int bytes) {
+    const Line* line = host ? nullptr : find(offset / kLineBytes);
+    const u64 unwritten = host ? host_unwritten[offset / kLineBytes] : line ? ~line->written : ~u64(0);
+    return (unwritten & mask(offset, bytes)) >> offset % kLineBytes;
+  }
+
   // Reads within one line. `skipped` says that the reader has left out some of its own writes.
   template <int kFixed = 0> INLINE Knowledge read(i64 offset, int bytes, void* out, bool skipped) {
     if (kFixed) bytes = kFixed;
-    if (host) return memcpy(out, host + offset, bytes), partial ? kDoubtful : kKnown;
+    if (host) {
+      memcpy(out, host + offset, bytes);
+      if (UNLIKELY(host_unwritten) && !partial && unwritten_bytes(offset, bytes)) return skipped ? kDoubtful : kUnwritten;
+      return partial ? kDoubtful : kKnown;
+    }
     const Line* line = find(u64(offset) / kLineBytes);
     const u64 wanted = mask(offset, bytes), written = line ? line->written & wanted : 0;
     if (written == wanted) {
@@ -145,6 +159,7 @@ struct Buffer {
 
   template <int kFixed = 0> INLINE void write(i64 offset, int bytes, const void* in, bool doubtful, bool fresh) {
     if (kFixed) bytes = kFixed;
+    if (UNLIKELY(host_unwritten)) host_unwritten[offset / kLineBytes] &= ~mask(offset, bytes);
     if (host) return void(memcpy(host + offset, in, bytes));
     Line* line = find(u64(offset) / kLineBytes);
     if (!line) line = add(u64(offset) / kLineBytes);

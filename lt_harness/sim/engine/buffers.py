@@ -37,6 +37,7 @@ class VirtualBuffer:
         self.state = layout.Buffer(self.nbytes, dtype.itemsize.bit_length() - 1, dtype.kind == "i", dtype.kind == "u")
         self.pointer = ctypes.addressof(self.state)
         self.writers = 0  # launches that may have written it
+        self.unwritten: Array | None = None  # see track_unwritten
         self._table: Array | None = None
         self._axes: Array | None = None
         _LIVE[self.region] = self
@@ -115,6 +116,11 @@ class VirtualBuffer:
             (0, 0) if self._table is None else (self._table.ctypes.data, self._table.nbytes)
         )
         state.key, state.blank, state.partial = key, False, table is None
+
+    def track_unwritten(self, bits: Array | None) -> None:
+        """For a buffer over host memory: a bit for each byte that nothing has written. Stores clear theirs."""
+        self.unwritten = bits
+        self.state.host_unwritten = 0 if bits is None else bits.ctypes.data
 
     def limit_stores_to(self, shape: Sequence[int], strides: Sequence[int]) -> None:
         """Makes a store between the elements of this view a finding."""

@@ -12,6 +12,7 @@
 #define GO(target) { in = (target); ++executed; goto* handlers[in->op]; }
 #define NEXT GO(in + 1)
 #define EXACT(value) { const i64 result = (value); TO.bits = result, TO.tag = 0; NEXT }
+#define FROM_A(value) { TO = spoiled(value, A); NEXT }
 #define BRANCH(outcome) { if (outcome) GO(start + in->c) else GO(start + in->extra) }
 
 #define CHECKED(builtin) { \
@@ -22,9 +23,17 @@
 #define PLAIN(unusual, value) { if (UNLIKELY(A.tag | B.tag || (unusual))) goto slowly; EXACT(value) }
 #define DIVIDE(op) \
   PLAIN(A.bits < 0 || B.bits <= 0, (A.bits | B.bits) >> 32 ? u64(A.bits) op u64(B.bits) : u32(A.bits) op u32(B.bits))
-#define TEST(op, plain) (UNLIKELY(A.tag | B.tag) ? compare(*in, op, A, B) : (plain))
+#define TEST(op, plain) { \
+    if (UNLIKELY(A.tag | B.tag)) { TO = spoiled(compare(*in, op, A, B) ^ in->extra, A, B); NEXT } \
+    EXACT((plain) ^ in->extra) \
+  }
+#define BRANCH_IF(op, plain) { \
+    if (!UNLIKELY(A.tag | B.tag)) BRANCH(plain) \
+    if (undefined_tag(A, B)) GO(branch_blindly(*in, plain, undefined_tag(A, B))) \
+    BRANCH(compare(*in, op, A, B)) \
+  }
 #define FLOAT(op) { \
-    if (UNLIKELY(A.tag | B.tag || in->flags & kMakesIndex || in->bits == 16)) goto float_slowly; \
+    if (UNLIKELY(A.tag | B.tag || in->flags & (kMakesIndex | kSumsFloats) || in->bits == 16)) goto float_slowly; \
     EXACT(in->bits == 32 ? bits_of(f32(A.bits) op f32(B.bits)) : bits_of(f64(A.bits) op f64(B.bits))) \
   }
 
@@ -35,7 +44,7 @@ inline void Interpreter::run_thread() {
       &&sign, &&zext, &&trunc, &&index, &&popcount, &&leading, &&trailing, &&reverse,
       &&equal, &&less, &&below, &&if_equal, &&if_less, &&if_below, &&branch, &&jump, &&select, &&loop,
       &&fadd, &&fsub, &&fmul, &&fdiv, &&fneg, &&fcompare, &&floating, &&integer, &&convert, &&function,
-      &&read, &&write, &&block_copy, &&block_copy, &&counter,
+      &&read, &&write, &&block_copy, &&block_copy, &&counter, &&unassigned,
       &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done,
       &&shared_address, &&shared_pointer, &&in_flight, &&commit, &&await,
       &&barrier, &&arrive_early, &&warp, &&divide_wide, &&unknown,
@@ -73,20 +82,24 @@ trunc: PLAIN(A.bits != as_signed(A.bits, in->bits), A.bits)
 index:
   if (UNLIKELY(A.tag | B.tag)) { TO = offset(*in, A, B); NEXT }
   EXACT(A.bits + u64(B.bits) * in->constant)
-popcount: EXACT(__builtin_popcountll(as_unsigned(A.bits, in->bits)))
-leading: EXACT(A.bits ? __builtin_clzll(u64(A.bits) << (64 - in->bits)) : in->bits)
-trailing: EXACT(A.bits ? __builtin_ctzll(A.bits) : in->bits)
-reverse: EXACT(i64(__builtin_bitreverse64(A.bits)) >> (64 - in->bits))
+popcount: FROM_A(__builtin_popcountll(as_unsigned(A.bits, in->bits)))
+leading: FROM_A(A.bits ? __builtin_clzll(u64(A.bits) << (64 - in->bits)) : in->bits)
+trailing: FROM_A(A.bits ? __builtin_ctzll(A.bits) : in->bits)
+reverse: FROM_A(i64(__builtin_bitreverse64(A.bits)) >> (64 - in->bits))
 
-equal: EXACT(TEST(kEqual, A.bits == B.bits) ^ in->extra)
-less: EXACT(TEST(kLess, A.bits < B.bits) ^ in->extra)
-below: EXACT(TEST(kBelow, u64(A.bits) < u64(B.bits)) ^ in->extra)
-if_equal: BRANCH(TEST(kEqual, A.bits == B.bits))
-if_less: BRANCH(TEST(kLess, A.bits < B.bits))
-if_below: BRANCH(TEST(kBelow, u64(A.bits) < u64(B.bits)))
-branch: BRANCH(A.bits)
+equal: TEST(kEqual, A.bits == B.bits)
+less: TEST(kLess, A.bits < B.bits)
+below: TEST(kBelow, u64(A.bits) < u64(B.bits))
+if_equal: BRANCH_IF(kEqual, A.bits == B.bits)
+if_less: BRANCH_IF(kLess, A.bits < B.bits)
+if_below: BRANCH_IF(kBelow, u64(A.bits) < u64(B.bits))
+branch:
+  if (UNLIKELY(is_undefined(A))) GO(branch_blindly(*in, A.bits, A.tag))
+  BRANCH(A.bits)
 jump: GO(start + in->c)
-select: TO = A.bits ? B : C; NEXT
+select:
+  if (UNLIKELY(is_undefined(A))) FROM_A(A.bits ? B.bits : C.bits)
+  TO = A.bits ? B : C; NEXT
 loop:
   if (++TO.bits < TO.ideal) NEXT
   steps += executed, executed = 0;
@@ -101,7 +114,8 @@ fdiv: FLOAT(/)
 fneg: TO = negated(*in, A); NEXT
 fcompare: {  // `extra` has a bit each for equal, greater, less and unordered
   const double x = widened(A.bits, in->bits), y = widened(B.bits, in->bits);
-  EXACT((in->extra & ((x == y) | (x > y) << 1 | (x < y) << 2 | __builtin_isunordered(x, y) << 3)) != 0)
+  TO = spoiled((in->extra & ((x == y) | (x > y) << 1 | (x < y) << 2 | __builtin_isunordered(x, y) << 3)) != 0, A, B);
+  NEXT
 }
 floating:
   if (UNLIKELY(A.tag || u64(A.bits) >> 24 || in->bits == 16)) { TO = to_float(*in, A); NEXT }
@@ -117,8 +131,7 @@ read:
     case 2: load<2>(*in, A, TO); NEXT
     case 1: load<1>(*in, A, TO); NEXT
   }
-  transfer(*in, A, (in->bits + 7) / 8, in->constant, reinterpret_cast<u8*>(&TO.bits), false);
-  EXACT(as_signed(TO.bits, in->bits))
+  transfer_value(*in, A, TO, false); NEXT
 write:
   switch (in->extra) {
     case 4: store<4>(*in, A, B); NEXT
@@ -126,10 +139,10 @@ write:
     case 2: store<2>(*in, A, B); NEXT
     case 1: store<1>(*in, A, B); NEXT
   }
-  transfer(*in, A, (in->bits + 7) / 8, in->constant, reinterpret_cast<u8*>(file + in->b), true);
-  NEXT
+  transfer_value(*in, A, (*thread)[in->b], true); NEXT
 block_copy: copy(*in); NEXT
-counter: TO = count(*in, A.bits, B.bits, C); NEXT
+counter: TO = count(*in, A.bits, B, C); NEXT
+unassigned: TO = undefined(*in, kNeverAssigned, 0, 0); NEXT
 tile: run_tile(*in); GO(in + 2)
 
 shared_address: TO = to_shared(A); NEXT

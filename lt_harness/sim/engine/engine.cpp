@@ -12,7 +12,8 @@ EXPORT Interpreter* lt_open(const Setup* setup) {
   const i64 stride = setup->register_count | 1;  // odd, to spread the threads over the cache's sets
   interpreter.threads = zeroed<Thread>(live);
   Value* registers = static_cast<Value*>(malloc(live * stride * sizeof(Value)));
-  u8* frames = zeroed<u8>(live * setup->frame_bytes);
+  interpreter.all_frame_bytes = live * setup->frame_bytes;
+  u8* frames = zeroed<u8>(2 * interpreter.all_frame_bytes);  // the marks of undefined.h follow the bytes
   if (!registers) abort();
   for (i64 number = 0; number < live; ++number, registers += stride, frames += setup->frame_bytes) {
     memcpy(registers, setup->registers, setup->register_count * sizeof(Value));
@@ -20,17 +21,20 @@ EXPORT Interpreter* lt_open(const Setup* setup) {
   }
   interpreter.origins = zeroed<Origin>(setup->instructions);
   interpreter.latest_arrival = zeroed<u32>(setup->instructions);
-  interpreter.shared = zeroed<u8>(setup->shared_bytes);
+  interpreter.shared = zeroed<u8>(2 * setup->shared_bytes);
   interpreter.cells = zeroed<SharedCell>(setup->shared_bytes >> setup->shared_grain);
   interpreter.stored_tags = zeroed<StoredTag>(kStoredTags);
   interpreter.tallies = zeroed<Tally>(kTallies);
+  interpreter.global_cells = zeroed<GlobalCell>(kGlobalCells);
+  interpreter.past_blocks = zeroed<PastBlock>(kPastBlocks);
   return &interpreter;
 }
 
 EXPORT void lt_close(Interpreter* interpreter) {
   void* const owned[] = {interpreter->threads->registers, interpreter->threads->frame, interpreter->threads, interpreter->origins,
                          interpreter->arrivals, interpreter->latest_arrival, interpreter->shared, interpreter->cells,
-                         interpreter->stored_tags, interpreter->tallies, interpreter->copy_queues, interpreter};
+                         interpreter->stored_tags, interpreter->tallies, interpreter->global_cells,
+                         interpreter->past_blocks, interpreter->copy_queues, interpreter};
   for (void* memory : owned) free(memory);
 }
 
@@ -77,6 +81,16 @@ EXPORT i64 lt_arrivals(const Interpreter* interpreter, Arrival* out) {
   if (out) memcpy(out, interpreter->arrivals, interpreter->arrival_count * sizeof(Arrival));
   return interpreter->arrival_count;
 }
+
+// Sets a work counter.
+EXPORT void lt_set(Interpreter* interpreter, i64 address, i64 bytes, i64 value) {
+  const Region& region = interpreter->regions[u64(address) >> kRegionBits];
+  const i64 offset = as_unsigned(address, kRegionBits) - kRegionStart;
+  if (region.buffer) region.buffer->write(offset, bytes, &value, false, false);
+  else memcpy(interpreter->host_address(region, offset), &value, bytes);
+}
+
+EXPORT i64 lt_tallied_blocks(const Interpreter* interpreter) { return interpreter->tallied_blocks; }
 
 EXPORT void lt_end_launch(Buffer* buffer, i64 sampled) { buffer->end_launch(sampled); }
 

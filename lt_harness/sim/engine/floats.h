@@ -48,6 +48,8 @@ SLOW inline Value Interpreter::rounded(const Instruction& in, double exact, i64 
 SLOW inline Value Interpreter::float_arithmetic(const Instruction& in, Value a, Value b) {
   const double x = widened(a.bits, in.bits), y = widened(b.bits, in.bits), exact = evaluate_float(in.op, x, y);
   const i64 result = narrowed(exact, in.bits);
+  if (undefined_tag(a, b)) return spoiled(result, a, b);
+  if (in.flags & kSumsFloats) watch_sum(in, x, y);
   if (is_rounded(a) || is_rounded(b)) {
     const double ideal = evaluate_float(in.op, true_float(a, in.bits), true_float(b, in.bits));
     const bool is_weight = fabs(exact) <= 1 || (in.op == kFdiv && fabs(y) >= 0x1p24) || state_of(a.tag) == kWeight ||
@@ -59,11 +61,13 @@ SLOW inline Value Interpreter::float_arithmetic(const Instruction& in, Value a, 
 }
 
 INLINE Value Interpreter::negated(const Instruction& in, Value v) {
+  if (UNLIKELY(is_undefined(v))) return spoiled(v.bits, v);
   return {i64(v.bits ^ ~u64(0) << (in.bits - 1)), v.ideal ^ INT64_MIN, is_rounded(v) ? v.tag : 0};
 }
 
 INLINE Value Interpreter::converted(const Instruction& in, Value v) {
   const double x = widened(v.bits, in.extra);
+  if (UNLIKELY(is_undefined(v))) return spoiled(narrowed(x, in.bits), v);
   if (UNLIKELY(in.flags & kMakesIndex && !v.tag)) return rounded(in, x, narrowed(x, in.bits));
   return {narrowed(x, in.bits), v.ideal, is_rounded(v) ? v.tag : 0};
 }
@@ -73,6 +77,7 @@ SLOW inline Value Interpreter::to_float(const Instruction& in, Value v) {
   const u64 magnitude = as_unsigned(v.bits, in.extra);
   const double exact = is_signed ? double(v.bits) : double(magnitude);
   const i64 result = in.bits != 32 ? narrowed(exact, in.bits) : bits_of(is_signed ? float(v.bits) : float(magnitude));
+  if (is_undefined(v)) return spoiled(result, v);
   if (is_signed) v = read_as_signed(in, v);
   if (is_off(v) && origins[site_of(v.tag)].cause != kRounding) {
     if (v.ideal != exact) arrive(in, kAtFloat, v.tag);
@@ -90,6 +95,7 @@ SLOW inline Value Interpreter::to_integer(const Instruction& in, Value v) {
   };
   const Wide exact = whole(widened(v.bits, in.extra)), held = exact > high ? high : exact < low ? low : exact;
   const i64 result = as_signed(held, in.bits);
+  if (is_undefined(v)) return spoiled(result, v);
   if (exact != held && !(in.flags & kFromData) && exact > 0 && bits == in.bits) {
     return originate(in, kNarrowing, clamped(exact), 0, clamped(exact), result);
   }
@@ -118,6 +124,8 @@ SLOW inline Value Interpreter::call(const Instruction& in, Value a, Value b, Val
   void *function = functions[in.extra], *precise = functions[in.extra + 1];
   const i64 result = in.bits == 32 ? bits_of(apply(function, f32(a.bits), f32(b.bits), f32(c.bits)))
                                    : bits_of(apply(function, f64(a.bits), f64(b.bits), f64(c.bits)));
+  if (undefined_tag(a, b) || is_undefined(c)) return spoiled(result, is_undefined(a) ? a : b, c);
+  if (in.flags & kSumsFloats) watch_sum(in, widened(a.bits, in.bits), widened(b.bits, in.bits), widened(c.bits, in.bits));
   const Value& source = is_rounded(a) ? a : is_rounded(b) ? b : c;
   if (!precise || !is_rounded(source)) return {result};
   const double ideal = apply(precise, true_float(a, in.bits), true_float(b, in.bits), true_float(c, in.bits));

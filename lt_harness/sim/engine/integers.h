@@ -1,7 +1,7 @@
 // Integers that have parted from their true values: how that starts, spreads and heals, and where they arrive.
 #pragma once
 
-#include "interpreter.h"
+#include "undefined.h"
 
 INLINE i64 clamped(Wide value) { return value > INT64_MAX ? INT64_MAX : value < INT64_MIN ? INT64_MIN : value; }
 
@@ -26,6 +26,9 @@ inline Wide evaluate(Op op, Wide a, Wide b, int bits) {
 
 inline void Interpreter::record(const Instruction& in, Cause cause, i64 a, i64 b, i64 ideal, i64 result) {
   origins[site(in)] = {cause, site(in), a, b, ideal, result, block_number, thread_number};
+  Extent& extent = extents[site(in)];
+  if (ideal < extent.lowest && !limits.is_probe) extent.lowest = ideal;
+  if (ideal > extent.highest && !limits.is_probe) extent.highest = ideal;
 }
 
 inline int bit_length(Wide value) {
@@ -38,6 +41,7 @@ INLINE i64 kept_ideal(Wide ideal, i64 result) { return ideal == i64(ideal) ? i64
 
 // Notes that a wrong integer has reached a sink. The launch goes on, since later threads may show it to be a hash.
 SLOW inline Arrival& Interpreter::arrive(const Instruction& in, Stop sink, Tag tag, int stored_bits) {
+  if (limits.is_probe) return unheeded;
   u32 number = latest_arrival[site(in)];
   for (; number; number = arrivals[number - 1].next) {
     const Arrival& known = arrivals[number - 1];
@@ -55,6 +59,15 @@ SLOW inline Arrival& Interpreter::arrive(const Instruction& in, Stop sink, Tag t
   Arrival& arrival = arrivals[number - 1];
   if (peak_bits_of(tag) > arrival.peak_bits) arrival.peak_bits = peak_bits_of(tag);
   return arrival;
+}
+
+// Notes a fault after which the launch can go on. Returns null if this instruction has had it before.
+SLOW inline Incident* Interpreter::note(const Instruction& in, Stop why, i64 address, i64 bytes, bool writes) {
+  const i64 before = arrival_count;
+  Incident& first = arrive(in, why, 0).first;
+  if (arrival_count == before) return nullptr;
+  first.address = address, first.bytes = bytes, first.writes = writes, first.origin = {};
+  return &first;
 }
 
 inline Value Interpreter::originate(const Instruction& in, Cause cause, i64 a, i64 b, Wide ideal, i64 result) {
@@ -93,6 +106,9 @@ SLOW inline Value Interpreter::arithmetic(const Instruction& in, Value a, Value 
   const i64 result = as_signed(evaluate(op, seen(a), seen(b), bits), in.bits);
 
   if (is_signed) a = read_as_signed(in, a), b = read_as_signed(in, b);
+  if (undefined_tag(a, b)) return with_undefined_operand(in, a, b, result);
+  if (op >= kSdiv && op <= kUrem && !b.bits && !is_off(b))
+    return guessing && in.flags & kFromData ? Value{result} : undefined(in, kZeroDivisor, clamped(seen(a)), result);
   const Wide ideal = evaluate(op, ideal_of(a), ideal_of(b), bits);
   if (is_off(a) || is_off(b)) return carry(in, a, b, ideal, result);
   if (state_of(a.tag) == kBitSet || state_of(b.tag) == kBitSet) {
@@ -159,6 +175,7 @@ inline Value Interpreter::carry(const Instruction& in, Value a, Value b, Wide id
 SLOW inline Value Interpreter::offset(const Instruction& in, Value pointer, Value index) {
   index = read_as_signed(in, index);
   const i64 result = u64(pointer.bits) + u64(index.bits) * in.constant;
+  if (undefined_tag(pointer, index)) return spoiled(result, pointer, index);
   const i64 ideal = clamped(true_value(pointer, 64, false) + true_value(index, 64, false) * in.constant);
   const Value& off = outranks(pointer, index) ? pointer : index;
   return is_off(off) && ideal != result ? Value{result, ideal, off.tag} : Value{result};

@@ -18,6 +18,7 @@ enum State {
   kHigh,  // right if read as unsigned, wrong if read as signed
   kWrong,
   kBitSet,  // a warp's votes: no number until a mask, shift or remainder makes it one
+  kUndefined,  // `ideal` has the bits that are; see undefined.h
   kRounded,  // a float that could not hold its integer; `ideal` holds a double
   kInexact,  // a float computed from such a one
   kWeight,  // the same, by way of a fraction: a small integer made from it is a bin, and may fairly be off by one
@@ -33,6 +34,7 @@ INLINE Tag make_tag(u64 site, State state, int path = 0, int peak_bits = 0) {
 }
 INLINE bool has_ideal(const Value& v) { return state_of(v.tag) == kHigh || state_of(v.tag) == kWrong; }
 INLINE bool is_off(const Value& v) { return state_of(v.tag) == kWrong; }
+INLINE bool is_undefined(const Value& v) { return state_of(v.tag) == kUndefined; }
 // A reduced value is in a range of the kernel's choosing, so it counts as a number in its own right too.
 INLINE bool is_reduced(const Value& v) { return path_of(v.tag) & (kCut | kBounded); }
 // For following loops and counters, where an excusable value counts as what the kernel really holds.
@@ -92,6 +94,7 @@ struct Thread {
   i64 weight;  // how many iterations this one stands for, just after a skip
   Skip skip;  // its own, while it waits for those of the others
   u32 suspect;  // the site, plus one, of something mostly harmless that may explain a later fault
+  i64 tickets, last_ticket;  // how many it has drawn from a work counter, and the latest
   Value& operator[](u32 offset) const { return *reinterpret_cast<Value*>(registers + offset); }
 };
 
@@ -115,6 +118,28 @@ struct CopyQueue {
 };
 constexpr i64 kBarrierNames = 16;
 
+struct GlobalAccess {
+  u32 serial, time, site;  // the first is its block's, or 0 if there is no access
+  uint16_t thread;
+  u8 bytes;  // a bit for each one of the element that it used
+  bool changed;
+};
+struct GlobalCell {
+  i64 element;
+  GlobalAccess write, atomic_write, read, other_read;
+};
+struct PastBlock {
+  i64 number;
+  u32 signal_time;
+};
+
+// An instruction that stands in as the end of the kernel, for branch_blindly.
+struct Pause {
+  Instruction* at;
+  Op op;
+  const Pause* outer;
+};
+
 // The tag of a value that lies in shared or local memory.
 struct StoredTag {
   const u8* address;
@@ -127,7 +152,7 @@ struct Tally {
   double this_block, sum, sum_of_squares;
 };
 
-constexpr u64 kStoredTags = 1 << 15, kTallies = 1 << 12;
+constexpr u64 kStoredTags = 1 << 15, kTallies = 1 << 12, kGlobalCells = 1 << 16, kPastBlocks = 1 << 16;
 
 struct Interpreter : Setup {
   BatchLimits limits;
@@ -139,12 +164,16 @@ struct Interpreter : Setup {
 
   Arrival* arrivals;  // in the order in which they first happened
   i64 arrival_count;
+  Arrival unheeded;  // stands for all those of a probe
   u32* latest_arrival;  // at each sink, plus one
 
   bool may_skip, skipped;  // whether this block may skip loop iterations, and whether it has
   bool block_may_skip;  // changes only at a barrier, so that threads that wait together start to skip together
   bool guessing;  // its values may differ from a GPU's
   bool used_atomics;
+  bool has_heeded;  // it has used the result of an atomic on global memory
+  bool is_out_of_order;  // some block before this one has not run
+  bool read_unwritten;  // a tile has, so its floats must be followed even if they are made up
 
   u8* shared;
   SharedCell* cells;
@@ -155,6 +184,11 @@ struct Interpreter : Setup {
   bool any_stored_tags;
   Tally* tallies;
   i64 tallied_blocks;
+  GlobalCell* global_cells;
+  PastBlock* past_blocks;  // by serial
+  i64 watched_accesses, all_frame_bytes;
+  Tag marked_tags[256];
+  const Pause* pause;
 
   u32 site(const Instruction& in) const { return &in - code; }
 
@@ -172,12 +206,26 @@ struct Interpreter : Setup {
     incident.after_skipping = skipped;
     const bool may_follow_wrap = why == kOutOfBounds || why == kEndless || why == kOutOfSteps;
     u32 origin = state_of(cause) == kWrong && !(path_of(cause) & (kBounded | kIgnored)) ? site_of(cause) + 1 : 0;
+    if (state_of(cause) == kUndefined) origin = site_of(cause) + 1;
+    for (; pause; pause = pause->outer) pause->at->op = pause->op;
     incident.suspected = !origin;
     if (!origin && may_follow_wrap) origin = thread->suspect;
     incident.origin = origin ? origins[origin - 1] : Origin{};
     _longjmp(stopped, 1);
   }
 
+  // Whether memory that seems unwritten may have been written by work that did not run.
+  bool may_have_missed_stores() const { return skipped || limits.skips_tickets || (has_heeded && is_out_of_order); }
+
+  // undefined.h
+  Value undefined(const Instruction&, Cause, i64 detail, i64 result, u64 bits = -1);
+  u8* marks_at(const Region&, u8* address) const;
+  u8 mark_for(Tag);
+  Tag never_written(const Instruction&, i64 address);
+  Value with_marks(const Instruction&, i64 address, i64 result, const u8* marks, int bytes);
+  void set_marks(u8* marks, const Value&, int bytes);
+  void reach_output(const Instruction&, const u8* marks, i64 bytes, i64 shortest);
+  const Instruction* branch_blindly(const Instruction&, bool outcome, Tag);
   // integers.h
   void record(const Instruction&, Cause, i64 a, i64 b, i64 ideal, i64 result);
   Value originate(const Instruction&, Cause, i64 a, i64 b, Wide ideal, i64 result);
@@ -187,6 +235,7 @@ struct Interpreter : Setup {
   Value offset(const Instruction&, Value pointer, Value index);
   bool compare(const Instruction&, Op, Value a, Value b);
   Arrival& arrive(const Instruction&, Stop sink, Tag, int stored_bits = 0);
+  Incident* note(const Instruction&, Stop, i64 address, i64 bytes, bool writes);
   // floats.h
   Value float_arithmetic(const Instruction&, Value a, Value b);
   Value rounded(const Instruction&, double exact, i64 result);
@@ -198,21 +247,24 @@ struct Interpreter : Setup {
   // memory.h
   Region& locate(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, bool writes, i64& offset);
   [[noreturn]] void refuse_access(const Instruction&, const Value& pointer, i64 bytes, bool writes, Stop);
+  Incident* fault(const Instruction&, const Value& pointer, i64 bytes, bool writes, Stop);
   void reach_address(const Instruction&, const Region&, const Value& pointer, i64 bytes, bool writes);
   void check_store(const Instruction&, const Buffer&, const Value& pointer, i64 offset, i64 bytes);
   u8* host_address(const Region&, i64 offset) const;
   template <int kBytes> void load(const Instruction&, const Value& pointer, Value& to);
   template <int kBytes> void store(const Instruction&, const Value& pointer, const Value&);
-  void transfer(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, u8* data, bool writes);
-  void transfer_global(Buffer&, i64 offset, i64 bytes, u8* data, bool writes);
+  void transfer(const Instruction&, const Value& pointer, i64 bytes, i64 alignment, u8* data, u8* marks, bool writes);
+  void transfer_value(const Instruction&, const Value& pointer, Value&, bool writes);
+  bool transfer_global(const Instruction&, Buffer&, i64 address, i64 bytes, u8* data, u8* marks, bool writes);
+  void draw_ticket(const Instruction&, i64 address, i64 bytes, i64 ticket);
   void copy(const Instruction&);
   void reach_output(const Instruction&, const Buffer&, Value, int bytes);
   StoredTag& stored_tag(const u8* address) const;
-  Value count(const Instruction&, i64 address, i64 bits, Value amount);
+  Value count(const Instruction&, i64 address, const Value& before, Value amount);
   // tiles.h, tile_shapes.h and tile_memory.h
-  bool is_idle(const Instruction& in) const { return guessing && in.flags & kOnlyData; }
+  bool is_idle(const Instruction& in) const { return guessing && in.flags & kOnlyData && !read_unwritten; }
   bool is_true(const Instruction& in, const Value& condition) {
-    if (UNLIKELY(is_off(condition))) arrive(in, kAtBranch, condition.tag);
+    if (UNLIKELY(is_off(condition) || is_undefined(condition))) arrive(in, kAtBranch, condition.tag);
     return condition.bits;
   }
   template <class Careful> void lane_by_lane(const Lanes& to, i64 count, Careful);
@@ -244,6 +296,16 @@ struct Interpreter : Setup {
   void await_copies(i64 thread_number, i64 groups_left);
   bool release_named_barriers();
   void multiply_fragments(Thread* warp, u32 arrived);
+  // global_races.h
+  void watch_global(const Instruction&, Buffer&, i64 address, i64 bytes, const void* new_bytes);
+  void synchronise(const Instruction&, Buffer&, i64 address, i64 bytes, const void* new_bytes);
+  void note_signal(const Instruction&, bool writes);
+  bool is_unordered(const GlobalAccess&) const;
+  void watch_elements(const Instruction&, Buffer&, i64 address, i64 bytes, const void* new_bytes);
+  void judge_race(const Instruction&, i64 address, i64 bytes, bool writes, const GlobalAccess& other, bool other_writes);
+  // float_sums.h
+  void watch_sum(const Instruction&, double a, double b, double c = 0, i64 address = 0);
+  void skip_float_sums(const Instruction& loop, i64 trips, i64 jump);
   // loops.h
   Status visit_loop(const Instruction&);
   bool watch_loop(const Instruction&);

@@ -55,6 +55,9 @@ class Interpreter:
         self._statics = np.zeros(space_bytes[Space.STATIC], np.uint8)
         self._functions = np.array([_maths_function(name) for name in self.program.functions], np.int64)
         self._tile_memory = np.zeros(self.program.tile_memory.words, np.int64)
+        self.float_sums = self.program.float_sums.copy()
+        self.extents = np.zeros(self.code.size, layout.EXTENT)
+        self.extents["lowest"] = np.iinfo(np.int64).max
         self._set_initial_values()
         setup = layout.Setup(
             code=self.code.ctypes.data,
@@ -73,6 +76,10 @@ class Interpreter:
             block=launch.block,
             grid=launch.grid,
             waits=self.program.uses(*_WAITING_OPS) or self.program.polls,
+            extents=self.extents.ctypes.data,
+            float_sums=self.float_sums.ctypes.data,
+            float_sum_count=self.float_sums.size,
+            ticket_site=self.program.ticket_site,
         )
         self._handle = load_engine().lt_open(ctypes.addressof(setup))
 
@@ -109,6 +116,13 @@ class Interpreter:
         """Adds an arrival for each counter that the whole grid would take past its limit."""
         load_engine().lt_project_counters(self._handle, self.launch.blocks)
 
+    def tallied_blocks(self) -> int:
+        """Returns how many blocks have run as a fair sample."""
+        return int(load_engine().lt_tallied_blocks(self._handle))
+
+    def set_counter(self, address: int, size: int, value: int) -> None:
+        load_engine().lt_set(self._handle, address, size, value)
+
     def arrivals(self) -> list[Arrival]:
         arrivals = (Arrival * load_engine().lt_arrivals(self._handle, 0))()
         load_engine().lt_arrivals(self._handle, ctypes.addressof(arrivals))
@@ -133,10 +147,12 @@ class Interpreter:
         return ends
 
     def _map_buffers(self) -> None:
+        stored = {argument.buffer for argument in self.arguments if argument.stored_at}
         for argument in self.arguments:
             region = self.regions[argument.buffer.region]
             region["space"], region["size"] = Space.GLOBAL, argument.buffer.nbytes
             region["buffer"] = argument.buffer.pointer
+            argument.buffer.state.may_be_stored = argument.buffer in stored
 
     def _set_initial_values(self) -> None:
         launch, program = self.launch, self.program

@@ -19,7 +19,7 @@ enum Op : u8 {
   kAsSigned, kZext, kTrunc, kOffset, kPopCount, kLeadingZeros, kTrailingZeros, kReverseBits,
   kEqual, kLess, kBelow, kIfEqual, kIfLess, kIfBelow, kIf, kJump, kSelect, kLoop,
   kFadd, kFsub, kFmul, kFdiv, kFneg, kFcompare, kToFloat, kToInteger, kConvert, kCall,
-  kLoad, kStore, kCopy, kFill, kCount,
+  kLoad, kStore, kCopy, kFill, kCount, kUnassigned,
   kBarrier, kBallot, kActiveLanes, kSyncWarp, kShuffle, kTrap, kReturn,
   kToShared, kFromShared, kMarkInFlight, kCommitCopies, kAwaitCopies,
   kNamedBarrier, kArrive, kMultiplyFragments, kDivideWide, kUnknown,
@@ -40,6 +40,10 @@ enum Flag : uint16_t {
   kEndsLoop = 512,  // a comparison of a loop's counter with its bound
   kAddsMixedBits = 1024,  // an atomicAdd of amounts that were mixed by an exclusive or, or have wrapped
   kOnlyData = 2048,  // floats of a tile that are only ever stored, and so need no computing once they are made up
+  kSumsFloats = 4096,  // has a FloatSum
+  kLikeFlag = 8192,  // a load whose value is only tested, or a store of a constant
+  kHeeded = 16384,  // an atomic whose result the kernel uses
+  kScatters = 32768,  // data decides the address of this access
 };
 
 // Operands are byte offsets into a thread's registers. An instruction's number is its site.
@@ -78,13 +82,17 @@ struct Region {
   i64 lowest, highest, lowest_stored, highest_stored, stored;  // byte offsets and bytes, for the current block
 };
 
-// How an integer came to differ from its true value.
-enum Cause { kNoCause, kOverflow, kWrap, kNarrowing, kSignChange, kRounding, kUnderflow, kCounter };
+// How an integer came to differ from its true value, or a value came to be undefined.
+enum Cause {
+  kNoCause, kOverflow, kWrap, kNarrowing, kSignChange, kRounding, kUnderflow, kCounter,
+  kNeverWritten, kNeverAssigned, kAbsentLane, kZeroDivisor,
+};
 
 // Where a wrong integer arrived, or else what stopped the launch.
 enum Stop {
   kRunning, kAtAddress, kAtBranch, kAtOutput, kAtFloat, kAtReduction, kNowhere,
   kOutOfBounds, kMisaligned, kReadOnly, kOutsideView, kRace, kDivergence, kDeadlock, kEndless, kTrapped, kOutOfSteps,
+  kGlobalRace, kOutOfTickets,
 };
 
 // What has happened to a wrong integer since it parted from its true value.
@@ -100,11 +108,12 @@ struct Origin {
   i64 cause, site, a, b, ideal, result, block, thread;
 };
 
-// A fault that stopped a block, or the first time that a wrong integer came to a sink.
+// A fault of a block, or the first time that a wrong integer came to a sink.
 struct Incident {
   i64 stop, site, block, thread;
   i64 address, true_address, bytes, alignment, writes;  // of an access
-  i64 other_site, other_thread, threads_arrived;  // of a race or barrier
+  i64 other_site, other_block, other_thread, threads_arrived;  // of a race or barrier
+  i64 ticket, ticket_step;  // the value of a work counter, and by how much it moves between a thread's draws
   i64 is_in_flight;  // the other side of the race is a copy that nobody has waited for
   i64 blocks_tallied;  // from which a counter's overflow was projected
   i64 may_be_waiting;  // a loop that ran out of steps may be waiting for a block that has not run
@@ -123,6 +132,22 @@ struct Arrival {
   i64 next;  // at the same sink, plus one
 };
 
+// The true values at one instruction, of those that did not fit.
+struct Extent {
+  i64 lowest, highest;
+};
+
+// An addition by which a sum of floats grows.
+struct FloatSum {
+  i64 site, significant_bits, total_operand;
+  i64 pointer, half_register, inner_loop, outer_loop;  // registers, or 0: an atomic's address, the sum, and its loops
+  i64 address, hits;  // one place that the atomic adds to, and how often a fair sample of blocks did
+  double count, terms, sizes, squares, largest;  // of the terms so far
+  double meant, gained;  // how far they should have moved the sums away from zero, and how far they did
+  double overflow;  // a result that became infinite
+  double inner_trips, outer_trips;  // if iterations were skipped
+};
+
 struct Setup {
   Instruction* code;
   i64 instructions;
@@ -136,6 +161,10 @@ struct Setup {
   i64 shared_bytes, shared_grain, frame_bytes;
   i64 block[3], grid[3];
   i64 waits;  // whether threads may have to wait for each other
+  Extent* extents;  // for each instruction
+  FloatSum* float_sums;
+  i64 float_sum_count;
+  i64 ticket_site;  // the atomic by which a loop draws its work from a counter, or 0
 };
 
 // How to run a batch of blocks.
@@ -145,6 +174,9 @@ struct BatchLimits {
   i64 block_steps, batch_steps;  // limits
   i64 lines, batch_lines;  // in the launch's buffers; past the first, a block skips and then gives up
   i64 is_fair_sample;  // whether these blocks are a fair sample, from which to project counters
+  i64 ticket_steps, tickets;  // past this many steps, a block stops once a thread has drawn this many tickets
+  i64 skips_tickets;  // the work counter has been moved on, so some work before it was left out
+  i64 is_probe;  // the counter may be past any value that it has on a GPU, so what goes wrong means nothing
 };
 
 INLINE u64 mix(u64 counter, u64 key) {  // as in model/lazy.py

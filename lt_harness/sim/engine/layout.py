@@ -14,7 +14,7 @@ Op = IntEnum(
     "AS_SIGNED ZEXT TRUNC OFFSET POP_COUNT LEADING_ZEROS TRAILING_ZEROS REVERSE_BITS "
     "EQUAL LESS BELOW IF_EQUAL IF_LESS IF_BELOW IF JUMP SELECT LOOP "
     "FADD FSUB FMUL FDIV FNEG FCOMPARE TO_FLOAT TO_INTEGER CONVERT CALL "
-    "LOAD STORE COPY FILL COUNT "
+    "LOAD STORE COPY FILL COUNT UNASSIGNED "
     "BARRIER BALLOT ACTIVE_LANES SYNC_WARP SHUFFLE TRAP RETURN "
     "TO_SHARED FROM_SHARED MARK_IN_FLIGHT COMMIT_COPIES AWAIT_COPIES "
     "NAMED_BARRIER ARRIVE MULTIPLY_FRAGMENTS DIVIDE_WIDE UNKNOWN "
@@ -24,18 +24,25 @@ Op = IntEnum(
 Flag = IntFlag(
     "Flag",
     "SIGNED UNDEFINED_OVERFLOW MODULAR FROM_DATA FROM_POSITION SILENCED ATOMIC MAKES_INDEX CHECKS_ESTIMATE "
-    "ENDS_LOOP ADDS_MIXED_BITS ONLY_DATA",
+    "ENDS_LOOP ADDS_MIXED_BITS ONLY_DATA SUMS_FLOATS LIKE_FLAG HEEDED SCATTERS",
 )
 LoopFlag = IntFlag("LoopFlag", "SKIPPABLE BLOCK_WAITS WARP_WAITS INDEPENDENT FILLS_ARRAY CLOSED POLLS")
 Space = IntEnum("Space", "UNMAPPED GLOBAL SHARED LOCAL STATIC", start=0)
-State = IntEnum("State", "EXACT HIGH WRONG BIT_SET ROUNDED INEXACT WEIGHT PLAIN_TILE TAGGED_TILE", start=0)
-Cause = IntEnum("Cause", "NO_CAUSE OVERFLOW WRAP NARROWING SIGN_CHANGE ROUNDING UNDERFLOW COUNTER", start=0)
+State = IntEnum("State", "EXACT HIGH WRONG BIT_SET UNDEFINED ROUNDED INEXACT WEIGHT PLAIN_TILE TAGGED_TILE", start=0)
+Cause = IntEnum(
+    "Cause",
+    "NO_CAUSE OVERFLOW WRAP NARROWING SIGN_CHANGE ROUNDING UNDERFLOW COUNTER "
+    "NEVER_WRITTEN NEVER_ASSIGNED ABSENT_LANE ZERO_DIVISOR",
+    start=0,
+)
 Stop = IntEnum(
     "Stop",
     "RUNNING AT_ADDRESS AT_BRANCH AT_OUTPUT AT_FLOAT AT_REDUCTION NOWHERE "
-    "OUT_OF_BOUNDS MISALIGNED READ_ONLY OUTSIDE_VIEW RACE DIVERGENCE DEADLOCK ENDLESS TRAPPED OUT_OF_STEPS",
+    "OUT_OF_BOUNDS MISALIGNED READ_ONLY OUTSIDE_VIEW RACE DIVERGENCE DEADLOCK ENDLESS TRAPPED OUT_OF_STEPS "
+    "GLOBAL_RACE OUT_OF_TICKETS",
     start=0,
 )
+UNDEFINED_CAUSES = (Cause.NEVER_WRITTEN, Cause.NEVER_ASSIGNED, Cause.ABSENT_LANE, Cause.ZERO_DIVISOR)
 Path = IntFlag("Path", "MIXED CUT BOUNDED IGNORED")
 SmallFloat = IntEnum("SmallFloat", "HALF BFLOAT E4M3 E5M2", start=0)
 FragmentType = IntEnum("FragmentType", "F16 BF16 FP8_E4 FP8_E5 TF32 F32 F64 S32 S8 U8 S4 U4", start=0)
@@ -63,6 +70,10 @@ VALUE = np.dtype([("bits", "i8"), ("ideal", "i8"), ("tag", "u8")])
 REACH = ("lowest", "highest", "lowest_stored", "highest_stored", "stored")
 REGION = np.dtype([(name, "i8") for name in ("space", "size", "start", "buffer", *REACH)])
 AXIS = np.dtype([(name, "i8") for name in ("extent", "stride", "reach")])
+EXTENT = np.dtype([("lowest", "i8"), ("highest", "i8")])
+_SUM_WORDS = "site significant_bits total_operand pointer half_register inner_loop outer_loop address hits"
+_SUM_FIGURES = "count terms sizes squares largest meant gained overflow inner_trips outer_trips"
+FLOAT_SUM = np.dtype([*((name, "i8") for name in _SUM_WORDS.split()), *((name, "f8") for name in _SUM_FIGURES.split())])
 
 
 def array_region(number: int) -> int:
@@ -91,7 +102,7 @@ class Origin(ctypes.Structure):
 class Incident(ctypes.Structure):
     _fields_ = (
         *_words("stop site block thread address true_address bytes alignment writes"),
-        *_words("other_site other_thread threads_arrived is_in_flight"),
+        *_words("other_site other_block other_thread threads_arrived ticket ticket_step is_in_flight"),
         *_words("blocks_tallied may_be_waiting after_skipping suspected"),
         ("origin", Origin),
     )
@@ -100,6 +111,11 @@ class Incident(ctypes.Structure):
 class Arrival(ctypes.Structure):
     _fields_ = (("first", Incident), *_words("path peak_bits misses_buffer stored_bits next"))
 
+    @property
+    def is_wrap(self) -> bool:
+        """Whether it is of a wrong integer, rather than of an undefined value or of a fault such as a race."""
+        return self.first.origin.cause not in (Cause.NO_CAUSE, *UNDEFINED_CAUSES)
+
 
 class Setup(ctypes.Structure):
     _fields_ = (
@@ -107,18 +123,21 @@ class Setup(ctypes.Structure):
         *_words("statics shared_bytes shared_grain frame_bytes"),
         ("block", ctypes.c_int64 * 3),
         ("grid", ctypes.c_int64 * 3),
-        *_words("waits"),
+        *_words("waits extents float_sums float_sum_count ticket_site"),
     )
 
 
 class BatchLimits(ctypes.Structure):
-    _fields_ = _words("skip_after pauses block_steps batch_steps lines batch_lines is_fair_sample")
+    _fields_ = _words(
+        "skip_after pauses block_steps batch_steps lines batch_lines is_fair_sample "
+        "ticket_steps tickets skips_tickets is_probe"
+    )
 
 
 class Buffer(ctypes.Structure):
     _fields_ = _words(
         "size element_shift is_signed is_unsigned table table_bytes key low span step rise host blank partial "
-        "read_only axes axis_count line_count lines recent slots slot_count capacity"
+        "read_only may_be_stored host_unwritten axes axis_count line_count lines recent slots slot_count capacity"
     )
 
 
@@ -138,7 +157,8 @@ def static_assertions() -> str:
         facts[f"sizeof({struct.__name__})"] = ctypes.sizeof(struct)
         for member, *_ in struct._fields_:
             facts[f"__builtin_offsetof({struct.__name__}, {member})"] = getattr(struct, member).offset
-    for name, dtype in {"Instruction": INSTRUCTION, "Value": VALUE, "Region": REGION, "Axis": AXIS}.items():
+    rows = {"Instruction": INSTRUCTION, "Value": VALUE, "Region": REGION, "Axis": AXIS}
+    for name, dtype in {**rows, "Extent": EXTENT, "FloatSum": FLOAT_SUM}.items():
         facts[f"sizeof({name})"] = dtype.itemsize
         for member, (_, offset, *_) in (dtype.fields or {}).items():
             facts[f"__builtin_offsetof({name}, {member})"] = offset

@@ -6,7 +6,7 @@
 // The registers from `to` are the loop's own: three for LoopState, then one per induction variable and sum, and two per test.
 #pragma once
 
-#include "integers.h"
+#include "float_sums.h"
 
 struct LoopState {
   i64 iteration, next_visit;
@@ -170,6 +170,7 @@ inline void Interpreter::take_skip(const Instruction& in, Skip skip) {
   const i64 pauses_left = (skip.to_exit > kVeryLong ? limits.pauses : 1) - state.jumps++;
   if (pauses_left > 0) jump = 1 + mix(block_number, site(in) + state.jumps) % (2 * Wide(jump) / (pauses_left + 1));
   state.jumps_for_others += skip.room < self.skip.room;
+  skip_float_sums(in, clamped(Wide(state.iteration) + skip.to_exit), jump);
   for (u32 k = 0; k < view.loop.inductions; ++k) {
     const Lanes lanes(self[view.inductions[2 * k]]);
     const u64 distance = u64(view.step(view.inductions[2 * k], view.induction_marks[k])) * jump;

@@ -17,9 +17,12 @@ SLOW inline void Interpreter::watch_shared(const Instruction& in, const Value& p
   };
   const auto check = [&](const Access& other) {
     if (!unordered(other) || (other.atomic && mine.atomic)) return;
-    incident.is_in_flight = other.time == kInFlight;
-    incident.other_site = other.site, incident.other_thread = other.thread;
-    refuse_access(in, pointer, bytes, new_bytes, kRace);
+    const auto describe = [&](Incident& race) {
+      race.other_site = other.site, race.other_block = block_number, race.other_thread = other.thread;
+      race.is_in_flight = other.time == kInFlight;
+    };
+    describe(incident);  // in case it ends the launch
+    if (Incident* race = fault(in, pointer, bytes, new_bytes, kRace)) describe(*race);
   };
   const bool changes = new_bytes && memcmp(shared + at, new_bytes, bytes);
   for (SharedCell *cell = cells + (at >> shared_grain), *last = cells + ((at + bytes - 1) >> shared_grain);

@@ -8,6 +8,7 @@ constexpr int kSharedRegionBits = 21;
 constexpr i64 kSharedRegionStart = i64(1) << (kSharedRegionBits - 1);
 
 INLINE Value moved_to(const Value& address, i64 bits) {
+  if (is_undefined(address)) return {bits, -1, address.tag};
   return is_off(address) ? Value{bits, i64(u64(address.ideal) - address.bits + bits), address.tag} : Value{bits};
 }
 

@@ -27,16 +27,23 @@ template <class Element> void Interpreter::load_tile(const Instruction& in, i64 
   const Lanes to((*thread)[in.to]), pointer((*thread)[in.a]), mask((*thread)[in.b]), other((*thread)[in.c]);
   if (other.tagged) lane_by_lane(to, count, [&](i64 lane) { return mask.bits_at(lane) ? Value{} : other[lane]; });
   else if (!is_idle(in)) for (i64 lane = 0; lane < count; ++lane) to.bits[lane] = other.bits_at(lane);
-  to.mark(other.tagged);
+  bool has_tags = other.tagged;
+  to.mark(has_tags);
   for_each_run(in, pointer, mask, count, [&](i64 first, i64 length) {
     i64 offset;
     Buffer& buffer = *locate(in, pointer[first], length * sizeof(Element), in.constant, false, offset).buffer;
     if (buffer.partial && !buffer.line_count) guessing = true;
-    if (is_idle(in)) return;
-    Element copied[kLongestRun];
-    const Element* elements = buffer.host ? reinterpret_cast<const Element*>(buffer.host + offset) : copied;
-    if (!buffer.host) transfer_global(buffer, offset, length * sizeof(Element), reinterpret_cast<u8*>(copied), false);
+    if (is_idle(in) && !buffer.may_be_unwritten()) return;
+    Element elements[kLongestRun];
+    u8 marks[sizeof elements];
+    const i64 address = pointer.bits_at(first);
+    const bool is_unwritten = transfer_global(in, buffer, address, length * sizeof(Element), reinterpret_cast<u8*>(elements), marks, false);
     for (i64 lane = 0; lane < length; ++lane) to.bits[first + lane] = elements[lane];
+    if (is_unwritten && !has_tags) memset(to.bits + 2 * to.count, 0, to.count * sizeof(Tag)), to.mark(has_tags = read_unwritten = true);
+    for (i64 lane = 0; is_unwritten && lane < length; ++lane) {
+      const i64 at = lane * sizeof(Element);
+      to.set(first + lane, with_marks(in, address + at, elements[lane], marks + at, sizeof(Element)));
+    }
     steps += length / kLanesPerStep;
   });
 }
@@ -47,14 +54,13 @@ template <class Element> void Interpreter::store_tile(const Instruction& in, i64
   for_each_run(in, pointer, mask, count, [&](i64 first, i64 length) {
     i64 offset;
     Buffer& buffer = *locate(in, pointer[first], length * sizeof(Element), in.constant, true, offset).buffer;
-    Element copied[kLongestRun];
-    Element* elements = buffer.host ? reinterpret_cast<Element*>(buffer.host + offset) : copied;
+    Element elements[kLongestRun];
     if (is_idle(in)) memset(elements, 0, length * sizeof(Element));
     else for (i64 lane = 0; lane < length; ++lane) elements[lane] = values.bits_at(first + lane);
     for (i64 lane = first; values.tagged && lane < first + length; ++lane) {
       if (values[lane].tag) reach_output(in, buffer, values[lane], sizeof(Element));
     }
-    if (!buffer.host) transfer_global(buffer, offset, length * sizeof(Element), reinterpret_cast<u8*>(copied), true);
+    transfer_global(in, buffer, pointer.bits_at(first), length * sizeof(Element), reinterpret_cast<u8*>(elements), nullptr, true);
     steps += buffer.host ? length / kLanesPerStep : length + 4 * kStepsPerAccess;
   });
 }
@@ -62,7 +68,11 @@ template <class Element> void Interpreter::store_tile(const Instruction& in, i64
 // What an atomic leaves in memory. `in` is the operation that combines the two values: kMove exchanges, kEqual
 // compares and swaps, and kLess and kBelow keep the smaller value or, with `extra`, the larger.
 inline Value Interpreter::updated(const Instruction& in, const Value& pointer, Value old, Value v, i64 expected) {
-  if (in.op == kCount) return count(in, pointer.bits, old.bits, v);
+  if (in.op == kCount) return count(in, pointer.bits, old, v);
+  if (in.flags & kSumsFloats) {
+    const auto number = [&](i64 bits) { return in.extra == kBfloat ? f32(bits << 16) : widened(bits, in.bits); };
+    watch_sum(in, number(old.bits), number(v.bits), 0, pointer.bits);
+  }
   if (in.op == kFadd && in.bits == 16 && in.extra == kBfloat) return {to_bfloat(f32(old.bits << 16) + f32(v.bits << 16))};
   if (in.op == kFadd) return {narrowed(widened(old.bits, in.bits) + widened(v.bits, in.bits), in.bits)};
   if (is_off(v)) arrive(in, kAtOutput, v.tag, in.bits);  // in some order of the blocks, it is what stays
@@ -86,7 +96,10 @@ template <class Element> void Interpreter::update_tile(const Instruction& in, i6
       locate(in, address, sizeof(Element), in.constant, true, offset);  // so that a fault is told as a write
       load<sizeof(Element)>(in, address, old);
       const Value result = is_idle(in) ? old : updated(in, address, old, values[lane], expected.bits_at(lane));
-      regions[u64(address.bits) >> kRegionBits].buffer->write<sizeof(Element)>(offset, 0, &result.bits, guessing, false);
+      if (const Tag tag = undefined_tag(in.op == kMove ? Value{} : old, values[lane])) arrive(in, kAtOutput, tag);
+      Buffer& buffer = *regions[u64(address.bits) >> kRegionBits].buffer;
+      watch_global(in, buffer, address.bits, sizeof(Element), &result.bits);
+      buffer.write<sizeof(Element)>(offset, 0, &result.bits, guessing, false);
     }
     to.bits[lane] = old.bits;
   }

@@ -34,6 +34,7 @@ inline void Interpreter::gather(const Instruction& in, i64 count) {
     return to.mark(false);
   }
   lane_by_lane(to, count, [&](i64 lane) {
+    if (is_undefined(index[lane])) return spoiled(0, index[lane]);
     if (is_off(index[lane])) arrive(in, kAtBranch, index[lane].tag);
     return a[index.bits_at(lane) & last];
   });
@@ -45,7 +46,7 @@ inline void Interpreter::histogram(const Instruction& in, i64 count) {
   memset(to.bits, 0, count * sizeof(i64));
   for (i64 lane = 0; lane < a.count; ++lane) {
     if (!is_true(in, mask[lane])) continue;
-    if (is_off(a[lane])) arrive(in, kAtBranch, a[lane].tag);
+    if (is_off(a[lane]) || is_undefined(a[lane])) arrive(in, kAtBranch, a[lane].tag);
     if (u64(a.bits[lane]) < u64(count)) ++to.bits[a.bits[lane]];
   }
   to.mark(false), steps += a.count;
@@ -88,4 +89,11 @@ template <class T> void Interpreter::dot(const Instruction& in, const Lanes& sha
   }
   free(right);
   to.mark(false), steps += matrices * rows * columns * depth / 16;
+  if (!a.tagged && !b.tagged && !c.tagged) return;
+  lane_by_lane(to, matrices * rows * columns, [&](i64 lane) {
+    const i64 row = lane / columns, first_of_column = row / rows * depth * columns + lane % columns;
+    Value result = spoiled(to.bits[lane], c[lane]);
+    for (i64 k = 0; k < depth && !result.tag; ++k) result.tag = undefined_tag(a[row * depth + k], b[first_of_column + k * columns]);
+    return result;
+  });
 }

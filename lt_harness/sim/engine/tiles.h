@@ -46,6 +46,7 @@ SLOW void Interpreter::map_lanes(const Instruction& in, i64 count, Plain plain, 
 
 // The result of a condition or a choice, which is wrong if the true operands would have given another.
 INLINE Value decided(i64 result, i64 ideal, const Value& a, const Value& b) {
+  if (undefined_tag(a, b)) return spoiled(result, a, b);
   const Value& off = outranks(a, b) ? a : b;
   return is_off(off) && result != ideal ? Value{result, ideal, off.tag} : Value{result};
 }
@@ -64,6 +65,7 @@ inline void Interpreter::integer_tile(const Instruction& in, i64 count) {
   const auto map = [&](auto plain) {
     map_lanes(in, count, plain, [&](Value a, Value b) {
       if (bits > 1) return arithmetic(in, a, b);
+      if (undefined_tag(a, b)) return with_undefined_operand(in, a, b, evaluate(in.op, a.bits, b.bits, 1));
       return decided(evaluate(in.op, a.bits, b.bits, 1), evaluate(in.op, ideal_or_bits(a), ideal_or_bits(b), 1), a, b);
     });
   };
@@ -94,7 +96,7 @@ inline void Interpreter::integer_tile(const Instruction& in, i64 count) {
     default: break;
   }
   const auto count_bits = [&](auto plain) {
-    map_lanes(in, count, plain, [&](Value a, Value) { i64 unusual; return Value{plain(a.bits, 0, unusual)}; });
+    map_lanes(in, count, plain, [&](Value a, Value) { i64 unusual; return spoiled(plain(a.bits, 0, unusual), a); });
   };
   switch (in.op) {
     case kPopCount: return count_bits(LANE(return __builtin_popcountll(as_unsigned(x, bits))));
@@ -130,6 +132,7 @@ inline void Interpreter::select_tile(const Instruction& in, i64 count) {
   }
   lane_by_lane(to, count, [&](i64 lane) {
     const Value condition = test[lane], chosen = (condition.bits ? yes : no)[lane];
+    if (is_undefined(condition)) return spoiled(chosen.bits, condition);
     if (!is_off(condition)) return chosen;
     if (in.extra) return arrive(in, kAtBranch, condition.tag), chosen;
     return decided(chosen.bits, ideal_or_bits((condition.bits ? no : yes)[lane]), condition, chosen);
@@ -146,6 +149,10 @@ template <class T> void Interpreter::float_tile(const Instruction& in, i64 count
               : map_lanes(in, count, LANE(return bits_of(number(x) op number(y))), careful)
   const auto compared = LANE(const T p = number(x), q = number(y);
                              return (outcomes & ((p == q) | (p > q) << 1 | (p < q) << 2 | __builtin_isunordered(p, q) << 3)) != 0);
+  if (UNLIKELY(in.flags & kSumsFloats) && in.op == kFadd) {
+    const Lanes a((*thread)[in.a]), b((*thread)[in.b]);
+    for (i64 lane = 0; lane < count && !a.tagged && !b.tagged; ++lane) watch_sum(in, number(a.bits_at(lane)), number(b.bits_at(lane)));
+  }
   switch (in.op) {
     case kFadd: return FLOAT_LANES(+);
     case kFsub: return FLOAT_LANES(-);
@@ -153,7 +160,7 @@ template <class T> void Interpreter::float_tile(const Instruction& in, i64 count
     case kFdiv: return FLOAT_LANES(/);
     case kFneg: return map_lanes(in, count, LANE(return bits_of(-number(x))), [&](Value a, Value) { return negated(in, a); });
     case kFcompare:
-      return map_lanes(in, count, compared, [&](Value a, Value b) { i64 unusual; return Value{compared(a.bits, b.bits, unusual)}; });
+      return map_lanes(in, count, compared, [&](Value a, Value b) { i64 unusual; return spoiled(compared(a.bits, b.bits, unusual), a, b); });
     case kToFloat: {
       const bool is_signed = in.flags & kSigned;
       return map_lanes(in, count, LANE(unusual |= (watched && u64(x + (1 << 24)) >> 25) || (!is_signed && x < 0); return bits_of(T(x))),
@@ -188,6 +195,7 @@ inline void Interpreter::recode_tile(const Instruction& in, i64 count) {
     else if (format == kBfloat && !toward_zero) map(LANE(return to_bfloat(f32(x))));
     else map(LANE(return to_small_float(f32(x), format, toward_zero)));
   }
+  if (a.tagged) return lane_by_lane(to, count, [&](i64 lane) { return spoiled(to.bits[lane], a[lane]); });
   to.mark(false), steps += count / 2;
 }
 

@@ -8,6 +8,7 @@
 #define __host__ __attribute__((host))
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 #ifndef LT_HOSTED  // libstdc++ spells an attribute this way, and clang knows the keyword
 #define __noinline__
 #endif
@@ -20,6 +21,7 @@
 // A block runs on one host thread. `used` keeps the variable whole, so that its size can be counted.
 #define __shared__ thread_local __attribute__((used))
 #define __constant__
+#define __launch_bounds__(...)
 #define __noinline__ __attribute__((noinline))
 #define LT_LIBRARY_BEGIN
 #define LT_LIBRARY_END
@@ -27,7 +29,6 @@
 #define __CUDACC__ 1
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(n) __attribute__((aligned(n)))
-#define __launch_bounds__(...)
 #define __grid_constant__
 #define __managed__ __device__
 #define __builtin_align__ __align__
