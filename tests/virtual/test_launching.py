@@ -84,3 +84,14 @@ def test_an_address_belongs_to_one_allocation_until_it_is_freed():
     assert [memory.find(each.address + 4096) for each in (first, second)] == [first, second]
     memory.free(first.address)
     assert memory.find(first.address + 1) is None
+
+
+@pytest.mark.parametrize(("written", "kinds"), [(10, []), (9, ["uninitialised"])])
+def test_what_a_kernel_or_a_copy_left_unwritten_is_found_by_the_next_kernel(written, kinds):
+    table = holding(np.zeros(10 * 1024, np.float32))
+    ends, rows = new(10, "int64"), new(10, "int32")
+    launch("count_up", written, ends, written)
+    rows.write(0, np.full(written, 0, np.int32).view(np.uint8))
+    from_kernel = launch("take_before", 10, new(10, "float32"), table.address + 4, ends, 10)
+    from_copy = launch("take_rows", 10, new(10, "float32"), table, rows, 10)
+    assert [[finding.kind for finding in each.findings] for each in (from_kernel, from_copy)] == [kinds, kinds]

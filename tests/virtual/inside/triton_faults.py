@@ -139,6 +139,33 @@ FAULTS = {
         "tl.atomic_add(out + wide * width + lanes + 1, 1.0)  # here",
         (" + 1,", ","),
     ),
+    "a sum onto an empty tensor": (
+        "uninitialised",
+        """
+        at = wide * width + lanes
+        before = tl.load(out + at)  # here
+        tl.store(out + at, tl.where(lanes >= 0, before, 0) + tl.load(x + at))
+        """,
+        ("lanes >= 0", "lanes < 0"),
+    ),
+    "an update that programs share": (
+        "race",
+        "tl.store(numbers + lanes, tl.load(numbers + lanes) + 1)  # here",
+        ("+ lanes", "+ wide * width + lanes"),
+    ),
+    "a divisor of zero in a lane that is used": (
+        "division-by-zero",
+        "tl.store(numbers + wide * width + lanes, width // lanes, mask=lanes >= 0)  # here",
+        (">= 0", "> 0"),
+    ),
+    "a generator that gets only the low word": (
+        "repeated-draws",
+        """
+        position = (wide * 2048 + lanes).to(tl.int32)  # here
+        tl.store(out + wide * width + lanes, tl.rand(7, position))
+        """,
+        (".to(tl.int32)", ""),
+    ),
     "a counter": (
         "counter-overflow",
         "tl.atomic_add(numbers, tl.sum((lanes >= 0).to(tl.int32)))  # here",
@@ -147,6 +174,26 @@ FAULTS = {
 }
 # These run in a single program.
 LOOP_FAULTS = {
+    "a long sum in half precision": (
+        "long-sum",
+        """
+        total = tl.zeros((WIDTH,), tl.float16)
+        for step in range(rows):
+            total += (tl.load(numbers + lanes) + 1).to(total.dtype)  # here
+        tl.store(out + lanes, total)
+        """,
+        ("tl.float16", "tl.float32"),
+    ),
+    "rows from a work counter": (
+        "signed-overflow",
+        """
+        ticket = tl.atomic_add(numbers, 1)
+        while ticket < rows:
+            tl.store(x + ticket * width + lanes, 0)  # here
+            ticket = tl.atomic_add(numbers, 1)
+        """,
+        ("ticket * width", "ticket.to(tl.int64) * width"),
+    ),
     "offsets that a loop carries": (
         "signed-overflow",
         """
