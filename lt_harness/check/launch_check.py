@@ -98,6 +98,8 @@ def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed:
         check.unchecked_registers = registers.unchecked
         check.add(sized, outcome)
         check.shared_bytes = max(check.shared_bytes or 0, sized.shared_bytes + program.static_shared_bytes)
+        if "endless-loop" in check.kinds:  # each further size would use up its whole budget
+            return check
     if check.refused and not check.kinds.intersection(INTEGER_FAULTS):
         _check_int32_limit(file, check, seed, calibration)
     return check

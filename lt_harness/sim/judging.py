@@ -34,7 +34,7 @@ def findings_of(
         incidents.insert(0 if is_wrap else len(passed), cause)
     groups = [explain(interpreter, incident) for incident in _without_stale_reads(incidents)]
     groups += [[finding] for finding in _repeated_draws(interpreter, triage)]
-    for site, finding in long_sums(interpreter, sample.is_whole):
+    for site, finding in long_sums(sample):
         if calibration and is_small_size and interpreter.largest_buffer <= _SHORT_AXIS:
             calibration.origins.add(site)
         if not calibration or site not in calibration.origins:

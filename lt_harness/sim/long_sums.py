@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from lt_harness.sim.analysis.float_sums import BFLOAT_BITS, FLOAT32_BITS, HALF_BITS
-from lt_harness.sim.engine.interpreter import Interpreter
 from lt_harness.sim.engine.layout import Flag
 from lt_harness.sim.findings import Finding
+from lt_harness.sim.sampling import Sample
 
 _NAMES = {HALF_BITS: "float16", BFLOAT_BITS: "bfloat16", FLOAT32_BITS: "float32"}
 _LARGEST_HALF = 65504
@@ -17,16 +17,17 @@ _LOST_SHARE = 0.1  # rounding that goes both ways loses far less
 _FEWEST_HITS = 32  # on one address, to project an atomic's sum from them
 
 
-def long_sums(interpreter: Interpreter, is_whole: bool) -> Iterator[tuple[int, Finding]]:
+def long_sums(sample: Sample) -> Iterator[tuple[int, Finding]]:
     """Yields the site of each sum that fails, and its finding. Made-up terms say nothing."""
-    if any(argument.buffer.state.partial for argument in interpreter.arguments):
+    interpreter = sample.interpreter
+    if any(buffer.state.partial for buffer in sample.used):
         return
     for row in interpreter.float_sums:
         site = int(row["site"])
         if interpreter.code["flags"][site] & Flag.SILENCED.value:
             continue
         length = row["inner_trips"] * row["outer_trips"]
-        if not is_whole and row["hits"] >= _FEWEST_HITS:
+        if not sample.is_whole and row["hits"] >= _FEWEST_HITS:
             length = row["hits"] / interpreter.tallied_blocks() * interpreter.launch.blocks
         if problem := _measured(row) or _projected(row, length):
             is_small = row["significant_bits"] < FLOAT32_BITS

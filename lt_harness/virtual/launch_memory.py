@@ -55,15 +55,19 @@ class LaunchMemory:
         self._memory = memory
         self._found: dict[Allocation, tuple[str, Parameter | None]] = {}
         self._tables: list[Allocation] = []
-        direct = set()
+        direct, stored_to = set(), set()
         for parameter, data in zip(parameters, arguments, strict=True):
             for offset, allocation in pointers_in_argument(self._memory, parameter, data):
                 pointer = parameter.type if parameter.type.pointer else None
                 self._note(allocation, parameter.field.name_at(offset), pointer)
+                if parameter.stored_at:
+                    stored_to.add(allocation)
                 if pointer or parameter.type.kind is Kind.STRUCT:
                     direct.add(allocation)
         if not all(allocation.is_small for allocation in self._found):
             self.goal = Goal.FAULTS_OF_MANY
+            for allocation in filter(_stands_for_an_input, direct - stored_to):
+                allocation.describe(Unknown())
         else:
             self.goal = Goal.FAULTS if any(allocation.made_up for allocation in self._found) else Goal.VALUES
         self.loans = {allocation: self._lend(allocation, *use) for allocation, use in self._found.items()}
@@ -85,7 +89,7 @@ class LaunchMemory:
         is_complete = outcome.is_whole and not outcome.findings and not outcome.unfinished
         may_store = {argument.buffer for argument in outcome.arguments if argument.stored_at}
         for loan in self.loans.values():
-            if loan.is_in_place and loan.buffer in may_store:
+            if loan.is_in_place and loan.buffer in may_store | outcome.written:
                 loan.allocation.unwritten = loan.buffer.unwritten if is_complete else None
             if loan.buffer in outcome.written:
                 _keep_written(loan, is_complete, outcome.guessed)
@@ -155,6 +159,12 @@ def pointers_in_table(memory: Memory, table: Allocation) -> list[tuple[int, Allo
     lowest, highest = memory.extent
     numbers = np.flatnonzero((words >= lowest) & (words <= highest)).tolist()
     return [(number, target) for number in numbers if (target := memory.find(int(words[number])))]
+
+
+def _stands_for_an_input(allocation: Allocation) -> bool:
+    """To try a large size, programs often pass `torch.empty` for data. A few integers would be indices, though."""
+    has_floats = allocation.dtype is not None and is_float(allocation.dtype)
+    return isinstance(allocation.contents, Blank) and (has_floats or not allocation.is_small)
 
 
 def _still_unwritten(allocation: Allocation) -> Array | None:

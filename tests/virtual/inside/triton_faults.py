@@ -136,7 +136,7 @@ FAULTS = {
     "an assert": ("trap", "tl.device_assert(row + lanes < rows, 'past the end')  # here", ("row + lanes", "row")),
     "an atomic": (
         "out-of-bounds",
-        "tl.atomic_add(out + wide * width + lanes + 1, 1.0)  # here",
+        "tl.atomic_add(x + wide * width + lanes + 1, 1.0)  # here",
         (" + 1,", ","),
     ),
     "a sum onto an empty tensor": (
