@@ -568,7 +568,7 @@ class _Translator:
             register(found.carriers[0].result) if is_one_half else 0,
             *(inner_loop, outer_loop),
         )
-        return words + (0,) * (len(layout.FLOAT_SUM) - len(words))
+        return words + (0,) * (len(layout.FLOAT_SUM.names or ()) - len(words))
 
 
 def _size_divisor(access: Instruction) -> int:
