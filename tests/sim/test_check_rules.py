@@ -16,9 +16,7 @@ RULES = {
     for file in sorted(DATA.glob("sim-rules/*.toml"))
     for name, rule in tomllib.loads(file.read_text()).items()
 }
-MODERN = ("drop-blanks", "empty-context", "mma-prior", "pack-e4m3", "stage-expert-rows", "wide-transpose")
-SIDES = sorted(DATA.glob("kernel-cases/*/*/"))
-SIDES += sorted(side for side in DATA.glob("kernel-cases-2/*/*/") if side.parent.name in MODERN)
+SIDES = sorted(DATA.glob("kernel-cases*/*/*/"))
 
 
 def check_rule(folder, rule, side):
