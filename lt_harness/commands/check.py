@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from lt_harness.commands.options import arch_option
+from lt_harness.commands.programs import split_at_program
 from lt_harness.errors import CompileError, Exit, NotSupported, UsageError
 from lt_harness.model.builds import DEFAULT_SEED
 from lt_harness.results.replacing import replace_text
@@ -19,12 +20,11 @@ class _CommandWithProgram(click.Command):
     """Keeps what follows `--` apart, as the parameter `program`. click would add it to the files."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        program = args[end + 1 :]
-        has_sources = any(arg.partition("=")[0] == "--run" for arg in args[:end])
+        own, program = split_at_program(args)
+        has_sources = any(arg.partition("=")[0] == "--run" for arg in own)
         if program and program[0].lower().endswith((".toml", *_SOURCE_SUFFIXES)) and not has_sources:
-            end, program = len(args), []  # here `--` only says that files follow
-        rest = super().parse_args(ctx, args[:end])
+            own, program = args, []  # here `--` only says that files follow
+        rest = super().parse_args(ctx, own)
         ctx.params["program"] = program
         return rest
 

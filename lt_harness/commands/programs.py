@@ -15,20 +15,29 @@ _ONLY_FOR_SUITES = {
     "repeat",
     "timeout",
     "arch",
+    "shipped",
+    "jobs",
+    "scheduler",
+    "memory",
 }
-_ONLY_FOR_SUITES |= {"shipped", "jobs", "scheduler", "memory"}
 
 virtual_option = click.option("--virtual", is_flag=True, help="Run COMMAND on the virtual GPU, as `profile` does.")
+
+
+def split_at_program(args: list[str]) -> tuple[list[str], list[str]]:
+    """Returns the words before the first `--`, and those after it."""
+    end = args.index("--") if "--" in args else len(args)
+    return args[:end], args[end + 1 :]
 
 
 class SuitesOrProgram(click.Command):
     """Keeps what follows `--` apart, as the parameter `program`, and refuses the options that do not go with it."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        program = args[end + 1 :]
-        rest = super().parse_args(ctx, args[:end])
-        if not program and (ctx.params["virtual"] or end < len(args)):
+        own, program = split_at_program(args)
+        has_separator = len(own) < len(args)
+        rest = super().parse_args(ctx, own)
+        if not program and (ctx.params["virtual"] or has_separator):
             raise UsageError("name the program after --, as in: --virtual -- pytest tests/")
         for parameter in self.params if program else ():
             name = parameter.name or ""
