@@ -181,7 +181,8 @@ class Axis:
                 )
             value = value or _doubling_between(low, high, own)
             if not value and nearness and high > low * nearness:
-                value = _between(low, high, own) or _between(low, high, self.size.multiple_of)
+                step = self.size.multiple_of
+                value = _at_power_of_two(low, high, step) or _between(low, high, own) or _between(low, high, step)
             if not value:
                 break
             if not self._runs(value):
@@ -215,7 +216,8 @@ class Axis:
             return True
         if trial.ending is Ending.REFUSED:
             # An extension raises after a refused launch or a negative size, which are faults and not refusals.
-            return bool(trial.host_findings or (trial.launches and trial.launches[-1].findings))
+            last_findings = trial.launches[-1].findings if trial.launches else ()
+            return bool(trial.host_findings) or any(finding.kind == "launch-limit" for finding in last_findings)
         return bool(trial.kernels) and trial.kernels >= start.kernels
 
 
@@ -236,6 +238,12 @@ def _between(low: int, high: int, step: int) -> int | None:
     """A multiple of `step` near the geometric mean, if there is one between the two."""
     first, last = low // step + 1, (high - 1) // step
     return min(max(math.isqrt(low * high) // step, first), last) * step if first <= last else None
+
+
+def _at_power_of_two(low: int, high: int, step: int) -> int | None:
+    """Most limits are one, so it and its neighbour may settle the matter."""
+    power = 2 ** ((high - 1).bit_length() - 1)
+    return next((value for value in (power, power + step) if low < value < high and value % step == 0), None)
 
 
 def _doubling_between(low: int, high: int, own: int) -> int | None:

@@ -13,7 +13,7 @@ from lt_harness.check.audit.trials import Ending
 from lt_harness.model.places import Place
 from lt_harness.virtual.records import Launched, MadeUp, Record, Unsupported
 
-_NOT_THE_USERS = ("torch", "numpy", "lt_harness", "_pytest", "pluggy", *sys.stdlib_module_names)
+_NOT_THE_USERS = ("torch", "triton", "numpy", "lt_harness", "_pytest", "pluggy", *sys.stdlib_module_names)
 
 
 def ending_of(error: BaseException | None, test_file: str, records: Sequence[Record]) -> tuple[Ending, str]:
@@ -38,7 +38,7 @@ def ending_of(error: BaseException | None, test_file: str, records: Sequence[Rec
     if _has_just_read_made_up_values(records, place):
         return Ending.STOPPED, f"made-up values led to {reason}"
     if innermost is not frame:
-        is_refusal = _is_custom_operator(innermost)
+        is_refusal = _is_custom_operator(innermost) or _module(innermost).startswith("triton.")
     elif _is_raise_statement(error):
         is_refusal = not is_in_test
     else:  # an extension has no frame of its own, and this is what its TORCH_CHECK becomes

@@ -64,6 +64,16 @@ def test_the_size_just_below_a_refusal_is_checked():
     assert (kernel.state, kernel.limit) == ("clean", "width above 70,001 is refused: too wide")
 
 
+def test_a_refusal_after_a_kernel_with_a_finding_still_counts():
+    def library(width):
+        first = launch(width * 2**16, width > 2**15)
+        if width > 1024:
+            return Trial(Ending.REFUSED, "too wide", (first,))
+        return ran(first, launch(width, kernel="second"))
+
+    assert [kernel.limit for kernel in audit(library, width=3).kernels][1] == "width above 1,024 is refused: too wide"
+
+
 def test_sizes_that_are_each_refused_are_grown_together():
     def library(rows, width):
         if rows > 65_535 or width > 65_536:
