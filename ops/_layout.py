@@ -12,7 +12,7 @@ THREADS = 256
 WARP = 32
 MAX_RANK = 8
 PIECE = 2**20  # elements that a reference holds at a time
-FLOATS = ("float16", "float32", "float64")
+FLOATS = ("float16", "bfloat16", "float32", "float64")
 NUMBERS = (*FLOATS, "int8", "int32", "int64")
 
 
@@ -25,8 +25,19 @@ def power_of_two_above(n: int) -> int:
 
 
 def require_dtype(tensor: lt.Tensor, allowed: Sequence[str], what: str = "data") -> None:
-    if tensor.dtype not in allowed:
+    require_packed(tensor)
+    if tensor.dtype.name not in allowed:
         raise ValueError(f"{what} must be one of {', '.join(allowed)}, not {tensor.dtype}")
+
+
+def require_packed(*tensors: lt.Tensor) -> None:
+    """The kernels take no strides, and load 16 bytes at a time."""
+    for tensor in tensors:
+        if not tensor.is_contiguous or tensor.offset * tensor.dtype.itemsize % 16:
+            raise ValueError(
+                "this operator takes contiguous tensors that start at a multiple of 16 bytes, "
+                f"not a view with strides {tensor.strides} and offset {tensor.offset:,}"
+            )
 
 
 def positive_axis(axis: int, rank: int) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 import lt_harness as lt
@@ -36,7 +37,7 @@ def index_dtype(dev: lt.Device, dtype: str | None, length: int) -> lt.DType:
     if dtype is None:
         return dev.index_output_dtype
     chosen = np.dtype(dtype)
-    largest = 2 ** (np.finfo(chosen).nmant + 1) if chosen.kind == "f" else np.iinfo(chosen).max
+    largest = 2 ** (ml_dtypes.finfo(chosen).nmant + 1) if lt.is_float(chosen) else np.iinfo(chosen).max  # type: ignore[no-untyped-call]
     if length - 1 > largest:
         raise ValueError(f"dtype {chosen} holds indices up to {largest:,}, but the axis has {length:,} elements")
     return chosen

@@ -15,7 +15,7 @@ Leaders = Callable[[slice, slice], tuple[lt.Array, lt.Array]]
 def sort_keys(values: lt.Array, descending: bool) -> lt.Array:
     """Integers whose ascending order is the wanted one: NaN is highest, and the two zeros are equal."""
     keys = values
-    if values.dtype.kind == "f":
+    if lt.is_float(values.dtype):
         bits = values.view(f"i{values.dtype.itemsize}")
         top = np.iinfo(bits.dtype).max
         keys = np.where(np.isnan(values), top, np.where(bits < 0, -(bits & top), bits))

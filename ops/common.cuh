@@ -5,6 +5,7 @@
 //
 // LT_SERIAL is defined where cpu runs a kernel with one thread per block.
 #pragma once
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #ifdef LT_SERIAL
@@ -31,6 +32,9 @@ template <class T> struct MathType {
   using type = T;
 };
 template <> struct MathType<__half> {
+  using type = float;
+};
+template <> struct MathType<__nv_bfloat16> {
   using type = float;
 };
 template <class T> using Math = typename MathType<T>::type;

@@ -103,7 +103,7 @@ def _declare(function: Function) -> lt.Operator[..., lt.Tensor]:
         shape, padded = _broadcast(*(operand.shape for operand in operands))
         dtype = operands[0].dtype
         # Exact results need no more precision than the kernel has; the others are judged from a wider type.
-        wide = dtype if dtype.kind != "f" else np.float32 if function.exact and dtype.itemsize <= 4 else np.float64
+        wide = dtype if not lt.is_float(dtype) else np.float32 if function.exact and dtype.itemsize <= 4 else np.float64
 
         def values(window: lt.Window) -> lt.Array:
             parts = [

@@ -6,7 +6,19 @@ import numpy as np
 
 import lt_harness as lt
 
-from ._layout import FLOATS, PIECE, WARP, Around, around, cdiv, divisor, pack, power_of_two_above, require_dtype
+from ._layout import (
+    FLOATS,
+    PIECE,
+    WARP,
+    Around,
+    around,
+    cdiv,
+    divisor,
+    pack,
+    power_of_two_above,
+    require_dtype,
+    require_packed,
+)
 
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
 LONGEST_PART, PER_THREAD = 16384, 16  # as in normalise.cu
@@ -89,6 +101,7 @@ def layer_norm(dev: lt.Device, data: lt.Tensor, gamma: lt.Tensor, beta: lt.Tenso
     rows = around(data.shape, -1)
     if not gamma.shape == beta.shape == (rows.length,):
         raise ValueError(f"gamma {gamma.shape} and beta {beta.shape} must both have shape ({rows.length},)")
+    require_packed(gamma, beta)
     return _normalise(dev, "layer_norm", data, rows, gamma, beta, eps)
 
 

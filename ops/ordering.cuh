@@ -14,6 +14,7 @@ template <class K> DEVICE K float_key(K bits, K magnitude_mask, K infinity) {
 // An integer that sorts as the value does.
 template <class T> DEVICE Key<T> key_of(T value) { return value; }
 DEVICE int key_of(__half value) { return float_key<int>(__half_as_short(value), 0x7fff, 0x7c00); }
+DEVICE int key_of(__nv_bfloat16 value) { return float_key<int>(__bfloat16_as_short(value), 0x7fff, 0x7f80); }
 DEVICE int key_of(float value) { return float_key(__float_as_int(value), 0x7fffffff, 0x7f800000); }
 DEVICE long long key_of(double value) {
   return float_key(__double_as_longlong(value), 0x7fffffffffffffffLL, 0x7ff0000000000000LL);

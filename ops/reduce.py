@@ -46,7 +46,7 @@ def pieces(data: lt.LazyArray, rows: Around, window: lt.Window) -> Iterator[tupl
 
 
 def sum_dtype(dtype: lt.DType) -> lt.DType:
-    return dtype if dtype.kind == "f" else np.dtype(np.int64)
+    return dtype if lt.is_float(dtype) else np.dtype(np.int64)
 
 
 def expect_sum(data: lt.LazyArray, *, axis: int | None) -> lt.Expected:
@@ -54,7 +54,7 @@ def expect_sum(data: lt.LazyArray, *, axis: int | None) -> lt.Expected:
 
     def values(window: lt.Window) -> lt.Array:
         total = np.zeros(
-            [part.stop - part.start for part in window], np.float64 if data.dtype.kind == "f" else np.int64
+            [part.stop - part.start for part in window], np.float64 if lt.is_float(data.dtype) else np.int64
         )
         for _, piece in pieces(data, rows, window):
             total += piece.sum(axis=1, dtype=total.dtype, keepdims=True)
@@ -97,7 +97,7 @@ def total(dev: lt.Device, data: lt.Tensor, *, axis: int | None = None) -> lt.Ten
 
 def sum_into(dev: lt.Device, out: lt.Tensor, data: lt.Tensor, rows: Around) -> None:
     while (parts := _parts(rows)) > 1:
-        partial = dev.empty((rows.outer, parts, rows.inner), "float64" if data.dtype.kind == "f" else "int64")
+        partial = dev.empty((rows.outer, parts, rows.inner), "float64" if lt.is_float(data.dtype) else "int64")
         _reduce(dev, "Sum", (None, partial), (data, None), rows)
         data, rows = partial, Around(*partial.shape)
     _reduce(dev, "Sum", (None, out), (data, None), rows)

@@ -7,7 +7,20 @@ import numpy as np
 import lt_harness as lt
 
 from ._fill import zeros
-from ._layout import FLOATS, PIECE, THREADS, around, cdiv, divisor, pack, require_dtype, tiling, widest_word, with_axis
+from ._layout import (
+    FLOATS,
+    PIECE,
+    THREADS,
+    around,
+    cdiv,
+    divisor,
+    pack,
+    require_dtype,
+    require_packed,
+    tiling,
+    widest_word,
+    with_axis,
+)
 from ._ordering import Winners, select
 
 KERNELS = lt.Source(Path(__file__).with_suffix(".cu"))
@@ -38,6 +51,7 @@ def expect_take(data: lt.LazyArray, indices: lt.LazyArray, *, axis: int, mode: s
 def take(dev: lt.Device, data: lt.Tensor, indices: lt.Tensor, *, axis: int = 0, mode: str = "clip") -> lt.Tensor:
     outer, length, inner = around(data.shape, axis)
     wrap = _wraps(indices, length, mode)
+    require_packed(data)
     out = dev.empty(with_axis(data.shape, axis, *indices.shape), data.dtype)
     if not out.size:
         return out

@@ -14,6 +14,7 @@ from ._layout import (
     pack,
     positive_axis,
     power_of_two_above,
+    require_packed,
     row_major_strides,
     tiling,
     widest_word,
@@ -51,6 +52,7 @@ def expect_transpose(data: lt.LazyArray, *, axes: Sequence[int] | None) -> lt.Ex
 @lt.operator(windowed=expect_transpose, tolerance=0)
 def transpose(dev: lt.Device, data: lt.Tensor, *, axes: Sequence[int] | None = None) -> lt.Tensor:
     order = permutation(axes, data.ndim)
+    require_packed(data)
     out = dev.empty([data.shape[axis] for axis in order], data.dtype)
     if not out.size:
         return out

@@ -67,7 +67,7 @@ def poolings(
     data: lt.Random, kernel: lt.Shape, stride: lt.Shape = (1, 1), pad: lt.Shape = (0, 0), **options: Any
 ) -> list[lt.Case]:
     """max_pool2d and its gradient."""
-    grad_dtype = data.dtype if data.dtype.kind == "f" else "float16"
+    grad_dtype = data.dtype if lt.is_float(data.dtype) else "float16"
     grad = lt.Random((*data.shape[:2], *_slid(data.shape, kernel, stride, pad)), grad_dtype)
     params = {"kernel": kernel, "stride": stride, "pad": pad}
     return [

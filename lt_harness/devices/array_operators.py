@@ -7,8 +7,8 @@ from typing import Any
 
 from lt_harness.devices.device import Device
 from lt_harness.devices.frameworks import FRAMEWORKS, ArrayCall
-from lt_harness.model.operators import AnyOperator, Operator, input_numbers
-from lt_harness.model.references import Tolerance, WindowedReference, as_tolerance, choose_reference
+from lt_harness.model.operators import AnyOperator, Operator, input_numbers, reference_for
+from lt_harness.model.references import Split, Tolerance, WindowedReference, as_tolerance
 from lt_harness.model.tensors import Tensor
 
 
@@ -16,14 +16,17 @@ def array_operator(
     arrays: str,
     *,
     reference: Callable[..., Any] | None = None,
-    split: Sequence[int] = (),
+    split: Split = (),
     windowed: WindowedReference | None = None,
     tolerance: float | Tolerance | None = None,
     writes: Sequence[int] = (),
+    backward_of: AnyOperator | None = None,
     name: str | None = None,
     memory_factor: float = 2,
 ) -> Callable[[Callable[..., Any]], AnyOperator]:
-    """Declare `function(*arrays, **params)` as an operator. `arrays` is "numpy", "cupy" or "torch".
+    """Declare `function(*arrays, **params)` as an operator. `arrays` is "numpy", "cupy", "torch" or "triton".
+
+    "triton" is for PyTorch code that launches Triton kernels, and so needs tensors on a GPU, real or virtual.
 
     If the function has a parameter `index_dtype`, it gets "int32" or "int64" from the build. A library cannot be
     dry-run, so a case is skipped unless `memory_factor` times its inputs' bytes is free beside them.
@@ -31,7 +34,7 @@ def array_operator(
     """
     if arrays not in FRAMEWORKS:
         raise ValueError(f"`arrays` must be one of {', '.join(FRAMEWORKS)}, not {arrays!r}")
-    chosen = choose_reference(reference, windowed, split)
+    chosen = reference_for(reference, windowed, split, backward_of)
 
     def declare(function: Callable[..., Any]) -> AnyOperator:
         # Built-in functions, such as torch.sort, have no signature to ask.
@@ -45,6 +48,11 @@ def array_operator(
 
         defaults = getattr(function, "__kwdefaults__", None) or {}
         host.__kwdefaults__ = {key: value for key, value in defaults.items() if key != "index_dtype"}
-        return Operator(name or function.__name__, host, chosen, as_tolerance(tolerance), input_numbers(writes))
+        if parameters:  # `backward_of` reads from the signature what a forward operator takes
+            device = inspect.Parameter("_device", inspect.Parameter.POSITIONAL_ONLY)
+            own = [parameter for key, parameter in parameters.items() if key != "index_dtype"]
+            vars(host)["__signature__"] = inspect.Signature([device, *own])
+        written = input_numbers(writes)
+        return Operator(name or function.__name__, host, chosen, as_tolerance(tolerance), written, backward_of)
 
     return declare

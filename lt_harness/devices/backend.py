@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.gemm import Gemm
+from lt_harness.devices.triton_launches import TritonLaunch
 from lt_harness.errors import LeftOut
 from lt_harness.model.launches import Launch
-from lt_harness.model.lazy import LazyArray
+from lt_harness.model.lazy import LazyArray, ViewedArray
 from lt_harness.model.tensors import Array, DType, Shape, Tensor, Window
 
 
@@ -55,22 +58,51 @@ class Backend(Allocator):
     def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
         raise LeftOut(f"the operator is a function over {call.framework} arrays, which {self.name} cannot run")
 
+    def launch_triton(self, launch: TritonLaunch) -> int | None:
+        """Returns a block's shared bytes, if Triton's compiler has worked them out."""
+        raise LeftOut(f"the operator launches a Triton kernel, which {self.name} cannot run; use --device sim or cuda")
+
+    @abstractmethod
+    def clear(self, tensor: Tensor) -> None:
+        """Set a new tensor's elements to zero."""
+
     @abstractmethod
     def load(self, values: LazyArray) -> Tensor:
-        """Returns an input tensor with these elements."""
+        """Returns an input tensor with these elements. A view comes with all the memory behind it."""
 
-    @abstractmethod
     def elements(self, tensor: Tensor) -> LazyArray:
         """Returns a tensor's present elements, as a reference takes its inputs."""
+        return _part(self._all_elements(tensor.whole), tensor)
 
-    @abstractmethod
     def copy_elements(self, tensor: Tensor) -> LazyArray:
         """Returns what `elements` does, except that later writes to the tensor do not show."""
+        return _part(self._copy_all_elements(tensor.whole), tensor)
 
     @abstractmethod
-    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
-        """Returns a function that says, in words, which elements have changed since now, if any have."""
+    def watch(self, tensor: Tensor, writable: Sequence[Tensor] = ()) -> Callable[[], str | None]:
+        """Returns a function that says, in words, what has changed since now in the memory behind the tensor.
 
-    @abstractmethod
+        Changes within the `writable` views of that memory do not count.
+        """
+
     def read(self, tensor: Tensor, window: Window) -> Array:
         """Returns a window's elements, valid while the tensor lives. Several threads may read at once."""
+        return self.elements(tensor)[window]
+
+    @abstractmethod
+    def _all_elements(self, whole: Tensor) -> LazyArray: ...
+
+    @abstractmethod
+    def _copy_all_elements(self, whole: Tensor) -> LazyArray: ...
+
+
+def covered(views: Sequence[Tensor], offsets: Array) -> Array:
+    """Returns which of these elements of a storage belong to one of the views."""
+    is_covered = np.zeros(offsets.shape, bool)
+    for view in views:
+        is_covered |= view.layout.covers(offsets)
+    return is_covered
+
+
+def _part(whole: LazyArray, tensor: Tensor) -> LazyArray:
+    return whole.reshape(*tensor.shape) if tensor.is_whole else ViewedArray.of(whole, tensor.layout)

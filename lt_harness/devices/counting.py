@@ -8,10 +8,11 @@ import numpy as np
 from lt_harness.devices.backend import AllocationRequest, Backend
 from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.gemm import Gemm
+from lt_harness.devices.triton_launches import TritonLaunch
 from lt_harness.errors import Fault
 from lt_harness.model.launches import Launch
-from lt_harness.model.lazy import LazyArray
-from lt_harness.model.tensors import Array, DType, Shape, Storage, Tensor, Window
+from lt_harness.model.lazy import LazyArray, ViewedArray
+from lt_harness.model.tensors import DType, Shape, Storage, Tensor
 
 _NO_DATA = "a dry run has no tensor data to read"
 
@@ -43,19 +44,24 @@ class CountingBackend(Backend):
         self.guessed_bytes += call.guessed_bytes
         return ArrayAnswer([placeholder((0,), np.dtype(np.int8))], None)
 
+    def launch_triton(self, launch: TritonLaunch) -> None:
+        pass
+
+    def clear(self, tensor: Tensor) -> None:
+        pass
+
     def load(self, values: LazyArray) -> Tensor:
+        if isinstance(values, ViewedArray):
+            return self.load(values.base).viewed(values.layout)
         return placeholder(values.shape, values.dtype)
 
-    def elements(self, tensor: Tensor) -> LazyArray:
+    def watch(self, tensor: Tensor, writable: Sequence[Tensor] = ()) -> Callable[[], str | None]:
         raise Fault(_NO_DATA)
 
-    def copy_elements(self, tensor: Tensor) -> LazyArray:
+    def _all_elements(self, whole: Tensor) -> LazyArray:
         raise Fault(_NO_DATA)
 
-    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
-        raise Fault(_NO_DATA)
-
-    def read(self, tensor: Tensor, window: Window) -> Array:
+    def _copy_all_elements(self, whole: Tensor) -> LazyArray:
         raise Fault(_NO_DATA)
 
 

@@ -1,8 +1,8 @@
 """The device as an operator's host code sees it. It keeps the exact account of bytes."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any, SupportsIndex
 
 import numpy as np
 import numpy.typing as npt
@@ -10,6 +10,7 @@ import numpy.typing as npt
 from lt_harness.devices.backend import AllocationRequest, Allocator, Backend
 from lt_harness.devices.frameworks import ArrayCall
 from lt_harness.devices.gemm import Gemm
+from lt_harness.devices.triton_launches import TritonLaunch
 from lt_harness.errors import Fault, Refused
 from lt_harness.measure.ledger import Ledger
 from lt_harness.model.allocations import UNKNOWN_SITE, Site, calling_site
@@ -18,7 +19,8 @@ from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
 from lt_harness.model.dtypes import supported_dtype
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Argument, Launch, as_dim3, check_geometry
-from lt_harness.model.tensors import DType, Shape, Storage, Tensor, as_shape
+from lt_harness.model.layouts import Layout
+from lt_harness.model.tensors import DType, Storage, Tensor, as_shape
 
 
 class Account:
@@ -96,7 +98,7 @@ class Device:
         """Allocate an output or workspace. For indices, `range` tells a sampled check what values to make up."""
         self._refuse_in_chain("allocate")
         request = AllocationRequest(as_shape(shape), supported_dtype(dtype), range)
-        self.admit(request.shape)
+        self.admit(Layout.contiguous(request.shape))
         account, allocator, nbytes = self.account, self._allocator, request.nbytes
 
         def release(address: int) -> None:
@@ -106,6 +108,12 @@ class Device:
         storage = Storage(allocator.allocate(request), release)
         site = account.add(nbytes)
         return Tensor.contiguous(storage, request.shape, request.dtype)
+
+    def zeros(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> Tensor:
+        """Allocate a tensor and clear it, as cudaMemset does."""
+        tensor = self.empty(shape, dtype)
+        self._backend.clear(tensor)
+        return tensor
 
     def launch(
         self,
@@ -125,6 +133,7 @@ class Device:
         `host_kernel` runs on cpu in its place, with the same grid and arguments and one thread per block.
         """
         self._refuse_in_chain("launch")
+        self._admit_views(arguments)
         if kernel.arch != self.build.arch:
             kernel = replace(kernel, arch=self.build.arch)
             host_kernel = host_kernel and replace(host_kernel, arch=self.build.arch)
@@ -142,6 +151,14 @@ class Device:
         if 0 not in launch.grid:
             check_geometry(launch, 0, MOST_SHARED_BYTES)  # the backend knows the kernel and the card
             used_bytes = self._backend.launch(launch)
+            self.account.shared_bytes = max(self.account.shared_bytes or 0, used_bytes)
+
+    def launch_triton(self, kernel: Any, grid: Any, /, *arguments: object, **keywords: object) -> None:
+        """Run a Triton kernel, as `kernel[grid](*arguments, **keywords)` would. cpu skips the case."""
+        self._refuse_in_chain("launch")
+        self._admit_views([*arguments, *keywords.values()])
+        launch = TritonLaunch(kernel, (grid,) if isinstance(grid, SupportsIndex) else grid, arguments, keywords)
+        if (used_bytes := self._backend.launch_triton(launch)) is not None:
             self.account.shared_bytes = max(self.account.shared_bytes or 0, used_bytes)
 
     def gemm(self, out: Tensor, a: Tensor, b: Tensor) -> None:
@@ -165,13 +182,19 @@ class Device:
         self.account.elements = max([self.account.elements, *(tensor.size for tensor in answer.outputs)])
         return answer.outputs
 
-    def admit(self, shape: Shape) -> None:
-        """Refuse a shape whose offsets `index_t` cannot hold."""
-        size = math.prod(shape)
-        self.account.elements = max(self.account.elements, size)
-        needed = max((size, *shape))  # an empty tensor may still have a long axis
+    def admit(self, layout: Layout) -> None:
+        """Refuse a tensor whose offsets, counted from its first element, `index_t` cannot hold."""
+        shape, reach = layout.shape, max(layout.size, layout.span)
+        self.account.elements = max(self.account.elements, reach)
+        needed = max((reach, *shape))  # an empty tensor may still have a long axis
         if self.index_type == "int32" and needed > INT32_LIMIT:
-            raise Refused(f"shape {shape} needs indices up to {needed:,}, and int32 stops at {INT32_LIMIT:,}", shape)
+            what = f"shape {shape}" if layout.is_contiguous else f"shape {shape} with strides {layout.strides}"
+            raise Refused(f"{what} needs indices up to {needed:,}, and int32 stops at {INT32_LIMIT:,}", shape)
+
+    def _admit_views(self, arguments: Iterable[object]) -> None:
+        for argument in arguments:
+            if isinstance(argument, Tensor) and argument.base:
+                self.admit(argument.layout)
 
     def _refuse_in_chain(self, action: str) -> None:
         if self.run_step:

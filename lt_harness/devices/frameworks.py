@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lt_harness.errors import DoesNotFit, Fault, UsageError
+from lt_harness.model.dtypes import ELEMENT_TYPES, element_type
 from lt_harness.model.tensors import DType, Storage, Tensor
 
 
@@ -39,7 +40,7 @@ class Framework(ABC):
 
     def call(self, call: ArrayCall, arrays: Sequence[Any], on_gpu: bool, inspected: bool) -> ArrayAnswer:
         """`arrays` are the inputs in NumPy or CuPy. Counting and copying happen only if the outputs are `inspected`."""
-        run = functools.partial(call.function, *map(self.adopt, arrays))
+        run = functools.partial(call.function, *map(self.adopt, arrays, (each.dtype for each in call.inputs)))
         try:
             returned, peak_bytes = self.count(run) if inspected and on_gpu else (run(), None)
         except (MemoryError, RuntimeError) as error:
@@ -56,7 +57,11 @@ class Framework(ABC):
             tensors.append(_holding(array, address, dtype, call.inputs))
         return ArrayAnswer(tensors, peak_bytes)
 
-    def adopt(self, array: Any) -> Any:
+    def carrier(self, dtype: DType) -> DType:
+        """Returns the dtype of the arrays in which `adopt` wants such elements."""
+        return dtype
+
+    def adopt(self, array: Any, dtype: DType) -> Any:
         return array
 
     def count(self, run: Callable[[], Any]) -> tuple[Any, int | None]:
@@ -120,10 +125,15 @@ class _CuPy(Framework):
 
 
 class _PyTorch(Framework):
-    module, devices = "torch", ("cpu", "cuda")
+    module = "torch"
+    devices: ClassVar[tuple[str, ...]] = ("cpu", "cuda")
 
-    def adopt(self, array: Any) -> Any:
-        return self._library.from_dlpack(array)
+    def carrier(self, dtype: DType) -> DType:
+        """NumPy and CuPy do not export the dtypes of ml_dtypes through DLPack."""
+        return dtype if element_type(dtype).is_in_numpy else np.dtype(f"i{dtype.itemsize}")
+
+    def adopt(self, array: Any, dtype: DType) -> Any:
+        return self._library.from_dlpack(array).view(getattr(self._library, dtype.name))
 
     def count(self, run: Callable[[], Any]) -> tuple[Any, int | None]:
         cuda = self._library.cuda
@@ -144,12 +154,25 @@ class _PyTorch(Framework):
         self._library.cuda.empty_cache()
 
     def expose(self, output: Any, on_gpu: bool) -> tuple[Any, int, DType]:
-        _require(output, self._library.Tensor, "a PyTorch tensor")
+        require_tensor(output, self._library)
         tensor = output.detach().to("cuda" if on_gpu else "cpu").contiguous()
-        return tensor, tensor.data_ptr(), tensor.new_empty(0, device="cpu").numpy().dtype
+        return tensor, tensor.data_ptr(), dtype_of_torch(tensor)
 
 
-FRAMEWORKS: dict[str, type[Framework]] = {"numpy": _NumPy, "cupy": _CuPy, "torch": _PyTorch}
+class _Triton(_PyTorch):
+    devices = ("cuda",)  # and sim, through the virtual GPU
+
+
+FRAMEWORKS: dict[str, type[Framework]] = {"numpy": _NumPy, "cupy": _CuPy, "torch": _PyTorch, "triton": _Triton}
+
+
+def dtype_of_torch(tensor: Any) -> DType:
+    name = str(tensor.dtype).removeprefix("torch.")
+    return ELEMENT_TYPES[name].dtype if name in ELEMENT_TYPES else np.dtype(name)
+
+
+def require_tensor(output: Any, torch: Any) -> None:
+    _require(output, torch.Tensor, "a PyTorch tensor")
 
 
 def _require(output: Any, kind: Any, described: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lt_harness.errors import Fault
+from lt_harness.model.dtypes import is_float
 from lt_harness.model.tensors import Array, Tensor
 
 _PANEL_ELEMENTS = 2**22
@@ -24,8 +25,11 @@ class Gemm:
         can_multiply = a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0] > 0
         if not can_multiply or out.shape != (a.shape[0], b.shape[1]):
             raise Fault(f"gemm cannot make shape {out.shape} from {a.shape} and {b.shape}")
-        if not (out.dtype == a.dtype == b.dtype and a.dtype.kind == "f"):
-            raise Fault(f"gemm takes one float dtype, not {a.dtype} and {b.dtype} into {out.dtype}")
+        if not (out.dtype == a.dtype == b.dtype and is_float(a.dtype) and a.dtype.itemsize > 1):
+            raise Fault(f"gemm takes one float dtype, of 16 bits or more, not {a.dtype} and {b.dtype} into {out.dtype}")
+        for matrix in (out, a, b):
+            if not matrix.is_contiguous:
+                raise Fault(f"gemm takes contiguous matrices, not shape {matrix.shape} with strides {matrix.strides}")
 
 
 def spans(extent: int, longest: int) -> Iterator[slice]:
@@ -33,9 +37,9 @@ def spans(extent: int, longest: int) -> Iterator[slice]:
 
 
 def multiply_on_host(out: Array, a: Array, b: Array) -> None:
-    """Multiplies with NumPy's 64-bit BLAS. That has no float16, which goes in panels of float32."""
+    """Multiplies with NumPy's 64-bit BLAS. That has no 16-bit floats, which go in panels of float32."""
     with np.errstate(all="ignore"):
-        if out.dtype != np.float16:
+        if out.dtype.itemsize > 2:
             np.matmul(a, b, out=out)
             return
         height, width = out.shape

@@ -2,19 +2,20 @@
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lt_harness.devices.backend import AllocationRequest, Allocator, Backend
+from lt_harness.devices.backend import AllocationRequest, Allocator, Backend, covered
 from lt_harness.devices.frameworks import FRAMEWORKS, ArrayAnswer, ArrayCall, Framework
 from lt_harness.measure.host import trim_heap
 from lt_harness.model.kernels import Source
 from lt_harness.model.launches import Launch
-from lt_harness.model.lazy import STRETCH, FetchedArray, LazyArray
+from lt_harness.model.lazy import STRETCH, FetchedArray, LazyArray, ViewedArray
+from lt_harness.model.poison import bits
 from lt_harness.model.tensors import Array, DType, Shape, Storage, Tensor
 
 _KERNELS = Source(Path(__file__).with_name("gather_runs.cu"))
@@ -73,12 +74,18 @@ class PhysicalBackend(Backend):
             return super().call_arrays(call)
         if call.framework not in self._frameworks:
             self._frameworks[call.framework] = FRAMEWORKS[call.framework]()
-        arrays = [self.as_array(tensor) for tensor in call.inputs]
-        answer = self._frameworks[call.framework].call(call, arrays, bool(self.gpu), self.verifying)
+        framework = self._frameworks[call.framework]
+        arrays = [self.as_array(replace(tensor, dtype=framework.carrier(tensor.dtype))) for tensor in call.inputs]
+        answer = framework.call(call, arrays, bool(self.gpu), self.verifying)
         self.synchronize()
         return answer
 
+    def clear(self, tensor: Tensor) -> None:
+        self.fill(tensor.address, tensor.nbytes, 0)
+
     def load(self, values: LazyArray, allocator: Allocator | None = None) -> Tensor:
+        if isinstance(values, ViewedArray):
+            return self.load(values.base, allocator).viewed(values.layout)
         tensor = self.scratch(values.shape, values.dtype, allocator)
         if values.size == values.table.size:
             self.upload(tensor.address, np.ascontiguousarray(values.table))
@@ -91,25 +98,34 @@ class PhysicalBackend(Backend):
 
     def reload(self, tensor: Tensor, values: LazyArray) -> None:
         """Put an input's elements back. It is slower than `load`, but takes next to no memory."""
+        if isinstance(values, ViewedArray):
+            tensor, values = tensor.whole, values.base
         for piece in _pieces(tensor):
             self.upload(tensor.address + piece.start * tensor.dtype.itemsize, values.reshape(-1)[piece])
 
-    def copy_elements(self, tensor: Tensor) -> LazyArray:
-        if not tensor.size:
-            return self.elements(tensor)
-        copy = self.gather_runs(tensor, np.zeros(1, np.int64), tensor.size, tensor.shape)
+    def _copy_all_elements(self, whole: Tensor) -> LazyArray:
+        if not whole.size:
+            return self.elements(whole)
+        copy = self.gather_runs(whole, np.zeros(1, np.int64), whole.size, whole.shape)
         return FetchedArray(
             copy.shape, np.empty(0, copy.dtype), fetch=lambda starts, length: self.elements(copy).runs(starts, length)
         )
 
-    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
+    def watch(self, tensor: Tensor, writable: Sequence[Tensor] = ()) -> Callable[[], str | None]:
         """Keeps checksums, since a copy would double the memory that a large case needs."""
-        flat = tensor.reshape(tensor.size)
-        checksums = [zlib.crc32(self.read(flat, (piece,)).data) for piece in _pieces(flat)]
+        flat = tensor.whole.reshape(tensor.whole.size)
+
+        def checksum(piece: slice) -> int:
+            values = bits(self.read(flat, (piece,)))
+            if writable:
+                values = values[~covered(writable, np.arange(piece.start, piece.stop))]
+            return zlib.crc32(values.data)
+
+        checksums = [checksum(piece) for piece in _pieces(flat)]
 
         def find_change() -> str | None:
-            for piece, checksum in zip(_pieces(flat), checksums, strict=True):
-                if zlib.crc32(self.read(flat, (piece,)).data) != checksum:
+            for piece, before in zip(_pieces(flat), checksums, strict=True):
+                if checksum(piece) != before:
                     return f"some of elements {piece.start:,} to {piece.stop - 1:,}"
             return None
 

@@ -4,16 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
-from lt_harness.devices.backend import AllocationRequest, Backend
+from lt_harness.devices.backend import AllocationRequest, Backend, covered
 from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.errors import Fault, Inconclusive
 from lt_harness.model.launches import Launch
-from lt_harness.model.lazy import FetchedArray, LazyArray
+from lt_harness.model.lazy import TABLE_SIZE, FetchedArray, LazyArray, ViewedArray
+from lt_harness.model.poison import bits, poison_byte
 from lt_harness.model.signatures import DoesNotFitParameter, pack, pack_arguments
-from lt_harness.model.tensors import Array, Storage, Tensor, Window
+from lt_harness.model.tensors import Array, Storage, Tensor
 from lt_harness.sim import (
     SMALL_ELEMENTS,
     BufferSnapshot,
@@ -67,7 +69,12 @@ class SimBackend(Backend):
         self._gaps.pop(address, None)
         self._loaded.pop(address, None)
 
+    def clear(self, tensor: Tensor) -> None:
+        self._replace(tensor, LazyArray(tensor.shape, np.zeros(min(tensor.size, TABLE_SIZE), tensor.dtype)))
+
     def load(self, values: LazyArray) -> Tensor:
+        if isinstance(values, ViewedArray):
+            return self.load(values.base).viewed(values.layout)
         address = self._keep(VirtualBuffer.holding(values))
         self._loaded[address] = values
         return Tensor.contiguous(Storage(address, self.release), values.shape, values.dtype)
@@ -75,14 +82,19 @@ class SimBackend(Backend):
     def launch(self, launch: Launch) -> int:
         program = load_program(launch.kernel, launch.index_type, whole_file=True)
         outcome = self._simulate(program, launch)
+        self._take(outcome, launch.kernel.name, f", where index_t is {launch.index_type}")
+        return launch.shared_bytes + program.static_shared_bytes
+
+    def _take(self, outcome: Outcome, kernel_name: str, circumstances: str = "") -> None:
+        """Raises what went wrong in a launch, or else counts it."""
 
         def text(finding: Finding) -> str:
-            return finding.render(f"in {launch.kernel.name}, where index_t is {launch.index_type}")
+            return finding.render(f"in {kernel_name}{circumstances}")
 
         if outcome.findings:
             raise Fault("\n".join(["sim found a fault in this launch:", *map(text, outcome.findings)]))
         if outcome.unfinished:
-            raise Inconclusive(f"{launch.kernel.name}: {outcome.unfinished}")
+            raise Inconclusive(f"{kernel_name}: {outcome.unfinished}")
         for argument in outcome.arguments:
             if argument.stored_at:
                 self._gaps.pop(argument.buffer.address, None)
@@ -94,52 +106,58 @@ class SimBackend(Backend):
         self.blocks_run += outcome.blocks_run
         self.largest_offset = max(self.largest_offset, outcome.largest_offset)
         self.excused |= {(wrap.rule, wrap.finding.place): wrap for wrap in outcome.excused}
-        return launch.shared_bytes + program.static_shared_bytes
 
     def gemm(self, gemm: Gemm) -> None:
         """A large product is only taken as written. `Gemm` has checked its extents."""
         out, product = gemm.out, None
-        if max(out.size, gemm.a.size, gemm.b.size) <= SMALL_ELEMENTS and out.size * gemm.a.shape[1] <= _MOST_PRODUCTS:
+        if (
+            max(out.whole.size, gemm.a.size, gemm.b.size) <= SMALL_ELEMENTS
+            and out.size * gemm.a.shape[1] <= _MOST_PRODUCTS
+        ):
             with suppress(NotKnown):
                 a, b = (self.elements(tensor)[()] for tensor in (gemm.a, gemm.b))
                 product = np.empty(out.shape, out.dtype)
                 multiply_on_host(product, a, b)
-        self.buffer(out).assign(product)
-        self._loaded.pop(out.address, None)
-        if product is not None:
-            self._loaded[out.address] = LazyArray(out.shape, product.ravel())
-        self._gaps.pop(out.address, None)
+        values = None if product is None else self._with_part(out, product)
+        self._replace(out, values)
         self.launches += 1
-        if product is None:
+        if values is None:
             self.sampled_launches += 1
 
-    def elements(self, tensor: Tensor) -> LazyArray:
-        return _known_elements(tensor, self.buffer(tensor).gather)
+    def _all_elements(self, whole: Tensor) -> LazyArray:
+        return _known_elements(whole, self.buffer(whole).gather)
 
-    def copy_elements(self, tensor: Tensor) -> LazyArray:
-        return _known_elements(tensor, self._snapshot(tensor).gather)
+    def _copy_all_elements(self, whole: Tensor) -> LazyArray:
+        return _known_elements(whole, self._snapshot(whole).gather)
 
-    def watch(self, tensor: Tensor) -> Callable[[], str | None]:
-        loaded, snapshot = self._loaded.get(tensor.address), self._snapshot(tensor)
+    def watch(self, tensor: Tensor, writable: Sequence[Tensor] = ()) -> Callable[[], str | None]:
+        address = tensor.storage.address
+        loaded, snapshot = self._loaded.get(address), self._snapshot(tensor)
 
         def find_change() -> str | None:
-            if self._loaded.get(tensor.address) is not loaded:  # a gemm has replaced them
+            if self._loaded.get(address) is loaded:
+                return snapshot.change(partial(covered, writable) if writable else None)
+            # A library has replaced the buffer's elements.
+            if not writable:
                 return "every element"
-            return snapshot.change()
+            if address not in self._loaded:
+                return None
+            offsets = np.arange(tensor.whole.size)
+            (before, knowledge), (after, _) = snapshot.gather(offsets), self.buffer(tensor).gather(offsets)
+            differs = (knowledge == Knowledge.KNOWN) & (bits(before) != bits(after)) & ~covered(writable, offsets)
+            return f"element {differs.argmax():,}" if differs.any() else None
 
         return find_change
 
-    def read(self, tensor: Tensor, window: Window) -> Array:
-        return self.elements(tensor)[window]
-
     def buffer(self, tensor: Tensor) -> VirtualBuffer:
-        return self._buffers[tensor.address]
+        return self._buffers[tensor.storage.address]
 
     def check_written(self, output: Tensor) -> None:
         """Raises Fault for an output with a gap. It serves sampled runs, whose outputs cannot be read whole."""
         if output.size and self.buffer(output).state.blank and not self.buffer(output).writers:
             raise Fault("an output is not written: no kernel stores to it")
-        if gap := self._gaps.get(output.address):
+        # What a view leaves out need not be written.
+        if output.size == output.whole.size and (gap := self._gaps.get(output.storage.address)):
             raise Fault(gap)
 
     def _simulate(self, program: Program, launch: Launch) -> Outcome:
@@ -157,14 +175,36 @@ class SimBackend(Backend):
             max_shared_bytes=launch.max_shared_bytes,
             arch=launch.kernel.arch,
         )
+        return self._run(packed)
+
+    def _run(self, packed: PackedLaunch) -> Outcome:
         return simulate(packed, goal_for(buffer.count for buffer in self._buffers.values()), self._seed)
+
+    def _with_part(self, part: Tensor, elements: Array) -> LazyArray | None:
+        """Returns all of a small buffer, once a contiguous part has these elements, unless the rest is in doubt."""
+        if part.is_whole:
+            return LazyArray(part.shape, elements.ravel())
+        values, knowledge = self.buffer(part).gather(np.arange(part.whole.size))
+        values.view(np.uint8).reshape(values.size, -1)[knowledge == Knowledge.UNWRITTEN] = poison_byte(part.dtype)
+        inside = slice(part.offset, part.offset + part.size)
+        values[inside], knowledge[inside] = elements.ravel(), Knowledge.KNOWN
+        return None if (knowledge == Knowledge.DOUBTFUL).any() else LazyArray(part.whole.shape, values)
+
+    def _replace(self, tensor: Tensor, values: LazyArray | None) -> None:
+        """Gives the whole of a tensor's buffer these elements, or ones that nobody knows."""
+        address = tensor.storage.address
+        self.buffer(tensor).assign(None if values is None else values.table)
+        self._gaps.pop(address, None)
+        self._loaded.pop(address, None)
+        if values is not None:
+            self._loaded[address] = values
 
     def _keep(self, buffer: VirtualBuffer) -> int:
         self._buffers[buffer.address] = buffer
         return buffer.address
 
     def _snapshot(self, tensor: Tensor) -> BufferSnapshot:
-        return BufferSnapshot(self.buffer(tensor), self._loaded.get(tensor.address))
+        return BufferSnapshot(self.buffer(tensor), self._loaded.get(tensor.storage.address))
 
 
 def _first_misfit(program: Program, launch: Launch) -> Finding:

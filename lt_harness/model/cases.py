@@ -29,21 +29,26 @@ class Case:
     def __post_init__(self) -> None:
         if not isinstance(self.op, str):
             raise TypeError(f"a case names its operator with a string, not {self.op!r}")
-        if not isinstance(self.inputs, Sequence) or not all(hasattr(item, "values") for item in self.inputs):
-            raise TypeError("a case's inputs are a list of lt.Random(...) or lt.Given(...)")
+        if not isinstance(self.inputs, Sequence) or not all(isinstance(item, Input) for item in self.inputs):
+            raise TypeError("a case's inputs are a list of lt.Random(...) or lt.Given(...), or the like")
         if self.timeout is not None and not 0 < self.timeout <= LONGEST_TIMEOUT:
             raise ValueError(f"a case's timeout is above 0 and at most {LONGEST_TIMEOUT:,} seconds, not {self.timeout}")
         as_tolerance(self.tolerance)  # refuses a bad one here, where the message can name the case's line
         if self.devices is not None and not (self.devices and set(self.devices) <= set(DEVICES)):
             raise ValueError(f"a case's devices are a list from {', '.join(DEVICES)}, not {self.devices!r}")
         if not self.name:
-            inputs = [f"{item.dtype}-{_spell(item.shape) or 'scalar'}" for item in self.inputs]
+            inputs = [f"{item.dtype}-{_spell(item.shape) or 'scalar'}{_spell_view(item)}" for item in self.inputs]
             params = [f"{name}={_spell(value)}" for name, value in self.params.items()]
             self.name = "-".join(filter(None, [self.op, self.label, *inputs, *params]))
 
     @property
     def input_bytes(self) -> int:
-        return sum(math.prod(item.shape) * item.dtype.itemsize for item in self.inputs)
+        return sum(math.prod(item.base.shape) * item.dtype.itemsize for item in self.inputs)
+
+
+def _spell_view(item: Input) -> str:
+    strides = "" if item.layout.is_contiguous else f"-strides-{_spell(item.layout.strides)}"
+    return strides + (f"-at-{item.layout.offset}" if item.layout.offset else "")
 
 
 def _spell(value: object) -> str:

@@ -53,13 +53,16 @@ class ElementType:
             return 0, 1
         if not self.is_float:
             return np.iinfo(self.dtype).min, np.iinfo(self.dtype).max
-        if self.is_in_numpy:
-            highest = float(np.finfo(self.dtype).max)
-        else:
-            import ml_dtypes
-
-            highest = float(ml_dtypes.finfo(self.dtype).max)  # type: ignore[no-untyped-call]
+        highest = float(self.finfo.max)
         return -highest, highest
+
+    @property
+    def finfo(self) -> Any:
+        if self.is_in_numpy:
+            return np.finfo(self.dtype)
+        import ml_dtypes
+
+        return ml_dtypes.finfo(self.dtype)  # type: ignore[no-untyped-call]
 
 
 ELEMENT_TYPES = {
@@ -82,7 +85,6 @@ ELEMENT_TYPES = {
         ElementType("float8_e5m2", "__nv_fp8_e5m2", Kind.FLOAT, is_in_numpy=False),
     )
 }
-OPERATOR_DTYPES = tuple(name for name, element in ELEMENT_TYPES.items() if element.is_in_numpy)
 
 
 @functools.cache  # NumPy takes microseconds to spell a dtype's name, and every launch asks
@@ -99,7 +101,15 @@ def is_float(dtype: DType) -> bool:
 
 def supported_dtype(dtype: npt.DTypeLike) -> DType:
     """Returns the dtype in this machine's byte order. Raises ValueError if an operator's tensors cannot have it."""
-    name = np.dtype(dtype).name
-    if name not in OPERATOR_DTYPES:
-        raise ValueError(f"dtype {np.dtype(dtype)} is not supported; use one of {', '.join(OPERATOR_DTYPES)}")
+    # NumPy knows the names of ml_dtypes' types only once that is imported.
+    name = dtype if isinstance(dtype, str) and dtype in ELEMENT_TYPES else _name(dtype)
+    if name not in ELEMENT_TYPES:
+        raise ValueError(f"dtype {name} is not supported; use one of {', '.join(ELEMENT_TYPES)}")
     return ELEMENT_TYPES[name].dtype
+
+
+def _name(dtype: npt.DTypeLike) -> str:
+    try:
+        return str(np.dtype(dtype).name)
+    except TypeError:
+        return repr(dtype)

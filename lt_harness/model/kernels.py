@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lt_harness.model.architectures import DEFAULT_ARCH
-from lt_harness.model.dtypes import OPERATOR_DTYPES, DType, element_type
+from lt_harness.model.dtypes import ELEMENT_TYPES, DType, element_type
 from lt_harness.model.places import caller
 
 TemplateArgument = DType | bool | int | str
@@ -57,8 +57,8 @@ class Source:
 @functools.lru_cache(maxsize=None, typed=True)
 def _spelling(argument: TemplateArgument) -> str:
     if isinstance(argument, np.dtype):
-        if argument.name not in OPERATOR_DTYPES:
-            raise ValueError(f"dtype {argument} has no CUDA type; use one of {', '.join(OPERATOR_DTYPES)}")
+        if argument.name not in ELEMENT_TYPES:
+            raise ValueError(f"dtype {argument} has no CUDA type; use one of {', '.join(ELEMENT_TYPES)}")
         return element_type(argument).c_type
     if isinstance(argument, bool):
         return "true" if argument else "false"

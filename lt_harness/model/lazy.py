@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lt_harness.model.layouts import Layout
 from lt_harness.model.tensors import Array, DType, Shape, Window, reshaped, window_runs, window_shape
 
 STRETCH = 4096
@@ -111,6 +112,30 @@ class FetchedArray(LazyArray):
         return self.fetch(starts, length)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ViewedArray(LazyArray):
+    """Some of the elements of `base`. The table is empty, and gives only the dtype."""
+
+    base: LazyArray
+    layout: Layout
+
+    @classmethod
+    def of(cls, base: LazyArray, layout: Layout) -> "ViewedArray":
+        return cls(layout.shape, np.empty(0, base.dtype), base=base, layout=layout)
+
+    def _unplanted(self, starts: Array, length: int, last: int) -> Array:
+        run = self.layout.run_length
+        if (starts % run + length <= run).all():
+            return self.base.runs(self.layout.offsets(starts), length)
+        piece = math.gcd(run, length, int(np.gcd.reduce(starts)))  # so that no piece straddles a gap
+        positions = starts[:, None] + np.arange(0, length, piece)
+        return self.base.runs(self.layout.offsets(positions), piece).reshape(-1, length)
+
+
 def _cut(values: Array, starts: Array, length: int) -> Array:
-    cut: Array = values[starts][..., None] if length == 1 else sliding_window_view(values, length)[starts]
-    return cut
+    if length == 1:
+        single: Array = values[starts][..., None]
+        return single
+    # As plain bytes, since NumPy's stride tricks cannot spell every dtype of ml_dtypes.
+    cut: Array = sliding_window_view(values.view(f"V{values.itemsize}"), length)[starts]
+    return cut.view(values.dtype)

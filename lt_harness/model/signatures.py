@@ -76,6 +76,8 @@ def pack(argument: Argument, parameter: Parameter) -> bytes:
 def _can_point_at(parameter: Parameter, tensor: Tensor) -> bool:
     if parameter.kind in (Kind.VOID, Kind.STRUCT):  # such as float4 over floats
         return True
+    if tensor.dtype.name.startswith("float8") and (parameter.kind, parameter.size) == (Kind.UNSIGNED, 1):
+        return True  # __nv_fp8_storage_t
     return parameter.kind is element_type(tensor.dtype).kind and parameter.size == tensor.dtype.itemsize
 
 

@@ -11,9 +11,11 @@ import numpy as np
 import numpy.typing as npt
 
 from lt_harness.model.dtypes import DType as DType
+from lt_harness.model.layouts import Index, Layout
+from lt_harness.model.layouts import Shape as Shape
+from lt_harness.model.layouts import contiguous_strides as contiguous_strides
 
 Array = npt.NDArray[Any]
-Shape = tuple[int, ...]
 Window = tuple[slice, ...]  # one slice per axis, each with a start and a stop
 
 
@@ -51,16 +53,6 @@ def window_runs(shape: Shape, window: Window) -> tuple[Array, int]:
     return starts.ravel(), math.prod(extents[first_contiguous:])
 
 
-def contiguous_strides(shape: Shape) -> Shape:
-    """Returns the strides, in elements, of a row-major array with no gaps."""
-    strides = []
-    stride = 1
-    for extent in reversed(shape):
-        strides.append(stride)
-        stride *= extent
-    return tuple(reversed(strides))
-
-
 class Storage:
     """Device memory, which is released as soon as the last tensor that uses it is dropped."""
 
@@ -87,7 +79,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """An array on a device. Those that an operator gets and allocates are contiguous and row-major."""
+    """An array on a device. A new one is contiguous and row-major, and a view shares the memory of another."""
 
     storage: Storage
     shape: Shape
@@ -95,6 +87,7 @@ class Tensor:
     strides: Shape  # in elements, and never negative
     offset: int = 0  # in elements, from the start of the storage to the tensor's first element
     role: Role = Role.INOUT
+    base: "Tensor | None" = None  # the tensor that was allocated, if this is a view of it
 
     @classmethod
     def contiguous(cls, storage: Storage, shape: Shape, dtype: DType) -> "Tensor":
@@ -120,13 +113,46 @@ class Tensor:
     @property
     def span(self) -> int:
         """Returns how many elements of the storage lie from its first to its last, with the gaps between."""
-        if 0 in self.shape:
-            return 0
-        return 1 + sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
+        return self.layout.span
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.shape, self.strides, self.offset)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.layout.is_contiguous
+
+    @property
+    def whole(self) -> "Tensor":
+        """Returns the tensor that was allocated."""
+        return self.base or self
+
+    @property
+    def is_whole(self) -> bool:
+        """Returns whether it has all the elements of its storage, in their order."""
+        return self.base is None or (self.size == self.base.size and self.is_contiguous)
+
+    def __getitem__(self, index: Index) -> "Tensor":
+        return self.viewed(self.layout.indexed(index))
 
     def reshape(self, *shape: int) -> "Tensor":
-        """Returns a view of the same memory."""
-        if self.strides != contiguous_strides(self.shape):
-            raise ValueError(f"cannot reshape a tensor of shape {self.shape} with strides {self.strides}")
-        new_shape = reshaped(self.size, shape)
-        return Tensor(self.storage, new_shape, self.dtype, contiguous_strides(new_shape), self.offset, self.role)
+        """Returns a view of the same memory, and never a copy."""
+        return self.viewed(self.layout.reshaped(reshaped(self.size, shape)))
+
+    def transpose(self, *axes: int) -> "Tensor":
+        return self.viewed(self.layout.transposed(axes))
+
+    def as_strided(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Tensor":
+        """Strides and the offset are in elements, and the offset counts from this tensor's first."""
+        return self.viewed(strided_layout(shape, strides, self.offset + offset, self.whole.size))
+
+    def viewed(self, layout: Layout) -> "Tensor":
+        return Tensor(self.storage, layout.shape, self.dtype, layout.strides, layout.offset, self.role, self.whole)
+
+
+def strided_layout(shape: Sequence[int], strides: Sequence[int], offset: int, count: int) -> Layout:
+    """Raises ValueError unless the view lies within `count` elements."""
+    layout = Layout(as_shape(shape), tuple(map(operator.index, strides)), operator.index(offset))
+    layout.check_within(count)
+    return layout

@@ -9,7 +9,7 @@ import pkgutil
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -55,11 +55,29 @@ def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
 
 def boot() -> None:
     journal.append(b"")  # an empty journal says that this process was checked
-    sys.meta_path.insert(0, _HookFinder())
+    sys.meta_path.insert(0, _HookFinder(_call_hook))
     if setup_builds.FOLDER_VARIABLE in os.environ:
         sys.meta_path.insert(0, setup_builds.BuiltFinder())
     _follow_children(Path(journal.FOLDER))
     _keep_real_cards_hidden()
+
+
+def attach_to_later_imports() -> dict[str, str]:
+    """Gives the virtual GPU to this process alone, which may never use it, so a library that it cannot serve loads too.
+
+    Returns a table to which each such library is added, with the reason.
+    """
+    refusals: dict[str, str] = {}
+
+    def call_hook(module: str, hook: str) -> None:
+        if (package := module.partition(".")[0]) not in refusals:
+            try:
+                pkgutil.resolve_name(hook)()
+            except UsageError as error:
+                refusals[package] = str(error)
+
+    sys.meta_path.insert(0, _HookFinder(call_hook))
+    return refusals
 
 
 def _write(record_type: str, **fields: str | int) -> None:
@@ -101,9 +119,9 @@ def _keep_real_cards_hidden() -> None:
     os.unsetenv = lambda name: None if os.fsdecode(name) == _VISIBLE_CARDS else unset(name)
 
 
-def _call_hook(name: str) -> None:
+def _call_hook(module: str, hook: str) -> None:
     try:
-        pkgutil.resolve_name(name)()
+        pkgutil.resolve_name(hook)()
     except UsageError as error:
         # An exception could be caught by the program, which would then go on without a GPU.
         _write("Unusable", reason=printable(str(error)))
@@ -112,7 +130,8 @@ def _call_hook(name: str) -> None:
 
 
 class _HookFinder(importlib.abc.MetaPathFinder):
-    def __init__(self) -> None:
+    def __init__(self, call_hook: Callable[[str, str], None]) -> None:
+        self._call_hook = call_hook
         self._searching: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -123,23 +142,23 @@ class _HookFinder(importlib.abc.MetaPathFinder):
             spec = importlib.util.find_spec(name)
         finally:
             self._searching.remove(name)
-        if spec is None and name in _EXTRAS:
+        if spec is None and name in _EXTRAS and journal.FOLDER:
             _write("Missing", package=name)
         if spec and spec.loader:
-            spec.loader = _HookLoader(spec.loader)
+            spec.loader = _HookLoader(spec.loader, self._call_hook)
         return spec
 
 
 class _HookLoader(importlib.abc.Loader):
-    def __init__(self, loader: importlib.abc.Loader) -> None:
-        self._loader = loader
+    def __init__(self, loader: importlib.abc.Loader, call_hook: Callable[[str, str], None]) -> None:
+        self._loader, self._call_hook = loader, call_hook
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType | None:
         if spec.name in BEFORE_IMPORT:
-            _call_hook(BEFORE_IMPORT[spec.name])
+            self._call_hook(spec.name, BEFORE_IMPORT[spec.name])
         return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -148,4 +167,4 @@ class _HookLoader(importlib.abc.Loader):
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         if name in AFTER_IMPORT:
-            _call_hook(AFTER_IMPORT[name])
+            self._call_hook(name, AFTER_IMPORT[name])

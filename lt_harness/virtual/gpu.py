@@ -1,10 +1,11 @@
 """The process's one virtual GPU. PyTorch, Triton and the CUDA runtime all launch and report through it."""
 
+import contextlib
 import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from types import FrameType
 
@@ -124,6 +125,16 @@ class VirtualGpu:
     def has_given_made_up_values(self) -> bool:
         """Whether any have reached the host in this test, or in this program if it is no test."""
         return self._test_given_made_up == self.test
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[list[Record]]:
+        """Gives a list to which every record is added while the block runs."""
+        records: list[Record] = []
+        self.listeners.append(listener := records.append)
+        try:
+            yield records
+        finally:
+            self.listeners.remove(listener)
 
     def record(self, record: Record) -> None:
         record.call = record.call or python_call()

@@ -31,9 +31,10 @@ def test_a_bfloat16_scalar_is_rounded_to_nearest_even(value, bits):
     assert pack(value, Parameter(Kind.BFLOAT, 2)) == bits.to_bytes(2, "little")
 
 
-def test_operators_refuse_a_dtype_that_only_launch_files_take():
-    with pytest.raises(ValueError, match="bfloat16 is not supported"):
-        supported_dtype(ELEMENT_TYPES["bfloat16"].dtype)
+@pytest.mark.parametrize("name", ["complex64", "bf16"])
+def test_an_unknown_dtype_is_refused_with_the_known_ones(name):
+    with pytest.raises(ValueError, match=r"is not supported; use one of .* bfloat16"):
+        supported_dtype(name)
 
 
 def test_numpy_dtypes_do_not_load_ml_dtypes():

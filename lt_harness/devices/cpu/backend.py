@@ -90,13 +90,13 @@ class CpuBackend(PhysicalBackend):
         function(*map(self.as_array, tensors))
 
     def as_array(self, tensor: Tensor) -> Array:
-        return host_array(tensor.address, tensor.shape, tensor.dtype)
+        return host_array(tensor.address, tensor.shape, tensor.dtype, None if tensor.is_whole else tensor.strides)
 
     def read(self, tensor: Tensor, window: Window) -> Array:
         return np.asarray(self.as_array(tensor)[window])
 
-    def elements(self, tensor: Tensor) -> LazyArray:
-        return LazyArray(tensor.shape, self.as_array(tensor).ravel())
+    def _all_elements(self, whole: Tensor) -> LazyArray:
+        return LazyArray(whole.shape, self.as_array(whole).ravel())
 
     def fill(self, address: int, nbytes: int, byte: int) -> None:
         ctypes.memset(address, byte, nbytes)
@@ -119,9 +119,11 @@ class CpuBackend(PhysicalBackend):
         return self._kernels[variant]
 
 
-def host_array(address: int, shape: Shape, dtype: DType) -> Array:
-    interface = {"version": 3, "data": (address, False), "shape": shape, "typestr": dtype.str}
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+def host_array(address: int, shape: Shape, dtype: DType, strides: Shape | None = None) -> Array:
+    """The array interface cannot spell the dtypes of ml_dtypes, so it is given plain bytes."""
+    interface = {"version": 3, "data": (address, False), "shape": shape, "typestr": f"|V{dtype.itemsize}"}
+    interface["strides"] = tuple(stride * dtype.itemsize for stride in strides) if strides else None
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
 
 
 def _is_serial(launch: Launch) -> bool:

@@ -18,13 +18,14 @@ from lt_harness.devices.catalogue import cpu_threads
 from lt_harness.devices.cuda import blas
 from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.physical import GpuIdentity, PhysicalBackend
+from lt_harness.devices.triton_launches import TritonLaunch
 from lt_harness.errors import DeviceLost, DoesNotFit, UsageError
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Launch, check_geometry
 from lt_harness.model.lazy import FetchedArray, LazyArray
 from lt_harness.model.signatures import pack_arguments
-from lt_harness.model.tensors import Array, DType, Tensor, Window
+from lt_harness.model.tensors import Array, DType, Tensor
 from lt_harness.toolchain.nvrtc import Cubin, compile_cubin, toolkit
 
 P = ParamSpec("P")
@@ -93,24 +94,33 @@ class CudaBackend(PhysicalBackend):
         arguments = tuple(np.frombuffer(raw, f"V{len(raw)}") for raw in pack_arguments(launch, cubin.parameters))
         entry_point(launch.grid, launch.block, arguments, shared_mem=launch.shared_bytes)
         if self.verifying:
-            try:
-                self.synchronize()
-            except DeviceLost as fault:
-                raise DeviceLost(f"{launch.kernel.name} faulted: {fault}; --device sim names the line") from None
+            self._blame(launch.kernel.name)
         return cubin.use.static_shared_bytes + launch.shared_bytes
 
     def gemm(self, gemm: Gemm) -> None:
         blas.multiply(gemm, self)
 
+    def launch_triton(self, launch: TritonLaunch) -> int | None:
+        """Triton launches on PyTorch's current stream, which is the default one that all else here uses."""
+        compiled = launch.run()
+        if self.verifying:
+            self._blame(compiled.name)
+        return int(compiled.metadata.shared)
+
     def as_array(self, tensor: Tensor) -> Any:
-        memory = cupy.cuda.UnownedMemory(tensor.address, tensor.nbytes, tensor, device_id=0)
-        return cupy.ndarray(tensor.shape, tensor.dtype, cupy.cuda.MemoryPointer(memory, 0))
+        size = tensor.dtype.itemsize
+        memory = cupy.cuda.UnownedMemory(tensor.address, tensor.span * size, tensor, device_id=0)
+        strides = tuple(stride * size for stride in tensor.strides) if tensor.size else None
+        return cupy.ndarray(tensor.shape, tensor.dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 
-    def read(self, tensor: Tensor, window: Window) -> Array:
-        return self.elements(tensor)[window]
+    def _all_elements(self, whole: Tensor) -> LazyArray:
+        return FetchedArray(whole.shape, np.empty(0, whole.dtype), fetch=functools.partial(self._read_runs, whole))
 
-    def elements(self, tensor: Tensor) -> LazyArray:
-        return FetchedArray(tensor.shape, np.empty(0, tensor.dtype), fetch=functools.partial(self._read_runs, tensor))
+    def _blame(self, kernel_name: str) -> None:
+        try:
+            self.synchronize()
+        except DeviceLost as fault:
+            raise DeviceLost(f"{kernel_name} faulted: {fault}; --device sim names the line") from None
 
     @_translating_errors
     def fill(self, address: int, nbytes: int, byte: int) -> None:

@@ -17,7 +17,7 @@ from lt_harness.units import MIB
 LONGEST_SPAN = 2**30  # elements from the first of a piece to its last, which bounds its sides and stride too
 _SCRATCH_ELEMENTS = 2**24
 _KERNELS = Source(Path(__file__).with_name("round_to_half.cu"))
-_DATA_TYPES = {4: 0, 8: 1, 2: 2}  # cudaDataType, by element size
+_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
 _COMPUTE_32F, _COMPUTE_64F, _DEFAULT_ALGORITHM = 68, 70, -1
 _NO_REDUCED_PRECISION_SUMS = 16
 _ALLOC_FAILED = 3  # a cublasStatus_t
@@ -42,7 +42,7 @@ def multiply(gemm: Gemm, backend: PhysicalBackend) -> None:
     depth = max(1, LONGEST_SPAN // n)
     width = LONGEST_SPAN
     scratch = None
-    if out.dtype == np.float16 and depth < k:  # partial sums would be rounded
+    if out.dtype.itemsize == 2 and depth < k:  # partial sums would be rounded
         width = min(n, _SCRATCH_ELEMENTS)
         height = min(m, height, _SCRATCH_ELEMENTS // width)  # whole rows or part of one, so contiguous in `out`
         scratch = backend.scratch((height, width), np.dtype(np.float32))
@@ -57,7 +57,8 @@ def multiply(gemm: Gemm, backend: PhysicalBackend) -> None:
                 count = row_count * col_count
                 arguments = (out, rows.start * n + cols.start, scratch, count)
                 grid = (-(-count // 256), 1, 1)
-                backend.launch(Launch(_KERNELS.kernel("round_to_half"), "int64", grid, (256, 1, 1), arguments))
+                rounding = _KERNELS.kernel("round_to_half", out.dtype)
+                backend.launch(Launch(rounding, "int64", grid, (256, 1, 1), arguments))
 
 
 def _accumulate(library: tuple[Any, int], out: _Piece, a: _Piece, b: _Piece, *, onto_earlier: bool) -> None:
@@ -82,7 +83,7 @@ def _matrix(tensor: Tensor, rows: slice, cols: slice) -> tuple[int, int, int]:
     """Returns the address, the data type and the stride by which cuBLAS knows a matrix."""
     address = tensor.address + (rows.start * tensor.shape[1] + cols.start) * tensor.dtype.itemsize
     stride = tensor.shape[1] if rows.stop - rows.start > 1 else cols.stop - cols.start
-    return address, _DATA_TYPES[tensor.dtype.itemsize], stride
+    return address, _DATA_TYPES[tensor.dtype.name], stride
 
 
 @functools.cache

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from lt_harness.model.dtypes import is_float
 from lt_harness.model.lazy import FetchedArray, LazyArray, mix
 from lt_harness.model.tensors import Array, Window
 
-_NUDGE = 2**-6  # the largest relative change of an input; well above float16's rounding
+_NUDGE = 2**-6  # the largest relative change of an input; above the rounding of 16-bit floats
 _DRAWS = 8  # one draw's changes may cancel too
 _FLOAT64_NOISE = 1e-12  # what a long float64 sum of terms near 1 may leave of zero
 Rerun = Callable[[int, Window], Array]  # a window of the reference's answer, for a draw of nudged inputs
@@ -19,7 +20,7 @@ Rerun = Callable[[int, Window], Array]  # a window of the reference's answer, fo
 def nudged(inputs: Sequence[LazyArray], draw: int) -> list[LazyArray]:
     """Return the inputs, with each float changed by a small random share of itself."""
     return [
-        _nudge(values, draw * len(inputs) + number) if values.dtype.kind == "f" else values
+        _nudge(values, draw * len(inputs) + number) if is_float(values.dtype) else values
         for number, values in enumerate(inputs)
     ]
 
@@ -47,9 +48,11 @@ def _is_noise(expected: Array, answer: Array) -> bool:
 
 
 def _nudge(values: LazyArray, key: int) -> LazyArray:
+    dtype = np.dtype(np.float32) if values.dtype.itemsize == 1 else values.dtype  # 8 bits would round it away
+
     def fetch(starts: Array, length: int) -> Array:
         uniform = mix(starts[:, None] + np.arange(length), key) * 2.0**-64
         changed: Array = values.runs(starts, length) * (1 + _NUDGE * (2 * uniform - 1))
-        return changed.astype(values.dtype)
+        return changed.astype(dtype)
 
-    return FetchedArray(values.shape, np.empty(0, values.dtype), fetch=fetch)
+    return FetchedArray(values.shape, np.empty(0, dtype), fetch=fetch)

@@ -10,12 +10,23 @@ from collections.abc import Iterable
 import numpy as np
 
 from lt_harness.errors import Fault
+from lt_harness.model.dtypes import element_type, is_float
 from lt_harness.model.poison import bits, is_poison
 from lt_harness.model.references import EXACT, Mismatch, Tolerance
 from lt_harness.model.tensors import Array, Window
 
-DEFAULT_TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-9}
-ROUNDING = {"float16": 6e-4, "float32": 5e-7, "float64": 1e-15}  # relative errors that say nothing about a kernel
+# A 16-bit float may be rounded four times on its way. An 8-bit one is only ever a result, and is rounded once.
+DEFAULT_TOLERANCES = {
+    "float8_e5m2": 0.14,
+    "float8_e4m3fn": 0.07,
+    "bfloat16": 1.6e-2,
+    "float16": 2e-3,
+    "float32": 2e-5,
+    "float64": 1e-9,
+}
+# Relative errors that say nothing about a kernel.
+ROUNDING = DEFAULT_TOLERANCES | {"bfloat16": 4.8e-3, "float16": 6e-4, "float32": 5e-7, "float64": 1e-15}
+_SMALLEST_FLOAT32 = float(np.finfo(np.float32).smallest_normal)
 _LARGEST_BORROWED_SIZE = 1
 _SHORTEST_ROW = 16  # a shorter one may be small by chance
 
@@ -35,9 +46,9 @@ def compare(
     if expected.shape != actual.shape:
         raise Fault(f"the reference returned shape {expected.shape} for a window of shape {actual.shape}")
     with np.errstate(all="ignore"):
-        if actual.dtype.kind != "f":
+        if not is_float(actual.dtype):
             right = np.asarray(expected == actual)
-        elif expected.dtype.kind != "f":  # an index held in a float must be exact
+        elif not is_float(expected.dtype):  # an index held in a float must be exact
             right = np.asarray(expected == actual.astype(np.float64))
         else:
             right = _right_floats(expected, actual, tolerance, scale, term_sizes)
@@ -51,6 +62,8 @@ def _right_floats(
     expected: Array, actual: Array, tolerance: Tolerance, scale: float | None, term_sizes: Iterable[Array]
 ) -> Array:
     right: Array = np.asarray(bits(expected.astype(actual.dtype, copy=False)) == bits(actual))
+    if actual.dtype.itemsize == 1:  # the poison is also what a negative overflow or NaN rounds to
+        right &= ~is_poison(actual) | np.isnan(expected)
     if right.all():
         return right
     if (is_nan := np.isnan(expected)).any():
@@ -59,8 +72,8 @@ def _right_floats(
         return right
 
     relative = DEFAULT_TOLERANCES[actual.dtype.name] if tolerance.relative is None else tolerance.relative
-    smallest = float(np.finfo(actual.dtype).smallest_normal)  # below it, precision runs out
-    flushed = smallest if actual.dtype.itemsize > 2 else 0  # fast maths sends such values to zero, but not halves
+    smallest = float(element_type(actual.dtype).finfo.smallest_normal)  # below it, precision runs out
+    flushed = smallest if smallest <= _SMALLEST_FLOAT32 else 0  # fast maths sends such values to zero
     wide = expected.astype(np.promote_types(expected.dtype, np.promote_types(actual.dtype, np.float32)), copy=False)
     magnitude = np.abs(wide)
     excess = np.abs(wide - actual) - (tolerance.absolute + flushed)

@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from lt_harness.errors import Fault
+from lt_harness.model.dtypes import is_float
 from lt_harness.model.poison import is_poison
 from lt_harness.model.references import Expected, Mismatch, Tolerance
 from lt_harness.model.tensors import Array, Shape, Tensor, Window
@@ -57,6 +58,7 @@ class Output:
     tolerance: Tolerance
     read: Callable[[Tensor, Window], Array]
     rerun: Rerun | None = None
+    source: str = ""  # of what is expected, if that is not the operator's own reference
     _variation: _Variation = field(default_factory=_Variation)
 
     @property
@@ -87,7 +89,7 @@ class Output:
                 elif self.expected.values:
                     expected, actual = np.asarray(self.expected.values(window)), self.read(viewed, window)
                     self._compare(window, expected, actual, self.tolerance, self.expected.scale)
-                    if expected.dtype.kind == actual.dtype.kind == "f":
+                    if is_float(expected.dtype) and is_float(actual.dtype):
                         self._variation.add(window, expected, actual)
         except Mismatch as mismatch:
             raise Fault(self._describe(mismatch)) from None
@@ -119,7 +121,9 @@ class Output:
         unwritten = isinstance(actual, np.generic) and is_poison(np.asarray(actual))
         return (
             f"output {self.number} is wrong at {position} (element {flat:,}): expected {mismatch.expected!s}, "
-            f"got {actual!s}" + (", the poison that it started with, so it was never written" if unwritten else "")
+            f"got {actual!s}"
+            + (", the poison that it started with, so it was never written" if unwritten else "")
+            + self.source
         )
 
 

@@ -38,13 +38,16 @@ def verify_known(output: Output, buffer: VirtualBuffer) -> int:
     landmarks = [at + side for at in np.searchsorted(places, [2**31, 2**32]) for side in (-1, 0)]
     chosen = {*landmarks, *np.linspace(0, places.size - 1, _SPREAD_WINDOWS).astype(int)}
     verified = 0
+    layout = output.tensor.layout
     stop = buffer.count  # from the end, where offsets go wrong, in case the limit runs out
     for place in (int(places[at]) for at in sorted(chosen, reverse=True) if 0 <= at < places.size):
         line = np.arange(place, min(place + LINE_BYTES // buffer.dtype.itemsize, stop))
-        for start in line[buffer.gather(line)[1] == Knowledge.KNOWN][:1].tolist():
-            known = buffer.gather(np.arange(start, min(start + _LONGEST_RUN, stop)))[1] == Knowledge.KNOWN
+        positions = layout.positions(line[buffer.gather(line)[1] == Knowledge.KNOWN])
+        for start in positions[positions >= 0][:1].tolist():
+            offsets = layout.offsets(np.arange(start, min(start + _LONGEST_RUN, layout.size)))
+            known = (buffer.gather(offsets)[1] == Knowledge.KNOWN) & (offsets < stop)
             window = _window(output.view, start, int(np.argmin(np.append(known, False))))
-            stop = start
+            stop = int(offsets[0])
             with suppress(NotKnown):  # a verifier may read beyond its window
                 output.check(window)
                 verified += math.prod(window_shape(window))

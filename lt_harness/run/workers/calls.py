@@ -15,6 +15,7 @@ from lt_harness.model.allocations import Site
 from lt_harness.model.builds import Build, IndexType
 from lt_harness.model.cases import Case
 from lt_harness.model.launches import Launch
+from lt_harness.model.layouts import Layout
 from lt_harness.model.operators import AnyOperator
 from lt_harness.model.tensors import DType, Shape, Tensor
 
@@ -61,7 +62,7 @@ def plan_case(op: AnyOperator, case: Case, build: Build) -> Plan:
         nonlocal copied_bytes
         buffers = [step.inputs[number].storage for number in step.op.writes]
         written.update(number for number, tensor in enumerate(inputs) if tensor.storage in buffers)
-        copied_bytes = max(copied_bytes, sum(tensor.nbytes for tensor in step.inputs if tensor.storage in buffers))
+        copied_bytes = max(copied_bytes, sum(each.whole.nbytes for each in step.inputs if each.storage in buffers))
 
     outputs = call(op, device, inputs, case.params, note_writes)
     account = device.account
@@ -82,7 +83,7 @@ def spell_dtypes(outputs: Sequence[Tensor]) -> str:
 
 
 def placeholders(case: Case) -> list[Tensor]:
-    return [placeholder(item.shape, item.dtype) for item in case.inputs]
+    return [placeholder(item.base.shape, item.dtype).viewed(item.layout) for item in case.inputs]
 
 
 def call(
@@ -150,18 +151,21 @@ def _check_writes(op: AnyOperator, inputs: Sequence[Tensor]) -> None:
 def _call_one(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> object:
     """Call it with the narrowest of the build's index types that reaches every tensor."""
     if len(device.build.index_types) > 1:
-        layouts = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
+        layouts = tuple((tensor.whole.shape, tensor.dtype, tensor.layout) for tensor in inputs)
         device.index_type = _narrowest(op, device.build, layouts, pickle.dumps(params))
     return _invoke(op, device, inputs, params)
 
 
 @functools.lru_cache(maxsize=256)
-def _narrowest(op: AnyOperator, build: Build, layouts: tuple[tuple[Shape, DType], ...], params: bytes) -> IndexType:
+def _narrowest(
+    op: AnyOperator, build: Build, layouts: tuple[tuple[Shape, DType, Layout], ...], params: bytes
+) -> IndexType:
     for index_type in build.index_types[:-1]:
         device = Device(CountingBackend(), build)
         device.index_type = index_type
         try:
-            _invoke(op, device, [placeholder(*layout) for layout in layouts], pickle.loads(params))
+            inputs = [placeholder(whole, dtype).viewed(layout) for whole, dtype, layout in layouts]
+            _invoke(op, device, inputs, pickle.loads(params))
         except Refused:
             continue
         return index_type
@@ -170,7 +174,7 @@ def _narrowest(op: AnyOperator, build: Build, layouts: tuple[tuple[Shape, DType]
 
 def _invoke(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: Mapping[str, Any]) -> object:
     for tensor in inputs:
-        device.admit(tensor.shape)
+        device.admit(tensor.layout)
     if device.account.ledger:
         device.account.op = Site(op.declared_at.file, op.declared_at.line, op.name, op.name)
     return op.host(device, *inputs, **params)

@@ -1,6 +1,5 @@
 """Runs one job inside the worker: plans it, sees that it fits, makes the passes, and says what came of it."""
 
-import math
 import statistics
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -87,7 +86,7 @@ class Execution:
         job, backend, result, case = self._job, self._backend, self._result, entry.case
         self._timeout = job.timeout or case.timeout
         result.input_bytes = case.input_bytes
-        result.elements = max((math.prod(item.shape) for item in case.inputs), default=0)
+        result.elements = max((max(item.layout.size, item.layout.span) for item in case.inputs), default=0)
         self._begin("planning")
         self._operator = op = entry.operator()
         if op is None:

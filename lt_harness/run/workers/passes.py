@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,13 +11,16 @@ from lt_harness.devices.backend import Backend
 from lt_harness.devices.device import Account, Device
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import DoesNotFit, Inconclusive
+from lt_harness.model import gradients
 from lt_harness.model.builds import Build
 from lt_harness.model.cases import Case
+from lt_harness.model.dtypes import is_float
 from lt_harness.model.lazy import LazyArray
-from lt_harness.model.operators import AnyOperator
+from lt_harness.model.operators import AnyOperator, only_forward
 from lt_harness.model.references import EXACT, Expected, Tolerance, as_tolerance
 from lt_harness.model.tensors import Tensor
 from lt_harness.run.verification.cancellation import nudged
+from lt_harness.run.verification.elements import DEFAULT_TOLERANCES
 from lt_harness.run.verification.input_watch import InputWatch
 from lt_harness.run.verification.outputs import Output, pair_up, verify_whole
 from lt_harness.run.workers.calls import AfterStep, ChainStep, Plan, call, check_all_freed, spell_dtypes
@@ -70,7 +73,7 @@ class Trial:
 
             def after_step(step: ChainStep) -> None:
                 step_watch.check()
-                check(step.outputs, partial(self._step_outputs, step, originals, backend))
+                check(step.outputs, partial(self._paired, op, step.outputs, originals, step.params, backend))
 
             return after_step
 
@@ -86,19 +89,32 @@ class Trial:
             return []  # a chain's outputs were verified with the steps that made them
         inputs = self.values()
         if self.case.outputs is None:
-            expected = op.expected([through(values) for values in inputs], params)
-        else:
-            expected = [_recorded(item.values(self.seed, 0)) for item in self.case.outputs]
+            return self._paired(op, tensors, inputs, params, backend, through)
+        expected = [_recorded(item.values(self.seed, 0)) for item in self.case.outputs]
         expect_nudged = partial(_expect_nudged, op, inputs, params) if op.reference else None
         return pair_up(tensors, expected, self._tolerance(op), backend.read, expect_nudged)
 
-    def _step_outputs(
-        self, step: ChainStep, inputs: list[LazyArray], backend: Backend, through: Filter
+    def _paired(
+        self,
+        op: AnyOperator,
+        tensors: Sequence[Tensor],
+        inputs: list[LazyArray],
+        params: Mapping[str, Any],
+        backend: Backend,
+        through: Filter,
     ) -> list[Output]:
-        """Return what a chain's step returned, beside what its reference makes of the elements that it was given."""
-        expected = step.op.expected([through(values) for values in inputs], step.params)
-        expect_nudged = partial(_expect_nudged, step.op, inputs, step.params)
-        return pair_up(step.outputs, expected, self._tolerance(step.op), backend.read, expect_nudged)
+        """Return each tensor beside what the reference makes of these inputs, and what the forward operator does."""
+        outputs, tolerance = [], self._tolerance(op)
+        if op.reference is not only_forward:
+            expected = op.expected([through(values) for values in inputs], params)
+            outputs = pair_up(tensors, expected, tolerance, backend.read, partial(_expect_nudged, op, inputs, params))
+        if op.forward and ((slopes := op.expected_gradients(inputs, params, len(tensors))) or not outputs):
+            source = f"; the expected value is the slope of the reference of {op.forward.name}"
+            for output in pair_up(tensors, slopes, tolerance, backend.read):
+                relative = tolerance.relative or DEFAULT_TOLERANCES.get(output.tensor.dtype.name, 0)
+                loosened = replace(tolerance, relative=max(relative, gradients.ACCURACY))
+                outputs.append(replace(output, tolerance=loosened, source=source))
+        return outputs
 
     def _tolerance(self, op: AnyOperator) -> Tolerance:
         """A case cannot loosen the exact steps of a chain."""
@@ -192,4 +208,4 @@ def _expect_nudged(op: AnyOperator, inputs: list[LazyArray], params: Mapping[str
 
 def _recorded(values: LazyArray) -> Expected:
     """Indices compare by value, whatever their width."""
-    return Expected(values.shape, values.__getitem__, dtype=values.dtype if values.dtype.kind == "f" else None)
+    return Expected(values.shape, values.__getitem__, dtype=values.dtype if is_float(values.dtype) else None)

@@ -14,16 +14,20 @@ import numpy as np
 
 from lt_harness.devices.catalogue import open_backend
 from lt_harness.devices.physical import PhysicalBackend
+from lt_harness.devices.sim import SimBackend
 from lt_harness.errors import UsageError
 from lt_harness.model.tensors import Tensor
 from lt_harness.run.workers.execution import Execution
 from lt_harness.run.workers.protocol import Hold, Ready
+from lt_harness.run.workers.triton_on_sim import SimBackendWithTriton
 
 _PR_SET_PDEATHSIG = 1
 
 
 def serve(runner: Connection, device: str) -> None:
     backend = open_backend(device)
+    if isinstance(backend, SimBackend):
+        backend = SimBackendWithTriton()
     physical = backend if isinstance(backend, PhysicalBackend) else None
     runner.send(Ready(physical.hardware, physical.gpu, True) if physical else Ready(backend.name, None, False))
     held: list[Tensor] = []

@@ -1,5 +1,7 @@
 """What a virtual buffer held at one moment. It takes memory only for the lines that had been written."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lt_harness.model.lazy import LazyArray
@@ -33,16 +35,18 @@ class BufferSnapshot:
             values[is_kept], knowledge[is_kept] = self._values[places[is_kept]], self._knowledge[places[is_kept]]
         return values, knowledge
 
-    def change(self) -> str | None:
-        """Where the buffer now differs, in words."""
+    def change(self, may_change: Callable[[Array], Array] | None = None) -> str | None:
+        """Where the buffer now differs, in words. `may_change` says which positions do not count."""
         lines = np.union1d(self._lines, _known_lines(self._buffer))
         positions = _positions(self._buffer, lines)
         (before, knowledge), (after, knowledge_after) = self.gather(positions), self._buffer.gather(positions)
         was_known = knowledge == Knowledge.KNOWN
         differs = np.where(was_known, bits(before) != bits(after), knowledge_after == Knowledge.KNOWN)
+        if may_change:
+            differs &= ~may_change(positions)
         if differs.any():
             return f"element {positions[differs.argmax()]:,}"
-        if self._buffer.state.line_count - lines.size > self._doubtful_lines:
+        if not may_change and self._buffer.state.line_count - lines.size > self._doubtful_lines:
             return "some elements"
         return None
 

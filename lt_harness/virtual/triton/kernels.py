@@ -45,6 +45,20 @@ def tuning() -> Iterator[Tuning]:
         _tuning.reset(token)
 
 
+Runner = Callable[[Program, Dim3, Sequence[bytes], str], None]  # it gets the arguments' bytes and the kernel's name
+_runner: contextvars.ContextVar[Runner | None] = contextvars.ContextVar("runner", default=None)
+
+
+@contextlib.contextmanager
+def launching_with(runner: Runner) -> Iterator[None]:
+    """Hands the launches within to a caller who has memory of its own. An autotuner's trials are left out."""
+    token = _runner.set(runner)
+    try:
+        yield
+    finally:
+        _runner.reset(token)
+
+
 class VirtualKernel:
     """Stands for Triton's `CompiledKernel`. No machine code is made, so its use of the card is only a typical one."""
 
@@ -82,6 +96,10 @@ class VirtualKernel:
             return
         program, state = self._program, _tuning.get() or Tuning()
         packed = [self._packed(*pair) for pair in zip(program.parameters, values, strict=True)]
+        if runner := _runner.get():
+            if not state.is_trial:
+                runner(program, grid, packed, self.name)
+            return
         launch = id(program), grid, *packed
         if state.is_trial and launch in state.checked:
             return
@@ -93,7 +111,8 @@ class VirtualKernel:
         of = parameter.type
         if of.pointer:
             address = _address(value)
-            if address and not isinstance(value, int) and not the_gpu().memory.find(address):
+            is_on_gpu = _runner.get() or the_gpu().memory.find(address)
+            if address and not isinstance(value, int) and not is_on_gpu:
                 raise ValueError(f"Pointer argument `{parameter.name}` cannot be accessed from Triton (cpu tensor?)")
             return address.to_bytes(8, "little")
         if of.kind in (Kind.FLOAT, Kind.BFLOAT):
