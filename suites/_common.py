@@ -19,7 +19,7 @@ SPECIALS = (math.nan, math.inf, -math.inf, 0.0, -0.0, -math.nan, 0.0, math.inf)
 def with_specials(shape: tuple[int, ...], dtype: str) -> lt.Random:
     """Random data, strewn with NaN, infinities and both zeros, or with an integer type's extremes."""
     size = math.prod(shape)
-    values = SPECIALS if dtype in FLOATS else (np.iinfo(dtype).max, np.iinfo(dtype).min, 0, -1)
+    values = SPECIALS if "float" in dtype else (np.iinfo(dtype).max, np.iinfo(dtype).min, 0, -1)
     return lt.Random(shape, dtype, plant={(7 + 37 * n) % size: values[n % len(values)] for n in range(24)})
 
 

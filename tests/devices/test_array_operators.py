@@ -78,6 +78,6 @@ def test_what_goes_wrong_is_named(ran, case, status, words):
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is optional")
 def test_the_pytorch_example(tmp_path):
     ran = run(tmp_path / "run", "unit", "--build", "int32", cwd=REPO / "examples/pytorch")
-    assert [row["status"] for row in ran.rows] == ["passed"] * 2
+    assert [row["status"] for row in ran.rows] == ["passed"] * 3
     assert ran.rows[1]["max_mib"] == pytest.approx(128, abs=8)
     assert ran.rows[1]["peak_bytes"] == (64 * 2**20 if DEVICE == "cuda" else None)

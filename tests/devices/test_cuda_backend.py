@@ -201,3 +201,11 @@ def test_a_launch_opts_in_to_shared_memory_up_to_the_cards_limit(gpu, tmp_path, 
     for opt_in in (None, 232_449):
         with pytest.raises(Fault, match="shared memory"):
             device.launch(dataclasses.replace(launch, max_shared_bytes=opt_in))
+
+
+@pytest.mark.parametrize(("extra", "words"), [(0, ""), (1, "wrote outside the view")])
+def test_a_view_is_read_and_its_gaps_are_watched(gpu, extra, words):
+    case = lt.Case("triple", [lt.Random((6, 50))[1:, 5:45]], {"extra": extra})
+    result = execute(case, REPO / "tests/views_project").result
+    assert result.status == ("failed" if words else "passed")
+    assert words in result.detail
