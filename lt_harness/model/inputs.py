@@ -136,7 +136,8 @@ class _Ordered(Input):
         self._size = math.prod(self.shape)
         if self._size > _MOST_ORDERED:
             raise ValueError(f"lt.{type(self).__name__} makes up to {_MOST_ORDERED:,} elements; use lt.Random for more")
-        self.low, self.high = bounds or ((-1, 1) if is_float(self.dtype) else (0, max(self._size - 1, 0)))
+        default: tuple[float, float] = (-1, 1) if is_float(self.dtype) else (0, max(self._size - 1, 0))
+        self.low, self.high = bounds or default
         if not self.low <= self.high:
             raise ValueError(f"range {bounds} is empty: give (low, high)")
         for value in (self.low, self.high):

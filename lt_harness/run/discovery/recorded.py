@@ -11,7 +11,7 @@ import numpy as np
 
 from lt_harness.errors import UsageError
 from lt_harness.model.cases import Case
-from lt_harness.model.inputs import Given
+from lt_harness.model.inputs import Given, Input
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.places import shown
 from lt_harness.model.tensors import DType, Shape
@@ -22,7 +22,7 @@ _META_FORM = 'a JSON string such as {"op": "NAME", "params": {}}'
 
 
 @dataclass(frozen=True)
-class Stored:
+class Stored(Input):
     """This array stays in its file until its case runs."""
 
     file: Path
