@@ -16,8 +16,9 @@ from lt_harness.errors import CompileError, NotSupported
 from lt_harness.toolchain.cache import cache_folder, cached
 from lt_harness.virtual.cuda.compiling import HERE, PyTorch, Source, build_library
 from lt_harness.virtual.cuda.flags import Flags, shell_words
+from lt_harness.virtual.cuda.inline_sources import placed
 from lt_harness.virtual.cuda.runtime import connect
-from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.gpu import python_call, the_gpu
 
 _GPU_LIBRARIES = ("-lcu", "-lnv", "-lnccl", "-lc10_cuda", "-ltorch_cuda")
 _TORCH_LIBRARIES = ("-lc10", "-ltorch", "-ltorch_cpu", "-ltorch_python")
@@ -42,6 +43,10 @@ def install() -> None:
     def load_inline_elsewhere(*args: Any, **kwargs: Any) -> Any:
         """Its sources go into a folder that is named by them, where findings can still quote them later."""
         arguments = inline_signature.bind(*args, **kwargs).arguments
+        call = python_call()
+        for name in ("cpp_sources", "cuda_sources"):
+            if given := arguments.get(name):
+                arguments[name] = [placed(source, call) for source in ([given] if isinstance(given, str) else given)]
         digest = hashlib.sha256(repr(arguments).encode(errors="replace")).hexdigest()[:16]
         folder = cache_folder() / "inline" / f"{arguments['name']}-{digest}"
         folder.mkdir(parents=True, exist_ok=True)

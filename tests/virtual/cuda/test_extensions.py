@@ -3,8 +3,12 @@
 import shutil
 import sys
 
+import pytest
 from marked import CUDA_SOURCES, check, found, line_with, marked
 from running import REPO, lt_harness
+
+from lt_harness.model.places import Place
+from lt_harness.virtual.cuda.inline_sources import placed
 
 PROJECT = CUDA_SOURCES / "project"
 INLINE = '''
@@ -60,12 +64,28 @@ def test_a_setup_py_with_no_cuda_is_refused(tmp_path):
 
 
 def test_load_inline_leaves_pytorchs_folder_alone_and_a_failed_build_is_named(tmp_path):
-    verdict = check("--", sys.executable, "-c", INLINE, env={"TORCH_EXTENSIONS_DIR": str(tmp_path)})
-    (finding,) = verdict["findings"]
-    assert (finding["kind"], finding["kernel"]) == ("unsigned-wrap", "fill") and "blockIdx.x" in finding["source"]
+    (script := tmp_path / "fill.py").write_text(INLINE)
+    verdict = check("--", sys.executable, script, env={"TORCH_EXTENSIONS_DIR": str(tmp_path)})
+    assert found(verdict) == {("fill.py", line_with(script, "blockIdx.x"), "unsigned-wrap")}
     assert "does not support the header thrust/sort.h" in str(verdict["notes"])
     assert "Error building extension 'sorting'" in verdict["output"]
-    assert list(tmp_path.iterdir()) == []
+    assert list(tmp_path.iterdir()) == [script]
+
+
+@pytest.mark.parametrize(
+    ("source", "first_line"),
+    [
+        ("\nint first;\nint size = 4;\nint last;\n", 2),
+        ("\nint first;\nint size = 4;\nint more;\nint last;\n", None),
+        ("int elsewhere;", None),
+        ("int twice;", None),
+    ],
+)
+def test_an_inline_source_is_placed_only_where_it_surely_stands(tmp_path, source, first_line):
+    file = tmp_path / "op.py"
+    file.write_text('a = "int twice;"\nb = f"""\nint first;\nint size = {size};\nint last;\n"""\nc = "int twice;"\n')
+    directive = f'#line {first_line} "{file}"\n' if first_line else ""
+    assert placed(source, Place("other.py", 1, caller=Place(str(file), 1))) == directive + source
 
 
 def test_the_topk_example_is_as_its_page_says():
