@@ -56,7 +56,7 @@ MUTATIONS = [
 
 def is_beyond_rounding(before: lt.Array, after: lt.Array) -> bool:
     """Decided from the honest output alone, so that it shares nothing with the verifier."""
-    if before.dtype.kind != "f":
+    if not lt.is_float(before.dtype):
         return bool((before != after).any())
     is_same = (before == after) | (np.isnan(before) & np.isnan(after))
     is_near = np.abs(after.astype(np.float64) - before) <= ROUNDING_ULPS * np.spacing(np.abs(before))

@@ -138,13 +138,13 @@ class SimBackend(Backend):
             if self._loaded.get(address) is loaded:
                 return snapshot.change(partial(covered, writable) if writable else None)
             # A library has replaced the buffer's elements.
-            if not writable:
-                return "every element"
             if address not in self._loaded:
-                return None
+                return None if writable else "some elements"
             offsets = np.arange(tensor.whole.size)
             (before, knowledge), (after, _) = snapshot.gather(offsets), self.buffer(tensor).gather(offsets)
-            differs = (knowledge == Knowledge.KNOWN) & (bits(before) != bits(after)) & ~covered(writable, offsets)
+            differs = (bits(before) != bits(after)) & ~covered(writable, offsets)
+            if writable:  # `_with_part` has put poison in what was unwritten
+                differs &= knowledge == Knowledge.KNOWN
             return f"element {differs.argmax():,}" if differs.any() else None
 
         return find_change
