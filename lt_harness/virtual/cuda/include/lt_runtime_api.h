@@ -116,6 +116,7 @@ inline cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus* 
 inline cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, ...) {
   return cudaStreamIsCapturing(stream, status);
 }
+#define cudaStreamGetCaptureInfo_v2 cudaStreamGetCaptureInfo
 inline cudaError_t cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t function, void* data) {
   function(data);
   return cudaSuccess;
@@ -138,7 +139,8 @@ LT_NOTHING_TO_DO(cudaEventQuery, cudaEvent_t) LT_NOTHING_TO_DO(cudaEventSynchron
 LT_UNSUPPORTED(cudaIpcGetEventHandle) LT_UNSUPPORTED(cudaIpcOpenEventHandle)
 LT_UNSUPPORTED(cudaStreamBeginCapture) LT_UNSUPPORTED(cudaStreamEndCapture) LT_UNSUPPORTED(cudaGraphCreate)
 LT_UNSUPPORTED(cudaGraphInstantiate) LT_UNSUPPORTED(cudaGraphLaunch) LT_UNSUPPORTED(cudaGraphDestroy)
-LT_UNSUPPORTED(cudaGraphExecDestroy)
+LT_UNSUPPORTED(cudaGraphExecDestroy) LT_UNSUPPORTED(cudaGraphRetainUserObject)
+LT_UNSUPPORTED(cudaUserObjectCreate) LT_UNSUPPORTED(cudaUserObjectRelease)
 
 // Memory. CUDA has each of these for void**, and again as a template.
 
