@@ -35,8 +35,9 @@ from lt_harness.virtual.launching import Effort
 from lt_harness.virtual.records import HostFinding, Launched, Record, Unsupported
 
 _POLL_SECONDS = 0.02
+_CHILDREN_SECONDS = 1  # between looks at the processes that a test has started, which are slow
 _PR_SET_PDEATHSIG = 1
-_BUILD_ALLOWANCE = 10  # times the timeout, for a test whose compilers or other children are at work
+_BUILD_ALLOWANCE = 10  # times the timeout, for a test whose compilers are at work
 _RECORDS = msgspec.json.Decoder(Record)
 
 
@@ -56,10 +57,13 @@ class _Child:
 
     def run(self, attempt: Attempt, setup: Setup) -> Trial:
         started, cpu_at_start = time.monotonic(), self._cpu_seconds()
+        looked_at, childrens_bytes = started, 0
         self._pipe.send(attempt)
         while not self._pipe.poll(_POLL_SECONDS):
             waited = time.monotonic() - started
-            if self._process.memory_info().rss - self._bytes_at_start > setup.host_bytes:
+            if time.monotonic() - looked_at > _CHILDREN_SECONDS:
+                looked_at, childrens_bytes = time.monotonic(), self._childrens_bytes()
+            if self._process.memory_info().rss - self._bytes_at_start + childrens_bytes > setup.host_bytes:
                 return Trial(Ending.OUT_OF_MEMORY, f"it took over {format_bytes(setup.host_bytes)} of host memory")
             if attempt.cpu_seconds and self._cpu_seconds() - cpu_at_start > attempt.cpu_seconds:
                 return Trial(Ending.TIMED_OUT, f"it was still at work after {attempt.cpu_seconds:.0f} s")
@@ -87,8 +91,21 @@ class _Child:
     def _awaits_work(self) -> bool:
         with contextlib.suppress(psutil.NoSuchProcess):
             busy = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
-            return any(child.status() in busy for child in self._process.children(recursive=True))
+            return any(child.status() in busy for child in self._children() if not _is_python(child))
         return True
+
+    def _childrens_bytes(self) -> int:
+        """Compilers do not count, since a first build of an extension may take much."""
+        with contextlib.suppress(psutil.Error):
+            return sum(child.memory_full_info().pss for child in self._children() if _is_python(child))
+        return 0
+
+    def _children(self) -> list[psutil.Process]:
+        return self._process.children(recursive=True)
+
+
+def _is_python(process: psutil.Process) -> bool:
+    return process.exe() == psutil.Process().exe()
 
 
 def describe_exit(status: int) -> str:

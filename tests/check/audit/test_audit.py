@@ -116,7 +116,8 @@ def test_fails(): assert 1 == 2
 def test_crashes(): os.abort()
 def test_hangs(): time.sleep(1000)
 def test_eats():
-    kept = [b"x" * 2**28 for _ in range(6)]
+    os.fork()
+    kept = b"x" * 600_000_000
     time.sleep(1000)
 def test_declared():
     count(lt.size("n", 512, multiple_of=256))
