@@ -14,7 +14,7 @@ import numpy as np
 from lt_harness.model.dtypes import is_float
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.model.tensors import Array, DType
-from lt_harness.sim import Goal, KernelParameter, Knowledge, Outcome, VirtualBuffer
+from lt_harness.sim import Field, Goal, KernelParameter, Knowledge, Outcome, VirtualBuffer
 from lt_harness.virtual.contents import POISON, Blank, Contents, Fill, Range, Sequence, Unknown, mixed
 from lt_harness.virtual.memory import Allocation, Memory
 
@@ -148,7 +148,14 @@ def pointers_in_argument(memory: Memory, parameter: KernelParameter, data: bytes
         return []
     words = struct.unpack_from(f"{len(data) // 8}Q", data)
     found = ((8 * number, memory.find(word)) for number, word in enumerate(words))
-    return [(offset, allocation) for offset, allocation in found if allocation]
+    return [(offset, each) for offset, each in found if each and _may_hold_address(parameter.field, offset)]
+
+
+def _may_hold_address(field: Field, offset: int) -> bool:
+    """An `int` and the padding after it can look like an address in a large allocation, since padding is never set."""
+    inner = field.field_at(offset)
+    is_raw_bytes = inner.size == 1 and inner.name.endswith("]")
+    return inner.size >= 8 or is_raw_bytes
 
 
 def pointers_in_table(memory: Memory, table: Allocation) -> list[tuple[int, Allocation]]:

@@ -54,6 +54,13 @@ def test_pointers_in_structs_and_tables_are_followed_and_left_as_they_were():
     assert launch("add_rows", 4, out, argument, 4).findings[0].kind == "out-of-bounds"
 
 
+def test_an_integer_and_its_padding_are_not_taken_for_a_pointer():
+    out, large = new(1, "int32"), new(2**33, "uint8")
+    looks_like_a_pointer = (large.address // 2**32 + 1) * 2**32 + 96
+    assert not launch("store_value", 1, struct.pack("QQ", out.address, looks_like_a_pointer)).findings
+    assert values(out, "int32") == [96]
+
+
 @pytest.mark.parametrize(("highest_row", "kinds"), [(2**21 - 1, []), (2**21, ["signed-overflow"])])
 def test_the_range_of_index_data_decides_and_a_finding_says_so(highest_row, kinds):
     rows = new(10**8, "int32", Range(INT32, 0, highest_row))

@@ -32,3 +32,12 @@ __global__ void add_rows(int* out, Rows rows, int64_t n) {
   for (int row = 0; row < rows.count; ++row) sum += rows.starts[row][TID];
   out[TID] = sum;
 }
+
+struct Padded {
+  int* out;
+  int value;
+};
+
+__global__ void store_value(Padded padded) {
+  if (TID == 0) *padded.out = padded.value;
+}
