@@ -11,6 +11,7 @@ from lt_harness.model.sizes import Size
 
 _WELL_PAST = 1.125  # a row that starts past a boundary shows more than one that only ends past it
 _MOST_ELEMENTS = 2**40  # no size grows until a tensor has more
+_PAST_PADDING = 256  # above the multiples that launchers pad a size to
 _MOST_CLIMBS = 4
 _EXACT_GAP = 8  # a gap this small is bisected to the end
 _MOST_COSTLY_STEPS = 2
@@ -66,6 +67,11 @@ class Axis:
             self._find_limit(doubled, known_limits)
         elif not self.growth.growing_kernels() and self.trials[doubled].kernels != self.trials[self.size.value].kernels:
             self.trial_at(self._allowed(2 * doubled))  # it chose other kernels, which have only one point so far
+        elif not self.growth.growing_kernels() and doubled < _PAST_PADDING:
+            # A launcher that pads this size gives its kernel the same tensors at both values.
+            further = self._allowed(_round_up(_PAST_PADDING, self.size.value))
+            if not self._runs(further):
+                del self.trials[further]
         return bool(self.growth.growing_kernels())
 
     def climb(self, known_limits: Iterable[int]) -> None:

@@ -50,6 +50,15 @@ def test_a_fault_in_a_window_is_found_and_bisected(low, high):
     assert low <= 10 * result.findings[0].smallest.value <= low * 1.005
 
 
+def test_a_size_that_the_launcher_pads_is_still_a_size():
+    def library(width, seed):
+        padded = -(-width // 64) * 64
+        return ran(launch(15 * padded, 15 * padded > 2**31))
+
+    result = audit(library, width=1, seed=3)
+    assert result.tests[0].sizes == ["width"] and result.verdict == "fault"
+
+
 def test_a_size_that_is_squared_is_not_grown_far_past_the_need():
     result = audit(lambda length: ran(launch(length * length)), length=16)
     assert result.verdict == "clean" and 2**32 < result.kernels[0].largest_offset < 2**33
