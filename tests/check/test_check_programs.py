@@ -46,7 +46,7 @@ def test_a_finding_comes_once_with_its_call_in_json_and_sarif(project):
 def test_a_clean_verdict_names_all_that_it_does_not_cover(project):
     script = """
 launch("hash", 1000, new(1000, "uint32"), 1000)
-launch("count_up", 10**9, new(LARGE, "int64"), LARGE)
+launch("count_up", 10**9, new(LARGE, "int64"), 10**9)
 the_gpu().not_checked("cuBLAS", "sgemm")
 the_gpu().made_up("cudaMemcpy")
 subprocess.run(["true", "native"])

@@ -7,7 +7,7 @@ from launches import int64_verdict_of, write_launch
 
 from lt_harness.check.launch_file import LaunchFile
 from lt_harness.check.toml_items import TomlItem
-from lt_harness.errors import CompileError, UsageError
+from lt_harness.errors import UsageError
 from lt_harness.sim.cuda.compiler import load_program
 
 
@@ -71,8 +71,8 @@ def test_a_large_variable_has_its_initial_values(tmp_path):
 
 
 def test_a_variable_past_the_limit_is_refused(tmp_path):
-    with pytest.raises(CompileError, match="over 64 MiB, such as table"):
-        kinds(table_launch(tmp_path, 65536))
+    verdict = int64_verdict_of(table_launch(tmp_path, 65536))
+    assert verdict.word == "inconclusive" and "over 64 MiB, such as table" in verdict.text()
 
 
 def test_a_launch_file_may_have_thousands_of_size_names(tmp_path):

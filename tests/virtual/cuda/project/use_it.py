@@ -15,7 +15,7 @@ assert (_C.count_positive(x), _C.workspace_bytes(x), _C.make_scratch(x).shape) =
 _C.reseed(torch.empty(4, dtype=torch.int32, device="cuda"), 123_456_789_012)
 
 if sys.argv[1:] == ["large"]:
-    large = torch.empty(2, 2**32 + 8, device="cuda")
+    large = torch.randn(2, 2**32 + 8, device="cuda")
     _C.first_of_rows(large)
     _C.workspace_bytes(large)
     _C.make_scratch(torch.empty(100_000, 50_000, device="cuda"))
