@@ -169,8 +169,8 @@ class Sample:
             self.interpreter.set_counter(stop.address, stop.bytes, ticket)
             return self.interpreter.run(np.array([stop.block], np.int64), limits)
 
-        def probe(ticket: int) -> bool:
-            return bool(run_from(ticket, is_probe=True)[1].stop == Stop.OUT_OF_TICKETS)
+        def probe(ticket: int) -> Incident:
+            return run_from(ticket, is_probe=True)[1]
 
         def draw(ticket: int) -> None:
             rows, incident = run_from(ticket)
@@ -179,9 +179,7 @@ class Sample:
             if incident.stop not in (Stop.RUNNING, Stop.OUT_OF_TICKETS):
                 raise Stopped(incident)
 
-        last = sample_tickets(stop, probe, draw)
-        if last is None:
-            raise Stopped(stop)
+        last = sample_tickets(stop, self.interpreter.counts_unsigned(stop.site), probe, draw)
         return run_from(last, _LAST_TICKETS)
 
     def _note_use(self, buffer: VirtualBuffer, rows: Array) -> None:

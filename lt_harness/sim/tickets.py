@@ -5,31 +5,41 @@ The first block would draw them all. Instead, the counter is moved on, and a blo
 
 from collections.abc import Callable
 
-from lt_harness.sim.engine.layout import Incident
+from lt_harness.sim.engine.layout import Incident, Stop
 
 _SPREAD = 24
 
 
-def sample_tickets(stop: Incident, probe: Callable[[int], bool], draw: Callable[[int], None]) -> int | None:
-    """Returns a ticket just before the last, or None if they do not run out. `stop` is where the first block stopped.
+def sample_tickets(
+    stop: Incident, is_unsigned: bool, probe: Callable[[int], Incident], draw: Callable[[int], None]
+) -> int:
+    """Returns a ticket just before the last, or before the counter wraps. `stop` is where the first block stopped.
 
-    Both callbacks run a block with the counter at a given value. A probe says whether the block wanted more tickets
-    than it got. It may start past the last one, so a fault in it only counts as an end.
+    Both callbacks run a block with the counter at a given value. A probe returns why it stopped. It may start past
+    the last ticket, so a fault in it only counts as an end.
     """
-    most = (2 ** (8 * stop.bytes - 1) - 1 - stop.ticket) // abs(stop.ticket_step)
+    modulus = 2 ** (8 * stop.bytes)
+    highest = (modulus if is_unsigned else modulus // 2) - 1
+    most = (highest - stop.ticket) // abs(stop.ticket_step)
 
     def ticket(number: int) -> int:
         value: int = stop.ticket + number * stop.ticket_step
         return value
 
+    def wants_more(number: int) -> bool:
+        if number >= most:
+            return False
+        end = probe(ticket(number))
+        reached = end.ticket % modulus if is_unsigned else end.ticket
+        has_wrapped = (reached - ticket(number)) * stop.ticket_step < 0
+        return end.stop == Stop.OUT_OF_TICKETS and not has_wrapped
+
     going, ended = 0, 1
-    while probe(ticket(ended)):
-        if ended >= most:
-            return None
-        going, ended = ended, min(2 * ended, most)
+    while wants_more(ended):
+        going, ended = ended, 2 * ended
     while ended - going > 1:
         middle = (going + ended) // 2
-        going, ended = (middle, ended) if probe(ticket(middle)) else (going, middle)
+        going, ended = (middle, ended) if wants_more(middle) else (going, middle)
     for number in sorted({going * part // _SPREAD for part in range(1, _SPREAD)}):
         draw(ticket(number))
     return ticket(going)

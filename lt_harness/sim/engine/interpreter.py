@@ -120,6 +120,12 @@ class Interpreter:
         """Returns how many blocks have run as a fair sample."""
         return int(load_engine().lt_tallied_blocks(self._handle))
 
+    def counts_unsigned(self, load: int) -> bool:
+        """Says whether the atomic whose load is at this site adds to a uint32."""
+        after = self.code[load:]
+        flags = after["flags"][after["op"] == layout.Op.COUNT]
+        return bool(len(flags)) and not flags[0] & layout.Flag.SIGNED
+
     def set_counter(self, address: int, size: int, value: int) -> None:
         load_engine().lt_set(self._handle, address, size, value)
 
