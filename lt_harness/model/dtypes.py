@@ -37,7 +37,7 @@ class ElementType:
     def dtype(self) -> DType:
         if self.is_in_numpy:
             return np.dtype(self.name)
-        import ml_dtypes  # only here, so that a process which uses none of its types does not wait for it
+        import ml_dtypes  # only here, since it can take half a second
 
         dtype: DType = np.dtype(getattr(ml_dtypes, self.name))
         return dtype

@@ -143,6 +143,7 @@ def test_the_manuals_example_prints_what_the_manual_says(tmp_path, monkeypatch):
     assert verdict_of(tmp_path / "launch.toml").text() == printed.strip()
 
 
-def test_check_does_not_load_pandas():
-    script = "import sys, lt_harness.check.verdict; sys.exit('pandas' in sys.modules)"
+@pytest.mark.parametrize("library", ["pandas", "ml_dtypes"])
+def test_check_does_not_load_a_slow_library(library):
+    script = f"import sys, lt_harness.check.verdict; sys.exit({library!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-import ml_dtypes
 import numpy as np
 
+from lt_harness.model.dtypes import ELEMENT_TYPES
 from lt_harness.sim import ir
 from lt_harness.sim.ir import Operation, Predicate
 from lt_harness.sim.triton import maths, ttir
@@ -16,13 +16,13 @@ Lowering = Callable[[TileBuilder, ttir.Operation, list[Value]], Value]
 
 # TTIR's integers have no sign. The caller of `read_kernel` puts this attribute on arithmetic of unsigned types.
 UNSIGNED_MARK = "lt.unsigned"
-FLOAT_DTYPES: dict[str, type[np.generic]] = {
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "bf16": ml_dtypes.bfloat16,
-    "f16": np.float16,
-    "f32": np.float32,
-    "f64": np.float64,
+_FLOAT_TYPES = {
+    "f8E4M3FN": ELEMENT_TYPES["float8_e4m3fn"],
+    "f8E5M2": ELEMENT_TYPES["float8_e5m2"],
+    "bf16": ELEMENT_TYPES["bfloat16"],
+    "f16": ELEMENT_TYPES["float16"],
+    "f32": ELEMENT_TYPES["float32"],
+    "f64": ELEMENT_TYPES["float64"],
 }
 _PREDICATES = {
     "eq": Predicate.EQUAL,
@@ -44,7 +44,7 @@ def _constant(_: TileBuilder, operation: ttir.Operation, __: list[Value]) -> Val
     if is_bool:
         bits = int(literal == "true")
     elif of.is_float and not literal.startswith("0x"):
-        bits = int.from_bytes(np.array(float(literal), FLOAT_DTYPES[of.name]).tobytes(), "little")
+        bits = int.from_bytes(np.array(float(literal), _FLOAT_TYPES[of.name].dtype).tobytes(), "little")
     else:
         bits = int(literal, 0)
     return Value(ir.sign_extended(bits, of.type.bits), of).spread_over(shape)

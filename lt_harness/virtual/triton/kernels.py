@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from lt_harness.model.dtypes import ELEMENT_TYPES
 from lt_harness.model.launches import Dim3, as_dim3
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind
@@ -117,7 +117,7 @@ class VirtualKernel:
             return address.to_bytes(8, "little")
         if of.kind in (Kind.FLOAT, Kind.BFLOAT):
             with np.errstate(over="ignore"):
-                rounded = np.array(value, ml_dtypes.bfloat16 if of.kind is Kind.BFLOAT else f"f{of.size}")
+                rounded = np.array(value, ELEMENT_TYPES["bfloat16"].dtype if of.kind is Kind.BFLOAT else f"f{of.size}")
             return bytes(rounded.tobytes())
         number, modulus = int(value), 2 ** (8 * of.size)
         is_the_users = parameter.name in self.src.signature  # and no part of a descriptor
