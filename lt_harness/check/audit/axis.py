@@ -176,24 +176,24 @@ class Axis:
     def _find_limit(self, high: int, known_limits: Iterable[int]) -> None:
         """Bisects for the largest value that runs, since the size just below a refusal is the one to check."""
         own, costly_steps = self.size.value, 0
-        guesses = iter([each + offset for each in self._limit_guesses(high, known_limits) for offset in (0, 1)])
+        guesses = self._limit_guesses(high, known_limits)
         while self.largest < high and costly_steps < _MOST_COSTLY_STEPS:
             low, blocked = self.largest, self.trials[high]
             nearness = _NEAR_LIMIT.get(blocked.ending)
-            value = None
-            if blocked.ending is Ending.REFUSED:
-                value = next(
-                    (each for each in guesses if low < each < high and each % self.size.multiple_of == 0), None
-                )
+            # A size may have to be a multiple of something, so multiples of the test's own value go first.
+            step = own if _between(low, high, own) else self.size.multiple_of
+            value = _beside(guesses, low, high, step) if blocked.ending is Ending.REFUSED else None
             value = value or _doubling_between(low, high, own)
             if not value and nearness and high > low * nearness:
-                step = self.size.multiple_of
-                value = _at_power_of_two(low, high, step) or _between(low, high, own) or _between(low, high, step)
+                value = _beside([_power_of_two_below(high)], low, high, step) or _between(low, high, step)
             if not value:
                 break
-            if not self._runs(value):
-                high = value
-                costly_steps += self.trials[value].ending.is_costly
+            if self._runs(value):
+                continue
+            if value % own and self.trials[value].ending in (Ending.FAILED, Ending.SKIPPED):
+                break  # it is not a valid size, which says nothing of the limit
+            high = value
+            costly_steps += self.trials[value].ending.is_costly
         blocked = self.trials[high]
         if blocked.ending in _NEAR_LIMIT:
             self.limit = f"{self.size.name} above {self.largest:,} is {blocked.ending}: {blocked.reason}"
@@ -246,10 +246,14 @@ def _between(low: int, high: int, step: int) -> int | None:
     return min(max(math.isqrt(low * high) // step, first), last) * step if first <= last else None
 
 
-def _at_power_of_two(low: int, high: int, step: int) -> int | None:
-    """Most limits are one, so it and its neighbour may settle the matter."""
-    power = 2 ** ((high - 1).bit_length() - 1)
-    return next((value for value in (power, power + step) if low < value < high and value % step == 0), None)
+def _power_of_two_below(value: int) -> int:
+    return 1 << (value - 1).bit_length() - 1
+
+
+def _beside(limits: Iterable[int], low: int, high: int, step: int) -> int | None:
+    """If one of these is the limit, the multiples of `step` on its two sides settle the matter."""
+    sides = (limit - limit % step + offset for limit in limits for offset in (0, step))
+    return next((value for value in sides if low < value < high), None)
 
 
 def _doubling_between(low: int, high: int, own: int) -> int | None:

@@ -73,6 +73,18 @@ def test_the_size_just_below_a_refusal_is_checked():
     assert (kernel.state, kernel.limit) == ("clean", "width above 70,001 is refused: too wide")
 
 
+@pytest.mark.parametrize("misfit", [Ending.FAILED, Ending.REFUSED])
+@pytest.mark.parametrize("limit", [2**31, 3 * 2**30])
+def test_a_size_that_must_be_a_multiple_still_gets_to_its_refusal(misfit, limit):
+    def library(width):
+        if width % 32:
+            return Trial(misfit, "not whole groups")
+        return Trial(Ending.REFUSED, "too large") if 24 * width >= limit else ran(launch(24 * width))
+
+    (kernel,) = audit(library, width=128).kernels
+    assert kernel.state == "clean" and limit - 24 * 128 <= kernel.largest_tensor < limit
+
+
 def test_a_refusal_after_a_kernel_with_a_finding_still_counts():
     def library(width):
         first = launch(width * 2**16, width > 2**15)
