@@ -1,6 +1,7 @@
 """Prints a report. A table too wide for the terminal is split into bands, so that no figure is ever cut."""
 
 import io
+import re
 import shutil
 import sys
 import textwrap
@@ -141,9 +142,15 @@ def _band(band: list[_Laid]) -> list[Text]:
 
 
 def _fold(text: str, width: int) -> list[str]:
+    """Breaks between words and between the folders of a path, so that a line number stays whole."""
     if cell_len(text) <= width:
         return [text]
-    return [piece for line in textwrap.wrap(text, width) for piece in chop_cells(line, width)]
+    lines = [""]
+    for part in re.split(r"(?<=[ /])|(?<=\w-)", text):
+        if lines[-1] and cell_len(lines[-1] + part.rstrip()) > width:
+            lines.append("")
+        lines[-1] += part
+    return [piece for line in lines for piece in chop_cells(line.rstrip(), width)]
 
 
 def _line(band: list[_Laid], texts: list[str], styles: list[str]) -> Text:

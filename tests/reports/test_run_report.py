@@ -46,6 +46,13 @@ def test_the_terminal_fits_its_width_and_loses_no_figure(published, monkeypatch,
     assert "111.0 MiB 222.0 MiB +111.0 MiB +100% 333.0 MiB +200%" in words(text)
 
 
+@pytest.mark.parametrize("width", range(40, 64, 3))
+def test_a_folded_path_keeps_its_line_number_whole(published, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    text = published([result(status="skipped", detail="library/modules/shifts/token_shift.py:1630")])
+    assert "token_shift.py:1630" in text
+
+
 @pytest.mark.parametrize(
     ("results", "info", "verdict"),
     [
