@@ -21,6 +21,7 @@ from lt_harness.toolchain.nvrtc_headers import stand_in_folder
 DEFAULT_ARCH = "sm_90"  # for resource figures where there is no card to ask
 _PRELUDE = Path(__file__).with_name("nvrtc_prelude.cuh")
 _OWN_INDEX_TYPE = re.compile(r'redeclaration of type name "index_t"|"index_t" (is ambiguous|has already been)')
+_NO_CURAND = re.compile(r'cannot open source file "curand\w*\.h"')
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def has_nvrtc() -> bool:
 @functools.cache
 def _load(kernel: Kernel, index_type: IndexType, arch: str, *source_key: str) -> Cubin:
     library, cccl, cuda_headers = toolkit()
-    libraries = (cccl / "libcudacxx", cccl / "cub", cccl / "thrust", cuda_headers)
+    libraries = (cccl / "libcudacxx", cccl / "cub", cccl / "thrust", cuda_headers, *curand_folders())
     folders = (*kernel.include_dirs, stand_in_folder(cccl, cuda_headers), *libraries)
     options = [f"-arch={arch}", "--std=c++17", "--device-as-default-execution-space", "--ptxas-options=-v"]
     options += [f"-I{folder}" for folder in folders]
@@ -77,6 +78,15 @@ def toolkit() -> tuple[str, Path, Path]:
     cccl = Path(cupy.origin).parent / "_core/include/cupy/_cccl"
     cupy_version = source_digest(Path(cupy.origin).with_name("_version.py"))  # which decides that of CCCL
     return f"{library.name} {library.stat().st_size} {cupy_version}", cccl, Path(headers)
+
+
+@functools.cache
+def curand_folders() -> tuple[Path, ...]:
+    """Return the folder of NVIDIA's cuRAND headers, if they are installed. A GPU never gets those of cpu and sim."""
+    from cuda import pathfinder
+
+    folder = pathfinder.find_nvidia_header_directory("curand")
+    return (Path(folder),) if folder else ()
 
 
 def nvrtc_version() -> tuple[int, int]:
@@ -112,6 +122,9 @@ def _compile(folder: Path, kernel: Kernel, index_type: IndexType, options: list[
             nvrtc.compileProgram(program, options)
         except nvrtc.NVRTCError as error:
             log = nvrtc.getProgramLog(program).strip() or str(error)
+            if _NO_CURAND.search(log):
+                wheel = "nvidia-curand-cu12" if nvrtc_version() < (13, 0) else "nvidia-curand"
+                log += f"\nNVRTC needs NVIDIA's own cuRAND headers; run: pip install {wheel}"
             raise CompileError(failure_heading(kernel, index_type) + log) from None
         symbol = nvrtc.getLoweredName(program, kernel.name)
         codes = [int(code) for code in re.findall(r"Ly(\d+)E", nvrtc.getLoweredName(program, probe))]

@@ -1,16 +1,18 @@
-"""CUB, 8-bit floats and complex numbers give NumPy's values on cpu and sim, and NVRTC takes the same source."""
+"""CUB, cuRAND, 8-bit floats and complex numbers give NumPy's values on cpu and sim, and NVRTC takes the same source."""
 
 import struct
 
 import ml_dtypes
 import numpy as np
 import pytest
+from launches import HEADER, verdict_of, write_launch
 from running import REPO
 
 from lt_harness import sim
 from lt_harness.devices.cpu.kernels import load_cpu_kernel
+from lt_harness.errors import CompileError
 from lt_harness.model.kernels import Kernel
-from lt_harness.toolchain.nvrtc import compile_cubin
+from lt_harness.toolchain.nvrtc import compile_cubin, curand_folders
 
 CUB, NUMBERS = REPO / "tests/data/cub_algorithms.cu", REPO / "tests/data/number_types.cu"
 X = np.random.default_rng(0).integers(-90, 90, 256, dtype=np.int32)
@@ -139,3 +141,103 @@ def test_pytorchs_complex_in_a_launch_file(tmp_path):
     z, _ = complex_pairs()
     actual = output("sim", Kernel(tmp_path / "k.cu", "turn"), z, 32, 32)
     np.testing.assert_allclose(actual, np.exp(z) * z.conj() + abs(z), rtol=1e-12)
+
+
+DRAWS = REPO / "tests/data/random_draws.cu"
+WORD = 2**32
+SEED, SUBSEQUENCE, OFFSET = 0xFEDC_BA98_7654_3210, 3 * WORD - 2, 4 * WORD - 5  # both counters carry on the way
+
+
+def philox(counter, key):
+    a, b, c, d = (counter >> shift & WORD - 1 for shift in (0, 32, 64, 96))
+    for step in range(10):
+        first, second = a * 0xD2511F53, c * 0xCD9E8D57
+        keys = (key + step * 0x9E3779B9) % WORD, (key // WORD + step * 0xBB67AE85) % WORD
+        a, b, c, d = second // WORD ^ b ^ keys[0], second % WORD, first // WORD ^ d ^ keys[1], first % WORD
+    return a, b, c, d
+
+
+def draws(seed, subsequence, offset, count):
+    return [philox(subsequence << 64 | at // 4, seed)[at % 4] for at in range(offset, offset + count)]
+
+
+def words(device, state):
+    return output(device, Kernel(DRAWS, f"words<{state}>"), np.uint64([SEED, SUBSEQUENCE, OFFSET]), (4, 8), 4)
+
+
+@ON_BOTH
+def test_curands_philox_and_its_skipping(device):
+    assert philox(0, 0) == (0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8)  # Random123's known answer
+    rows = [draws(SEED, SUBSEQUENCE + thread, OFFSET + thread, 6) for thread in range(4)]
+    assert words(device, "curandStatePhilox4_32_10_t").tolist() == [[*row, *row[4:]] for row in rows]
+
+
+def test_xorwows_draws_differ_and_skipping_is_the_same_as_drawing():
+    drawn = words("sim", "curandState")
+    assert np.unique(drawn).size == 24 and (drawn[:, 4:6] == drawn[:, 6:]).all()
+
+
+def fractions(bits, is_double=False):
+    if is_double:
+        return ((bits[::2] ^ bits[1::2] << 21) + 0.5) / 2**53
+    return (bits + 0.5) / WORD
+
+
+def normals(uniform):
+    radius, angle = np.sqrt(-2 * np.log(uniform[::2])), 2 * np.pi * uniform[1::2]
+    return np.column_stack([radius * np.sin(angle), radius * np.cos(angle)]).ravel()
+
+
+@ON_BOTH
+def test_curands_distributions(device):
+    for thread, row in enumerate(output(device, Kernel(DRAWS, "distributions"), np.zeros(1), (4, 30), 4)):
+        bits = np.array(draws(7, 0, thread, 38))
+        uniform = [*fractions(bits[4:9]), (bits[9] + 1) / WORD, *fractions(bits[10:14], True)]
+        normal = [*normals(fractions(bits[14:22])), *normals(fractions(bits[22:34], True))]
+        assert row[:4].tolist() == bits[:4].tolist()
+        expected = [*uniform, *normal, *np.exp(1 + 2 * normals(fractions(bits[34:])))]
+        np.testing.assert_allclose(row[4:], expected, rtol=1e-5, atol=1e-5)
+
+
+SAMPLER = """#include <curand_kernel.h>
+__global__ void k(const float* x, float* y, uint32_t n) {{
+  {state} state;
+  curand_init(0xfedcba9876543210, {subsequence}, 6, &state);
+  y[TID] = x[curand(&state) % n] + x[int((n - 1) * curand_uniform(&state))] + curand_normal(&state);
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("state", "subsequence", "blocks", "kinds"),
+    [
+        ("curandStatePhilox4_32_10_t", "blockIdx.x * blockDim.x + threadIdx.x", 20_000_000, ["repeated-draws"]),
+        ("curandStatePhilox4_32_10_t", "blockIdx.x * blockDim.x + threadIdx.x", 16_000_000, []),
+        ("curandState", "uint32_t(TID)", 20_000_000, ["repeated-draws"]),
+        ("curandState", "TID", 20_000_000, []),
+    ],
+)
+def test_only_a_subsequence_that_passes_its_32_bits_is_found(tmp_path, state, subsequence, blocks, kinds):
+    source = SAMPLER.format(state=state, subsequence=subsequence)
+    sizes = {"blocks": [blocks], "n": [1_000_000]}
+    verdict = verdict_of(write_launch(tmp_path, source, "blocks", 256, "f32[n]; f32[blocks, 256] out; n", sizes))
+    found = [(each["kind"], each["line"]) for each in verdict.json()["findings"]]
+    assert found == [(kind, HEADER.count("\n") + 4) for kind in kinds], verdict.text()
+    assert kinds or (verdict.word, verdict.excused) == ("clean", []), verdict.text()
+
+
+def test_nvrtc_takes_nvidias_curand_or_says_where_to_get_it():
+    kernel = Kernel(DRAWS, "distributions")
+    if curand_folders():
+        assert len(compile_cubin(kernel, "int64").parameters) == 2
+    else:
+        with pytest.raises(CompileError, match="pip install nvidia-curand"):
+            compile_cubin(kernel, "int64")
+
+
+def test_pytorchs_philox_state_in_a_launch_file(tmp_path):
+    (tmp_path / "k.cu").write_text(
+        "#include <ATen/cuda/CUDAGraphsUtils.cuh>\n"
+        "__global__ void k(const at::PhiloxCudaState* x, long* y) {\n"
+        "  *y = std::get<1>(at::cuda::philox::unpack(*x));\n}"
+    )
+    assert output("sim", Kernel(tmp_path / "k.cu", "k"), np.int64([5, 8]), 1, 1) == 8

@@ -6,6 +6,9 @@
 #include <lt_float8.h>
 
 #include <array>
+#ifdef LT_TORCH_PHILOX
+#include <tuple>
+#endif
 
 #include "../signature.cuh"
 
@@ -160,5 +163,13 @@ template <> constexpr bool lt::kHasAtomicAdd<int64_t> = true;
   }
 LT_TORCH_SHUFFLE(WARP_SHFL, __shfl_sync) LT_TORCH_SHUFFLE(WARP_SHFL_XOR, __shfl_xor_sync)
 LT_TORCH_SHUFFLE(WARP_SHFL_UP, __shfl_up_sync) LT_TORCH_SHUFFLE(WARP_SHFL_DOWN, __shfl_down_sync)
+#endif
+#ifdef LT_TORCH_PHILOX
+namespace at {
+struct PhiloxCudaState { uint64_t seed, offset; };
+namespace cuda::philox {
+LT_INLINE std::tuple<uint64_t, uint64_t> unpack(PhiloxCudaState state) { return {state.seed, state.offset}; }
+}
+}  // namespace at
 #endif
 LT_LIBRARY_END

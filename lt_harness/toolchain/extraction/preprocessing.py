@@ -18,7 +18,11 @@ from lt_harness.toolchain.extraction.tokens import DEEPEST, Token, Unbalanced, t
 from lt_harness.toolchain.support import is_toolkit_header
 
 _TORCH_HEADER = Path(__file__).with_name("lt_torch.h")
-_TORCH_PARTS = {"LT_TORCH_ATOMICS": r"Atomics?\.cuh$", "LT_TORCH_SHUFFLES": r"DeviceUtils\.cuh$"}
+_TORCH_PARTS = {
+    "LT_TORCH_ATOMICS": r"Atomics?\.cuh$",
+    "LT_TORCH_SHUFFLES": r"DeviceUtils\.cuh$",
+    "LT_TORCH_PHILOX": r"Philox|CUDAGeneratorImpl|CUDAGraphsUtils|UnpackRaw",
+}
 # The C++ library has these, but they need a C library, and no kernel can use them.
 _HOST_ONLY = (
     "any atomic barrier bitset cctype cerrno cfenv charconv chrono clocale codecvt complex complex.h "

@@ -2,9 +2,12 @@
 // There is one device, and work is done when it is asked for, so one stream serves for all.
 
 #include <ATen/cuda/CUDAContext.h>
+#include <ATen/cuda/CUDAGeneratorImpl.h>
 #include <ATen/cuda/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDACachingAllocator.h>
+#include <torch/csrc/Generator.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include <map>
 
@@ -74,6 +77,15 @@ const char* _cublasGetErrorEnum(cublasStatus_t status) { return cublasGetStatusS
 }
 
 namespace detail {
+// This is the one that torch.manual_seed sets, and torch.cuda keeps it alive.
+const Generator& getDefaultCUDAGenerator(DeviceIndex) {
+  const pybind11::gil_scoped_acquire gil;
+  const pybind11::tuple generators = pybind11::module_::import("torch.cuda").attr("default_generators");
+  return reinterpret_cast<THPGenerator*>(generators[0].ptr())->cdata;
+}
+
+Generator createCUDAGenerator(DeviceIndex) { return at::detail::getCUDAHooks().getNewGenerator(0); }
+
 bool maybeOverlappingIndices(const TensorBase& tensor) {
   std::multimap<int64_t, int64_t> sizes_by_stride;
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) {

@@ -66,7 +66,11 @@ Allocator& allocator = *new Allocator;
 
 // Random numbers are drawn on the CPU, so a seed gives other values than on a GPU.
 struct Generator final : at::CPUGeneratorImpl {
-  uint64_t offset = 0;
+  // A saved state must stay one that the CPU's generator takes. That has an unused double after its seed, three counters
+  // and 624 words, which here holds the offset plus one. So a zero marks a state from the CPU, which leaves the offset.
+  static constexpr size_t kSpareByte = 24 + 624 * 8;
+
+  uint64_t offset = 0;  // Philox's, for the kernels of extensions
 
   Generator() {
     device_ = kDevice;
@@ -75,6 +79,25 @@ struct Generator final : at::CPUGeneratorImpl {
 
   void set_offset(uint64_t value) override { offset = value; }
   uint64_t get_offset() const override { return offset; }
+
+  void set_current_seed(uint64_t seed) override {
+    CPUGeneratorImpl::set_current_seed(seed);
+    offset = 0;
+  }
+
+  c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
+    auto state = CPUGeneratorImpl::get_state();
+    const uint64_t saved = offset + 1;
+    std::memcpy(static_cast<char*>(state->mutable_data()) + kSpareByte, &saved, sizeof saved);
+    return state;
+  }
+
+  void set_state(const c10::TensorImpl& state) override {
+    CPUGeneratorImpl::set_state(state);  // which checks its size
+    uint64_t saved;
+    std::memcpy(&saved, static_cast<const char*>(state.data()) + kSpareByte, sizeof saved);
+    if (saved) offset = saved - 1;
+  }
 
   Generator* clone_impl() const override {
     auto* copy = new Generator;

@@ -1,6 +1,7 @@
-// CUB, 8-bit floats and complex numbers among the system's C++ library, on both sides.
+// CUB, cuRAND, 8-bit floats and complex numbers among the system's C++ library, on both sides.
 #include <cuComplex.h>
 #include <cuda_fp8.h>
+#include <curand_kernel.h>
 #include <thrust/complex.h>
 
 #include <cassert>
@@ -28,7 +29,26 @@ __global__ void running_product(Z* z, __nv_fp8_e4m3* sizes) {
   sizes[threadIdx.x] = __nv_fp8_e4m3(cuda::std::abs(cuda::std::complex<float>(items[1].real(), items[1].imag())));
 }
 
+__global__ void seed(curandState* states) { curand_init(1, threadIdx.x, 0, states + threadIdx.x); }
+__global__ void draw(curandState* states, float* u) { u[threadIdx.x] = curand_uniform(states + threadIdx.x); }
+
+void draw_twice() {
+  curandState* states;
+  float* u;
+  cudaMalloc(&states, 2 * sizeof(curandState));
+  cudaMallocManaged(&u, 4 * sizeof(float));
+  seed<<<1, 2>>>(states);
+  for (int at : {0, 2}) draw<<<1, 2>>>(states, u + at);
+  cudaDeviceSynchronize();
+  assert(u[0] != u[1] && u[0] != u[2]);
+
+  curandGenerator_t generator;
+  curandCreateGenerator(&generator, CURAND_RNG_PSEUDO_DEFAULT);
+  assert(curandGenerateUniform(generator, u, 4) == CURAND_STATUS_SUCCESS);
+}
+
 int main() {
+  draw_twice();
   Z* z;
   __nv_fp8_e4m3* sizes;
   cudaMallocManaged(&z, 64 * sizeof(Z));

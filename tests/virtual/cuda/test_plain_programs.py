@@ -126,6 +126,7 @@ def test_the_manuals_program_prints_what_it_shows(tmp_path):
     assert shown and shown in lt_harness("check", "--run", "main.cu", "--", 125000, cwd=tmp_path).stdout
 
 
-def test_cub_float8_and_complex_numbers_give_the_right_values():
+def test_cub_curand_float8_and_complex_numbers_give_the_right_values():
     verdict = check("--run", "libraries.cu")
     assert (verdict["verdict"], verdict["coverage"], verdict["output"]) == ("clean", "full", ""), verdict
+    assert "curandGenerateUniform" in str(verdict)

@@ -6,6 +6,7 @@ at::Tensor first_of_rows(const at::Tensor& x);
 at::Tensor scratch(const at::Tensor& x, int64_t count);
 int64_t count_positive(const at::Tensor& x);
 void reseed(at::Tensor out, int64_t seed);
+at::Tensor noise(int64_t rows, std::optional<at::Generator> given);
 
 int workspace_bytes(const at::Tensor& x) { return x.numel() * sizeof(float); }  // finds narrowing
 
@@ -22,6 +23,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   module.def("make_scratch", &make_scratch);
   module.def("count_positive", &count_positive);
   module.def("reseed", &reseed);
+  module.def("noise", &noise);
   module.def("peek", &peek);
 }
 

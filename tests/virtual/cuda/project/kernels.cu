@@ -1,8 +1,11 @@
 #include <ATen/ATen.h>
 #include <ATen/cuda/CUDAContext.h>
+#include <ATen/cuda/CUDAGeneratorImpl.h>
 #include <c10/cuda/CUDAGuard.h>
+#include <curand_kernel.h>
 
 #include <ATen/cuda/Atomic.cuh>
+#include <ATen/cuda/CUDAGraphsUtils.cuh>
 #include <ATen/cuda/detail/IndexUtils.cuh>
 
 namespace {
@@ -22,6 +25,13 @@ __global__ void count_kernel(const float* x, int64_t size, int64_t* count) {
 }
 
 __global__ void seed_kernel(unsigned* out, unsigned seed) { out[threadIdx.x] = seed; }
+
+__global__ void noise_kernel(float* out, at::PhiloxCudaState philox) {
+  const auto [seed, offset] = at::cuda::philox::unpack(philox);
+  curandStatePhilox4_32_10_t state;
+  curand_init(seed, blockIdx.x * blockDim.x + threadIdx.x, offset, &state);  // finds repeated-draws
+  out[int64_t(blockIdx.x) * blockDim.x + threadIdx.x] = curand_uniform(&state);
+}
 
 }  // namespace
 
@@ -62,4 +72,13 @@ int64_t count_positive(const at::Tensor& x) {
 void reseed(at::Tensor out, int64_t seed) {
   const unsigned hash = unsigned(seed) * 2654435761u + 1;
   seed_kernel<<<1, out.numel()>>>((unsigned*)out.data_ptr<int>(), hash);
+}
+
+at::Tensor noise(int64_t rows, std::optional<at::Generator> given) {
+  const at::Tensor out = at::empty({rows, THREADS}, at::kCUDA);
+  auto* generator =
+      at::get_generator_or_default<at::CUDAGeneratorImpl>(given, at::cuda::detail::getDefaultCUDAGenerator());
+  const std::lock_guard lock(generator->mutex_);
+  noise_kernel<<<rows, THREADS>>>(out.data_ptr<float>(), generator->philox_cuda_state(1));
+  return out;
 }
