@@ -60,7 +60,7 @@ class KernelCheck:
         if all(launch.is_whole for launch in self.launches):
             ran = "ran whole"
         else:
-            ran = f"ran {blocks_run:,} of {counted(blocks, 'block')}"
+            ran = f"ran {blocks_run:,} of {counted(blocks, self.launches[0].block_noun)}"
             ran += ", skipping through long loops" if blocks_run == blocks else ""
         reach = describe_reach(self.largest_offset)
         if self.has_findings:

@@ -156,7 +156,8 @@ class _WrongInteger(_Explanation):
         is_float = self._instruction["extra"]
         limit = "float32 exactly" if is_float else self._type_name
         if self._is_projection():
-            event = f"going by {self._incident.blocks_tallied:,} blocks, {counter} will reach about {origin.ideal:,}"
+            tallied = f"{self._incident.blocks_tallied:,} {self._wording.block_noun}s"
+            event = f"going by {tallied}, {counter} will reach about {origin.ideal:,}"
         else:
             event = f"{counter} overflows: {origin.a:,} + {origin.b:,} is {origin.ideal:,}"
         return _Description("counter-overflow", f"{event}, which does not fit {limit}", self._wording.widen_counter)

@@ -17,24 +17,24 @@ def infer_gap(sample: Sample, output: BufferArgument) -> str | None:
         return "the kernel has no store that could reach it" if buffer.count else None
     if output.scatters or interpreter.program.takes_tickets:
         return None
-    size = buffer.dtype.itemsize
+    size, block = buffer.dtype.itemsize, interpreter.program.wording.block_noun
 
     highest = interpreter.column(buffer, "highest_stored")
     last = _best_short_of(buffer.nbytes - 1, lambda row: int(row[highest]), sample, output)
     if last is not None:
-        return f"no block writes past element {last // size:,} of its {buffer.count:,}"
+        return f"no {block} writes past element {last // size:,} of its {buffer.count:,}"
 
     lowest = interpreter.column(buffer, "lowest_stored")
     negated_first = _best_short_of(0, lambda row: -int(row[lowest]), sample, output)
     if negated_first is not None:
-        return f"no block writes the elements before element {-negated_first // size:,}"
+        return f"no {block} writes the elements before element {-negated_first // size:,}"
 
     if any(row[SKIPPED] for row in sample.rows.values()) or buffer.stored_count < sample.blocks:
         return None
     stored = interpreter.column(buffer, "stored")
     most = max(int(row[stored]) // size for row in sample.rows.values())
     if most * sample.blocks < buffer.stored_count:
-        return f"it has {buffer.stored_count:,} elements, and {sample.blocks:,} blocks write at most {most:,} each"
+        return f"it has {buffer.stored_count:,} elements, and {sample.blocks:,} {block}s write at most {most:,} each"
     return None
 
 

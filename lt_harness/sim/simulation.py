@@ -117,7 +117,8 @@ def _judge(outcome: Outcome, sample: Sample, stop: Incident | None, calibration:
     incident = triage.root_cause(stop)
     if incident is not None and _may_yet_end(incident, interpreter):
         loop = spot(program.sites[incident.site].place)
-        outcome.unfinished = f"block {incident.block:,} was still in the loop at {loop} when its budget ran out"
+        block = f"{program.wording.block_noun} {incident.block:,}"
+        outcome.unfinished = f"{block} was still in the loop at {loop} when its budget ran out"
         incident = None
     outcome.findings = findings_of(sample, triage, incident, calibration, is_small_size)
 
@@ -142,7 +143,7 @@ def describe_reach(largest_offset: int) -> str:
 
 def unwritten(program: Program, output: BufferArgument, gap: str) -> Finding:
     headline = f"the output `{output.name}` is not all written: {gap}"
-    advice = "launch enough blocks, or loop over what the grid does not cover"
+    advice = f"launch enough {program.wording.block_noun}s, or loop over what the grid does not cover"
     return Finding("unwritten", output.stored_at or program.place, headline, (), advice)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Wording:
     """Each text is a template for `str.format`, which may use the names in its comment."""
 
+    block_noun: str  # what a grid is made of
     position: str  # who was running: {block} and {thread}, each as (x, y, z)
     thread: str  # another member of the same block: {thread}, as (x, y, z)
     silence: str  # how to mark a line as deliberate: {silencer}

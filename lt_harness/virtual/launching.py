@@ -96,6 +96,7 @@ class Launcher:
             ),
             replaced_headers=program.replaced_headers,
             grid=grid,
+            block_noun=program.wording.block_noun,
             tensors=tuple(TensorSize(loan.buffer.count, loan.buffer.dtype.itemsize) for loan in loans),
             code_path=self._code_path(program),
             allocated_bytes=self._memory.allocated_bytes,

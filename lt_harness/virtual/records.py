@@ -39,6 +39,7 @@ class Launched(Event):
     tensors: tuple[TensorSize, ...] = ()  # the allocations that the arguments point into
     code_path: str = ""  # the same for launches that compiled the same lines for the same types
     allocated_bytes: int = 0  # on the whole GPU, as it was launched
+    block_noun: str = "block"  # in the kernel's language
 
 
 class HostFinding(Event):

@@ -28,6 +28,7 @@ def test_a_finding_as_its_user_reads_it():
     assert done.returncode == 1
     for part in ("op.py:8:", "599,999 * 4,096", "in program (19199999, 0, 0)", "op.py:27", "program.py:8", "tl.int64"):
         assert part in done.stdout
+    assert "of 19,200,000 programs" in done.stdout and "block" not in done.stdout
 
 
 def test_versions_outside_the_range_are_refused():

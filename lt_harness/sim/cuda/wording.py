@@ -3,6 +3,7 @@
 from lt_harness.sim.wording import Wording
 
 CUDA_WORDING = Wording(
+    block_noun="block",
     position="block {block}, thread {thread}",
     thread="thread {thread}",
     silence="put `// {silencer}` on the line",

@@ -3,6 +3,7 @@
 from lt_harness.sim.wording import Wording
 
 TRITON_WORDING = Wording(
+    block_noun="program",
     position="program {block}",
     thread="",
     silence="put `# {silencer}` on the line",
