@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-CASES = Path(__file__).resolve().parents[1] / "tests/data/kernel-cases"
+DATA = Path(__file__).resolve().parents[1] / "tests/data"
 
 
 def measure(command: list[str], expected_status: int = 0, **variables: str) -> tuple[float, float]:
@@ -32,7 +32,7 @@ def check(launch_file: Path, cache: str) -> tuple[float, float]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
-        figures = [check(file, cache) for file in sorted(CASES.glob("*/*/launch.toml"))]
+        figures = [check(file, cache) for file in sorted(DATA.glob("kernel-cases*/*/*/launch.toml"))]
     seconds = [taken for taken, _ in figures]
     print(f"{len(figures)} checks from an empty cache; the first also compiles the interpreter, in {seconds[0]:.1f} s")
     print(f"median {statistics.median(seconds):.2f} s, slowest of the rest {max(seconds[1:]):.2f} s")
