@@ -16,7 +16,10 @@ _MOST_CLIMBS = 4
 _EXACT_GAP = 8  # a gap this small is bisected to the end
 _MOST_COSTLY_STEPS = 2
 _MOST_GUESSES = 3
-_BISECTION_SECONDS = 6  # of CPU time; a reference that loops over a size in Python makes each step slow
+# Of CPU time. A reference that loops over a size in Python makes each trial slow, as does a loop that Triton unrolls.
+_BISECTION_SECONDS = 6
+_SLOW_SECONDS = 12
+_CAREFUL_STEP = 8  # the factor by which a size grows once it has timed out
 # How near a bisection comes to the boundary, as a ratio.
 _NEAR_THRESHOLD = 1.004
 _NEAR_LIMIT = {Ending.REFUSED: 1.0, Ending.OVER_LIMIT: 1.02}
@@ -37,6 +40,11 @@ class Axis:
     @property
     def growth(self) -> Growth:
         return Growth({value: trial for value, trial in self.trials.items() if self._ran(value)})
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether its grown trials have taken so long that only the most telling ones are worth running."""
+        return self._cpu_seconds() - self.trials[self.size.value].cpu_seconds > _SLOW_SECONDS
 
     def sizes_at(self, value: int) -> dict[str, int]:
         return self.held | dict.fromkeys([self.size.name, *self.tied], value)
@@ -84,9 +92,11 @@ class Axis:
 
     def probe_between(self, thoroughly: bool) -> None:
         """A fault may show only in a window, above which the library takes its 64-bit path or refuses."""
+        if self._would_time_out(self.largest):  # it has shown a finding all the same
+            return
         growth, own = self.growth, self.size.value
         marks = [(Measure.ELEMENTS, 1.5 * 2**31)]
-        if thoroughly:
+        if thoroughly and not self.is_slow:
             marks += [(Measure.BYTES, _WELL_PAST * 2**31), (Measure.BYTES, _WELL_PAST * 2**32)]
         for measure, mark in marks:
             if (value := growth.first_crossing(measure, mark)) and own < value < self.largest:
@@ -95,7 +105,7 @@ class Axis:
             return
         step = self.size.multiple_of
         exact = [own + step]
-        if first := growth.first_crossing(Measure.ELEMENTS, 2**31 - 1):
+        if (first := growth.first_crossing(Measure.ELEMENTS, 2**31 - 1)) and not self.is_slow:
             first = _round_up(first, step)
             exact += [first - step, first]
         for value in exact:
@@ -118,15 +128,20 @@ class Axis:
         while not _is_near(low, high, _NEAR_THRESHOLD) and self._cpu_seconds() < allowed_seconds:
             value = next((guess for guess in guesses if low < guess < high and guess % step == 0), None)
             value = value or _between(low, high, step)
-            if value is None or self.trial_at(value).ending.is_costly:
+            if value is None or self._would_time_out(value):
                 break
-            if cause in self.trials[value].sightings:
+            if cause in self.trial_at(value).sightings:
                 high = value
+            elif self.trials[value].ending.is_costly:
+                break
             elif self._ran(value) or value % self.size.value == 0:
                 low = value
             else:
                 step = self.size.value  # it may have to be a multiple of something, as the test's own value is
         return high
+
+    def _would_time_out(self, value: int) -> bool:
+        return any(tried <= value and trial.ending is Ending.TIMED_OUT for tried, trial in self.trials.items())
 
     def _cpu_seconds(self) -> float:
         return sum(trial.cpu_seconds for trial in self.trials.values())
@@ -182,8 +197,12 @@ class Axis:
             nearness = _NEAR_LIMIT.get(blocked.ending)
             # A size may have to be a multiple of something, so multiples of the test's own value go first.
             step = own if _between(low, high, own) else self.size.multiple_of
-            value = _beside(guesses, low, high, step) if blocked.ending is Ending.REFUSED else None
-            value = value or _doubling_between(low, high, own)
+            if blocked.ending is Ending.TIMED_OUT:
+                value = self._careful_step(high)
+            elif blocked.ending is Ending.REFUSED:
+                value = _beside(guesses, low, high, step) or _doubling_between(low, high, own)
+            else:
+                value = _doubling_between(low, high, own)
             if not value and nearness and high > low * nearness:
                 value = _beside([_power_of_two_below(high)], low, high, step) or _between(low, high, step)
             if not value:
@@ -199,6 +218,15 @@ class Axis:
             self.limit = f"{self.size.name} above {self.largest:,} is {blocked.ending}: {blocked.reason}"
         else:
             self.obstacle = f"at {self.size.name} = {high:,}, the test {_told(blocked)}"
+
+    def _careful_step(self, timed_out: int) -> int | None:
+        """Each step too far costs a whole allowance, so this goes up from below while the time so far says it may."""
+        cheapest = min(trial.cpu_seconds for value, trial in self.trials.items() if self._ran(value))
+        due_to_size = self.trials[self.largest].cpu_seconds - cheapest
+        for factor in (_CAREFUL_STEP, 2):
+            if self.largest * factor < timed_out and due_to_size * factor < self.trials[timed_out].cpu_seconds / 2:
+                return self.largest * factor
+        return None
 
     def _limit_guesses(self, high: int, known_limits: Iterable[int]) -> list[int]:
         """A refusal tends to name its limit, or to lie where a tensor reaches 2^31 elements."""

@@ -45,7 +45,7 @@ class Faults:
         if cause not in self.by_cause:
             return True
         has_this_size = any(call.parameter == axis.size.name for call in self.by_cause[cause].failing)
-        return with_each_size and not axis.held and not has_this_size
+        return with_each_size and not axis.held and not axis.is_slow and not has_this_size
 
     def _keep(
         self, seen: Sighting, row: Row, name: str | None, value: int | None, sizes: dict[str, int], is_pair: bool

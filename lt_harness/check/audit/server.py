@@ -66,7 +66,8 @@ class _Child:
             if self._process.memory_info().rss - self._bytes_at_start + childrens_bytes > setup.host_bytes:
                 return Trial(Ending.OUT_OF_MEMORY, f"it took over {format_bytes(setup.host_bytes)} of host memory")
             if attempt.cpu_seconds and self._cpu_seconds() - cpu_at_start > attempt.cpu_seconds:
-                return Trial(Ending.TIMED_OUT, f"it was still at work after {attempt.cpu_seconds:.0f} s")
+                reason = f"it was still at work after {attempt.cpu_seconds:.0f} s"
+                return Trial(Ending.TIMED_OUT, reason, cpu_seconds=attempt.cpu_seconds)
             if waited > setup.timeout and (waited > _BUILD_ALLOWANCE * setup.timeout or not self._awaits_work()):
                 return Trial(Ending.TIMED_OUT, f"it had not ended after {waited:.0f} s; --timeout allows more")
         try:
@@ -117,9 +118,12 @@ def _answer_attempts(pipe: Connection, run: Callable[[Attempt], Trial]) -> NoRet
         _die_with_parent()
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        memory, kept_bytes = the_gpu().memory, 0
         while True:
             attempt = pipe.recv()
-            gc.collect()  # the tensors of the last trial must not count towards this one's bytes
+            if memory.allocated_bytes != kept_bytes:  # the last trial's tensors must not count towards this one's bytes
+                gc.collect()
+                kept_bytes = memory.allocated_bytes
             the_gpu().set_effort(Effort.FAULTS_ONLY if attempt.is_quick else Effort.MODEST)
             try:
                 trial = run(attempt)

@@ -119,6 +119,45 @@ def test_a_refused_size_does_not_excuse_one_that_hangs():
     assert audit(library, rows=4, width=64).kernels[0].state == "only-small"
 
 
+def test_a_size_that_costs_time_times_out_once_and_still_grows_in_a_pair():
+    timeouts = []
+
+    def library(length, rows):
+        if length > 50_000:
+            timeouts.append(length)
+            return Trial(Ending.TIMED_OUT, "slow", cpu_seconds=5)
+        if rows > 2**20:
+            return Trial(Ending.REFUSED, "too many rows")
+        launches = (launch(length * rows, length * rows > 2**31),)
+        return Trial(Ending.FINISHED, launches=launches, cpu_seconds=length / 10_000)
+
+    (finding,) = audit(library, length=16, rows=2).findings
+    assert len(timeouts) == 1 and finding.smallest.sizes["length"] == 16_384
+
+
+def test_findings_before_a_slow_reference_are_kept_without_waiting_for_it_again_and_again():
+    timeouts = []
+
+    def library(length):
+        launches = tuple(launch(length**2, length**2 > 2**31, kernel=f"k{line}", line=line) for line in range(5))
+        if length > 10_000:
+            timeouts.append(length)
+            return Trial(Ending.TIMED_OUT, "slow", launches, cpu_seconds=5)
+        return ran(*launches)
+
+    assert thresholds(audit(library, length=16)) == 5 * [[{"length": 46_342}]] and len(timeouts) <= 3
+
+
+@pytest.mark.parametrize(("seconds", "bisected"), [(0.1, ["rows", "length"]), (7, ["rows"])])
+def test_a_known_fault_is_not_bisected_again_on_a_slow_size(seconds, bisected):
+    def library(rows, length):
+        launches = (launch(rows * length, rows * length > 2**31),)
+        return Trial(Ending.FINISHED, launches=launches, cpu_seconds=seconds if length > 16 else 0)
+
+    (finding,) = audit(library, rows=2, length=16).findings
+    assert {call.parameter for call in finding.fails_from} == set(bisected)
+
+
 def test_sizes_that_must_be_powers_of_two_or_equal_still_grow():
     def library(inner, same):
         is_valid = inner == same and inner.bit_count() == 1
