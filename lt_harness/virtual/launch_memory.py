@@ -55,6 +55,7 @@ class LaunchMemory:
         self._memory = memory
         self._found: dict[Allocation, tuple[str, Parameter | None]] = {}
         self._tables: list[Allocation] = []
+        self._only_read: set[Allocation] = set()
         direct, stored_to = set(), set()
         for parameter, data in zip(parameters, arguments, strict=True):
             for offset, allocation in pointers_in_argument(self._memory, parameter, data):
@@ -62,8 +63,11 @@ class LaunchMemory:
                 self._note(allocation, parameter.field.name_at(offset), pointer)
                 if parameter.stored_at:
                     stored_to.add(allocation)
+                elif pointer:
+                    self._only_read.add(allocation)
                 if pointer or parameter.type.kind is Kind.STRUCT:
                     direct.add(allocation)
+        self._only_read -= stored_to
         if not all(allocation.is_small for allocation in self._found):
             self.goal = Goal.FAULTS_OF_MANY
             for allocation in filter(_stands_for_an_input, direct - stored_to):
@@ -88,6 +92,8 @@ class LaunchMemory:
     def take_back(self, outcome: Outcome) -> None:
         is_complete = outcome.is_whole and not outcome.findings and not outcome.unfinished
         may_store = {argument.buffer for argument in outcome.arguments if argument.stored_at}
+        if not outcome.arguments:  # the launch was refused
+            may_store = {loan.buffer for loan in self.loans.values() if loan.allocation not in self._only_read}
         for loan in self.loans.values():
             if loan.is_in_place and loan.buffer in may_store | outcome.written:
                 loan.allocation.unwritten = loan.buffer.unwritten if is_complete else None

@@ -124,6 +124,12 @@ class Allocation:
         self._contents, self.unwritten = contents, None
         self.made_up = made_up or isinstance(contents, Range | Unknown)
 
+    def assume_written(self) -> None:
+        """Work that did not run may have written it, so a later read of it is no fault."""
+        if isinstance(self.contents, Blank):
+            self.describe(Unknown())
+        self.unwritten, self.made_up = None, True
+
     def read(self, offset: int, nbytes: int) -> Bytes:
         """A copy of these bytes. The caller must look at `made_up`."""
         if self.contents is None:
@@ -218,6 +224,11 @@ class Memory:
                 return None
             allocation = self._allocations[self._addresses[position - 1]]
         return allocation if address <= allocation.address + allocation.nbytes else None
+
+    def with_unwritten_bytes(self) -> list[Allocation]:
+        with self._lock:
+            live = list(self._allocations.values())
+        return [each for each in live if isinstance(each.contents, Blank) or each.unwritten is not None]
 
     def next_start(self, address: int) -> int:
         """The address of the first allocation after this address, or one beyond all memory."""

@@ -133,6 +133,8 @@ class KernelCalls:
         return Status.INVALID_VALUE if is_too_much_memory else Status.INVALID_CONFIGURATION
 
     def _no_verdict(self, kernel: str, place: Place | None, grid: Dim3, reason: str) -> None:
+        for allocation in self._gpu.memory.with_unwritten_bytes():  # its arguments may not be known
+            allocation.assume_written()
         self._gpu.record(Launched(kernel, place, math.prod(grid), unfinished=reason, call=current_call.get()))
 
     def _kernel(self, address: int) -> _Kernel:

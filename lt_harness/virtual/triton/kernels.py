@@ -152,4 +152,4 @@ def _forget_contents(values: Sequence[Any]) -> None:
         if hasattr(value, "data_ptr") and (allocation := the_gpu().memory.find(_address(value))):
             if allocation.contents is not None:
                 allocation.describe(Unknown())
-            allocation.made_up = True
+            allocation.assume_written()

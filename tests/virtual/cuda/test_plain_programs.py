@@ -95,6 +95,23 @@ def test_a_program_that_cannot_be_checked(tmp_path, source, status, message):
     assert done.returncode == status and message in done.stdout + done.stderr, done
 
 
+def test_the_next_kernel_is_not_blamed_for_one_that_sim_cannot_read(tmp_path):
+    (tmp_path / "main.cu").write_text(
+        """template <int> __global__ void fill(float* x) { *x = 1; }
+        __global__ void copy(const float* x, float* y) { *y = *x; }
+        int main() {
+          float *x, *y;
+          cudaMalloc(&x, 4), cudaMalloc(&y, 4);
+        #ifndef __CUDA_ARCH__
+          fill<0><<<1, 1>>>(x);
+        #endif
+          copy<<<1, 1>>>(x, y);
+        }"""
+    )
+    verdict = check("--run", tmp_path / "main.cu")
+    assert (verdict["verdict"], verdict["findings"]) == ("inconclusive", []) and "no device code" in str(verdict)
+
+
 def test_an_edited_header_is_seen_in_a_folder_with_an_awkward_name(tmp_path):
     headers = tmp_path / "größe (neu)"
     headers.mkdir()

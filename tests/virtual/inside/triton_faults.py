@@ -280,6 +280,24 @@ def test_a_kernel_that_never_compiled_is_no_finding(records, tmp_path):
     assert not records
 
 
+@triton.jit
+def copy(x, out, IS_SUPPORTED: tl.constexpr):
+    at = tl.arange(0, 8)
+    if not IS_SUPPORTED:
+        at += tl.inline_asm_elementwise("mov.u32 $0, %smid;", "=r", [], tl.int32, True, 1)
+    tl.store(out + at, tl.load(x + at))
+
+
+@pytest.mark.parametrize("written", [0, 1])
+@pytest.mark.parametrize(("grid", "is_supported", "kinds"), [((1, 65_536), True, ["launch-limit"]), ((1,), False, [])])
+def test_the_next_kernel_is_not_blamed_for_one_that_did_not_run(records, written, grid, is_supported, kinds):
+    x, between = torch.ones(8, device="cuda"), torch.empty(8, device="cuda")
+    between[:written].copy_(x[:written])
+    copy[grid](x, between, is_supported)
+    copy[(1,)](between, x, True)
+    assert [finding.kind for finding in findings(records)] == kinds
+
+
 def test_what_is_unsupported_is_named_with_its_line(records, tmp_path):
     launch("tl.store(out, tl.inline_asm_elementwise('mov.u32 $0, %smid;', '=r', [], tl.int32, True, 1))", tmp_path)
     (record,) = records
