@@ -92,8 +92,8 @@ class Axis:
 
     def probe_between(self, thoroughly: bool) -> None:
         """A fault may show only in a window, above which the library takes its 64-bit path or refuses."""
-        if self._would_time_out(self.largest):  # it has shown a finding all the same
-            return
+        if self.trials[self.largest].sightings and self._would_time_out(self.largest):
+            return  # it has a finding already, and each probe could take a whole allowance
         growth, own = self.growth, self.size.value
         marks = [(Measure.ELEMENTS, 1.5 * 2**31)]
         if thoroughly and not self.is_slow:

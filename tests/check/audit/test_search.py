@@ -148,6 +148,14 @@ def test_findings_before_a_slow_reference_are_kept_without_waiting_for_it_again_
     assert thresholds(audit(library, length=16)) == 5 * [[{"length": 46_342}]] and len(timeouts) <= 3
 
 
+def test_a_fault_in_a_window_is_found_before_a_slow_reference():
+    def library(rows):
+        launches = (launch(rows * 10, 2**31 <= rows * 10 < 2**32),)
+        return Trial(Ending.TIMED_OUT, "slow", launches, cpu_seconds=5) if rows > 10_000 else ran(*launches)
+
+    assert audit(library, rows=3).verdict == "fault"
+
+
 @pytest.mark.parametrize(("seconds", "bisected"), [(0.1, ["rows", "length"]), (7, ["rows"])])
 def test_a_known_fault_is_not_bisected_again_on_a_slow_size(seconds, bisected):
     def library(rows, length):
