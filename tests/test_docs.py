@@ -12,6 +12,7 @@ from running import COMMAND, REPO, lt_harness
 from lt_harness import api
 from lt_harness.commands import main
 from lt_harness.run.discovery.project import operators_in
+from lt_harness.verdicts.kinds import manual_table
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 FILE_OR_COMMAND = re.compile(r"^`(\S+)`:\n\n```\w+\n(.*?)^```|^    ((?:lt-harness|pytest|cd) [^\n]+)", re.M | re.S)
@@ -63,6 +64,10 @@ def test_the_architecture_lists_the_layers_of_the_import_contracts():
     section = (REPO / "docs/architecture.md").read_text().partition("\n## Layers\n")[2].partition("\n## ")[0]
     first_cells = re.findall(r"^\| (`.*?) \|", section, re.M)
     assert [set(re.findall(r"`(\w+)(?:/|\.py)`", cell)) for cell in first_cells] == layers
+
+
+def test_the_manual_has_the_table_of_kinds():
+    assert manual_table() in (REPO / "docs/sim.md").read_text()
 
 
 def test_every_operator_is_documented():

@@ -15,7 +15,8 @@ from lt_harness.model.lazy import LazyArray
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import DoesNotFitParameter, Kind, Parameter, pack
 from lt_harness.model.tensors import Role, Storage, Tensor
-from lt_harness.sim import DeviceVariable, Field, Finding, KernelParameter, Knowledge, VirtualBuffer, misfit
+from lt_harness.sim import DeviceVariable, Field, KernelParameter, Knowledge, VirtualBuffer, misfit
+from lt_harness.verdicts.findings import Finding
 
 _CHUNK = 2**18
 

@@ -2,14 +2,14 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lt_harness.check.arguments import PackedArguments, first_gap
 from lt_harness.check.launch_file import LaunchFile, SizedLaunch
 from lt_harness.check.registers import RegisterCheck
 from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
-from lt_harness.model.places import Place
+from lt_harness.model.places import Place, shown, spot
 from lt_harness.model.tensors import Role
 from lt_harness.sim import (
     SMALL_ELEMENTS,
@@ -18,13 +18,22 @@ from lt_harness.sim import (
     Outcome,
     PackedLaunch,
     Program,
+    as_record,
     load_engine,
     load_program,
     simulate,
     unwritten,
 )
-
-INTEGER_FAULTS = ("signed-overflow", "unsigned-wrap", "narrowing", "float-index", "counter-overflow", "argument")
+from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.judge import Judge
+from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.records import (
+    Doubted,
+    Launched,
+    Record,
+    Returned,
+)
 
 
 @dataclass
@@ -32,23 +41,10 @@ class BuildCheck:
     build: str  # "any" for a kernel that does not use index_t
     program: Program
     calibrated: bool = False
-    outcomes: list[tuple[SizedLaunch, Outcome]] = field(
-        default_factory=list
-    )  # a later one has only new kinds of finding
+    sizes: list[tuple[SizedLaunch, list[Record]]] = field(default_factory=list)  # that were checked
     refused: list[SizedLaunch] = field(default_factory=list)
     shared_bytes: int | None = None
     unchecked_registers: str = ""  # why, if a block is large enough for them to matter
-
-    @property
-    def kinds(self) -> set[str]:
-        return {finding.kind for _, outcome in self.outcomes for finding in outcome.findings}
-
-    def add(self, sized: SizedLaunch, outcome: Outcome) -> None:
-        """Once there is a finding, a size is kept only if it shows a fault of another kind."""
-        if known := self.kinds:
-            outcome.findings = [finding for finding in outcome.findings if finding.kind not in known]
-        if outcome.findings or not known:
-            self.outcomes.append((sized, outcome))
 
 
 def load_programs(file: LaunchFile) -> dict[IndexType, Program]:
@@ -68,8 +64,8 @@ def load_programs(file: LaunchFile) -> dict[IndexType, Program]:
 
 def check_file(file: LaunchFile, seed: int) -> list[BuildCheck]:
     programs = load_programs(file)
-    checks = [check_build(file, program, index_type, seed) for index_type, program in programs.items()]
-    return checks if len(checks) > 1 else [replace(checks[0], build="any")]
+    is_one_build = len(programs) == 1
+    return [check_build(file, program, index_type, seed, is_one_build) for index_type, program in programs.items()]
 
 
 def launches_for(file: LaunchFile, program: Program, index_type: IndexType) -> list[SizedLaunch]:
@@ -84,31 +80,45 @@ def launches_for(file: LaunchFile, program: Program, index_type: IndexType) -> l
     return launches
 
 
-def check_build(file: LaunchFile, program: Program, index_type: IndexType, seed: int) -> BuildCheck:
+def check_build(
+    file: LaunchFile, program: Program, index_type: IndexType, seed: int, is_any_build: bool = False
+) -> BuildCheck:
     launches = launches_for(file, program, index_type)
-    check = BuildCheck(index_type, program, calibrated=len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS)
-    calibration = Calibration() if check.calibrated else None
+    is_calibrated = len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS
+    check = BuildCheck("any" if is_any_build else index_type, program, is_calibrated)
+    calibration = Calibration() if is_calibrated else None
     registers = RegisterCheck(file, program, index_type)
+    found: list[Finding] = []
     for sized in launches:
         if index_type == "int32" and sized.elements > INT32_LIMIT:
             check.refused.append(sized)
             continue
-        outcome = check_size(file, program, sized, seed, calibration)
-        outcome.findings += registers.findings(sized)
+        launched = check_size(file, program, sized, seed, calibration, check.build)
+        launched.findings += tuple(registers.findings(sized))
         check.unchecked_registers = registers.unchecked
-        check.add(sized, outcome)
+        check.sizes.append((sized, with_outputs(launched)))
         check.shared_bytes = max(check.shared_bytes or 0, sized.shared_bytes + program.static_shared_bytes)
-        if "endless-loop" in check.kinds:  # each further size would use up its whole budget
+        found += launched.findings
+        if any(each.kind is FindingKind.ENDLESS_LOOP for each in found):  # each further size would use up its budget
             return check
-    if check.refused and not check.kinds.intersection(INTEGER_FAULTS):
+    if check.refused and not any(finding.is_wrong_integer for finding in found):
         _check_int32_limit(file, check, seed, calibration)
     return check
 
 
+def with_outputs(launched: Launched) -> list[Record]:
+    """Returns the records of one size. Only a tensor whose role is `out` starts unwritten, and so can have a gap."""
+    return [launched, Returned(tuple(gap.buffer for gap in launched.gaps))]
+
+
 def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibration: Calibration | None) -> None:
     """An int32 build fails first just below its limit, where the file seldom has a size."""
-    admitted = check.outcomes[-1][0] if check.outcomes else None
-    advice = "add a size whose largest tensor has just under 2^31 elements"
+
+    def leave_open(sized: SizedLaunch, problem: str) -> None:
+        sentence = f"At size `{sized.size}`, {problem}; add a size whose largest tensor has just under 2^31 elements"
+        check.sizes.append((sized, [Doubted(Doubt(DoubtKind.CUT_SHORT, sentence))]))
+
+    admitted = check.sizes[-1][0] if check.sizes else None
     try:
         sized = file.largest_for_int32(admitted, check.refused[0])
     except UsageError:  # an expression has no value at the sizes between
@@ -117,15 +127,21 @@ def _check_int32_limit(file: LaunchFile, check: BuildCheck, seed: int, calibrati
         return
     if sized is None:
         if admitted:
-            problem = f"no size near the int32 limit follows from the file's; {advice}"
-            check.outcomes.append((check.refused[0], Outcome(0, unfinished=problem)))
+            leave_open(check.refused[0], "no size near the int32 limit follows from the file's")
         return
-    outcome = check_size(file, check.program, sized, seed, calibration)
-    if outcome.findings and outcome.findings[0].kind not in INTEGER_FAULTS:
-        # The sizes may depend on each other in a way that the file does not state.
-        outcome.unfinished = f"this size may not be a valid one ({outcome.findings[0].headline}); {advice}"
-        outcome.findings = []
-    check.add(sized, outcome)
+    records = with_outputs(check_size(file, check.program, sized, seed, calibration, check.build))
+    if problem := why_not_valid(Judge(records)):
+        leave_open(sized, problem)
+    else:
+        check.sizes.append((sized, records))
+
+
+def why_not_valid(judge: Judge) -> str:
+    """For a size that the file does not have. Its sizes may depend on each other in a way that it does not state."""
+    findings = [judged.finding for judged in judge.findings]
+    if not findings or any(finding.is_wrong_integer for finding in findings):
+        return ""
+    return f"this size may not be a valid one ({spot(findings[0].place)}: {findings[0].headline})"
 
 
 def check_size(
@@ -134,7 +150,21 @@ def check_size(
     sized: SizedLaunch,
     seed: int,
     calibration: Calibration | None,
+    build: str,
     goal: Goal = Goal.FAULTS,
+) -> Launched:
+    launched = as_record(
+        _simulate(file, program, sized, seed, calibration, goal), program, file.kernel.name, sized.grid
+    )
+    launched.size, launched.build = sized.size, build
+    if file.guesses:
+        guesses = f"{shown(file.path)} lists guesses: {'; '.join(file.guesses)}"
+        launched.doubts += (Doubt(DoubtKind.GUESSED_LAUNCH, guesses),)
+    return launched
+
+
+def _simulate(
+    file: LaunchFile, program: Program, sized: SizedLaunch, seed: int, calibration: Calibration | None, goal: Goal
 ) -> Outcome:
     arguments = PackedArguments(sized.arguments, program.parameters, seed)
     variables = arguments.pack_variables(sized.variables, program.variables)
@@ -159,6 +189,4 @@ def check_size(
         tensor = arguments.tensors[output.buffer]
         if tensor.role is Role.OUT and outcome.is_whole and (gap := first_gap(tensor, output.buffer)):
             outcome.gaps[output.buffer] = unwritten(program, output, gap)
-    if not any(finding.kind in INTEGER_FAULTS for finding in outcome.findings):  # those explain a gap
-        outcome.findings += list(outcome.gaps.values())[:1]
-    return replace(outcome, arguments=[], gaps={}, used=set(), written=set())  # frees the buffers
+    return outcome

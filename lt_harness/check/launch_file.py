@@ -13,8 +13,8 @@ import numpy as np
 from lt_harness.check.expressions import BadExpression, BuildNames
 from lt_harness.check.toml_items import TomlItem
 from lt_harness.errors import CompileError
-from lt_harness.model.architectures import ARCHITECTURES, DEFAULT_ARCH
 from lt_harness.model.builds import INT32_LIMIT, IndexType
+from lt_harness.model.cards import ARCHITECTURES, DEFAULT_ARCH
 from lt_harness.model.dtypes import ELEMENT_TYPES, Kind, element_type
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Dim3, as_dim3

@@ -15,10 +15,11 @@ import msgspec
 import psutil
 
 from lt_harness.errors import CompileError, NotSupported, UsageError
+from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.records import Doubted, Record, Unusable
 from lt_harness.virtual import boot, journal
 from lt_harness.virtual.cuda.programs import command_for
 from lt_harness.virtual.cuda.setup_builds import build_project
-from lt_harness.virtual.records import Record, Unsupported, Unusable
 
 _DECODER = msgspec.json.Decoder(Record)
 
@@ -49,7 +50,7 @@ def build_program(sources: Sequence[Path], include_dirs: Sequence[Path], defines
 
 
 def not_built(name: str, error: NotSupported) -> ProgramRun:
-    return ProgramRun(name, 0, 0, {0: [Unsupported(str(error))]}, [])
+    return ProgramRun(name, 0, 0, {0: [Doubted(Doubt(DoubtKind.UNSUPPORTED, str(error)))]}, [])
 
 
 @contextmanager

@@ -6,8 +6,10 @@ from lt_harness.check.launch_file import LaunchFile, SizedLaunch
 from lt_harness.errors import CompileError
 from lt_harness.model.builds import IndexType
 from lt_harness.model.places import Place
-from lt_harness.sim import Finding, Program
+from lt_harness.sim import Program
 from lt_harness.toolchain.nvrtc import compile_cubin, has_nvrtc
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
 
 _BLOCK_REGISTERS = 65536
 _MOST_PER_THREAD = 256
@@ -39,7 +41,13 @@ class RegisterCheck:
         )
         advice = f"use a smaller block, or give the kernel `__launch_bounds__({threads})`"
         return [
-            Finding("launch-limit", Place(str(self._file.path), self._file.keys["block"].line), headline, (), advice)
+            Finding(
+                FindingKind.LAUNCH_LIMIT,
+                Place(str(self._file.path), self._file.keys["block"].line),
+                headline,
+                (),
+                advice,
+            )
         ]
 
     def _count(self, limit: str) -> int | None:

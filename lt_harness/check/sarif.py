@@ -7,36 +7,11 @@ from urllib.parse import quote
 
 from lt_harness.check.verdict import Verdict
 from lt_harness.model.places import Place
+from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.version import __version__
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-RULES = {
-    "signed-overflow": "A signed sum, difference or product does not fit its type.",
-    "unsigned-wrap": "An unsigned value wraps and is then used as an index or a count.",
-    "narrowing": "A value loses bits or changes sign and is then used as an index or a count.",
-    "float-index": "A float rounds an integer that is then used as an integer again.",
-    "counter-overflow": "An atomic counter passes its limit.",
-    "argument": "An argument does not fit its parameter.",
-    "does-not-compile": "A Triton kernel stops compiling once an argument passes 2^31.",
-    "out-of-bounds": "An access lies outside its buffer.",
-    "misaligned": "An access is not aligned for its type.",
-    "input-written": "A kernel writes to one of its inputs.",
-    "unwritten": "No block writes an element of an output.",
-    "uninitialised": "A value that was never written reaches an output, an address or a branch.",
-    "division-by-zero": "An integer is divided by zero, and the result is used.",
-    "absent-lane": "A value is shuffled from a lane that takes no part, and is used.",
-    "repeated-draws": "A position loses its upper bits on the way into a random generator.",
-    "long-sum": "A sum of floats overflows or stalls because it has so many terms.",
-    "launch-limit": "CUDA refuses the grid, block or shared size, or the block's registers.",
-    "barrier": "Only some threads reach a barrier or a warp operation.",
-    "race": "Two threads use the same shared or global memory, and nothing orders them.",
-    "endless-loop": "A loop does not end.",
-    "trap": "An assertion fails.",
-    "host-access": "Host code reads or writes GPU memory directly.",
-    "invalid-call": "The CUDA runtime refuses a call.",
-    "test-failure": "A test fails on real values.",
-    "inconclusive": "The check did not finish, or rests on guesses, so there is no verdict.",
-}
+_NO_VERDICT = "The check did not finish, or rests on guesses, so there is no verdict."
 
 
 def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], category: Path | str) -> dict[str, Any]:
@@ -61,9 +36,15 @@ def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], categor
 def sarif_log(
     results: list[dict[str, Any]], errors: Sequence[str], notes: Sequence[str], name: str, properties: dict[str, Any]
 ) -> dict[str, Any]:
+    texts = {kind.value: (kind.meaning, f"{kind.meaning} To fix it, {kind.fix}.") for kind in FindingKind}
     rules = [
-        {"id": kind, **{key: {"text": text} for key in ("shortDescription", "fullDescription", "help")}}
-        for kind, text in RULES.items()
+        {
+            "id": rule,
+            "shortDescription": {"text": meaning},
+            "fullDescription": {"text": meaning},
+            "help": {"text": advice},
+        }
+        for rule, (meaning, advice) in (texts | {"inconclusive": (_NO_VERDICT, _NO_VERDICT)}).items()
     ]
     notifications = [
         *({"level": "error", "message": _message([error])} for error in errors),

@@ -144,7 +144,6 @@ def _check_program(
     from lt_harness.check.program_verdict import ProgramVerdict
     from lt_harness.check.programs import build_program, built_extensions, not_built, run_program
     from lt_harness.check.sarif import sarif
-    from lt_harness.check.verdict import EXIT_STATUS
 
     name = shlex.join([*map(str, sources), *program])
     try:
@@ -158,7 +157,7 @@ def _check_program(
     click.echo(json.dumps(verdict.json(), indent=2) if as_json else verdict.text())
     if sarif_file:
         _write(sarif_file, replace_text, json.dumps(sarif([verdict], verdict.word, [], name), indent=2) + "\n")
-    raise SystemExit(EXIT_STATUS[verdict.word])
+    raise SystemExit(verdict.word.exit_status)
 
 
 def _check(
@@ -174,7 +173,7 @@ def _check(
     from lt_harness.check.launch_file import LaunchFile
     from lt_harness.check.launch_verdict import LaunchFileVerdict, joined_json
     from lt_harness.check.sarif import sarif
-    from lt_harness.check.verdict import EXIT_STATUS
+    from lt_harness.verdicts.judge import Word
 
     files = [file for path in paths for file in _launch_files(path)]
     is_single = files == list(paths[:1])
@@ -193,8 +192,8 @@ def _check(
             click.echo(verdicts[-1].text() + ("" if is_single else "\n"))
     if not verdicts:
         raise SystemExit(Exit.USAGE)
-    words = [verdict.word for verdict in verdicts] + ["inconclusive"] * len(errors)
-    word = next(each for each in ("fault", "inconclusive", "clean") if each in words)
+    words = [verdict.word for verdict in verdicts] + [Word.INCONCLUSIVE] * len(errors)
+    word = next(each for each in Word if each in words)
     if as_json:
         click.echo(json.dumps(verdicts[0].json() if is_single else joined_json(verdicts, word), indent=2))
     elif not is_single:
@@ -202,7 +201,7 @@ def _check(
     if sarif_file:
         log = sarif(verdicts, word, errors, paths[0] if len(paths) == 1 else "")
         _write(sarif_file, replace_text, json.dumps(log, indent=2) + "\n")
-    raise SystemExit(Exit.USAGE if errors else EXIT_STATUS[word])
+    raise SystemExit(Exit.USAGE if errors else word.exit_status)
 
 
 def _changed_size(texts: tuple[str, ...]) -> tuple[str, dict[str, int]]:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED, DEVICES, LONGEST_TIMEOUT
+from lt_harness.model.cards import ARCHITECTURES
 from lt_harness.units import parse_bytes
 
 F = TypeVar("F", bound=Callable[..., Any])

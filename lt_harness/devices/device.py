@@ -14,8 +14,8 @@ from lt_harness.devices.triton_launches import TritonLaunch
 from lt_harness.errors import Fault, Refused
 from lt_harness.measure.ledger import Ledger
 from lt_harness.model.allocations import UNKNOWN_SITE, Site, calling_site
-from lt_harness.model.architectures import MOST_SHARED_BYTES
 from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
+from lt_harness.model.cards import MOST_SHARED_BYTES
 from lt_harness.model.dtypes import supported_dtype
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Argument, Launch, as_dim3, check_geometry

@@ -11,7 +11,7 @@ import numpy as np
 from lt_harness.devices.backend import AllocationRequest, Backend, covered
 from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.errors import Fault, Inconclusive
-from lt_harness.model.launches import Launch
+from lt_harness.model.launches import Dim3, Launch
 from lt_harness.model.lazy import TABLE_SIZE, FetchedArray, LazyArray, ViewedArray
 from lt_harness.model.poison import bits, poison_byte
 from lt_harness.model.signatures import DoesNotFitParameter, pack, pack_arguments
@@ -19,19 +19,21 @@ from lt_harness.model.tensors import Array, Storage, Tensor
 from lt_harness.sim import (
     SMALL_ELEMENTS,
     BufferSnapshot,
-    ExcusedWrap,
-    Finding,
     Knowledge,
     Outcome,
     PackedLaunch,
     Program,
     VirtualBuffer,
+    as_record,
     goal_for,
     load_engine,
     load_program,
     misfit,
     simulate,
 )
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.judge import Judge, JudgedFinding
+from lt_harness.verdicts.records import Filled, Record, Returned
 
 _MOST_PRODUCTS = 2**32
 
@@ -45,14 +47,13 @@ class SimBackend(Backend):
 
     def __init__(self) -> None:
         self._buffers: dict[int, VirtualBuffer] = {}
-        self._gaps: dict[int, str] = {}  # by address: the finding, should that buffer be returned as it is
         self._loaded: dict[int, LazyArray] = {}  # by address: the elements that a buffer was given whole
         self.begin_case(0)
 
     def begin_case(self, seed: int) -> None:
         self._seed = seed
-        self.launches = self.sampled_launches = self.blocks = self.blocks_run = self.largest_offset = 0
-        self.excused: dict[object, ExcusedWrap] = {}  # one for each rule and place
+        self.launches = self.sampled_launches = 0  # those of libraries included
+        self.records: list[Record] = []
 
     def prepare(self, launches: Sequence[Launch]) -> None:
         variants = dict.fromkeys((launch.kernel, launch.index_type) for launch in launches)
@@ -66,7 +67,6 @@ class SimBackend(Backend):
 
     def release(self, address: int) -> None:
         del self._buffers[address]
-        self._gaps.pop(address, None)
         self._loaded.pop(address, None)
 
     def clear(self, tensor: Tensor) -> None:
@@ -81,31 +81,22 @@ class SimBackend(Backend):
 
     def launch(self, launch: Launch) -> int:
         program = load_program(launch.kernel, launch.index_type, whole_file=True)
-        outcome = self._simulate(program, launch)
-        self._take(outcome, launch.kernel.name, f", where index_t is {launch.index_type}")
+        self._take_outcome(self._simulate(program, launch), program, launch.kernel.name, launch.grid, launch.index_type)
         return launch.shared_bytes + program.static_shared_bytes
 
-    def _take(self, outcome: Outcome, kernel_name: str, circumstances: str = "") -> None:
-        """Raises what went wrong in a launch, or else counts it."""
+    def _take_outcome(self, outcome: Outcome, program: Program, name: str, grid: Dim3, build: str = "any") -> None:
+        launched = as_record(outcome, program, name, grid)
+        launched.build = build
+        launched.is_whole &= not outcome.guessed  # its values cannot be verified either
+        self._take([launched])
 
-        def text(finding: Finding) -> str:
-            return finding.render(f"in {kernel_name}{circumstances}")
-
-        if outcome.findings:
-            raise Fault("\n".join(["sim found a fault in this launch:", *map(text, outcome.findings)]))
-        if outcome.unfinished:
-            raise Inconclusive(f"{kernel_name}: {outcome.unfinished}")
-        for argument in outcome.arguments:
-            if argument.stored_at:
-                self._gaps.pop(argument.buffer.address, None)
-        self._gaps |= {buffer.address: text(finding) for buffer, finding in outcome.gaps.items()}
-        self.launches += 1
-        if outcome.guessed or not outcome.is_whole:
-            self.sampled_launches += 1
-        self.blocks += outcome.blocks
-        self.blocks_run += outcome.blocks_run
-        self.largest_offset = max(self.largest_offset, outcome.largest_offset)
-        self.excused |= {(wrap.rule, wrap.finding.place): wrap for wrap in outcome.excused}
+    def _take(self, records: Sequence[Record]) -> None:
+        """Raises what went wrong in these records, or else counts their launches."""
+        judge = Judge(records)
+        _raise_unless_clean(judge)
+        self.records += records
+        self.launches += len(judge.launches)
+        self.sampled_launches += sum(not launch.is_whole for launch in judge.launches)
 
     def gemm(self, gemm: Gemm) -> None:
         """A large product is only taken as written. `Gemm` has checked its extents."""
@@ -157,8 +148,8 @@ class SimBackend(Backend):
         if output.size and self.buffer(output).state.blank and not self.buffer(output).writers:
             raise Fault("an output is not written: no kernel stores to it")
         # What a view leaves out need not be written.
-        if output.size == output.whole.size and (gap := self._gaps.get(output.storage.address)):
-            raise Fault(gap)
+        if output.size == output.whole.size:
+            _raise_unless_clean(Judge([*self.records, Returned((self.buffer(output).serial,))]))
 
     def _simulate(self, program: Program, launch: Launch) -> Outcome:
         """Raises Fault if the arguments are of the wrong number or kind."""
@@ -194,7 +185,7 @@ class SimBackend(Backend):
         """Gives the whole of a tensor's buffer these elements, or ones that nobody knows."""
         address = tensor.storage.address
         self.buffer(tensor).assign(None if values is None else values.table)
-        self._gaps.pop(address, None)
+        self.records.append(Filled(self.buffer(tensor).serial))
         self._loaded.pop(address, None)
         if values is not None:
             self._loaded[address] = values
@@ -205,6 +196,17 @@ class SimBackend(Backend):
 
     def _snapshot(self, tensor: Tensor) -> BufferSnapshot:
         return BufferSnapshot(self.buffer(tensor), self._loaded.get(tensor.storage.address))
+
+
+def _raise_unless_clean(judge: Judge) -> None:
+    def text(judged: JudgedFinding) -> str:
+        builds = "".join(f", where index_t is {build}" for build in judged.builds if build != "any")
+        return judged.finding.render(f"in {judged.kernel or 'host code'}{builds}")
+
+    if judge.findings:
+        raise Fault("\n".join(["sim found a fault:", *map(text, judge.findings)]))
+    if judge.obstacle:
+        raise Inconclusive(judge.obstacle.sentence())
 
 
 def _first_misfit(program: Program, launch: Launch) -> Finding:

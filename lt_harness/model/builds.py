@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from lt_harness.model.architectures import DEFAULT_ARCH
+from lt_harness.model.cards import DEFAULT_ARCH
 
 IndexType = Literal["int32", "int64"]
 INT32_LIMIT = 2**31 - 1

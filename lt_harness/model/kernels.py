@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lt_harness.model.architectures import DEFAULT_ARCH
+from lt_harness.model.cards import DEFAULT_ARCH
 from lt_harness.model.dtypes import ELEMENT_TYPES, DType, element_type
 from lt_harness.model.places import caller
 

@@ -19,7 +19,6 @@ from lt_harness.check.audit.outcome import Audit, join_results
 from lt_harness.check.audit.results import SubjectResult
 from lt_harness.check.audit.search import Limits, matches
 from lt_harness.check.audit.trials import Ending, Setup, Subject
-from lt_harness.check.verdict import EXIT_STATUS
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.places import shown
 from lt_harness.results import provenance
@@ -36,6 +35,7 @@ from lt_harness.run.scheduling.sources import Anchors, Sources, differences
 from lt_harness.run.workers.auditor import AuditJob, Auditor
 from lt_harness.run.workers.runner import StandIns
 from lt_harness.units import GIB, format_bytes
+from lt_harness.verdicts.judge import Word
 
 _LOG_FILE = "audit.log.jsonl"  # the beginning, and then a line for each test that is done
 _MOST_DEFAULT_JOBS = 4  # each holds a PyTorch of its own
@@ -128,7 +128,7 @@ def audit_and_report(
             replace_text(accepted.path, accepted.update(audit))
         audit.notes.append(f"{accepted.path} now accepts all of this. Give each new entry its reason.")
     _publish(audit, accepted, request, started, out)
-    return EXIT_STATUS[audit.verdict]
+    return Word(audit.verdict).exit_status
 
 
 def _collect(fleet: Fleet, setup: Setup) -> dict[str, Subject]:

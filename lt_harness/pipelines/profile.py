@@ -21,7 +21,6 @@ from lt_harness.measure.nvml import NvmlCard, NvmlUnavailable
 from lt_harness.measure.process_tree import ProcessTreeMeter
 from lt_harness.measure.watching import Ending, Watch, watch
 from lt_harness.model.allocations import VIRTUAL
-from lt_harness.model.places import spot
 from lt_harness.pipelines.profile_gathering import gather
 from lt_harness.results.provenance import describe_machine
 from lt_harness.results.record import FAILURES, Result, Status, profile_exit_status
@@ -105,8 +104,9 @@ def _run_real(command: Sequence[str], scratch: Path, cards: list[NvmlCard]) -> _
 def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None) -> _Outcome:
     # Only here: these would raise the floor under the kernel's count of a real program's memory.
     from lt_harness.check.programs import read_journals
+    from lt_harness.verdicts.doubts import DoubtKind
+    from lt_harness.verdicts.judge import Judge
     from lt_harness.virtual import boot
-    from lt_harness.virtual.records import Unsupported
 
     journals = scratch / "journals"
     journals.mkdir()
@@ -121,9 +121,9 @@ def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None) -> _O
         has_failed_test = any(test.status in FAILURES for test in gathered.tests)
         is_explained = ending.status == 0 or (ending.status == _TESTS_FAILED and has_failed_test)
         return _Outcome(ending, [] if is_explained else [program], gathered.tests)
-    if lacked := next((record for record in records if isinstance(record, Unsupported)), None):
+    if lacked := next((doubt for doubt in Judge(records).doubts if doubt.kind is DoubtKind.UNSUPPORTED), None):
         program.status = Status.INCONCLUSIVE
-        program.detail = f"The virtual GPU does not support {lacked.what} at {spot(lacked.call)}."
+        program.detail = lacked.sentence()
     if gathered.usage:
         record_usage(program, gathered.usage, limit)
     elif program.status is Status.PASSED:

@@ -17,10 +17,10 @@ from lt_harness.pytest_plugin.measuring import observed
 from lt_harness.results.record import NOT_BUILT, Result, Status, parse_result
 from lt_harness.results.usage import record_usage
 from lt_harness.text import clip, one_line
+from lt_harness.verdicts.records import Record, TestEnded, TestEnding
 from lt_harness.virtual import journal
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.profiling import the_profiler
-from lt_harness.virtual.records import Ending, Record, TestEnded
 
 _LONGEST_DETAIL = 1000
 _NOT_BUILT_ERRORS = (ImportError, FileNotFoundError)
@@ -108,9 +108,9 @@ class PerTest:
             result.status, result.detail = Status.SKIPPED, reason
 
     def _hear(self, record: Record) -> None:
-        if isinstance(record, TestEnded) and record.ending is Ending.UNDECIDED:
+        if isinstance(record, TestEnded) and record.ending is TestEnding.UNDECIDED:
             self._is_undecided = True
-        elif isinstance(record, TestEnded) and record.ending is Ending.STOPPED:
+        elif isinstance(record, TestEnded) and record.ending is TestEnding.STOPPED:
             self._stopped = record.reason
 
     @contextmanager

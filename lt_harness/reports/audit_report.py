@@ -169,7 +169,7 @@ def _spreadsheet(audit: Audit) -> pd.DataFrame:
             {"row": "finding", "kernel": _kernel_names(finding), "file": place and place.file}
             | {"line": place and place.line, "state": "fault", "kind": call.finding.kind, "test": call.test}
             | {"parameter": call.parameter, "value": call.value, "bytes": call.bytes, "detail": call.finding.headline}
-            | {"fix": call.finding.advice, "command": finding.command(), "accepted": finding.accepted}
+            | {"fix": call.finding.fix, "command": finding.command(), "accepted": finding.accepted}
         )
     for kernel in audit.kernels:
         rows.append(

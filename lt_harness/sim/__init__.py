@@ -13,19 +13,18 @@ from lt_harness.sim.engine.buffers import LARGEST_BYTES, VirtualBuffer
 from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
 from lt_harness.sim.engine.library import load_engine
 from lt_harness.sim.engine.snapshots import BufferSnapshot
-from lt_harness.sim.excuses import IGNORE_COMMENT, Calibration, ExcusedWrap
+from lt_harness.sim.excuses import Calibration
 from lt_harness.sim.fields import Field
-from lt_harness.sim.findings import Finding
 from lt_harness.sim.ir import Unsupported
 from lt_harness.sim.launches import PackedLaunch
 from lt_harness.sim.program import DeviceVariable, KernelParameter, Program
+from lt_harness.sim.recording import as_record
 from lt_harness.sim.simulation import Outcome, describe_reach, misfit, simulate, unwritten
 from lt_harness.sim.triton.elementwise import UNSIGNED_MARK
 from lt_harness.sim.triton.reader import read_kernel as read_triton_kernel
 
 __all__ = [
     "CLANG_FLAGS",
-    "IGNORE_COMMENT",
     "LARGEST_BYTES",
     "LINE_BYTES",
     "MODULE_FLAGS",
@@ -36,9 +35,7 @@ __all__ = [
     "CompiledKernel",
     "DeviceModule",
     "DeviceVariable",
-    "ExcusedWrap",
     "Field",
-    "Finding",
     "Goal",
     "KernelParameter",
     "Knowledge",
@@ -47,6 +44,7 @@ __all__ = [
     "Program",
     "Unsupported",
     "VirtualBuffer",
+    "as_record",
     "describe_reach",
     "goal_for",
     "load_engine",

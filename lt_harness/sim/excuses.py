@@ -6,16 +6,13 @@ One that no rule excuses is a finding. No rule looks at the value of a constant.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from lt_harness.model.places import spot
 from lt_harness.sim.engine.interpreter import Interpreter
 from lt_harness.sim.engine.layout import Arrival, Cause, Flag, Incident, Path, Stop
 from lt_harness.sim.explaining import explain
-from lt_harness.sim.findings import Finding
 from lt_harness.sim.program import Trait
+from lt_harness.verdicts.findings import IGNORE_COMMENT, ExcusedWrap
 
-IGNORE_COMMENT = "ignore-comment"
 _BITS_OF_ANY_POSITION = 38  # 2^38 bytes are more than one GPU holds
 _BITS_PER_ELEMENT = 3  # a position may count an element's bytes, or a byte's bits
 _REDUCED = Path.CUT | Path.BOUNDED
@@ -32,14 +29,6 @@ class Calibration:
 
     has_run: bool = False
     origins: set[int] = field(default_factory=set)  # the sites at which integers went wrong there
-
-
-class ExcusedWrap(NamedTuple):
-    rule: str
-    finding: Finding  # what it would have been
-
-    def sentence(self) -> str:
-        return f"Excused by the rule `{self.rule}`: {spot(self.finding.place)}: {self.finding.headline}."
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from lt_harness.model.places import SILENCER, Place, spot
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.interpreter import Interpreter
 from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Cause, Flag, Incident, Op, Space, Stop
-from lt_harness.sim.findings import Finding
 from lt_harness.sim.ir import Variable
 from lt_harness.sim.launches import index_of
 from lt_harness.sim.program import Site
 from lt_harness.units import counted, format_bytes
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
 
 _SYMBOLS = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.SHL: "<<", Op.SDIV: "/"}
 _SPACE_NAMES = {Space.SHARED: "shared", Space.LOCAL: "local", Space.STATIC: "global"}
@@ -37,7 +38,7 @@ def explain(interpreter: Interpreter, incident: Incident) -> list[Finding]:
 
 
 class _Description(NamedTuple):
-    kind: str
+    kind: FindingKind
     headline: str
     advice: str = ""
 
@@ -93,18 +94,22 @@ class _UndefinedValue(_Explanation):
         match origin.cause:
             case Cause.ZERO_DIVISOR:
                 headline = f"the integer {origin.a:,} is divided by zero"
-                return _Description("division-by-zero", headline, "test the divisor first, or keep it above zero")
+                return _Description(
+                    FindingKind.DIVISION_BY_ZERO, headline, "test the divisor first, or keep it above zero"
+                )
             case Cause.ABSENT_LANE:
                 headline = f"this shuffle takes a value from lane {origin.a}, which has returned or takes no part"
                 advice = "keep every lane until after the shuffle, and give the idle ones a neutral value"
-                return _Description("absent-lane", headline, advice)
+                return _Description(FindingKind.ABSENT_LANE, headline, advice)
             case Cause.NEVER_ASSIGNED:
                 name = f"`{site.variable.name}`" if site.variable else "a variable"
-                return _Description("uninitialised", f"{name} is read before it has a value", "give it a first value")
+                return _Description(
+                    FindingKind.UNINITIALISED, f"{name} is read before it has a value", "give it a first value"
+                )
             case _:
                 _, offset = layout.split_address(origin.a)
                 headline = f"it reads offset {offset:,} of {self._memory_name(origin.a)}, which nothing has written"
-                return _Description("uninitialised", headline, "write or clear that memory before it is read")
+                return _Description(FindingKind.UNINITIALISED, headline, "write or clear that memory before it is read")
 
 
 class _WrongInteger(_Explanation):
@@ -146,7 +151,9 @@ class _WrongInteger(_Explanation):
         if self._cause is Cause.ROUNDING:
             origin = self._origin
             headline = f"the integer {origin.ideal:,} is rounded to {origin.result:,} in a float{self._bits}"
-            return _Description("float-index", headline, f"keep the index in an integer type{self._if_deliberate}")
+            return _Description(
+                FindingKind.FLOAT_INDEX, headline, f"keep the index in an integer type{self._if_deliberate}"
+            )
         if self._cause in (Cause.NARROWING, Cause.SIGN_CHANGE):
             return self._narrowing()
         return self._arithmetic()
@@ -160,7 +167,9 @@ class _WrongInteger(_Explanation):
             event = f"going by {tallied}, {counter} will reach about {origin.ideal:,}"
         else:
             event = f"{counter} overflows: {origin.a:,} + {origin.b:,} is {origin.ideal:,}"
-        return _Description("counter-overflow", f"{event}, which does not fit {limit}", self._wording.widen_counter)
+        return _Description(
+            FindingKind.COUNTER_OVERFLOW, f"{event}, which does not fit {limit}", self._wording.widen_counter
+        )
 
     def _narrowing(self) -> _Description:
         origin, site = self._origin, self._site
@@ -177,7 +186,7 @@ class _WrongInteger(_Explanation):
             target = "the 32-bit mask"
         headline = f"narrowing: {origin.ideal:,} does not fit {limit} and becomes {origin.result:,}"
         return _Description(
-            "narrowing", headline, self._wording.widen_target.format(target=target) + self._if_deliberate
+            FindingKind.NARROWING, headline, self._wording.widen_target.format(target=target) + self._if_deliberate
         )
 
     def _arithmetic(self) -> _Description:
@@ -194,16 +203,16 @@ class _WrongInteger(_Explanation):
             event = f"it goes below zero, to {origin.ideal:,}, which does not fit {self._type_name}"
         if goes_below_zero or self._cause is Cause.UNDERFLOW:
             advice = "compare before subtracting, or use a signed type"
-            return _Description("unsigned-wrap", f"unsigned wrap: {event}", advice)
+            return _Description(FindingKind.UNSIGNED_WRAP, f"unsigned wrap: {event}", advice)
 
         advice = self._wording.widen_operand.format(symbol=symbol)
         variable = self._site.variable
         if variable and variable.bits < 64:
             advice += f", and widen {_with_declaration(variable)}"
         if self._cause is Cause.OVERFLOW:
-            return _Description("signed-overflow", f"signed overflow: {event}", advice)
+            return _Description(FindingKind.SIGNED_OVERFLOW, f"signed overflow: {event}", advice)
         title = "lost bits" if op is Op.SHL else "unsigned wrap"
-        return _Description("unsigned-wrap", f"{title}: {event}", advice + self._if_deliberate)
+        return _Description(FindingKind.UNSIGNED_WRAP, f"{title}: {event}", advice + self._if_deliberate)
 
     def _as_read(self, bits: int) -> int:
         """Returns the number that the operation took a register's bits for."""
@@ -252,27 +261,31 @@ class _Fault(_Explanation):
             case Stop.MISALIGNED:
                 headline = f"misaligned access: it {self._access()}, which is not a multiple of {incident.alignment}"
                 advice = f"round the offset to {incident.alignment} bytes, or use a narrower type"
-                return _Description("misaligned", headline, advice)
+                return _Description(FindingKind.MISALIGNED, headline, advice)
             case Stop.READ_ONLY:
                 advice = 'write elsewhere, or give the tensor role = "inout" if the kernel works in place'
-                return _Description("input-written", f"it {self._access()}, which is an input", advice)
+                return _Description(FindingKind.INPUT_WRITTEN, f"it {self._access()}, which is an input", advice)
             case Stop.OUTSIDE_VIEW:
                 headline = f"out of bounds: it {self._access()}, between the elements of that view"
-                return _Description("out-of-bounds", headline, "step by the view's strides, not by its shape")
+                return _Description(FindingKind.OUT_OF_BOUNDS, headline, "step by the view's strides, not by its shape")
             case Stop.DIVERGENCE:
                 threads = self._interpreter.launch.threads_per_block
                 headline = f"only {incident.threads_arrived} of the block's {threads} threads reach this barrier"
-                return _Description("barrier", headline, "let every thread reach it, and guard the work instead")
+                return _Description(
+                    FindingKind.BARRIER, headline, "let every thread reach it, and guard the work instead"
+                )
             case Stop.DEADLOCK:
                 headline = "this warp operation waits for lanes of its mask that never reach it"
-                return _Description("barrier", headline, "pass the mask of the lanes that take part")
+                return _Description(FindingKind.BARRIER, headline, "pass the mask of the lanes that take part")
             case Stop.TRAPPED:
-                return _Description("trap", f"the kernel stopped: {self._sites[incident.site].trap_message}")
+                return _Description(FindingKind.TRAP, f"the kernel stopped: {self._sites[incident.site].trap_message}")
             case Stop.ENDLESS:
-                return _Description("endless-loop", "this loop does not end: it has come back to an earlier state")
+                return _Description(
+                    FindingKind.ENDLESS_LOOP, "this loop does not end: it has come back to an earlier state"
+                )
             case _:
                 headline = "this loop does not end: it outlasts the step budget on small tensors"
-                return _Description("endless-loop", headline)
+                return _Description(FindingKind.ENDLESS_LOOP, headline)
 
     def _thread(self, number: int) -> str:
         return self._wording.thread.format(thread=index_of(number, self._interpreter.launch.block))
@@ -297,13 +310,13 @@ class _Fault(_Explanation):
         if incident.is_in_flight:
             notes.append(f"{self._thread(incident.thread)} uses them at {spot(self._place)}, before the copy has ended")
             advice = "commit the copy and wait for its group, then pass a barrier, before using its bytes"
-            return Finding("race", written_at, headline, tuple(notes), advice)
+            return Finding(FindingKind.RACE, written_at, headline, tuple(notes), advice)
         if block == other_block:
             notes.append(f"{self._thread(user)} uses them at {spot(used_at)}, with no barrier between")
         else:
             notes.append(f"they are also used at {spot(used_at)}, {self._whereabouts(None, other_block, user)[0]}")
         advice = self._wording.add_barrier if is_shared else "use an atomic, or let only one of them use each element"
-        return Finding("race", written_at, headline, tuple(notes), advice)
+        return Finding(FindingKind.RACE, written_at, headline, tuple(notes), advice)
 
     def _out_of_bounds(self) -> _Description:
         incident, regions = self._incident, self._interpreter.regions
@@ -311,7 +324,7 @@ class _Fault(_Explanation):
         if region >= regions.size or regions["space"][region] == Space.UNMAPPED:
             is_null = incident.address >> 32 == 0
             where = "through a null pointer" if is_null else f"at {incident.address % 2**64:#x}, far from any buffer"
-            return _Description("out-of-bounds", f"out of bounds: it {self._verb()} {where}")
+            return _Description(FindingKind.OUT_OF_BOUNDS, f"out of bounds: it {self._verb()} {where}")
 
         size = int(regions["size"][region])
         if offset < 0:
@@ -323,7 +336,7 @@ class _Fault(_Explanation):
             headline += f" ({format_bytes(size)})"
         is_shared = regions["space"][region] == Space.SHARED
         is_dynamic = is_shared and self._interpreter.program.arrays[region - layout.FIRST_ARRAY_REGION].size is None
-        return _Description("out-of-bounds", headline, self._wording.size_shared_memory if is_dynamic else "")
+        return _Description(FindingKind.OUT_OF_BOUNDS, headline, self._wording.size_shared_memory if is_dynamic else "")
 
     def _offset(self) -> int:
         _, offset = layout.split_address(self._incident.address)

@@ -9,10 +9,11 @@ from lt_harness.sim.engine.interpreter import Interpreter
 from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Cause, Flag, Incident, Op, Stop
 from lt_harness.sim.excuses import Calibration, WrapTriage
 from lt_harness.sim.explaining import explain
-from lt_harness.sim.findings import Finding
 from lt_harness.sim.long_sums import long_sums
 from lt_harness.sim.program import Trait
 from lt_harness.sim.sampling import Sample
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
 
 _RACES = (Stop.RACE, Stop.GLOBAL_RACE)
 _WORD = 2**32
@@ -100,4 +101,4 @@ def _repeated_draws(interpreter: Interpreter, triage: WrapTriage) -> Iterator[Fi
                 "so the draws repeat every 2^32 positions"
             )
             advice = "compute the position in 64 bits, and give the generator both of its words"
-            yield Finding("repeated-draws", place, headline, (), advice)
+            yield Finding(FindingKind.REPEATED_DRAWS, place, headline, (), advice)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lt_harness.model.architectures import DEFAULT_ARCH
+from lt_harness.model.cards import DEFAULT_ARCH
 from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim.engine.buffers import VirtualBuffer

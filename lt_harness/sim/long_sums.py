@@ -7,8 +7,9 @@ import numpy as np
 
 from lt_harness.sim.analysis.float_sums import BFLOAT_BITS, FLOAT32_BITS, HALF_BITS
 from lt_harness.sim.engine.layout import Flag
-from lt_harness.sim.findings import Finding
 from lt_harness.sim.sampling import Sample
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
 
 _NAMES = {HALF_BITS: "float16", BFLOAT_BITS: "bfloat16", FLOAT32_BITS: "float32"}
 _LARGEST_HALF = 65504
@@ -33,7 +34,7 @@ def long_sums(sample: Sample) -> Iterator[tuple[int, Finding]]:
             is_small = row["significant_bits"] < FLOAT32_BITS
             advice = "sum in float32" if is_small else "sum in float64, in several stages, or with compensation"
             headline = f"a sum in {_NAMES[int(row['significant_bits'])]} {problem}"
-            yield site, Finding("long-sum", interpreter.program.sites[site].place, headline, (), advice)
+            yield site, Finding(FindingKind.LONG_SUM, interpreter.program.sites[site].place, headline, (), advice)
 
 
 def _measured(row: np.void) -> str | None:

@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass, field
 
-from lt_harness.model.architectures import ARCHITECTURES
+from lt_harness.model.cards import ARCHITECTURES
 from lt_harness.model.launches import Argument, SharedMemory, geometry_problem
 from lt_harness.model.places import Place, spot
 from lt_harness.sim.budgets import TINY_ELEMENTS, Goal, budget_for
 from lt_harness.sim.engine.buffers import VirtualBuffer
 from lt_harness.sim.engine.interpreter import BufferArgument, Interpreter
 from lt_harness.sim.engine.layout import Incident, Op, Stop
-from lt_harness.sim.excuses import Calibration, ExcusedWrap, WrapTriage
+from lt_harness.sim.excuses import Calibration, WrapTriage
 from lt_harness.sim.fields import Field
-from lt_harness.sim.findings import Finding
 from lt_harness.sim.gaps import infer_gap
 from lt_harness.sim.judging import findings_of
 from lt_harness.sim.launches import PackedLaunch
 from lt_harness.sim.program import Program
 from lt_harness.sim.sampling import Sample, Stopped
+from lt_harness.verdicts.findings import ExcusedWrap, Finding
+from lt_harness.verdicts.kinds import FindingKind
 
 
 @dataclass
@@ -42,15 +43,6 @@ class Outcome:
     def is_whole(self) -> bool:
         return self.blocks_run == self.blocks and not self.skipped_iterations
 
-    def extent(self) -> str:
-        if self.blocks == 1:
-            share = "the only block"
-        elif self.blocks_run < self.blocks:
-            share = f"{self.blocks_run:,} of {self.blocks:,} blocks"
-        else:
-            share = f"all {self.blocks:,} blocks"
-        return share + (", skipping through long loops" if self.skipped_iterations else "")
-
 
 def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibration | None = None) -> Outcome:
     """Runs as much of the launch as the goal allows, and leaves what it wrote in its buffers."""
@@ -58,14 +50,16 @@ def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibrati
     shared = SharedMemory(launch.shared_bytes, program.static_shared_bytes, launch.max_shared_bytes)
     if problem := geometry_problem(launch.grid, launch.block, shared, ARCHITECTURES[launch.arch].shared_bytes_opt_in):
         place = launch.geometry_places.get(problem.part, program.place)
-        outcome.findings = [Finding("launch-limit", place, f"CUDA refuses this launch: {problem.text}")]
+        outcome.findings = [Finding(FindingKind.LAUNCH_LIMIT, place, f"CUDA refuses this launch: {problem.text}")]
         return outcome
     if program.most_threads and launch.threads_per_block > program.most_threads:
         headline = (
             f"CUDA refuses this launch: a block has {launch.threads_per_block:,} threads, "
             f"but the kernel's __launch_bounds__ allow {program.most_threads:,}"
         )
-        outcome.findings = [Finding("launch-limit", launch.geometry_places.get("block", program.place), headline)]
+        outcome.findings = [
+            Finding(FindingKind.LAUNCH_LIMIT, launch.geometry_places.get("block", program.place), headline)
+        ]
         return outcome
     with Interpreter(launch) as interpreter:
         outcome.arguments = interpreter.arguments
@@ -144,9 +138,9 @@ def describe_reach(largest_offset: int) -> str:
 def unwritten(program: Program, output: BufferArgument, gap: str) -> Finding:
     headline = f"the output `{output.name}` is not all written: {gap}"
     advice = f"launch enough {program.wording.block_noun}s, or loop over what the grid does not cover"
-    return Finding("unwritten", output.stored_at or program.place, headline, (), advice)
+    return Finding(FindingKind.UNWRITTEN, output.stored_at or program.place, headline, (), advice)
 
 
 def misfit(argument: Argument, field: Field, place: Place | None) -> Finding:
     headline = f"the argument {argument:,} does not fit the parameter `{field.name}`, which is {field.type}"
-    return Finding("argument", place, headline, (), f"widen `{field.name}`")
+    return Finding(FindingKind.ARGUMENT, place, headline, (), f"widen `{field.name}`")

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lt_harness.errors import CompileError, UsageError
-from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.model.builds import INDEX_C_TYPES, IndexType
+from lt_harness.model.cards import ARCHITECTURES
 from lt_harness.model.kernels import Kernel
 from lt_harness.toolchain.cache import cached, with_headers
 from lt_harness.toolchain.cub import cub_folder
@@ -128,7 +128,7 @@ def clang_arguments(kernel: Kernel, flags: Sequence[str | Path]) -> list[str | P
     return [
         *("-std=c++17", "-nostdinc", "-ffreestanding", "-fdeclspec", "-fno-exceptions", "-fno-rtti", "-fsigned-char"),
         *("-w", "-Wno-c++11-narrowing", "-Wno-register", "-ferror-limit=5", *_LIBCXX_SETTINGS),
-        f"-D__CUDA_ARCH__={ARCHITECTURES[kernel.arch].macro}",
+        f"-D__CUDA_ARCH__={ARCHITECTURES[kernel.arch].arch_macro}",
         *(f"-I{folder}" for folder in kernel.include_dirs),
         *(f"-D{name}={value}" for name, value in kernel.defines),
         *flags,

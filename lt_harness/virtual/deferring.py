@@ -11,11 +11,11 @@ from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import Program
 from lt_harness.units import MIB
+from lt_harness.verdicts.records import Launched
 from lt_harness.virtual.contents import Unknown
 from lt_harness.virtual.launch_memory import pointers_in_argument, pointers_in_table
 from lt_harness.virtual.launching import Launcher
 from lt_harness.virtual.memory import Allocation, Memory
-from lt_harness.virtual.records import Launched
 
 _MOST_WAITING = 1000
 _FLOAT_RESULT_BYTES = MIB  # floats seldom set a size, so more than this of them is not worth a run

@@ -11,18 +11,20 @@ from types import FrameType
 
 import msgspec
 
-from lt_harness.model.architectures import ARCHITECTURES
+from lt_harness.measure import in_process
 from lt_harness.model.builds import DEFAULT_SEED
-from lt_harness.model.launches import SHARED_LIMIT, Dim3
+from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
-from lt_harness.sim import Finding, Program
-from lt_harness.units import GIB, MIB
+from lt_harness.sim import Program
+from lt_harness.units import MIB
+from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.records import Doubted, HostFinding, Launched, NotChecked, Record
 from lt_harness.virtual import journal
 from lt_harness.virtual.cuda import setup_builds
 from lt_harness.virtual.launch_memory import pointers_in_argument
 from lt_harness.virtual.launching import Effort, Launcher
 from lt_harness.virtual.memory import STORED_BYTES, Memory
-from lt_harness.virtual.records import HostFinding, Launched, MadeUp, NotChecked, Record, Sizes, Unsupported
 from lt_harness.virtual.short_grids import blame_grid
 
 _FRAMEWORKS = ("lt_harness", "torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
@@ -31,21 +33,9 @@ _MOST_CALLERS = 6
 _ROOM_FOR_FLOATS = {Effort.FULL: STORED_BYTES, Effort.MODEST: 16 * MIB, Effort.FAULTS_ONLY: 0}
 
 
-class Card:
-    """What the virtual GPU says that it is. By default it is an A100, which most libraries have a path for."""
-
-    name = "lt-harness virtual GPU"
-    arch = journal.chosen_arch()
-    capability = ARCHITECTURES[arch].capability
-    total_memory = 80 * GIB  # only reported: allocations may go past it
-    multiprocessors = ARCHITECTURES[arch].multiprocessors
-    threads_per_multiprocessor = 2048
-    registers_per_multiprocessor = 65536
-    warp_size = 32
-    shared_bytes_per_block = SHARED_LIMIT
-    shared_bytes_opt_in = ARCHITECTURES[arch].shared_bytes_opt_in
-    shared_bytes_per_multiprocessor = ARCHITECTURES[arch].shared_bytes_per_multiprocessor
-    l2_cache_bytes = ARCHITECTURES[arch].l2_cache_bytes
+CARD = journal.chosen_card()  # its memory is only reported: allocations may go past it
+if in_process.LIMIT:
+    CARD = replace(CARD, memory_bytes=in_process.LIMIT)
 
 
 class VirtualGpu:
@@ -98,8 +88,8 @@ class VirtualGpu:
             if launched.gaps and not launched.findings and not is_trial and self.launcher.effort is Effort.FULL:
                 pointers = map(functools.partial(pointers_in_argument, self.memory), program.parameters, arguments)
                 allocations = dict.fromkeys(allocation for found in pointers for _, allocation in found)
-                launched.short_grids = blame_grid(launched, grid, allocations, run)
-        launched.findings = tuple(replace(each, notes=(*each.notes, *notes)) for each in launched.findings)
+                launched.gaps = blame_grid(launched, grid, allocations, run)
+        launched.findings = tuple(each.with_notes(*notes) for each in launched.findings)
         self.record(launched)
         return launched
 
@@ -107,19 +97,24 @@ class VirtualGpu:
         """Report a fault in host code, or one that kept a kernel from being launched."""
         self.record(HostFinding(finding, self.memory.allocated_bytes))
 
-    def unsupported(self, what: str) -> None:
+    def doubt(self, kind: DoubtKind, what: str, call: Place | None = None) -> None:
+        """`call` is the line of host code that it is about, if that is not Python."""
+        call = call or python_call()
+        self.record(Doubted(Doubt(kind, what, call), call=call))
+
+    def unsupported(self, what: str, call: Place | None = None) -> None:
         """Rule out a clean verdict, even if the program catches the error that the caller goes on to raise."""
-        self.record(Unsupported(what))
+        self.doubt(DoubtKind.UNSUPPORTED, what, call)
 
     def not_checked(self, library: str, function: str) -> None:
         if (library, function) not in self._named:
             self._named.add((library, function))
             self.record(NotChecked(library, function))
 
-    def made_up(self, how: str, call: Place | None = None, sizes: Sizes = Sizes.UNAFFECTED) -> None:
-        """Report that made-up values reached the host, by way of `how`, such as "cudaMemcpy" or ".item()"."""
+    def made_up(self, how: str, kind: DoubtKind, call: Place | None = None) -> None:
+        """Report that made-up values reached the host, by way of `how`. `kind` says what they may decide there."""
         self._test_given_made_up = self.test
-        self.record(MadeUp(how, sizes, call=call))
+        self.doubt(kind, how, call)
 
     @property
     def has_given_made_up_values(self) -> bool:
@@ -139,7 +134,7 @@ class VirtualGpu:
     def record(self, record: Record) -> None:
         record.call = record.call or python_call()
         record.test = self.test
-        is_repeat = isinstance(record, MadeUp) and record == self._last_record  # a loop may read a great many
+        is_repeat = isinstance(record, Doubted) and record == self._last_record  # a loop may read a great many
         self._last_record = record
         if journal.FOLDER and not is_repeat:
             journal.append(msgspec.json.encode(record))

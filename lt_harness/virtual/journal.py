@@ -4,20 +4,23 @@ import os
 from pathlib import Path
 
 from lt_harness.errors import UsageError
-from lt_harness.model.architectures import ARCHITECTURES, DEFAULT_ARCH
+from lt_harness.model.cards import ARCHITECTURES, CARDS, DEFAULT_CARD, Card
 
 FOLDER_VARIABLE = "LT_HARNESS_JOURNALS"
 SEED_VARIABLE = "LT_HARNESS_SEED"
+CARD_VARIABLE = "LT_HARNESS_CARD"
 ARCH_VARIABLE = "LT_HARNESS_ARCH"
 FOLDER = os.environ.get(FOLDER_VARIABLE, "")  # read as the process starts, since a test may clear its environment
 
 
-def chosen_arch() -> str:
-    """Returns the architecture of the virtual GPU."""
-    arch = os.environ.get(ARCH_VARIABLE) or DEFAULT_ARCH
-    if arch not in ARCHITECTURES:
-        raise UsageError(f"{ARCH_VARIABLE} is {arch!r}; set it to {' or '.join(ARCHITECTURES)}, or unset it")
-    return arch
+def chosen_card() -> Card:
+    """Returns the card that the virtual GPU stands for."""
+    for variable, table in ((CARD_VARIABLE, CARDS), (ARCH_VARIABLE, ARCHITECTURES)):
+        if name := os.environ.get(variable):
+            if name not in table:
+                raise UsageError(f"{variable} is {name!r}; set it to one of {', '.join(table)}, or unset it")
+            return table[name]
+    return CARDS[DEFAULT_CARD]
 
 
 def append(line: bytes) -> None:

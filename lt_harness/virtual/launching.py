@@ -2,29 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from enum import Enum, auto
 
 from lt_harness.model.launches import Dim3
-from lt_harness.model.places import Place, spot
-from lt_harness.sim import Calibration, Finding, Goal, Outcome, PackedLaunch, Program, simulate
-from lt_harness.virtual.contents import Blank, Range, Unknown
-from lt_harness.virtual.journal import chosen_arch
+from lt_harness.model.places import Place
+from lt_harness.sim import Calibration, Goal, Outcome, PackedLaunch, Program, as_record, simulate
+from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.records import Launched, TensorSize
+from lt_harness.virtual.contents import Blank, Range
+from lt_harness.virtual.journal import chosen_card
 from lt_harness.virtual.launch_memory import LaunchMemory, Loan
 from lt_harness.virtual.memory import Memory
-from lt_harness.virtual.records import Launched, TensorSize
-
-# Integers that the program could not really have had, such as offsets that fall, are enough to cause these.
-_MAY_COME_FROM_DATA = (
-    "out-of-bounds",
-    "misaligned",
-    "barrier",
-    "race",
-    "endless-loop",
-    "trap",
-    "uninitialised",
-    "division-by-zero",
-)
 
 
 class Effort(Enum):
@@ -38,7 +26,7 @@ class Effort(Enum):
 class Launcher:
     def __init__(self, memory: Memory, seed: int) -> None:
         self._memory, self._seed = memory, seed
-        self._arch = chosen_arch()
+        self._arch = chosen_card().arch
         self.effort = Effort.FULL
         # By the id of a program, which is kept so that its id stays its own.
         self._wraps_when_small: dict[int, tuple[Program, set[int]]] = {}
@@ -76,32 +64,19 @@ class Launcher:
 
         loans = list(lent.loans.values())
         made_up = [loan for loan in loans if loan.was_made_up and loan.may_hold_indices and loan.buffer in outcome.used]
-        findings, unfinished = _weigh(outcome, made_up)
-        return Launched(
-            name,
-            program.place,
-            outcome.blocks,
-            outcome.blocks_run,
-            outcome.is_whole,
-            unfinished,
-            findings,
-            tuple(outcome.excused),
-            outcome.largest_offset,
-            unknown_integers=tuple(loan.name for loan in made_up if isinstance(loan.before, Unknown)),
-            written=tuple(loan.allocation.serial for loan in loans if loan.buffer in outcome.written),
-            gaps=tuple(
-                (loan.allocation.serial, outcome.gaps[loan.buffer])
-                for loan in loans
-                if loan.buffer in outcome.gaps and loan.buffer in outcome.written
-            ),
-            replaced_headers=program.replaced_headers,
-            grid=grid,
-            block_noun=program.wording.block_noun,
-            tensors=tuple(TensorSize(loan.buffer.count, loan.buffer.dtype.itemsize) for loan in loans),
-            code_path=self._code_path(program),
-            allocated_bytes=self._memory.allocated_bytes,
-            call=call,
+        serials = {loan.buffer: loan.allocation.serial for loan in loans}
+        outcome.gaps = {buffer: gap for buffer, gap in outcome.gaps.items() if buffer in outcome.written}
+        launched = as_record(outcome, program, name, grid, serials.__getitem__)
+        launched.findings = tuple(each.with_notes(*map(_note_about, made_up)) for each in launched.findings)
+        launched.doubts += tuple(
+            Doubt(DoubtKind.LOOSE_INDICES, f"`{loan.name}` in {name}", call)
+            for loan in made_up
+            if not loan.is_plausible
         )
+        launched.tensors = tuple(TensorSize(loan.buffer.count, loan.buffer.dtype.itemsize) for loan in loans)
+        launched.code_path, launched.call = self._code_path(program), call
+        launched.allocated_bytes = self._memory.allocated_bytes
+        return launched
 
     def _affordable_goal(self, lent: LaunchMemory, is_trial: bool) -> Goal:
         if self.effort is Effort.FULL:
@@ -130,19 +105,6 @@ class Launcher:
         outcome = simulate(launch, goal, self._seed, calibration)
         self._wraps_when_small.setdefault(id(program), (program, set()))[1].update(calibration.origins)
         return outcome
-
-
-def _weigh(outcome: Outcome, made_up: list[Loan]) -> tuple[tuple[Finding, ...], str]:
-    """Returns the findings that stand, and why the launch has no verdict, if it has none."""
-    if outcome.unset_variables:
-        return (), f"it read variables that nothing had set: {', '.join(outcome.unset_variables)}"
-    doubted = [loan for loan in made_up if not loan.is_plausible]
-    if outcome.findings and doubted and outcome.findings[0].kind in _MAY_COME_FROM_DATA:
-        finding = outcome.findings[0]
-        names = ", ".join(f"`{loan.name}`" for loan in doubted)
-        return (), f"this may come from the made-up integers of {names}: {spot(finding.place)}: {finding.headline}"
-    notes = tuple(map(_note_about, made_up))
-    return tuple(replace(each, notes=(*each.notes, *notes)) for each in outcome.findings), outcome.unfinished
 
 
 def _note_about(loan: Loan) -> str:

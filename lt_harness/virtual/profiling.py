@@ -3,15 +3,18 @@
 import functools
 import os
 from collections.abc import Callable
+from dataclasses import replace
 
 from lt_harness.measure import in_process
 from lt_harness.measure.tracker import Doubts, Tracker
-from lt_harness.model.allocations import VIRTUAL, calling_site, line_name, portable_path
+from lt_harness.model.allocations import VIRTUAL, calling_site, portable_path
+from lt_harness.model.places import Place
 from lt_harness.units import MIB
+from lt_harness.verdicts.doubts import MADE_UP_ON_HOST, Cost
+from lt_harness.verdicts.records import Doubted, NotChecked, Record
 from lt_harness.virtual.deferring import DeferringLauncher
-from lt_harness.virtual.gpu import Card, VirtualGpu, the_gpu
+from lt_harness.virtual.gpu import VirtualGpu, the_gpu
 from lt_harness.virtual.memory import Allocation
-from lt_harness.virtual.records import MadeUp, NotChecked, Record, Sizes
 
 _STORED_BYTES = 64 * MIB  # less than when checking, since computing real values is most of a profile's time
 
@@ -25,7 +28,6 @@ class Profiler:
         gpu.memory.room_bytes = _STORED_BYTES
         gpu.memory.on_allocate, gpu.memory.on_free = self._allocated, self.tracker.free
         gpu.listeners.append(self._weigh)
-        Card.total_memory = in_process.LIMIT or Card.total_memory
 
     def _allocated(self, allocation: Allocation) -> None:
         if self._announced_pid != os.getpid():
@@ -36,15 +38,14 @@ class Profiler:
 
     def _weigh(self, record: Record) -> None:
         """Note whatever could make the figures differ from a GPU's."""
-        place = record.call
-        where = line_name(portable_path(place.file, self.tracker.root), place.line) if place else "an unknown line"
         match record:
-            case MadeUp(sizes=Sizes.LARGEST):
-                found = Doubts(upper_bound=f"unknown data may set a size at {where}, and the largest was taken")
-            case MadeUp(sizes=Sizes.UNKNOWN):
-                found = Doubts(lower_bound=f"an integer that was not computed is read at {where}, and may set a size")
-            case MadeUp():
-                found = Doubts(notes=[f"Made-up values were read at {where}; on a GPU it may go another way."])
+            case Doubted(doubt) if doubt.kind in MADE_UP_ON_HOST:
+                place = doubt.place and Place(portable_path(doubt.place.file, self.tracker.root), doubt.place.line)
+                reason = replace(doubt, place=place).reason
+                found = Doubts(
+                    upper_bound=reason if doubt.costs(Cost.LOWER_BOUND) else "",
+                    lower_bound=reason if doubt.costs(Cost.UPPER_BOUND) else "",
+                )
             case NotChecked(library="torch.compile"):
                 found = Doubts(notes=["torch.compile ran eagerly; its fused kernels would keep other tensors."])
             case _:

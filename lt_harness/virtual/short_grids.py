@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from lt_harness.model.launches import GRID_LIMIT, Dim3
 from lt_harness.model.places import spot
-from lt_harness.sim import Finding
+from lt_harness.verdicts.doubts import DoubtKind
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.records import Gap, Launched
 from lt_harness.virtual.contents import Blank
 from lt_harness.virtual.memory import Allocation
-from lt_harness.virtual.records import Launched
 
 # None is a round number, so a kernel that has no bounds test runs off its output, and does not just fill it.
 _GROWTHS = (3, 17, 257)
@@ -16,12 +17,11 @@ _GROWTHS = (3, 17, 257)
 
 def blame_grid(
     launched: Launched, grid: Dim3, allocations: Iterable[Allocation], try_grid: Callable[[Dim3], Launched]
-) -> tuple[tuple[int, Finding], ...]:
-    """Return those gaps of the launch that its grid caused. `try_grid` repeats it as a trial, with another grid."""
-    blamed = []
-    gaps = dict(launched.gaps)
+) -> tuple[Gap, ...]:
+    """Return the launch's gaps, with those marked that its grid caused. `try_grid` repeats it as a trial."""
+    gaps = {gap.buffer: gap for gap in launched.gaps}
     for output in allocations:
-        written, gap = output.contents, gaps.get(output.serial)
+        written, gap = output.contents, _gap_in(launched, output.serial)
         if gap is None or written is None:
             continue
         was_made_up = output.made_up
@@ -31,8 +31,13 @@ def blame_grid(
         output.describe(written, was_made_up)
         if reason:
             notes = (reason, f"the kernel stores it at {spot(gap.place)}")
-            blamed.append((output.serial, replace(gap, place=launched.call or gap.place, notes=notes)))
-    return tuple(blamed)
+            finding = replace(gap, place=launched.call or gap.place, notes=notes)
+            gaps[output.serial] = Gap(output.serial, finding, is_grids_fault=True)
+    return tuple(gaps.values())
+
+
+def _gap_in(launched: Launched, serial: int) -> Finding | None:
+    return next((gap.finding for gap in launched.gaps if gap.buffer == serial), None)
 
 
 def _why_short(
@@ -45,13 +50,14 @@ def _why_short(
     said = f"grid.{'xyz'[axis]} is {grid[axis]:,}"
     if grid[axis] == GRID_LIMIT[axis]:
         # A kernel that loops over what its grid does not cover leaves the same gap with fewer blocks.
-        smaller_gap = dict(try_extent(grid[axis] // 2).gaps).get(serial)
-        is_limited = smaller_gap and smaller_gap.headline != dict(launched.gaps)[serial].headline
+        smaller_gap = _gap_in(try_extent(grid[axis] // 2), serial)
+        is_limited = smaller_gap and smaller_gap != _gap_in(launched, serial)
         return f"{said}, the most that CUDA allows" if is_limited else None
     for growth in _GROWTHS:
         trial = try_extent(min(grid[axis] * growth, GRID_LIMIT[axis]))
-        if trial.findings or trial.unfinished or trial.largest_offset <= launched.largest_offset:
+        is_unfinished = any(doubt.kind is DoubtKind.UNFINISHED for doubt in trial.doubts)
+        if trial.findings or is_unfinished or trial.largest_offset <= launched.largest_offset:
             return None
-        if serial not in dict(trial.gaps):
+        if not _gap_in(trial, serial):
             return f"{said}; with more blocks, the kernel writes more of it and stays in bounds"
     return None

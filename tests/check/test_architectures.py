@@ -3,7 +3,7 @@
 import pytest
 from running import lt_harness, run
 
-from lt_harness.model.architectures import ARCHITECTURES
+from lt_harness.model.cards import ARCHITECTURES
 from lt_harness.model.launches import SharedMemory, geometry_problem
 
 KIB = 1024

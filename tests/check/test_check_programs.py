@@ -7,7 +7,7 @@ import sys
 import pytest
 from running import REPO, lt_harness
 
-PREAMBLE = "import os, subprocess, sys\nfrom launcher import *\nLARGE = 3_000_000_000\n"
+PREAMBLE = "import os, subprocess, sys\nfrom launcher import *; from lt_harness.verdicts.doubts import DoubtKind\nLARGE = 3_000_000_000\n"
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_a_clean_verdict_names_all_that_it_does_not_cover(project):
 launch("hash", 1000, new(1000, "uint32"), 1000)
 launch("count_up", 10**9, new(LARGE, "int64"), 10**9)
 the_gpu().not_checked("cuBLAS", "sgemm")
-the_gpu().made_up("cudaMemcpy")
+the_gpu().made_up("cudaMemcpy", DoubtKind.MADE_UP_READ)
 subprocess.run(["true", "native"])
 """
     verdict = check(project, script)
@@ -128,7 +128,7 @@ def test_overflows():
 @pytest.mark.parametrize("holds", [True, False])
 def test_guesses(holds):
     count_up(LARGE)
-    the_gpu().made_up("a copy")
+    the_gpu().made_up("a copy", DoubtKind.MADE_UP_READ)
     assert holds
 """
 

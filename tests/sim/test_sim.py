@@ -75,7 +75,7 @@ def test_a_sample_has_both_ends_and_the_blocks_that_cross_the_limits(backend, la
         assert backend.read(out, (slice(position, position + 1),)) == [position]
     with pytest.raises(sim.NotKnown):
         backend.read(out, (slice(0, 2**20),))
-    assert 0 < backend.blocks_run < backend.blocks / 1000
+    assert 0 < backend.records[0].blocks_run < backend.records[0].blocks / 1000
 
 
 def test_workspace_that_a_sample_left_out_is_made_up_from_its_range(backend, launch):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from virtual.inside.launcher import count_up, holding, launch, new
 
+from lt_harness.verdicts.judge import Judge
 from lt_harness.virtual.contents import Fill, Range, Sequence, Unknown
 from lt_harness.virtual.gpu import the_gpu
 
@@ -65,7 +66,7 @@ def test_an_integer_and_its_padding_are_not_taken_for_a_pointer():
 def test_the_range_of_index_data_decides_and_a_finding_says_so(highest_row, kinds):
     rows = new(10**8, "int32", Range(INT32, 0, highest_row))
     launched = launch("take_rows", 10**8, new(10**8, "float32"), new(LARGE, "float32", Unknown()), rows, 10**8)
-    assert [finding.kind for finding in launched.findings] == kinds and not launched.unfinished
+    assert [finding.kind for finding in launched.findings] == kinds and not Judge([launched]).obstacle
     assert all("`rows` were made up" in finding.notes[-1] for finding in launched.findings)
 
 
@@ -82,7 +83,7 @@ def test_the_range_of_index_data_decides_and_a_finding_says_so(highest_row, kind
 def test_integers_that_the_program_may_never_have_had_make_no_finding(ends, has_finding, has_verdict):
     out, table = new(10**8, "float32"), new(10**8, "float32", Unknown())
     launched = launch("take_before", 10**8, out, table, new(10**8, "int64", ends), 10**8)
-    assert (bool(launched.findings), not launched.unfinished) == (has_finding, has_verdict)
+    assert (bool(Judge([launched]).findings), not Judge([launched]).obstacle) == (has_finding, has_verdict)
 
 
 def test_an_address_belongs_to_one_allocation_until_it_is_freed():

@@ -5,9 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from lt_harness.check.audit.growth import Growth, Measure
-from lt_harness.check.audit.trials import Ending, KernelId, Sighting, Trial
+from lt_harness.check.audit.trials import Ending, Trial
 from lt_harness.model.launches import GRID_LIMIT
 from lt_harness.model.sizes import Size
+from lt_harness.verdicts.judge import FaultId, JudgedFinding
+from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.records import KernelId
 
 _WELL_PAST = 1.125  # a row that starts past a boundary shows more than one that only ends past it
 _MOST_ELEMENTS = 2**40  # no size grows until a tensor has more
@@ -92,7 +95,7 @@ class Axis:
 
     def probe_between(self, thoroughly: bool) -> None:
         """A fault may show only in a window, above which the library takes its 64-bit path or refuses."""
-        if self.trials[self.largest].sightings and self._would_time_out(self.largest):
+        if self.trials[self.largest].findings and self._would_time_out(self.largest):
             return  # it has a finding already, and each probe could take a whole allowance
         growth, own = self.growth, self.size.value
         marks = [(Measure.ELEMENTS, 1.5 * 2**31)]
@@ -115,22 +118,22 @@ class Axis:
         if grid and self.largest < grid <= self._ceiling() and not (self.limit or self.obstacle):
             self._try_near(grid)
 
-    def failing_values(self, cause: object) -> list[int]:
-        return sorted(value for value, trial in self.trials.items() if cause in trial.sightings)
+    def failing_values(self, cause: FaultId) -> list[int]:
+        return sorted(value for value, trial in self.trials.items() if cause in trial.findings)
 
-    def shrink(self, sighting: Sighting) -> int:
+    def shrink(self, judged: JudgedFinding) -> int:
         """Returns the smallest value found at which the finding shows."""
-        cause, step = sighting.cause, self.size.multiple_of
+        cause, step = judged.id, self.size.multiple_of
         high = self.failing_values(cause)[0]
         low = max((value for value in self.trials if value < high and self._ran(value)), default=high)
-        guesses = self._threshold_guesses(sighting, low, high)
+        guesses = self._threshold_guesses(judged, low, high)
         allowed_seconds = self._cpu_seconds() + _BISECTION_SECONDS
         while not _is_near(low, high, _NEAR_THRESHOLD) and self._cpu_seconds() < allowed_seconds:
             value = next((guess for guess in guesses if low < guess < high and guess % step == 0), None)
             value = value or _between(low, high, step)
             if value is None or self._would_time_out(value):
                 break
-            if cause in self.trial_at(value).sightings:
+            if cause in self.trial_at(value).findings:
                 high = value
             elif self.trials[value].ending.is_costly:
                 break
@@ -146,13 +149,13 @@ class Axis:
     def _cpu_seconds(self) -> float:
         return sum(trial.cpu_seconds for trial in self.trials.values())
 
-    def _threshold_guesses(self, sighting: Sighting, low: int, high: int) -> Iterator[int]:
+    def _threshold_guesses(self, judged: JudgedFinding, low: int, high: int) -> Iterator[int]:
         """A fault mostly begins where one of its kernel's tensors, or its grid, passes a boundary."""
         marks = [(Measure.ELEMENTS, 2**31), (Measure.BYTES, 2**31), (Measure.ELEMENTS, 2**32)]
-        if sighting.finding.kind == "launch-limit":
+        if judged.finding.kind == FindingKind.LAUNCH_LIMIT:
             marks = [(Measure.GRID_Y_OR_Z, GRID_LIMIT[1])]
         growth = self.growth
-        crossings = [value for mark in marks for value in growth.crossings(*mark, sighting.kernel)]
+        crossings = [value for mark in marks for value in growth.crossings(*mark, next(iter(judged.kernels), None))]
         for value in [each for each in dict.fromkeys(crossings) if low <= each <= high + 1][:_MOST_GUESSES]:
             yield from (value + 1, value - 2, int(value * _NEAR_THRESHOLD))
 
@@ -246,12 +249,14 @@ class Axis:
     def _ran(self, value: int) -> bool:
         """Whether the kernels had their turn, whatever became of the test's own code after them."""
         trial, start = self.trials[value], self.trials[self.size.value]
-        if trial.ending is Ending.FINISHED or (trial.sightings and trial.ending is not Ending.REFUSED):
+        if trial.ending is Ending.FINISHED or (trial.findings and trial.ending is not Ending.REFUSED):
             return True
         if trial.ending is Ending.REFUSED:
             # An extension raises after a refused launch or a negative size, which are faults and not refusals.
             last_findings = trial.launches[-1].findings if trial.launches else ()
-            return bool(trial.host_findings) or any(finding.kind == "launch-limit" for finding in last_findings)
+            return any(not each.kernel for each in trial.findings.values()) or any(
+                finding.kind == FindingKind.LAUNCH_LIMIT for finding in last_findings
+            )
         return bool(trial.kernels) and trial.kernels >= start.kernels
 
 

@@ -19,8 +19,8 @@ from lt_harness.check.audit.trials import Attempt, Setup, Subject, Trial
 from lt_harness.check.programs import built_extensions
 from lt_harness.errors import NotSupported, UsageError
 from lt_harness.model.places import shown
+from lt_harness.verdicts.records import Record, Unusable
 from lt_harness.virtual import boot
-from lt_harness.virtual.records import Record, Unusable
 
 _SERVER = "import sys; from lt_harness.check.audit.server import main; sys.exit(main())"
 # A pool of threads does not survive a fork, and pytest's ids must be the same in every server.

@@ -11,15 +11,18 @@ import pytest
 from lt_harness.check.audit.assertions import is_test_code
 from lt_harness.check.audit.trials import Ending
 from lt_harness.model.places import Place
-from lt_harness.virtual.records import Launched, MadeUp, Record, Unsupported
+from lt_harness.verdicts.doubts import MADE_UP_ON_HOST, DoubtKind
+from lt_harness.verdicts.judge import Judge
+from lt_harness.verdicts.records import Doubted, Launched, Record
 
 _NOT_THE_USERS = ("torch", "triton", "numpy", "lt_harness", "_pytest", "pluggy", *sys.stdlib_module_names)
 
 
 def ending_of(error: BaseException | None, test_file: str, records: Sequence[Record]) -> tuple[Ending, str]:
     """Returns how the trial ended, and why."""
-    if lacking := next((record for record in records if isinstance(record, Unsupported)), None):
-        return Ending.STOPPED, f"the virtual GPU does not support {lacking.what} at {lacking.call}"
+    doubts = Judge(records).doubts
+    if lacking := next((doubt for doubt in doubts if doubt.kind is DoubtKind.UNSUPPORTED), None):
+        return Ending.STOPPED, lacking.reason
     if error is None:
         return Ending.FINISHED, ""
     if isinstance(error, pytest.skip.Exception):
@@ -33,7 +36,7 @@ def ending_of(error: BaseException | None, test_file: str, records: Sequence[Rec
     reason = f"{type(error).__name__} at {place}: {lines[-1] if hasattr(error, 'error_message') else lines[0]}"
     is_in_test = is_test_code(frame.f_code, test_file)
     is_assertion = isinstance(error, AssertionError | pytest.fail.Exception)
-    if is_in_test and is_assertion and any(isinstance(record, MadeUp) for record in records):
+    if is_in_test and is_assertion and any(doubt.kind in MADE_UP_ON_HOST for doubt in doubts):
         return Ending.FINISHED, ""  # made-up values fail no test
     if _has_just_read_made_up_values(records, place):
         return Ending.STOPPED, f"made-up values led to {reason}"
@@ -66,7 +69,7 @@ def _has_just_read_made_up_values(records: Sequence[Record], place: Place) -> bo
     for record in reversed(records):
         if isinstance(record, Launched):
             break
-        read_at = record.call if isinstance(record, MadeUp) else None
+        read_at = record.call if isinstance(record, Doubted) and record.doubt.kind in MADE_UP_ON_HOST else None
         if read_at and read_at.file == place.file and 0 <= place.line - read_at.line <= 1:
             return True
     return False

@@ -55,7 +55,7 @@ def _finding_json(finding: AuditedFinding) -> dict[str, Any]:
     keys = ("test", "parameter", "value", "bytes", "sizes")
     return located(finding).json() | {
         "kernels": [kernel.name for kernel in finding.kernels],
-        "fix": finding.smallest.finding.advice,
+        "fix": finding.smallest.finding.fix,
         "fails_from": [{key: getattr(call, key) for key in keys} for call in finding.fails_from],
         "command": finding.command(),
         "gpu_command": finding.command(on_real_gpu=True) or None,

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
-from lt_harness.check.audit.trials import KernelId, Trial
+from lt_harness.check.audit.trials import Trial
+from lt_harness.verdicts.records import KernelId
 
 _NEARLY_LINEAR = 1.25  # as an exponent
 
@@ -45,13 +46,13 @@ class Growth:
 
 def _quantities(trial: Trial) -> Iterator[tuple[_Quantity, int]]:
     for launch in trial.launches:
-        kernel = KernelId.of(launch)
+        kernel = launch.kernel_id
         for number, tensor in enumerate(launch.tensors):
             yield (Measure.ELEMENTS, kernel, number), tensor.elements
             yield (Measure.BYTES, kernel, number), tensor.elements * tensor.itemsize
         for axis in (1, 2):
             yield (Measure.GRID_Y_OR_Z, kernel, axis), launch.grid[axis]
-        if not launch.findings and not launch.unfinished:
+        if not launch.findings and not any(doubt.forbids_clean for doubt in launch.doubts):
             yield (Measure.OFFSET, kernel, 0), launch.largest_offset + 1
 
 

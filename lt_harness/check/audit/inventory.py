@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from lt_harness.check.audit.trials import KernelId
 from lt_harness.model.places import shown
+from lt_harness.verdicts.records import KernelId
 
 _SOURCE_SUFFIXES = (".py", ".cpp", ".cu", ".cuh", ".h", ".hh", ".hpp", ".inl")
 _ROOT_MARKS = (".git", "pyproject.toml", "setup.py")

@@ -3,18 +3,17 @@
 import functools
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
-from lt_harness.check.launch_check import INTEGER_FAULTS, check_size, launches_for, load_programs
+from lt_harness.check.launch_check import check_size, launches_for, load_programs, why_not_valid, with_outputs
 from lt_harness.check.launch_file import LaunchFile, SizedLaunch
 from lt_harness.errors import UsageError
 from lt_harness.model.builds import DEFAULT_SEED, INT32_LIMIT, IndexType
 from lt_harness.model.launches import GRID_LIMIT
-from lt_harness.model.places import shown, spot
+from lt_harness.model.places import shown
 from lt_harness.sim import SMALL_ELEMENTS, Calibration, Goal
 from lt_harness.text import one_line
-from lt_harness.virtual.records import Launched, TensorSize
+from lt_harness.verdicts.judge import Judge
+from lt_harness.verdicts.records import Launched, TensorSize
 
 
 def launch_file_subject(path: Path) -> Subject:
@@ -52,41 +51,23 @@ class _LaunchFileTrials:
             if index_type == "int32" and sized.elements > INT32_LIMIT:
                 ending = Ending.REFUSED if attempt.sizes else Ending.SKIPPED
                 return Trial(ending, "the int32 build refuses tensors of 2^31 elements")
-            launched = self._launch(sized, index_type, attempt.is_quick)
+            records = with_outputs(self._launch(sized, index_type, attempt.is_quick))
         except UsageError as error:
             return Trial(Ending.FAILED, one_line(str(error)))
         is_grid_too_large = any(extent > limit for extent, limit in zip(sized.grid, GRID_LIMIT, strict=True))
-        if attempt.sizes and launched.findings and not is_grid_too_large:
-            first = launched.findings[0]
-            if all(finding.kind not in INTEGER_FAULTS for finding in launched.findings):
-                # The sizes may depend on each other in a way that the file does not state.
-                return Trial(Ending.FAILED, f"this may not be a valid size: {spot(first.place)}: {first.headline}")
-        return Trial(Ending.FINISHED, launches=(launched,))
+        if attempt.sizes and not is_grid_too_large and (problem := why_not_valid(Judge(records))):
+            return Trial(Ending.FAILED, problem)
+        return Trial(Ending.FINISHED, records=tuple(records))
 
     def _launch(self, sized: SizedLaunch, index_type: IndexType, is_quick: bool) -> Launched:
         program = self._programs[index_type]
         if index_type not in self._calibrations and sized.elements <= SMALL_ELEMENTS:
             self._calibrations[index_type] = Calibration()
         goal = Goal.SEARCH if is_quick else Goal.FAULTS
-        outcome = check_size(self.file, program, sized, DEFAULT_SEED, self._calibrations.get(index_type), goal)
-        tensors = [TensorSize(max(each.span, each.size), each.dtype.itemsize) for each in sized.tensors]
-        launched = Launched(
-            self.file.kernel.name,
-            program.place,
-            outcome.blocks,
-            unfinished=outcome.unfinished,
-            findings=tuple(outcome.findings),
-            largest_offset=outcome.largest_offset,
-            grid=sized.grid,
-            tensors=tuple(tensors),
-            code_path=index_type,
-            allocated_bytes=sum(tensor.elements * tensor.itemsize for tensor in tensors),
-        )
-        if self.file.guesses:
-            guesses = "; ".join(self.file.guesses)
-            return replace(launched, findings=(), unfinished=f"its launch file lists guesses: {guesses}")
-        if outcome.unset_variables:
-            return replace(launched, findings=(), unfinished=f"nothing had set {', '.join(outcome.unset_variables)}")
+        launched = check_size(self.file, program, sized, DEFAULT_SEED, self._calibrations.get(index_type), "any", goal)
+        launched.tensors = tuple(TensorSize(max(each.span, each.size), each.dtype.itemsize) for each in sized.tensors)
+        launched.code_path = index_type
+        launched.allocated_bytes = sum(tensor.elements * tensor.itemsize for tensor in launched.tensors)
         return launched
 
 

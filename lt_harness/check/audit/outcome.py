@@ -7,8 +7,8 @@ from enum import StrEnum
 from pathlib import PurePath
 
 from lt_harness.check.audit.results import FailingCall, Fault, Reach, SubjectResult
-from lt_harness.check.audit.trials import KernelId
 from lt_harness.model.places import Place
+from lt_harness.verdicts.records import KernelId
 
 
 class State(StrEnum):

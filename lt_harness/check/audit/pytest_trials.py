@@ -16,8 +16,8 @@ from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
 from lt_harness.model.places import shown
 from lt_harness.model.sizes import Size, choosing
 from lt_harness.text import clip, one_line
+from lt_harness.verdicts.records import Record
 from lt_harness.virtual.gpu import the_gpu
-from lt_harness.virtual.records import Record
 
 _LONGEST_REASON = 240
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from lt_harness.check.audit.trials import KernelId
 from lt_harness.model.places import Place
-from lt_harness.sim import Finding
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.judge import FaultId
+from lt_harness.verdicts.records import KernelId
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class FailingCall:
 
 @dataclass
 class Fault:
-    cause: tuple[str, int, str]
+    cause: FaultId
     kernels: list[KernelId]  # none for host code
     failing: list[FailingCall]
 

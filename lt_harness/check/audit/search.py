@@ -11,9 +11,10 @@ from lt_harness.check.audit.axis import Axis
 from lt_harness.check.audit.faults import Faults
 from lt_harness.check.audit.growth import Measure
 from lt_harness.check.audit.results import Reach, SubjectResult
-from lt_harness.check.audit.trials import Attempt, Ending, KernelId, Row, Subject, Trial
+from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
 from lt_harness.model.sizes import Size
 from lt_harness.units import format_bytes
+from lt_harness.verdicts.records import KernelId
 
 _FEWEST_ROWS = 12  # that run, if the test has so many
 _MOST_IDLE_ROWS = 12  # in a row, that launch nothing
@@ -100,7 +101,7 @@ class _Search:
             result.rows_run += 1
             launching.update([row.name] if start.launches else [])
             self._allowance = max(self._allowance, _GROWN_SECONDS + 3 * start.cpu_seconds)  # which includes compiling
-            if start.ending is not Ending.FINISHED and not start.sightings and not result.problem:
+            if start.ending is not Ending.FINISHED and not start.findings and not result.problem:
                 result.problem = Ending.FAILED if start.ending is Ending.REFUSED else start.ending
                 result.reason = start.reason if len(self._subject.rows) == 1 else f"{start.reason} (in {row.name})"
             if start.ending.is_costly:
@@ -108,7 +109,7 @@ class _Search:
                 break
             if result.rows_run == 1 and start.launches:  # an assertion may have stood before the last launches
                 again = self._trial(Attempt(self._subject.name, row.name, cpu_seconds=self._allowance))
-                if again.kernels >= start.kernels and again.sightings.keys() >= start.sightings.keys():
+                if again.kernels >= start.kernels and again.findings.keys() >= start.findings.keys():
                     start = again
             self._audit_row(row, start)
         if not result.rows_run:
@@ -116,7 +117,7 @@ class _Search:
         result.reaches, result.faults = list(self._reaches.values()), list(self._faults.by_cause.values())
 
     def _audit_row(self, row: Row, start: Trial) -> None:
-        paths = {(KernelId.of(launch), launch.code_path, launch.call) for launch in start.launches}
+        paths = {(launch.kernel_id, launch.code_path, launch.call) for launch in start.launches}
         if not paths <= self._code_paths:
             self._code_paths |= paths
             is_new = not start.kernels <= self._grown
@@ -213,13 +214,15 @@ class _Search:
         if attempt.sizes and most_bytes and trial.gpu_bytes > most_bytes:
             return Trial(Ending.OVER_LIMIT, f"the project declares {format_bytes(most_bytes)}")
         for launch in trial.launches:
-            kernel = KernelId.of(launch)
+            kernel = launch.kernel_id
             reach = self._reaches.setdefault(kernel, Reach(kernel, launch.place.line if launch.place else 0))
             reach.largest_offset = max(reach.largest_offset, launch.largest_offset)
             reach.largest_tensor = max([reach.largest_tensor, *(tensor.elements for tensor in launch.tensors)])
-            if launch.unfinished and not reach.unfinished:
+        for judged in trial.judge.kernels:
+            reach = self._reaches[judged.launches[0].kernel_id]
+            if (doubt := next((each for each in judged.doubts if each.forbids_clean), None)) and not reach.unfinished:
                 sizes = ", ".join(f"{name} = {value:,}" for name, value in attempt.sizes.items())
-                reach.unfinished = f"with {sizes}, {launch.unfinished}" if sizes else launch.unfinished
+                reach.unfinished = f"with {sizes}, {doubt.reason}" if sizes else doubt.reason
         return trial
 
 
@@ -236,4 +239,4 @@ def _limit_for(kernel: KernelId, axis: Axis) -> str:
 
 
 def _shows_fault(axis: Axis, kernel: KernelId) -> bool:
-    return any(each.kernel == kernel for trial in axis.trials.values() for each in trial.sightings.values())
+    return any(kernel in each.kernels for trial in axis.trials.values() for each in trial.findings.values())

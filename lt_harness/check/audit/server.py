@@ -7,6 +7,7 @@ what it had launched until then is still in its journal.
 import contextlib
 import ctypes
 import dataclasses
+import functools
 import gc
 import os
 import signal
@@ -29,10 +30,14 @@ from lt_harness.check.audit.trials import Attempt, Ending, Setup, Subject, Trial
 from lt_harness.model.places import Place, shown
 from lt_harness.sim import load_engine
 from lt_harness.units import format_bytes
+from lt_harness.verdicts.doubts import Doubt
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.records import (
+    Record,
+)
 from lt_harness.virtual import boot, journal
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
-from lt_harness.virtual.records import HostFinding, Launched, Record, Unsupported
 
 _POLL_SECONDS = 0.02
 _CHILDREN_SECONDS = 1  # between looks at the processes that a test has started, which are slow
@@ -170,7 +175,8 @@ class _Server:
                 if trial.ending.is_costly:
                     child.stop()
                     child = None
-                self._client.send(_with_records(trial, _take_records()))
+                records = _portable((*trial.records, *_take_records()))
+                self._client.send(dataclasses.replace(trial, records=records))
 
     def _fork(self, attempt: Attempt) -> _Child:
         if attempt.subject in self._setup.launch_files:
@@ -192,30 +198,24 @@ def _take_records() -> list[Record]:
     return records
 
 
-def _with_records(trial: Trial, records: list[Record]) -> Trial:
-    launches = [*trial.launches, *(record for record in records if isinstance(record, Launched))]
-    for record in records:
-        if isinstance(record, Unsupported) and record.kernel:
-            reason = f"the virtual GPU does not support {record.what} at {record.call}"
-            launches.append(Launched(record.kernel, record.place, 0, unfinished=reason))
-    host_findings = [record for record in records if isinstance(record, HostFinding)]
-    return dataclasses.replace(
-        trial, launches=_portable(tuple(launches)), host_findings=_portable(tuple(host_findings))
-    )
-
-
 def _portable(value: Any) -> Any:
-    """Makes places relative to the project, which may lie elsewhere on another machine."""
+    """Makes the places within a value relative to the project, which may lie elsewhere on another machine."""
     if isinstance(value, Place):
-        return Place(str(shown(Path(value.file).resolve())), value.line, value.column, _portable(value.caller))
-    if isinstance(value, Launched):
-        changed = {name: _portable(getattr(value, name)) for name in ("place", "call", "findings")}
-        return msgspec.structs.replace(value, **changed)
-    if isinstance(value, HostFinding):
-        return msgspec.structs.replace(value, call=_portable(value.call), finding=_portable(value.finding))
+        return dataclasses.replace(value, file=_in_project(value.file), caller=_portable(value.caller))
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.replace(
+            value, **{name: _portable(getattr(value, name)) for name in value.__struct_fields__}
+        )
+    if isinstance(value, Finding | Doubt):
+        return dataclasses.replace(value, place=_portable(value.place))
     if isinstance(value, tuple):
-        return tuple(map(_portable, value))
-    return value and dataclasses.replace(value, place=_portable(value.place))
+        return getattr(value, "_make", tuple)(map(_portable, value))
+    return value
+
+
+@functools.cache
+def _in_project(file: str) -> str:
+    return str(shown(Path(file).resolve()))
 
 
 def main() -> int:

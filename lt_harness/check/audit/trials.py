@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
 
-from lt_harness.check.launch_check import INTEGER_FAULTS
 from lt_harness.model.sizes import Size
-from lt_harness.sim import Finding
-from lt_harness.virtual.records import HostFinding, Launched
+from lt_harness.verdicts.judge import FaultId, Judge, JudgedFinding
+from lt_harness.verdicts.records import HostFinding, KernelId, Launched, Record
 
 
 @dataclass(frozen=True)
@@ -76,62 +74,34 @@ class Ending(StrEnum):
         return self in (Ending.TIMED_OUT, Ending.OUT_OF_MEMORY, Ending.CRASHED)
 
 
-class KernelId(NamedTuple):
-    """The instances of a template are one kernel."""
-
-    file: str
-    name: str
-
-    @classmethod
-    def of(cls, launch: Launched) -> "KernelId":
-        name = launch.kernel.partition("<")[0].rpartition("::")[2].strip()
-        return cls(launch.place.file if launch.place else "", name)
-
-
-class Sighting(NamedTuple):
-    """A finding, as one trial showed it."""
-
-    finding: Finding
-    record: Launched | HostFinding
-
-    @property
-    def cause(self) -> tuple[str, int, str]:
-        """Findings with the same cause are one. Overflow and narrowing on one line need the same fix."""
-        place = self.finding.place or self.record.call
-        family = "integer" if self.finding.kind in INTEGER_FAULTS else self.finding.kind
-        return (place.file, place.line, family) if place else ("", 0, family)
-
-    @property
-    def kernel(self) -> KernelId | None:
-        return KernelId.of(self.record) if isinstance(self.record, Launched) else None
-
-
 @dataclass(frozen=True)
 class Trial:
     ending: Ending
     reason: str = ""
-    launches: tuple[Launched, ...] = ()
-    host_findings: tuple[HostFinding, ...] = ()
+    records: tuple[Record, ...] = ()
     declared: tuple[Size, ...] = ()  # with lt.size
     cpu_seconds: float = 0.0
 
     @cached_property
-    def kernels(self) -> set[KernelId]:
-        return {KernelId.of(launch) for launch in self.launches}
+    def judge(self) -> Judge:
+        return Judge(self.records)
+
+    @property
+    def launches(self) -> list[Launched]:
+        return self.judge.launches
 
     @cached_property
-    def sightings(self) -> dict[tuple[str, int, str], Sighting]:
-        """The first sighting of each cause."""
-        found = [Sighting(record.finding, record) for record in self.host_findings]
-        for launch in self.launches:
-            # After an overflow, a kernel may stray, or be refused, only because it was given the wrong integers.
-            overflows = [each for each in found if each.finding.kind in INTEGER_FAULTS]
-            consequences = ["out-of-bounds"] if overflows else []
-            consequences += ["launch-limit"] if any(each.kernel is None for each in overflows) else []
-            found += [Sighting(finding, launch) for finding in launch.findings if finding.kind not in consequences]
-        return {sighting.cause: sighting for sighting in reversed(found)}
+    def kernels(self) -> set[KernelId]:
+        return {launch.kernel_id for launch in self.launches}
+
+    @cached_property
+    def findings(self) -> dict[FaultId, JudgedFinding]:
+        return {judged.id: judged for judged in self.judge.findings}
 
     @property
     def gpu_bytes(self) -> int:
-        records: list[Launched | HostFinding] = [*self.launches, *self.host_findings]
-        return max((record.allocated_bytes for record in records), default=0)
+        return max(map(bytes_in_use, self.records), default=0)
+
+
+def bytes_in_use(record: Record) -> int:
+    return record.allocated_bytes if isinstance(record, Launched | HostFinding) else 0

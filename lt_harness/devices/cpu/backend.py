@@ -17,8 +17,8 @@ from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.errors import DoesNotFit
 from lt_harness.measure.host import available_bytes, heap_bytes
-from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.model.builds import IndexType
+from lt_harness.model.cards import ARCHITECTURES
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Launch, check_geometry
 from lt_harness.model.lazy import LazyArray

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lt_harness.errors import CompileError, Fault
-from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.model.builds import IndexType
+from lt_harness.model.cards import ARCHITECTURES
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Dim3
 from lt_harness.model.signatures import Parameter

@@ -22,8 +22,8 @@ from lt_harness.errors import (
 )
 from lt_harness.measure.host import available_bytes
 from lt_harness.model.allocations import line_shares
-from lt_harness.model.architectures import DEFAULT_ARCH
 from lt_harness.model.builds import BUILDS
+from lt_harness.model.cards import DEFAULT_ARCH
 from lt_harness.model.operators import AnyOperator
 from lt_harness.results.record import NOT_BUILT, Result, Status
 from lt_harness.run.discovery.entries import CaseEntry

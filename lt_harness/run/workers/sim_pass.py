@@ -18,6 +18,7 @@ from lt_harness.run.workers.calls import check_all_freed
 from lt_harness.run.workers.passes import Filter, Trial
 from lt_harness.run.workers.protocol import Job
 from lt_harness.sim import SMALL_ELEMENTS, describe_reach, load_program
+from lt_harness.verdicts.judge import Judge
 
 _STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
 
@@ -46,16 +47,17 @@ def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> Account:
     del tensors
     check_all_freed(device.account)
     result.coverage = "full" if is_whole else "sampled"
+    judge, sentences = Judge(backend.records), []
     if not is_whole:
         values = f"{verified:,} values verified" if verified else "values not verified"
-        launches = f"{backend.sampled_launches} of {backend.launches} launches sampled"
-        ran = f"ran {backend.blocks_run:,} of {backend.blocks:,} blocks ({launches})"
-        ran += f"; {describe_reach(backend.largest_offset)}"
-        result.detail = f"{ran if backend.launches else 'no launches'}; {values}"
-    if backend.excused:
-        result.detail = "\n".join(
-            filter(None, [result.detail, *(each.sentence() for each in backend.excused.values())])
+        blocks, blocks_run = (
+            sum(each.blocks for each in judge.launches),
+            sum(each.blocks_run for each in judge.launches),
         )
+        launches = f"{backend.sampled_launches} of {backend.launches} launches sampled"
+        ran = f"ran {blocks_run:,} of {blocks:,} blocks ({launches}); {describe_reach(judge.largest_offset)}"
+        sentences.append(f"{ran if backend.launches else 'no launches'}; {values}")
+    result.detail = "\n".join([*sentences, *(wrap.sentence() for wrap in judge.excused)]) or result.detail
     return device.account
 
 
@@ -63,8 +65,8 @@ def check_launch_file(job: Job, result: Result) -> None:
     file, index_type = LaunchFile(job.entry.file, job.arch), BUILDS[job.build].widest
     check = check_build(file, load_program(file.kernel, index_type), index_type, job.seed)
     verdict = LaunchFileVerdict(file, [check])
-    result.status = _STATUSES[verdict.word] if check.outcomes else Status.REFUSED
+    result.status = _STATUSES[verdict.word] if check.sizes else Status.REFUSED
     result.detail = verdict.text() if verdict.word == "fault" else verdict.brief()
-    result.coverage = verdict.coverage if check.outcomes else None
+    result.coverage = verdict.coverage if check.sizes else None
     result.elements = max(sized.elements for sized in file.launches(index_type))
     result.shared_bytes = check.shared_bytes

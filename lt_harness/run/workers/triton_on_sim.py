@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.sim import SimBackend
 from lt_harness.devices.triton_launches import TritonLaunch
-from lt_harness.errors import Fault, Inconclusive, UsageError
+from lt_harness.errors import Inconclusive, UsageError
 from lt_harness.model.launches import Dim3
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Storage, Tensor
 from lt_harness.sim import PackedLaunch, Program, VirtualBuffer
 from lt_harness.virtual import boot
-from lt_harness.virtual.records import HostFinding, Launched, MadeUp, Record, Sizes, Unsupported
 
 
 class SimBackendWithTriton(SimBackend):
@@ -33,13 +32,13 @@ class SimBackendWithTriton(SimBackend):
         from lt_harness.virtual.triton.kernels import launching_with
 
         def run(program: Program, grid: Dim3, arguments: Sequence[bytes], name: str) -> None:
-            self._take(self._run(PackedLaunch(program, grid, (1, 1, 1), arguments)), name)
+            self._take_outcome(self._run(PackedLaunch(program, grid, (1, 1, 1), arguments)), program, name, grid)
 
         with the_gpu().recording() as records, launching_with(run):
             try:
                 launch.run()
             finally:  # a finding says more than the error that follows from it
-                self._judge(records)
+                self._take(records)
 
     def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
         if call.framework != "triton":
@@ -56,9 +55,9 @@ class SimBackendWithTriton(SimBackend):
         with the_gpu().recording() as records:
             try:
                 outputs, peak_bytes = virtual.run()
+                records.append(virtual.declare(outputs))
             finally:
-                self._judge(records)
-        virtual.check_written(outputs, records)
+                self._take(records)
         for tensor, values in virtual.changed_inputs():
             self._replace(tensor, values)
         tensors = [virtual.as_tensor(output, self._holding) for output in outputs]
@@ -79,35 +78,3 @@ class SimBackendWithTriton(SimBackend):
         for package in packages:
             if package in self._refusals:
                 raise UsageError(self._refusals[package])
-
-    def _judge(self, records: Sequence[Record]) -> None:
-        """Raises what the virtual GPU found, or else counts its launches."""
-        launches = [record for record in records if isinstance(record, Launched)]
-        findings = [record.finding.render("in host code") for record in records if isinstance(record, HostFinding)]
-        findings += [finding.render(f"in {each.kernel}") for each in launches for finding in each.findings]
-        if findings:
-            raise Fault("\n".join(["sim found a fault in this call:", *dict.fromkeys(findings)]))
-        for record in records:
-            if reason := _doubt(record):
-                raise Inconclusive(reason)
-        for each in launches:
-            self.launches += 1
-            self.sampled_launches += not each.is_whole
-            self.blocks += each.blocks
-            self.blocks_run += each.blocks_run
-            self.largest_offset = max(self.largest_offset, each.largest_offset)
-            self.excused |= {(wrap.rule, wrap.finding.place): wrap for wrap in each.excused}
-
-
-def _doubt(record: Record) -> str:
-    """Returns why a call that left this record has no verdict, if it has none."""
-    match record:
-        case Unsupported():
-            return f"the virtual GPU does not support {record.what}"
-        case Launched() if record.unfinished:
-            return f"{record.kernel}: {record.unfinished}"
-        case Launched() if record.unknown_integers:
-            return f"{record.kernel} read integers whose range is not known: {', '.join(record.unknown_integers)}"
-        case MadeUp() if record.sizes is not Sizes.UNAFFECTED:
-            return f"made-up integers reached the function through {record.how}, so its sizes may not be a GPU's"
-    return ""

@@ -12,11 +12,11 @@ from lt_harness.errors import Fault
 from lt_harness.model.layouts import Layout
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Storage, Tensor
+from lt_harness.verdicts.records import Returned
 from lt_harness.virtual.contents import Blank, Contents, Range, Unknown
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.memory import Allocation
 from lt_harness.virtual.pytorch.cuda_api import free_dead_tensors
-from lt_harness.virtual.records import Launched, Record
 
 
 class VirtualCall:
@@ -42,17 +42,13 @@ class VirtualCall:
             require_tensor(output, torch)
         return [output.detach().to("cuda") for output in outputs], peak_bytes
 
-    def check_written(self, outputs: Sequence[Any], records: Sequence[Record]) -> None:
-        """Raises Fault for an output with a gap. One that is small shows its poison when it is compared."""
-        launches = [record for record in records if isinstance(record, Launched)]
-        for output in outputs:
-            if (allocation := _allocation(output)) is None or output.nbytes != allocation.nbytes:
-                continue
-            if isinstance(allocation.contents, Blank):
-                raise Fault("an output is not written: no kernel stores to it")
-            writers = [launch for launch in launches if allocation.serial in launch.written]
-            if len(writers) == 1 and (gap := dict(writers[0].gaps).get(allocation.serial)):
-                raise Fault(gap.render(f"in {writers[0].kernel}"))
+    def declare(self, outputs: Sequence[Any]) -> Returned:
+        """Returns the record of the outputs, for the judge. Raises Fault for one that nothing has written to."""
+        # What a view leaves out need not be written.
+        whole = [each for output in outputs if (each := _allocation(output)) and output.nbytes == each.nbytes]
+        if any(isinstance(allocation.contents, Blank) for allocation in whole):
+            raise Fault("an output is not written: no kernel stores to it")
+        return Returned(tuple(allocation.serial for allocation in whole))
 
     def changed_inputs(self) -> Iterator[tuple[Tensor, LazyArray | None]]:
         """Yields each small input that differs from what was given, with its elements if they are known."""

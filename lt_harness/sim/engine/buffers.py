@@ -18,6 +18,7 @@ from lt_harness.units import format_bytes
 
 LARGEST_BYTES = layout.REGION_START // 2
 _INPUT_PLACES = 4096
+_SERIALS = itertools.count(-1, -1)  # the virtual GPU's allocations count up, and an operator may use both
 _LIVE: "weakref.WeakValueDictionary[int, VirtualBuffer]" = weakref.WeakValueDictionary()
 
 
@@ -32,6 +33,7 @@ class VirtualBuffer:
                 f"a tensor on sim may take {format_bytes(LARGEST_BYTES)}, and this one has {count:,} elements"
             )
         self.count, self.dtype = count, dtype
+        self.serial = next(_SERIALS)  # unlike its address, never used again
         self.stored_count = count  # how many of them an output must have written; fewer for a strided view
         self.region = next(number for number in itertools.count(layout.FIRST_BUFFER_REGION) if number not in _LIVE)
         self.state = layout.Buffer(self.nbytes, dtype.itemsize.bit_length() - 1, dtype.kind == "i", dtype.kind == "u")

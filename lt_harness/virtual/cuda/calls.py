@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from enum import IntEnum
 
 from lt_harness.model.places import Place
+from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.cuda.compiling import tracing_library
 
 Callback = ctypes.CFUNCTYPE(
@@ -32,7 +33,7 @@ class Status(IntEnum):
 class InvalidCall(Exception):
     """CUDA would refuse the call, and that is a fault of the program's."""
 
-    def __init__(self, kind: str, headline: str, status: Status = Status.INVALID_VALUE) -> None:
+    def __init__(self, kind: FindingKind, headline: str, status: Status = Status.INVALID_VALUE) -> None:
         super().__init__(headline)
         self.kind, self.headline, self.status = kind, headline, status
 

@@ -21,7 +21,6 @@ from enum import Enum
 from pathlib import Path
 
 from lt_harness.errors import CompileError, NotSupported, UsageError
-from lt_harness.model.architectures import ARCHITECTURES
 from lt_harness.sim import MODULE_FLAGS
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cache_folder, cached, source_digest, with_headers
@@ -29,7 +28,7 @@ from lt_harness.toolchain.cub import cub_folder
 from lt_harness.virtual.cuda.constant_faults import WARNING_FLAGS, read_warnings
 from lt_harness.virtual.cuda.flags import Flags
 from lt_harness.virtual.cuda.instrumenting import instrument
-from lt_harness.virtual.journal import chosen_arch
+from lt_harness.virtual.journal import chosen_card
 
 _Output = subprocess.CompletedProcess[bytes]
 
@@ -139,7 +138,7 @@ def _source_key(source: Source, pytorch: PyTorch | None) -> str:
         raise UsageError(f"the source file {source.path} does not exist")
     files = [source.path, *source.flags.forced_includes()]
     digests = [source_digest(file, source.flags.include_dirs) for file in files]
-    return repr((_own_key(), chosen_arch(), pytorch, source, digests))
+    return repr((_own_key(), chosen_card().arch, pytorch, source, digests))
 
 
 @functools.cache
@@ -208,7 +207,7 @@ def _library_flags(mode: Mode, pytorch: PyTorch | None, standard: str = "") -> l
     default = "gnu17" if mode is Mode.C else "c++20" if pytorch else "gnu++17"
     return [
         *(*mode.value, f"-std={standard or default}", "-nostdinc", "-fdeclspec", "-ferror-limit=5"),
-        *([f"-D__CUDA_ARCH__={ARCHITECTURES[chosen_arch()].macro}"] if mode is Mode.DEVICE else []),
+        *([f"-D__CUDA_ARCH__={chosen_card().arch_macro}"] if mode is Mode.DEVICE else []),
         *("-Wno-everything", *WARNING_FLAGS),
         *("-Wno-c++11-narrowing", "-Wno-register", "-Wno-missing-template-arg-list-after-template-kw"),
         *(["-DTORCH_API_INCLUDE_EXTENSION_H", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"] if pytorch else []),

@@ -5,7 +5,8 @@ import os
 from enum import IntEnum
 
 from lt_harness.model.places import SILENCER, Place, spot
-from lt_harness.sim import Finding
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
 
 # As in tracing/traces.h.
 Operation = IntEnum(
@@ -66,23 +67,27 @@ def explain_wrong_value(origin: Origin, sink: Sink, what: str, reached_at: Place
     return Finding(kind, place_at(origin.site), headline, tuple(notes), advice)
 
 
-def _describe(origin: Origin) -> tuple[str, str, str]:
+def _describe(origin: Origin) -> tuple[FindingKind, str, str]:
     """Return the finding's kind, headline and advice."""
     a, b, bits, cause = origin.a, origin.b, origin.bits, Cause(origin.cause)
     if cause is Cause.NARROWING:
         target = f"int{bits}" if 0 <= a < 2**bits else f"{bits} bits"
         headline = f"narrowing: {a:,} does not fit {target} and becomes {origin.result:,}"
-        return "narrowing", headline, "widen the type that receives it to int64_t" + _IF_DELIBERATE
+        return FindingKind.NARROWING, headline, "widen the type that receives it to int64_t" + _IF_DELIBERATE
     symbol = _SYMBOLS[Operation(origin.operation)]
     exact = {"+": a + b, "-": a - b, "*": a * b, "<<": a << (b % 64)}[symbol]
     sum_ = f"{a:,} {symbol} {b:,} is {exact:,}"
     widen = f"cast an operand to int64_t before the `{symbol}`, and keep the result in one"
     if cause is Cause.OVERFLOW:
         headline = f"signed overflow: {sum_}, which does not fit int{bits} and becomes {origin.result:,}"
-        return "signed-overflow", headline, widen
+        return FindingKind.SIGNED_OVERFLOW, headline, widen
     if 0 <= exact < 2**bits:  # it went wrong only when it was read as signed
-        return "narrowing", f"narrowing: {sum_}, which does not fit int{bits} and becomes {origin.result:,}", widen
+        return (
+            FindingKind.NARROWING,
+            f"narrowing: {sum_}, which does not fit int{bits} and becomes {origin.result:,}",
+            widen,
+        )
     headline = f"unsigned wrap: {sum_}, which does not fit uint{bits} and becomes {origin.result % 2**bits:,}"
     if cause is Cause.BELOW_ZERO:
-        return "unsigned-wrap", headline, "compare before subtracting, or use a signed type"
-    return "unsigned-wrap", headline, widen + _IF_DELIBERATE
+        return FindingKind.UNSIGNED_WRAP, headline, "compare before subtracting, or use a signed type"
+    return FindingKind.UNSIGNED_WRAP, headline, widen + _IF_DELIBERATE

@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 
 from lt_harness.errors import NotSupported
-from lt_harness.model.launches import Dim3
+from lt_harness.model.cards import RESERVED_SHARED_BYTES, WARP_SIZE
+from lt_harness.model.launches import SHARED_LIMIT, Dim3
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind
 from lt_harness.sim import CompiledKernel, DeviceModule, Field
+from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.records import Launched
 from lt_harness.virtual.contents import Fill
 from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, demangled, text_at, tracing, write_word
 from lt_harness.virtual.cuda.compiling import LENGTH_BYTES
 from lt_harness.virtual.cuda.host_findings import Sink
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls, MemoryType
-from lt_harness.virtual.gpu import Card, VirtualGpu
-from lt_harness.virtual.records import Launched
-
-RESERVED_SHARED_BYTES = 1024  # what CUDA keeps for itself in each block
-BLOCKS_PER_MULTIPROCESSOR = 32
+from lt_harness.virtual.gpu import CARD, VirtualGpu
 
 
 class _File:
@@ -70,13 +70,13 @@ class KernelCalls:
     def cudaGetSymbolAddress(self, result: int, variable: int) -> Status:
         if variable not in self._variables:
             headline = "the symbol is not a __device__ or __constant__ variable; pass the variable, not its address"
-            raise InvalidCall("invalid-call", headline, Status.INVALID_SYMBOL)
+            raise InvalidCall(FindingKind.INVALID_CALL, headline, Status.INVALID_SYMBOL)
         write_word(result, self._variable_address(*self._variables[variable]))
         return Status.SUCCESS
 
     def cudaFuncSetAttribute(self, kernel: int, shared_bytes: int) -> Status:
         """A program may ask for too much to see whether it gets it, so only the launch is a fault."""
-        if shared_bytes + self.static_shared_bytes(kernel) > Card.shared_bytes_opt_in:
+        if shared_bytes + self.static_shared_bytes(kernel) > CARD.shared_bytes_opt_in:
             return Status.INVALID_VALUE
         self._kernel(kernel).opted_in_bytes = shared_bytes
         return Status.SUCCESS
@@ -86,16 +86,16 @@ class KernelCalls:
 
     def most_dynamic_shared_bytes(self, kernel: int) -> int:
         opted_in = self._kernel(kernel).opted_in_bytes
-        return Card.shared_bytes_per_block - self.static_shared_bytes(kernel) if opted_in is None else opted_in
+        return SHARED_LIMIT - self.static_shared_bytes(kernel) if opted_in is None else opted_in
 
     def resident_blocks(self, kernel: int, threads: int, shared_bytes: int) -> int:
         """The occupancy that threads and shared memory allow. The registers that nvcc would use are not known."""
         if not 0 < threads <= 1024 or shared_bytes > self.most_dynamic_shared_bytes(kernel):
             return 0
-        warps = -(-threads // Card.warp_size)
+        warps = -(-threads // WARP_SIZE)
         shared = shared_bytes + self.static_shared_bytes(kernel) + RESERVED_SHARED_BYTES
-        by_threads = Card.threads_per_multiprocessor // Card.warp_size // warps
-        return min(BLOCKS_PER_MULTIPROCESSOR, by_threads, Card.shared_bytes_per_multiprocessor // shared)
+        by_threads = CARD.threads_per_multiprocessor // WARP_SIZE // warps
+        return min(CARD.blocks_per_multiprocessor, by_threads, CARD.shared_bytes_per_multiprocessor // shared)
 
     def launch(self, address: int, grid: Dim3, block: Dim3, shared_bytes: int, table: int) -> Status:
         """`table` is the address of the arguments' addresses."""
@@ -103,10 +103,12 @@ class KernelCalls:
         try:
             compiled = kernel.compiled
         except NotSupported as error:
-            self._no_verdict(demangled(kernel.mangled_name), None, grid, str(error).partition("\n")[0])
+            name, reason = demangled(kernel.mangled_name), str(error).partition("\n")[0]
+            self._no_verdict(name, None, grid, DoubtKind.UNSUPPORTED, f"the kernel {name} ({reason}), launched")
             return Status.NOT_SUPPORTED
         if 0 in grid and self._gpu.has_given_made_up_values:
-            self._no_verdict(compiled.name, compiled.program.place, grid, "its empty grid may come from made-up values")
+            what = f"made-up values: the grid of {compiled.name} is empty"
+            self._no_verdict(compiled.name, compiled.program.place, grid, DoubtKind.UNCONFIRMED, what)
             return Status.SUCCESS
         parameters = compiled.program.parameters[: len(compiled.program.parameters) - len(compiled.variables)]
         arguments = []
@@ -127,19 +129,22 @@ class KernelCalls:
             max_shared_bytes=kernel.opted_in_bytes,
             call=current_call.get(),
         )
-        if not any(finding.kind == "launch-limit" for finding in launched.findings):
+        if not any(finding.kind is FindingKind.LAUNCH_LIMIT for finding in launched.findings):
             return Status.SUCCESS
         is_too_much_memory = shared_bytes > self.most_dynamic_shared_bytes(address)
         return Status.INVALID_VALUE if is_too_much_memory else Status.INVALID_CONFIGURATION
 
-    def _no_verdict(self, kernel: str, place: Place | None, grid: Dim3, reason: str) -> None:
+    def _no_verdict(self, kernel: str, place: Place | None, grid: Dim3, kind: DoubtKind, what: str) -> None:
         for allocation in self._gpu.memory.with_unwritten_bytes():  # its arguments may not be known
             allocation.assume_written()
-        self._gpu.record(Launched(kernel, place, math.prod(grid), unfinished=reason, call=current_call.get()))
+        call = current_call.get()
+        self._gpu.record(Launched(kernel, place, math.prod(grid), doubts=(Doubt(kind, what, call),), call=call))
 
     def _kernel(self, address: int) -> _Kernel:
         if address not in self._kernels:
-            raise InvalidCall("invalid-call", "this is not a __global__ function", Status.INVALID_DEVICE_FUNCTION)
+            raise InvalidCall(
+                FindingKind.INVALID_CALL, "this is not a __global__ function", Status.INVALID_DEVICE_FUNCTION
+            )
         return self._kernels[address]
 
     def _variable_address(self, file: _File, name: str) -> int:

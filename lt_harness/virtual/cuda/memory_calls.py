@@ -8,11 +8,12 @@ import numpy as np
 
 from lt_harness.model.tensors import DType
 from lt_harness.units import GIB, counted
+from lt_harness.verdicts.doubts import DoubtKind
+from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Unknown
 from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, write_word
-from lt_harness.virtual.gpu import Card, VirtualGpu
+from lt_harness.virtual.gpu import CARD, VirtualGpu
 from lt_harness.virtual.memory import SMALL_BYTES, Allocation, Bytes, OutOfAddresses
-from lt_harness.virtual.records import Sizes
 
 _MOST_SCANNED_BYTES = GIB
 # The bits of floats make larger numbers than these.
@@ -68,7 +69,9 @@ class MemoryCalls:
 
     def cudaFree(self, address: int) -> Status:
         if address and address not in self._allocated:
-            raise InvalidCall("invalid-call", "cudaFree is given memory that is already free, or is not cudaMalloc's")
+            raise InvalidCall(
+                FindingKind.INVALID_CALL, "cudaFree is given memory that is already free, or is not cudaMalloc's"
+            )
         if address:
             self._allocated.remove(address)
             self._managed.discard(address)
@@ -89,7 +92,9 @@ class MemoryCalls:
 
     def cudaFreeHost(self, address: int) -> Status:
         if address and self._mappings.pop(address, None) is None:
-            raise InvalidCall("invalid-call", "cudaFreeHost is given memory that is already free, or is not pinned")
+            raise InvalidCall(
+                FindingKind.INVALID_CALL, "cudaFreeHost is given memory that is already free, or is not pinned"
+            )
         self._pinned.pop(address, None)
         return Status.SUCCESS
 
@@ -101,7 +106,7 @@ class MemoryCalls:
         return Status.INVALID_VALUE if self._pinned.pop(address, None) is None else Status.SUCCESS
 
     def free_bytes(self) -> int:
-        return max(Card.total_memory - self._gpu.memory.allocated_bytes, 0)
+        return max(CARD.memory_bytes - self._gpu.memory.allocated_bytes, 0)
 
     def memory_type(self, address: int) -> MemoryType:
         if allocation := self._gpu.memory.find(address):
@@ -127,7 +132,7 @@ class MemoryCalls:
     ) -> Status:
         if width > min(to_pitch, from_pitch):
             headline = f"cudaMemcpy2D copies rows of {width:,} bytes, but a pitch is {min(to_pitch, from_pitch):,}"
-            raise InvalidCall("invalid-call", headline, Status.INVALID_PITCH_VALUE)
+            raise InvalidCall(FindingKind.INVALID_CALL, headline, Status.INVALID_PITCH_VALUE)
         if width and height:
             written, read = ((height - 1) * pitch + width for pitch in (to_pitch, from_pitch))
             target, source = self._ends(to, written, from_, read, direction)
@@ -145,13 +150,15 @@ class MemoryCalls:
             return self._gpu.memory.next_start(address)
         if allocation.address not in self._managed:
             verb = "writes" if writes else "reads"
-            raise InvalidCall("host-access", f"host code {verb} the GPU's memory directly, which crashes on a GPU")
+            raise InvalidCall(
+                FindingKind.HOST_ACCESS, f"host code {verb} the GPU's memory directly, which crashes on a GPU"
+            )
         if allocation.is_small:
             allocation.stored()
         elif writes:
             allocation.describe(Unknown())
         if not writes and (allocation.made_up or not allocation.is_small):
-            self._gpu.made_up("managed memory", current_call.get())
+            self._gpu.made_up("managed memory", DoubtKind.MADE_UP_READ, current_call.get())
         return allocation.address + allocation.nbytes
 
     def _ends(
@@ -169,12 +176,12 @@ class MemoryCalls:
         if allocation is None:
             if not address or (on_device and self.memory_type(address) is not MemoryType.HOST):
                 where = f"at {address:#x}, where the GPU has no memory" if address else "through a null pointer"
-                raise InvalidCall("out-of-bounds", f"out of bounds: {access} {where}")
+                raise InvalidCall(FindingKind.OUT_OF_BOUNDS, f"out of bounds: {access} {where}")
             return None
         excess = address + nbytes - (allocation.address + allocation.nbytes)
         if excess > 0:
             raise InvalidCall(
-                "out-of-bounds",
+                FindingKind.OUT_OF_BOUNDS,
                 f"out of bounds: {access} {counted(nbytes, 'byte')} at offset {address - allocation.address:,}, "
                 f"{counted(excess, 'byte')} past the end of an allocation of {counted(allocation.nbytes, 'byte')}",
             )
@@ -202,7 +209,7 @@ class MemoryCalls:
                 length = min(SMALL_BYTES, nbytes - start)
                 _host_bytes(to + start, length)[:] = source.read(offset + start, length)
         if is_made_up:
-            self._gpu.made_up("cudaMemcpy", current_call.get(), Sizes.UNKNOWN)
+            self._gpu.made_up("cudaMemcpy", DoubtKind.MADE_UP_READ, current_call.get())
         self._note_host_values(to, nbytes, is_made_up)
 
     def _note_host_values(self, address: int, nbytes: int, are_made_up: bool) -> None:
@@ -218,7 +225,7 @@ class MemoryCalls:
 
 def _refuse_negative(nbytes: int, function: str) -> None:
     if nbytes >= 2**63:
-        raise InvalidCall("invalid-call", f"{function} is given a negative size, {nbytes - 2**64:,}")
+        raise InvalidCall(FindingKind.INVALID_CALL, f"{function} is given a negative size, {nbytes - 2**64:,}")
 
 
 def _host_bytes(address: int, nbytes: int) -> Bytes:

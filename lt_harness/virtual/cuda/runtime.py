@@ -11,33 +11,35 @@ from collections.abc import Sequence
 from typing import Any
 
 from lt_harness.errors import Exit, NotSupported
-from lt_harness.model.launches import BLOCK_LIMIT, GRID_LIMIT, THREAD_LIMIT
+from lt_harness.model.cards import REGISTERS_PER_MULTIPROCESSOR, RESERVED_SHARED_BYTES, WARP_SIZE
+from lt_harness.model.launches import BLOCK_LIMIT, GRID_LIMIT, SHARED_LIMIT, THREAD_LIMIT
 from lt_harness.model.places import Place
-from lt_harness.sim import IGNORE_COMMENT, ExcusedWrap, Finding
+from lt_harness.verdicts.findings import IGNORE_COMMENT, ExcusedWrap, Finding
+from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.records import HostExcuse, HostFinding
 from lt_harness.virtual.contents import Unknown
 from lt_harness.virtual.cuda.calls import Callback, InvalidCall, Status, current_call, demangled, text_at, tracing
 from lt_harness.virtual.cuda.host_findings import Origin, Sink, excuse, explain_wrong_value, place_at
-from lt_harness.virtual.cuda.kernel_calls import BLOCKS_PER_MULTIPROCESSOR, RESERVED_SHARED_BYTES, KernelCalls
+from lt_harness.virtual.cuda.kernel_calls import KernelCalls
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls
-from lt_harness.virtual.gpu import Card, VirtualGpu, the_gpu
-from lt_harness.virtual.records import HostExcuse, HostFinding, Unsupported
+from lt_harness.virtual.gpu import CARD, VirtualGpu, the_gpu
 
 _PROPERTIES = {
-    "totalGlobalMem": Card.total_memory,
-    "major": Card.capability[0],
-    "minor": Card.capability[1],
-    "multiProcessorCount": Card.multiprocessors,
-    "sharedMemPerBlock": Card.shared_bytes_per_block,
-    "sharedMemPerBlockOptin": Card.shared_bytes_opt_in,
-    "sharedMemPerMultiprocessor": Card.shared_bytes_per_multiprocessor,
+    "totalGlobalMem": CARD.memory_bytes,
+    "major": CARD.capability[0],
+    "minor": CARD.capability[1],
+    "multiProcessorCount": CARD.multiprocessors,
+    "sharedMemPerBlock": SHARED_LIMIT,
+    "sharedMemPerBlockOptin": CARD.shared_bytes_opt_in,
+    "sharedMemPerMultiprocessor": CARD.shared_bytes_per_multiprocessor,
     "reservedSharedMemPerBlock": RESERVED_SHARED_BYTES,
-    "regsPerBlock": Card.registers_per_multiprocessor,
-    "regsPerMultiprocessor": Card.registers_per_multiprocessor,
+    "regsPerBlock": REGISTERS_PER_MULTIPROCESSOR,
+    "regsPerMultiprocessor": REGISTERS_PER_MULTIPROCESSOR,
     "maxThreadsPerBlock": THREAD_LIMIT,
-    "maxThreadsPerMultiProcessor": Card.threads_per_multiprocessor,
-    "maxBlocksPerMultiProcessor": BLOCKS_PER_MULTIPROCESSOR,
-    "warpSize": Card.warp_size,
-    "l2CacheSize": Card.l2_cache_bytes,
+    "maxThreadsPerMultiProcessor": CARD.threads_per_multiprocessor,
+    "maxBlocksPerMultiProcessor": CARD.blocks_per_multiprocessor,
+    "warpSize": WARP_SIZE,
+    "l2CacheSize": CARD.l2_cache_bytes,
     **{f"maxThreadsDim[{axis}]": limit for axis, limit in enumerate(BLOCK_LIMIT)},
     **{f"maxGridSize[{axis}]": limit for axis, limit in enumerate(GRID_LIMIT)},
 }
@@ -68,7 +70,7 @@ class _Runtime:
             self._gpu.record(HostFinding(Finding(error.kind, call, error.headline)))
             return error.status
         except NotSupported as error:
-            self._gpu.record(Unsupported(str(error), call=call))
+            self._gpu.unsupported(str(error), call)
             return Status.NOT_SUPPORTED
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -76,7 +78,7 @@ class _Runtime:
             raise
         except BaseException as error:
             traceback.print_exc()
-            self._gpu.record(Unsupported(f"{name.decode()}, in which lt-harness itself failed: {error!r}", call=call))
+            self._gpu.unsupported(f"{name.decode()}, in which lt-harness itself failed: {error!r}", call)
             return Status.UNKNOWN
 
     def _dispatch(self, name: str, words: Sequence[int], call: Place | None) -> int:
@@ -87,14 +89,14 @@ class _Runtime:
             case "card_property", [property_name]:
                 return _PROPERTIES[text_at(property_name)]
             case "card_name", [result]:
-                ctypes.memmove(result, Card.name.encode(), len(Card.name))
+                ctypes.memmove(result, CARD.name.encode(), len(CARD.name))
             case "wrong_value", [address, sink, what, is_low_half]:
                 origin = Origin.from_address(address)
                 finding = explain_wrong_value(origin, Sink(sink), text_at(what), call)
                 self._report(finding, call, excuse(origin, Sink(sink), bool(is_low_half)))
             case "constant_fault", [kind, headline]:
                 advice = "write the first operand as a 64-bit number, and keep the result in one"
-                self._report(Finding(text_at(kind), call, text_at(headline), (), advice), call, None)
+                self._report(Finding(FindingKind(text_at(kind)), call, text_at(headline), (), advice), call, None)
             case "not_checked", [library, function, output, *_]:
                 self._gpu.not_checked(text_at(library), text_at(function))
                 if allocation := self._gpu.memory.find(output):
@@ -103,7 +105,7 @@ class _Runtime:
             case "unsupported", [what]:
                 raise NotSupported(text_at(what))
             case "missing_function", [symbol]:
-                self._gpu.record(Unsupported(f"the function {demangled(text_at(symbol))}", call=call))
+                self._gpu.unsupported(f"the function {demangled(text_at(symbol))}", call)
                 sys.stdout.flush()
                 os._exit(Exit.NO_VERDICT)  # it has no result to return
             case _:

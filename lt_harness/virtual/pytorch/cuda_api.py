@@ -13,8 +13,11 @@ from typing import Any
 
 import torch
 
+from lt_harness.model.cards import REGISTERS_PER_MULTIPROCESSOR, WARP_SIZE
+from lt_harness.model.launches import SHARED_LIMIT
 from lt_harness.units import format_bytes
-from lt_harness.virtual.gpu import Card, the_gpu
+from lt_harness.verdicts.doubts import DoubtKind
+from lt_harness.virtual.gpu import CARD, the_gpu
 from lt_harness.virtual.pytorch.operators import refuse
 from lt_harness.virtual.pytorch.shim import shim
 from lt_harness.virtual.pytorch.special import new_storage, resize_storage
@@ -23,20 +26,20 @@ from lt_harness.virtual.pytorch.values import CUDA, is_made_up
 _CUDA_VERSION = "12.8"  # for a CPU build, which has none
 
 _PROPERTIES = types.SimpleNamespace(
-    name=Card.name,
-    gcnArchName=Card.name,
-    major=Card.capability[0],
-    minor=Card.capability[1],
-    total_memory=Card.total_memory,
-    multi_processor_count=Card.multiprocessors,
-    max_threads_per_multi_processor=Card.threads_per_multiprocessor,
+    name=CARD.name,
+    gcnArchName=CARD.name,
+    major=CARD.capability[0],
+    minor=CARD.capability[1],
+    total_memory=CARD.memory_bytes,
+    multi_processor_count=CARD.multiprocessors,
+    max_threads_per_multi_processor=CARD.threads_per_multiprocessor,
     max_threads_per_block=1024,
-    regs_per_multiprocessor=Card.registers_per_multiprocessor,
-    warp_size=Card.warp_size,
-    shared_memory_per_block=Card.shared_bytes_per_block,
-    shared_memory_per_block_optin=Card.shared_bytes_opt_in,
-    shared_memory_per_multiprocessor=Card.shared_bytes_per_multiprocessor,
-    L2_cache_size=Card.l2_cache_bytes,
+    regs_per_multiprocessor=REGISTERS_PER_MULTIPROCESSOR,
+    warp_size=WARP_SIZE,
+    shared_memory_per_block=SHARED_LIMIT,
+    shared_memory_per_block_optin=CARD.shared_bytes_opt_in,
+    shared_memory_per_multiprocessor=CARD.shared_bytes_per_multiprocessor,
+    L2_cache_size=CARD.l2_cache_bytes,
     is_integrated=0,
     is_multi_gpu_board=0,
     uuid=uuid.UUID(int=0),
@@ -106,12 +109,11 @@ class Event(torch.Event):  # type: ignore[misc]
         return super().__new__(cls, CUDA, enable_timing=enable_timing)
 
     def elapsed_time(self, end: "Event") -> float:
-        the_gpu().made_up("the time between two events")
+        the_gpu().made_up("the time between two events", DoubtKind.MADE_UP_READ)
         return 1.0
 
 
 def install() -> None:
-    _PROPERTIES.total_memory = Card.total_memory  # a profile may have been given another
     _replace_bindings()
     _replace_cuda_functions()
     _replace_storage_methods()
@@ -135,7 +137,7 @@ def _replace_bindings() -> None:
         "_cuda_maybeExchangeDevice": lambda index: _exchange_device(index),
         "_cuda_hasPrimaryContext": lambda index: True,
         "_cuda_canDeviceAccessPeer": lambda index, peer: False,
-        "_cuda_getArchFlags": lambda: "sm_{}{}".format(*Card.capability),
+        "_cuda_getArchFlags": lambda: "sm_{}{}".format(*CARD.capability),
         "_cuda_getAllocatorBackend": lambda: "native",
         "_cuda_get_sync_debug_mode": lambda: 0,
         "_cuda_isCurrentStreamCapturing": lambda: False,
@@ -218,7 +220,7 @@ def _replace_printing() -> None:
     def print_if_real(tensor: torch.Tensor, indent: int) -> Any:
         if not is_made_up(tensor):
             return print_values(tensor, indent)
-        the_gpu().made_up("printing")
+        the_gpu().made_up("printing", DoubtKind.MADE_UP_READ)
         return f"<values not computed on the virtual GPU, size {tuple(tensor.shape)}>"
 
     torch._tensor_str._tensor_str = print_if_real
@@ -256,7 +258,7 @@ def _memory_statistics() -> dict[str, Any]:
 
 def _memory_summary(*args: Any, **options: Any) -> str:
     now, peak = format_bytes(torch.cuda.memory_allocated()), format_bytes(torch.cuda.max_memory_allocated())
-    return f"{Card.name}: {now} in tensors, and at most {peak}"
+    return f"{CARD.name}: {now} in tensors, and at most {peak}"
 
 
 def _reset_peak() -> None:
@@ -266,4 +268,4 @@ def _reset_peak() -> None:
 
 def _free_and_total() -> tuple[int, int]:
     """Always all of it: a test that skips itself on a full card should run here, where nothing is full."""
-    return Card.total_memory, Card.total_memory
+    return CARD.memory_bytes, CARD.memory_bytes

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual.contents import Unknown
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.profiling import the_profiler
@@ -27,7 +28,6 @@ from lt_harness.virtual.pytorch.values import (
     on_host,
     store,
 )
-from lt_harness.virtual.records import Sizes
 
 META = torch.device("meta")
 
@@ -124,10 +124,10 @@ class Operator:
         is_unknown = made_up if the_profiler() else any(map(_is_unknown, tensors_in(arguments.values())))
         if inputs_are_small and not (largest is not None and is_unknown):
             if made_up and torch.Tag.dynamic_output_shape in self.op.tags:
-                the_gpu().made_up(f"the size of {self.name}'s result", sizes=Sizes.UNKNOWN)
+                the_gpu().made_up(f"the size of {self.name}'s result", DoubtKind.MADE_UP_SIZE)
             return self._compute(arguments, made_up)
         if largest is not None:
-            the_gpu().made_up(f"the size of {self.name}'s result", sizes=Sizes.LARGEST)
+            the_gpu().made_up(f"the size of {self.name}'s result", DoubtKind.LARGEST_SIZE)
             return self._reserve(arguments, arguments, largest)
         if not depends_on_values:
             raise error

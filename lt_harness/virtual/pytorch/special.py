@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual.contents import Fill, Range
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.pytorch.operators import META, operator_named
@@ -25,7 +26,6 @@ from lt_harness.virtual.pytorch.values import (
     store,
     summarise,
 )
-from lt_harness.virtual.records import Sizes
 
 Kernel = Callable[..., Any]
 KERNELS: dict[str, Kernel] = {}
@@ -73,20 +73,20 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
 
 def _copy_to_host(target: torch.Tensor, source: torch.Tensor) -> None:
     if is_made_up(source):
-        the_gpu().made_up("a copy to the host", sizes=_sizes_from(source))
+        the_gpu().made_up("a copy to the host", _sizes_from(source))
         if not is_small(source) and source.dtype not in INTEGERS:
             return  # so the host's pages stay untouched, and take no memory either
     target.copy_(on_host(source))
 
 
-def _sizes_from(made_up: torch.Tensor) -> Sizes:
+def _sizes_from(made_up: torch.Tensor) -> DoubtKind:
     """A single integer that has a range reads as the top of it."""
     if made_up.dtype not in INTEGERS or made_up.dtype == torch.bool:
-        return Sizes.UNAFFECTED
+        return DoubtKind.MADE_UP_READ
     allocation = allocation_of(made_up)
     assert allocation
     is_single = allocation.nbytes == made_up.element_size()
-    return Sizes.LARGEST if is_single and isinstance(allocation.contents, Range) else Sizes.UNKNOWN
+    return DoubtKind.LARGEST_SIZE if is_single and isinstance(allocation.contents, Range) else DoubtKind.MADE_UP_SIZE
 
 
 @_serves("fill_.Scalar")
@@ -108,7 +108,7 @@ def _zero(target: torch.Tensor) -> torch.Tensor:
 @_serves("_local_scalar_dense")
 def _item(tensor: torch.Tensor) -> Any:
     if is_made_up(tensor):
-        the_gpu().made_up("a tensor's value, read as a number or a truth", sizes=_sizes_from(tensor))
+        the_gpu().made_up("a tensor's value, read as a number or a truth", _sizes_from(tensor))
     return torch.ops.aten._local_scalar_dense(on_host(tensor))
 
 
@@ -143,7 +143,7 @@ def _reduce_truths(name: str, tensor: torch.Tensor, guess: bool) -> torch.Tensor
 @_serves("_assert_async", "_assert_async.msg")
 def _assert(tensor: torch.Tensor, message: str = "") -> None:
     if is_made_up(tensor):
-        the_gpu().made_up("a device-side assertion")
+        the_gpu().made_up("a device-side assertion", DoubtKind.MADE_UP_READ)
     elif not tensor:
         raise RuntimeError(f"CUDA error: device-side assert triggered. {message}")
 

@@ -13,7 +13,9 @@ from triton.language.semantic import TritonSemantic
 
 from lt_harness.errors import CompileError
 from lt_harness.model.places import Place
-from lt_harness.sim import UNSIGNED_MARK, Finding, Program, Unsupported, read_triton_kernel
+from lt_harness.sim import UNSIGNED_MARK, Program, Unsupported, read_triton_kernel
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.triton.driver import TARGET
 from lt_harness.virtual.triton.kernels import VirtualKernel
@@ -121,7 +123,7 @@ def _report_if_size_is_the_cause(source: Any, settings: Any, error: CompilationE
     *_, cause = _causes(error)
     reason = " ".join(str(getattr(cause, "error_message", None) or cause).split())
     finding = Finding(
-        "does-not-compile",
+        FindingKind.DOES_NOT_COMPILE,
         _place_of(error, function),
         f"the kernel `{function.__name__}` stops compiling once {names} passes 2^31, and so is no longer an int32",
         (f"Triton says: {reason}",),

@@ -7,22 +7,23 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaDriver
 
-from lt_harness.virtual.gpu import Card
+from lt_harness.model.cards import REGISTERS_PER_MULTIPROCESSOR, WARP_SIZE
+from lt_harness.virtual.gpu import CARD
 
-TARGET = GPUTarget("cuda", 10 * Card.capability[0] + Card.capability[1], Card.warp_size)
+TARGET = GPUTarget("cuda", 10 * CARD.capability[0] + CARD.capability[1], WARP_SIZE)
 
 
 class _Utilities:
     @staticmethod
     def get_device_properties(device: object) -> dict[str, int]:
         return {
-            "max_shared_mem": Card.shared_bytes_opt_in,
-            "max_num_regs": Card.registers_per_multiprocessor,
-            "multiprocessor_count": Card.multiprocessors,
-            "warpSize": Card.warp_size,
-            "sm_clock_rate": 1_410_000,  # in kHz, like the next
-            "mem_clock_rate": 1_593_000,
-            "mem_bus_width": 5120,
+            "max_shared_mem": CARD.shared_bytes_opt_in,
+            "max_num_regs": REGISTERS_PER_MULTIPROCESSOR,
+            "multiprocessor_count": CARD.multiprocessors,
+            "warpSize": WARP_SIZE,
+            "sm_clock_rate": 1000 * CARD.clock_mhz,  # in kHz, like the next
+            "mem_clock_rate": 1000 * CARD.memory_clock_mhz,
+            "mem_bus_width": CARD.memory_bus_bits,
         }
 
 
@@ -44,7 +45,7 @@ class _VirtualDriver(CudaDriver):  # type: ignore[misc]
         return TARGET
 
     def get_device_capability(self, device: object = None) -> tuple[int, int]:
-        return Card.capability
+        return CARD.capability
 
     def get_current_device(self) -> int:
         return 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
@@ -14,9 +15,10 @@ from lt_harness.model.launches import Dim3, as_dim3
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind
 from lt_harness.sim import KernelParameter, Program, misfit
+from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.records import Launched
 from lt_harness.virtual.contents import Unknown
-from lt_harness.virtual.gpu import the_gpu
-from lt_harness.virtual.records import Unsupported
+from lt_harness.virtual.gpu import python_call, the_gpu
 from lt_harness.virtual.triton.driver import TARGET
 
 _ONE_THREAD = (1, 1, 1)  # a program's lanes are those of its tiles
@@ -91,7 +93,11 @@ class VirtualKernel:
         if isinstance(self._program, str):
             code = self.src.fn.fn.__code__
             what = f"{self._program} in the kernel `{self.name}`, launched"
-            the_gpu().record(Unsupported(what, self.name, Place(code.co_filename, code.co_firstlineno)))
+            place, doubt = (
+                Place(code.co_filename, code.co_firstlineno),
+                Doubt(DoubtKind.UNSUPPORTED, what, python_call()),
+            )
+            the_gpu().record(Launched(self.name, place, math.prod(grid), doubts=(doubt,), block_noun="program"))
             _forget_contents(values)
             return
         program, state = self._program, _tuning.get() or Tuning()

@@ -6,18 +6,19 @@ from lt_harness.check.audit.outcome import join_results
 from lt_harness.check.audit.search import Limits, audit_subject, chosen_rows
 from lt_harness.check.audit.trials import Ending, Row, Subject, Trial
 from lt_harness.model.places import Place
-from lt_harness.sim import Finding
-from lt_harness.virtual.records import Launched, TensorSize
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.records import Launched, TensorSize
 
 
 def launch(elements, fails=False, kernel="scale", kind="signed-overflow", line=5, **more):
-    findings = (Finding(kind, Place("op.py", line), "it fails"),) if fails else ()
+    findings = (Finding(FindingKind(kind), Place("op.py", line), "it fails"),) if fails else ()
     size = {"tensors": (TensorSize(elements, 4),), "largest_offset": elements - 1, "allocated_bytes": 4 * elements}
     return Launched(kernel, Place("op.py", 1), 1, findings=findings, **size, **more)
 
 
 def ran(*launches):
-    return Trial(Ending.FINISHED, launches=launches)
+    return Trial(Ending.FINISHED, records=launches)
 
 
 def audit(library, limits=None, choices=({},), **sizes):
@@ -129,7 +130,7 @@ def test_a_size_that_costs_time_times_out_once_and_still_grows_in_a_pair():
         if rows > 2**20:
             return Trial(Ending.REFUSED, "too many rows")
         launches = (launch(length * rows, length * rows > 2**31),)
-        return Trial(Ending.FINISHED, launches=launches, cpu_seconds=length / 10_000)
+        return Trial(Ending.FINISHED, records=launches, cpu_seconds=length / 10_000)
 
     (finding,) = audit(library, length=16, rows=2).findings
     assert len(timeouts) == 1 and finding.smallest.sizes["length"] == 16_384
@@ -160,7 +161,7 @@ def test_a_fault_in_a_window_is_found_before_a_slow_reference():
 def test_a_known_fault_is_not_bisected_again_on_a_slow_size(seconds, bisected):
     def library(rows, length):
         launches = (launch(rows * length, rows * length > 2**31),)
-        return Trial(Ending.FINISHED, launches=launches, cpu_seconds=seconds if length > 16 else 0)
+        return Trial(Ending.FINISHED, records=launches, cpu_seconds=seconds if length > 16 else 0)
 
     (finding,) = audit(library, rows=2, length=16).findings
     assert {call.parameter for call in finding.fails_from} == set(bisected)
@@ -216,6 +217,7 @@ def test_every_value_of_every_parameter_is_in_a_row_that_is_not_skipped():
 
 def test_a_stray_access_after_an_overflow_is_not_a_second_finding():
     def library(rows):
-        return ran(launch(rows, rows > 2**31), launch(rows, rows > 2**31, "gather", "out-of-bounds", 9))
+        first = launch(rows, rows > 2**31, written=(1,))
+        return ran(first, launch(rows, rows > 2**31, "gather", "out-of-bounds", 9, used=(1,)))
 
     assert [finding.place.line for finding in audit(library, rows=8).findings] == [5]

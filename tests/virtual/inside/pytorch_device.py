@@ -12,10 +12,12 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from lt_harness.verdicts.doubts import MADE_UP_ON_HOST
+from lt_harness.verdicts.judge import Judge
+from lt_harness.verdicts.records import NotChecked
 from lt_harness.virtual.contents import Range, Unknown
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.pytorch.values import bounds, is_made_up, summarise
-from lt_harness.virtual.records import MadeUp, NotChecked, Unsupported
 
 LARGE = 3_000_000_000
 
@@ -30,7 +32,7 @@ def records():
 
 
 def made_up(records):
-    return [record.how for record in records if isinstance(record, MadeUp)]
+    return [doubt.what for doubt in Judge(records).doubts if doubt.kind in MADE_UP_ON_HOST]
 
 
 def reach(tensor):
@@ -314,4 +316,4 @@ def test_what_is_lacking_is_recorded_even_if_the_error_is_caught(records):
         torch.empty(2**60, dtype=torch.int8, device="cuda")
     with pytest.raises(NotImplementedError, match="sparse"):
         torch.ones(2, device="cuda").to_sparse()
-    assert [type(record) for record in records] == [Unsupported] * 3
+    assert [record.doubt.kind for record in records] == ["unsupported"] * 3

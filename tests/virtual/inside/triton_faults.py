@@ -11,8 +11,9 @@ import torch
 import triton
 import triton.language as tl
 
+from lt_harness.verdicts.judge import Judge
+from lt_harness.verdicts.records import Launched
 from lt_harness.virtual.gpu import the_gpu
-from lt_harness.virtual.records import HostFinding, Launched, Unsupported
 
 CASES = Path(__file__).parents[2] / "data/triton-cases"
 ROWS, WIDTH = 3_000_000, 1024  # offsets pass 2^31
@@ -30,14 +31,12 @@ def records():
 
 
 def findings(records):
-    found = [record.finding for record in records if isinstance(record, HostFinding)]
-    return found + [finding for record in records if isinstance(record, Launched) for finding in record.findings]
+    return [judged.finding for judged in Judge(records).findings]
 
 
 def assert_clean(records):
-    launches = [record for record in records if isinstance(record, Launched)]
-    assert launches and not findings(records) and not any(launch.unfinished for launch in launches)
-    assert not any(isinstance(record, Unsupported) for record in records)
+    judge = Judge(records)
+    assert judge.launches and judge.word == "clean"
 
 
 def launch(body, folder, grid=ROWS):
@@ -301,7 +300,8 @@ def test_the_next_kernel_is_not_blamed_for_one_that_did_not_run(records, written
 def test_what_is_unsupported_is_named_with_its_line(records, tmp_path):
     launch("tl.store(out, tl.inline_asm_elementwise('mov.u32 $0, %smid;', '=r', [], tl.int32, True, 1))", tmp_path)
     (record,) = records
-    assert isinstance(record, Unsupported) and "%smid" in record.what and "kernel.py:6" in record.what
+    (doubt,) = record.doubts
+    assert doubt.kind == "unsupported" and "%smid" in doubt.what and "kernel.py:6" in doubt.what
 
 
 @triton.jit

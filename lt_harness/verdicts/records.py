@@ -1,4 +1,4 @@
-"""What a process writes in its journal."""
+"""What happened in a run, as every route reports it to the judge. A process writes these in its journal."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -7,7 +7,8 @@ import msgspec
 
 from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
-from lt_harness.sim import ExcusedWrap, Finding
+from lt_harness.verdicts.doubts import Doubt
+from lt_harness.verdicts.findings import ExcusedWrap, Finding
 
 
 class Event(msgspec.Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -15,31 +16,66 @@ class Event(msgspec.Struct, tag=True, kw_only=True, omit_defaults=True):
     test: str = ""  # pytest's id of the test that was running
 
 
+class KernelId(NamedTuple):
+    """The instances of a template are one kernel."""
+
+    file: str
+    name: str
+
+
 class TensorSize(NamedTuple):
     elements: int
     itemsize: int
 
 
+class Gap(NamedTuple):
+    """A part of a new buffer that a launch left unwritten."""
+
+    buffer: int
+    finding: Finding
+    is_grids_fault: bool = False  # a larger grid would have written it
+
+
 class Launched(Event):
+    """A buffer is known by a number, which no other buffer of the same process has."""
+
     kernel: str
     place: Place | None  # of the kernel
     blocks: int
     blocks_run: int = 0
     is_whole: bool = False
-    unfinished: str = ""  # why this launch has no verdict
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...] = ()  # as sim gave them; the judge decides which stand
+    doubts: tuple[Doubt, ...] = ()
     excused: tuple[ExcusedWrap, ...] = ()
     largest_offset: int = 0  # in elements
-    unknown_integers: tuple[str, ...] = ()  # the arguments whose integers it read, though not even their range is known
-    written: tuple[int, ...] = ()  # the serial numbers of allocations
-    gaps: tuple[tuple[int, Finding], ...] = ()  # what it left unwritten in new allocations, by their serial numbers
-    short_grids: tuple[tuple[int, Finding], ...] = ()  # those gaps that are faults, unless a later launch fills them
+    used: tuple[int, ...] = ()  # the buffers that it read or wrote
+    written: tuple[int, ...] = ()
+    gaps: tuple[Gap, ...] = ()
     replaced_headers: tuple[str, ...] = ()
     grid: Dim3 = (1, 1, 1)
-    tensors: tuple[TensorSize, ...] = ()  # the allocations that the arguments point into
+    tensors: tuple[TensorSize, ...] = ()  # the buffers that the arguments point into
     code_path: str = ""  # the same for launches that compiled the same lines for the same types
     allocated_bytes: int = 0  # on the whole GPU, as it was launched
     block_noun: str = "block"  # in the kernel's language
+    size: str = ""  # its name in a launch file
+    build: str = "any"  # the type of `index_t`, where that makes a difference
+
+    @property
+    def kernel_id(self) -> KernelId:
+        name = self.kernel.partition("<")[0].rpartition("::")[2].strip()
+        return KernelId(self.place.file if self.place else "", name)
+
+
+class Filled(Event):
+    """Something other than a checked kernel wrote into a buffer that had a gap."""
+
+    buffer: int
+
+
+class Returned(Event):
+    """These buffers are declared to be outputs, so all of each must have been written."""
+
+    buffers: tuple[int, ...]
 
 
 class HostFinding(Event):
@@ -53,12 +89,10 @@ class HostExcuse(Event):
     wrap: ExcusedWrap
 
 
-class Unsupported(Event):
-    """The program needs something that the virtual GPU lacks, so it has no clean verdict."""
+class Doubted(Event):
+    """A doubt that belongs to no one launch."""
 
-    what: str
-    kernel: str = ""  # that could not be launched because of it
-    place: Place | None = None  # of that kernel
+    doubt: Doubt
 
 
 class NotChecked(Event):
@@ -68,23 +102,8 @@ class NotChecked(Event):
     function: str
 
 
-class Sizes(StrEnum):
-    """What made-up values mean for the sizes of later tensors."""
-
-    UNAFFECTED = "unaffected"  # they are floats or truths
-    LARGEST = "largest"  # they are the largest that a GPU could give
-    UNKNOWN = "unknown"
-
-
-class MadeUp(Event):
-    """Values that were made up reached the host, where they may have decided something."""
-
-    how: str
-    sizes: Sizes = Sizes.UNAFFECTED
-
-
-class Ending(StrEnum):
-    """How a test ended. Each value follows a count of tests in the verdict."""
+class TestEnding(StrEnum):
+    """Each value follows a count of tests in the verdict."""
 
     PASSED = "passed"
     FAILED = "failed"
@@ -95,11 +114,11 @@ class Ending(StrEnum):
 
 
 class TestEnded(Event):
-    ending: Ending
+    ending: TestEnding
     reason: str = ""
 
 
-# boot.py writes the rest as plain JSON, so that a process which never uses the GPU need not import this module.
+# virtual/boot.py writes the rest as plain JSON, so that a process which never uses the GPU need not import this module.
 
 
 class ChildStarted(Event):
@@ -121,11 +140,12 @@ class Unusable(Event):
 
 Record = (
     Launched
+    | Filled
+    | Returned
     | HostFinding
     | HostExcuse
-    | Unsupported
+    | Doubted
     | NotChecked
-    | MadeUp
     | TestEnded
     | ChildStarted
     | Missing

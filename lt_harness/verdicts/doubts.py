@@ -1,0 +1,116 @@
+"""Whatever was made up, skipped or cut short. One table says how each kind is worded and what it costs a verdict."""
+
+from dataclasses import dataclass
+from enum import Flag, StrEnum, auto
+from typing import Self
+
+from lt_harness.model.places import Place
+
+
+class Cost(Flag):
+    """What a doubt takes away."""
+
+    NOTHING = 0
+    CLEAN = auto()  # a fault may have been missed
+    DATA_FINDINGS = auto()  # a finding for which odd inputs are enough may be a false one
+    ALL_FINDINGS = auto()
+    UPPER_BOUND = auto()  # a GPU may take more memory than was counted
+    LOWER_BOUND = auto()  # a GPU may take less
+
+
+_ANY_FIGURE = Cost.UPPER_BOUND | Cost.LOWER_BOUND
+_USE_REAL_VALUES = "To settle it, check that code with tensors under 32 MiB, which have real values"
+
+
+class DoubtKind(StrEnum):
+    cost: Cost
+    wording: str  # a template, which may use {what} and {at}
+    remedy: str  # what would settle it
+
+    def __new__(cls, name: str, cost: Cost = Cost.NOTHING, wording: str = "", remedy: str = "") -> Self:
+        kind = str.__new__(cls, name)
+        kind._value_, kind.cost, kind.wording, kind.remedy = name, cost, wording, remedy
+        return kind
+
+    NOTHING_RAN = ("nothing-ran", Cost.CLEAN, "{what}")
+    CUT_SHORT = ("cut-short", Cost.CLEAN | Cost.UPPER_BOUND, "{what}")
+    UNSUPPORTED = (
+        "unsupported",
+        Cost.CLEAN | Cost.UPPER_BOUND,
+        "the virtual GPU does not support {what}{at}",
+        "Leave that part out of the run, or run it on a card",
+    )
+    UNFINISHED = ("unfinished", Cost.CLEAN, "{what}", "A smaller size may finish")
+    GUESSED_LAUNCH = (
+        "guessed-launch",
+        Cost.CLEAN | Cost.ALL_FINDINGS,
+        "there is no verdict while {what}",
+        "Correct each, and take it out of `guesses`",
+    )
+    UNSET_VARIABLES = (
+        "unset-variables",
+        Cost.CLEAN | Cost.ALL_FINDINGS,
+        "there is no verdict: the kernel read variables that nothing had set: {what}",
+        "Give each the value that host code copies into it, under [variables] in the launch file",
+    )
+    UNKNOWN_INDICES = (
+        "unknown-indices",
+        Cost.CLEAN | Cost.DATA_FINDINGS,
+        "the values of {what} lead to addresses, but not even their range is known{at}",
+        "To settle it, make them with `randint`, `arange` or `rand`, or `clamp` them to their range",
+    )
+    LOOSE_INDICES = ("loose-indices", Cost.DATA_FINDINGS, "the values of {what} were made up{at}")
+    UNCONFIRMED = ("unconfirmed", Cost.CLEAN, "this may come from {what}")
+    MADE_UP_BRANCH = (
+        "made-up-branch",
+        Cost.CLEAN | _ANY_FIGURE,
+        "a value that was made up decides what runs{at} ({what})",
+        _USE_REAL_VALUES + ", or take the condition out",
+    )
+    MADE_UP_SIZE = (
+        "made-up-size",
+        Cost.CLEAN | Cost.DATA_FINDINGS | _ANY_FIGURE,
+        "an integer that was not computed is read{at}, and may set a size ({what})",
+        _USE_REAL_VALUES + ", or give that size as a number",
+    )
+    LARGEST_SIZE = (
+        "largest-size",
+        Cost.LOWER_BOUND,
+        "unknown data may set a size{at}, and the largest was taken ({what})",
+    )
+    MADE_UP_READ = (
+        "made-up-read",
+        Cost.NOTHING,
+        "made-up values reached the host{at} ({what}), so what was printed or asserted of them proves nothing",
+    )
+    UNUSED_SPACE = ("unused-space", Cost.NOTHING, "check that this is meant, since nothing fills the gap: {what}")
+    NOT_CHECKED = ("not-checked", Cost.NOTHING, "{what}")
+
+
+MADE_UP_ON_HOST = (DoubtKind.MADE_UP_BRANCH, DoubtKind.MADE_UP_SIZE, DoubtKind.LARGEST_SIZE, DoubtKind.MADE_UP_READ)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    kind: DoubtKind
+    what: str
+    place: Place | None = None
+
+    def costs(self, cost: Cost) -> bool:
+        return bool(self.kind.cost & cost)
+
+    @property
+    def forbids_clean(self) -> bool:
+        return self.costs(Cost.CLEAN)
+
+    @property
+    def reason(self) -> str:
+        """The doubt as a clause, for use within a sentence."""
+        return self.kind.wording.format(what=self.what, at=f" at {self.place}" if self.place else "")
+
+    def sentence(self) -> str:
+        """The doubt, and then what would settle it."""
+        reason = self.reason
+        if not self.kind.wording.startswith("{"):  # a name keeps its case
+            reason = reason[0].upper() + reason[1:]
+        return " ".join(f"{part.removesuffix('.')}." for part in (reason, self.kind.remedy) if part)
