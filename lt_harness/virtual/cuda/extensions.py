@@ -14,12 +14,14 @@ import torch
 
 from lt_harness.errors import CompileError, NotSupported
 from lt_harness.toolchain.cache import cache_folder, cached
+from lt_harness.virtual import patches
 from lt_harness.virtual.cuda.compiling import HERE, PyTorch, Source, build_library
 from lt_harness.virtual.cuda.flags import Flags, shell_words
 from lt_harness.virtual.cuda.inline_sources import placed
 from lt_harness.virtual.cuda.runtime import connect
 from lt_harness.virtual.gpu import python_call, the_gpu
 
+_BUILDER = "torch.utils.cpp_extension"
 _GPU_LIBRARIES = ("-lcu", "-lnv", "-lnccl", "-lc10_cuda", "-ltorch_cuda")
 _TORCH_LIBRARIES = ("-lc10", "-ltorch", "-ltorch_cpu", "-ltorch_python")
 # Many a setup.py asks nvcc for its version.
@@ -33,9 +35,8 @@ _loaded: dict[Path, ModuleType | str] = {}
 
 
 def install() -> None:
-    builder: Any = importlib.import_module("torch.utils.cpp_extension")
-    signature = inspect.signature(builder._jit_compile)
-    load_inline, inline_signature = builder.load_inline, inspect.signature(builder.load_inline)
+    load_inline = patches.find(f"{_BUILDER}.load_inline")
+    signature, inline_signature = map(inspect.signature, (patches.find(f"{_BUILDER}._jit_compile"), load_inline))
 
     def jit_compile(*args: Any, **kwargs: Any) -> ModuleType | str:
         return _build_and_load(**signature.bind(*args, **kwargs).arguments)
@@ -52,11 +53,15 @@ def install() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         return load_inline(**{**arguments, "build_directory": str(folder), "use_pch": False})
 
-    builder._jit_compile = jit_compile
-    builder.load_inline = load_inline_elsewhere
-    builder._get_build_directory = lambda name, verbose: str(cache_folder())
-    builder.remove_extension_h_precompiler_headers = lambda: None
-    builder.CUDA_HOME = str(_toolkit())
+    patches.replace(
+        {
+            f"{_BUILDER}._jit_compile": jit_compile,
+            f"{_BUILDER}.load_inline": load_inline_elsewhere,
+            f"{_BUILDER}._get_build_directory": lambda name, verbose: str(cache_folder()),
+            f"{_BUILDER}.remove_extension_h_precompiler_headers": lambda: None,
+            f"{_BUILDER}.CUDA_HOME": str(_toolkit()),
+        }
+    )
 
 
 def build_extension(

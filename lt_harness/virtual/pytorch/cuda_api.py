@@ -4,7 +4,6 @@ Most of `torch.cuda` is Python over `torch._C._cuda_*`, so those are what is rep
 CUDA build's would call the driver.
 """
 
-import functools
 import os
 import types
 import uuid
@@ -17,6 +16,7 @@ from lt_harness.model.cards import REGISTERS_PER_MULTIPROCESSOR, WARP_SIZE
 from lt_harness.model.launches import SHARED_LIMIT
 from lt_harness.units import format_bytes
 from lt_harness.verdicts.doubts import DoubtKind
+from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import CARD, the_gpu
 from lt_harness.virtual.pytorch.operators import refuse
 from lt_harness.virtual.pytorch.shim import shim
@@ -24,6 +24,7 @@ from lt_harness.virtual.pytorch.special import new_storage, resize_storage
 from lt_harness.virtual.pytorch.values import CUDA, is_made_up
 
 _CUDA_VERSION = "12.8"  # for a CPU build, which has none
+_IS_CPU_BUILD = torch.version.cuda is None
 
 _PROPERTIES = types.SimpleNamespace(
     name=CARD.name,
@@ -117,7 +118,7 @@ def install() -> None:
     _replace_bindings()
     _replace_cuda_functions()
     _replace_storage_methods()
-    _replace_printing()
+    patches.wrap("torch._tensor_str._tensor_str", _print_if_real)
     _run_compiled_code_eagerly()
 
 
@@ -152,49 +153,56 @@ def _replace_bindings() -> None:
         "_accelerator_resetPeakStats": lambda index: _reset_peak(),
         "_accelerator_getMemoryInfo": lambda index: _free_and_total(),
     }
-    for name, function in bindings.items():
-        setattr(torch._C, name, function)
+    patches.replace({f"torch._C.{name}": each for name, each in bindings.items()}, may_be_absent=_IS_CPU_BUILD)
 
 
 def _replace_cuda_functions() -> None:
-    cuda = torch.cuda
-    cuda._initialized = True
-    cuda._cached_device_count = 1
-    cuda._is_in_bad_fork = lambda: False
-    cuda._nvml_based_avail = lambda: False
-    cuda._exchange_device = torch._C._cuda_exchangeDevice
-    cuda._maybe_exchange_device = torch._C._cuda_maybeExchangeDevice
-    cuda._get_device_properties = lambda index: _PROPERTIES
-    cuda._get_pynvml_handler = lambda *args: refuse("torch.cuda's figures from NVML")
-    cuda._cudart = types.SimpleNamespace(
-        cudaMemGetInfo=lambda index: _free_and_total(),
-        cudaProfilerStart=lambda: 0,
-        cudaProfilerStop=lambda: 0,
-        cudaError=types.SimpleNamespace(success=0),
+    # A CUDA build makes this only as it starts the driver.
+    patches.replace({"torch.cuda._get_device_properties": lambda index: _PROPERTIES}, may_be_absent=True)
+    patches.replace(
+        {
+            "torch.cuda._initialized": True,
+            "torch.cuda._cached_device_count": 1,
+            "torch.cuda._is_in_bad_fork": lambda: False,
+            "torch.cuda._nvml_based_avail": lambda: False,
+            "torch.cuda._exchange_device": torch._C._cuda_exchangeDevice,
+            "torch.cuda._maybe_exchange_device": torch._C._cuda_maybeExchangeDevice,
+            "torch.cuda._get_pynvml_handler": lambda *args: refuse("torch.cuda's figures from NVML"),
+            "torch.cuda._cudart": types.SimpleNamespace(
+                cudaMemGetInfo=lambda index: _free_and_total(),
+                cudaProfilerStart=lambda: 0,
+                cudaProfilerStop=lambda: 0,
+                cudaError=types.SimpleNamespace(success=0),
+            ),
+            "torch.cuda.default_generators": (torch.Generator(CUDA),),
+            "torch.cuda.Stream": Stream,
+            "torch.cuda.streams.Stream": Stream,
+            "torch.cuda.Event": Event,
+            "torch.cuda.streams.Event": Event,
+            "torch.cuda.ExternalStream": ExternalStream,
+            "torch.cuda.streams.ExternalStream": ExternalStream,
+            "torch.cuda.memory_summary": _memory_summary,
+            "torch.cuda.memory.memory_summary": _memory_summary,
+            "torch.cuda.graphs._cuda_isCurrentStreamCapturing": torch._C._cuda_isCurrentStreamCapturing,
+            "torch.cuda.CUDAGraph.__new__": lambda *args, **options: refuse("CUDA graphs"),
+            "torch.cuda.nvtx._nvtx": types.SimpleNamespace(
+                **{name: lambda *args: 0 for name in ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")}
+            ),
+            "torch.backends.cuda.is_built": lambda: True,
+            "torch.backends.cudnn.version": lambda: None,
+            "torch.backends.cudnn.is_acceptable": lambda tensor: False,
+            "torch.version.cuda": torch.version.cuda or _CUDA_VERSION,
+        }
     )
-    cuda.default_generators = (torch.Generator(CUDA),)
-    cuda.Stream = cuda.streams.Stream = Stream
-    cuda.Event = cuda.streams.Event = Event
-    cuda.ExternalStream = cuda.streams.ExternalStream = ExternalStream
-    cuda.memory_summary = cuda.memory.memory_summary = _memory_summary
-    cuda.graphs._cuda_isCurrentStreamCapturing = torch._C._cuda_isCurrentStreamCapturing
-    cuda.CUDAGraph.__new__ = lambda *args, **options: refuse("CUDA graphs")
-    cuda.nvtx._nvtx = types.SimpleNamespace(
-        **{name: lambda *args: 0 for name in ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")}
-    )
-    if not torch.backends.cuda.is_built():
+    if _IS_CPU_BUILD:
         for kind in ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"):
-            name = f"{kind}Tensor"
-            setattr(cuda, name, _LegacyTensorType(f"torch.cuda.{name}", (), {"dtype": getattr(cuda, name).dtype}))
-    torch.backends.cuda.is_built = lambda: True
-    torch.backends.cudnn.version = lambda: None
-    torch.backends.cudnn.is_acceptable = lambda tensor: False
-    torch.version.cuda = torch.version.cuda or _CUDA_VERSION
+            name = f"torch.cuda.{kind}Tensor"
+            patches.replace({name: _LegacyTensorType(name, (), {"dtype": patches.find(name).dtype})})
 
 
 def _replace_storage_methods() -> None:
     """These two go straight to CUDA's own allocator."""
-    base = torch._C.StorageBase
+    base = patches.find("torch._C.StorageBase")
 
     def new(cls: type, *args: Any, **options: Any) -> Any:
         device = options.get("device")
@@ -210,32 +218,24 @@ def _replace_storage_methods() -> None:
         resize_storage(storage, nbytes)
         return storage
 
-    torch.UntypedStorage.__new__ = staticmethod(new)
-    torch.UntypedStorage.resize_ = resize
+    patches.replace({"torch.UntypedStorage.__new__": staticmethod(new), "torch.UntypedStorage.resize_": resize})
 
 
-def _replace_printing() -> None:
-    print_values = torch._tensor_str._tensor_str
-
-    def print_if_real(tensor: torch.Tensor, indent: int) -> Any:
-        if not is_made_up(tensor):
-            return print_values(tensor, indent)
-        the_gpu().made_up("printing", DoubtKind.MADE_UP_READ)
-        return f"<values not computed on the virtual GPU, size {tuple(tensor.shape)}>"
-
-    torch._tensor_str._tensor_str = print_if_real
+def _print_if_real(print_values: Callable[..., str], tensor: torch.Tensor, indent: int) -> str:
+    if not is_made_up(tensor):
+        return print_values(tensor, indent)
+    the_gpu().made_up("printing", DoubtKind.MADE_UP_READ)
+    return f"<values not computed on the virtual GPU, size {tuple(tensor.shape)}>"
 
 
 def _run_compiled_code_eagerly() -> None:
     os.environ["TORCHDYNAMO_DISABLE"] = "1"
-    compile_ = torch.compile
 
-    @functools.wraps(compile_)
-    def compile_nothing(*args: Any, **options: Any) -> Any:
+    def compile_nothing(compile_: Callable[..., Any], *args: Any, **options: Any) -> Any:
         the_gpu().not_checked("torch.compile", "the kernels that it would generate")
         return compile_(*args, **options)
 
-    torch.compile = compile_nothing
+    patches.wrap("torch.compile", compile_nothing)
 
 
 def _exchange_device(index: int) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.memory import OutOfAddresses
 from lt_harness.virtual.profiling import Profiler, the_profiler
@@ -32,12 +33,27 @@ _VIEWS = {
 }
 # These are composite, but choose among kernels of their own by device.
 _NOT_TO_DECOMPOSE = {"aten::convolution", "aten::convolution_backward"}
+# The private names that this package calls, as opposed to those that it replaces.
+_CALLED = [
+    "torch._C._AutoDispatchBelowADInplaceOrView",
+    "torch._C._ExcludeDispatchKeyGuard",
+    "torch._C._autograd.DeviceType",
+    "torch._C._construct_storage_from_data_pointer",
+    "torch._C._dispatch_get_all_op_names",
+    "torch._C._dispatch_has_computed_kernel_for_dispatch_key",
+    "torch._C._set_conj",
+    "torch._C._set_multithreading_enabled",
+    "torch._C._set_neg",
+    "torch._C._should_allow_numbers_as_tensors",
+    "torch._C.DisableTorchFunction",
+]
 
 _library = torch.library.Library("aten", "IMPL")  # its kernels last as long as it does
 _CPU_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 
 
 def install() -> None:
+    patches.require(*_CALLED)
     if profiler := the_profiler():
         _prepare_to_profile(profiler)
     shim().lt_silence_warnings(True)

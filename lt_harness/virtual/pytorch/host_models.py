@@ -13,6 +13,7 @@ import torch
 
 from lt_harness.measure.tracker import Doubts, Tracker
 from lt_harness.units import MIB
+from lt_harness.virtual import patches
 from lt_harness.virtual.pytorch.values import UNKNOWN, describe
 
 _DRAWN_BYTES = 128 * MIB
@@ -69,21 +70,13 @@ def _is_plain(tensor: torch.Tensor) -> bool:
 def install(tracker: Tracker) -> None:
     parameters = _Parameters(tracker)
 
-    def skipping(initialise: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-        @functools.wraps(initialise)
-        def initialise_or_skip(tensor: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
-            return tensor if parameters.leaves_undrawn(tensor) else initialise(tensor, *args, **options)
+    def initialise_or_skip(initialise: Callable[..., Any], tensor: torch.Tensor, *args: Any, **options: Any) -> Any:
+        return tensor if parameters.leaves_undrawn(tensor) else initialise(tensor, *args, **options)
 
-        return initialise_or_skip
-
-    apply = torch.nn.Module._apply
-
-    @functools.wraps(apply)
-    def apply_without_copying(module: torch.nn.Module, fn: Any, *args: Any, **options: Any) -> Any:
+    def apply_without_copying(apply: Callable[..., Any], module: Any, fn: Any, *args: Any, **options: Any) -> Any:
         is_wrapped = getattr(fn, "func", None) == parameters.converted  # a module hands it on to its children
         return apply(module, fn if is_wrapped else functools.partial(parameters.converted, fn), *args, **options)
 
-    torch.Tensor.uniform_ = skipping(torch.Tensor.uniform_)
-    torch.Tensor.normal_ = skipping(torch.Tensor.normal_)
-    torch.nn.init._no_grad_trunc_normal_ = skipping(torch.nn.init._no_grad_trunc_normal_)
-    torch.nn.Module._apply = apply_without_copying
+    for target in ("torch.Tensor.uniform_", "torch.Tensor.normal_", "torch.nn.init._no_grad_trunc_normal_"):
+        patches.wrap(target, initialise_or_skip)
+    patches.wrap("torch.nn.Module._apply", apply_without_copying)

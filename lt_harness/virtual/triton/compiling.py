@@ -1,7 +1,6 @@
 """Takes the place of Triton's compiler. Triton's own front end makes the TTIR, and sim translates that."""
 
 import functools
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,13 @@ from typing import Any
 import triton
 from triton._C.libtriton import ir, passes
 from triton.compiler import ASTSource, CompilationError, make_backend
-from triton.language.semantic import TritonSemantic
 
 from lt_harness.errors import CompileError
 from lt_harness.model.places import Place
 from lt_harness.sim import UNSIGNED_MARK, Program, Unsupported, read_triton_kernel
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.triton.driver import TARGET
 from lt_harness.virtual.triton.kernels import VirtualKernel
@@ -32,23 +31,18 @@ _programs: dict[tuple[object, ...], Program | str] = {}
 
 
 def install() -> None:
-    for module in ("triton", "triton.compiler", "triton.compiler.compiler"):
-        vars(sys.modules[module])["compile"] = _compile
+    modules = ("triton", "triton.compiler", "triton.compiler.compiler")
+    patches.replace({f"{module}.compile": _compile for module in modules})
     for name in _SIGNLESS_OPERATIONS:
-        setattr(TritonSemantic, name, _marking_unsigned(getattr(TritonSemantic, name)))
+        patches.wrap(f"triton.language.semantic.TritonSemantic.{name}", _mark_if_unsigned)
 
 
-def _marking_unsigned(operation: Callable[..., Any]) -> Callable[..., Any]:
+def _mark_if_unsigned(operation: Callable[..., Any], semantic: Any, *arguments: Any, **keywords: Any) -> Any:
     """Only the front end knows whether an integer has a sign, so it is made to leave a mark in the TTIR."""
-
-    @functools.wraps(operation)
-    def marked(semantic: Any, *arguments: Any, **keywords: Any) -> Any:
-        result = operation(semantic, *arguments, **keywords)
-        if isinstance(result.handle, ir.value) and result.dtype.is_int_unsigned():
-            result.handle.set_attr(UNSIGNED_MARK, semantic.builder.get_bool_attr(True))
-        return result
-
-    return marked
+    result = operation(semantic, *arguments, **keywords)
+    if isinstance(result.handle, ir.value) and result.dtype.is_int_unsigned():
+        result.handle.set_attr(UNSIGNED_MARK, semantic.builder.get_bool_attr(True))
+    return result
 
 
 def _compile(source: Any, target: object = None, options: dict[str, Any] | None = None, **_: object) -> VirtualKernel:

@@ -8,6 +8,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaDriver
 
 from lt_harness.model.cards import REGISTERS_PER_MULTIPROCESSOR, WARP_SIZE
+from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import CARD
 
 TARGET = GPUTarget("cuda", 10 * CARD.capability[0] + CARD.capability[1], WARP_SIZE)
@@ -61,6 +62,5 @@ class _VirtualDriver(CudaDriver):  # type: ignore[misc]
 
 
 def install() -> None:
-    drivers = triton.runtime.driver
-    drivers._default = _VirtualDriver()
-    drivers.reset_active()
+    patches.replace({"triton.runtime.driver._default": _VirtualDriver()})
+    triton.runtime.driver.reset_active()
