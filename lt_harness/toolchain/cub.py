@@ -7,7 +7,9 @@ parse. cpu has no PTX, so each function that is written in it gives way to CUB's
 
 import importlib.metadata
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from lt_harness.errors import UsageError
 from lt_harness.toolchain.cache import cached
@@ -23,25 +25,43 @@ _THEIR_PARTS = (
     "cub/detail/cpp_compatibility.cuh cub/detail/detect_cuda_runtime.cuh cub/detail/uninitialized_copy.cuh "
     "nv/target nv/detail/__preprocessor nv/detail/__target_macros"
 )
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_METHOD_IN_PTX = re.compile(r"__device__ __forceinline__[^{};]*\{[^{}]*\basm volatile\(.*?return output;\s*\}", re.S)
-_EDITS = {
-    **{f"<{name}>": "<lt_cub.h>" for name in ("iostream", "iterator", "cuda/__cccl_config", "cuda/version")},
-    "<cub/util_debug.cuh>": "<lt_cub.h>",
-    "<thrust/type_traits/integer_sequence.h>": "<lt_cub.h>",
+
+
+class _Edit(NamedTuple):
+    """A change to CUB's text. Every line keeps its number, so that a compiler's message can be looked up in CUB."""
+
+    target: str | re.Pattern[str]
+    replacement: str = " "
+
+    def apply(self, text: str) -> tuple[str, int]:
+        """Also returns how often the target was there."""
+        pattern = re.compile(re.escape(self.target)) if isinstance(self.target, str) else self.target
+        return pattern.subn(lambda found: self.replacement + "".join(re.findall(r"\\?\n", found[0])), text)
+
+
+_EDITS = (
+    _Edit(re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)),  # comments
+    _Edit(re.compile(r"__device__ __forceinline__[^{};]*\{[^{}]*\basm volatile\(.*?return output;\s*\}", re.DOTALL)),
+    *(_Edit(f"<{name}>", "<lt_cub.h>") for name in ("iostream", "iterator", "cuda/__cccl_config", "cuda/version")),
+    _Edit("<cub/util_debug.cuh>", "<lt_cub.h>"),
+    _Edit("<thrust/type_traits/integer_sequence.h>", "<lt_cub.h>"),
     # Where cpu runs a kernel with one thread per block, that thread is the whole collective.
-    "BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z": "LT_IF_SERIAL(1, BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z)",
-    "Internal<ALGORITHM,": "Internal<LT_IF_SERIAL(decltype(ALGORITHM)(0), ALGORITHM),",
-    "(offset + lane_id <= last_lane)": "(offset + lane_id <= last_lane && LT_IF_SERIAL(false, true))",
+    _Edit("BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z", "LT_IF_SERIAL(1, BLOCK_DIM_X * BLOCK_DIM_Y * BLOCK_DIM_Z)"),
+    _Edit("Internal<ALGORITHM,", "Internal<LT_IF_SERIAL(decltype(ALGORITHM)(0), ALGORITHM),"),
+    _Edit("(offset + lane_id <= last_lane)", "(offset + lane_id <= last_lane && LT_IF_SERIAL(false, true))"),
     # As the PTX does, this leaves out the sums that are thrown away, which could overflow.
-    "_T output = scan_op(temp, input);": (
-        "_T output = input; if (int(lane_id) >= first_lane + offset) output = scan_op(temp, input);"
+    _Edit(
+        "_T output = scan_op(temp, input);",
+        "_T output = input; if (int(lane_id) >= first_lane + offset) output = scan_op(temp, input);",
     ),
     # The C++ library asks from a host function, which cannot call a __device__ operator.
-    "::cuda::std::invoke_result_t<Invokable, Args...>": "decltype(std::declval<Invokable>()(std::declval<Args>()...))",
+    _Edit(
+        "::cuda::std::invoke_result_t<Invokable, Args...>",
+        "decltype(std::declval<Invokable>()(std::declval<Args>()...))",
+    ),
     # Five shuffles are quicker here than the instruction that reduces a warp.
-    "NV_IF_TARGET(NV_PROVIDES_SM_80": "NV_IF_TARGET(NV_NO_TARGET",
-}
+    _Edit("NV_IF_TARGET(NV_PROVIDES_SM_80", "NV_IF_TARGET(NV_NO_TARGET"),
+)
 
 
 def cub_folder() -> Path:
@@ -50,21 +70,38 @@ def cub_folder() -> Path:
 
 def _write(folder: Path) -> None:
     wheel = _wheel_headers()
-    collectives = [file.relative_to(wheel) for pattern in _COLLECTIVES for file in sorted(wheel.glob(pattern))]
-    parts = [file.relative_to(wheel) for pattern in _THEIR_PARTS.split() for file in wheel.glob(pattern)]
-    for name in (*collectives, *parts):
+    collectives = _files(wheel, _COLLECTIVES)
+    texts = {name: (wheel / name).read_text("utf-8") for name in (*collectives, *_files(wheel, _THEIR_PARTS.split()))}
+    for name, text in _edited(texts).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(_edited((wheel / name).read_text("utf-8")), "utf-8")
+        (folder / name).write_text(text, "utf-8")
     (folder / "cub/cub.cuh").write_text("".join(f"#include <{name}>\n" for name in collectives))
 
 
-def _edited(text: str) -> str:
-    """Every line keeps its number, so that a compiler's message can be looked up in CUB."""
-    for cut in (_COMMENT, _METHOD_IN_PTX):
-        text = cut.sub(lambda found: " " + "".join(re.findall(r"\\?\n", found[0])), text)
-    for old, new in _EDITS.items():
-        text = text.replace(old, new)
-    return text
+def _files(wheel: Path, patterns: Iterable[str]) -> list[Path]:
+    names = []
+    for pattern in patterns:
+        files = sorted(wheel.glob(pattern))
+        if not files:
+            raise _missing(f"the file {pattern}")
+        names += [file.relative_to(wheel) for file in files]
+    return names
+
+
+def _edited(texts: dict[Path, str]) -> dict[Path, str]:
+    for edit in _EDITS:
+        results = {name: edit.apply(text) for name, text in texts.items()}
+        if not any(count for _, count in results.values()):
+            raise _missing(f"the text {edit.target!r}")
+        texts = {name: text for name, (text, _) in results.items()}
+    return texts
+
+
+def _missing(what: str) -> UsageError:
+    return UsageError(
+        f"CUB's headers lack {what}, which the cpu and sim devices rely on; "
+        f"run: pip install --force-reinstall {_WHEEL}=={_VERSION}"
+    )
 
 
 def _wheel_headers() -> Path:

@@ -8,7 +8,9 @@ from launches import int64_verdict_of
 from running import REPO
 
 from lt_harness.devices.cpu.kernels import load_cpu_kernel
+from lt_harness.errors import UsageError
 from lt_harness.model.kernels import Kernel
+from lt_harness.toolchain import cub
 
 SOURCE = REPO / "tests/data/collectives.cu"
 
@@ -56,3 +58,9 @@ def test_offsets_from_a_scan_are_followed_through_a_sort(tmp_path, offset, findi
     verdict = int64_verdict_of(tmp_path / "launch.toml")
     assert [(each["kind"], each["line"]) for each in verdict.json()["findings"]] == findings, verdict.text()
     assert findings or (verdict.word, list(verdict.excused)) == ("clean", [])
+
+
+def test_an_edit_of_cub_whose_target_is_gone_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(cub, "_EDITS", (*cub._EDITS, cub._Edit("BlockReduceThatNeverWas")))
+    with pytest.raises(UsageError, match="lack the text 'BlockReduceThatNeverWas'"):
+        cub._write(tmp_path)
