@@ -1,4 +1,4 @@
-"""Gives each tile of a program its place in the engine's memory for tiles. See `Lanes` in engine/interpreter.h."""
+"""Gives each tile of a program its place in the engine's memory for tiles. See `Lanes` in engine/values.h."""
 
 import bisect
 from collections.abc import Collection, Sequence

@@ -552,7 +552,7 @@ class _Translator:
                 test = _test(comparison.predicate, comparison)
                 words += [register(test.a), register(test.b), test.op, comparison.operand_type.bits, ends_loop]
             words += [register(phi.result) for phi in loop.controls]
-        for branch, label in self._choices:  # see branch_blindly in engine/undefined.h
+        for branch, label in self._choices:  # see branch_blindly in engine/dispatch.h
             chosen = [register(phi.result) for phi in self._function.blocks[label] if phi.op is Operation.PHI]
             branch.constant = len(words) + 1
             words += [self._assembly.destination(label), len(chosen), *chosen]

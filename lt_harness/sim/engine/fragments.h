@@ -4,7 +4,8 @@
 // of A and C, and column g of each 8 columns of B; t says which part of that row or column.
 #pragma once
 
-#include "small_floats.h"
+#include "float_formats.h"
+#include "machine.h"
 
 enum FragmentType : u8 { kF16, kBf16, kFp8E4, kFp8E5, kTf32, kF32, kF64, kS32, kS8, kU8, kS4, kU4 };
 
@@ -50,11 +51,11 @@ inline void unpack_factor(const u8* fragment, int lane, int rows, int k, Fragmen
 }
 
 // Called once every lane of the warp that is left waits at a kMultiplyFragments.
-SLOW inline void Interpreter::multiply_fragments(Thread* warp, u32 arrived) {
-  thread = warp + __builtin_ctz(arrived), thread_number = thread - threads;
-  const Instruction& in = thread->next[-1];
-  if (arrived != ~0u) stop(kDeadlock, in);
-  const auto shape = __builtin_bit_cast(FragmentShape, (*thread)[in.c].bits);
+SLOW inline void multiply_fragments(Machine& machine, Thread* warp, u32 arrived) {
+  machine.thread = warp + __builtin_ctz(arrived), machine.thread_number = machine.thread - machine.threads;
+  const Instruction& in = machine.thread->next[-1];
+  if (arrived != ~0u) machine.stop(kDeadlock, in);
+  const auto shape = __builtin_bit_cast(FragmentShape, (*machine.thread)[in.c].bits);
   const int m = shape.m, n = shape.n, k = shape.k;
   const int a_bytes = m * k * element_bits(shape.a) / 256, b_bytes = n * k * element_bits(shape.b) / 256;
 
@@ -64,7 +65,7 @@ SLOW inline void Interpreter::multiply_fragments(Thread* warp, u32 arrived) {
   for (int lane = 0; lane < 32; ++lane) {
     const i64 address = warp[lane][warp[lane].next[-1].b].bits;
     const i64 offset = as_unsigned(address, kRegionBits) - kRegionStart;
-    fragments[lane] = warp[lane].frame + regions[address >> kRegionBits].start + offset;
+    fragments[lane] = warp[lane].frame + machine.regions[address >> kRegionBits].start + offset;
     unpack_factor(fragments[lane], lane, m, k, shape.a, false, a);
     unpack_factor(fragments[lane] + a_bytes, lane, n, k, shape.b, true, b);
   }
@@ -81,5 +82,5 @@ SLOW inline void Interpreter::multiply_fragments(Thread* warp, u32 arrived) {
       memcpy(c + number * c_bytes, &bits, c_bytes);
     }
   }
-  steps += m * n * k / 2 + 2 * (m + n) * k;
+  machine.steps += m * n * k / 2 + 2 * (m + n) * k;
 }

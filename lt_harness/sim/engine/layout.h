@@ -191,3 +191,13 @@ template <class T> T* zeroed(u64 count) {
   if (!memory) abort();
   return memory;
 }
+
+// An array of zeros that lives as long as its owner.
+template <class T> struct Owned {
+  T* const items;
+
+  explicit Owned(u64 count) : items(zeroed<T>(count)) {}
+  Owned(const Owned&) = delete;
+  ~Owned() { free(items); }
+  operator T*() const { return items; }
+};

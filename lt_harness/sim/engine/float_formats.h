@@ -1,7 +1,35 @@
-// The floats that are only stored: a tile widens them to float32 to compute.
+// The formats of floats. Those below 32 bits are only stored: a tile widens them to float32 to compute.
 #pragma once
 
-#include "floats.h"
+#include <math.h>
+
+#include "layout.h"
+
+INLINE float f32(i64 bits) { return __builtin_bit_cast(float, u32(bits)); }
+INLINE double f64(i64 bits) { return __builtin_bit_cast(double, bits); }
+INLINE i64 bits_of(float x) { return __builtin_bit_cast(int32_t, x); }
+INLINE i64 bits_of(double x) { return __builtin_bit_cast(i64, x); }
+
+INLINE float from_half(i64 bits) {
+  const u32 sign = (bits & 0x8000) << 16, rest = (bits & 0x7fff) << 13;
+  return f32(sign | (rest >= 0x7c00 << 13 ? rest | 0x7f800000 : bits_of(f32(rest) * 0x1p112f)));
+}
+
+INLINE i64 to_half(float x) {
+  const u32 all = bits_of(x), rest = all & 0x7fffffff;
+  const u32 half = rest > 0x7f800000    ? 0x7e00
+                   : rest >= 0x47800000 ? 0x7c00
+                   : rest < 0x38800000  ? bits_of(f32(rest) + 0.5f) - bits_of(0.5f)  // the sum rounds a subnormal
+                                        : (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;
+  return int16_t(half | (all >> 16 & 0x8000));
+}
+
+INLINE double widened(i64 value, int bits) {
+  return bits == 32 ? f32(value) : bits == 64 ? f64(value) : from_half(value);
+}
+INLINE i64 narrowed(double x, int bits) {
+  return bits == 32 ? bits_of(float(x)) : bits == 64 ? bits_of(x) : to_half(x);
+}
 
 enum SmallFloat { kHalf, kBfloat, kE4M3, kE5M2 };
 

@@ -1,0 +1,32 @@
+// Composes the detectors. Each has its own state, and is given the machine and those others that it reports to.
+#pragma once
+
+#include "counters.h"
+#include "floats.h"
+#include "global_races.h"
+#include "loops.h"
+#include "stored_tags.h"
+#include "tickets.h"
+
+struct Detectors : Machine {
+  using Machine::Machine;
+
+  Arrivals arrivals{*this};
+  UndefinedValues undefined{*this, arrivals};
+  Integers integers{*this, arrivals, undefined};
+  FloatSums float_sums{*this};
+  Floats floats{*this, arrivals, integers, float_sums};
+  Counters counters{*this, arrivals, integers};
+  StoredTags stored_tags{*this};
+  SharedRaces shared_races{*this, arrivals};
+  GlobalRaces global_races{*this, arrivals};
+  Tickets tickets{*this};
+  LoopSkipper skipper{*this, integers, float_sums, shared_races};
+
+  void start_block(i64 number) {
+    Machine::start_block(number);
+    undefined.start_block(), shared_races.start_block(), global_races.start_block(), skipper.start_block();
+    stored_tags.any = false;
+    clock.pass_barrier();
+  }
+};
