@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,17 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 import psutil
 
+from lt_harness.children.running import NotStarted, run_child
 from lt_harness.errors import CompileError, NotSupported, UsageError
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
-from lt_harness.verdicts.records import Doubted, Record, Unusable
+from lt_harness.verdicts.records import Doubted, Record
 from lt_harness.virtual import boot, journal
 from lt_harness.virtual.cuda.programs import command_for
 from lt_harness.virtual.cuda.setup_builds import build_project
-
-_DECODER = msgspec.json.Decoder(Record)
 
 
 @dataclass(frozen=True)
@@ -70,36 +66,20 @@ def run_program(
         environment = boot.environment(
             {**os.environ, **(variables or {}), journal.SEED_VARIABLE: str(seed)}, Path(folder)
         )
-        try:
-            process = subprocess.Popen(command, env=environment, stdout=sys.stderr if output_to_stderr else None)
-        except OSError as error:
+        try:  # a time limit that stops this command stops the program, and what it had found is still reported
+            ended = run_child(command, environment, stdout=sys.stderr if output_to_stderr else None)
+        except NotStarted as error:
             example = shlex.join(["python", *command] if command[0].endswith(".py") else ["python", "script.py"])
-            raise UsageError(
-                f"cannot run {command[0]}: {error.strerror}; give a whole command, as in: lt-harness check -- {example}"
-            ) from None
-        # A time limit that stops this command stops the program, and what it had found is still reported.
-        previous = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
-        with process:
-            status = process.wait()
-        signal.signal(signal.SIGTERM, previous)
-        return read_journals(name, status, process.pid, Path(folder))
+            raise UsageError(f"{error}; give a whole command, as in: lt-harness check -- {example}") from None
+        return read_journals(name, ended.returncode, ended.pid, Path(folder))
 
 
 def read_journals(name: str, status: int, first_pid: int, folder: Path) -> ProgramRun:
     """Raises UsageError if the virtual GPU could not start."""
-    journals, unfinished = {}, []
-    for file in sorted(folder.iterdir(), key=lambda file: int(file.stem)):
-        pid = int(file.stem)
-        was_running = _is_running(pid)
-        *lines, rest = file.read_bytes().split(b"\n")
-        journals[pid] = [_DECODER.decode(line) for line in lines]
-        if rest or (lines and was_running):
-            unfinished.append(pid)
-    run = ProgramRun(name, status, first_pid, journals, unfinished)
-    for record in run.records:
-        if isinstance(record, Unusable):
-            raise UsageError(record.reason)
-    return run
+    running = {int(file.stem) for file in folder.glob("*.jsonl") if _is_running(int(file.stem))}
+    journals = journal.read(folder)
+    unfinished = [each.pid for each in journals if each.is_cut_off or (each.records and each.pid in running)]
+    return ProgramRun(name, status, first_pid, {each.pid: each.records for each in journals}, unfinished)
 
 
 def _is_running(pid: int) -> bool:

@@ -12,7 +12,8 @@ from pathlib import PurePath
 from typing import Any
 
 from lt_harness.measure import in_process
-from lt_harness.model.allocations import UNKNOWN_SITE, LineShare, Site, Usage, is_users_file
+from lt_harness.model.allocations import UNKNOWN_SITE, LineShare, Site, Usage
+from lt_harness.model.frames import is_users_file
 
 Entry = dict[str, Any]  # an event or a block of a snapshot
 

@@ -9,18 +9,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
+from lt_harness.children.booting import PROFILE_VARIABLE, REAL_GPU_VARIABLE, booting
 from lt_harness.measure.tracker import Tracker
 from lt_harness.model.allocations import Usage
 
-# startup/sitecustomize.py repeats the first two, since it must work where lt-harness is not installed.
-FOLDER_VARIABLE = "LT_HARNESS_PROFILE"
-REAL_GPU_VARIABLE = "LT_HARNESS_PROFILE_GPU"
 _ROOT_VARIABLE = "LT_HARNESS_PROFILE_ROOT"
 _LIMIT_VARIABLE = "LT_HARNESS_PROFILE_LIMIT"
-_STARTUP_FOLDER = str(Path(__file__).with_name("startup"))
 
 # Read as the process starts, since a test may clear its environment.
-FOLDER = os.environ.get(FOLDER_VARIABLE, "")
+FOLDER = os.environ.get(PROFILE_VARIABLE, "")
 ON_REAL_GPU = bool(os.environ.get(REAL_GPU_VARIABLE))
 LIMIT = int(os.environ[_LIMIT_VARIABLE]) if os.environ.get(_LIMIT_VARIABLE) else None
 _ROOT = Path(os.environ.get(_ROOT_VARIABLE, "."))
@@ -31,14 +28,13 @@ _owners = [""]
 
 def environment(base: Mapping[str, str], folder: Path, on_real_gpu: bool, limit: int | None) -> dict[str, str]:
     """Return `base`, changed so that every Python process which inherits it reports to `folder`."""
-    return {
-        **{name: value for name, value in base.items() if name != "PYTEST_CURRENT_TEST"},
-        "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP_FOLDER, base.get("PYTHONPATH")])),
-        FOLDER_VARIABLE: str(folder),
+    variables = {
+        PROFILE_VARIABLE: str(folder),
         REAL_GPU_VARIABLE: "1" if on_real_gpu else "",
         _ROOT_VARIABLE: str(Path.cwd()),
         _LIMIT_VARIABLE: "" if limit is None else str(limit),
     }
+    return booting({name: value for name, value in base.items() if name != "PYTEST_CURRENT_TEST"}, variables)
 
 
 def start_tracker(device: str, finish: Callable[[Usage], None] = lambda usage: None) -> Tracker:

@@ -2,18 +2,17 @@
 
 import os
 import signal
-import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lt_harness.errors import UsageError
+from lt_harness.children import running
 from lt_harness.measure.meter import Meter, Trace
 from lt_harness.measure.process_tree import adopt_orphans, own_high_water
 
 # Kept samples lie this share of the elapsed time apart, so that a run of days stays small. All count for the peak.
 _KEPT_SPACING = 1 / 5000
+_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @dataclass
@@ -42,14 +41,10 @@ class Ending:
 
 def watch(command: Sequence[str], watches: Sequence[Watch], environment: Mapping[str, str]) -> Ending:
     adopt_orphans()
-    try:
-        # Descriptors are passed on as a shell would, for `<(...)` and make's job server.
-        child = subprocess.Popen(command, close_fds=False, env=environment)
-    except OSError as error:
-        raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
-    started = time.perf_counter()
-    own_size, largest = own_high_water(), 0
-    with _passing_signals(child):
+    # Descriptors are passed on as a shell would, for `<(...)` and make's job server.
+    with running.started(command, environment, _PASSED_ON, close_fds=False) as child:
+        started = time.perf_counter()
+        own_size, largest = own_high_water(), 0
         while child.returncode is None:
             for watched in watches:
                 if (now := time.perf_counter()) >= watched.due:
@@ -61,21 +56,3 @@ def watch(command: Sequence[str], watches: Sequence[Watch], environment: Mapping
                 largest = usage.ru_maxrss * 1024
     # A child's count starts from its parent's, so it says something only above that.
     return Ending(child.returncode, time.perf_counter() - started, largest if largest > own_size else None)
-
-
-@contextmanager
-def _passing_signals(child: "subprocess.Popen[bytes]") -> Iterator[None]:
-    """The program decides what a signal means, and its figures so far are still recorded."""
-    on_terminal = any(map(os.isatty, range(3)))
-
-    def pass_on(number: int, _: object) -> None:
-        # A terminal sends Ctrl-C to the program itself, and a second one often means "quit at once".
-        if child.returncode is None and not (number == signal.SIGINT and on_terminal):
-            os.kill(child.pid, number)
-
-    previous = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

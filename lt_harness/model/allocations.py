@@ -3,21 +3,17 @@
 import functools
 import linecache
 import sys
-import sysconfig
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import FrameType
 from typing import NamedTuple
 
+from lt_harness.model.frames import PACKAGE_FOLDERS, users_frames
 from lt_harness.text import clip
 
 VIRTUAL = "virtual"  # the `device` of a result from the virtual GPU
 
 _LONGEST_SOURCE = 200
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
-_FRAMEWORKS = ("torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
-_HARNESS = Path(__file__).parents[1]
 
 
 class Site(NamedTuple):
@@ -81,25 +77,10 @@ class Usage:
 
 def calling_site(op: str) -> Site:
     """Return the innermost line of the user's code that is running."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not is_users_file(frame.f_code.co_filename):
-        frame = frame.f_back
+    frame = next(users_frames(), None)
     if frame is None:
         return UNKNOWN_SITE._replace(op=op)
     return Site(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_qualname, op)
-
-
-@functools.cache
-def is_users_file(file: str) -> bool:
-    """A library of models or kernels counts as the user's. Python, PyTorch, pytest and the harness do not."""
-    path = Path(file)
-    if path.is_relative_to(_HARNESS):
-        return path.is_relative_to(_HARNESS / "shipped")
-    for folder in path.parents:
-        if folder.name in _LIBRARY_FOLDERS:
-            return path.relative_to(folder).parts[0] not in _FRAMEWORKS
-    is_launcher = path.match("bin/pytest")
-    return not (file.startswith("<frozen ") or is_launcher or path.is_relative_to(sysconfig.get_path("stdlib")))
 
 
 def line_name(file: str, line: int) -> str:
@@ -126,7 +107,7 @@ def portable_path(file: str, root: Path) -> str:
     if not file or file.startswith("<"):
         return file
     path = (root / file).resolve()
-    libraries = [folder for folder in path.parents if folder.name in _LIBRARY_FOLDERS]
+    libraries = [folder for folder in path.parents if folder.name in PACKAGE_FOLDERS]
     on_path = [Path(folder).resolve() for folder in sys.path if folder]
     for folder in [*libraries, root.resolve(), *on_path]:
         if path.is_relative_to(folder):

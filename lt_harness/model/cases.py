@@ -6,8 +6,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from lt_harness.model.builds import DEVICES, LONGEST_TIMEOUT
+from lt_harness.model.frames import caller
 from lt_harness.model.inputs import Input
-from lt_harness.model.places import Place, caller
+from lt_harness.model.places import Place
 from lt_harness.model.references import Tolerance, as_tolerance
 
 

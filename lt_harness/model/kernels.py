@@ -9,7 +9,7 @@ import numpy as np
 
 from lt_harness.model.cards import DEFAULT_ARCH
 from lt_harness.model.dtypes import ELEMENT_TYPES, DType, element_type
-from lt_harness.model.places import caller
+from lt_harness.model.frames import caller
 
 TemplateArgument = DType | bool | int | str
 

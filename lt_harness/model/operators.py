@@ -7,8 +7,9 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from lt_harness.errors import Fault
 from lt_harness.model import gradients
+from lt_harness.model.frames import caller
 from lt_harness.model.lazy import LazyArray
-from lt_harness.model.places import Place, caller
+from lt_harness.model.places import Place
 from lt_harness.model.references import Expected, Split, Tolerance, WindowedReference, as_tolerance, choose_reference
 
 P = ParamSpec("P")

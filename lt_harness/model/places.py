@@ -1,7 +1,6 @@
 """Places in users' source files, and how messages show them."""
 
 import functools
-import inspect
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,18 +39,6 @@ class Place:
 
 def spot(place: Place | None) -> str:
     return str(place) if place else "an unknown line"
-
-
-def caller() -> Place:
-    """Returns the place of the nearest frame outside the harness."""
-    frame = inspect.currentframe()
-    while frame and frame.f_back and _is_ours(frame.f_globals.get("__name__", ""), frame.f_code.co_filename):
-        frame = frame.f_back
-    return Place(frame.f_code.co_filename, frame.f_lineno) if frame else Place("?", 0)
-
-
-def _is_ours(module: str, file: str) -> bool:
-    return module.partition(".")[0] in ("lt_harness", "dataclasses") or file == "<string>"
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lt_harness.check.launch_check import check_file
 from lt_harness.check.launch_file import LaunchFile
+from lt_harness.children.running import module_command
 from lt_harness.compare.comparison import RevisionFacts
 from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import Exit, UsageError
@@ -17,7 +18,7 @@ from lt_harness.model.builds import DEFAULT_SEED
 from lt_harness.model.places import shown
 from lt_harness.pipelines.ab_setup import COPIES, Review, Revision
 from lt_harness.pipelines.lost_cases import Outline, suite_changes
-from lt_harness.pipelines.processes import importing_from, module_command, run_process
+from lt_harness.pipelines.processes import importing_from, run_process
 from lt_harness.pipelines.same_code import Trees, files_under_test
 from lt_harness.results.spreadsheet import as_saved
 from lt_harness.results.store import RUN_FILE

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from lt_harness.children.booting import FILES_READ_VARIABLE
 from lt_harness.compare.comparison import RevisionFacts
 from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.places import shown
 from lt_harness.pipelines.ab_setup import Review, Revision, log_tail
-from lt_harness.pipelines.files_read import FILES_READ_VARIABLE, STARTUP_FOLDER, FilesRead, check_code, files_read
+from lt_harness.pipelines.files_read import FilesRead, check_code, files_read
 from lt_harness.pipelines.processes import profile_command
 from lt_harness.pipelines.same_code import Trees
 from lt_harness.results.record import Status
@@ -103,9 +104,8 @@ def _profile(review: Review, revision: Revision, program: Sequence[str], virtual
     folder = _working_folder(revision, review.repository.top)
     words = _in_any_revision(program, review)
     with tempfile.NamedTemporaryFile() as listing:
-        watched = replace(revision, import_path=[STARTUP_FOLDER, *revision.import_path])
         command = profile_command(words, virtual, run, case=shlex.join(program))
-        status = review.run_logged(command, watched, folder, log.name, **{FILES_READ_VARIABLE: listing.name})
+        status = review.run_logged(command, revision, folder, log.name, **{FILES_READ_VARIABLE: listing.name})
         files = files_read(Path(listing.name), [folder / word for word in words])
     side = load_side(shown(run)) if (run / RUN_FILE).exists() else None
     if side is None or side.table.empty:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lt_harness.children.booting import booting
 from lt_harness.compare.comparison import RevisionFacts, compare
 from lt_harness.compare.limits import Limits
 from lt_harness.compare.sides import Side
@@ -81,8 +82,9 @@ class Review:
         return f"{side.name} could not be built: --prepare exited with status {status}; see {shown(log)}"
 
     def run_logged(self, command: Sequence[str], side: Revision, folder: Path, log: str, **variables: str) -> int:
+        environment = booting(importing_from(side.import_path), variables)
         with (self.out / log).open("wb") as file:
-            return run_process(command, folder, importing_from(side.import_path) | variables, file, subprocess.STDOUT)
+            return run_process(command, folder, environment, file, subprocess.STDOUT)
 
     def judge(self, base: Side, head: Side, known: RevisionFacts) -> Exit:
         options, trailers = self.options, Trailers()

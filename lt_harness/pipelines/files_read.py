@@ -12,8 +12,6 @@ from lt_harness.compare.comparison import RevisionFacts
 from lt_harness.pipelines.same_code import Trees, is_installed
 from lt_harness.toolchain.cache import with_headers
 
-STARTUP_FOLDER = Path(__file__).with_name("startup")
-FILES_READ_VARIABLE = "LT_HARNESS_FILES_READ"
 _COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hh", ".hpp", ".cuh", ".inl", ".pyx", ".rs")
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 # For each file, its size and time of change. They tell whether --prepare wrote it anew between the sides.
@@ -21,7 +19,7 @@ FilesRead = dict[Path, tuple[int, int]]
 
 
 def files_read(listing: Path, named: Iterable[Path]) -> FilesRead:
-    """`listing` is what startup/sitecustomize.py wrote. `named` are the command's words, which may be scripts."""
+    """`listing` is what children/startup/sitecustomize.py wrote. The command's words, `named`, may be scripts."""
     listed = (Path(os.fsdecode(name)) for name in set(listing.read_bytes().split(b"\0")))
     # os.path.isfile takes a name that is too long, where Path.is_file raises.
     files = {file.resolve() for file in (*listed, *named) if file.suffix != ".pyc" and os.path.isfile(file)}  # noqa: PTH113

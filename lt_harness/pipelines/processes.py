@@ -1,24 +1,13 @@
 """Starts the processes of `ab` and `nightly`. Each stops when the command that started it does."""
 
-import ctypes
 import os
 import signal
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from lt_harness.children.running import module_command, run_child
 from lt_harness.errors import INTERRUPTED
-
-_SECONDS_TO_REPORT = 10
-_PR_SET_PDEATHSIG = 1
-
-
-def module_command(*arguments: str) -> list[str]:
-    """-P keeps the current folder off the import path: every side uses this harness, whatever its revision holds."""
-    return [sys.executable, "-P", "-m", *arguments]
 
 
 def profile_command(program: Sequence[str], virtual: bool, out: Path, case: str = "") -> list[str]:
@@ -39,26 +28,8 @@ def run_process(
     stdout: IO[bytes] | int | None = None,
     stderr: int | None = None,
 ) -> int:
-    prctl = ctypes.CDLL(None).prctl
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env=environment,
-        stdout=stdout,
-        stderr=stderr,
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # it stops even if this process is killed
-    ) as run:
-        previous = signal.signal(signal.SIGTERM, lambda *_: run.terminate())
-        try:
-            status = run.wait()
-        except KeyboardInterrupt:
-            with suppress(subprocess.TimeoutExpired):
-                run.wait(_SECONDS_TO_REPORT)  # a terminal has sent it Ctrl-C too
-            run.terminate()
-            run.wait()
-            raise
-        finally:
-            signal.signal(signal.SIGTERM, previous)
+    """Raises KeyboardInterrupt if it was stopped from outside, so that the next step does not begin."""
+    status = run_child(command, environment, folder, stdout, stderr).returncode
     if status in (INTERRUPTED, -signal.SIGTERM):
         raise KeyboardInterrupt
     return status

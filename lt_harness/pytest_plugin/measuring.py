@@ -2,16 +2,16 @@
 
 import gc
 import shlex
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from multiprocessing import Pipe
 from types import ModuleType
 
 import pytest
 
+from lt_harness.children.linked import LinkedChild
+from lt_harness.children.running import module_command
 from lt_harness.devices.catalogue import has_nvidia_gpu
 from lt_harness.measure import in_process
 from lt_harness.measure.host import trim_heap
@@ -22,22 +22,9 @@ from lt_harness.results.usage import record_usage
 from lt_harness.run.workers.protocol import Mark
 from lt_harness.units import MIB
 
-_IDLE_OBSERVERS = pytest.StashKey[list["_Observer"]]()
+_IDLE_OBSERVERS = pytest.StashKey[list[LinkedChild]]()
 _SAMPLED = ("avg_mib", "max_mib", "baseline_mib", "memory_source", "samples", "timeline")
 _NOT_WORTH_COLLECTING = MIB  # a search for garbage is slow
-
-
-class _Observer:
-    def __init__(self) -> None:
-        self.link, their_end = Pipe()
-        with their_end:
-            command = [sys.executable, "-Pm", "lt_harness.pytest_plugin.observer", str(their_end.fileno())]
-            self._process = subprocess.Popen(command, pass_fds=[their_end.fileno()], start_new_session=True)
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self.link.close()
 
 
 class Measure:
@@ -138,7 +125,7 @@ def observed(result: Result, config: pytest.Config) -> Iterator[None]:
     """Sample this process's memory on the result's device, and put the figures and the time in it."""
     idle = config.stash.setdefault(_IDLE_OBSERVERS, [])
     if not idle:
-        idle.append(_Observer())
+        idle.append(LinkedChild(module_command("lt_harness.pytest_plugin.observer")))
         config.add_cleanup(idle[0].stop)
     observer = idle.pop()
     trim_heap()
@@ -161,7 +148,7 @@ def observed(result: Result, config: pytest.Config) -> Iterator[None]:
         idle.append(observer)
 
 
-def _held_bytes(observer: _Observer) -> int | None:
+def _held_bytes(observer: LinkedChild) -> int | None:
     trim_heap()
     observer.link.send(Mark.LEVEL)
     held: int | None = observer.link.recv()

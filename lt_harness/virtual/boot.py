@@ -15,12 +15,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from lt_harness.children.booting import JOURNALS_VARIABLE, booting
 from lt_harness.errors import Exit, UsageError
 from lt_harness.text import printable
 from lt_harness.virtual import journal
 from lt_harness.virtual.cuda import setup_builds
 
-STARTUP_FOLDER = Path(__file__).with_name("startup")
 PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
 _VISIBLE_CARDS = "CUDA_VISIBLE_DEVICES"
 _EXTRAS = ("torch", "triton")
@@ -42,15 +42,13 @@ AFTER_IMPORT = {
 
 def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
     """`base`, changed so that every Python process which inherits it boots the virtual GPU and sees no real one."""
-    folders = [folder for folder in base.get("PYTHONPATH", "").split(os.pathsep) if folder]
     plugins = [plugin for plugin in base.get("PYTEST_PLUGINS", "").split(",") if plugin]
-    return {
-        **base,
+    variables = {
         "PYTEST_PLUGINS": ",".join(dict.fromkeys([PYTEST_PLUGIN, *plugins])),
-        "PYTHONPATH": os.pathsep.join(dict.fromkeys([str(STARTUP_FOLDER), *folders])),
         _VISIBLE_CARDS: "",
-        journal.FOLDER_VARIABLE: str(journals),
+        JOURNALS_VARIABLE: str(journals),
     }
+    return booting(base, variables)
 
 
 def boot() -> None:

@@ -3,16 +3,16 @@
 import contextlib
 import functools
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from types import FrameType
+from itertools import islice
 
 import msgspec
 
 from lt_harness.measure import in_process
 from lt_harness.model.builds import DEFAULT_SEED
+from lt_harness.model.frames import users_frames
 from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import Program
@@ -27,8 +27,6 @@ from lt_harness.virtual.launching import Effort, Launcher
 from lt_harness.virtual.memory import STORED_BYTES, Memory
 from lt_harness.virtual.short_grids import blame_grid
 
-_FRAMEWORKS = ("lt_harness", "torch", "triton", "_pytest", "pytest", "pluggy", "xdist", "execnet")
-_LAUNCHERS = ("/bin/pytest", "/pytest/__main__.py", "/virtual/cuda/programs.py")
 _MOST_CALLERS = 6
 _ROOM_FOR_FLOATS = {Effort.FULL: STORED_BYTES, Effort.MODEST: 16 * MIB, Effort.FAULTS_ONLY: 0}
 
@@ -149,15 +147,7 @@ def the_gpu() -> VirtualGpu:
 
 def python_call() -> Place | None:
     """The innermost line of the user's Python code that is running, with its callers."""
-    frames: list[FrameType] = []
-    frame: FrameType | None = sys._getframe(1)
-    while frame and len(frames) < _MOST_CALLERS:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        is_launcher = frame.f_code.co_filename.endswith(_LAUNCHERS)
-        if package not in _FRAMEWORKS and package not in sys.stdlib_module_names and not is_launcher:
-            frames.append(frame)
-        frame = frame.f_back
     place = None
-    for frame in reversed(frames):
+    for frame in reversed(list(islice(users_frames(), _MOST_CALLERS))):
         place = Place(setup_builds.original_file(frame.f_code.co_filename), frame.f_lineno, caller=place)
     return place

@@ -9,21 +9,12 @@ import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType, TracebackType
 
+from lt_harness.model.frames import is_test_code
+
 _GUARD = "@lt_harness_guard"  # no variable of a test can have this name
-_TEST_FOLDERS = {"test", "tests", "testing", "unittest", "_pytest"}
 _COMPARISON = re.compile(r"assert_close|assert_equal|assert\w*_allclose")
-_TEST_FILE = re.compile(r"test_.*|.*_test|conftest")
-
-
-def is_test_code(code: CodeType, test_file: str) -> bool:
-    """Whether this is a test, or a helper of tests, and so not the library under test."""
-    file = PurePath(code.co_filename)
-    if code.co_filename == test_file or _TEST_FILE.fullmatch(file.stem):
-        return True
-    return code.co_name.lstrip("_").startswith("assert") or file.parent.name in _TEST_FOLDERS
 
 
 class _Guard:

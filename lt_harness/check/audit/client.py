@@ -3,24 +3,20 @@
 import contextlib
 import os
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
 from dataclasses import replace
-from multiprocessing import Pipe
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from lt_harness.check.audit.server import describe_exit
 from lt_harness.check.audit.trials import Attempt, Setup, Subject, Trial
 from lt_harness.check.programs import built_extensions
+from lt_harness.children.linked import LinkedChild
+from lt_harness.children.running import describe_exit
 from lt_harness.errors import NotSupported, UsageError
 from lt_harness.model.places import shown
-from lt_harness.verdicts.records import Record, Unusable
-from lt_harness.virtual import boot
+from lt_harness.virtual import boot, journal
 
 _SERVER = "import sys; from lt_harness.check.audit.server import main; sys.exit(main())"
 # A pool of threads does not survive a fork, and pytest's ids must be the same in every server.
@@ -38,7 +34,7 @@ class TrialServer:
         self._scratch = Path(tempfile.mkdtemp(prefix="lt-harness-"))
         self._build = contextlib.ExitStack()
         self._variables: dict[str, str] = {}
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child: LinkedChild | None = None
 
     def start(self) -> None:
         """A file that hangs or crashes as it is imported is left out, and the server starts again."""
@@ -66,32 +62,21 @@ class TrialServer:
 
     def kill(self) -> None:
         """Any thread may call this."""
-        if self._process and self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        if self._child:
+            self._child.kill()
 
     def stop(self) -> None:
-        self.kill()
-        if self._process:
-            self._process.wait()
-            self._pipe.close()
+        if self._child:
+            self._child.stop()
         self._build.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _collect(self, setup: Setup) -> list[Subject] | Subject:
         """Returns the subjects, or else the file that took the server down."""
-        self._pipe, theirs = Pipe()
-        with theirs, (self._scratch / "log").open("wb") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _SERVER, str(theirs.fileno())],
-                cwd=self._folder,
-                env=boot.environment(os.environ | self._variables | _ENVIRONMENT, self._scratch),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[theirs.fileno()],
-                process_group=0,
-            )
+        environment = boot.environment(os.environ | self._variables | _ENVIRONMENT, self._scratch)
+        with (self._scratch / "log").open("wb") as log:
+            self._child = child = LinkedChild([sys.executable, "-c", _SERVER], environment, self._folder, log)
+        self._pipe = child.link
         self._pipe.send(setup)
         file, seconds = None, _IMPORT_ALLOWANCE * setup.timeout
         try:
@@ -100,21 +85,14 @@ class TrialServer:
                 if isinstance(message, list):
                     return message
                 file = str(shown(message))
-            self.kill()
             reason = f"it was still being imported after {seconds:.0f} s"
         except (EOFError, ConnectionError):
-            reason = f"{describe_exit(self._process.wait())} as it was imported"
-        self._process.wait()
-        self._raise_if_unusable()
-        if file is None or file in setup.ignored or self._process.returncode == pytest.ExitCode.USAGE_ERROR:
+            reason = f"{describe_exit(child.process.wait())} as it was imported"
+        status = child.stop()
+        journal.read(self._scratch)  # raises if the virtual GPU could not start
+        if file is None or file in setup.ignored or status == pytest.ExitCode.USAGE_ERROR:
             raise UsageError(f"pytest cannot collect the tests:\n{self._last_words()}")
         return Subject(file, file, error=reason)
-
-    def _raise_if_unusable(self) -> None:
-        for journal in self._scratch.glob("*.jsonl"):
-            for line in journal.read_bytes().split(b"\n")[:-1]:
-                if isinstance(record := msgspec.json.Decoder(Record).decode(line), Unusable):
-                    raise UsageError(record.reason)
 
     def _last_words(self) -> str:
         lines = (self._scratch / "log").read_text(errors="replace").strip().splitlines()

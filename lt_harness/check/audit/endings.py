@@ -1,21 +1,18 @@
 """Tells from a test's exception whether the library refused the size, or the test itself could not go on."""
 
 import dis
-import sys
 import traceback
 from collections.abc import Sequence
 from types import FrameType
 
 import pytest
 
-from lt_harness.check.audit.assertions import is_test_code
 from lt_harness.check.audit.trials import Ending
+from lt_harness.model.frames import is_test_code, is_users_frame
 from lt_harness.model.places import Place
 from lt_harness.verdicts.doubts import MADE_UP_ON_HOST, DoubtKind
 from lt_harness.verdicts.judge import Judge
 from lt_harness.verdicts.records import Doubted, Launched, Record
-
-_NOT_THE_USERS = ("torch", "triton", "numpy", "lt_harness", "_pytest", "pluggy", *sys.stdlib_module_names)
 
 
 def ending_of(error: BaseException | None, test_file: str, records: Sequence[Record]) -> tuple[Ending, str]:
@@ -28,7 +25,7 @@ def ending_of(error: BaseException | None, test_file: str, records: Sequence[Rec
     if isinstance(error, pytest.skip.Exception):
         return Ending.SKIPPED, str(error)
     frames = list(traceback.walk_tb(error.__traceback__))
-    users = [(frame, line) for frame, line in frames if _module(frame).partition(".")[0] not in _NOT_THE_USERS]
+    users = [(frame, line) for frame, line in frames if is_users_frame(frame)]
     (frame, line), innermost = (users or frames)[-1], frames[-1][0]
     place = Place(frame.f_code.co_filename, line)
     lines = str(error).strip().splitlines() or [place.text.strip()]

@@ -5,12 +5,10 @@ what it had launched until then is still in its journal.
 """
 
 import contextlib
-import ctypes
 import dataclasses
 import functools
 import gc
 import os
-import signal
 import sys
 import time
 import warnings
@@ -27,6 +25,7 @@ import pytest
 from lt_harness.check.audit.launch_trials import launch_file_subject, run_launch_file
 from lt_harness.check.audit.pytest_trials import PytestTrials
 from lt_harness.check.audit.trials import Attempt, Ending, Setup, Subject, Trial
+from lt_harness.children.running import describe_exit, die_with_parent
 from lt_harness.model.places import Place, shown
 from lt_harness.sim import load_engine
 from lt_harness.units import format_bytes
@@ -41,9 +40,7 @@ from lt_harness.virtual.launching import Effort
 
 _POLL_SECONDS = 0.02
 _CHILDREN_SECONDS = 1  # between looks at the processes that a test has started, which are slow
-_PR_SET_PDEATHSIG = 1
 _BUILD_ALLOWANCE = 10  # times the timeout, for a test whose compilers are at work
-_RECORDS = msgspec.json.Decoder(Record)
 
 
 class _Child:
@@ -114,13 +111,9 @@ def _is_python(process: psutil.Process) -> bool:
     return process.exe() == psutil.Process().exe()
 
 
-def describe_exit(status: int) -> str:
-    return f"it was killed by a signal ({signal.strsignal(-status)})" if status < 0 else f"it left with status {status}"
-
-
 def _answer_attempts(pipe: Connection, run: Callable[[Attempt], Trial]) -> NoReturn:
     try:
-        _die_with_parent()
+        die_with_parent()
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         memory, kept_bytes = the_gpu().memory, 0
@@ -137,10 +130,6 @@ def _answer_attempts(pipe: Connection, run: Callable[[Attempt], Trial]) -> NoRet
             pipe.send(trial)
     finally:
         os._exit(1)
-
-
-def _die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 class _Server:
@@ -191,11 +180,7 @@ class _Server:
 
 def _take_records() -> list[Record]:
     """Empty the journals, which include those of any process that the test started."""
-    records = []
-    for file in sorted(Path(journal.FOLDER).glob("*.jsonl")):
-        records += [_RECORDS.decode(line) for line in file.read_bytes().split(b"\n")[:-1]]
-        file.unlink()
-    return records
+    return [record for each in journal.read(Path(journal.FOLDER), remove=True) for record in each.records]
 
 
 def _portable(value: Any) -> Any:
@@ -219,5 +204,5 @@ def _in_project(file: str) -> str:
 
 
 def main() -> int:
-    _die_with_parent()
+    die_with_parent()
     return _Server(Connection(int(sys.argv.pop()))).run()

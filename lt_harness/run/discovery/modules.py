@@ -9,9 +9,8 @@ from pathlib import Path
 from types import ModuleType
 
 from lt_harness.errors import UsageError
+from lt_harness.model.frames import is_project_file
 from lt_harness.model.places import shown
-
-_HARNESS = Path(__file__).resolve().parents[2]
 
 
 def package_of(root: Path) -> str:
@@ -64,17 +63,9 @@ def describe(error: BaseException) -> str:
 def error_location(error: BaseException) -> str:
     """Return "file:line: " of the user's code that led to an error, or nothing if none did."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if is_users(frame.filename):
+        if is_project_file(frame.filename):
             return f"{shown(Path(frame.filename))}:{frame.lineno}: "
     return ""
-
-
-def is_users(filename: str) -> bool:
-    file = Path(filename)
-    if file.is_relative_to(_HARNESS):
-        return file.is_relative_to(_HARNESS / "shipped")
-    libraries = (Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
-    return file.is_absolute() and "site-packages" not in file.parts and not any(map(file.is_relative_to, libraries))
 
 
 def is_helper(path: Path) -> bool:

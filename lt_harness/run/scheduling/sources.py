@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from lt_harness.model.frames import is_project_file
 from lt_harness.model.kernels import Kernel
 from lt_harness.run.discovery.entries import CaseEntry, Entry, LaunchFileEntry
-from lt_harness.run.discovery.modules import is_users, package_of
+from lt_harness.run.discovery.modules import package_of
 from lt_harness.run.discovery.project import SHIPPED_ROOT, current_root
 from lt_harness.toolchain.cache import with_headers
 
@@ -115,7 +116,11 @@ def _imported_from(roots: set[Path | None]) -> Iterator[Path]:
     """Return the helpers that suites and operators have loaded from elsewhere in their projects."""
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if hasattr(module, "__dict__") and name != "__main__" else None
-        if isinstance(file, str) and file.startswith(tuple(f"{root}/" for root in roots if root)) and is_users(file):
+        if (
+            isinstance(file, str)
+            and file.startswith(tuple(f"{root}/" for root in roots if root))
+            and is_project_file(file)
+        ):
             yield Path(file)
 
 
@@ -131,7 +136,7 @@ def _operator_modules(entries: Sequence[Entry]) -> list[Path]:
         package = name.partition(".")[0]
         if not isinstance(file, str) or package in {*only_cases, *sys.stdlib_module_names, "__main__", "lt_harness"}:
             continue
-        if is_users(file) or name == package:
+        if is_project_file(file) or name == package:
             files.add(Path(file).resolve())
     return sorted(file for file in files if not any(map(file.is_relative_to, suites)))
 

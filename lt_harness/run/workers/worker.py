@@ -10,16 +10,16 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing import Pipe
 from pathlib import Path
 
+from lt_harness.children.linked import LinkedChild
 from lt_harness.errors import UsageError
 from lt_harness.measure import nvml
 from lt_harness.measure.host import ResidentSetMeter
 from lt_harness.measure.meter import Meter
+from lt_harness.model.frames import is_project_file
 from lt_harness.model.places import shown
 from lt_harness.results.record import Status
-from lt_harness.run.discovery.modules import is_users
 from lt_harness.run.workers.memory_recorder import MemoryRecorder
 from lt_harness.run.workers.protocol import Done, Hold, Job, Mark, Phase, Ready
 from lt_harness.units import MIB
@@ -54,18 +54,10 @@ def _environment(device: str, gpu: str | None) -> dict[str, str]:
 class Worker:
     def __init__(self, device: str, gpu: str | None = None) -> None:
         """It dies with the thread that starts it. `gpu` is the only one that it will see."""
-        self._link, their_end = Pipe()
         self._output = tempfile.TemporaryFile(mode="a+b", buffering=0)  # noqa: SIM115 - it lives as long as the worker
-        with their_end:
-            self._process = subprocess.Popen(
-                [sys.executable, "-Pum", _MAIN_MODULE, str(their_end.fileno()), str(os.getpid()), device],
-                env=_environment(device, gpu),
-                pass_fds=[their_end.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=self._output,
-                stderr=self._output,
-                start_new_session=True,  # Ctrl-C is for the runner, and stopping takes the worker's children too
-            )
+        command = [sys.executable, "-Pum", _MAIN_MODULE, str(os.getpid()), device]
+        self._child = LinkedChild(command, _environment(device, gpu), output=self._output)
+        self._link, self._process = self._child.link, self._child.process
         self.unmeasured: str | None = None  # why there are no memory figures, on a device that has memory
         try:
             self.ready = self._await_ready(device)
@@ -126,10 +118,7 @@ class Worker:
         self._process.kill()
 
     def stop(self) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self._link.close()
+        self._child.stop()
         self._output.close()
 
     def _has_message(self, seconds: float) -> bool:
@@ -177,7 +166,7 @@ class Worker:
     def _where_and_output(self) -> str:
         """Return the user's line in faulthandler's dump, and whatever was printed before it."""
         printed, _, dump = self._take_output().partition("Fatal Python error")
-        frames = [frame for frame in re.findall(r'File "(.+)", line (\d+)', dump) if is_users(frame[0])]
+        frames = [frame for frame in re.findall(r'File "(.+)", line (\d+)', dump) if is_project_file(frame[0])]
         words = f", at {shown(Path(frames[0][0]))}:{frames[0][1]}" if frames else ""
         return "\n".join([words, *printed.strip().splitlines()[-5:]])
 

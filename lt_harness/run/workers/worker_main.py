@@ -1,10 +1,8 @@
 """This is the worker process. It owns one device and runs jobs until its runner goes away."""
 
-import ctypes
 import faulthandler
 import os
 import resource
-import signal
 import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -12,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lt_harness.children.running import die_with_parent
 from lt_harness.devices.catalogue import open_backend
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.devices.sim import SimBackend
@@ -20,8 +19,6 @@ from lt_harness.model.tensors import Tensor
 from lt_harness.run.workers.execution import Execution
 from lt_harness.run.workers.protocol import Hold, Ready
 from lt_harness.run.workers.triton_on_sim import SimBackendWithTriton
-
-_PR_SET_PDEATHSIG = 1
 
 
 def serve(runner: Connection, device: str) -> None:
@@ -43,7 +40,7 @@ def serve(runner: Connection, device: str) -> None:
 
 def _make_disposable(runner_pid: int) -> None:
     """Die with the runner even inside a kernel, be the first to go when memory runs out, and leave no core."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     if os.getppid() != runner_pid:
         sys.exit()
     with suppress(OSError):
@@ -52,7 +49,7 @@ def _make_disposable(runner_pid: int) -> None:
     faulthandler.enable()
 
 
-def main(descriptor: str, runner_pid: str, device: str) -> None:
+def main(runner_pid: str, device: str, descriptor: str) -> None:
     _make_disposable(int(runner_pid))
     os.set_inheritable(int(descriptor), False)
     with Connection(int(descriptor)) as runner, suppress(EOFError, BrokenPipeError, ConnectionResetError):

@@ -3,12 +3,12 @@
 import importlib.abc
 import importlib.machinery
 import os
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
+from lt_harness.children.running import module_command, run_child
 from lt_harness.errors import Exit, NotSupported, UsageError
 
 FOLDER_VARIABLE = "LT_HARNESS_BUILT"
@@ -22,8 +22,8 @@ def build_project(setup_script: Path, folder: Path, environment: Mapping[str, st
     script = setup_script / "setup.py" if setup_script.is_dir() else setup_script
     if not script.is_file():
         raise UsageError(f"{script} does not exist; --setup takes the setup.py that declares a CUDAExtension")
-    command = [sys.executable, "-P", "-m", "lt_harness.virtual.cuda.setup_script", script.name, str(folder.resolve())]
-    status = subprocess.run(command, cwd=script.parent, env=environment, stdout=sys.stderr.fileno()).returncode
+    command = module_command("lt_harness.virtual.cuda.setup_script", script.name, str(folder.resolve()))
+    status = run_child(command, environment, script.parent, sys.stderr.fileno()).returncode
     if status == Exit.NO_VERDICT:
         raise NotSupported(f"something in the extensions of {script}, which do not compile here; see the errors above")
     if status:

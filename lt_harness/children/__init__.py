@@ -1,0 +1,1 @@
+"""How the harness starts another process, watches it, and boots inside it."""

@@ -1,0 +1,75 @@
+"""Tells whose code a file or a frame is: the user's or a framework's, and a test's or the library's under test."""
+
+import functools
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from types import CodeType, FrameType
+
+from lt_harness.model.places import Place
+
+PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+_FRAMEWORKS = ("torch", "triton", "numpy", "cupy", "cupyx", "_pytest", "pytest", "pluggy", "xdist", "execnet")
+_HARNESS = Path(__file__).parents[1]
+_TEST_FOLDERS = ("test", "tests", "testing", "unittest", "_pytest")
+_TEST_FILE = re.compile(r"test_.*|.*_test|conftest")
+
+
+@functools.cache
+def is_users_file(file: str) -> bool:
+    """A library of models or kernels counts as the user's. Python, PyTorch, pytest and the harness do not."""
+    path = Path(file)
+    if path.is_relative_to(_HARNESS):
+        return path.is_relative_to(_HARNESS / "shipped")
+    for folder in path.parents:
+        if folder.name in PACKAGE_FOLDERS:
+            return path.relative_to(folder).parts[0] not in _FRAMEWORKS
+    # A framework may also be imported from its own checkout.
+    checkouts = [folder for name in _FRAMEWORKS for folder in getattr(sys.modules.get(name), "__path__", ())]
+    is_launcher = file.startswith("<frozen ") or path.match("bin/pytest")
+    return not (is_launcher or any(map(path.is_relative_to, [sysconfig.get_path("stdlib"), *checkouts])))
+
+
+def is_project_file(file: str) -> bool:
+    """Whether this file of the user's belongs to no installed package. The shipped operators are a project."""
+    path = Path(file)
+    is_installed = not path.is_relative_to(_HARNESS) and any(part in PACKAGE_FOLDERS for part in path.parts)
+    return path.is_absolute() and not is_installed and is_users_file(file)
+
+
+def is_users_frame(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    if file.startswith("<"):  # generated code, such as a dataclass's, belongs to the module that it was made for
+        file = frame.f_globals.get("__file__") or file
+    return is_users_file(file)
+
+
+def users_frames() -> Iterator[FrameType]:
+    """Yields the user's frames that are running in this thread, from the innermost outward."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if is_users_frame(frame):
+            yield frame
+        frame = frame.f_back
+
+
+def caller() -> Place:
+    """Returns the innermost line of the user's code that is running."""
+    frame = next(users_frames(), None)
+    return Place(frame.f_code.co_filename, frame.f_lineno) if frame else Place("?", 0)
+
+
+def is_test_file(file: str) -> bool:
+    path = PurePath(file)
+    return bool(_TEST_FILE.fullmatch(path.stem)) or path.parent.name in _TEST_FOLDERS
+
+
+def is_test_code(code: CodeType, test_file: str = "") -> bool:
+    """Whether this is a test, or a helper of tests, and so not the library under test.
+
+    `test_file` is that of the running test, which may have any name.
+    """
+    is_comparison = code.co_name.lstrip("_").startswith("assert")
+    return is_comparison or code.co_filename == test_file or is_test_file(code.co_filename)
