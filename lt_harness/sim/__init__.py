@@ -4,6 +4,7 @@ This module is the one way in. A front end makes a `Program`, and `simulate` tak
 an `Outcome`. docs/sim-internals.md explains the parts behind it.
 """
 
+from lt_harness.sim.analysis.steering import ElementUse
 from lt_harness.sim.budgets import SMALL_ELEMENTS, Goal, goal_for
 from lt_harness.sim.cuda.compiler import FLAGS as CLANG_FLAGS
 from lt_harness.sim.cuda.compiler import load_program, size_of
@@ -35,6 +36,7 @@ __all__ = [
     "CompiledKernel",
     "DeviceModule",
     "DeviceVariable",
+    "ElementUse",
     "Field",
     "Goal",
     "KernelParameter",

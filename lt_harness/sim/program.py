@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Parameter
 from lt_harness.model.tensors import Array
+from lt_harness.sim.analysis.steering import ElementUse
 from lt_harness.sim.engine.layout import Op, Space
 from lt_harness.sim.fields import Field
 from lt_harness.sim.ir import Variable
@@ -64,6 +65,7 @@ class KernelParameter(NamedTuple):
     stored_at: Place | None  # the first line that may write through it
     scatters: bool  # whether data decides where that goes
     lags: bool  # whether that place may fall behind when loop iterations are skipped
+    use: ElementUse  # of the elements that it points at
 
     @property
     def name(self) -> str:
@@ -85,6 +87,7 @@ class Program:
     parameters: list[KernelParameter]
     shared_grain: int  # log2 of the smallest access to shared memory
     polls: bool  # whether a loop may be waiting for another thread's store
+    keeps_pointers_in_buffers: bool
     takes_tickets: bool  # whether a block may act on what an atomic says of the others
     place: Place | None  # of the kernel itself
     variables: dict[str, DeviceVariable]

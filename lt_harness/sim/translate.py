@@ -15,6 +15,7 @@ from lt_harness.sim.analysis.float_sums import HALF_BITS, FloatSum, find_float_s
 from lt_harness.sim.analysis.idioms import Idioms
 from lt_harness.sim.analysis.loops import Loop, find_loops
 from lt_harness.sim.analysis.signals import find_work_counter
+from lt_harness.sim.analysis.steering import Steering
 from lt_harness.sim.assembly import SCRATCH, Assembly, EngineInstruction
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Space
@@ -137,6 +138,7 @@ class _Translator:
         self._function = function
         self._flow = Dataflow(function)
         self._idioms = Idioms(self._flow)
+        self._steering = Steering(self._flow)
         self._stores = stores(function.instructions)
         self._loops = find_loops(self._flow)
         loops = self._loops.values()
@@ -188,6 +190,7 @@ class _Translator:
             parameters=parameters,
             shared_grain=self._shared_grain(),
             polls=any(LoopFlag.POLLS in loop.flags for loop in self._loops.values()),
+            keeps_pointers_in_buffers=self._steering.keeps_pointers_in_buffers(),
             takes_tickets=self._flow.takes_tickets(),
             place=next((place for place in places if place), None),
             variables=self._device_variables(),
@@ -271,6 +274,7 @@ class _Translator:
             stored_at=stored_at,
             scatters=any(store.atomic or self._flow.is_from_data(pointer) for store, pointer in writes),
             lags=any(self._function.definition(pointer) in self._left_behind for _, pointer in writes),
+            use=self._steering.use_of(parameter.value),
         )
 
     def _copy_struct(self, parameter: Input) -> int:

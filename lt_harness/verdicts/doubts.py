@@ -56,10 +56,10 @@ class DoubtKind(StrEnum):
     UNKNOWN_INDICES = (
         "unknown-indices",
         Cost.CLEAN | Cost.DATA_FINDINGS,
-        "the values of {what} lead to addresses, but not even their range is known{at}",
+        "not even the range is known of the indices in {what}, launched{at}",
         "To settle it, make them with `randint`, `arange` or `rand`, or `clamp` them to their range",
     )
-    LOOSE_INDICES = ("loose-indices", Cost.DATA_FINDINGS, "the values of {what} were made up{at}")
+    LOOSE_INDICES = ("loose-indices", Cost.DATA_FINDINGS, "the values of {what} were made up")
     UNCONFIRMED = ("unconfirmed", Cost.CLEAN, "this may come from {what}")
     MADE_UP_BRANCH = (
         "made-up-branch",
@@ -73,6 +73,11 @@ class DoubtKind(StrEnum):
         "an integer that was not computed is read{at}, and may set a size ({what})",
         _USE_REAL_VALUES + ", or give that size as a number",
     )
+    PLAUSIBLE_SIZE = (
+        "plausible-size",
+        Cost.DATA_FINDINGS | _ANY_FIGURE,
+        "made-up data may set a size{at} ({what}); it is one that the program could have had, but not the only one",
+    )
     LARGEST_SIZE = (
         "largest-size",
         Cost.LOWER_BOUND,
@@ -83,11 +88,18 @@ class DoubtKind(StrEnum):
         Cost.NOTHING,
         "made-up values reached the host{at} ({what}), so what was printed or asserted of them proves nothing",
     )
+    TAKEN_AS_FINITE = ("taken-as-finite", Cost.NOTHING, "made-up floats were taken to be finite{at} ({what})")
     UNUSED_SPACE = ("unused-space", Cost.NOTHING, "check that this is meant, since nothing fills the gap: {what}")
     NOT_CHECKED = ("not-checked", Cost.NOTHING, "{what}")
 
 
-MADE_UP_ON_HOST = (DoubtKind.MADE_UP_BRANCH, DoubtKind.MADE_UP_SIZE, DoubtKind.LARGEST_SIZE, DoubtKind.MADE_UP_READ)
+MADE_UP_ON_HOST = (
+    DoubtKind.MADE_UP_BRANCH,
+    DoubtKind.MADE_UP_SIZE,
+    DoubtKind.PLAUSIBLE_SIZE,
+    DoubtKind.LARGEST_SIZE,
+    DoubtKind.MADE_UP_READ,
+)
 
 
 @dataclass(frozen=True)

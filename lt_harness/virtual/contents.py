@@ -44,6 +44,15 @@ class Unknown:
     """Values that were not worked out."""
 
 
+@dataclass(frozen=True)
+class FloatRange(Unknown):
+    """Floats from `low` to `high`. Nothing else is known of them."""
+
+    low: float
+    high: float
+    attained: bool = True
+
+
 Contents = Blank | Fill | Sequence | Range | Unknown
 
 

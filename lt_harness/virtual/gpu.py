@@ -19,13 +19,13 @@ from lt_harness.sim import Program
 from lt_harness.units import MIB
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.findings import Finding
-from lt_harness.verdicts.records import Doubted, HostFinding, Launched, NotChecked, Record
+from lt_harness.verdicts.records import Doubted, Filled, HostFinding, Launched, NotChecked, Record
 from lt_harness.virtual import journal
 from lt_harness.virtual.cuda import setup_builds
 from lt_harness.virtual.launch_memory import pointers_in_argument
 from lt_harness.virtual.launching import Effort, Launcher
-from lt_harness.virtual.memory import STORED_BYTES, Memory
-from lt_harness.virtual.short_grids import blame_grid
+from lt_harness.virtual.memory import STORED_BYTES, Allocation, Memory
+from lt_harness.virtual.short_grids import ShortGrids
 
 _MOST_CALLERS = 6
 _ROOM_FOR_FLOATS = {Effort.FULL: STORED_BYTES, Effort.MODEST: 16 * MIB, Effort.FAULTS_ONLY: 0}
@@ -44,6 +44,7 @@ class VirtualGpu:
         self.seed = int(os.environ.get(journal.SEED_VARIABLE, DEFAULT_SEED))
         self.launcher = Launcher(self.memory, self.seed)
         self.launch_count = 0
+        self._grids = ShortGrids()
         self._launch_lock = threading.Lock()
         self._named: set[tuple[str, str]] = set()
         self._last_record: Record | None = None
@@ -83,13 +84,19 @@ class VirtualGpu:
         with self._launch_lock:
             self.launch_count += 1
             launched = run(grid, is_trial)
-            if launched.gaps and not launched.findings and not is_trial and self.launcher.effort is Effort.FULL:
+            if launched.gaps and not launched.findings and not is_trial:
                 pointers = map(functools.partial(pointers_in_argument, self.memory), program.parameters, arguments)
                 allocations = dict.fromkeys(allocation for found in pointers for _, allocation in found)
-                launched.gaps = blame_grid(launched, grid, allocations, run)
+                launched.gaps = self._grids.blame(launched, allocations, run)
         launched.findings = tuple(each.with_notes(*notes) for each in launched.findings)
         self.record(launched)
         return launched
+
+    def note_filled(self, allocation: Allocation | None) -> None:
+        """Report that something other than a checked kernel has put new values into an allocation."""
+        if allocation and allocation.has_gap:
+            allocation.has_gap = False
+            self.record(Filled(allocation.serial))
 
     def host_finding(self, finding: Finding) -> None:
         """Report a fault in host code, or one that kept a kernel from being launched."""

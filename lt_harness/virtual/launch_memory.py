@@ -1,4 +1,4 @@
-"""Lends allocations to sim for one launch, and takes back what the kernel did to them.
+"""Binds allocations to sim's buffers for one launch, and takes back what the kernel did to them.
 
 sim has addresses of its own, so pointers are translated on the way in: in arguments, in structs, and in the tables
 of pointers that a kernel loads from.
@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from lt_harness.model.dtypes import is_float
+from lt_harness.model.lazy import TABLE_SIZE, LazyArray
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.model.tensors import Array, DType
-from lt_harness.sim import Field, Goal, KernelParameter, Knowledge, Outcome, VirtualBuffer
-from lt_harness.virtual.contents import POISON, Blank, Contents, Fill, Range, Sequence, Unknown, mixed
+from lt_harness.sim import ElementUse, Field, Goal, KernelParameter, Knowledge, Outcome, Program, VirtualBuffer
+from lt_harness.virtual.contents import POISON, Blank, Contents, Fill, FloatRange, Range, Sequence, Unknown, mixed
 from lt_harness.virtual.memory import Allocation, Memory
 
 _LARGEST_TABLE = 2**20  # in bytes; larger allocations are not searched for pointers
@@ -23,9 +24,12 @@ _NUMPY_KINDS = {Kind.SIGNED: "i", Kind.UNSIGNED: "u", Kind.BOOL: "u", Kind.FLOAT
 
 
 @dataclass
-class Loan:
+class Binding:
+    """An allocation, and the buffer that stands for it on sim."""
+
     allocation: Allocation
     name: str  # of the first argument that points into it
+    use: ElementUse
     buffer: VirtualBuffer
     before: Contents | None  # the allocation's, when the launch began
     was_made_up: bool
@@ -33,7 +37,9 @@ class Loan:
 
     @property
     def may_hold_indices(self) -> bool:
-        return self.buffer.dtype.kind in "iu" and self.buffer.dtype.itemsize >= 4
+        if self.buffer.dtype.kind in "iu":
+            return self.buffer.dtype.itemsize >= 4 or ElementUse.INTEGERS_INDEX in self.use
+        return ElementUse.FLOATS_STEER in self.use
 
     @property
     def is_plausible(self) -> bool:
@@ -42,108 +48,125 @@ class Loan:
             return self.before.attained
         return not self.was_made_up or isinstance(self.before, Sequence)
 
+    @property
+    def has_unknown_indices(self) -> bool:
+        """Whether the kernel makes offsets from values of which not even the range is known."""
+        indexes = ElementUse.INTEGERS_INDEX if self.buffer.dtype.kind in "iu" else ElementUse.FLOATS_INDEX
+        return indexes in self.use and type(self.before) is Unknown
+
+    def elements_written(self) -> int:
+        """It must have been blank when the launch began."""
+        if not self.is_in_place:
+            return self.buffer.written_values().size
+        unwritten = 0 if self.buffer.unwritten is None else int(np.bitwise_count(self.buffer.unwritten).sum())
+        return self.buffer.count - unwritten // self.buffer.dtype.itemsize
+
+
+@dataclass
+class _Reached:
+    """How a launch gets at an allocation."""
+
+    name: str
+    pointer: Parameter | None  # the parameter's type, unless the address is within a struct or a table
+    use: ElementUse = ElementUse.NONE
+    may_be_stored: bool = False
+    is_argument: bool = False
+
 
 class LaunchMemory:
-    def __init__(
-        self,
-        memory: Memory,
-        parameters: SequenceOf[KernelParameter],
-        arguments: SequenceOf[bytes],
-        is_trial: bool = False,
-    ) -> None:
-        """A trial must end with `restore`, and any other launch with `take_back`."""
-        self._memory = memory
-        self._found: dict[Allocation, tuple[str, Parameter | None]] = {}
+    def __init__(self, memory: Memory, program: Program, arguments: SequenceOf[bytes]) -> None:
+        self._memory, self._program = memory, program
+        self._reached: dict[Allocation, _Reached] = {}
         self._tables: list[Allocation] = []
-        self._only_read: set[Allocation] = set()
-        direct, stored_to = set(), set()
-        for parameter, data in zip(parameters, arguments, strict=True):
+        self._packed = list(zip(program.parameters, arguments, strict=True))
+        for parameter, data in self._packed:
             for offset, allocation in pointers_in_argument(self._memory, parameter, data):
                 pointer = parameter.type if parameter.type.pointer else None
-                self._note(allocation, parameter.field.name_at(offset), pointer)
-                if parameter.stored_at:
-                    stored_to.add(allocation)
-                elif pointer:
-                    self._only_read.add(allocation)
-                if pointer or parameter.type.kind is Kind.STRUCT:
-                    direct.add(allocation)
-        self._only_read -= stored_to
-        if not all(allocation.is_small for allocation in self._found):
-            self.goal = Goal.FAULTS_OF_MANY
-            for allocation in filter(_stands_for_an_input, direct - stored_to):
-                allocation.describe(Unknown())
+                reached = self._reach(allocation, parameter.field.name_at(offset), pointer, parameter.use)
+                reached.may_be_stored |= bool(parameter.stored_at) or not pointer
+                reached.is_argument |= bool(pointer) or parameter.type.kind is Kind.STRUCT
+
+    @property
+    def allocations(self) -> list[Allocation]:
+        return list(self._reached)
+
+    def bind(self) -> None:
+        """Makes `goal`, `bindings`, `arguments` and `indirect`, for one launch."""
+        if all(allocation.is_small for allocation in self._reached):
+            self.goal = Goal.FAULTS if any(allocation.made_up for allocation in self._reached) else Goal.VALUES
         else:
-            self.goal = Goal.FAULTS if any(allocation.made_up for allocation in self._found) else Goal.VALUES
-        self.loans = {allocation: self._lend(allocation, *use) for allocation, use in self._found.items()}
-        self.arguments = [self._translated(*each) for each in zip(parameters, arguments, strict=True)]
-        self.indirect = {loan.name: loan.buffer for loan in self.loans.values() if loan.allocation not in direct}
-        stored = [allocation for allocation, loan in self.loans.items() if loan.before is None]
-        self._copies = {allocation: allocation.tracked().copy() for allocation in stored} if is_trial else {}
+            self.goal = Goal.FAULTS_OF_MANY
+        self.bindings = {allocation: self._bind(allocation, reached) for allocation, reached in self._reached.items()}
+        self.arguments = [self._translated(*each) for each in self._packed]
+        others = (each for each in self.bindings.values() if not self._reached[each.allocation].is_argument)
+        self.indirect = {binding.name: binding.buffer for binding in others}
         for table in self._tables:
             self._move_pointers(table, to_sim=True)
 
-    def restore(self) -> None:
-        for allocation, loan in self.loans.items():
-            if loan.before is None:
-                allocation.tracked()[:] = self._copies[allocation]
-            else:
-                allocation.describe(loan.before, loan.was_made_up)
-
     def take_back(self, outcome: Outcome) -> None:
         is_complete = outcome.is_whole and not outcome.findings and not outcome.unfinished
-        may_store = {argument.buffer for argument in outcome.arguments if argument.stored_at}
-        if not outcome.arguments:  # the launch was refused
-            may_store = {loan.buffer for loan in self.loans.values() if loan.allocation not in self._only_read}
-        for loan in self.loans.values():
-            if loan.is_in_place and loan.buffer in may_store | outcome.written:
-                loan.allocation.unwritten = loan.buffer.unwritten if is_complete else None
-            if loan.buffer in outcome.written:
-                _keep_written(loan, is_complete, outcome.guessed)
-            elif not is_complete and loan.buffer in may_store:  # a block that did not run may have written it
-                if isinstance(loan.before, Blank):
-                    loan.allocation.describe(Unknown())
-                loan.allocation.made_up = True
-            if loan.allocation in self._tables or (loan.buffer in outcome.written and _may_be_table(loan.allocation)):
-                self._move_pointers(loan.allocation, to_sim=False)
+        for allocation, binding in self.bindings.items():
+            is_written = binding.buffer in outcome.written
+            if is_written and binding.is_in_place:
+                allocation.unwritten = binding.buffer.unwritten if is_complete else None
+            if is_written:
+                allocation.has_gap = binding.buffer in outcome.gaps
+                _keep_written(binding, is_complete, outcome.guessed)
+            elif not is_complete and self._reached[allocation].may_be_stored and not self._is_input(binding, outcome):
+                allocation.assume_written()  # by a block that did not run
+            if allocation in self._tables or (is_written and self._may_be_table(allocation)):
+                self._move_pointers(allocation, to_sim=False)
 
-    def _note(self, allocation: Allocation, name: str, pointer: Parameter | None) -> None:
-        if allocation in self._found:
-            return
-        self._found[allocation] = name, pointer
-        for number, target in pointers_in_table(self._memory, allocation):
-            if allocation not in self._tables:
-                self._tables.append(allocation)
-            self._note(target, f"{name}[{number}]", None)
+    def _is_input(self, binding: Binding, outcome: Outcome) -> bool:
+        """The code does not say which of a struct's pointers it stores through, but the blocks that ran do."""
+        return self._reached[binding.allocation].pointer is None and binding.buffer in outcome.used
 
-    def _lend(self, allocation: Allocation, name: str, pointer: Parameter | None) -> Loan:
+    def _reach(self, allocation: Allocation, name: str, pointer: Parameter | None, use: ElementUse) -> _Reached:
+        if allocation not in self._reached:
+            self._reached[allocation] = _Reached(name, pointer)
+            targets = pointers_in_table(self._memory, allocation) if self._may_be_table(allocation) else []
+            self._tables += [allocation] if targets else []
+            for number, target in targets:
+                self._reach(target, f"{name}[{number}]", None, use).may_be_stored = True
+        self._reached[allocation].use |= use
+        return self._reached[allocation]
+
+    def _may_be_table(self, allocation: Allocation) -> bool:
+        """Two neighbouring int32 can look like an address, so the types and the kernel's code must allow for one."""
+        pointer = self._reached[allocation].pointer
+        is_narrow = pointer is not None and pointer.kind in _NUMPY_KINDS and pointer.size in (2, 4)
+        return self._program.keeps_pointers_in_buffers and not is_narrow and _has_stored_words(allocation)
+
+    def _bind(self, allocation: Allocation, reached: _Reached) -> Binding:
+        is_input = self.goal is Goal.FAULTS_OF_MANY and _stands_for_an_input(allocation, reached)
+        if is_input and not reached.may_be_stored:
+            allocation.describe(Unknown())
         before, made_up = allocation.contents, allocation.made_up
-        dtype = _dtype_of(allocation, pointer)
+        dtype = _dtype_of(allocation, reached.pointer)
         count = allocation.nbytes // dtype.itemsize
         is_in_place = before is None or self.goal is Goal.VALUES
         if before is None or is_in_place:
             buffer = VirtualBuffer.over(allocation.address, count, dtype, made_up)
             buffer.track_unwritten(_still_unwritten(allocation))
         else:
-            buffer = _described_buffer(before, count, dtype)
-            buffer.state.partial = made_up
-        return Loan(allocation, name, buffer, before, made_up, is_in_place)
+            buffer = _described_buffer(before, count, dtype, reached.use)
+            buffer.state.partial = made_up or is_input
+        return Binding(allocation, reached.name, reached.use, buffer, before, made_up, is_in_place)
 
     def _translated(self, parameter: KernelParameter, data: bytes) -> bytes:
         translated = bytearray(data)
         for offset, allocation in pointers_in_argument(self._memory, parameter, data):
             (address,) = struct.unpack_from("Q", data, offset)
-            struct.pack_into(
-                "Q", translated, offset, self.loans[allocation].buffer.address + address - allocation.address
-            )
+            moved = self.bindings[allocation].buffer.address + address - allocation.address
+            struct.pack_into("Q", translated, offset, moved)
         return bytes(translated)
 
     def _move_pointers(self, table: Allocation, to_sim: bool) -> None:
         words = _words(table)
         original = words.copy()
-        for allocation, loan in self.loans.items():
-            old, new = (
-                (allocation.address, loan.buffer.address) if to_sim else (loan.buffer.address, allocation.address)
-            )
+        for allocation, binding in self.bindings.items():
+            own, on_sim = allocation.address, binding.buffer.address
+            old, new = (own, on_sim) if to_sim else (on_sim, own)
             inside = (original >= old) & (original <= old + allocation.nbytes)
             words[inside] = original[inside] - np.uint64(old) + np.uint64(new)
 
@@ -166,7 +189,7 @@ def _may_hold_address(field: Field, offset: int) -> bool:
 
 def pointers_in_table(memory: Memory, table: Allocation) -> list[tuple[int, Allocation]]:
     """Each comes after the number of its word."""
-    if not _may_be_table(table):
+    if not _has_stored_words(table):
         return []
     words = _words(table)
     lowest, highest = memory.extent
@@ -174,10 +197,17 @@ def pointers_in_table(memory: Memory, table: Allocation) -> list[tuple[int, Allo
     return [(number, target) for number in numbers if (target := memory.find(int(words[number])))]
 
 
-def _stands_for_an_input(allocation: Allocation) -> bool:
-    """To try a large size, programs often pass `torch.empty` for data. A few integers would be indices, though."""
+def _stands_for_an_input(allocation: Allocation, reached: _Reached) -> bool:
+    """To try a large size, programs often pass `torch.empty` for data. A few integers would be indices, though.
+
+    A small one that a kernel both loads and stores is a sum that nothing has cleared.
+    """
+    if not isinstance(allocation.contents, Blank):
+        return False
+    if not allocation.is_small:
+        return ElementUse.LOADED in reached.use or not reached.may_be_stored
     has_floats = allocation.dtype is not None and is_float(allocation.dtype)
-    return isinstance(allocation.contents, Blank) and (has_floats or not allocation.is_small)
+    return has_floats and (not reached.may_be_stored or reached.pointer is None)
 
 
 def _still_unwritten(allocation: Allocation) -> Array | None:
@@ -195,9 +225,10 @@ def _still_unwritten(allocation: Allocation) -> Array | None:
     return unwritten
 
 
-def _may_be_table(allocation: Allocation) -> bool:
-    has_floats = allocation.dtype is not None and is_float(allocation.dtype)
-    return allocation.contents is None and allocation.nbytes <= _LARGEST_TABLE and not has_floats
+def _has_stored_words(allocation: Allocation) -> bool:
+    dtype = allocation.dtype
+    fits_addresses = dtype is None or (dtype.kind in "iu" and dtype.itemsize in (1, 8))
+    return allocation.contents is None and allocation.nbytes <= _LARGEST_TABLE and fits_addresses
 
 
 def _words(allocation: Allocation) -> Array:
@@ -217,7 +248,7 @@ def _dtype_of(allocation: Allocation, pointer: Parameter | None) -> DType:
     return np.dtype("u1")
 
 
-def _described_buffer(contents: Contents, count: int, dtype: DType) -> VirtualBuffer:
+def _described_buffer(contents: Contents, count: int, dtype: DType, use: ElementUse) -> VirtualBuffer:
     match contents:
         case Blank():
             return VirtualBuffer.blank(count, dtype)
@@ -227,14 +258,18 @@ def _described_buffer(contents: Contents, count: int, dtype: DType) -> VirtualBu
             return VirtualBuffer.sequence(count, dtype, start, step)
         case Range(low=low, high=high):
             return VirtualBuffer.made_up(count, dtype, (low, high))
+        case FloatRange(low=low, high=high) if ElementUse.FLOATS_STEER in use and dtype.kind == "f":
+            values = np.random.default_rng(0).uniform(low, high, min(count, TABLE_SIZE)).astype(dtype)
+            values[::16], values[1::16] = high, low  # offsets go wrong at the ends of the range
+            return VirtualBuffer.holding(LazyArray((count,), values))
     return VirtualBuffer.made_up(count, dtype)
 
 
-def _keep_written(loan: Loan, is_complete: bool, guessed: bool) -> None:
-    allocation, buffer = loan.allocation, loan.buffer
-    if loan.is_in_place:
+def _keep_written(binding: Binding, is_complete: bool, guessed: bool) -> None:
+    allocation, buffer = binding.allocation, binding.buffer
+    if binding.is_in_place:
         allocation.made_up |= guessed or not is_complete
-        if not is_complete and isinstance(loan.before, Blank):
+        if not is_complete and isinstance(binding.before, Blank):
             values = allocation.tracked().view(buffer.dtype)
             poison = np.frombuffer(bytes([POISON]) * values.itemsize, values.dtype)[0]
             allocation.describe(_range_of(values[values != poison]))
@@ -244,8 +279,8 @@ def _keep_written(loan: Loan, is_complete: bool, guessed: bool) -> None:
     else:
         # The sample has the first and last blocks, so its values are a fair guess at the range of them all.
         written = _range_of(buffer.written_values()) if buffer.dtype.kind in "iu" else Unknown()
-        assert loan.before is not None
-        allocation.describe(mixed(loan.before, allocation.nbytes, written, allocation.nbytes))
+        assert binding.before is not None
+        allocation.describe(mixed(binding.before, allocation.nbytes, written, allocation.nbytes))
 
 
 def _range_of(values: Array) -> Contents:

@@ -2,16 +2,28 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import ExitStack
 from enum import Enum, auto
 
 from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
-from lt_harness.sim import Calibration, Goal, Outcome, PackedLaunch, Program, as_record, simulate
+from lt_harness.sim import (
+    Calibration,
+    Goal,
+    Outcome,
+    PackedLaunch,
+    Program,
+    VirtualBuffer,
+    as_record,
+    simulate,
+    unwritten,
+)
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.records import Launched, TensorSize
-from lt_harness.virtual.contents import Blank, Range
+from lt_harness.virtual.contents import Blank, FloatRange, Range
 from lt_harness.virtual.journal import chosen_card
-from lt_harness.virtual.launch_memory import LaunchMemory, Loan
+from lt_harness.virtual.launch_memory import Binding, LaunchMemory
 from lt_harness.virtual.memory import Memory
 
 
@@ -44,47 +56,49 @@ class Launcher:
         call: Place | None,
         is_trial: bool,
     ) -> Launched:
-        lent = LaunchMemory(self._memory, program.parameters, arguments, is_trial)
-        launch = PackedLaunch(
-            program,
-            grid,
-            block,
-            lent.arguments,
-            shared_bytes,
-            geometry_places=dict.fromkeys(("grid", "block", "shared_bytes"), call) if call else {},
-            max_shared_bytes=max_shared_bytes,
-            indirect_buffers=lent.indirect,
-            arch=self._arch,
-        )
-        outcome = self._simulate(launch, lent.goal, self._affordable_goal(lent, is_trial))
-        if is_trial:
-            lent.restore()
-        else:
-            lent.take_back(outcome)
+        bound = LaunchMemory(self._memory, program, arguments)
+        with ExitStack() as stack:
+            for allocation in bound.allocations if is_trial else ():
+                stack.enter_context(allocation.restored())
+            bound.bind()
+            launch = PackedLaunch(
+                program,
+                grid,
+                block,
+                bound.arguments,
+                shared_bytes,
+                geometry_places=dict.fromkeys(("grid", "block", "shared_bytes"), call) if call else {},
+                max_shared_bytes=max_shared_bytes,
+                indirect_buffers=bound.indirect,
+                arch=self._arch,
+            )
+            outcome = self._simulate(launch, bound.goal, self._affordable_goal(bound, is_trial))
+            bindings = list(bound.bindings.values())
+            outcome.gaps = _gaps(outcome, program, bindings)
+            if not is_trial:
+                bound.take_back(outcome)
 
-        loans = list(lent.loans.values())
-        made_up = [loan for loan in loans if loan.was_made_up and loan.may_hold_indices and loan.buffer in outcome.used]
-        serials = {loan.buffer: loan.allocation.serial for loan in loans}
-        outcome.gaps = {buffer: gap for buffer, gap in outcome.gaps.items() if buffer in outcome.written}
+        serials = {binding.buffer: binding.allocation.serial for binding in bindings}
         launched = as_record(outcome, program, name, grid, serials.__getitem__)
+        made_up = [
+            each for each in bindings if each.was_made_up and each.may_hold_indices and each.buffer in outcome.used
+        ]
         launched.findings = tuple(each.with_notes(*map(_note_about, made_up)) for each in launched.findings)
-        launched.doubts += tuple(
-            Doubt(DoubtKind.LOOSE_INDICES, f"`{loan.name}` in {name}", call)
-            for loan in made_up
-            if not loan.is_plausible
-        )
-        launched.tensors = tuple(TensorSize(loan.buffer.count, loan.buffer.dtype.itemsize) for loan in loans)
+        launched.doubts += tuple(_doubt_about(each, name, call) for each in made_up if not each.is_plausible)
+        launched.tensors = tuple(TensorSize(each.buffer.count, each.buffer.dtype.itemsize) for each in bindings)
         launched.code_path, launched.call = self._code_path(program), call
         launched.allocated_bytes = self._memory.allocated_bytes
         return launched
 
-    def _affordable_goal(self, lent: LaunchMemory, is_trial: bool) -> Goal:
+    def _affordable_goal(self, bound: LaunchMemory, is_trial: bool) -> Goal:
         if self.effort is Effort.FULL:
-            return Goal.FAULTS_OF_MANY if is_trial else lent.goal
-        if is_trial or lent.goal is Goal.FAULTS_OF_MANY:
+            return Goal.FAULTS_OF_MANY if is_trial else bound.goal
+        if is_trial or bound.goal is Goal.FAULTS_OF_MANY:
             return Goal.SEARCH
-        makes_indices = any(loan.may_hold_indices and isinstance(loan.before, Blank) for loan in lent.loans.values())
-        has_use_for_values = self.effort is Effort.MODEST and lent.goal is Goal.VALUES
+        makes_indices = any(
+            binding.may_hold_indices and isinstance(binding.before, Blank) for binding in bound.bindings.values()
+        )
+        has_use_for_values = self.effort is Effort.MODEST and bound.goal is Goal.VALUES
         return Goal.FAULTS_OF_MANY if makes_indices or has_use_for_values else Goal.SEARCH
 
     def _code_path(self, program: Program) -> str:
@@ -107,9 +121,28 @@ class Launcher:
         return outcome
 
 
-def _note_about(loan: Loan) -> str:
-    note = f"the integers of `{loan.name}` were made up"
-    if isinstance(loan.before, Range):
-        source = "the range" if loan.before.attained else "the bounds"
-        note += f", within {source} that the program gave them: {loan.before.low:,} to {loan.before.high:,}"
+def _gaps(outcome: Outcome, program: Program, bindings: list[Binding]) -> dict[VirtualBuffer, Finding]:
+    """Returns what the launch left unwritten in the new allocations that it wrote. sim infers that from a sample."""
+    if not outcome.is_whole:
+        return {buffer: gap for buffer, gap in outcome.gaps.items() if buffer in outcome.written}
+    outputs = {argument.buffer: argument for argument in outcome.arguments if not argument.scatters}
+    gaps = {}
+    for binding in bindings if not outcome.findings else ():
+        buffer = binding.buffer
+        is_new_output = isinstance(binding.before, Blank) and buffer in outcome.written and buffer in outputs
+        if is_new_output and (written := binding.elements_written()) < buffer.count:
+            gaps[buffer] = unwritten(program, outputs[buffer], f"only {written:,} of its {buffer.count:,} elements are")
+    return gaps
+
+
+def _doubt_about(binding: Binding, kernel: str, call: Place | None) -> Doubt:
+    kind = DoubtKind.UNKNOWN_INDICES if binding.has_unknown_indices else DoubtKind.LOOSE_INDICES
+    return Doubt(kind, f"`{binding.name}` in {kernel}", call)
+
+
+def _note_about(binding: Binding) -> str:
+    note = f"the values of `{binding.name}` were made up"
+    if isinstance(binding.before, Range | FloatRange):
+        source = "the range" if binding.before.attained else "the bounds"
+        note += f", within {source} that the program gave them: {binding.before.low:,} to {binding.before.high:,}"
     return note

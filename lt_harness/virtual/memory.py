@@ -9,7 +9,8 @@ import ctypes
 import itertools
 import mmap
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,7 @@ class Allocation:
         self.dtype: np.dtype[Any] | None = None  # of its elements, if the allocator was told
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
         self.unwritten: Bytes | None = None  # while it is stored, a bit for each byte that nothing may have written
+        self.has_gap = False  # the last kernel that wrote it left a part unwritten
         self._made_up = False
 
     def __del__(self) -> None:
@@ -125,10 +127,29 @@ class Allocation:
         self.made_up = made_up or isinstance(contents, Range | Unknown)
 
     def assume_written(self) -> None:
-        """Work that did not run may have written it, so a later read of it is no fault."""
-        if isinstance(self.contents, Blank):
+        """Work that did not run may have written it, so a later read of it is no fault.
+
+        Integers keep their values or their range, since they may be offsets that the work only reads.
+        """
+        has_floats = self.dtype is not None and is_float(self.dtype)
+        if isinstance(self.contents, Blank) or (has_floats and self.contents is not None):
             self.describe(Unknown())
         self.unwritten, self.made_up = None, True
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """Whatever is done to its values within this is undone."""
+        contents, made_up = self.contents, self.made_up
+        values = self.read(0, self.nbytes if contents is None else 0)
+        unwritten = None if self.unwritten is None else self.unwritten.copy()
+        try:
+            yield
+        finally:
+            if contents is None:
+                self.tracked(overwriting=True)[:] = values
+            else:
+                self.describe(contents)
+            self.unwritten, self.made_up = unwritten, made_up
 
     def read(self, offset: int, nbytes: int) -> Bytes:
         """A copy of these bytes. The caller must look at `made_up`."""
@@ -175,7 +196,6 @@ class Memory:
         self._lock = threading.RLock()
         self._addresses: list[int] = []  # in order
         self._allocations: dict[int, Allocation] = {}
-        self.room_bytes = STORED_BYTES
         self.allocated_bytes = 0
         self.peak_bytes = 0
         self.room_bytes = STORED_BYTES

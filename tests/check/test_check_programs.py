@@ -7,7 +7,10 @@ import sys
 import pytest
 from running import REPO, lt_harness
 
-PREAMBLE = "import os, subprocess, sys\nfrom launcher import *; from lt_harness.verdicts.doubts import DoubtKind\nLARGE = 3_000_000_000\n"
+PREAMBLE = """import os, subprocess, sys
+from launcher import *; from lt_harness.verdicts.doubts import DoubtKind
+LARGE = 3_000_000_000
+"""
 
 
 @pytest.fixture

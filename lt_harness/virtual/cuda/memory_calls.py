@@ -116,6 +116,7 @@ class MemoryCalls:
 
     def cudaMemset(self, address: int, byte: int, nbytes: int) -> Status:
         if nbytes and (target := self._allocation("cudaMemset writes", address, nbytes, on_device=True)):
+            self._gpu.note_filled(target)
             target.write_described(address - target.address, nbytes, Fill(bytes([byte])))
         elif nbytes:
             ctypes.memset(address, byte, nbytes)
@@ -167,6 +168,7 @@ class MemoryCalls:
         to_device = direction in (Direction.HOST_TO_DEVICE, Direction.DEVICE_TO_DEVICE)
         from_device = direction in (Direction.DEVICE_TO_HOST, Direction.DEVICE_TO_DEVICE)
         target = self._allocation("cudaMemcpy writes", to, written, to_device)
+        self._gpu.note_filled(target)
         return target, self._allocation("cudaMemcpy reads", from_, read, from_device)
 
     def _allocation(self, access: str, address: int, nbytes: int, on_device: bool) -> Allocation | None:

@@ -12,10 +12,10 @@ from typing import Any, NoReturn
 import torch
 
 from lt_harness.verdicts.doubts import DoubtKind
-from lt_harness.virtual.contents import Unknown
+from lt_harness.virtual.contents import FloatRange, Unknown
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.profiling import the_profiler
-from lt_harness.virtual.pytorch.ranges import Arguments, pointwise_fill, summarise_result, tensors_in
+from lt_harness.virtual.pytorch.ranges import Arguments, fills, pointwise_fill, summarise_result, tensors_in
 from lt_harness.virtual.pytorch.values import (
     CPU,
     CUDA,
@@ -23,6 +23,7 @@ from lt_harness.virtual.pytorch.values import (
     UNKNOWN,
     allocation_of,
     describe,
+    float_bounds,
     is_made_up,
     is_small,
     on_host,
@@ -90,8 +91,11 @@ class Operator:
             _check_devices(inputs)
         read = inputs[1:] if self.name in _GENERATORS and self.written == ["self"] else inputs
         made_up = any(map(is_made_up, read))
+        if self.outs or self.name in _GENERATORS or fills(self.name):
+            for tensor in tensors_in(arguments.get(name) for name in self.written):
+                the_gpu().note_filled(allocation_of(tensor))
         inputs_are_small = self.has_cpu_kernel and all(map(is_small, inputs))
-        if inputs_are_small and not made_up and self.written and not self.outs and _has_room(inputs[:1]):
+        if inputs_are_small and not made_up and self.written and not self.outs and has_room(inputs[:1]):
             return self._compute(arguments, made_up)  # in place, so there are no shapes to find
         try:
             shaped, result = self._on_meta(arguments)
@@ -100,7 +104,7 @@ class Operator:
             return self._without_shapes(arguments, inputs_are_small, made_up, error)
         outputs = tensors_in([result, *(shaped[name] for name in self.written)])
         if inputs_are_small and all(map(is_small, outputs)):
-            if not made_up and _has_room(outputs):
+            if not made_up and has_room(outputs):
                 return self._compute(arguments, made_up)
             if _makes_index_data(read, outputs):
                 # Even from made-up values, positions and counts must agree with each other.
@@ -124,7 +128,7 @@ class Operator:
         is_unknown = made_up if the_profiler() else any(map(_is_unknown, tensors_in(arguments.values())))
         if inputs_are_small and not (largest is not None and is_unknown):
             if made_up and torch.Tag.dynamic_output_shape in self.op.tags:
-                the_gpu().made_up(f"the size of {self.name}'s result", DoubtKind.MADE_UP_SIZE)
+                the_gpu().made_up(f"the size of {self.name}'s result", DoubtKind.PLAUSIBLE_SIZE)
             return self._compute(arguments, made_up)
         if largest is not None:
             the_gpu().made_up(f"the size of {self.name}'s result", DoubtKind.LARGEST_SIZE)
@@ -145,9 +149,6 @@ class Operator:
             case "_unique2" | "unique_consecutive" if arguments.get("dim") is None:
                 positions = torch.empty(source.shape, dtype=torch.int64, device=META)
                 return _shape_of(source).new_empty(source.numel()), positions, positions.flatten()
-            case "bincount" if arguments.get("weights") is None:
-                count = max(int(source.max()) + 1, arguments.get("minlength", 0))
-                return torch.empty(count, dtype=torch.int64, device=META)
         return None
 
     def _compute(self, arguments: Arguments, made_up: bool) -> Any:
@@ -262,11 +263,13 @@ def _is_unknown(tensor: torch.Tensor) -> bool:
 def _plausible(tensor: torch.Tensor) -> torch.Tensor:
     """Unknown floats become noise here: were they all alike, every argmax or top-k would choose the same places."""
     if tensor.is_floating_point() and _is_unknown(tensor):
-        return torch.rand(tensor.shape, generator=torch.Generator().manual_seed(0), device=CPU).to(tensor.dtype)
+        known = float_bounds(tensor) or FloatRange(0, 1)
+        noise = torch.rand(tensor.shape, generator=torch.Generator().manual_seed(0), device=CPU)
+        return (known.low + (known.high - known.low) * noise).to(tensor.dtype)
     return on_host(tensor)
 
 
-def _has_room(outputs: list[torch.Tensor]) -> bool:
+def has_room(outputs: list[torch.Tensor]) -> bool:
     return the_gpu().memory.has_room or all(each.dtype in INTEGERS or each.numel() <= 1024 for each in outputs)
 
 

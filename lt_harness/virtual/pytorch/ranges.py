@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from lt_harness.virtual.contents import Fill, Range, Sequence, joined_bounds
+from lt_harness.virtual.contents import Fill, Range, Sequence, Unknown, joined_bounds
+from lt_harness.virtual.pytorch.float_ranges import float_range
 from lt_harness.virtual.pytorch.values import (
     INTEGERS,
     UNKNOWN,
@@ -99,10 +100,15 @@ def summarise_result(name: str, arguments: Arguments, results: list[torch.Tensor
         summary = summarise(source)
         if _SELECTIONS[name] == ("self",) and isinstance(summary.contents, Fill):
             return cast(summary, source, result)
+    if result.is_floating_point() and position == 0:
+        sources = tensors_in([arguments.get(_SELECTIONS[name][0])]) if len(_SELECTIONS.get(name, ())) == 1 else []
+        return Summary(float_range(name, arguments, sources) or Unknown(), made_up=True)
     if result.dtype not in INTEGERS:
         return UNKNOWN
     is_position = name in _POSITIONS and (position == 1 or name.startswith("arg"))
     values = _positions(arguments) if is_position else _integers(name, arguments, result) if position == 0 else None
+    if values is None and result.dtype == torch.bool:
+        values = Integers(0, 1)
     if values is None or not fits(values.low, values.high, result.dtype):
         return UNKNOWN
     made_up = any(is_made_up(each) for each in tensors_in(arguments.values()) if each is not arguments.get("out"))
@@ -127,6 +133,11 @@ def pointwise_fill(op: Any, arguments: Arguments, result: torch.Tensor) -> Summa
             elements[name] = element_of(summary.contents, value.dtype).reshape([1] * value.dim())
             made_up |= summary.made_up
     return Summary(fill_of(op(**elements).to(result.dtype)), made_up)
+
+
+def fills(name: str) -> bool:
+    """Says whether an operator that works in place puts new values into its tensor, as `masked_fill_` does."""
+    return name in _SELECTIONS
 
 
 def tensors_in(values: Any) -> list[torch.Tensor]:
@@ -169,7 +180,7 @@ def _integers(name: str, arguments: Arguments, result: torch.Tensor) -> Integers
         return _union([arguments[key] for key in _SELECTIONS[name] if key in arguments])
     first = _operand(arguments.get("self"), count)
     if first is None:
-        return None
+        return _brought_into_range(name, arguments, count)
     if "other" not in arguments:
         return _unary(name, first, arguments, count)
     second = _operand(arguments["other"], count)
@@ -180,6 +191,18 @@ def _integers(name: str, arguments: Arguments, result: torch.Tensor) -> Integers
     if name == "div" and (arguments.get("rounding_mode") == "floor" or first.low >= 0):
         name = "floor_divide"
     return second and _binary(name, first, second, count)
+
+
+def _brought_into_range(name: str, arguments: Arguments, count: int) -> Integers | None:
+    """A clamp or a remainder gives bounds even to integers of which nothing is known."""
+    source = arguments.get("self")
+    if name not in ("clamp", "remainder") or not isinstance(source, torch.Tensor) or source.dtype not in INTEGERS:
+        return None
+    if name == "remainder":
+        divisor = _operand(arguments["other"], count)
+        return Integers(0, divisor.high - 1, attained=False) if divisor and divisor.low > 0 else None
+    least, most = (_operand(arguments.get(key), count) for key in ("min", "max"))
+    return Integers(least.low, most.high, attained=False) if least and most else None
 
 
 def _operand(value: Any, count: int) -> Integers | None:

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from lt_harness.verdicts.doubts import DoubtKind
-from lt_harness.virtual.contents import Fill, Range
+from lt_harness.virtual.contents import Fill, Range, Unknown
 from lt_harness.virtual.gpu import the_gpu
-from lt_harness.virtual.pytorch.operators import META, operator_named
+from lt_harness.virtual.host_reads import ReadValue, current_use, doubt_about
+from lt_harness.virtual.pytorch.operators import META, has_room, operator_named
 from lt_harness.virtual.pytorch.shim import shim
 from lt_harness.virtual.pytorch.values import (
     CPU,
@@ -16,6 +17,7 @@ from lt_harness.virtual.pytorch.values import (
     INTEGERS,
     Summary,
     allocation_of,
+    bounds,
     cast,
     describe,
     element_of,
@@ -26,6 +28,7 @@ from lt_harness.virtual.pytorch.values import (
     store,
     summarise,
 )
+from lt_harness.virtual.value_flow import Use
 
 Kernel = Callable[..., Any]
 KERNELS: dict[str, Kernel] = {}
@@ -58,13 +61,14 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
         raise RuntimeError("more than one element of the written-to tensor refers to a single memory location")
     origin, destination = allocation_of(source), allocation_of(target)
     assert destination
+    the_gpu().note_filled(destination)
     is_described = origin is not None and origin.contents is not None
     is_whole = target.is_contiguous() and expanded.is_contiguous() and destination.nbytes == target.nbytes
     if origin and is_described and is_whole and origin.nbytes == target.nbytes and source.dtype == target.dtype:
         destination.copy_from(0, origin, 0, origin.nbytes)  # a storage is copied as bytes, whatever it holds
     elif not is_small(target) or (is_described and is_made_up(source) and source.dtype not in INTEGERS):
         describe(target, cast(summarise(source), source, target))
-    elif the_gpu().memory.has_room or target.dtype in INTEGERS or destination.contents is None:
+    elif has_room([target]) or destination.contents is None:
         store(target, on_host(source), is_made_up(source))
     else:
         describe(target, cast(summarise(source), source, target))
@@ -73,24 +77,29 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
 
 def _copy_to_host(target: torch.Tensor, source: torch.Tensor) -> None:
     if is_made_up(source):
-        the_gpu().made_up("a copy to the host", _sizes_from(source))
+        the_gpu().made_up("a copy to the host", doubt_about(_known_of(source)))
         if not is_small(source) and source.dtype not in INTEGERS:
             return  # so the host's pages stay untouched, and take no memory either
     target.copy_(on_host(source))
 
 
-def _sizes_from(made_up: torch.Tensor) -> DoubtKind:
+def _known_of(made_up: torch.Tensor) -> ReadValue:
     """A single integer that has a range reads as the top of it."""
-    if made_up.dtype not in INTEGERS or made_up.dtype == torch.bool:
-        return DoubtKind.MADE_UP_READ
     allocation = allocation_of(made_up)
     assert allocation
-    is_single = allocation.nbytes == made_up.element_size()
-    return DoubtKind.LARGEST_SIZE if is_single and isinstance(allocation.contents, Range) else DoubtKind.MADE_UP_SIZE
+    contents = allocation.contents
+    is_truth = made_up.dtype == torch.bool and Use.SKIPS_WORK_IF_EMPTY not in current_use()
+    if isinstance(contents, Range) and allocation.nbytes == made_up.element_size() and not is_truth:
+        return ReadValue.LARGEST_INTEGER
+    if made_up.dtype not in INTEGERS or made_up.dtype == torch.bool:
+        return ReadValue.FLOAT_OR_TRUTH
+    is_unknown = isinstance(contents, Unknown) or (isinstance(contents, Range) and not contents.attained)
+    return ReadValue.UNKNOWN_INTEGER if is_unknown else ReadValue.PLAUSIBLE_INTEGER
 
 
 @_serves("fill_.Scalar")
 def _fill(target: torch.Tensor, value: Any) -> torch.Tensor:
+    the_gpu().note_filled(allocation_of(target))
     describe(target, Summary(fill_of(torch.empty(1, dtype=target.dtype, device=CPU).fill_(value)), made_up=False))
     return target
 
@@ -108,7 +117,7 @@ def _zero(target: torch.Tensor) -> torch.Tensor:
 @_serves("_local_scalar_dense")
 def _item(tensor: torch.Tensor) -> Any:
     if is_made_up(tensor):
-        the_gpu().made_up("a tensor's value, read as a number or a truth", _sizes_from(tensor))
+        the_gpu().made_up("a tensor's value, read as a number or a truth", doubt_about(_known_of(tensor)))
     return torch.ops.aten._local_scalar_dense(on_host(tensor))
 
 
@@ -125,7 +134,59 @@ def _all(tensor: torch.Tensor) -> torch.Tensor:
 
 @_serves("any")
 def _any(tensor: torch.Tensor) -> torch.Tensor:
-    return _reduce_truths("any", tensor, guess=False)
+    """In `if mask.any():`, the guess is the one that does the work, so that it is checked and counted."""
+    result = _reduce_truths("any", tensor, guess=False)
+    if is_made_up(result) and current_use() & ~Use.RETURNED == Use.SKIPS_WORK_IF_EMPTY:
+        describe(result, Summary(Range(INTEGERS[result.dtype], 0, 1), made_up=True))
+    return result
+
+
+def _serve_test_for_finite(name: str, answer: bool, on_real_values: Kernel) -> None:
+    """Made-up floats are finite, so that a guard against NaN takes the way that it takes in a sound run."""
+
+    def kernel(tensor: torch.Tensor) -> torch.Tensor:
+        if not tensor.is_floating_point() or not is_made_up(tensor):
+            return on_real_values(tensor)
+        the_gpu().doubt(DoubtKind.TAKEN_AS_FINITE, name)
+        return torch.full(tensor.shape, answer, device=CUDA)
+
+    (COMPOSITES if name == "isfinite" else KERNELS)[f"aten::{name}"] = kernel
+
+
+@_serves("bincount")
+def _bincount(source: torch.Tensor, weights: torch.Tensor | None = None, minlength: int = 0) -> torch.Tensor:
+    reach = None if is_small(source) else bounds(summarise(source).contents, source)
+    if reach is None or weights is not None or reach.low < 0:
+        return _serve_as_usual("bincount", source, weights, minlength)
+    if reach.high >= minlength:
+        the_gpu().made_up("the size of bincount's result", DoubtKind.LARGEST_SIZE)
+    return _even_counts(source.numel(), max(reach.high + 1, minlength), reach.low, reach.high)
+
+
+@_serves("histc")
+def _histc(source: torch.Tensor, bins: int = 100, min: float = 0, max: float = 0) -> torch.Tensor:
+    """Only CUDA's kernel counts integers."""
+    if source.dtype not in INTEGERS:
+        return _serve_as_usual("histc", source, bins, min, max)
+    if not is_small(source):
+        return _even_counts(source.numel(), bins, 0, bins - 1).to(source.dtype)
+    counts = torch.empty(bins, dtype=source.dtype, device=CUDA)
+    store(counts, torch.histc(on_host(source).double(), bins, min, max), is_made_up(source))
+    return counts
+
+
+def _even_counts(total: int, bins: int, first: int, last: int) -> torch.Tensor:
+    """Made-up counts must still add up, since offsets and sizes are made from them."""
+    counts = torch.empty(bins, dtype=torch.int64, device=CUDA)
+    each, rest = divmod(total, last - first + 1)
+    if not is_small(counts):
+        describe(counts, Summary(Range(INTEGERS[torch.int64], each, each + 1), made_up=True))
+        return counts
+    values = torch.zeros(bins, dtype=torch.int64, device=CPU)
+    values[first : last + 1] = each
+    values[first : first + rest] += 1
+    store(counts, values, made_up=True)
+    return counts
 
 
 def _reduce_truths(name: str, tensor: torch.Tensor, guess: bool) -> torch.Tensor:
@@ -282,3 +343,11 @@ COMPOSITES: dict[str, Kernel] = {
     "aten::_thnn_fused_lstm_cell": _lstm_cell,
     "aten::_thnn_fused_gru_cell": _gru_cell,
 }
+
+_serve_test_for_finite("isnan", False, lambda tensor: tensor != tensor)
+_serve_test_for_finite("isinf", False, lambda tensor: _decomposed("isinf", "CompositeExplicitAutograd", tensor))
+_serve_test_for_finite("isfinite", True, lambda tensor: _decomposed("isfinite", "CompositeImplicitAutograd", tensor))
+
+
+def _decomposed(name: str, key: str, tensor: torch.Tensor) -> torch.Tensor:
+    return operator_named(f"aten::{name}").op._op_dk(getattr(torch._C.DispatchKey, key), tensor)

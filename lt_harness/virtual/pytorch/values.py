@@ -1,15 +1,17 @@
 """Reads and writes the values of `cuda` tensors, in the allocations that they lie in."""
 
 import ctypes
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Sequence, Unknown, as_range
+from lt_harness.virtual.contents import Blank, Contents, Fill, FloatRange, Range, Sequence, Unknown, as_range
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.memory import SMALL_BYTES, Allocation
 
+_MOST_FLOATS_SCANNED = 2**16  # for their range, which seldom matters
 CPU = torch.device("cpu")
 CUDA = torch.device("cuda", 0)
 INTEGERS: dict[torch.dtype, np.dtype[Any]] = {
@@ -89,7 +91,7 @@ def describe(tensor: torch.Tensor, summary: Summary) -> None:
     if _covers(tensor, allocation):
         allocation.describe(contents, made_up)
     elif isinstance(contents, Unknown) and allocation.contents is not None and _holds_floats(allocation):
-        allocation.describe(contents)  # it is made up as a whole, so the rest is not worth writing out
+        allocation.describe(Unknown())  # it is made up as a whole, so the rest is not worth writing out
     elif allocation.is_small:
         source = Allocation(tensor.numel() * tensor.element_size())
         source.describe(contents, made_up)
@@ -116,6 +118,8 @@ def summarise(tensor: torch.Tensor) -> Summary:
             return Summary(Fill(element * (tensor.element_size() // len(element))), allocation.made_up)
         case Range() if dtype is not None and contents.dtype == dtype:
             return Summary(contents, made_up=True)
+        case FloatRange() if tensor.is_floating_point() and allocation.dtype == f"f{tensor.element_size()}":
+            return Summary(contents, made_up=True)
         case Sequence(start=start, step=step) if dtype is not None and contents.dtype == dtype:
             first = start + step * (_offset(tensor, allocation) // dtype.itemsize)
             if tensor.dim() == 1 or tensor.is_contiguous():
@@ -134,6 +138,13 @@ def cast(summary: Summary, source: torch.Tensor, target: torch.Tensor) -> Summar
     if isinstance(contents, Fill):
         return Summary(fill_of(element_of(contents, source.dtype).to(target.dtype)), summary.made_up)
     reach = bounds(contents, source)
+    if target.is_floating_point():
+        floats = FloatRange(reach.low, reach.high, reach.attained) if reach else contents
+        return Summary(floats, made_up=True) if isinstance(floats, FloatRange) else UNKNOWN
+    if dtype is not None and target.dtype == torch.bool and not (reach and fits(reach.low, reach.high, torch.bool)):
+        return Summary(Range(dtype, 0, 1), made_up=True)
+    if isinstance(contents, FloatRange) and dtype is not None:
+        reach = Range(dtype, int(contents.low), int(contents.high), contents.attained)
     if reach is None or dtype is None or not fits(reach.low, reach.high, target.dtype):
         return UNKNOWN
     if isinstance(contents, Sequence) and source.numel() == target.numel():
@@ -144,6 +155,17 @@ def cast(summary: Summary, source: torch.Tensor, target: torch.Tensor) -> Summar
 def bounds(contents: Contents, tensor: torch.Tensor) -> Range | None:
     dtype = INTEGERS.get(tensor.dtype)
     return None if dtype is None else as_range(contents, dtype, tensor.numel() * dtype.itemsize)
+
+
+def float_bounds(tensor: torch.Tensor) -> FloatRange | None:
+    """The range of a tensor's values as floats, whatever its dtype."""
+    contents = summarise(tensor).contents
+    if isinstance(contents, Fill) and tensor.is_floating_point():
+        value = float(element_of(contents, tensor.dtype))
+        return FloatRange(value, value) if math.isfinite(value) else None
+    if reach := bounds(contents, tensor):
+        return FloatRange(reach.low, reach.high, reach.attained)
+    return contents if isinstance(contents, FloatRange) else None
 
 
 def fits(low: int, high: int, dtype: torch.dtype) -> bool:
@@ -165,6 +187,9 @@ def _summarise_values(host: torch.Tensor, made_up: bool) -> Summary:
         return Summary(Blank(), made_up=False)
     if _span(host) == host.element_size():
         return Summary(fill_of(host.resolve_conj().resolve_neg()), made_up)
+    if host.dtype in (torch.float32, torch.float64) and not made_up and host.numel() <= _MOST_FLOATS_SCANNED:
+        least, most = map(float, host.detach().aminmax())
+        return Summary(FloatRange(least, most), made_up=True) if math.isfinite(most - least) else UNKNOWN
     if host.dtype not in INTEGERS:
         return UNKNOWN
     values = host.numpy()

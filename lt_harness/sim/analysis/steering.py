@@ -1,0 +1,94 @@
+"""What a kernel does with the elements that it loads. That tells which made-up values could decide a verdict."""
+
+from collections.abc import Iterable
+from enum import Flag, auto
+
+from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closure
+from lt_harness.sim.ir import Instruction, Operation, TypeKind
+
+_COMPARISONS = (Operation.COMPARE, Operation.FLOAT_COMPARE)
+_LARGEST_TABLE = 2**16  # an index that is masked to less cannot overflow anything
+
+
+class ElementUse(Flag):
+    NONE = 0
+    LOADED = auto()  # other than by an atomic
+    # They go into an address in global memory, or into the bound that a position is compared with.
+    INTEGERS_INDEX = auto()
+    FLOATS_INDEX = auto()
+    FLOATS_STEER = auto()  # they become integers that go into any address or comparison
+
+
+class Steering:
+    def __init__(self, flow: Dataflow) -> None:
+        self._flow = flow
+        instructions = flow.function.instructions
+        positions = closure(filter(flow.is_position, instructions), flow.users)
+        pointers = [access.pointer for each in instructions for access in accesses(each)]
+        tests = [each for each in instructions if each.op is Operation.COMPARE]
+        bounds = [
+            bound
+            for test in tests
+            for bound, other in (test.operands, reversed(test.operands))
+            if flow.function.definition(other) in positions and not flow.is_from_data(other)
+        ]
+        indexing = self._loads_behind([*(each for each in pointers if not flow.is_own(each)), *bounds], far=True)
+        steering = self._loads_behind([*pointers, *(each for test in tests for each in test.operands)], far=False)
+
+        self._uses: dict[str, ElementUse] = {}
+        for instruction in instructions:
+            for pointer, writes in accesses(instruction):
+                if not writes:
+                    use = _use_by(instruction, instruction in indexing, instruction in steering)
+                    for base in flow.bases(pointer):
+                        self._uses[base] = self._uses.get(base, ElementUse.NONE) | use
+
+    def use_of(self, parameter: str) -> ElementUse:
+        """A pointer that was itself loaded may lead into any parameter's buffer."""
+        return self._uses.get(parameter, ElementUse.NONE) | self._uses.get(ANYWHERE, ElementUse.NONE)
+
+    def keeps_pointers_in_buffers(self) -> bool:
+        """Says whether the kernel may take an address from a buffer, or put one there."""
+        flow = self._flow
+        for each in flow.function.instructions:
+            if each.op is Operation.MOVE and (each.type.kind is TypeKind.POINTER) != self._has_pointer_operand(each):
+                return True
+            is_of_pointer = TypeKind.POINTER in (each.type.kind, each.operand_type.kind) or each.op is Operation.COPY
+            if is_of_pointer and any(not flow.is_own(access.pointer) for access in accesses(each)):
+                return True
+        return False
+
+    def _has_pointer_operand(self, move: Instruction) -> bool:
+        source = self._flow.function.definition(move.operands[0])
+        if source:
+            return source.type.kind is TypeKind.POINTER
+        return any(each.value == move.operands[0] and each.field.type.pointer for each in self._flow.function.inputs)
+
+    def _loads_behind(self, values: Iterable[object], far: bool) -> set[Instruction]:
+        """Follows numbers back to where they were loaded. With `far`, only those that can still be large."""
+        flow = self._flow
+
+        def sources(instruction: Instruction) -> list[Instruction]:
+            if instruction.op in _COMPARISONS or (far and _is_small_mask(instruction)):
+                return []
+            if instruction.op is Operation.LOAD:
+                return [each for each in flow.sources(instruction) if each.op is Operation.STORE]
+            is_store = instruction.op is Operation.STORE
+            return flow.definitions(instruction.operands[1:]) if is_store else flow.producers(instruction)
+
+        return closure(flow.definitions(each for each in values if isinstance(each, str)), sources)
+
+
+def _is_small_mask(instruction: Instruction) -> bool:
+    constants = [each for each in instruction.operands if isinstance(each, int)]
+    return instruction.op is Operation.AND and any(0 <= each < _LARGEST_TABLE for each in constants)
+
+
+def _use_by(load: Instruction, indexes: bool, steers: bool) -> ElementUse:
+    use = ElementUse.NONE if load.atomic else ElementUse.LOADED
+    if load.type.kind is TypeKind.FLOAT:
+        use |= ElementUse.FLOATS_INDEX if indexes else ElementUse.NONE
+        use |= ElementUse.FLOATS_STEER if steers else ElementUse.NONE
+    elif load.type.kind is TypeKind.INTEGER and load.type.bits >= 16 and indexes and not load.atomic:
+        use |= ElementUse.INTEGERS_INDEX
+    return use

@@ -1,0 +1,62 @@
+"""Tells what a made-up value may decide, from the Python code that is reading it."""
+
+import dis
+import functools
+import itertools
+from enum import Enum, auto
+from types import CodeType
+
+from lt_harness.model.frames import users_frames
+from lt_harness.verdicts.doubts import DoubtKind
+from lt_harness.virtual.value_flow import Use, flow_of, unknown_use
+
+
+class ReadValue(Enum):
+    """What is known of the value that the host is given."""
+
+    FLOAT_OR_TRUTH = auto()
+    UNKNOWN_INTEGER = auto()
+    PLAUSIBLE_INTEGER = auto()  # the program could really have had it
+    LARGEST_INTEGER = auto()  # the top of its range
+
+
+_SIZE_DOUBTS = {
+    ReadValue.UNKNOWN_INTEGER: DoubtKind.MADE_UP_SIZE,
+    ReadValue.PLAUSIBLE_INTEGER: DoubtKind.PLAUSIBLE_SIZE,
+    ReadValue.LARGEST_INTEGER: DoubtKind.LARGEST_SIZE,
+}
+
+
+def doubt_about(value: ReadValue) -> DoubtKind:
+    use = current_use()
+    has_a_size = value in (ReadValue.PLAUSIBLE_INTEGER, ReadValue.LARGEST_INTEGER)
+    if Use.BRANCHES in use or (Use.SKIPS_WORK_IF_EMPTY in use and not has_a_size):
+        return DoubtKind.MADE_UP_BRANCH
+    if value is ReadValue.FLOAT_OR_TRUTH:
+        return DoubtKind.MADE_UP_SIZE if Use.ROUNDED_AND_PASSED_ON in use else DoubtKind.MADE_UP_READ
+    return _SIZE_DOUBTS[value] if use & (Use.PASSED_ON | Use.SKIPS_WORK_IF_EMPTY) else DoubtKind.MADE_UP_READ
+
+
+def current_use() -> Use:
+    """Returns what the user's code does with the result of the expression that is running."""
+    use = Use.NONE
+    for frame in users_frames():
+        here = _use_at(frame.f_code.co_filename, frame.f_code, frame.f_lasti, is_returned=Use.RETURNED in use)
+        use |= here
+        if Use.RETURNED not in here:
+            break
+    return use
+
+
+@functools.cache
+def _use_at(file: str, code: CodeType, offset: int, is_returned: bool) -> Use:
+    line, end_line, column, end_column = next(itertools.islice(code.co_positions(), offset // 2, None))
+    name = dis.opname[code.co_code[offset]]
+    is_test = "JUMP" in name or name == "TO_BOOL"
+    flow = flow_of(file)
+    try:
+        return (
+            flow.use_at((line, column), (end_line, end_column), is_test, is_returned) if flow else unknown_use(is_test)
+        )
+    except RecursionError:  # a chain of hundreds of assignments
+        return Use.BRANCHES

@@ -1,0 +1,296 @@
+"""Follows a value through the source of one Python file, to tell whether it can change what a program runs.
+
+The analysis goes by names, and so errs towards saying that it can.
+"""
+
+import ast
+import functools
+import linecache
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from enum import Flag, auto
+
+_Position = tuple[int | None, int | None]  # a line and a column
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
+_REPORTS = re.compile(
+    r"_?(p?print\w*|log|logs?_\w+|debug|info|warn\w*|error|write|format|str|repr|fail|assert\w*|save\w*|dump\w*"
+    r"|add_scalars?|set_postfix\w*|set_description\w*|approx)"
+)
+_FORGETS = {"isfinite", "isnan", "isinf", "len", "isinstance", "type"}  # made-up floats are finite
+_SHAPE = {"shape", "size", "numel", "dtype", "device", "ndim", "dim", "stride", "is_cuda", "is_contiguous", "grad_fn"}
+_ROUNDS = {"int", "ceil", "floor", "trunc", "round"}
+_COMPUTES = {"float", "bool", "abs", "min", "max", "sum", "any", "all", "list", "tuple", "zip", "enumerate", "sorted"}
+_COMPUTES |= {"item", "tolist", "cpu", "numpy", "to", "detach", "mean", "sqrt", "exp", "allclose", "equal", "isclose"}
+_COLLECTS = {"append", "extend", "add", "update", "insert"}
+
+
+class Use(Flag):
+    """What becomes of a value. One that is only printed or asserted has none of these."""
+
+    NONE = 0
+    PASSED_ON = auto()  # to a call or a slice
+    ROUNDED_AND_PASSED_ON = auto()  # so that even a float may set a size
+    SKIPS_WORK_IF_EMPTY = auto()  # as in `if mask.any():` or `if count == 0: continue`
+    BRANCHES = auto()
+    RETURNED = auto()
+
+
+class SourceFlow:
+    def __init__(self, tree: ast.Module) -> None:
+        self._tree = tree
+        self._parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
+        self._functions = {node.name: node for node in self._parents if isinstance(node, ast.FunctionDef)}
+        self._by_end: dict[_Position, list[ast.expr | ast.stmt]] = {}
+        for node in self._parents:
+            if isinstance(node, ast.expr | ast.If | ast.While | ast.Assert):
+                self._by_end.setdefault((node.end_lineno, node.end_col_offset), []).append(node)
+
+    def use_at(self, start: _Position, end: _Position, is_test: bool, is_returned: bool) -> Use:
+        """The use of what the instruction with this span reads, or of what the call with this span returns."""
+        ending = self._by_end.get(end, [])
+        exact = [node for node in ending if (node.lineno, node.col_offset) == start]
+        # Python starts the span of a method call that takes several lines at the method's name.
+        node = next(iter(exact or [each for each in reversed(ending) if isinstance(each, ast.Call)]), None)
+        if node is None:
+            return unknown_use(is_test)
+        walk = _Walk(self)
+        if is_test and (tests := _tests_of(node)):
+            walk.follow_all(tests)
+        elif isinstance(node, ast.Call) and not is_returned:
+            walk.into_call(node, is_rounded=False)
+        else:
+            walk.use |= Use.PASSED_ON if isinstance(node, ast.Subscript) else Use.NONE
+            walk.follow(node)
+        return walk.use
+
+    def parent(self, node: ast.AST) -> ast.AST:
+        return self._parents[node]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        """Up to the function or module that the node is in, which comes last."""
+        while node in self._parents:
+            node = self._parents[node]
+            yield node
+            if isinstance(node, _SCOPES):
+                return
+
+    def callee(self, call: ast.Call) -> ast.FunctionDef | None:
+        return self._functions.get(_called_name(call))
+
+    def readers(self, target: ast.AST) -> Iterator[ast.AST]:
+        """Yields the expressions that may read what is assigned to this target."""
+        match target:
+            case ast.Name(name) | ast.arg(name):
+                *_, scope = self.ancestors(target)
+                if any(isinstance(each, ast.Global | ast.Nonlocal) and name in each.names for each in ast.walk(scope)):
+                    scope, first_line = self._tree, 0
+                else:
+                    first_line = (self._outermost_loop(target) or target).lineno
+                names = [node for node in ast.walk(scope) if isinstance(node, ast.Name) and node.id == name]
+                yield from (node for node in names if isinstance(node.ctx, ast.Load) and node.lineno >= first_line)
+            case ast.Attribute(attr=name):
+                for node in self._parents:
+                    if isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Load):
+                        yield node
+            case ast.Subscript(value) | ast.Starred(value):
+                yield from self.readers(value)
+            case ast.Tuple(parts) | ast.List(parts):
+                for part in parts:
+                    yield from self.readers(part)
+
+    def has_work_after(self, statement: ast.stmt) -> bool:
+        """Says whether a `return`, `continue` or `break` within the statement could skip any work."""
+        *_, scope = self.ancestors(statement)
+        loop = self._outermost_loop(statement)
+        last_line = loop.lineno - 1 if loop else statement.end_lineno or 0
+        later = [node for node in ast.walk(scope) if isinstance(node, ast.stmt) and node.lineno > last_line]
+        return _works(later)
+
+    def _outermost_loop(self, node: ast.AST) -> ast.For | ast.While | None:
+        loops = [each for each in self.ancestors(node) if isinstance(each, ast.For | ast.While)]
+        return loops[-1] if loops else None
+
+
+class _Walk:
+    def __init__(self, flow: SourceFlow) -> None:
+        self.use = Use.NONE
+        self._flow = flow
+        self._seen: set[tuple[ast.AST, bool]] = set()
+
+    def follow_all(self, nodes: Iterable[ast.AST], is_rounded: bool = False) -> None:
+        for node in nodes:
+            self.follow(node, is_rounded)
+
+    def follow(self, node: ast.AST, is_rounded: bool = False) -> None:
+        """The node's value depends on the value that was read."""
+        if (node, is_rounded) in self._seen:
+            return
+        self._seen.add((node, is_rounded))
+        match parent := self._flow.parent(node):
+            case ast.If() | ast.While():
+                self._branch(parent)
+            case ast.IfExp(test, body, orelse) if node is test and _works([body, orelse]):
+                self.use |= Use.BRANCHES
+            case ast.BoolOp(values=values) if node is not values[-1] and self._is_statement(parent):
+                self.use |= Use.BRANCHES
+            case ast.comprehension(ifs=tests) if node in tests:
+                self.use |= Use.BRANCHES if _works([self._flow.parent(parent)]) else Use.NONE
+                self.follow(self._flow.parent(parent), is_rounded)
+            case ast.Assign(targets):
+                self._assign(targets, is_rounded)
+            case ast.AugAssign(target) | ast.AnnAssign(target) | ast.For(target) | ast.comprehension(target):
+                self._assign([target], is_rounded)
+            case ast.NamedExpr(target):
+                self._assign([target], is_rounded)
+                self.follow(parent, is_rounded)
+            case ast.Return() | ast.Yield() | ast.Lambda():
+                self.use |= Use.RETURNED
+            case ast.Match():
+                self.use |= Use.BRANCHES
+            case ast.Call(function) if node is not function:
+                self.into_call(parent, is_rounded, node)
+            case ast.keyword() if isinstance(call := self._flow.parent(parent), ast.Call):
+                self.into_call(call, is_rounded, parent)
+            case ast.Slice():
+                self._pass_on(is_rounded)
+            case ast.Attribute(attr=name) if name in _SHAPE or name in _FORGETS:
+                pass
+            case ast.Compare() if _holds_for_any_finite_value(parent):
+                pass
+            case ast.expr() if not isinstance(parent, ast.FormattedValue):
+                self.follow(parent, is_rounded)
+
+    def into_call(self, call: ast.Call, is_rounded: bool, argument: ast.AST | None = None) -> None:
+        name = _called_name(call)
+        if name in _FORGETS or _is_report(call):
+            return
+        if name in _COLLECTS and isinstance(call.func, ast.Attribute):
+            self._assign([call.func.value], is_rounded)
+        if argument and (callee := self._flow.callee(call)):
+            self._assign(_parameters_for(argument, call, callee), is_rounded)
+        elif name not in _COMPUTES | _ROUNDS | _COLLECTS:
+            self._pass_on(is_rounded)
+        self.follow(call, is_rounded or (name in _ROUNDS and len(call.args) == 1))
+
+    def _pass_on(self, is_rounded: bool) -> None:
+        self.use |= Use.PASSED_ON | (Use.ROUNDED_AND_PASSED_ON if is_rounded else Use.NONE)
+
+    def _assign(self, targets: Iterable[ast.AST], is_rounded: bool) -> None:
+        for target in targets:
+            self.follow_all(self._flow.readers(target), is_rounded)
+
+    def _is_statement(self, node: ast.AST) -> bool:
+        return isinstance(self._flow.parent(node), ast.Expr)
+
+    def _branch(self, branch: ast.If | ast.While) -> None:
+        arms = [arm for arm in (branch.body, branch.orelse) if not _fails(arm)]
+        statements = [statement for arm in arms for statement in arm]
+        if not _works(statements) and not (_leaves(statements) and self._flow.has_work_after(branch)):
+            assigned = [node for each in statements for node in ast.walk(each) if _is_target(node)]
+            self._assign(assigned, is_rounded=True)
+            self.use |= Use.RETURNED if _leaves(statements) else Use.NONE
+            return
+        is_true_if_any = _true_unless_empty(branch.test)
+        full, empty = (branch.body, branch.orelse) if is_true_if_any else (branch.orelse, branch.body)
+        only_skips = not _leaves(full) and not _works([each for each in empty if not isinstance(each, ast.Return)])
+        is_guard = isinstance(branch, ast.If) and is_true_if_any is not None and only_skips
+        self.use |= Use.SKIPS_WORK_IF_EMPTY if is_guard else Use.BRANCHES
+
+
+@functools.cache
+def flow_of(file: str) -> SourceFlow | None:
+    """Returns None if the source is not to be had."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return SourceFlow(ast.parse(source)) if (source := "".join(linecache.getlines(file))) else None
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def unknown_use(is_test: bool) -> Use:
+    return Use.BRANCHES if is_test else Use.PASSED_ON
+
+
+def _tests_of(node: ast.AST) -> list[ast.expr]:
+    """Python 3.11 gives a jump the span of the whole construct."""
+    if isinstance(node, ast.If | ast.While | ast.IfExp | ast.Assert):
+        return [node.test]
+    if isinstance(node, ast.BoolOp):
+        return node.values[:1]
+    return [test for generator in getattr(node, "generators", ()) for test in generator.ifs]
+
+
+def _called_name(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def _is_report(call: ast.Call) -> bool:
+    is_logarithm = ast.unparse(call.func) in ("math.log", "np.log", "torch.log") or not (call.args or call.keywords)
+    return bool(_REPORTS.fullmatch(_called_name(call))) and not (_called_name(call) == "log" and is_logarithm)
+
+
+def _parameters_for(argument: ast.AST, call: ast.Call, callee: ast.FunctionDef) -> list[ast.arg]:
+    parameters = [*callee.args.posonlyargs, *callee.args.args, *callee.args.kwonlyargs]
+    parameters = [each for each in parameters if each.arg not in ("self", "cls")]
+    if isinstance(argument, ast.keyword):
+        chosen = [each for each in parameters if each.arg == argument.arg]
+    else:
+        chosen = [each for each, given in zip(parameters, call.args, strict=False) if given is argument]
+    return chosen or [*parameters, *filter(None, (callee.args.vararg, callee.args.kwarg))]
+
+
+def _is_target(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def _works(nodes: Iterable[ast.AST]) -> bool:
+    """Says whether running these may launch or allocate anything, or end the program as if all were well."""
+    for node in nodes:
+        if isinstance(node, ast.Raise | ast.Assert) or (isinstance(node, ast.Call) and _is_report(node)):
+            continue
+        if isinstance(node, ast.Call):
+            if _called_name(node) not in _FORGETS | _ROUNDS | _COLLECTS | {"float", "abs", "min", "max", "item"}:
+                return True
+        elif isinstance(node, ast.BinOp):
+            return True
+        if _works(ast.iter_child_nodes(node)):
+            return True
+    return False
+
+
+def _leaves(statements: Iterable[ast.stmt]) -> bool:
+    return any(
+        isinstance(node, ast.Return | ast.Continue | ast.Break) for each in statements for node in ast.walk(each)
+    )
+
+
+def _fails(arm: list[ast.stmt]) -> bool:
+    """An arm that ends the program with an error hides nothing: were it taken, there would be no verdict."""
+    match arm[-1:]:
+        case [ast.Raise(exc=error)]:
+            return error is None or not re.fullmatch(r"SystemExit(\(0?\))?", ast.unparse(error))
+        case [ast.Expr(ast.Call(args=[ast.Constant(status)]) as call)]:
+            return _called_name(call) == "exit" and bool(status)
+    return False
+
+
+def _holds_for_any_finite_value(test: ast.Compare) -> bool:
+    left, right = ast.unparse(test.left), ast.unparse(test.comparators[0])
+    is_about_infinity = any(re.fullmatch(r"-?(\w+\.(inf|nan)|float\('-?(inf|nan)'\))", each) for each in (left, right))
+    return len(test.ops) == 1 and (left == right or is_about_infinity or isinstance(test.ops[0], ast.Is | ast.IsNot))
+
+
+def _true_unless_empty(test: ast.expr) -> bool | None:
+    """Returns None unless the test asks whether there is anything at all."""
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            inner = _true_unless_empty(operand)
+            return None if inner is None else not inner
+        case ast.Compare(_, [ast.Gt() | ast.NotEq() | ast.Eq() as op], [ast.Constant(0)]):
+            return not isinstance(op, ast.Eq)
+        case ast.Call(ast.Attribute(inner, "item")):
+            return _true_unless_empty(inner)
+        case ast.Name() | ast.Call(ast.Attribute(attr="any")):
+            return True
+    return None

@@ -1,0 +1,162 @@
+"""Verdicts that made-up values must not decide. test_triton.py runs this file on the virtual GPU."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+from lt_harness.verdicts.judge import Judge
+from lt_harness.virtual.gpu import the_gpu
+
+ROWS, WIDTH = 600_000, 4096  # offsets pass 2^31
+
+
+@pytest.fixture
+def judged():
+    """Gives the judge of what has happened. The pytest plugin does not hear it, and so lets the test pass."""
+    kept, listeners = [], the_gpu().listeners
+    the_gpu().listeners = [kept.append]
+    yield lambda: Judge(kept)
+    the_gpu().listeners = listeners
+
+
+def kinds(judge):
+    return [each.finding.kind for each in judge.findings]
+
+
+def cuda(make, *shape, **options):
+    return make(*shape, device="cuda", **options)
+
+
+@triton.jit
+def double(x, out, WIDTH: tl.constexpr):
+    at = tl.program_id(0).to(tl.int64) * WIDTH + tl.arange(0, WIDTH)
+    tl.store(out + at, 2 * tl.load(x + at))
+
+
+@triton.jit
+def double_some(x, out, count, WIDTH: tl.constexpr):
+    at = tl.program_id(0).to(tl.int64) * WIDTH + tl.arange(0, WIDTH)
+    tl.store(out + at, 2 * tl.load(x + at, at < count), at < count)
+
+
+@triton.jit
+def look_up(table, ids, out, WIDTH: tl.constexpr, TYPE: tl.constexpr):
+    row = tl.program_id(0).to(tl.int64)
+    tl.store(out + row, tl.load(table + tl.load(ids + row).to(TYPE) * WIDTH))
+
+
+@triton.jit
+def add_up(x, out):
+    tl.atomic_add(out + tl.program_id(0).to(tl.int64), tl.load(x))
+
+
+def look_up_rows(ids, index_type=tl.int32):
+    look_up[(len(ids),)](cuda(torch.randn, ROWS, WIDTH), ids, cuda(torch.empty, len(ids)), WIDTH, index_type)
+
+
+def test_a_training_step_with_its_guards_gets_a_verdict(judged):
+    x = cuda(torch.randn, ROWS, WIDTH, requires_grad=True)
+    loss, steps = x.mean(), []
+    if torch.isfinite(loss) and not torch.isnan(x).any() and not loss.isinf():
+        double[(ROWS,)](x, torch.empty_like(x), WIDTH)
+        steps.append(loss.item())
+    assert judged().word == "clean" and judged().launches
+
+
+def test_real_values_that_are_not_finite_are_still_seen(judged):
+    x = cuda(torch.tensor, [1.0, torch.inf, torch.nan])
+    assert [each(x).tolist() for each in (torch.isfinite, torch.isinf, torch.isnan)] == torch.eye(3).bool().tolist()
+    assert not judged().doubts
+
+
+def test_a_branch_on_a_made_up_value_leaves_the_verdict_open(judged):
+    x = cuda(torch.randn, ROWS, WIDTH)
+    if x.mean() > 0.5:
+        double[(ROWS,)](x, torch.empty_like(x), WIDTH)
+    assert judged().word == "inconclusive" and "made_up_values.py" in judged().obstacle.sentence()
+
+
+def test_work_behind_a_test_for_emptiness_is_done(judged):
+    x = cuda(torch.randn, ROWS, WIDTH)
+    if (x > 0).any():
+        double[(ROWS,)](x, torch.empty_like(x), WIDTH)
+    assert judged().word == "clean" and judged().launches
+
+
+@pytest.mark.parametrize(("index_type", "word"), [(tl.int32, "fault"), (tl.int64, "clean")])
+def test_indices_from_floats_keep_their_range(judged, index_type, word):
+    look_up_rows((cuda(torch.rand, 10**7) * ROWS).floor().int(), index_type)
+    assert judged().word == word
+
+
+@pytest.mark.parametrize(("index_type", "word"), [(tl.int32, "fault"), (tl.int64, "clean")])
+def test_floats_that_hold_indices_keep_their_range(judged, index_type, word):
+    look_up_rows(cuda(torch.randint, 0, ROWS, (10**7,)).float(), index_type)
+    assert judged().word == word
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float32])
+def test_indices_of_unknown_range_leave_the_verdict_open(judged, dtype):
+    look_up_rows(cuda(torch.randn, 10**7).exp().to(dtype))
+    assert (judged().word, judged().obstacle.kind) == ("inconclusive", "unknown-indices")
+
+
+def test_unknown_integers_that_are_only_data_do_not(judged):
+    x = cuda(torch.randn, ROWS, WIDTH).int()
+    double[(ROWS,)](x, torch.empty_like(x), WIDTH)
+    assert judged().word == "clean"
+
+
+def test_two_ids_that_look_like_an_address_stay_as_they_are(judged):
+    table = cuda(torch.randn, 2**32)
+    low, high = 0, (table.data_ptr() >> 32) + 1
+    ids = cuda(torch.tensor, [low, high], dtype=torch.int32)
+    assert the_gpu().memory.find(high << 32)
+    look_up[(2,)](table, ids, cuda(torch.empty, 2), 1, tl.int64)
+    assert judged().word == "clean" and ids.tolist() == [low, high]
+
+
+@pytest.mark.parametrize("count", [torch.bincount, lambda ids: torch.histc(ids, 64, 0, 63)])
+@pytest.mark.parametrize("length", [500, 5_000_000])
+def test_counts_add_up(judged, count, length):
+    counts = count(cuda(torch.randint, 0, 64, (length,)))
+    assert counts.dtype == torch.int64 and counts.sum().item() == length
+
+
+def test_a_size_that_was_not_computed_is_blamed_for_no_fault(judged):
+    x = cuda(torch.randn, ROWS, WIDTH)
+    out = cuda(torch.empty, x.long().abs().max().item() + 1)
+    double[(ROWS,)](x, out, WIDTH)
+    assert judged().word == "inconclusive"
+
+
+def test_a_large_empty_tensor_may_be_updated_in_place(judged):
+    x = cuda(torch.empty, ROWS, WIDTH)
+    double[(ROWS,)](x, x, WIDTH)
+    assert judged().word == "clean"
+
+
+def test_but_atomics_may_not_add_to_one(judged):
+    add_up[(10**7,)](cuda(torch.ones, 1), cuda(torch.empty, 10**7))
+    assert kinds(judged()) == ["uninitialised"]
+
+
+@pytest.mark.parametrize("count", [1025, 100_000_007])
+@pytest.mark.parametrize(("after", "found"), [("fill", []), ("scale", ["unwritten"])])
+def test_a_grid_that_is_rounded_down_is_a_fault_unless_pytorch_writes_the_tail(judged, count, after, found):
+    x = cuda(torch.randn, count)
+    out = torch.empty_like(x)
+    double_some[(count // 256,)](x, out, count, 256)
+    if after == "fill":
+        out[count // 256 * 256 :] = 0
+    else:
+        out *= 2
+    assert kinds(judged()) == found
+
+
+@pytest.mark.parametrize(("rows", "found"), [(65535, ["unwritten"]), (65000, [])])
+def test_a_grid_that_is_capped_is_a_fault_and_room_in_an_output_is_not(judged, rows, found):
+    x = cuda(torch.randn, 100_000, 256)
+    double[(rows,)](x, torch.empty_like(x), 256)
+    assert kinds(judged()) == found

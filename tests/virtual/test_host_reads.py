@@ -1,0 +1,90 @@
+"""What a made-up value may decide, going by the code that reads it."""
+
+import textwrap
+
+import pytest
+
+from lt_harness.virtual.host_reads import ReadValue, doubt_about
+
+READ, BRANCH, SIZE, LARGEST = "made-up-read", "made-up-branch", "made-up-size", "largest-size"
+
+
+def doubts(source, known, folder):
+    seen = set()
+
+    class MadeUp:
+        def item(self):
+            seen.add(str(doubt_about(known)))
+            return 1
+
+        any = __float__ = lambda self: float(self.item())
+        __bool__ = lambda self: bool(self.item())  # noqa: E731
+        __index__ = item
+
+    file = folder / "program.py"
+    file.write_text("import math, sys\n" + textwrap.dedent(source))
+    exec(compile(file.read_text(), str(file), "exec"), {"x": MadeUp(), "work": lambda *_, **__: 0})
+    return seen
+
+
+@pytest.fixture(autouse=True)
+def this_file_is_a_framework(monkeypatch):
+    from lt_harness.model import frames
+
+    monkeypatch.setattr(frames, "is_users_frame", lambda frame: frame.f_code.co_filename.endswith("program.py"))
+
+
+@pytest.mark.parametrize(
+    ("source", "doubt"),
+    [
+        ("print(x.item())", READ),
+        (
+            "losses = []\nfor step in range(2):\n  losses.append(x.item())\n  work()\nprint(sum(losses) / len(losses))",
+            READ,
+        ),
+        ("loss = x.item()\nif not math.isfinite(loss): sys.exit(0)\nwork()", READ),
+        ("loss = x.item()\nif loss != loss or loss == float('inf'): work()", READ),
+        ("best = 9\nif (loss := x.item()) < best:\n  best = loss\n  print('better')\nwork()", READ),
+        ("if x: print('same')\nelse: print('differ')\nwork()", READ),
+        ("assert x.item() < 5\nwork()", READ),
+        ("if x.item() > 5:\n  work()\n  sys.exit(1)\nwork()", READ),
+        ("work(scale=x.item())", READ),
+        ("print(round(x.item(), 2), int(x.item()))", READ),
+        ("def same():\n  if x.item() > 5: return False\n  return True\nprint(same())\nwork()", READ),
+        ("if x: work()", BRANCH),
+        ("if x.item() > 5: sys.exit(0)\nwork()", BRANCH),
+        ("error = float(x)\nif math.sqrt(error) > 5: work()", BRANCH),
+        ("for step in range(2):\n  if x.item() > 5: break\n  work()", BRANCH),
+        ("while x.item() < 0: work()", BRANCH),
+        ("def read(): return x.item()\nif read() > 5: work()", BRANCH),
+        ("def step(loss):\n  if loss > 5: work()\nstep(x.item())", BRANCH),
+        ("class A:\n  def go(a): return work() if a.loss > 5 else 0\na = A()\na.loss = x.item()\na.go()", BRANCH),
+        ("done = False\nif x.item() > 5: done = True\nif not done: work()", BRANCH),
+        ("def step():\n  if x.item() > 5: return\n  work()\nstep()", BRANCH),
+        ("x.item() > 5 and work()", BRANCH),
+        ("[work() for _ in range(2) if x]", BRANCH),
+        ("if (x\n  .item()) > 5: work()", BRANCH),
+        ("work(int(x.item() * 100))", SIZE),
+    ],
+)
+def test_a_float(source, doubt, tmp_path):
+    assert doubts(source, ReadValue.FLOAT_OR_TRUTH, tmp_path) == {doubt}
+
+
+@pytest.mark.parametrize(
+    ("source", "if_unknown", "if_largest"),
+    [
+        ("right = 0\nright += x.item()\nprint(right / 10)", READ, READ),
+        ("work(x.item())", SIZE, LARGEST),
+        ("count = x.item()\nkept = [1, 2][:count]", SIZE, LARGEST),
+        ("for _ in range(x): work()", SIZE, LARGEST),
+        ("if x.item() > 0: work()", BRANCH, LARGEST),
+        ("for _ in range(2):\n  if not x.any(): continue\n  work()", BRANCH, LARGEST),
+        ("if x.item() == 0: work()", BRANCH, BRANCH),
+        ("if x.item() > 4096: work()", BRANCH, BRANCH),
+        ("def step():\n  if x.any(): return\n  work()\nstep()", BRANCH, BRANCH),
+    ],
+)
+def test_an_integer(source, if_unknown, if_largest, tmp_path):
+    assert doubts(source, ReadValue.UNKNOWN_INTEGER, tmp_path) == {if_unknown}
+    assert doubts(source, ReadValue.LARGEST_INTEGER, tmp_path) == {if_largest}
