@@ -20,6 +20,14 @@ def parse_bytes(text: str) -> int:
     return int(Fraction(parts[1]) * (1000 if parts[3] == "b" else 1024) ** power)
 
 
+def exact_bytes(count: int) -> str:
+    """Returns a text that `parse_bytes` turns into this very count."""
+    for unit, size in (("GiB", GIB), ("MiB", MIB)):
+        if count and count % size == 0:
+            return f"{count // size}{unit}"
+    return f"{count}B"
+
+
 def format_bytes(count: float) -> str:
     for unit, size in (("TiB", 2**40), ("GiB", GIB), ("MiB", MIB), ("KiB", 2**10)):
         if abs(count) >= size:

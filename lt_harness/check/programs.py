@@ -11,8 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from lt_harness.children.running import NotStarted, run_child
+from lt_harness.children.running import NotStarted, run_child, run_prepare
 from lt_harness.errors import CompileError, NotSupported, UsageError
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.records import Doubted, Record
 from lt_harness.virtual import boot, journal
@@ -50,22 +51,41 @@ def not_built(name: str, error: NotSupported) -> ProgramRun:
 
 
 @contextmanager
-def built_extensions(setup_script: Path | None) -> Iterator[dict[str, str]]:
-    """Build the extensions of a setup.py, and give the environment variables with which a command uses them."""
-    if setup_script is None:
-        yield {}
+def building_environment(base: Mapping[str, str], gpu: GpuOptions) -> Iterator[dict[str, str]]:
+    """Gives an environment in which a build sees the virtual GPU. What it launches there is no part of a verdict."""
+    with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as journals:
+        try:
+            yield boot.environment({**base, **gpu.variables()}, Path(journals))
+        finally:
+            journal.read(Path(journals))  # raises if the virtual GPU could not start
+
+
+def prepare(gpu: GpuOptions) -> None:
+    """Runs the command of --prepare, if there is one."""
+    if gpu.prepare:
+        with building_environment(os.environ, gpu) as environment:
+            run_prepare(gpu.prepare, environment)
+
+
+@contextmanager
+def built_extensions(gpu: GpuOptions, folder: Path = Path()) -> Iterator[dict[str, str]]:
+    """Builds the extensions of --setup, if any, and gives the variables with which a program gets them and its card."""
+    if gpu.setup is None:
+        yield gpu.variables()
         return
-    with tempfile.TemporaryDirectory(prefix="lt-harness-") as built, tempfile.TemporaryDirectory() as journals:
-        yield build_project(setup_script, Path(built), boot.environment(os.environ, Path(journals)))
+    with tempfile.TemporaryDirectory(prefix="lt-harness-") as built:
+        with building_environment(os.environ, gpu) as environment:
+            variables = build_project(folder / gpu.setup, Path(built), environment)
+        yield gpu.variables() | variables
 
 
-def run_program(
-    command: Sequence[str], name: str, seed: int, output_to_stderr: bool, variables: Mapping[str, str] | None = None
-) -> ProgramRun:
-    with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as folder:
-        environment = boot.environment(
-            {**os.environ, **(variables or {}), journal.SEED_VARIABLE: str(seed)}, Path(folder)
-        )
+def run_program(command: Sequence[str], name: str, gpu: GpuOptions, output_to_stderr: bool) -> ProgramRun:
+    """Raises NotSupported if the extensions of --setup need what sim lacks."""
+    with (
+        built_extensions(gpu) as variables,
+        tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as folder,
+    ):
+        environment = boot.environment(os.environ | variables, Path(folder))
         try:  # a time limit that stops this command stops the program, and what it had found is still reported
             ended = run_child(command, environment, stdout=sys.stderr if output_to_stderr else None)
         except NotStarted as error:

@@ -14,6 +14,7 @@ from typing import IO, Any
 from lt_harness.errors import UsageError
 
 _SECONDS_TO_REPORT = 10
+_STANDARD_ERROR = 2
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl  # looked up here, since the loader's lock may be held across a fork
 
@@ -71,6 +72,12 @@ def started(
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def run_prepare(command: str, environment: Mapping[str, str]) -> None:
+    """Runs the shell command of --prepare, with its output on standard error. Raises UsageError if it fails."""
+    if status := run_child(["sh", "-c", command], environment, stdout=_STANDARD_ERROR).returncode:
+        raise UsageError(f"--prepare failed, so nothing was run: {describe_exit(status)}; see its output above")
 
 
 def die_with_parent(number: signal.Signals = signal.SIGKILL) -> None:

@@ -6,15 +6,18 @@ from typing import Any
 import click
 
 from lt_harness.commands.compare import limit_options
+from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.commands.options import case_options
 from lt_harness.commands.programs import SuitesOrProgram, virtual_option
 from lt_harness.compare.limits import Limits
+from lt_harness.model.gpu_options import GpuOptions
 
 
 @click.command("ab", cls=SuitesOrProgram, short_help="Run suites or a command before and after a change, and compare.")
 @click.argument("base_rev")
 @click.argument("head_rev", required=False)
 @click.option("--suite", "targets", multiple=True, metavar="SUITE|PATH", help="Repeatable. Default: unit.")
+@gpu_options(checks_kernels=False)
 @case_options
 @virtual_option
 @click.option("--prepare", metavar="COMMAND", help="A shell command that builds each side, in a copy of its files.")
@@ -37,6 +40,7 @@ def command(
     targets: tuple[str, ...],
     program: list[str],
     virtual: bool,
+    gpu: GpuOptions,
     prepare: str | None,
     limits: Limits,
     trailers: bool | None,
@@ -56,7 +60,7 @@ def command(
 
     review = Review(AbOptions(base_rev, head_rev, limits, out, prepare, allow_same_code, trailers))
     if program:
-        raise SystemExit(run_ab_command(review, program, virtual))
+        raise SystemExit(run_ab_command(review, program, virtual, gpu))
     options = []
     for option in context.command.params:
         value = choices.get(option.name or "")

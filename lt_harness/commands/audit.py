@@ -2,9 +2,11 @@ from pathlib import Path
 
 import click
 
+from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.commands.options import refuse_nan
 from lt_harness.errors import UsageError
 from lt_harness.model.builds import LONGEST_TIMEOUT
+from lt_harness.model.gpu_options import GpuOptions
 
 _DEFAULT_OUT = Path("reports/audit")
 _DEFAULT_TIMEOUT = 60
@@ -19,12 +21,7 @@ _DEFAULT_TIMEOUT = 60
     help="A file of known findings and gaps, which then do not fail the audit.",
 )
 @click.option("--update-accepted", is_flag=True, help="Write all that this audit finds into the --accepted file.")
-@click.option(
-    "--setup",
-    metavar="SETUP.py",
-    type=click.Path(exists=True),
-    help="First build this project's CUDA extensions for the virtual GPU. Its real build is left alone.",
-)
+@gpu_options(checks_kernels=True)
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help=f"Default: {_DEFAULT_OUT}.")
 @click.option(
     "--jobs",
@@ -46,7 +43,7 @@ def command(
     expression: str,
     accepted: Path | None,
     update_accepted: bool,
-    setup: str | None,
+    gpu: GpuOptions,
     out: Path | None,
     jobs: int | None,
     scheduler: str | None,
@@ -73,7 +70,7 @@ def command(
     out = out or _DEFAULT_OUT
     defaults = project_defaults(Path.cwd())
     limits = Limits(defaults.get("size_limits", {}), defaults.get("memory_limit"))
-    request = AuditRequest(paths or (".",), expression, timeout or _DEFAULT_TIMEOUT, limits, setup)
+    request = AuditRequest(paths or (".",), expression, timeout or _DEFAULT_TIMEOUT, limits, gpu)
     if resume and not paths:
         if not (recorded := recorded_request(out)):
             raise UsageError(f"no audit has begun in {out}; name its folder with --out, or give the tests' paths")
@@ -82,7 +79,7 @@ def command(
             paths=recorded.paths,
             expression=expression or recorded.expression,
             timeout=timeout or recorded.timeout,
-            setup_script=setup or recorded.setup_script,
+            gpu=gpu.over(recorded.gpu),
         )
     known = AcceptedFile(accepted, may_be_missing=update_accepted) if accepted else None
     raise SystemExit(audit_and_report(request, Placement(jobs, scheduler), out, known, update_accepted, resume))

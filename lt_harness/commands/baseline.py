@@ -4,8 +4,10 @@ from pathlib import Path
 
 import click
 
+from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.commands.options import build_option, shipped_option
 from lt_harness.commands.programs import SuitesOrProgram, virtual_option
+from lt_harness.model.gpu_options import GpuOptions
 
 
 @click.command("baseline", cls=SuitesOrProgram, short_help="Write or check the committed table of exact bytes.")
@@ -13,6 +15,7 @@ from lt_harness.commands.programs import SuitesOrProgram, virtual_option
 @build_option
 @shipped_option
 @virtual_option
+@gpu_options(checks_kernels=False)
 @click.option("--file", type=Path, help="Default: reports/baseline.csv in the project.")
 @click.option("--check", is_flag=True, help="Write nothing, and exit 1 if the file differs from the code.")
 def command(
@@ -21,6 +24,7 @@ def command(
     builds: tuple[str, ...],
     shipped: bool,
     virtual: bool,
+    gpu: GpuOptions,
     file: Path | None,
     check: bool,
 ) -> None:
@@ -36,7 +40,7 @@ def command(
     if not targets and not program:
         raise click.UsageError("name the suites, a run that `profile` wrote, or a command after --")
     root, path = current_root(), file or baseline.default_baseline()
-    runs = [baseline.profile_program(program, virtual, root)] if program else baseline.named_runs(targets)
+    runs = [baseline.profile_program(program, virtual, gpu, root)] if program else baseline.named_runs(targets)
     if runs:
         table, others = baseline.profiled_table(runs), baseline.suites_in(path)
     else:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from lt_harness.commands.options import arch_option
+from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.commands.programs import split_at_program
 from lt_harness.errors import CompileError, Exit, NotSupported, UsageError
-from lt_harness.model.builds import DEFAULT_SEED
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.results.replacing import replace_text
 
 _SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc")
@@ -40,12 +40,6 @@ class _CommandWithProgram(click.Command):
     help="Build and run this CUDA program; repeat it for more sources. Its arguments follow `--`.",
 )
 @click.option(
-    "--setup",
-    metavar="SETUP.py",
-    type=click.Path(path_type=Path, exists=True),
-    help="First build this project's CUDA extensions for the virtual GPU. Its real build is left alone.",
-)
-@click.option(
     "--size",
     "sizes",
     multiple=True,
@@ -54,11 +48,7 @@ class _CommandWithProgram(click.Command):
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
 @click.option("--sarif", type=_OUTPUT, help="Also write the findings to this file as SARIF.")
-@click.option("--strict", is_flag=True, help="Report the wraps that a rule would excuse as findings too.")
-@click.option(
-    "--seed", type=int, default=DEFAULT_SEED, show_default=True, help="For the inputs and the sampled blocks."
-)
-@arch_option
+@gpu_options(checks_kernels=True)
 @click.option("--kernel", metavar="NAME", help="The kernel of FILE.cu to draft for, such as 'scale<float, 4>'.")
 @click.option("--out", type=_OUTPUT, help="Write the draft to this new file.")
 @click.option(
@@ -73,13 +63,10 @@ def command(
     files: tuple[Path, ...],
     program: list[str],
     sources: tuple[Path, ...],
-    setup: Path | None,
     sizes: tuple[str, ...],
     as_json: bool,
     sarif: Path | None,
-    strict: bool,
-    seed: int,
-    arch: str | None,
+    gpu: GpuOptions,
     kernel: str | None,
     out: Path | None,
     include_dirs: tuple[Path, ...],
@@ -98,7 +85,7 @@ def command(
     """
     if sarif and sarif.suffix.lower() in (*_SOURCE_SUFFIXES, ".toml", ".py"):
         raise UsageError(f"--sarif would overwrite {sarif}; give it a name such as findings.sarif")
-    if setup and (sources or not program):
+    if gpu.setup and (sources or not program):
         raise UsageError("--setup goes with a Python command, as in: lt-harness check --setup setup.py -- pytest")
     if sizes and (len(files) != 1 or files[0].suffix != ".toml"):
         raise UsageError("--size is for one launch file; pytest has --lt-size")
@@ -107,53 +94,48 @@ def command(
             raise UsageError("a program is checked on its own; leave out the files, --kernel and --out before `--`")
         if not sources and (include_dirs or defines):
             raise UsageError("-I and -D are for --run; an extension's build has options for them")
-        if arch:
-            from lt_harness.virtual.journal import ARCH_VARIABLE
-
-            os.environ[ARCH_VARIABLE] = arch  # for the builds here, and for every process of the program
-        _check_program(program, sources, setup, include_dirs, defines, as_json, sarif, strict, seed)
+        _check_program(program, sources, include_dirs, defines, as_json, sarif, gpu)
     elif not files:
         raise UsageError("name a launch file or a CUDA file, or a command, as in: lt-harness check -- python script.py")
     elif files[0].suffix == ".py" or (not files[0].exists() and files[0].name.startswith(("python", "pytest"))):
         words = ["python"] * (files[0].suffix == ".py") + [str(file) for file in files]
         raise UsageError(f"a command goes after `--`: lt-harness check -- {shlex.join(words)}")
     elif source := next((file for file in files if file.suffix.lower() in _SOURCE_SUFFIXES), None):
-        if arch:
-            raise UsageError(f'--arch is for a check; put arch = "{arch}" in the launch file')
-        if as_json or sarif or strict or len(files) > 1:
+        if gpu.arch:
+            raise UsageError(f'{gpu.words()[0]} is for a check; put arch = "{gpu.arch}" in the launch file')
+        if as_json or sarif or gpu.strict or gpu.prepare or len(files) > 1:
             step = f"lt-harness check {shlex.quote(str(source))} --out launch.toml"
             raise UsageError(f"a verdict needs a launch file; draft one with: {step}")
         _draft(source, kernel, out, include_dirs, defines)
     elif kernel or out or include_dirs or defines:
         raise UsageError("--kernel, --out, -I and -D are for a CUDA file; a launch file has keys for them")
     else:
-        _check(files, sizes, as_json, sarif, strict, seed, arch)
+        _check(files, sizes, as_json, sarif, gpu)
 
 
 def _check_program(
     program: list[str],
     sources: tuple[Path, ...],
-    setup: Path | None,
     include_dirs: tuple[Path, ...],
     defines: tuple[str, ...],
     as_json: bool,
     sarif_file: Path | None,
-    strict: bool,
-    seed: int,
+    gpu: GpuOptions,
 ) -> None:
     from lt_harness.check.program_verdict import ProgramVerdict
-    from lt_harness.check.programs import build_program, built_extensions, not_built, run_program
+    from lt_harness.check.programs import build_program, not_built, prepare, run_program
     from lt_harness.check.sarif import sarif
 
     name = shlex.join([*map(str, sources), *program])
+    prepare(gpu)
     try:
         if sources:
+            os.environ.update(gpu.variables())  # the build runs in this process
             program = [*build_program(sources, include_dirs, defines), *program]
-        with built_extensions(setup) as variables:
-            run = run_program(program, name, seed, output_to_stderr=as_json, variables=variables)
+        run = run_program(program, name, gpu, output_to_stderr=as_json)
     except NotSupported as error:
         run = not_built(name, error)
-    verdict = ProgramVerdict(run, strict)
+    verdict = ProgramVerdict(run, gpu.strict)
     click.echo(json.dumps(verdict.json(), indent=2) if as_json else verdict.text())
     if sarif_file:
         _write(sarif_file, replace_text, json.dumps(sarif([verdict], verdict.word, [], name), indent=2) + "\n")
@@ -165,9 +147,7 @@ def _check(
     sizes: tuple[str, ...],
     as_json: bool,
     sarif_file: Path | None,
-    strict: bool,
-    seed: int,
-    arch: str | None,
+    gpu: GpuOptions,
 ) -> None:
     from lt_harness.check.launch_check import check_file
     from lt_harness.check.launch_file import LaunchFile
@@ -175,15 +155,19 @@ def _check(
     from lt_harness.check.sarif import sarif
     from lt_harness.verdicts.judge import Word
 
+    if gpu.prepare:
+        from lt_harness.check.programs import prepare
+
+        prepare(gpu)
     files = [file for path in paths for file in _launch_files(path)]
     is_single = files == list(paths[:1])
     verdicts, errors = [], []
     for path in files:
         try:
-            file = LaunchFile(path, arch)
+            file = LaunchFile(path, gpu.arch)
             if sizes:
                 file.keep_only(*_changed_size(sizes))
-            verdicts.append(LaunchFileVerdict(file, check_file(file, seed), strict))
+            verdicts.append(LaunchFileVerdict(file, check_file(file, gpu.seed), gpu.strict))
         except UsageError as error:
             click.echo(f"error: {error}", err=True)
             errors.append(str(error))

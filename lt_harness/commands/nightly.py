@@ -6,16 +6,19 @@ from typing import Any
 import click
 
 from lt_harness.commands.compare import limit_options
+from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.commands.options import case_options, place_options
 from lt_harness.commands.programs import SuitesOrProgram, virtual_option
 from lt_harness.compare.limits import Limits
+from lt_harness.model.gpu_options import GpuOptions
 
 
 @click.command("nightly", cls=SuitesOrProgram, short_help="Run every suite, gate on the baseline and keep a history.")
 @click.argument("history", metavar="HISTORY_DIR", type=Path)
 @click.argument("suites", nargs=-1, metavar="[SUITE]...")
+@gpu_options(checks_kernels=False)
 @case_options
-@place_options(memory="Let a case take at most this much of the device's memory here, such as 16GiB.")
+@place_options(memory="The most that a case may take here, such as 16GiB. With --virtual, the card's memory.")
 @virtual_option
 @click.option("--baseline", type=Path, metavar="FILE", help="Default: reports/baseline.csv in the project.")
 @limit_options
@@ -24,6 +27,7 @@ def command(
     suites: tuple[str, ...],
     program: list[str],
     virtual: bool,
+    gpu: GpuOptions,
     baseline: Path | None,
     limits: Limits,
     jobs: int | None,
@@ -45,6 +49,6 @@ def command(
 
     baseline = baseline or default_baseline()
     if program:
-        raise SystemExit(nightly_command(history, program, virtual, baseline, limits))
+        raise SystemExit(nightly_command(history, program, virtual, gpu, baseline, limits))
     request = RunRequest(suites or suite_names(SHIPPED_ROOT if choices["shipped"] else current_root()), **choices)
     raise SystemExit(nightly_suites(history, request, Placement(jobs, scheduler, memory), baseline, limits))

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEFAULT_SEED, DEVICES, LONGEST_TIMEOUT
-from lt_harness.model.cards import ARCHITECTURES
+from lt_harness.commands.gpu_options import card_options, seed_option
+from lt_harness.model.builds import BUILDS, DEFAULT_BUILDS, DEVICES, LONGEST_TIMEOUT
 from lt_harness.units import parse_bytes
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,13 +29,8 @@ build_option = click.option(
     default=DEFAULT_BUILDS,
     help="Repeatable. Default: int32 and int64.",
 )
-arch_option = click.option(
-    "--arch",
-    type=click.Choice(list(ARCHITECTURES), case_sensitive=False),
-    help="The GPU to stand for where there is none. Default: a launch file's own, or else sm_80.",
-)
 shipped_option = click.option("--shipped", is_flag=True, help="Take suites from the package instead of the project.")
-_OPTIONS = (
+_OPTIONS: tuple[Callable[[Any], Any], ...] = (
     click.option(
         "-k", "expression", default="", metavar="EXPR", help='Only cases whose names match: "add and not int8".'
     ),
@@ -48,8 +43,8 @@ _OPTIONS = (
         help="Repeatable. Default: cuda where there is an NVIDIA GPU, else cpu.",
     ),
     build_option,
-    arch_option,
-    click.option("--seed", type=click.IntRange(0), default=DEFAULT_SEED, show_default=True, help="Seed of the inputs."),
+    card_options,
+    seed_option,
     click.option(
         "--repeat", type=click.IntRange(1, 10_000), default=1, help="Run this many seeds, from --seed upward."
     ),

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.errors import UsageError
-from lt_harness.units import parse_bytes
+from lt_harness.model.gpu_options import GpuOptions
 
 
 @click.command(
@@ -22,25 +23,19 @@ from lt_harness.units import parse_bytes
     help="The run to start or add to. Default: reports/runs/profile with --case or --build, else a new one.",
 )
 @click.option("--virtual", is_flag=True, help="Count tensor bytes on a virtual GPU, which needs no real one.")
-@click.option("--memory", metavar="SIZE", help="With --virtual: say whether the tensors fit in this, such as 80GiB.")
+@gpu_options(checks_kernels=False)
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def command(
-    case: str | None, build: str | None, out: Path | None, virtual: bool, memory: str | None, words: tuple[str, ...]
+    case: str | None, build: str | None, out: Path | None, virtual: bool, gpu: GpuOptions, words: tuple[str, ...]
 ) -> None:
     """Run COMMAND, and record the average and maximum memory of it and its children: on GPUs, and on the host.
 
     For PyTorch it also gives the exact peak and the lines that hold it, and under pytest a result for each test.
     Its output and exit status are passed on, and the report goes to standard error. Repeated calls with --case and
-    --build add to one run.
+    --build add to one run. With --virtual, --card or --memory asks whether the program fits.
     """
     from lt_harness.pipelines.profile import profile
 
     if any(name is not None and not name.strip() for name in (case, build)):
         raise UsageError("--case and --build need a name that is not empty")
-    if memory is not None and not virtual:
-        raise UsageError("--memory is the size of a virtual GPU; add --virtual")
-    try:
-        limit = None if memory is None else parse_bytes(memory)
-    except ValueError as error:
-        raise UsageError(f"--memory: {error}") from None
-    raise SystemExit(profile(words, case, build, out, virtual, limit))
+    raise SystemExit(profile(words, case, build, out, virtual, gpu))

@@ -11,14 +11,11 @@ _ONLY_FOR_SUITES = {
     "names",
     "devices",
     "builds",
-    "seed",
     "repeat",
     "timeout",
-    "arch",
     "shipped",
     "jobs",
     "scheduler",
-    "memory",
 }
 
 virtual_option = click.option("--virtual", is_flag=True, help="Run COMMAND on the virtual GPU, as `profile` does.")
@@ -41,10 +38,8 @@ class SuitesOrProgram(click.Command):
             raise UsageError("name the program after --, as in: --virtual -- pytest tests/")
         for parameter in self.params if program else ():
             name = parameter.name or ""
-            is_typed = (
-                ctx.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE and ctx.params[name] != ()
-            )
-            if is_typed and name in _ONLY_FOR_SUITES:
+            is_typed = ctx.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+            if name in _ONLY_FOR_SUITES and is_typed and ctx.params[name] != ():
                 what = parameter.opts[0] if isinstance(parameter, click.Option) else repr(ctx.params[name][0])
                 raise UsageError(f"{what} is for suites, and cannot go with a command; leave out one or the other")
         ctx.params["program"] = program

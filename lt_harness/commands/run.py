@@ -37,6 +37,8 @@ def command(
     if not resume:
         raise SystemExit(run_and_report(request, spread, out))
     typed = {name for name in choices if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE}
+    if request.arch:  # which --card sets too
+        typed.add("arch")
     if not request.targets:
         typed.discard("targets")
     if not out:

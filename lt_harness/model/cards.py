@@ -15,6 +15,7 @@ class Card:
     name: str  # as the driver gives it
     capability: tuple[int, int]
     memory_bytes: int  # that a program can use, which is less than the card is sold with
+    context_bytes: int = 0  # of that memory, what CUDA's context takes
     multiprocessors: int
     shared_bytes_per_multiprocessor: int
     threads_per_multiprocessor: int

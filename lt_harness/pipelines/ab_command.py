@@ -11,14 +11,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from lt_harness.children.booting import FILES_READ_VARIABLE
+from lt_harness.children.booting import FILES_READ_VARIABLE, booting
 from lt_harness.compare.comparison import RevisionFacts
 from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import Exit, UsageError
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
 from lt_harness.pipelines.ab_setup import Review, Revision, log_tail
 from lt_harness.pipelines.files_read import FilesRead, check_code, files_read
-from lt_harness.pipelines.processes import profile_command
+from lt_harness.pipelines.processes import importing_from, profile_command
 from lt_harness.pipelines.same_code import Trees
 from lt_harness.results.record import Status
 from lt_harness.results.store import RUN_FILE
@@ -40,7 +41,7 @@ class _Outcome:
     files: FilesRead
 
 
-def run_ab_command(review: Review, program: Sequence[str], virtual: bool) -> Exit:
+def run_ab_command(review: Review, program: Sequence[str], virtual: bool, gpu: GpuOptions) -> Exit:
     checkout = review.repository.top
     # Outside the checkout, so that tools which search upward for their settings never find head's.
     with tempfile.TemporaryDirectory(prefix="lt-harness-ab-", ignore_cleanup_errors=True) as scratch:
@@ -49,18 +50,18 @@ def run_ab_command(review: Review, program: Sequence[str], virtual: bool) -> Exi
         changed = trees.changed_files(review.repository.working_files() if head.top == checkout else None)
         # Each side runs straight after it is built, since building may install into a shared environment.
         base.announce()
-        not_built = review.prepare(base, _working_folder(base, checkout))
-        before = None if not_built else _profile(review, base, program, virtual)
+        not_built = review.prepare(base, _working_folder(base, checkout), gpu if virtual else None)
+        before = None if not_built else _profile(review, base, program, virtual, gpu)
         head.announce()
-        if problem := review.prepare(head, _working_folder(head, checkout)):
+        if problem := review.prepare(head, _working_folder(head, checkout), gpu if virtual else None):
             raise UsageError(problem)
-        after = _profile(review, head, program, virtual)
+        after = _profile(review, head, program, virtual, gpu)
         if after is None:
             raise UsageError("head could not be run, for the reason above")
         if before is None:
             known = RevisionFacts(no_verdict=not_built or "base could not be run, for the reason that it printed")
             return review.judge(Side("not run", make_table([])), after.side, known)
-        known = check_code(trees, changed, before.files, after.files, is_prepared=bool(review.options.prepare))
+        known = check_code(trees, changed, before.files, after.files, is_prepared=bool(gpu.prepare or gpu.setup))
     known = _follow_tests(before.side, after.side, known)
     if cause := _why_base_is_no_yardstick(before, after):
         notes = [*known.notes, *([] if review.options.prepare else [_BUILD_ADVICE])]
@@ -99,13 +100,18 @@ def _working_folder(side: Revision, checkout: Path) -> Path:
     return folder
 
 
-def _profile(review: Review, revision: Revision, program: Sequence[str], virtual: bool) -> _Outcome | None:
+def _profile(
+    review: Review, revision: Revision, program: Sequence[str], virtual: bool, gpu: GpuOptions
+) -> _Outcome | None:
     run, log = review.out / revision.name, review.out / f"{revision.name}.log"
     folder = _working_folder(revision, review.repository.top)
     words = _in_any_revision(program, review)
+    # The side has been prepared already.
+    gpu = replace(gpu, prepare=None, setup=gpu.setup and _in_any_revision([gpu.setup], review)[0])
     with tempfile.NamedTemporaryFile() as listing:
-        command = profile_command(words, virtual, run, case=shlex.join(program))
-        status = review.run_logged(command, revision, folder, log.name, **{FILES_READ_VARIABLE: listing.name})
+        command = profile_command(words, virtual, gpu, run, case=shlex.join(program))
+        environment = booting(importing_from(revision.import_path), {FILES_READ_VARIABLE: listing.name})
+        status = review.run_logged(command, environment, folder, log.name)
         files = files_read(Path(listing.name), [folder / word for word in words])
     side = load_side(shown(run)) if (run / RUN_FILE).exists() else None
     if side is None or side.table.empty:

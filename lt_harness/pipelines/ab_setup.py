@@ -2,15 +2,17 @@
 
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lt_harness.children.booting import booting
+from lt_harness.check.programs import building_environment
 from lt_harness.compare.comparison import RevisionFacts, compare
 from lt_harness.compare.limits import Limits
 from lt_harness.compare.sides import Side
 from lt_harness.errors import Exit, UsageError
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
 from lt_harness.pipelines.processes import importing_from, run_process
 from lt_harness.pipelines.revisions import Repository
@@ -70,19 +72,21 @@ class Review:
             return base, self._copy("head", None, copies)
         return base, Revision("head", None, self.repository.top, self.root)
 
-    def prepare(self, side: Revision, folder: Path) -> str:
-        """Build the side, if the user said how. Returns why that failed, or nothing."""
+    def prepare(self, side: Revision, folder: Path, gpu: GpuOptions | None = None) -> str:
+        """Build the side, if the user said how, and for a virtual GPU if one is given. Returns why that failed."""
         if not self.options.prepare:
             return ""
-        status = self.run_logged(["sh", "-c", self.options.prepare], side, folder, f"{side.name}-prepare.log")
+        base = importing_from(side.import_path)
+        with building_environment(base, gpu) if gpu else nullcontext(base) as environment:
+            command = ["sh", "-c", self.options.prepare]
+            status = self.run_logged(command, environment, folder, f"{side.name}-prepare.log")
         if not status:
             return ""
         log = self.out / f"{side.name}-prepare.log"
         print(log_tail(log), file=sys.stderr)
         return f"{side.name} could not be built: --prepare exited with status {status}; see {shown(log)}"
 
-    def run_logged(self, command: Sequence[str], side: Revision, folder: Path, log: str, **variables: str) -> int:
-        environment = booting(importing_from(side.import_path), variables)
+    def run_logged(self, command: Sequence[str], environment: Mapping[str, str], folder: Path, log: str) -> int:
         with (self.out / log).open("wb") as file:
             return run_process(command, folder, environment, file, subprocess.STDOUT)
 

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
@@ -19,7 +19,9 @@ from lt_harness.check.audit.outcome import Audit, join_results
 from lt_harness.check.audit.results import SubjectResult
 from lt_harness.check.audit.search import Limits, matches
 from lt_harness.check.audit.trials import Ending, Setup, Subject
+from lt_harness.check.programs import prepare
 from lt_harness.errors import Exit, UsageError
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
 from lt_harness.results import provenance
 from lt_harness.results.replacing import replace_text
@@ -49,7 +51,7 @@ class AuditRequest:
     expression: str
     timeout: float
     limits: Limits
-    setup_script: str | None
+    gpu: GpuOptions = field(default_factory=GpuOptions)
 
     def setup(self) -> Setup:
         """A folder goes to pytest unless it has only launch files."""
@@ -70,7 +72,7 @@ class AuditRequest:
             else:
                 raise UsageError(f"{path} is neither a file of tests nor a launch file; name the tests that use it")
         launch_files = _matching(list(dict.fromkeys(launch_files)), self.expression)
-        return Setup(tuple(tests), tuple(launch_files), self.expression, self.timeout, _HOST_BYTES, self.setup_script)
+        return Setup(tuple(tests), tuple(launch_files), self.expression, self.timeout, _HOST_BYTES, self.gpu)
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,9 @@ def audit_and_report(
 ) -> Exit:
     for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job still gets its reports
         signal.signal(stop, signal.default_int_handler)
-    started, setup = time.monotonic(), request.setup()
+    started = time.monotonic()
+    prepare(request.gpu)  # once for all slots, and before the sources are listed, since it may write some
+    setup = request.setup()
     roots = dict.fromkeys(project_root(Path(path.partition("::")[0])) for path in request.paths)
     files = list(dict.fromkeys(file for root in roots for file in source_files(root)))
     beginning = _Beginning(request, Sources(), _versions())
@@ -172,7 +176,7 @@ def _joined(
     results = [done[name] for name in subjects if name in done]
     audit = join_results(results, kernels_in(files), len(subjects) - len(results))
     for finding in audit.findings:
-        finding.setup_script = request.setup_script
+        finding.gpu = request.gpu
     names = {name for subject in subjects.values() for row in subject.rows for name in row.sizes}
     names.update(name for result in results for name in result.sizes)
     for pattern in request.limits.sizes:
@@ -191,7 +195,7 @@ def _publish(audit: Audit, accepted: AcceptedFile | None, request: AuditRequest,
     limits = [f"{name} at most {most:,}" for name, most in request.limits.sizes.items()]
     limits += [f"{format_bytes(request.limits.gpu_bytes)} of GPU memory"] if request.limits.gpu_bytes else []
     words = ["lt-harness", "audit", *request.paths, *(["-k", request.expression] if request.expression else [])]
-    words += ["--setup", request.setup_script] if request.setup_script else []
+    words += request.gpu.words()
     facts = {
         "Command": shlex.join(words),
         "Method": "The tests ran on a virtual GPU at grown sizes, with a sample of each launch. No real GPU was used.",

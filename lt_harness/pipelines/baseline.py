@@ -13,6 +13,7 @@ from lt_harness.compare.limits import Limits
 from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import Exit, Refused, UsageError
 from lt_harness.model.builds import BUILDS
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
 from lt_harness.pipelines.processes import profile_command, run_process
 from lt_harness.reports.comparison_report import publish_comparison
@@ -43,10 +44,10 @@ def named_runs(targets: Sequence[str]) -> list[Path]:
     return runs
 
 
-def profile_program(program: Sequence[str], virtual: bool, root: Path) -> Path:
+def profile_program(program: Sequence[str], virtual: bool, gpu: GpuOptions, root: Path) -> Path:
     """Returns the run's folder."""
     run = fresh_folder(root, "-profile")
-    if status := run_process(profile_command(program, virtual, run), Path.cwd(), os.environ, sys.stderr.fileno()):
+    if status := run_process(profile_command(program, virtual, gpu, run), Path.cwd(), os.environ, sys.stderr.fileno()):
         raise UsageError(f"the command exited with status {status}, and a baseline needs it to pass")
     return run
 

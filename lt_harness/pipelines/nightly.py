@@ -11,6 +11,7 @@ from lt_harness.compare.history import load_history
 from lt_harness.compare.limits import Limits
 from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import Exit, UsageError
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
 from lt_harness.pipelines.baseline import PROFILED, exact_rows
 from lt_harness.pipelines.processes import profile_command, run_process
@@ -42,11 +43,13 @@ def nightly_suites(history: Path, request: RunRequest, placement: Placement, bas
     return _gate(history, run, ran, replace(committed, table=rows), tonight, limits)
 
 
-def nightly_command(history: Path, program: Sequence[str], virtual: bool, baseline: Path, limits: Limits) -> Exit:
+def nightly_command(
+    history: Path, program: Sequence[str], virtual: bool, gpu: GpuOptions, baseline: Path, limits: Limits
+) -> Exit:
     committed = _load_baseline(baseline)
     run = new_folder(history)
     try:
-        status = run_process(profile_command(program, virtual, run), Path.cwd(), os.environ)
+        status = run_process(profile_command(program, virtual, gpu, run), Path.cwd(), os.environ)
     finally:
         _discard_if_empty(run)
     if not (run / RUN_FILE).exists():

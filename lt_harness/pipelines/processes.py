@@ -8,11 +8,12 @@ from typing import IO
 
 from lt_harness.children.running import module_command, run_child
 from lt_harness.errors import INTERRUPTED
+from lt_harness.model.gpu_options import GpuOptions
 
 
-def profile_command(program: Sequence[str], virtual: bool, out: Path, case: str = "") -> list[str]:
+def profile_command(program: Sequence[str], virtual: bool, gpu: GpuOptions, out: Path, case: str = "") -> list[str]:
     options = [f"--out={out}", *(["--virtual"] if virtual else []), *([f"--case={case}"] if case else [])]
-    return module_command("lt_harness", "profile", *options, "--", *program)
+    return module_command("lt_harness", "profile", *options, *gpu.words(), "--", *program)
 
 
 def importing_from(folders: Sequence[Path]) -> dict[str, str]:

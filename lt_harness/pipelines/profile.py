@@ -9,18 +9,21 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from lt_harness.errors import UsageError
+from lt_harness.children.running import run_prepare
+from lt_harness.errors import Exit, NotSupported, UsageError
 from lt_harness.measure import in_process
 from lt_harness.measure.gpus import CardsGrowthMeter, TreeOnGpusMeter, all_cards
 from lt_harness.measure.nvml import NvmlCard, NvmlUnavailable
 from lt_harness.measure.process_tree import ProcessTreeMeter
 from lt_harness.measure.watching import Ending, Watch, watch
 from lt_harness.model.allocations import VIRTUAL
+from lt_harness.model.cards import DEFAULT_ARCH, Card
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.pipelines.profile_gathering import gather
 from lt_harness.results.provenance import describe_machine
 from lt_harness.results.record import FAILURES, Result, Status, profile_exit_status
@@ -33,7 +36,6 @@ _SIGNAL_BASE = 128  # a shell reports death by a signal as this plus its number
 _TESTS_FAILED = 1  # pytest's exit status
 _PER_TEST = {"LT_HARNESS_PROFILE_TESTS": "1"}  # asks the pytest plugin for a result for each test
 _NO_BUILD = "default"
-_VIRTUAL_HARDWARE = "tensor bytes with an A100's kernels"
 
 
 class _Outcome(NamedTuple):
@@ -47,20 +49,52 @@ def profile(
     case: str | None,
     build: str | None,
     out: Path | None,
-    virtual: bool = False,
-    memory: int | None = None,
+    virtual: bool,
+    gpu: GpuOptions,
 ) -> int:
     """Returns the program's exit status or, where that is 0 on the virtual GPU, that of its results."""
+    with ExitStack() as built:
+        try:
+            variables = _build(gpu, virtual, built)
+        except NotSupported as error:
+            print(f"There is no figure: the virtual GPU does not support {error}.", file=sys.stderr)
+            return Exit.NO_VERDICT
+        return _profile_built(command, case, build, out, gpu if virtual else None, variables)
+
+
+def _build(gpu: GpuOptions, virtual: bool, built: ExitStack) -> dict[str, str]:
+    """Runs --prepare and --setup, and returns the variables that the program is to get."""
+    if not virtual:
+        if gpu.prepare:
+            run_prepare(gpu.prepare, os.environ)
+        return {}
+    from lt_harness.check.programs import built_extensions, prepare  # only here, as in _run_virtual
+
+    prepare(gpu)
+    return built.enter_context(built_extensions(gpu))
+
+
+def _profile_built(
+    command: Sequence[str],
+    case: str | None,
+    build: str | None,
+    out: Path | None,
+    gpu: GpuOptions | None,
+    variables: dict[str, str],
+) -> int:
+    """`gpu` is None for the real machine."""
     if shutil.which(command[0]) is None:
         raise UsageError(f"cannot run {command[0]!r}: there is no such executable; give the program after --")
     folder = out or (runs_folder(Path.cwd()) / "profile" if case or build else fresh_folder(Path.cwd(), "-profile"))
-    cards, no_gpu = ({}, "") if virtual else _find_cards()
+    cards, no_gpu = ({}, "") if gpu else _find_cards()
     gpus = {"cuda": ", ".join(cards.values())} if cards else {}
-    _prepare(folder, {VIRTUAL: _VIRTUAL_HARDWARE} if virtual else gpus | {"cpu": describe_machine()["cpu"]})
+    _prepare(
+        folder, {VIRTUAL: _virtual_hardware(gpu.chosen_card)} if gpu else gpus | {"cpu": describe_machine()["cpu"]}
+    )
 
     with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as scratch:
-        if virtual:
-            ending, programs, tests = _run_virtual(command, Path(scratch), memory)
+        if gpu:
+            ending, programs, tests = _run_virtual(command, Path(scratch), gpu.limit_bytes, variables)
         else:
             ending, programs, tests = _run_real(command, Path(scratch), list(cards))
     results = [replace(result, case=case or result.case) for result in programs] + tests
@@ -68,9 +102,14 @@ def profile(
     with redirect_stdout(sys.stderr):  # standard output is the program's alone
         print(f"\n{no_gpu}\n" if no_gpu else "")
         _record(folder, results)
-    if ending.status or not virtual:
+    if ending.status or not gpu:
         return ending.status if ending.status >= 0 else _SIGNAL_BASE - ending.status
     return profile_exit_status(results)
+
+
+def _virtual_hardware(card: Card) -> str:
+    """Stored runs are compared by this text."""
+    return f"tensor bytes with an {'A100' if card.arch == DEFAULT_ARCH else card.name}'s kernels"
 
 
 def _find_cards() -> tuple[dict[NvmlCard, str], str]:
@@ -101,7 +140,7 @@ def _run_real(command: Sequence[str], scratch: Path, cards: list[NvmlCard]) -> _
     return _Outcome(ending, programs, gathered.tests)
 
 
-def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None) -> _Outcome:
+def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None, variables: dict[str, str]) -> _Outcome:
     # Only here: these would raise the floor under the kernel's count of a real program's memory.
     from lt_harness.check.programs import read_journals
     from lt_harness.verdicts.doubts import DoubtKind
@@ -110,7 +149,7 @@ def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None) -> _O
 
     journals = scratch / "journals"
     journals.mkdir()
-    environment = boot.environment(in_process.environment(os.environ, scratch, False, limit), journals)
+    environment = boot.environment(in_process.environment(os.environ | variables, scratch, False, limit), journals)
     environment |= _PER_TEST
     environment["PYTEST_PLUGINS"] += ",lt_harness.pytest_plugin.per_test"  # even where pytest loads none by itself
     ending = watch(command, [], environment)

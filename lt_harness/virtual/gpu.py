@@ -2,17 +2,14 @@
 
 import contextlib
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 import msgspec
 
-from lt_harness.measure import in_process
-from lt_harness.model.builds import DEFAULT_SEED
 from lt_harness.model.frames import users_frames
+from lt_harness.model.gpu_options import chosen_card, chosen_seed
 from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import Program
@@ -31,9 +28,7 @@ _MOST_CALLERS = 6
 _ROOM_FOR_FLOATS = {Effort.FULL: STORED_BYTES, Effort.MODEST: 16 * MIB, Effort.FAULTS_ONLY: 0}
 
 
-CARD = journal.chosen_card()  # its memory is only reported: allocations may go past it
-if in_process.LIMIT:
-    CARD = replace(CARD, memory_bytes=in_process.LIMIT)
+CARD = chosen_card()  # its memory is only reported: allocations may go past it
 
 
 class VirtualGpu:
@@ -41,7 +36,7 @@ class VirtualGpu:
         self.memory = Memory()
         self.test = ""  # pytest's id of the test that is running
         self.listeners: list[Callable[[Record], None]] = []
-        self.seed = int(os.environ.get(journal.SEED_VARIABLE, DEFAULT_SEED))
+        self.seed = chosen_seed()
         self.launcher = Launcher(self.memory, self.seed)
         self.launch_count = 0
         self._grids = ShortGrids()

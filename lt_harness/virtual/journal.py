@@ -6,25 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lt_harness.children.booting import JOURNALS_VARIABLE
 from lt_harness.errors import UsageError
-from lt_harness.model.cards import ARCHITECTURES, CARDS, DEFAULT_CARD, Card
 
 if TYPE_CHECKING:
     from lt_harness.verdicts.records import Record
 
-SEED_VARIABLE = "LT_HARNESS_SEED"
-CARD_VARIABLE = "LT_HARNESS_CARD"
-ARCH_VARIABLE = "LT_HARNESS_ARCH"
 FOLDER = os.environ.get(JOURNALS_VARIABLE, "")  # read at the start, since a test may clear its environment
-
-
-def chosen_card() -> Card:
-    """Returns the card that the virtual GPU stands for."""
-    for variable, table in ((CARD_VARIABLE, CARDS), (ARCH_VARIABLE, ARCHITECTURES)):
-        if name := os.environ.get(variable):
-            if name not in table:
-                raise UsageError(f"{variable} is {name!r}; set it to one of {', '.join(table)}, or unset it")
-            return table[name]
-    return CARDS[DEFAULT_CARD]
 
 
 def append(line: bytes) -> None:

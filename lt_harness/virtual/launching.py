@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from enum import Enum, auto
 
+from lt_harness.model.gpu_options import chosen_card
 from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import (
@@ -22,7 +23,6 @@ from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.records import Launched, TensorSize
 from lt_harness.virtual.contents import Blank, FloatRange, Range
-from lt_harness.virtual.journal import chosen_card
 from lt_harness.virtual.launch_memory import Binding, LaunchMemory
 from lt_harness.virtual.memory import Memory
 

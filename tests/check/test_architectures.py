@@ -1,9 +1,15 @@
 """The choice of architecture, and the opt-in to more shared memory."""
 
+import struct
+
+import numpy as np
 import pytest
+from launches import int64_verdict_of
 from running import lt_harness, run
 
+from lt_harness.devices.cpu.kernels import load_cpu_kernel
 from lt_harness.model.cards import ARCHITECTURES
+from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import SharedMemory, geometry_problem
 
 KIB = 1024
@@ -67,11 +73,12 @@ def test_a_launch_file_has_an_architecture_that_the_option_overrides(tmp_path):
     (tmp_path / "k.toml").write_text(LAUNCH)
     assert lt_harness("check", "k.toml", cwd=tmp_path).returncode == 0
     assert "[launch-limit]" in lt_harness("check", "k.toml", "--arch", "sm_80", cwd=tmp_path).stdout
+    assert "[launch-limit]" in lt_harness("check", "k.toml", "--card", "rtx-4090", cwd=tmp_path).stdout
 
 
 def test_the_virtual_gpu_is_the_chosen_card(tmp_path):
     (tmp_path / "k.cu").write_text(KERNEL + MAIN)
-    done = lt_harness("check", "--arch", "sm_90", "--run", "k.cu", cwd=tmp_path)
+    done = lt_harness("check", "--card", "h200", "--run", "k.cu", cwd=tmp_path)
     assert done.returncode == 0, done
 
 
@@ -84,3 +91,15 @@ def test_an_operator_opts_in_up_to_the_architectures_limit(tmp_path, device, arc
     ran = run(tmp_path / "run", "unit", "--build=int32", f"--arch={arch}", cwd=tmp_path, device=device)
     assert ran.status == status, ran.rows
     assert "the architecture allows" in ran.rows[0]["detail"] if status else ran.rows[0]["shared_bytes"] == 200 * KIB
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_every_architecture_compiles_on_sim_and_cpu(tmp_path, arch):
+    macro = int(arch.removeprefix("sm_")) * 10
+    (tmp_path / "k.cu").write_text(f"__global__ void k(int* y) {{ y[__CUDA_ARCH__ - {macro}] = __CUDA_ARCH__; }}")
+    (tmp_path / "k.toml").write_text(LAUNCH.replace("sm_90", arch).replace("204800", "0"))
+    assert int64_verdict_of(tmp_path / "k.toml").word == "clean"
+    y = np.zeros(1, np.int32)
+    kernel = load_cpu_kernel(Kernel(tmp_path / "k.cu", "k", arch=arch), "int64", serial=False)
+    kernel.run((1, 1, 1), (1, 1, 1), 0, [struct.pack("Q", y.ctypes.data)], 1)
+    assert y[0] == macro

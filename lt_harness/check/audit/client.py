@@ -39,11 +39,10 @@ class TrialServer:
     def start(self) -> None:
         """A file that hangs or crashes as it is imported is left out, and the server starts again."""
         setup, lost = self.setup, []
-        script = self._folder / setup.setup_script if setup.setup_script else None
         try:
-            self._variables = self._build.enter_context(built_extensions(script))
+            self._variables = self._build.enter_context(built_extensions(setup.gpu, self._folder))
         except NotSupported as error:
-            name = str(setup.setup_script)
+            name = str(setup.gpu.setup)
             self.subjects = {name: Subject(name, name, error=f"the virtual GPU does not support {error}")}
             return
         while isinstance(answer := self._collect(setup), Subject):
@@ -58,7 +57,7 @@ class TrialServer:
             trial: Trial = self._pipe.recv()
         except (EOFError, OSError):
             raise UsageError(f"the process that runs the tests is gone: {self._last_words()}") from None
-        return trial
+        return replace(trial, strict=self.setup.gpu.strict)
 
     def kill(self) -> None:
         """Any thread may call this."""

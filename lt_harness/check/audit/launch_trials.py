@@ -7,7 +7,8 @@ from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
 from lt_harness.check.launch_check import check_size, launches_for, load_programs, why_not_valid, with_outputs
 from lt_harness.check.launch_file import LaunchFile, SizedLaunch
 from lt_harness.errors import UsageError
-from lt_harness.model.builds import DEFAULT_SEED, INT32_LIMIT, IndexType
+from lt_harness.model.builds import INT32_LIMIT, IndexType
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.launches import GRID_LIMIT
 from lt_harness.model.places import shown
 from lt_harness.sim import SMALL_ELEMENTS, Calibration, Goal
@@ -16,11 +17,11 @@ from lt_harness.verdicts.judge import Judge
 from lt_harness.verdicts.records import Launched, TensorSize
 
 
-def launch_file_subject(path: Path) -> Subject:
+def launch_file_subject(path: Path, gpu: GpuOptions) -> Subject:
     """A row is named for its size, and for its build if that makes a difference."""
     name = str(shown(path))
     try:
-        trials = _trials_of(name)
+        trials = _trials_of(name, gpu)
     except UsageError as error:
         return Subject(name, name, error=one_line(str(error)))
     rows = [
@@ -29,13 +30,13 @@ def launch_file_subject(path: Path) -> Subject:
     return Subject(name, name, tuple(rows))
 
 
-def run_launch_file(attempt: Attempt) -> Trial:
-    return _trials_of(attempt.subject).run(attempt)
+def run_launch_file(gpu: GpuOptions, attempt: Attempt) -> Trial:
+    return _trials_of(attempt.subject, gpu).run(attempt)
 
 
 class _LaunchFileTrials:
-    def __init__(self, name: str) -> None:
-        self.file = LaunchFile(Path(name))
+    def __init__(self, name: str, gpu: GpuOptions) -> None:
+        self.file, self._seed = LaunchFile(Path(name), gpu.arch), gpu.seed
         self._programs = load_programs(self.file)
         self._calibrations: dict[IndexType, Calibration] = {}
         self.rows: dict[str, tuple[str, IndexType]] = {}
@@ -64,7 +65,7 @@ class _LaunchFileTrials:
         if index_type not in self._calibrations and sized.elements <= SMALL_ELEMENTS:
             self._calibrations[index_type] = Calibration()
         goal = Goal.SEARCH if is_quick else Goal.FAULTS
-        launched = check_size(self.file, program, sized, DEFAULT_SEED, self._calibrations.get(index_type), "any", goal)
+        launched = check_size(self.file, program, sized, self._seed, self._calibrations.get(index_type), "any", goal)
         launched.tensors = tuple(TensorSize(max(each.span, each.size), each.dtype.itemsize) for each in sized.tensors)
         launched.code_path = index_type
         launched.allocated_bytes = sum(tensor.elements * tensor.itemsize for tensor in launched.tensors)

@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import PurePath
 
 from lt_harness.check.audit.results import FailingCall, Fault, Reach, SubjectResult
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import Place
 from lt_harness.verdicts.records import KernelId
 
@@ -40,7 +41,7 @@ class AuditedKernel:
 class AuditedFinding:
     kernels: list[KernelId]
     fails_from: list[FailingCall]  # the one that needs least memory is first
-    setup_script: str | None = None  # that built the extensions
+    gpu: GpuOptions = field(default_factory=GpuOptions)  # of the audit
     accepted: str | None = None
 
     @property
@@ -57,7 +58,8 @@ class AuditedFinding:
         if row and "::" not in file:
             size = row.removesuffix("]").removesuffix(", int32").removesuffix(", int64")
             sizes = [f"--size={size}.{name}={value}" for name, value in call.sizes.items()]
-            return "" if on_real_gpu else shlex.join(["lt-harness", "check", f"{file}.toml", *sizes])
+            options = replace(self.gpu, setup=None).words()
+            return "" if on_real_gpu else shlex.join(["lt-harness", "check", *options, f"{file}.toml", *sizes])
         words = [
             "python",
             "-m",
@@ -65,7 +67,7 @@ class AuditedFinding:
             call.test,
             *(f"--lt-size={name}={value}" for name, value in call.sizes.items()),
         ]
-        check = ["lt-harness", "check", *(["--setup", self.setup_script] if self.setup_script else []), "--"]
+        check = ["lt-harness", "check", *self.gpu.words(), "--"]
         return shlex.join(words if on_real_gpu else [*check, *words])
 
 

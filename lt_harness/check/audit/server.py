@@ -150,7 +150,7 @@ class _Server:
 
     def _serve(self, tests: list[Subject]) -> None:
         load_engine()
-        launch_files = [launch_file_subject(Path(file)) for file in self._setup.launch_files]
+        launch_files = [launch_file_subject(Path(file), self._setup.gpu) for file in self._setup.launch_files]
         _take_records()
         self._client.send([*tests, *launch_files])
         child = None
@@ -169,7 +169,7 @@ class _Server:
 
     def _fork(self, attempt: Attempt) -> _Child:
         if attempt.subject in self._setup.launch_files:
-            return _Child(attempt.subject, run_launch_file, self._client)
+            return _Child(attempt.subject, functools.partial(run_launch_file, self._setup.gpu), self._client)
         self._pytest.prepare(attempt)
         gc.freeze()  # or else the collector would touch, and so copy, every page that the child shares
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.sizes import Size
 from lt_harness.verdicts.judge import FaultId, Judge, JudgedFinding
 from lt_harness.verdicts.records import HostFinding, KernelId, Launched, Record
@@ -19,7 +20,7 @@ class Setup:
     expression: str
     timeout: float
     host_bytes: int  # that a trial may take
-    setup_script: str | None = None  # that builds the extensions
+    gpu: GpuOptions
     ignored: tuple[str, ...] = ()  # files that have taken a server down as it collected them
 
 
@@ -81,10 +82,11 @@ class Trial:
     records: tuple[Record, ...] = ()
     declared: tuple[Size, ...] = ()  # with lt.size
     cpu_seconds: float = 0.0
+    strict: bool = False
 
     @cached_property
     def judge(self) -> Judge:
-        return Judge(self.records)
+        return Judge(self.records, strict=self.strict)
 
     @property
     def launches(self) -> list[Launched]:

@@ -21,6 +21,7 @@ from enum import Enum
 from pathlib import Path
 
 from lt_harness.errors import CompileError, NotSupported, UsageError
+from lt_harness.model.gpu_options import chosen_card
 from lt_harness.sim import MODULE_FLAGS
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cache_folder, cached, source_digest, with_headers
@@ -28,7 +29,6 @@ from lt_harness.toolchain.cub import cub_folder
 from lt_harness.virtual.cuda.constant_faults import WARNING_FLAGS, read_warnings
 from lt_harness.virtual.cuda.flags import Flags
 from lt_harness.virtual.cuda.instrumenting import instrument
-from lt_harness.virtual.journal import chosen_card
 
 _Output = subprocess.CompletedProcess[bytes]
 
