@@ -38,8 +38,7 @@ class LinkedChild:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
 
-    def stop(self) -> int:
-        """Returns its exit status."""
+    def stop(self) -> None:
         self.kill()
         self.link.close()
-        return self.process.wait()
+        self.process.wait()

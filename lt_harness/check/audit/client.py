@@ -87,9 +87,9 @@ class TrialServer:
             reason = f"it was still being imported after {seconds:.0f} s"
         except (EOFError, ConnectionError):
             reason = f"{describe_exit(child.process.wait())} as it was imported"
-        status = child.stop()
+        child.stop()
         journal.read(self._scratch)  # raises if the virtual GPU could not start
-        if file is None or file in setup.ignored or status == pytest.ExitCode.USAGE_ERROR:
+        if file is None or file in setup.ignored or child.process.returncode == pytest.ExitCode.USAGE_ERROR:
             raise UsageError(f"pytest cannot collect the tests:\n{self._last_words()}")
         return Subject(file, file, error=reason)
 
