@@ -1,6 +1,8 @@
 """The public API, for `import lt_harness as lt`.
 
 Names load on first use, so that `--help` and the pytest plugin start without NumPy.
+
+PYTEST_DONT_REWRITE: the virtual GPU imports this before pytest starts, which would otherwise warn of it.
 """
 
 import importlib

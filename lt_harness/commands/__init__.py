@@ -24,7 +24,10 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         with ending_plainly():
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                importlib.import_module("lt_harness.virtual.cache_guard").undo()
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with ending_plainly():  # --help and --version print from here

@@ -10,9 +10,12 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lt_harness.errors import CompileError, UsageError
-from lt_harness.model.kernels import Kernel
+
+if TYPE_CHECKING:  # every command imports this module, and that one brings NumPy
+    from lt_harness.model.kernels import Kernel
 
 _INCLUDE = re.compile(rb'(?:#\s*include\b|__has_include\s*\()\s*(?:["<]([^">\n]+)[">])?')
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl")
@@ -80,7 +83,7 @@ def _cannot_write(error: OSError) -> UsageError:
     )
 
 
-def kernel_key(kernel: Kernel) -> list[str]:
+def kernel_key(kernel: "Kernel") -> list[str]:
     """What a kernel's code depends on, the text of its headers included."""
     return [repr(kernel), source_digest(kernel.source, kernel.include_dirs)]
 

@@ -90,6 +90,12 @@ class DoubtKind(StrEnum):
     )
     TAKEN_AS_FINITE = ("taken-as-finite", Cost.NOTHING, "made-up floats were taken to be finite{at} ({what})")
     UNUSED_SPACE = ("unused-space", Cost.NOTHING, "check that this is meant, since nothing fills the gap: {what}")
+    TUNED_IN_PLACE = (
+        "tuned-in-place",
+        Cost.NOTHING,
+        "the argument {what} was updated more than once{at}, as it is when a GPU's autotuner tries a new key",
+        "If that is not meant, name it in `restore_value` or `reset_to_zero`",
+    )
     NOT_CHECKED = ("not-checked", Cost.NOTHING, "{what}")
 
 

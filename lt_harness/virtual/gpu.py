@@ -147,9 +147,9 @@ def the_gpu() -> VirtualGpu:
     return VirtualGpu()
 
 
-def python_call() -> Place | None:
-    """The innermost line of the user's Python code that is running, with its callers."""
+def python_call(skipping: int = 0) -> Place | None:
+    """The innermost line of the user's Python code that is running, less `skipping` frames, with its callers."""
     place = None
-    for frame in reversed(list(islice(users_frames(), _MOST_CALLERS))):
+    for frame in reversed(list(islice(users_frames(), skipping, skipping + _MOST_CALLERS))):
         place = Place(setup_builds.original_file(frame.f_code.co_filename), frame.f_lineno, caller=place)
     return place

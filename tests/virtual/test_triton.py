@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 
 
 def test_values_and_faults(tmp_path):
-    tests = [HERE / "inside/triton_values.py", HERE / "inside/triton_faults.py", HERE / "inside/made_up_values.py"]
+    tests = [*sorted(HERE.glob("inside/triton_*.py")), HERE / "inside/made_up_values.py"]
     command = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", *tests]
     done = subprocess.run(command, env=boot.environment(os.environ, tmp_path), capture_output=True, text=True)
     assert done.returncode == 0 and "no verdict" not in done.stdout, done.stdout + done.stderr

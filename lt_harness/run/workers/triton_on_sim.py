@@ -1,8 +1,9 @@
 """sim as a worker has it. The virtual GPU lends it Triton's front end, and a `cuda` device for PyTorch."""
 
+import contextlib
 import importlib.util
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.sim import SimBackend
@@ -12,6 +13,7 @@ from lt_harness.model.launches import Dim3
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Storage, Tensor
 from lt_harness.sim import PackedLaunch, Program, VirtualBuffer
+from lt_harness.verdicts.records import Record
 from lt_harness.virtual import boot
 
 
@@ -28,23 +30,17 @@ class SimBackendWithTriton(SimBackend):
 
     def launch_triton(self, launch: TritonLaunch) -> None:
         self._require("triton")
-        from lt_harness.virtual.gpu import the_gpu
-        from lt_harness.virtual.triton.kernels import launching_with
+        from lt_harness.virtual.triton.purposes import launching_for
 
         def run(program: Program, grid: Dim3, arguments: Sequence[bytes], name: str) -> None:
             self._take_outcome(self._run(PackedLaunch(program, grid, (1, 1, 1), arguments)), program, name, grid)
 
-        with the_gpu().recording() as records, launching_with(run):
-            try:
-                launch.run()
-            finally:  # a finding says more than the error that follows from it
-                self._take(records)
+        with self._judging(), launching_for(runner=run):
+            launch.run()
 
     def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
         if call.framework != "triton":
             return super().call_arrays(call)
-        from lt_harness.virtual.gpu import the_gpu
-
         if not importlib.util.find_spec("torch"):
             raise UsageError("an operator takes PyTorch tensors, but PyTorch is not installed; run: pip install torch")
         importlib.import_module("torch")
@@ -52,12 +48,9 @@ class SimBackendWithTriton(SimBackend):
         from lt_harness.run.workers.virtual_call import VirtualCall
 
         virtual = VirtualCall(call, lambda whole: self._loaded[whole.address])
-        with the_gpu().recording() as records:
-            try:
-                outputs, peak_bytes = virtual.run()
-                records.append(virtual.declare(outputs))
-            finally:
-                self._take(records)
+        with self._judging() as records:
+            outputs, peak_bytes = virtual.run()
+            records.append(virtual.declare(outputs))
         for tensor, values in virtual.changed_inputs():
             self._replace(tensor, values)
         tensors = [virtual.as_tensor(output, self._holding) for output in outputs]
@@ -66,6 +59,17 @@ class SimBackendWithTriton(SimBackend):
                 raise Inconclusive("the function launched no Triton kernel, and is too large for its values to be real")
             self.sampled_launches = max(self.sampled_launches, 1)
         return ArrayAnswer(tensors, peak_bytes)
+
+    @contextlib.contextmanager
+    def _judging(self) -> Iterator[list[Record]]:
+        """Has the judge take what the virtual GPU records within. A finding says more than the error that follows."""
+        from lt_harness.virtual.gpu import the_gpu
+
+        with the_gpu().recording() as records:
+            try:
+                yield records
+            finally:
+                self._take(records)
 
     def _holding(self, like: Tensor, values: LazyArray | None) -> Tensor:
         """Returns a new tensor with these elements, or with ones that nobody knows."""

@@ -22,6 +22,7 @@ from lt_harness.virtual.pytorch.operators import refuse
 from lt_harness.virtual.pytorch.shim import shim
 from lt_harness.virtual.pytorch.special import new_storage, resize_storage
 from lt_harness.virtual.pytorch.values import CUDA, is_made_up
+from lt_harness.virtual.timings import made_up_milliseconds
 
 _CUDA_VERSION = "12.8"  # for a CPU build, which has none
 _IS_CPU_BUILD = torch.version.cuda is None
@@ -110,8 +111,7 @@ class Event(torch.Event):  # type: ignore[misc]
         return super().__new__(cls, CUDA, enable_timing=enable_timing)
 
     def elapsed_time(self, end: "Event") -> float:
-        the_gpu().made_up("the time between two events", DoubtKind.MADE_UP_READ)
-        return 1.0
+        return made_up_milliseconds("the time between two events")
 
 
 def install() -> None:

@@ -5,12 +5,13 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/record_function.h>
-#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <c10/core/impl/alloc_cpu.h>
 #include <torch/library.h>
 
 #include <atomic>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -63,6 +64,34 @@ struct Allocator final : c10::Allocator {
   }
 };
 Allocator& allocator = *new Allocator;
+
+// Ordinary host memory, whose ranges are remembered, since a kernel may use it.
+struct PinnedAllocator final : c10::Allocator {
+  static inline std::mutex& mutex = *new std::mutex;
+  static inline auto& sizes = *new std::map<const char*, size_t, std::greater<>>;
+
+  static void release(void* address) {
+    std::lock_guard lock(mutex);
+    sizes.erase(static_cast<const char*>(address));
+    c10::free_cpu(address);
+  }
+
+  static bool holds(const char* address) {
+    std::lock_guard lock(mutex);
+    const auto found = sizes.lower_bound(address);
+    return found != sizes.end() && address < found->first + found->second;
+  }
+
+  c10::DataPtr allocate(size_t bytes) override {
+    void* address = c10::alloc_cpu(bytes);
+    std::lock_guard lock(mutex);
+    sizes[static_cast<const char*>(address)] = bytes;
+    return {address, address, release, c10::kCPU};
+  }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
+};
+PinnedAllocator& pinned_allocator = *new PinnedAllocator;
 
 // Random numbers are drawn on the CPU, so a seed gives other values than on a GPU.
 struct Generator final : at::CPUGeneratorImpl {
@@ -120,7 +149,8 @@ struct Hooks final : at::CUDAHooksInterface {
   void deviceSynchronize(c10::DeviceIndex) const override {}
   double batchnormMinEpsilonCuDNN() const override { return 0; }
   std::string showConfig() const override { return "  - lt-harness virtual GPU\n"; }
-  c10::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
+  c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_allocator; }
+  bool isPinnedPtr(const void* data) const override { return PinnedAllocator::holds(static_cast<const char*>(data)); }
   c10::Allocator* getCUDADeviceAllocator() const override { return &allocator; }
   at::Generator getNewGenerator(c10::DeviceIndex) const override { return at::make_generator<Generator>(); }
 

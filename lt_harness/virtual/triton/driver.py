@@ -1,8 +1,5 @@
 """What Triton and its users ask of the GPU's driver."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaDriver
@@ -28,12 +25,6 @@ class _Utilities:
         }
 
 
-def _run_once(call: Callable[[], object], quantiles: Sequence[float] | None = None, **_: object) -> Any:
-    """Stands for a benchmark. No time is known, so everything takes the same."""
-    call()
-    return [1.0] * len(quantiles) if quantiles else 1.0
-
-
 class _VirtualDriver(CudaDriver):  # type: ignore[misc]
     def __init__(self) -> None:  # the real one loads libcuda
         self.utils = _Utilities()
@@ -56,9 +47,6 @@ class _VirtualDriver(CudaDriver):  # type: ignore[misc]
 
     def get_current_stream(self, device: object = None) -> int:
         return 0
-
-    def get_benchmarker(self) -> Callable[..., Any]:
-        return _run_once
 
 
 def install() -> None:

@@ -1,77 +1,44 @@
 """A compiled kernel as Triton and its users see it, and its launches."""
 
-import contextlib
-import contextvars
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
+from triton.runtime.errors import OutOfResources
 
-from lt_harness.model.dtypes import ELEMENT_TYPES
-from lt_harness.model.launches import Dim3, as_dim3
+from lt_harness.model.cards import WARP_SIZE
+from lt_harness.model.launches import GRID_LIMIT, THREAD_LIMIT, Dim3, as_dim3
 from lt_harness.model.places import Place
-from lt_harness.model.signatures import Kind
-from lt_harness.sim import KernelParameter, Program, misfit
+from lt_harness.sim import Program
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
-from lt_harness.verdicts.records import Launched
-from lt_harness.virtual.contents import Unknown
-from lt_harness.virtual.gpu import python_call, the_gpu
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.records import Launched, TensorSize
+from lt_harness.virtual.contents import Blank
+from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.memory import Allocation
+from lt_harness.virtual.triton.arguments import allocation_of, flattened, on_the_gpu, packed
 from lt_harness.virtual.triton.driver import TARGET
+from lt_harness.virtual.triton.front_end import Translation
+from lt_harness.virtual.triton.launch_sites import launch_site
+from lt_harness.virtual.triton.purposes import Role, TunedCall, current_purpose
 
 _ONE_THREAD = (1, 1, 1)  # a program's lanes are those of its tiles
-
-
-@dataclass
-class Tuning:
-    """One call of an autotuned kernel."""
-
-    note: str = ""  # names the configuration that is being launched
-    is_trial: bool = False  # its results are to be thrown away
-    checked: set[tuple[object, ...]] = field(default_factory=set)  # configurations often differ in nothing that matters
-
-
-_tuning: contextvars.ContextVar[Tuning | None] = contextvars.ContextVar("tuning", default=None)
-
-
-@contextlib.contextmanager
-def tuning() -> Iterator[Tuning]:
-    """Has the launches within follow what the returned object then says."""
-    state = Tuning()
-    token = _tuning.set(state)
-    try:
-        yield state
-    finally:
-        _tuning.reset(token)
-
-
-Runner = Callable[[Program, Dim3, Sequence[bytes], str], None]  # it gets the arguments' bytes and the kernel's name
-_runner: contextvars.ContextVar[Runner | None] = contextvars.ContextVar("runner", default=None)
-
-
-@contextlib.contextmanager
-def launching_with(runner: Runner) -> Iterator[None]:
-    """Hands the launches within to a caller who has memory of its own. An autotuner's trials are left out."""
-    token = _runner.set(runner)
-    try:
-        yield
-    finally:
-        _runner.reset(token)
 
 
 class VirtualKernel:
     """Stands for Triton's `CompiledKernel`. No machine code is made, so its use of the card is only a typical one."""
 
     function = packed_metadata = None
-    n_regs, n_spills, n_max_threads = 32, 0, 1024
+    n_regs, n_spills, n_max_threads = 32, 0, THREAD_LIMIT
 
-    def __init__(self, source: Any, settings: Any, program: Program | str) -> None:
-        """In place of a program, it may be told what the kernel uses that sim lacks."""
-        self.src, self.name, self._program = source, source.name, program
+    def __init__(self, source: Any, settings: Any, translation: Translation) -> None:
+        self.src, self.name, self._program = source, source.name, translation.program
         self.metadata = SimpleNamespace(**vars(settings), name=source.name, target=TARGET, shared=1024)
         self.asm: dict[str, str] = {}
+        self.reads_scheduling = translation.reads_scheduling
+        self.threads = WARP_SIZE * settings.num_warps
 
     def _init_handles(self) -> None:
         pass
@@ -80,82 +47,126 @@ class VirtualKernel:
         pass
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
-        return lambda *arguments, stream=None: self._launch(as_dim3(grid), arguments)
+        return lambda *arguments, stream=None: self._launch(as_dim3(grid), self._with_constants(arguments))
 
     def run(self, x: int, y: int, z: int, *rest: Any) -> None:
         """The stream, the function, two kinds of metadata and two hooks come before the arguments."""
         self._launch(as_dim3((x, y, z)), rest[6:])
 
+    def _with_constants(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        """Wrappers that keep a compiled kernel may leave out the constants at the end."""
+        left_out = list(self.src.signature.values())[len(arguments) :]
+        return [*arguments, *(None for of in left_out if of == "constexpr")]
+
     def _launch(self, grid: Dim3, arguments: Sequence[Any]) -> None:
-        if 0 in grid:  # Triton's launcher does nothing
-            return
-        values = list(_flattened(tuple(self.src.signature.values()), arguments))
-        if isinstance(self._program, str):
-            code = self.src.fn.fn.__code__
-            what = f"{self._program} in the kernel `{self.name}`, launched"
-            place, doubt = (
-                Place(code.co_filename, code.co_firstlineno),
-                Doubt(DoubtKind.UNSUPPORTED, what, python_call()),
+        program, purpose = self._program, current_purpose()
+        values = list(flattened(tuple(self.src.signature.values()), arguments))
+        if self.threads > THREAD_LIMIT and purpose.is_tuning:
+            raise OutOfResources(self.threads, THREAD_LIMIT, "threads")
+        if refusal := self._refusal(grid):
+            finding = Finding(FindingKind.LAUNCH_LIMIT, launch_site(self.src.fn), refusal[0], advice=refusal[1])
+            self._record_not_run(grid, values, findings=(finding.with_notes(*filter(None, [purpose.note])),))
+        elif math.prod(grid) <= 0:
+            return  # Triton's launcher does nothing
+        elif isinstance(program, str):
+            what = f"{program} in the kernel `{self.name}`, launched"
+            self._record_not_run(grid, values, doubts=(Doubt(DoubtKind.UNSUPPORTED, what, launch_site(self.src.fn)),))
+        elif purpose.runner:
+            purpose.runner(program, grid, packed(program.parameters, values, self.src.signature), self.name)
+        elif purpose.call is None:
+            self._check(program, grid, values)
+        elif purpose.role is Role.BENCHMARK:
+            self._benchmark(program, grid, values, purpose.call)
+        else:
+            self._check(program, grid, values)
+            if purpose.role is Role.REAL:
+                self._report_repeated_updates(program, values, purpose.call)
+
+    def _refusal(self, grid: Dim3) -> tuple[str, str] | None:
+        """Returns the headline and the advice for a launch that Triton itself drops. sim knows what CUDA refuses."""
+        if self.threads > THREAD_LIMIT:
+            warps = self.metadata.num_warps
+            headline = f"num_warps={warps} makes {self.threads:,} threads, but CUDA allows {THREAD_LIMIT:,}"
+            return f"Triton refuses this launch: {headline}", f"use at most {THREAD_LIMIT // WARP_SIZE} warps"
+        programs = math.prod(grid)
+        as_int = (programs + 2**31) % 2**32 - 2**31
+        if as_int <= 0 and all(1 <= extent <= limit for extent, limit in zip(grid, GRID_LIMIT, strict=True)):
+            product = " * ".join(f"{extent:,}" for extent in grid if extent > 1)
+            return (
+                f"this launch does nothing: Triton's launcher multiplies the grid in an int, "
+                f"where {product} is {as_int:,}, and launches only if that is positive",
+                "launch fewer than 2^31 programs, and give each a larger tile or a loop",
             )
-            the_gpu().record(Launched(self.name, place, math.prod(grid), doubts=(doubt,), block_noun="program"))
-            _forget_contents(values)
+        return None
+
+    def _record_not_run(self, grid: Dim3, values: Sequence[Any], **verdict: Any) -> None:
+        gpu, code = the_gpu(), self.src.fn.fn.__code__
+        program = None if isinstance(self._program, str) else self._program
+        allocations = {allocation: value for value in values if (allocation := allocation_of(value))}
+        sizes = [(each.nbytes, each.dtype.itemsize if each.dtype else 1) for each in allocations]
+        launched = Launched(
+            self.name,
+            program.place if program else Place(code.co_filename, code.co_firstlineno),
+            math.prod(grid),
+            grid=grid,
+            tensors=tuple(TensorSize(nbytes // itemsize, itemsize) for nbytes, itemsize in sizes),
+            allocated_bytes=gpu.memory.allocated_bytes,
+            block_noun="program",
+            call=launch_site(self.src.fn),
+            **verdict,
+        )
+        gpu.record(launched)
+        if current_purpose().role is Role.REAL:
+            for allocation in _outputs(program, values).values() if program else allocations:
+                allocation.assume_written()
+
+    def _check(self, program: Program, grid: Dim3, values: Sequence[Any]) -> None:
+        purpose = current_purpose()
+        with on_the_gpu(program.parameters, values) as reachable:
+            arguments = packed(program.parameters, reachable, self.src.signature)
+            if purpose.call and purpose.role in (Role.TRIAL, Role.NOTICE):
+                launch = id(program), grid, *arguments
+                is_needed = purpose.role is Role.TRIAL and launch not in purpose.call.checked
+                purpose.call.checked.add(launch)
+                if not is_needed:
+                    return
+            the_gpu().launch(
+                program,
+                grid,
+                _ONE_THREAD,
+                0,
+                arguments,
+                name=self.name,
+                call=launch_site(self.src.fn),
+                notes=(purpose.note,) if purpose.note else (),
+                is_trial=purpose.role is Role.TRIAL,
+            )
+
+    def _benchmark(self, program: Program, grid: Dim3, values: Sequence[Any], call: TunedCall) -> None:
+        """Runs only if that could change real values. New outputs stay new, so that a gap in one is still found."""
+        inputs = [allocation for value in values if (allocation := allocation_of(value))]
+        outputs = _outputs(program, values)
+        new = [allocation for allocation in outputs.values() if isinstance(allocation.contents, Blank)]
+        kept = {name: each for name, each in outputs.items() if each not in new and name not in call.restored}
+        if not kept or not all(allocation.is_small and not allocation.made_up for allocation in inputs):
             return
-        program, state = self._program, _tuning.get() or Tuning()
-        packed = [self._packed(*pair) for pair in zip(program.parameters, values, strict=True)]
-        if runner := _runner.get():
-            if not state.is_trial:
-                runner(program, grid, packed, self.name)
-            return
-        launch = id(program), grid, *packed
-        if state.is_trial and launch in state.checked:
-            return
-        state.checked.add(launch)
-        notes = (state.note,) if state.note else ()
-        the_gpu().launch(program, grid, _ONE_THREAD, 0, packed, name=self.name, notes=notes, is_trial=state.is_trial)
+        self._check(program, grid, values)
+        for allocation in new:
+            allocation.describe(Blank())
+        call.benchmarked = {name: _real_bytes(allocation) for name, allocation in kept.items()}
 
-    def _packed(self, parameter: KernelParameter, value: Any) -> bytes:
-        of = parameter.type
-        if of.pointer:
-            address = _address(value)
-            is_on_gpu = _runner.get() or the_gpu().memory.find(address)
-            if address and not isinstance(value, int) and not is_on_gpu:
-                raise ValueError(f"Pointer argument `{parameter.name}` cannot be accessed from Triton (cpu tensor?)")
-            return address.to_bytes(8, "little")
-        if of.kind in (Kind.FLOAT, Kind.BFLOAT):
-            with np.errstate(over="ignore"):
-                rounded = np.array(value, ELEMENT_TYPES["bfloat16"].dtype if of.kind is Kind.BFLOAT else f"f{of.size}")
-            return bytes(rounded.tobytes())
-        number, modulus = int(value), 2 ** (8 * of.size)
-        is_the_users = parameter.name in self.src.signature  # and no part of a descriptor
-        limit = modulus // 2 if of.kind is Kind.SIGNED and of.size < 8 else modulus
-        if is_the_users and not -modulus // 2 <= number < limit:
-            finding = misfit(number, parameter.field, parameter.place)
-            the_gpu().host_finding(replace(finding, advice=f"annotate `{parameter.name}` as tl.int64"))
-        return int.to_bytes(number % modulus, of.size, "little")
+    def _report_repeated_updates(self, program: Program, values: Sequence[Any], call: TunedCall) -> None:
+        for name, allocation in _outputs(program, values).items() if call.benchmarked else ():
+            if call.benchmarked.get(name) and _real_bytes(allocation) not in (b"", call.benchmarked[name]):
+                the_gpu().doubt(DoubtKind.TUNED_IN_PLACE, f"`{name}` of {self.name}", launch_site(self.src.fn))
 
 
-def _flattened(of: Any, value: Any) -> Iterator[Any]:
-    """Yields what an argument of this type gives to the parameters of the TTIR."""
-    if isinstance(of, tuple):
-        for part in zip(of, value, strict=True):
-            yield from _flattened(*part)
-    elif of.startswith("tensordesc"):
-        yield from (value.base, *value.shape, *value.strides, value.padding == "nan")
-        if hasattr(value, "round_f32_to_tf32"):  # not in Triton 3.6
-            yield value.round_f32_to_tf32
-        yield from (*value.shape, *value.strides)
-    elif of != "constexpr":
-        yield value
+def _outputs(program: Program, values: Sequence[Any]) -> dict[str, Allocation]:
+    """Returns what the kernel may write, by the parameter's name."""
+    pairs = zip(program.parameters, values, strict=True)
+    return {each.name: allocation for each, value in pairs if each.stored_at and (allocation := allocation_of(value))}
 
 
-def _address(pointer: Any) -> int:
-    return int(pointer.data_ptr() if hasattr(pointer, "data_ptr") else pointer or 0)
-
-
-def _forget_contents(values: Sequence[Any]) -> None:
-    """A kernel that could not run may have written any of its tensors."""
-    for value in values:
-        if hasattr(value, "data_ptr") and (allocation := the_gpu().memory.find(_address(value))):
-            if allocation.contents is not None:
-                allocation.describe(Unknown())
-            allocation.assume_written()
+def _real_bytes(allocation: Allocation) -> bytes:
+    """Empty if they are made up."""
+    return b"" if allocation.made_up else allocation.read(0, allocation.nbytes).tobytes()

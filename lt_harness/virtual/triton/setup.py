@@ -27,8 +27,10 @@ def require_supported(version: str) -> None:
 def install() -> None:
     require_supported(sys.modules["triton"].__version__)
     # Another version may lack what these import.
-    from lt_harness.virtual.triton import autotuning, compiling, driver
+    from lt_harness.virtual.triton import autotuning, benchmarking, compiling, driver, front_end
 
     driver.install()
+    front_end.install()
     compiling.install()
+    benchmarking.install()
     autotuning.install()
