@@ -171,10 +171,12 @@ class WrapTriage:
             by_origin.setdefault(wrap.incident.origin.site, []).append(wrap)
         self._faults: list[Wrap] = []
         self.excused: list[ExcusedWrap] = []
-        for wraps in by_origin.values():
+        self.deliberate: set[int] = set()  # the origins of those
+        for origin, wraps in by_origin.items():
             if fault := _fault_among(wraps):
                 self._faults.append(fault)
             elif excused := next((wrap for wrap in wraps if excuse(wrap)), None):
+                self.deliberate.add(origin)
                 self.excused.append(ExcusedWrap(excuse(excused) or "", explain(interpreter, excused.incident)[0]))
 
     def faults(self) -> list[Incident]:
@@ -213,7 +215,7 @@ def _fault_among(wraps: list[Wrap]) -> Wrap | None:
 
 
 def _wraps(interpreter: Interpreter, calibration: Calibration | None) -> list[Wrap]:
-    arrivals = [arrival for arrival in interpreter.arrivals() if arrival.is_wrap]
+    arrivals = [arrival for arrival in interpreter.arrivals() if arrival.first.is_wrap]
     if calibration and not calibration.has_run:
         calibration.origins = {arrival.first.origin.site for arrival in arrivals}
         calibration.has_run = True

@@ -1,9 +1,10 @@
-"""Gathers what went wrong in a launch into findings: the first of each kind, and causes before their consequences."""
+"""Gathers what went wrong in a launch into findings, with causes before their consequences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from lt_harness.model.places import spot
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.interpreter import Interpreter
 from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Cause, Flag, Incident, Op, Stop
@@ -29,7 +30,7 @@ def findings_of(
     interpreter = sample.interpreter
     passed = _faults_passed(sample)
     steered = any(each.origin.cause in UNDEFINED_CAUSES and each.stop == Stop.AT_BRANCH for each in passed)
-    is_wrap = cause is not None and cause.origin.cause not in (Cause.NO_CAUSE, *UNDEFINED_CAUSES)
+    is_wrap = cause is not None and cause.is_wrap
     incidents = [*passed, *(each for each in triage.faults() if cause is None or each.origin.site != cause.origin.site)]
     if cause is not None and (is_wrap or not steered):
         incidents.insert(0 if is_wrap else len(passed), cause)
@@ -40,15 +41,25 @@ def findings_of(
             calibration.origins.add(site)
         if not calibration or site not in calibration.origins:
             groups.append([finding])
-    first_of_kind: dict[str, list[Finding]] = {}
+    return _distinct(groups)
+
+
+def with_overflows(overflows: list[Finding], findings: list[Finding]) -> list[Finding]:
+    """Returns the findings of a launch's first run, with these in place of its wrong integers."""
+    return _distinct([each] for each in [*overflows, *(each for each in findings if not each.is_wrong_integer)])
+
+
+def _distinct(groups: Iterable[list[Finding]]) -> list[Finding]:
+    """Keeps the first wrong integer of each line, and the first of each other kind."""
+    firsts: dict[str, list[Finding]] = {}
     for group in groups:
-        first_of_kind.setdefault(group[0].kind, group)
-    return [finding for group in first_of_kind.values() for finding in group]
+        firsts.setdefault(spot(group[0].place) if group[0].is_wrong_integer else group[0].kind, group)
+    return [finding for group in firsts.values() for finding in group]
 
 
 def _faults_passed(sample: Sample) -> list[Incident]:
     """Returns the faults that the launch went on after, apart from wrong integers."""
-    incidents = [arrival.first for arrival in sample.interpreter.arrivals() if not arrival.is_wrap]
+    incidents = [arrival.first for arrival in sample.interpreter.arrivals() if not arrival.first.is_wrap]
     silenced = sample.interpreter.code["flags"] & Flag.SILENCED.value
     return [
         incident

@@ -26,6 +26,7 @@ class PackedLaunch:
     indirect_buffers: Mapping[str, VirtualBuffer] = field(default_factory=dict)
     arch: str = DEFAULT_ARCH  # whose limits apply
     has_random_indices: bool = False  # its inputs stand for real ones, whose integers may all be distinct
+    measures_sites: bool = False  # whether its outcome is to say how far each site got
 
     @property
     def blocks(self) -> int:

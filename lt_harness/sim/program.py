@@ -34,6 +34,8 @@ class Site(NamedTuple):
     place: Place | None
     variable: Variable | None = None  # that holds its result
     traits: Trait = Trait.NONE
+    symbol: str = ""  # of its operation, and how many like it lie around it; see analysis/sites.py
+    depth: int = 0
     assigned_to: Variable | None = None  # if the instruction is nothing but the assignment to a signed variable
     is_short_mask: bool = False  # it is the narrowing within `offset & ~31u`
     trap_message: str = ""
@@ -65,6 +67,8 @@ class KernelParameter(NamedTuple):
     stored_at: Place | None  # the first line that may write through it
     scatters: bool  # whether data decides where that goes
     lags: bool  # whether that place may fall behind when loop iterations are skipped
+    is_read: bool  # whether the kernel may load through it
+    access_bytes: int  # the size of the smallest access through it, or 0
     use: ElementUse  # of the elements that it points at
 
     @property
@@ -96,6 +100,7 @@ class Program:
     float_sums: Array  # of layout.FLOAT_SUM
     ticket_site: int  # the atomic by which a loop draws its work from a counter, or 0
     most_threads: int | None  # in a block, by its `__launch_bounds__`
+    site_limits: dict[int, int]  # by the number of each instruction that an audit measures
     replaced_headers: tuple[str, ...] = ()
 
     def does_the_same_as(self, other: "Program") -> bool:

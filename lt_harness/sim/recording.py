@@ -40,5 +40,6 @@ def as_record(
         replaced_headers=program.replaced_headers,
         grid=grid,
         tensors=tuple(TensorSize(buffer.count, buffer.dtype.itemsize) for buffer in buffers),
+        sites=outcome.sites,
         block_noun=program.wording.block_noun,
     )

@@ -188,7 +188,7 @@ class Sample:
             return int(rows[:, self.interpreter.column(buffer, figure)].max(initial=in_last_block))
 
         highest = greatest("highest")
-        self.largest_offset = max(self.largest_offset, highest // buffer.dtype.itemsize)
+        self.largest_offset = max(self.largest_offset, highest // self.interpreter.element_bytes[buffer])
         if highest >= 0:
             self.used.add(buffer)
         if greatest("stored"):
@@ -223,8 +223,9 @@ class Sample:
         self.maximise(lambda row: int(row[column]), buffer.nbytes - 1)
         step_limit = min(self.steps + self.budget.sample, self.budget.block)
         for boundary in (2**31, 2**32):
-            if boundary < buffer.count:
-                self._bisect(column, boundary * buffer.dtype.itemsize, step_limit)
+            threshold = boundary * self.interpreter.element_bytes[buffer]
+            if threshold < buffer.nbytes:
+                self._bisect(column, threshold, step_limit)
 
     def _bisect(self, column: int, threshold: int, step_limit: int) -> None:
         """Runs blocks until it has the first whose figure in this column reaches the threshold."""

@@ -1,6 +1,7 @@
 """Checks one launch, from its arguments to its findings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from lt_harness.model.cards import ARCHITECTURES
 from lt_harness.model.launches import Argument, SharedMemory, geometry_problem
@@ -9,20 +10,27 @@ from lt_harness.sim.budgets import TINY_ELEMENTS, Goal, budget_for
 from lt_harness.sim.engine.buffers import VirtualBuffer
 from lt_harness.sim.engine.interpreter import BufferArgument, Interpreter
 from lt_harness.sim.engine.layout import Incident, Op, Stop
+from lt_harness.sim.engine.snapshots import BufferBackup
 from lt_harness.sim.excuses import Calibration, WrapTriage
 from lt_harness.sim.fields import Field
 from lt_harness.sim.gaps import infer_gap
-from lt_harness.sim.judging import findings_of
+from lt_harness.sim.judging import findings_of, with_overflows
 from lt_harness.sim.launches import PackedLaunch
+from lt_harness.sim.overflows import Overflows
 from lt_harness.sim.program import Program
+from lt_harness.sim.reaches import site_reaches
 from lt_harness.sim.sampling import Sample, Stopped
 from lt_harness.verdicts.findings import ExcusedWrap, Finding
 from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.sites import SiteReach
 
 
 @dataclass
 class Outcome:
-    """sim's verdict on one launch. It is clean if it has no findings and is not unfinished."""
+    """sim's verdict on one launch. It is clean if it has no findings and is not unfinished.
+
+    After an overflow, all but the findings are those of the kernel with that overflow mended.
+    """
 
     blocks: int
     blocks_run: int = 0
@@ -38,6 +46,7 @@ class Outcome:
     written: set[VirtualBuffer] = field(default_factory=set)
     arguments: list[BufferArgument] = field(default_factory=list)
     gaps: dict[VirtualBuffer, Finding] = field(default_factory=dict)  # faults, unless another launch fills them
+    sites: tuple[SiteReach, ...] = ()  # if the launch measures them
 
     @property
     def is_whole(self) -> bool:
@@ -61,25 +70,68 @@ def simulate(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibrati
             Finding(FindingKind.LAUNCH_LIMIT, launch.geometry_places.get("block", program.place), headline)
         ]
         return outcome
-    with Interpreter(launch) as interpreter:
-        outcome.arguments = interpreter.arguments
-        budget = budget_for(
-            goal, launch.grid, interpreter.largest_buffer, program.uses(Op.COUNT), program.uses(Op.TILE)
-        )
-        sample = Sample(interpreter, budget, seed)
-        stop = None
-        try:
-            sample.run()
-            outcome.gaps = _inferred_gaps(sample)
-        except Stopped as stopped:
-            stop = stopped.incident
-        _judge(outcome, sample, stop, calibration)
-        outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped
-        outcome.largest_offset, outcome.guessed = sample.largest_offset, sample.guessed
-        outcome.used, outcome.written = sample.used, sample.written
+    outcome = _run_past_overflows(launch, goal, seed, calibration)
     for buffer in {argument.buffer for argument in outcome.arguments if argument.stored_at}:
         buffer.end_launch(sampled=outcome.guessed or not outcome.is_whole)
     return outcome
+
+
+def _run_past_overflows(launch: PackedLaunch, goal: Goal, seed: int, calibration: Calibration | None) -> Outcome:
+    """After an overflow the launch runs again, from the same memory and with that operation widened."""
+    is_small_size = calibration is not None and not calibration.has_run
+    with Interpreter(launch) as interpreter:
+        backups = _backups(interpreter.arguments)
+        run = _run(interpreter, goal, seed, calibration)
+        if not run.faults:
+            return run.outcome
+        first, overflows = run.outcome, Overflows(launch.program)
+        widened = overflows.take(interpreter, run.faults, run.deliberate)
+    while widened:  # each round widens more instructions, so this ends
+        for backup in backups:
+            backup.restore()
+        own_calibration = Calibration() if is_small_size else calibration
+        with Interpreter(launch, widened) as interpreter:
+            run = _run(interpreter, goal, seed, own_calibration)
+            widened = overflows.take(interpreter, run.faults, run.deliberate)
+        if calibration and own_calibration:
+            calibration.origins |= own_calibration.origins
+    return replace(run.outcome, findings=with_overflows(overflows.findings(), first.findings), gaps={})
+
+
+def _backups(arguments: list[BufferArgument]) -> list[BufferBackup]:
+    """What a kernel only writes, it writes again, so that is worth no copy. An empty buffer needs none."""
+    stored = {each.buffer for each in arguments if each.stored_at}
+    kept = {
+        each.buffer
+        for each in arguments
+        if each.is_read or not (each.buffer.state.host or each.buffer.state.line_count)
+    }
+    return [BufferBackup(buffer) for buffer in stored & kept]
+
+
+class _Run(NamedTuple):
+    outcome: Outcome
+    faults: list[Incident]  # its wrong integers, unless something else ended the launch
+    deliberate: set[int]  # the instructions whose wraps were excused
+
+
+def _run(interpreter: Interpreter, goal: Goal, seed: int, calibration: Calibration | None) -> _Run:
+    launch, program = interpreter.launch, interpreter.program
+    outcome = Outcome(launch.blocks, arguments=interpreter.arguments)
+    budget = budget_for(goal, launch.grid, interpreter.largest_buffer, program.uses(Op.COUNT), program.uses(Op.TILE))
+    if interpreter.is_widened:  # the fault is known, so a loop that has become very long is not worth the wait
+        budget = replace(budget, block=min(budget.block, max(budget.rerun, 2 * budget.whole)))
+    sample = Sample(interpreter, budget, seed)
+    stop = None
+    try:
+        sample.run()
+        outcome.gaps = {} if interpreter.is_widened else _inferred_gaps(sample)
+    except Stopped as stopped:
+        stop = stopped.incident
+    outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped
+    outcome.largest_offset, outcome.guessed = sample.largest_offset, sample.guessed
+    outcome.used, outcome.written = sample.used, sample.written
+    return _judge(outcome, sample, stop, calibration)
 
 
 def _inferred_gaps(sample: Sample) -> dict[VirtualBuffer, Finding]:
@@ -94,7 +146,7 @@ def _inferred_gaps(sample: Sample) -> dict[VirtualBuffer, Finding]:
     return gaps
 
 
-def _judge(outcome: Outcome, sample: Sample, stop: Incident | None, calibration: Calibration | None) -> None:
+def _judge(outcome: Outcome, sample: Sample, stop: Incident | None, calibration: Calibration | None) -> _Run:
     interpreter, program = sample.interpreter, sample.interpreter.program
     is_small_size = calibration is not None and not calibration.has_run
     outcome.was_stopped = stop is not None
@@ -115,6 +167,15 @@ def _judge(outcome: Outcome, sample: Sample, stop: Incident | None, calibration:
         outcome.unfinished = f"{block} was still in the loop at {loop} when its budget ran out"
         incident = None
     outcome.findings = findings_of(sample, triage, incident, calibration, is_small_size)
+    if interpreter.launch.measures_sites:
+        outcome.sites = site_reaches(interpreter, triage.deliberate)
+    if incident is not None and incident.is_wrap and not incident.suspected:
+        # A wrong branch may be all that led to the others.
+        branches = [
+            each for each in triage.faults() if each.stop == Stop.AT_BRANCH and each.origin.site != incident.origin.site
+        ]
+        return _Run(outcome, [*branches, incident, *triage.faults()], triage.deliberate)
+    return _Run(outcome, [], triage.deliberate)
 
 
 def _may_yet_end(stop: Incident, interpreter: Interpreter) -> bool:

@@ -15,6 +15,7 @@ from lt_harness.sim.analysis.float_sums import HALF_BITS, FloatSum, find_float_s
 from lt_harness.sim.analysis.idioms import Idioms
 from lt_harness.sim.analysis.loops import Loop, find_loops
 from lt_harness.sim.analysis.signals import find_work_counter
+from lt_harness.sim.analysis.sites import find_sites, nesting_depths, symbol_of
 from lt_harness.sim.analysis.steering import Steering
 from lt_harness.sim.assembly import SCRATCH, Assembly, EngineInstruction
 from lt_harness.sim.engine import layout
@@ -146,6 +147,8 @@ class _Translator:
         self._loop_exits = {test.comparison for loop in loops for test in loop.tests if test.ends_loop}
         self._float_sums = {each.addition: each for each in find_float_sums(self._flow, self._loops)}
         self._meeting_points = meeting_points(function)
+        self._depths = nesting_depths(function)
+        self._accesses = [(each, access) for each in function.instructions for access in accesses(each)]
 
         self._assembly = Assembly(function.globals)
         self._math_functions: list[str | None] = []
@@ -176,6 +179,7 @@ class _Translator:
         loop_table = self._loop_table()
         float_sums = np.array([self._float_sum_row(each) for each in self._float_sums.values()], layout.FLOAT_SUM)
         work_counter = find_work_counter(self._flow, self._loops.values())
+        limits = find_sites(self._flow, self._idioms)
         tile_memory = assembly.allocate_tiles()
 
         places = [parameter.place for parameter in parameters]
@@ -199,6 +203,9 @@ class _Translator:
             float_sums=float_sums,
             ticket_site=self._site_numbers[work_counter] if work_counter else 0,
             most_threads=function.most_threads,
+            site_limits={
+                self._site_numbers[each]: limit for each, limit in limits.items() if each in self._site_numbers
+            },
         )
 
     def _emit(self, op: Op, *, to: int = 0, a: int = 0) -> EngineInstruction:
@@ -262,6 +269,12 @@ class _Translator:
             for store, pointer in self._stores
             if not parameter.field.type.const and {parameter.value, ANYWHERE} & self._flow.bases(pointer)
         ]
+        uses = [
+            (instruction, access)
+            for instruction, access in self._accesses
+            if {parameter.value, ANYWHERE} & self._flow.bases(access.pointer)
+            and not (parameter.by_value and self._flow.is_own(access.pointer))
+        ]
         stored_at = None
         if writes:
             first_store, _ = writes[0]
@@ -274,6 +287,8 @@ class _Translator:
             stored_at=stored_at,
             scatters=any(store.atomic or self._flow.is_from_data(pointer) for store, pointer in writes),
             lags=any(self._function.definition(pointer) in self._left_behind for _, pointer in writes),
+            is_read=any(not access.writes for _, access in uses),
+            access_bytes=min((_size_divisor(instruction) for instruction, _ in uses), default=0),
             use=self._steering.use_of(parameter.value),
         )
 
@@ -319,7 +334,8 @@ class _Translator:
             self._loop_instructions[label] = self._emit(Op.LOOP, to=self._loop_states[label])
         for instruction in block:
             variable = self._function.variables.get(instruction.result)
-            self.site = Site(instruction.place or self.site.place, variable, self._idioms.traits(instruction))
+            place, traits = instruction.place or self.site.place, self._idioms.traits(instruction)
+            self.site = Site(place, variable, traits, symbol_of(instruction), self._depths.get(instruction, 0))
             try:
                 if max(instruction.type.bits, instruction.operand_type.bits) > 64:
                     raise Unsupported(instruction.message or "integers of this width")
@@ -404,12 +420,13 @@ class _Translator:
 
     def _short_mask(self, instruction: Instruction, meant_mask: Operand) -> None:
         """Gives the same bits as `offset & ~31u`, by way of the narrowing that it is."""
-        self.site = self.site._replace(is_short_mask=True)
+        self.site = self.site._replace(symbol="&", is_short_mask=True)
         scratch = self._assembly.register(SCRATCH)
         narrowing = self._emit_for(instruction, Op.TRUNC, instruction.operands[:1], extra=64)
         narrowing.to, narrowing.bits = scratch, 32
         self._emit_for(instruction, Op.ZEXT, [SCRATCH], extra=32).to = scratch
         self._emit_for(instruction, Op.AND, [SCRATCH, meant_mask])
+        self._site_numbers[instruction] -= 2  # the narrowing stands for the three
 
     def _compare(self, comparison: Instruction, op: Op, operands: Sequence[Operand]) -> EngineInstruction:
         emitted = self._emit_for(comparison, op, operands)
@@ -437,7 +454,7 @@ class _Translator:
         definition = self._function.definition(value)
         if definition and (definition.overflow is Overflow.UNDEFINED or definition.op is Operation.COORDINATE):
             return
-        self.site = Site(assignment.place, assigned_to=assignment.variable)
+        self.site = Site(assignment.place, symbol=symbol_of(assignment), assigned_to=assignment.variable)
         register = self._assembly.register(value)
         self._emit_for(assignment, Op.AS_SIGNED, [value]).to = register
 

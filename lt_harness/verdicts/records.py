@@ -9,6 +9,7 @@ from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.verdicts.doubts import Doubt
 from lt_harness.verdicts.findings import ExcusedWrap, Finding
+from lt_harness.verdicts.sites import SiteReach
 
 
 class Event(msgspec.Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -59,6 +60,7 @@ class Launched(Event):
     block_noun: str = "block"  # in the kernel's language
     size: str = ""  # its name in a launch file
     build: str = "any"  # the type of `index_t`, where that makes a difference
+    sites: tuple[SiteReach, ...] = ()  # if the launch measured them
 
     @property
     def kernel_id(self) -> KernelId:

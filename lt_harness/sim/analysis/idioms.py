@@ -66,7 +66,7 @@ class Idioms:
             flags |= Flag.SIGNED
         if instruction.overflow is Overflow.UNDEFINED:
             flags |= Flag.UNDEFINED_OVERFLOW
-        if _is_not_the_users(instruction):
+        if is_not_the_users(instruction):
             flags |= Flag.MODULAR
         if self._is_part_of_atomic(instruction):
             flags |= Flag.ATOMIC
@@ -224,7 +224,7 @@ class Idioms:
         if op is Operation.FLOAT_CONVERT and instruction.type.bits < instruction.operand_type.bits:
             was_integer = any(producer.op is Operation.TO_FLOAT for producer in flow.producers(instruction))
             return was_integer and not flow.is_from_data(instruction.result)
-        if op is Operation.SUBTRACT and not instruction.signed and not _is_not_the_users(instruction):
+        if op is Operation.SUBTRACT and not instruction.signed and not is_not_the_users(instruction):
             return any(map(self._is_address_or_loop_bound, self._numbers_made_from([instruction])))
         return False
 
@@ -270,7 +270,7 @@ def _right_shift_distance(instruction: Instruction) -> Operand | None:
     return None
 
 
-def _is_not_the_users(instruction: Instruction) -> bool:
+def is_not_the_users(instruction: Instruction) -> bool:
     """Says whether an instruction may lose bits as part of the compiler's or the library's own work."""
     op = instruction.op
     if instruction.compiler_made:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "float_formats.h"
-#include "integers.h"
+#include "sites.h"
 
 constexpr u64 kTallies = 1 << 12;
 
@@ -16,6 +16,7 @@ struct Counters {
   Machine& machine;
   Arrivals& arrivals;
   Integers& integers;
+  Sites& sites;
   const Owned<Tally> tallies{kTallies};
   i64 tallied_blocks = 0;
 
@@ -41,6 +42,7 @@ struct Counters {
       if (!is_reduced(amount)) machine.code[machine.site(in)].flags |= kAddsMixedBits;
     }
     if (state_of(amount.tag) == kBitSet) return {result};
+    if (sites.has(in)) sites.note(in, sum);
     if (is_float ? sum > 1 << 24 : is_signed ? sum != result : sum >> 32 > 0) {
       integers.record(in, kCounter, old, single, sum, result);
       Incident& first = arrivals.arrive(in, kAtOutput, make_tag(machine.site(in), kWrong), 32).first;
@@ -68,6 +70,7 @@ struct Counters {
       const double mean = tally->sum / sampled, variance = fmax(tally->sum_of_squares / sampled - mean * mean, 0);
       const double least = (fabs(mean) - 4 * sqrt(variance / (sampled - 1))) * grid_blocks;
       const Instruction& add = machine.code[tally->site];
+      if (sites.has(add)) sites.note(add, i64(fmax(fmin(least, 9e18), 0)));
       if (least < (add.extra ? 0x1p24 : add.flags & kSigned ? 0x1p31 : mean > 0 ? 0x1p32 : HUGE_VAL)) continue;
       integers.record(add, kCounter, 0, 0, i64(fmax(fmin(mean * grid_blocks, 9e18), -9e18)), 0);
       Incident& first = arrivals.arrive(add, kNowhere, make_tag(tally->site, kWrong)).first;

@@ -5,6 +5,7 @@
 #include "floats.h"
 #include "global_races.h"
 #include "loops.h"
+#include "sites.h"
 #include "stored_tags.h"
 #include "tickets.h"
 
@@ -16,7 +17,8 @@ struct Detectors : Machine {
   Integers integers{*this, arrivals, undefined};
   FloatSums float_sums{*this};
   Floats floats{*this, arrivals, integers, float_sums};
-  Counters counters{*this, arrivals, integers};
+  Sites sites{*this};
+  Counters counters{*this, arrivals, integers, sites};
   StoredTags stored_tags{*this};
   SharedRaces shared_races{*this, arrivals};
   GlobalRaces global_races{*this, arrivals};

@@ -65,25 +65,34 @@ struct ThreadRunner : TileAccesses {
     EXACT(in->bits == 32 ? bits_of(f32(A.bits) op f32(B.bits)) : bits_of(f64(A.bits) op f64(B.bits))) \
   }
 
+// In the order of Op. SITE is around those that may be sites.
+#define HANDLERS(SITE) { \
+    &&move, SITE(add), SITE(sub), SITE(mul), SITE(shl), &&shr, &&shr, &&bit_and, &&bit_or, &&bit_xor, \
+    &&divide, &&divide, &&remainder, &&remainder, &&slowly, \
+    SITE(sign), &&zext, SITE(trunc), &&index, &&popcount, &&leading, &&trailing, &&reverse, \
+    &&equal, &&less, &&below, &&if_equal, &&if_less, &&if_below, &&branch, &&jump, &&select, &&loop, \
+    &&fadd, &&fsub, &&fmul, &&fdiv, &&fneg, &&fcompare, SITE(floating), &&integer, &&convert, &&function, \
+    &&read, &&write, &&block_copy, &&block_copy, &&counter, &&unassigned, \
+    &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done, \
+    &&shared_address, &&shared_pointer, &&in_flight, &&commit, &&await, \
+    &&barrier, &&arrive_early, &&warp, &&divide_wide, &&unknown, \
+    &&tile, &&tile, \
+  }
+#define DIRECTLY(handler) &&handler
+#define MEASURED(handler) &&measure
+
 inline void ThreadRunner::run_thread() {
-  static const void* const handlers[] = {  // in the order of Op
-      &&move, &&add, &&sub, &&mul, &&shl, &&shr, &&shr, &&bit_and, &&bit_or, &&bit_xor,
-      &&divide, &&divide, &&remainder, &&remainder, &&slowly,
-      &&sign, &&zext, &&trunc, &&index, &&popcount, &&leading, &&trailing, &&reverse,
-      &&equal, &&less, &&below, &&if_equal, &&if_less, &&if_below, &&branch, &&jump, &&select, &&loop,
-      &&fadd, &&fsub, &&fmul, &&fdiv, &&fneg, &&fcompare, &&floating, &&integer, &&convert, &&function,
-      &&read, &&write, &&block_copy, &&block_copy, &&counter, &&unassigned,
-      &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done,
-      &&shared_address, &&shared_pointer, &&in_flight, &&commit, &&await,
-      &&barrier, &&arrive_early, &&warp, &&divide_wide, &&unknown,
-      &&tile, &&tile,
-  };
-  static_assert(sizeof handlers / sizeof *handlers == kAtomicTile + 1);
+  static const void *const direct[] = HANDLERS(DIRECTLY), *const measuring[] = HANDLERS(MEASURED);
+  static_assert(sizeof direct / sizeof *direct == kAtomicTile + 1);
+  const void* const* const handlers = peaks ? measuring : direct;
   char* const file = thread->registers;
   const Instruction *const start = code, *in;
   i64 executed = 0;
   GO(thread->next)
 
+measure:
+  if (sites.has(*in)) sites.measure(*in, A, B);
+  goto* direct[in->op];
 move: TO.bits = A.bits, TO.ideal = A.ideal, TO.tag = A.tag; NEXT
 slowly: TO = integers.arithmetic(*in, A, B); NEXT
 add: CHECKED(__builtin_add_overflow)

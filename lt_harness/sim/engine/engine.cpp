@@ -57,6 +57,12 @@ EXPORT void lt_release(Buffer* buffer) {
   buffer->lines = nullptr, buffer->slots = nullptr, buffer->line_count = buffer->capacity = 0;
 }
 
+// Leaves it with these lines only.
+EXPORT void lt_restore(Buffer* buffer, const Line* lines, i64 count) {
+  lt_release(buffer);
+  for (const Line* line = lines; line < lines + count; ++line) *buffer->add(line->number) = *line;
+}
+
 EXPORT void lt_plant(Buffer* buffer, i64 position, const void* value) {
   buffer->write(position << buffer->element_shift, 1 << buffer->element_shift, value, false, false);
 }

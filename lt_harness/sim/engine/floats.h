@@ -53,6 +53,7 @@ struct Floats {
   }
 
   SLOW Value to_float(const Instruction& in, Value v) {
+    v = integers.operand(in, v);
     const bool is_signed = in.flags & kSigned;
     const u64 magnitude = as_unsigned(v.bits, in.extra);
     const double exact = is_signed ? double(v.bits) : double(magnitude);

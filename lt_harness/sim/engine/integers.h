@@ -62,7 +62,13 @@ struct Integers {
     return {result, kept, tag};
   }
 
+  // An instruction that has been made 64-bit takes an unsigned operand whole.
+  INLINE Value operand(const Instruction& in, const Value& v) const {
+    return state_of(v.tag) == kHigh && machine.is_widened && machine.is_widened[machine.site(in)] ? Value{v.ideal} : v;
+  }
+
   Value read_as_signed(const Instruction& in, Value v) {
+    v = operand(in, v);
     if (state_of(v.tag) != kHigh) return v;
     const Instruction& source = machine.code[site_of(v.tag)];
     if (source.op == kTrunc) return originate(source, kNarrowing, v.ideal, 0, v.ideal, v.bits);
@@ -71,6 +77,7 @@ struct Integers {
   }
 
   SLOW Value arithmetic(const Instruction& in, Value a, Value b) {
+    a = operand(in, a), b = operand(in, b);
     const Op op = in.op;
     const int bits = op == kZext || op == kTrunc ? in.extra : in.bits;
     const bool is_signed = in.flags & kSigned;
@@ -161,6 +168,7 @@ struct Integers {
   }
 
   SLOW bool compare(const Instruction& in, Op op, Value a, Value b) {
+    a = operand(in, a), b = operand(in, b);
     const bool outcome = op == kEqual ? a.bits == b.bits : op == kLess ? a.bits < b.bits : u64(a.bits) < u64(b.bits);
     if (op == kLess) a = read_as_signed(in, a), b = read_as_signed(in, b);
     const Value& off = outranks(a, b) ? a : b;

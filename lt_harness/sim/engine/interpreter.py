@@ -17,6 +17,7 @@ from lt_harness.sim.engine.layout import Arrival, BatchLimits, Incident, Op, Spa
 from lt_harness.sim.engine.library import load_engine
 from lt_harness.sim.fields import Field
 from lt_harness.sim.launches import PackedLaunch
+from lt_harness.sim.widening import Widened
 
 _WAITING_OPS = (
     Op.BARRIER,
@@ -37,14 +38,17 @@ class BufferArgument(NamedTuple):
     stored_at: Place | None
     scatters: bool
     lags: bool
+    is_read: bool = True
+    access_bytes: int = 0  # if its pointer has no type, the size of the smallest access through it
 
 
 class Interpreter:
-    def __init__(self, launch: PackedLaunch) -> None:
+    def __init__(self, launch: PackedLaunch, widened: Widened | None = None) -> None:
         self.launch, self.program = launch, launch.program
-        self.code = self.program.code.copy()  # the engine adds flags to it
+        self.code = (widened or self.program).code.copy()  # the engine adds flags to it
         self.arguments = list(_buffer_arguments(launch))
-        self.largest_buffer = max((argument.buffer.count for argument in self.arguments), default=0)  # in elements
+        self.element_bytes = {each.buffer: each.access_bytes or each.buffer.dtype.itemsize for each in self.arguments}
+        self.largest_buffer = max((buffer.nbytes // size for buffer, size in self.element_bytes.items()), default=0)
         last_region = max((argument.buffer.region for argument in self.arguments), default=0)
         self.regions = np.zeros(max(last_region + 1, layout.FIRST_BUFFER_REGION), layout.REGION)
         space_bytes = self._lay_out_arrays()
@@ -58,11 +62,15 @@ class Interpreter:
         self.float_sums = self.program.float_sums.copy()
         self.extents = np.zeros(self.code.size, layout.EXTENT)
         self.extents["lowest"] = np.iinfo(np.int64).max
+        self.peaks = np.full(self.code.size, layout.NO_SITE, np.int64)
+        self._widened = widened
+        if launch.measures_sites:
+            self.peaks[list(self.program.site_limits)] = layout.NOT_REACHED
         self._set_initial_values()
         setup = layout.Setup(
             code=self.code.ctypes.data,
             instructions=self.code.size,
-            loops=self.program.loops.ctypes.data,
+            loops=(widened or self.program).loops.ctypes.data,
             functions=self._functions.ctypes.data,
             registers=self._registers.ctypes.data,
             register_count=self._registers.size,
@@ -80,8 +88,14 @@ class Interpreter:
             float_sums=self.float_sums.ctypes.data,
             float_sum_count=self.float_sums.size,
             ticket_site=self.program.ticket_site,
+            peaks=self.peaks.ctypes.data if launch.measures_sites else 0,
+            is_widened=widened.marks.ctypes.data if widened else 0,
         )
         self._handle = load_engine().lt_open(ctypes.addressof(setup))
+
+    @property
+    def is_widened(self) -> bool:
+        return self._widened is not None
 
     def __enter__(self) -> Self:
         return self
@@ -189,20 +203,22 @@ def _buffer_arguments(launch: PackedLaunch) -> Iterator[BufferArgument]:
     program = launch.program
     for parameter, data in zip(program.parameters, launch.arguments, strict=True):
         if parameter.type.pointer or parameter.type.kind is Kind.STRUCT:  # a struct may hold pointers
-            for name, buffer in _pointers(parameter.field, data):
-                yield BufferArgument(name, buffer, parameter.stored_at, parameter.scatters, parameter.lags)
+            for field, buffer in _pointers(parameter.field, data):
+                uses = parameter.stored_at, parameter.scatters, parameter.lags, parameter.is_read
+                access_bytes = parameter.access_bytes if field.type.kind is Kind.VOID else 0
+                yield BufferArgument(field.name, buffer, *uses, access_bytes)
     for variable, data in launch.variables.items():
-        for name, buffer in _pointers(program.variables[variable].field, data):
-            yield BufferArgument(name, buffer, program.place, scatters=True, lags=False)
+        for field, buffer in _pointers(program.variables[variable].field, data):
+            yield BufferArgument(field.name, buffer, program.place, scatters=True, lags=False)
     for name, buffer in launch.indirect_buffers.items():
         yield BufferArgument(name, buffer, program.place, scatters=True, lags=False)
 
 
-def _pointers(field: Field, data: bytes) -> Iterator[tuple[str, VirtualBuffer]]:
+def _pointers(field: Field, data: bytes) -> Iterator[tuple[Field, VirtualBuffer]]:
     for offset in range(0, len(data) - 7, 8):
         (word,) = struct.unpack_from("Q", data, offset)
         if buffer := buffer_at(word):
-            yield field.name_at(offset), buffer
+            yield field.field_at(offset), buffer
 
 
 @functools.cache

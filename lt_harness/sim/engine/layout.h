@@ -165,6 +165,8 @@ struct Setup {
   FloatSum* float_sums;
   i64 float_sum_count;
   i64 ticket_site;  // the atomic by which a loop draws its work from a counter, or 0
+  i64* peaks;  // for each instruction, or null; see sites.h
+  const u8* is_widened;  // for each instruction, or null: whether it has been made 64-bit to mend an overflow
 };
 
 // How to run a batch of blocks.

@@ -56,6 +56,8 @@ LINE_BYTES = 64
 COORDINATES = 13  # the registers that hold threadIdx, blockIdx, blockDim, gridDim and the lane
 BLOCK_DIM_REGISTER = 6
 FIRST_LOOP_VISIT = 3
+NO_SITE, NOT_REACHED = -2, -1  # in place of a peak
+LINE_RECORD_BYTES = 96  # a line with its number and its masks
 
 INSTRUCTION = np.dtype(
     [
@@ -107,14 +109,14 @@ class Incident(ctypes.Structure):
         ("origin", Origin),
     )
 
-
-class Arrival(ctypes.Structure):
-    _fields_ = (("first", Incident), *_words("path peak_bits misses_buffer stored_bits next"))
-
     @property
     def is_wrap(self) -> bool:
         """Whether it is of a wrong integer, rather than of an undefined value or of a fault such as a race."""
-        return self.first.origin.cause not in (Cause.NO_CAUSE, *UNDEFINED_CAUSES)
+        return self.origin.cause not in (Cause.NO_CAUSE, *UNDEFINED_CAUSES)
+
+
+class Arrival(ctypes.Structure):
+    _fields_ = (("first", Incident), *_words("path peak_bits misses_buffer stored_bits next"))
 
 
 class Setup(ctypes.Structure):
@@ -123,7 +125,7 @@ class Setup(ctypes.Structure):
         *_words("statics shared_bytes shared_grain frame_bytes"),
         ("block", ctypes.c_int64 * 3),
         ("grid", ctypes.c_int64 * 3),
-        *_words("waits extents float_sums float_sum_count ticket_site"),
+        *_words("waits extents float_sums float_sum_count ticket_site peaks is_widened"),
     )
 
 
@@ -148,6 +150,8 @@ def static_assertions() -> str:
         "kLineBytes": LINE_BYTES,
         "kLane + 1": COORDINATES,
         "kBlockDim": BLOCK_DIM_REGISTER,
+        "kNoSite": NO_SITE,
+        "sizeof(Line)": LINE_RECORD_BYTES,
         "kFirstVisit": FIRST_LOOP_VISIT,
     }
     for enum in (Op, Flag, LoopFlag, Space, State, Cause, Stop, Path, SmallFloat, FragmentType, Knowledge):

@@ -17,6 +17,7 @@ _ARGUMENT_COUNTS = {
     "lt_tallied_blocks": 1,
     "lt_end_launch": 2,
     "lt_release": 1,
+    "lt_restore": 3,
     "lt_plant": 3,
     "lt_gather": 5,
     "lt_known_lines": 2,

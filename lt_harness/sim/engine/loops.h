@@ -38,13 +38,12 @@ struct LoopView {
         sums(inductions + 2 * loop.inductions), tests(sums + 2 * loop.sums), controls(tests + 5 * loop.tests),
         induction_marks(state.marks), sum_marks(induction_marks + loop.inductions), test_marks(sum_marks + loop.sums) {}
 
-  static i64 held(const Value& v) { return has_ideal(as_held(v)) ? v.ideal : v.bits; }
-  i64 now(u32 reg) const { return held(Lanes(self[reg])[0]); }  // all the lanes of an induction variable move alike
+  i64 now(u32 reg) const { return held_number(Lanes(self[reg])[0]); }  // all the lanes of an induction variable move alike
   // The lanes of a tile of sums are taken to grow alike, so their total stands for them.
   i64 total(u32 reg) const {
     const Lanes lanes(self[reg]);
     Wide sum = 0;
-    for (i64 lane = 0; lane < lanes.count; ++lane) sum += held(lanes[lane]);
+    for (i64 lane = 0; lane < lanes.count; ++lane) sum += held_number(lanes[lane]);
     return clamped(sum);
   }
   i64 step(u32 reg, const Value& mark) const { return i64(u64(now(reg)) - mark.bits) / state.watched; }
@@ -148,7 +147,7 @@ struct LoopSkipper {
         const Value v = lanes[lane];
         if (v.tag && state_of(v.tag) != kHigh) continue;
         const Wide low = v.tag ? half : -half, high = v.tag ? 2 * half : half;
-        const Wide gap = stride > 0 ? high - 1 - view.held(v) : view.held(v) - low;
+        const Wide gap = stride > 0 ? high - 1 - held_number(v) : held_number(v) - low;
         if (nearest < 0 || gap < nearest) nearest = gap;
       }
       if (nearest >= 0 && nearest / llabs(stride) < room) room = nearest / llabs(stride);
@@ -165,7 +164,7 @@ struct LoopSkipper {
   // A running sum, after the iterations that were skipped have added this much.
   Value grown(const Instruction& add, Value sum, i64 growth) {
     if (sum.tag && state_of(sum.tag) != kHigh) return sum;
-    const i64 before = LoopView::held(sum), ideal = clamped(Wide(before) + growth);
+    const i64 before = held_number(sum), ideal = clamped(Wide(before) + growth);
     const i64 result = as_signed(u64(sum.bits) + growth, add.bits);
     if (add.bits == 64 || ideal == result) return {result};
     const bool is_high = !(add.flags & kSigned) && u64(ideal) == as_unsigned(result, add.bits);

@@ -1,5 +1,6 @@
 """What a virtual buffer held at one moment. It takes memory only for the lines that had been written."""
 
+import ctypes
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,7 @@ from lt_harness.model.lazy import LazyArray
 from lt_harness.model.poison import bits
 from lt_harness.model.tensors import Array
 from lt_harness.sim.engine.buffers import VirtualBuffer
-from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
+from lt_harness.sim.engine.layout import LINE_BYTES, LINE_RECORD_BYTES, Knowledge
 from lt_harness.sim.engine.library import load_engine
 
 
@@ -49,6 +50,28 @@ class BufferSnapshot:
         if not may_change and self._buffer.state.line_count - lines.size > self._doubtful_lines:
             return "some elements"
         return None
+
+
+class BufferBackup:
+    """Lets a launch start again from what a buffer held before it."""
+
+    def __init__(self, buffer: VirtualBuffer) -> None:
+        self._buffer, state = buffer, buffer.state
+        address, size = (
+            (state.host, buffer.nbytes) if state.host else (state.lines, state.line_count * LINE_RECORD_BYTES)
+        )
+        self._bytes = np.empty(size, np.uint8)
+        ctypes.memmove(self._bytes.ctypes.data, address, size)
+        self._unwritten = None if buffer.unwritten is None else buffer.unwritten.copy()
+
+    def restore(self) -> None:
+        buffer, address, size = self._buffer, self._bytes.ctypes.data, self._bytes.size
+        if buffer.state.host:
+            ctypes.memmove(buffer.state.host, address, size)
+        else:
+            load_engine().lt_restore(buffer.pointer, address, size // LINE_RECORD_BYTES)
+        if buffer.unwritten is not None:
+            buffer.unwritten[...] = self._unwritten
 
 
 def _known_lines(buffer: VirtualBuffer) -> Array:

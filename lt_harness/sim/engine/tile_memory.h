@@ -144,7 +144,9 @@ struct TileAccesses : TileShapes {
           if (!a.bits_at(lane) && !(in.flags & kSilenced)) stop(kTrapped, in, a[lane].tag);
         }
         return;
-      default: return elementwise_tile(in, count);
+      default:
+        elementwise_tile(in, count);
+        if (UNLIKELY(sites.has(in))) sites.measure_tile(in);
     }
   }
 };

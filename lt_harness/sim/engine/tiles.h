@@ -119,6 +119,7 @@ struct Tiles : Memory {
     const Op op = in.op;
     const i64 negated = in.extra;
     const auto careful = [&](Value a, Value b) {
+      a = integers.operand(in, a), b = integers.operand(in, b);
       const bool outcome = op == kEqual ? a.bits == b.bits : op == kLess ? a.bits < b.bits : u64(a.bits) < u64(b.bits);
       if (op == kLess) a = integers.read_as_signed(in, a), b = integers.read_as_signed(in, b);
       const Wide left = true_value(a, in.bits, op != kLess), right = true_value(b, in.bits, op != kLess);

@@ -37,6 +37,7 @@ INLINE bool is_undefined(const Value& v) { return state_of(v.tag) == kUndefined;
 INLINE bool is_reduced(const Value& v) { return path_of(v.tag) & (kCut | kBounded); }
 // For following loops and counters, where an excusable value counts as what the kernel really holds.
 INLINE Value as_held(const Value& v) { return is_off(v) && path_of(v.tag) ? Value{v.bits} : v; }
+INLINE i64 held_number(const Value& v) { return has_ideal(as_held(v)) ? v.ideal : v.bits; }
 
 // Whether it is signed arithmetic that the language lets wrap, as Triton does.
 INLINE bool may_overflow(const Instruction& in) { return (in.flags & (kSigned | kUndefinedOverflow)) == kSigned; }

@@ -1,5 +1,6 @@
 """What is a finding in Triton, and what is not. test_triton.py runs this file on the virtual GPU."""
 
+import functools
 import runpy
 import sys
 import textwrap
@@ -13,6 +14,7 @@ import triton.language as tl
 
 from lt_harness.verdicts.judge import Judge
 from lt_harness.verdicts.records import Launched
+from lt_harness.virtual import launching
 from lt_harness.virtual.gpu import the_gpu
 
 CASES = Path(__file__).parents[2] / "data/triton-cases"
@@ -252,6 +254,26 @@ LOOP_FAULTS = {
         ("- 1, 1)", "- 1, 0)"),
     ),
 }
+
+
+def test_one_launch_names_each_line_and_measures_each_site(records, tmp_path, monkeypatch):
+    monkeypatch.setattr(launching, "PackedLaunch", functools.partial(launching.PackedLaunch, measures_sites=True))
+    body = """
+        start = row * width
+        loaded = tl.load(x + (start + lanes), mask=lanes < 5)
+        tl.store(out + row * 2 * 512 + lanes, loaded + tl.rand(7, row))
+    """
+    launch(body, tmp_path)
+    (launched,) = (each for each in records if isinstance(each, Launched))
+    assert [each.place.text.split()[0] for each in findings(records)] == ["start", "tl.store(out"]
+    last = ROWS - 1
+    assert launched.largest_offset == ROWS * WIDTH - 1
+    assert [(each.operation, each.number, each.limit, each.peak) for each in launched.sites] == [
+        ("*", 0, 2**31, last * WIDTH),
+        ("+", 0, 2**31, last * WIDTH + WIDTH - 1),
+        ("*", 1, 2**31, last * 2),
+        ("*", 0, 2**31, last * WIDTH),
+    ]
 
 
 @pytest.mark.parametrize("name", FAULTS | LOOP_FAULTS)
