@@ -1,5 +1,6 @@
 """A verdict as SARIF 2.1.0, which GitHub and others show on a pull request's lines."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.version import __version__
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_SOURCE_SUFFIXES = (".py", ".cu", ".cpp", ".cc", ".sh")
 _NO_VERDICT = "The check did not finish, or rests on guesses, so there is no verdict."
 
 
@@ -62,15 +64,16 @@ def sarif_log(
 
 
 def _results(verdict: Verdict, root: Path) -> list[dict[str, Any]]:
+    place = verdict.place or _named_place(verdict, root)
     if verdict.word == "inconclusive":
-        return [sarif_result("inconclusive", "warning", [verdict.brief()], verdict.place, None, root)]
+        return [sarif_result("inconclusive", "warning", [verdict.brief()], place, None, root)]
     caveats = list(verdict.caveats())
     return [
         sarif_result(
             each.finding.kind,
             "error",
             [f"{each.message}.", *caveats],
-            each.finding.place or each.call or verdict.place,
+            each.finding.place or each.call or place,
             each.call,
             root,
         )
@@ -92,9 +95,22 @@ def sarif_result(
         "ruleId": kind,
         "level": level,
         "message": _message(sentences),
-        "locations": [_location(place, root)] if place else [],
+        "locations": [_location(place or call or _any_place(root), root)],
         "relatedLocations": callers,
     }
+
+
+def _named_place(verdict: Verdict, root: Path) -> Place | None:
+    """Returns the first of the project's files that a command names."""
+    files = (Path(word.strip("'").partition("::")[0]).absolute() for word in verdict.name.split())
+    own = (file for file in files if os.path.isfile(file) and file.is_relative_to(root))  # noqa: PTH113 - of any length
+    return next((Place(str(file), 1) for file in own if file.suffix in _SOURCE_SUFFIXES), None)
+
+
+def _any_place(root: Path) -> Place:
+    """GitHub rejects a whole file for one result that has no location."""
+    files = [root / "pyproject.toml", root / "setup.py", *sorted(root.glob("README*")), *sorted(root.glob("[!.]*"))]
+    return Place(str(next(filter(Path.is_file, files), root)), 1)
 
 
 def _message(sentences: list[str]) -> dict[str, str]:

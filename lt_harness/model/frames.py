@@ -13,7 +13,7 @@ from lt_harness.model.places import Place
 PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _FRAMEWORKS = ("torch", "triton", "numpy", "cupy", "cupyx", "_pytest", "pytest", "pluggy", "xdist", "execnet")
 _HARNESS = Path(__file__).parents[1]
-_TEST_FOLDERS = ("test", "tests", "testing", "unittest", "_pytest")
+TEST_FOLDERS = ("test", "tests", "testing", "unittest", "_pytest")
 _TEST_FILE = re.compile(r"test_.*|.*_test|conftest")
 
 
@@ -63,7 +63,7 @@ def caller() -> Place:
 
 def is_test_file(file: str) -> bool:
     path = PurePath(file)
-    return bool(_TEST_FILE.fullmatch(path.stem)) or path.parent.name in _TEST_FOLDERS
+    return bool(_TEST_FILE.fullmatch(path.stem)) or path.parent.name in TEST_FOLDERS
 
 
 def is_test_code(code: CodeType, test_file: str = "") -> bool:

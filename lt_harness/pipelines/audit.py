@@ -1,12 +1,13 @@
 """Audits tests and launch files, and writes the audit's folder."""
 
+import fcntl
 import os
 import shlex
 import signal
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -15,9 +16,10 @@ import msgspec
 
 from lt_harness.check.audit.accepted import AcceptedFile
 from lt_harness.check.audit.inventory import kernels_in, project_root, source_files
-from lt_harness.check.audit.outcome import Audit, join_results
+from lt_harness.check.audit.outcome import Audit, State, join_results
 from lt_harness.check.audit.results import SubjectResult
 from lt_harness.check.audit.search import Limits, matches
+from lt_harness.check.audit.selection import Selection
 from lt_harness.check.audit.trials import Ending, Setup, Subject
 from lt_harness.check.programs import prepare
 from lt_harness.errors import Exit, UsageError
@@ -40,6 +42,7 @@ from lt_harness.units import GIB, format_bytes
 from lt_harness.verdicts.judge import Word
 
 _LOG_FILE = "audit.log.jsonl"  # the beginning, and then a line for each test that is done
+_LOG_START = b'{"request":'
 _MOST_DEFAULT_JOBS = 4  # each holds a PyTorch of its own
 _HOST_BYTES = GIB
 _HARNESS = Path(__file__).resolve().parents[1]
@@ -52,6 +55,10 @@ class AuditRequest:
     timeout: float
     limits: Limits
     gpu: GpuOptions = field(default_factory=GpuOptions)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.paths, self.expression)
 
     def setup(self) -> Setup:
         """A folder goes to pytest unless it has only launch files."""
@@ -92,6 +99,13 @@ def audit_and_report(
 ) -> Exit:
     for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job still gets its reports
         signal.signal(stop, signal.default_int_handler)
+    with _holding(out):
+        return _audit(request, placement, out, accepted, update, resume)
+
+
+def _audit(
+    request: AuditRequest, placement: Placement, out: Path, accepted: AcceptedFile | None, update: bool, resume: bool
+) -> Exit:
     started = time.monotonic()
     prepare(request.gpu)  # once for all slots, and before the sources are listed, since it may write some
     setup = request.setup()
@@ -102,7 +116,6 @@ def audit_and_report(
     watched = [_HARNESS, *files, *(Path(file).resolve() for file in setup.launch_files)]
     beginning.sources.add(map(anchors.label, watched), anchors)
     done = _resumed(out, beginning) if resume else {}
-    _require_own_folder(out)
     if placement.jobs is None and placement.scheduler is None:
         placement = replace(placement, jobs=min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS))
     subjects: dict[str, Subject] = {}
@@ -129,8 +142,8 @@ def audit_and_report(
     if accepted and update:
         with writing_to(accepted.path.parent):
             accepted.path.parent.mkdir(parents=True, exist_ok=True)
-            replace_text(accepted.path, accepted.update(audit))
-        audit.notes.append(f"{accepted.path} now accepts all of this. Give each new entry its reason.")
+            replace_text(accepted.path, accepted.update(audit, request.selection))
+        audit.notes.append(f"{accepted.path} now accepts what was audited. Give each new entry its reason.")
     _publish(audit, accepted, request, started, out)
     return Word(audit.verdict).exit_status
 
@@ -174,7 +187,11 @@ def _joined(
     request: AuditRequest, subjects: dict[str, Subject], done: dict[str, SubjectResult], files: list[Path]
 ) -> Audit:
     results = [done[name] for name in subjects if name in done]
-    audit = join_results(results, kernels_in(files), len(subjects) - len(results))
+    inventory = kernels_in(files)
+    audit = join_results(results, inventory.lines, len(subjects) - len(results))
+    for kernel in audit.kernels:
+        if kernel.state is State.NOT_REACHED and (language := inventory.unsupported.get(kernel.id)):
+            kernel.detail = f"it is written for {language}, which is not supported"
     for finding in audit.findings:
         finding.gpu = request.gpu
     names = {name for subject in subjects.values() for row in subject.rows for name in row.sizes}
@@ -191,7 +208,7 @@ def _publish(audit: Audit, accepted: AcceptedFile | None, request: AuditRequest,
     from lt_harness.reports.audit_report import publish  # pandas takes a while to load
 
     if accepted:
-        accepted.apply(audit)
+        accepted.apply(audit, request.selection)
     limits = [f"{name} at most {most:,}" for name, most in request.limits.sizes.items()]
     limits += [f"{format_bytes(request.limits.gpu_bytes)} of GPU memory"] if request.limits.gpu_bytes else []
     words = ["lt-harness", "audit", *request.paths, *(["-k", request.expression] if request.expression else [])]
@@ -224,18 +241,45 @@ def _matching(files: list[str], expression: str) -> list[str]:
     return list(filter(parse_name_filter(expression), files)) if files and expression else files
 
 
-def _require_own_folder(out: Path) -> None:
+@contextmanager
+def _holding(out: Path) -> Iterator[None]:
+    """Keeps the folder for this audit alone. Raises UsageError if the audit would overwrite what is not an audit's."""
+    from lt_harness.reports.audit_report import FILES
+
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file; give --out a folder")
-    if not (out / _LOG_FILE).exists() and any((out / name).exists() for name in ("report.html", "report.md")):
-        raise UsageError(f"{out} holds a report that is not an audit's; give --out another folder")
+    made = [folder for folder in (out, *out.parents) if not folder.exists()]
+    with writing_to(out):
+        descriptor = os.open(out, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            made = []
+            raise UsageError(f"another audit is writing to {out}; wait for it, or give --out another folder") from None
+        except OSError:
+            pass  # a network file system may have no locks on folders
+        taken = [name for name in (*FILES, _LOG_FILE) if os.path.lexists(out / name)]
+        if taken and not _is_audits_log(out / _LOG_FILE):
+            raise UsageError(f"{out} holds {taken[0]}, which no audit wrote; move it, or give --out another folder")
+        yield
+    finally:
+        with suppress(OSError):  # an audit that never began leaves no folder
+            for folder in made:
+                folder.rmdir()
+        os.close(descriptor)
+
+
+def _is_audits_log(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as log:
+        return log.read(len(_LOG_START)) == _LOG_START
+    return False
 
 
 def _begin_log(out: Path, beginning: _Beginning, results: list[SubjectResult]) -> None:
     from lt_harness.reports.audit_report import FILES
 
     with writing_to(out):
-        out.mkdir(parents=True, exist_ok=True)
         lines = [msgspec.json.encode(each).decode() + "\n" for each in (beginning, *results)]
         replace_text(out / _LOG_FILE, "".join(lines))
         for name in FILES:  # an earlier audit's verdict must not stand for this one's

@@ -159,3 +159,12 @@ def test_under_xdist_tests_pass_only_on_real_values(project):
 def test_wrong_commands_get_the_next_step(project, arguments, status, words):
     done = lt_harness("check", *arguments, cwd=project)
     assert done.returncode == status and words in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("words", "file"), [(["broken.py"], "broken.py"), (["-c", "pass"], "README.md")])
+def test_a_sarif_result_has_a_location_even_if_nothing_ran(tmp_path, words, file):
+    (tmp_path / "broken.py").write_text("raise SystemExit(1)")
+    (tmp_path / "README.md").touch()
+    lt_harness("check", "--sarif=out.sarif", "--", sys.executable, *words, cwd=tmp_path)
+    (result,) = json.loads((tmp_path / "out.sarif").read_text())["runs"][0]["results"]
+    assert [each["physicalLocation"]["artifactLocation"]["uri"] for each in result["locations"]] == [file]

@@ -37,7 +37,7 @@ class TrialServer:
         self._child: LinkedChild | None = None
 
     def start(self) -> None:
-        """A file that hangs or crashes as it is imported is left out, and the server starts again."""
+        """A file that stops the server as it is imported is left out, and the server starts again."""
         setup, lost = self.setup, []
         try:
             self._variables = self._build.enter_context(built_extensions(setup.gpu, self._folder))
@@ -47,7 +47,7 @@ class TrialServer:
             return
         while isinstance(answer := self._collect(setup), Subject):
             lost.append(answer)
-            tests = tuple(path for path in setup.tests if path.partition("::")[0] != answer.file)
+            tests = tuple(path for path in setup.tests if self._file_of(path) != self._file_of(answer.file))
             setup = replace(setup, tests=tests, ignored=(*setup.ignored, answer.file))
         self.subjects = {subject.name: subject for subject in (*lost, *answer)}
 
@@ -80,10 +80,14 @@ class TrialServer:
         file, seconds = None, _IMPORT_ALLOWANCE * setup.timeout
         try:
             while self._pipe.poll(seconds):
-                message: Path | list[Subject] = self._pipe.recv()
+                message: Path | Subject | list[Subject] = self._pipe.recv()
                 if isinstance(message, list):
                     return message
-                file = str(shown(message))
+                if isinstance(message, Path):
+                    file = str(shown(message))
+                elif message.file not in setup.ignored:
+                    child.stop()
+                    return message
             reason = f"it was still being imported after {seconds:.0f} s"
         except (EOFError, ConnectionError):
             reason = f"{describe_exit(child.process.wait())} as it was imported"
@@ -92,6 +96,9 @@ class TrialServer:
         if file is None or file in setup.ignored or child.process.returncode == pytest.ExitCode.USAGE_ERROR:
             raise UsageError(f"pytest cannot collect the tests:\n{self._last_words()}")
         return Subject(file, file, error=reason)
+
+    def _file_of(self, test: str) -> Path:
+        return (self._folder / test.partition("::")[0]).resolve()
 
     def _last_words(self) -> str:
         lines = (self._scratch / "log").read_text(errors="replace").strip().splitlines()

@@ -32,6 +32,10 @@ class Faults:
                 sizes = axis.sizes_at(value) if value != axis.size.value else {}
                 smallest = axis.trials[value].findings[cause]
                 self._keep(smallest, row, axis.size.name, value, sizes, is_pair=bool(axis.held))
+            elif not has_no_part and not axis.is_slow:  # a launch stops at this one, which may hide an earlier one
+                known = (call.value for call in self.by_cause[cause].failing if call.parameter == axis.size.name)
+                half = min(filter(None, known), default=0) // 2
+                axis.trial_at(max(half - half % axis.size.value, axis.size.value))
             thresholds.append((judged, value))
             if cause in self.by_cause:
                 _add_kernels(self.by_cause[cause], axis.trials.values())

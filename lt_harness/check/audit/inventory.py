@@ -3,16 +3,20 @@
 import ast
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from lt_harness.check.audit.languages import Language, PythonSource
+from lt_harness.model.frames import TEST_FOLDERS
 from lt_harness.model.places import shown
 from lt_harness.verdicts.records import KernelId
 
 _SOURCE_SUFFIXES = (".py", ".cpp", ".cu", ".cuh", ".h", ".hh", ".hpp", ".inl")
-_ROOT_MARKS = (".git", "pyproject.toml", "setup.py")
-_NOT_SOURCE = {"build", "dist", "node_modules", "site-packages", "third_party", "__pycache__"}
+_BUILD_MARKS = ("pyproject.toml", "setup.py", "CMakeLists.txt")
+_PROJECT_TABLE = re.compile(r"^\[(?:project|build-system|tool\.poetry)\]", re.MULTILINE)
+_NOT_SOURCE = ("node_modules", "site-packages", "third_party", "__pycache__")
+_BUILD_OUTPUT = ("build", "dist")  # at the top, or beside a file of _BUILD_MARKS; elsewhere these are ordinary names
 _LARGEST_SOURCE = 8 * 2**20
 _COMMENT_OR_STRING = re.compile(
     r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^[ \t]*#(?:\\\n|[^\n])*', re.DOTALL | re.MULTILINE
@@ -21,63 +25,96 @@ _GLOBAL = re.compile(r"\b__global__\b([^{};]*)\{")
 _CALL_OR_BRACKET = re.compile(r"(\w+)\s*(?:<[^()]*>)?\s*\(|[()]")
 
 
+class Inventory(NamedTuple):
+    lines: dict[KernelId, int]
+    unsupported: dict[KernelId, str]  # the language of each kernel that the virtual GPU cannot run
+
+
 def project_root(path: Path) -> Path:
     """The nearest folder above the tests that is a repository or a Python project, or else the working folder."""
     path = path.resolve()
-    marked = (folder for folder in (path, *path.parents) if any((folder / mark).exists() for mark in _ROOT_MARKS))
     nearest = path if path.is_dir() else path.parent
-    return next(marked, Path.cwd() if path.is_relative_to(Path.cwd()) else nearest)
+    roots = filter(_is_project_root, (nearest, *nearest.parents))
+    return next(roots, Path.cwd() if path.is_relative_to(Path.cwd()) else nearest)
+
+
+def _is_project_root(folder: Path) -> bool:
+    """Tests may have settings, or even a package, of their own. Their kernels lie further up."""
+    if (folder / ".git").exists():
+        return True
+    if folder.name in TEST_FOLDERS:
+        return False
+    settings = folder / "pyproject.toml"
+    if (folder / "setup.py").exists() or (settings.exists() and Path.cwd().is_relative_to(folder)):
+        return True
+    return os.access(settings, os.R_OK) and bool(_PROJECT_TABLE.search(_text_of(settings)))
 
 
 def source_files(root: Path, suffixes: tuple[str, ...] = _SOURCE_SUFFIXES) -> Iterator[Path]:
     """Leaves out hidden folders, environments, builds, and other repositories within this one."""
     for folder, folders, names in os.walk(root):
-        folders[:] = sorted(name for name in folders if _is_own_folder(Path(folder, name)))
+        folders[:] = sorted(name for name in folders if _is_own_folder(Path(folder, name), root))
         files = (Path(folder, name) for name in sorted(names) if name.endswith(suffixes))
         yield from (file for file in files if file.is_file() and os.access(file, os.R_OK))
 
 
-def _is_own_folder(folder: Path) -> bool:
-    is_foreign = any(os.path.lexists(folder / mark) for mark in (".git", "pyvenv.cfg", "conda-meta"))
+def _is_own_folder(folder: Path, root: Path) -> bool:
+    def has(where: Path, *names: str) -> bool:
+        return any(os.path.lexists(where / name) for name in names)
+
+    is_at_top = folder.name in _BUILD_OUTPUT and (folder.parent == root or has(folder.parent, *_BUILD_MARKS))
+    if is_at_top and not has(folder, "__init__.py"):
+        return False
+    is_foreign = has(folder, ".git", "pyvenv.cfg", "conda-meta")
     return not is_foreign and not folder.name.startswith(".") and folder.name not in _NOT_SOURCE
 
 
-def kernels_in(files: Iterable[Path]) -> dict[KernelId, int]:
-    """Returns the line of each kernel. A Triton function that other ones call, or that returns a value, is none."""
-    kernels: dict[KernelId, int] = {}
+def kernels_in(files: Iterable[Path]) -> Inventory:
+    """A Triton function that other ones call, or that returns a value, is no kernel."""
+    inventory = Inventory({}, {})
     jitted: dict[KernelId, int] = {}
     called, launched = set[str](), set[str]()
     for file in (file for file in files if file.stat().st_size <= _LARGEST_SOURCE):
-        text, name = file.read_text(encoding="utf-8-sig", errors="replace"), str(shown(file))
+        text, name = _text_of(file), str(shown(file))
         if file.suffix != ".py":
-            kernels |= {KernelId(name, kernel): line for kernel, line in _cuda_kernels(text)}
+            inventory.lines.update({KernelId(name, kernel): line for kernel, line in _cuda_kernels(text)})
             continue
         launched.update(re.findall(r"\b(\w+)\[", text))
-        for node in _nodes(text) if "jit" in text or "__global__" in text else ():
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):  # as load_inline takes it
-                kernels |= {
-                    KernelId(name, kernel): node.lineno + line - 1 for kernel, line in _cuda_kernels(node.value)
-                }
-            elif isinstance(node, ast.FunctionDef) and _is_jitted(node, text):
-                inner = [each for statement in node.body for each in ast.walk(statement)]
-                called.update(each.id for each in inner if isinstance(each, ast.Name))
-                called.update(each.attr for each in inner if isinstance(each, ast.Attribute))
-                if not any(isinstance(each, ast.Return) and each.value for each in inner):
-                    jitted[KernelId(name, node.name)] = node.lineno
-    return kernels | {each: line for each, line in jitted.items() if each.name in launched or each.name not in called}
+        source = PythonSource(text)
+        for kernel, line, language in _kernels_in_strings(source):
+            inventory.lines[KernelId(name, kernel)] = line
+            if language:
+                inventory.unsupported[KernelId(name, kernel)] = language
+        for function, language in source.compiled_functions():
+            kernel_id = KernelId(name, function.name)
+            if language is not Language.TRITON:
+                inventory.unsupported[kernel_id] = language
+            if language not in (Language.TRITON, Language.GLUON):
+                inventory.lines[kernel_id] = function.lineno
+                continue
+            inner = [each for statement in function.body for each in ast.walk(statement)]
+            called.update(each.id for each in inner if isinstance(each, ast.Name))
+            called.update(each.attr for each in inner if isinstance(each, ast.Attribute))
+            if not any(isinstance(each, ast.Return) and each.value for each in inner):
+                jitted[kernel_id] = function.lineno
+    helpers = called - launched
+    inventory.lines.update({kernel: line for kernel, line in jitted.items() if kernel.name not in helpers})
+    return inventory
 
 
-def _nodes(text: str) -> Iterable[ast.AST]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.walk(ast.parse(text))
-    except (SyntaxError, ValueError, RecursionError):
-        return ()
+def _kernels_in_strings(source: PythonSource) -> Iterator[tuple[str, int, Language | None]]:
+    """CUDA code in a string is for PyTorch's load_inline, or else for CuPy, which may also read it from a file."""
+    named = dict(source.raw_kernels())
+    language = Language.CUPY if source.compiles_with_cupy() else None
+    for text, first_line in source.strings():
+        for kernel, line in _cuda_kernels(text):
+            named.pop(kernel, None)
+            yield kernel, first_line + line - 1, language
+    yield from ((kernel, line, language) for kernel, line in named.items())
 
 
-def _is_jitted(function: ast.FunctionDef, text: str) -> bool:
-    names = [ast.unparse(each.func if isinstance(each, ast.Call) else each) for each in function.decorator_list]
-    return "triton.jit" in names or ("jit" in names and bool(re.search(r"from triton\S* import", text)))
+def _text_of(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def _cuda_kernels(text: str) -> Iterator[tuple[str, int]]:

@@ -62,7 +62,7 @@ class PytestTrials:
     def __init__(self, on_file: Callable[[Path], None], serve: Callable[[list[Subject]], None]) -> None:
         self._on_file, self._serve = on_file, serve
         self._items: dict[str, pytest.Item] = {}
-        self._uncollected: list[Subject] = []
+        self.uncollected: list[Subject] = []
         self._error: BaseException | None = None
         self._root = Path.cwd()
 
@@ -86,7 +86,7 @@ class PytestTrials:
             errors = [line[1:].strip() for line in report.longreprtext.splitlines() if line.startswith("E ")]
             reason = errors[-1] if errors else report.longreprtext
         file = str(shown(self._root / report.fspath))
-        self._uncollected.append(Subject(file, file, error=_brief(reason), is_skipped=report.skipped))
+        self.uncollected.append(Subject(file, file, error=_brief(reason), is_skipped=report.skipped))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -98,7 +98,7 @@ class PytestTrials:
                 self._items[name] = item
                 function = name.removesuffix(item.name) + item.originalname
                 rows.setdefault((function, file), []).append(Row(name, *split_parameters(parameters_of(item))))
-        self._serve([*self._uncollected, *(Subject(*names, tuple(its_rows)) for names, its_rows in rows.items())])
+        self._serve([*self.uncollected, *(Subject(*names, tuple(its_rows)) for names, its_rows in rows.items())])
         return True
 
     @pytest.hookimpl(wrapper=True)

@@ -122,8 +122,7 @@ class _Search:
             self._code_paths |= paths
             is_new = not start.kernels <= self._grown
             self._grown |= start.kernels
-            if is_new or not start.kernels <= self._faults.kernels():
-                self._grow_row(row, start, thoroughly=is_new)
+            self._grow_row(row, start, thoroughly=is_new)
         self._faults.add_at_own_sizes(row, start)
 
     def _grow_row(self, row: Row, start: Trial, thoroughly: bool) -> None:

@@ -146,7 +146,10 @@ class _Server:
             return 0
         options = ["-k", setup.expression, "--capture=no", "--tb=no", "-p", f"no:{boot.PYTEST_PLUGIN}"]
         options += ["-o", f"cache_dir={journal.FOLDER}/cache", *(f"--ignore={file}" for file in setup.ignored)]
-        return pytest.main([*options, "--", *setup.tests], [self._pytest])
+        status = pytest.main([*options, "--", *setup.tests], [self._pytest])
+        if status == pytest.ExitCode.USAGE_ERROR and self._pytest.uncollected:
+            self._client.send(self._pytest.uncollected[-1])  # pytest gives up on an id whose file it cannot import
+        return status
 
     def _serve(self, tests: list[Subject]) -> None:
         load_engine()

@@ -10,6 +10,7 @@ import sys
 
 import pytest
 from local_cluster import LocalCluster
+from made_up import invoke
 from processes import wait_until
 from running import COMMAND, REPO, lt_harness
 
@@ -149,6 +150,8 @@ def test_an_interrupted_audit_is_resumed_unless_the_code_has_changed(library):
     (library / "test_op.py").write_text(PREAMBLE + BOTH + waiting)
     with subprocess.Popen([*COMMAND, "audit", "--jobs=1", "--out=out"], cwd=library) as process:
         wait_until((library / "began").exists)
+        second = lt_harness("audit", "--out=out", cwd=library)
+        assert second.returncode == 2 and "another audit is writing to out" in second.stderr
         process.send_signal(signal.SIGTERM)
     before = json.loads((library / "out/audit.json").read_text())
     assert (process.returncode, before["complete"], len(before["tests"])) == (130, False, 2)
@@ -183,6 +186,7 @@ def test_a_folder_of_launch_files_is_grown_by_its_size_names(library):
     [
         (["nowhere"], "", "there is no nowhere"),
         (["-k", "and ("], "", "Wrong expression"),
+        (["test_op.py::test_typo"], "", "not found"),
         (["--resume"], "", "no audit has begun"),
         (["--accepted=missing.toml"], "", "--update-accepted writes it"),
         (["--accepted=a.toml"], "[[test]]\nname = 'a'\nreason = ' '", "needs a reason"),
@@ -193,6 +197,25 @@ def test_bad_input_is_named(library, arguments, accepted, words):
     (library / "a.toml").write_text(accepted)
     done = lt_harness("audit", *arguments, cwd=library)
     assert done.returncode == 2 and words in done.stderr
+
+
+@pytest.mark.parametrize("name", [*FILES, "audit.log.jsonl"])
+def test_a_users_own_file_in_the_folder_is_never_overwritten(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    (tmp_path / name).write_text("mine")
+    done = invoke("audit", "--out", ".")
+    assert done.exit_code == 2 and f"holds {name}, which no audit wrote" in done.output
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_an_id_whose_file_cannot_be_imported_shows_why_and_an_unsupported_kernel_is_a_gap(library):
+    (library / "test_missing.py").write_text("import no_such_package")
+    (library / "paint.py").write_text("from numba import cuda\n@cuda.jit\ndef paint(x): pass")
+    answer = audit(library, "./test_missing.py::test_any", "test_op.py::test_wide")
+    assert "No module named 'no_such_package'" in answer["tests"][0]["reason"]
+    assert states(answer) == {"count_up": "clean", "narrowly": "not-reached", "paint": "not-reached"}
+    assert answer["kernels"][-1]["detail"] == "it is written for Numba, which is not supported"
 
 
 def test_init_adds_only_a_workflow_and_its_file(library):

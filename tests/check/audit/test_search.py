@@ -221,3 +221,14 @@ def test_a_stray_access_after_an_overflow_is_not_a_second_finding():
         return ran(first, launch(rows, rows > 2**31, "gather", "out-of-bounds", 9, used=(1,)))
 
     assert [finding.place.line for finding in audit(library, rows=8).findings] == [5]
+
+
+def test_a_known_fault_does_not_hide_one_that_another_row_has_at_smaller_sizes():
+    def library(rows, scaled):
+        path = {"code_path": scaled}
+        if rows * 256 > 2**31 or scaled == "no":
+            return ran(launch(rows * 256, rows * 256 > 2**31, **path))
+        return ran(launch(rows * 256, rows > 2**15, line=8, **path))
+
+    result = audit(library, choices=({"scaled": "no"}, {"scaled": "yes"}), rows=8)
+    assert [finding.place.line for finding in result.findings] == [8, 5]
