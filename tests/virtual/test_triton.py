@@ -5,12 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from running import lt_harness
 
-from lt_harness.errors import UsageError
 from lt_harness.virtual import boot
-from lt_harness.virtual.triton.setup import require_supported
 
 HERE = Path(__file__).parent
 
@@ -29,11 +26,3 @@ def test_a_finding_as_its_user_reads_it():
     for part in ("op.py:8:", "599,999 * 4,096", "in program (19199999, 0, 0)", "op.py:27", "program.py:8", "tl.int64"):
         assert part in done.stdout
     assert "of 19,200,000 programs" in done.stdout and "block" not in done.stdout
-
-
-def test_versions_outside_the_range_are_refused():
-    require_supported("3.6.0")
-    require_supported("3.9.1+git1234")
-    for version in ("3.5.1", "3.10.0"):
-        with pytest.raises(UsageError, match=r"Triton 3\.6 to 3\.9"):
-            require_supported(version)

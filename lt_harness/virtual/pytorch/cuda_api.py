@@ -42,6 +42,9 @@ _PROPERTIES = types.SimpleNamespace(
     shared_memory_per_block_optin=CARD.shared_bytes_opt_in,
     shared_memory_per_multiprocessor=CARD.shared_bytes_per_multiprocessor,
     L2_cache_size=CARD.l2_cache_bytes,
+    clock_rate=1000 * CARD.clock_mhz,  # in kHz, like the next
+    memory_clock_rate=1000 * CARD.memory_clock_mhz,
+    memory_bus_width=CARD.memory_bus_bits,
     is_integrated=0,
     is_multi_gpu_board=0,
     uuid=uuid.UUID(int=0),
@@ -139,6 +142,8 @@ def _replace_bindings() -> None:
         "_cuda_hasPrimaryContext": lambda index: True,
         "_cuda_canDeviceAccessPeer": lambda index, peer: False,
         "_cuda_getArchFlags": lambda: "sm_{}{}".format(*CARD.capability),
+        "_cuda_getCompiledVersion": lambda: _version_number(torch.version.cuda),
+        "_is_flash_attention_available": lambda: True,
         "_cuda_getAllocatorBackend": lambda: "native",
         "_cuda_get_sync_debug_mode": lambda: 0,
         "_cuda_isCurrentStreamCapturing": lambda: False,
@@ -242,6 +247,11 @@ def _exchange_device(index: int) -> int:
     if index > 0:
         raise RuntimeError("CUDA error: invalid device ordinal; the virtual GPU is cuda:0 alone")
     return index
+
+
+def _version_number(version: str) -> int:
+    major, minor = map(int, version.split(".")[:2])
+    return 1000 * major + 10 * minor
 
 
 def _identity(stream_id: int) -> tuple[int, int, int]:

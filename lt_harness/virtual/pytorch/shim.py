@@ -11,27 +11,17 @@ from pathlib import Path
 
 from lt_harness.errors import UsageError
 from lt_harness.toolchain.cache import cached
+from lt_harness.virtual import releases
 
-OLDEST, NEWEST = (2, 11), (2, 14)
 Reserve = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char, ctypes.c_size_t)
 
 _SOURCE = Path(__file__).with_name("shim.cpp")
 
 
-def check_version(version: str) -> None:
-    major, minor = map(int, version.split(".")[:2])
-    if not OLDEST <= (major, minor) <= NEWEST:
-        oldest, newest = (f"{major}.{minor}" for major, minor in (OLDEST, NEWEST))
-        raise UsageError(
-            f"the virtual GPU works with PyTorch {oldest} to {newest}, and {sys.executable} has {version}; "
-            f"run: pip install 'torch>={oldest},<={newest}.99'"
-        )
-
-
 @functools.cache
 def shim() -> ctypes.CDLL:
     version = importlib.import_module("torch.version")
-    check_version(version.__version__)
+    releases.admit("torch")
     torch_folder = Path(str(version.__file__)).parent
     key = [_SOURCE.read_text(), version.__version__, version.git_version, str(torch_folder), platform.machine()]
     # PyDLL keeps the GIL, which these short calls have no reason to give up.

@@ -1,11 +1,8 @@
 """Hooks the virtual GPU into Triton as the program imports it."""
 
 import os
-import sys
 
-from lt_harness.errors import UsageError
-
-OLDEST, NEWEST = (3, 6), (3, 9)
+from lt_harness.virtual import releases
 
 
 def set_environment() -> None:
@@ -15,17 +12,8 @@ def set_environment() -> None:
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
 
 
-def require_supported(version: str) -> None:
-    if not OLDEST <= tuple(map(int, version.split(".")[:2])) <= NEWEST:
-        oldest, newest = (".".join(map(str, end)) for end in (OLDEST, NEWEST))
-        raise UsageError(
-            f"the virtual GPU supports Triton {oldest} to {newest}, and this program has {version}. "
-            f"Install one of those: pip install 'triton=={newest}.*'"
-        )
-
-
 def install() -> None:
-    require_supported(sys.modules["triton"].__version__)
+    releases.admit("triton")
     # Another version may lack what these import.
     from lt_harness.virtual.triton import autotuning, benchmarking, compiling, driver, front_end
 
