@@ -25,7 +25,7 @@ jobs:
           SOURCE: ${{ vars.LT_HARNESS_SOURCE }}
         run: |
           python3 -m pip install "${SOURCE:?set the repository variable LT_HARNESS_SOURCE to the git URL or wheel of lt-harness}"
-          python3 -m pip install torch triton
+          python3 -m pip install 'torch<2.17' 'triton<3.10'  # newer ones work if they pass lt-harness's self-test
           # Add your project and its tests' dependencies here. For a CUDA extension, give the audit --setup setup.py.
       - name: Grow the tests on a virtual GPU
         run: lt-harness audit @TESTS@ --accepted audit-accepted.toml --out "$RUNNER_TEMP/audit"

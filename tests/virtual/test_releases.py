@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 import types
+from pathlib import Path
 
 import pytest
 from running import lt_harness
@@ -46,3 +47,9 @@ def test_a_newer_release_that_fails_is_refused_with_the_reason(tmp_path):
     assert done.returncode == 2 and "Traceback" not in done.stderr
     for part in ("Triton 99.0.0", "fails the self-test", "No module named 'triton.", "pip install 'triton==3."):
         assert part in done.stderr
+
+
+def test_the_audits_workflow_installs_releases_that_were_tried():
+    workflow = (Path(releases.__file__).parents[1] / "commands/audit_workflow.yml").read_text()
+    for package, tried in releases.TRIED.items():
+        assert f"'{package}<{tried.newest[0]}.{tried.newest[1] + 1}'" in workflow

@@ -11,6 +11,7 @@ from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.memory import OutOfAddresses
 from lt_harness.virtual.profiling import Profiler, the_profiler
 from lt_harness.virtual.pytorch import attention, cuda_api, host_models, norms, special
+from lt_harness.virtual.pytorch.checked_attention import checked_attention
 from lt_harness.virtual.pytorch.operators import operator_named
 from lt_harness.virtual.pytorch.shim import Reserve, shim
 
@@ -54,6 +55,8 @@ _CPU_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 
 def install() -> None:
     patches.require(*_CALLED)
+    special.KERNELS.update(attention.KERNELS)
+    special.COMPOSITES["aten::scaled_dot_product_attention"] = checked_attention
     if profiler := the_profiler():
         _prepare_to_profile(profiler)
     shim().lt_silence_warnings(True)
@@ -66,8 +69,8 @@ def install() -> None:
 
 
 def _prepare_to_profile(profiler: Profiler) -> None:
-    """A check has no use for the fused kernels, which keep fewer of their values real."""
-    special.KERNELS.update(attention.KERNELS | norms.KERNELS)
+    """A check has no use for the fused norms, which keep fewer of their values real."""
+    special.KERNELS.update(norms.KERNELS)
     special.COMPOSITES["aten::scaled_dot_product_attention"] = attention.attention
     host_models.install(profiler.tracker)
     shim().lt_follow_operators()

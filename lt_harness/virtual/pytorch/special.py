@@ -339,7 +339,6 @@ def _biased(gates: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
 
 # Fused operators that only CUDA has. Autograd follows the operators that these are written in.
 COMPOSITES: dict[str, Kernel] = {
-    "aten::scaled_dot_product_attention": unfused_attention,
     "aten::_thnn_fused_lstm_cell": _lstm_cell,
     "aten::_thnn_fused_gru_cell": _gru_cell,
 }

@@ -165,7 +165,7 @@ def test_generators_are_seeded_and_apart_from_the_cpus():
 
 def test_what_libraries_ask_of_torch_cuda():
     assert torch.cuda.is_available() and torch.cuda.is_bf16_supported() and torch.cuda.device_count() == 1
-    assert torch.cuda.get_device_capability() == (8, 0) and "virtual" in torch.cuda.get_device_name()
+    assert torch.cuda.get_device_capability() == (8, 0) and "A100" in torch.cuda.get_device_name()
     assert torch.accelerator.current_accelerator().type == "cuda"
     stream, event = torch.cuda.Stream(), torch.cuda.Event(enable_timing=True)
     stream.wait_stream(torch.cuda.current_stream())
@@ -317,3 +317,19 @@ def test_what_is_lacking_is_recorded_even_if_the_error_is_caught(records):
     with pytest.raises(NotImplementedError, match="sparse"):
         torch.ones(2, device="cuda").to_sparse()
     assert [record.doubt.kind for record in records] == ["unsupported"] * 3
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
+@pytest.mark.parametrize(("dtype", "is_fused"), [(torch.float16, True), (torch.float32, True), (torch.float64, False)])
+def test_attention_has_a_cards_strides_and_real_values(dtype, is_fused, dropout):
+    query = torch.randn(2, 16, 4, 32, device="cuda", dtype=dtype, requires_grad=True)
+    output = functional.scaled_dot_product_attention(*[query.transpose(1, 2)] * 3, dropout_p=dropout)
+    assert output.transpose(1, 2).is_contiguous() == is_fused
+    output.sum().backward()
+    assert not is_made_up(output) and not is_made_up(query.grad) and query.grad.any()
+
+
+def test_the_cards_properties_are_those_of_the_table():
+    card = torch.cuda.get_device_properties(0)
+    assert (card.clock_rate, card.memory_clock_rate, card.memory_bus_width) == (1_410_000, 1_593_000, 5120)
+    assert "NVIDIA" in card.name and torch.backends.cuda.is_flash_attention_available()
