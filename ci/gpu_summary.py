@@ -1,4 +1,4 @@
-"""Prints one page of Markdown on what ci/gpu.sh did: python ci/gpu_summary.py OUT_DIR complete|stopped
+"""Prints one page of Markdown on what ci/gpu.sh did: python ci/gpu_summary.py OUT_DIR complete|stopped STEP...
 
 It needs only the standard library, since a missing dependency is among the failures that it must report.
 """
@@ -13,6 +13,7 @@ from typing import Any
 PROBLEM_LINES = 24  # for all the failed steps together, which keeps the summary to a page
 LINE_WIDTH = 160
 EXPECTED_STATUSES = ("passed", "refused", "known-failure")
+OUTCOMES = {0: "passed", 3: "no verdict on some", 124: "out of time; --resume goes on"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Step:
     def outcome(self) -> str:
         if self.exit_status is None:
             return "interrupted"
-        return f"failed (exit {self.exit_status})" if self.exit_status else "passed"
+        return OUTCOMES.get(self.exit_status, f"failed (exit {self.exit_status})")
 
 
 def read_text(file: Path) -> str:
@@ -36,9 +37,10 @@ def read_text(file: Path) -> str:
 
 
 def read_steps(out: Path) -> list[Step]:
+    """Gives the latest attempt at each step."""
     steps = []
-    for record in (out / "steps.tsv").read_text().splitlines():
-        name, *ending = record.split("\t")
+    records = [line.split("\t") for line in (out / "steps.tsv").read_text().splitlines()]
+    for name, *ending in {record[0]: record for record in records}.values():
         exit_status, seconds = map(int, ending) if ending else (None, None)
         whole_lines = read_text(out / name / "results.jsonl").split("\n")[:-1]  # a killed run may cut its last one
         log = [line for line in read_text(out / f"{name}.log").splitlines() if line.strip()]
@@ -46,11 +48,13 @@ def read_steps(out: Path) -> list[Step]:
     return steps
 
 
-def headline(steps: list[Step], is_complete: bool) -> str:
+def headline(steps: list[Step], is_complete: bool, not_run: list[str]) -> str:
     if not is_complete:
         return "stopped early, so the later steps did not run"
-    failed = [step.name for step in steps if step.exit_status != 0]
-    return f"failed in {', '.join(failed)}" if failed else "passed"
+    if failed := [step.name for step in steps if step.exit_status not in OUTCOMES]:
+        return f"failed in {', '.join(failed)}"
+    left = [*(step.name for step in steps if step.exit_status != 0), *not_run]
+    return f"not finished; still to do: {', '.join(left)}" if left else "passed"
 
 
 def setting(out: Path, steps: list[Step]) -> list[str]:
@@ -64,10 +68,12 @@ def setting(out: Path, steps: list[Step]) -> list[str]:
     return ["No run began, so the hardware is not known."]
 
 
-def table_row(step: Step) -> str:
+def table_row(out: Path, step: Step) -> str:
     # A case that is too large for the card gains a row from sim, which must not count as the GPU's.
     counts = Counter(f"{result['status']} on {result['device']}" for result in step.results)
     cases = ", ".join(f"{count} {what}" for what, count in counts.most_common())
+    if step.name == "programs":
+        cases = "".join(read_text(out / "programs/table.md").splitlines()[-1:])
     return f"| {step.name} | {step.outcome} | {'' if step.seconds is None else step.seconds} | {cases} |"
 
 
@@ -77,6 +83,8 @@ def problems(step: Step, room: int) -> list[str]:
     lines = [f"{result['case']} ({result['build']}) {result['status']}: {result['detail']}" for result in bad]
     if len(lines) > room:
         lines[room - 1 :] = [f"... and {len(lines) - room + 1} more in {step.name}/results.jsonl"]
+    if step.name == "packages":  # all of it, since it says what to bring
+        return step.log
     return [" ".join(line.split())[:LINE_WIDTH] for line in lines or step.log[-room:]]
 
 
@@ -84,16 +92,17 @@ def as_code(lines: list[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-def summary(out: Path, is_complete: bool) -> str:
+def summary(out: Path, is_complete: bool, names: list[str]) -> str:
     steps = read_steps(out)
-    lines = [f"# GPU check: {headline(steps, is_complete)}", "", *as_code(setting(out, steps)), ""]
-    lines += ["| Step | Outcome | Seconds | Results |", "|---|---|--:|---|", *map(table_row, steps)]
+    not_run = [name for name in names if name not in [step.name for step in steps]]
+    lines = [f"# GPU check: {headline(steps, is_complete, not_run)}", "", *as_code(setting(out, steps)), ""]
+    lines += ["| Step | Outcome | Seconds | Results |", "|---|---|--:|---|", *(table_row(out, step) for step in steps)]
     failed = [step for step in steps if step.exit_status != 0]
     for step in failed:
-        lines += ["", f"## {step.name}.log", *as_code(problems(step, PROBLEM_LINES // len(failed)))]
+        lines += ["", f"## {step.name}.log", *as_code(problems(step, max(PROBLEM_LINES // len(failed), 1)))]
     return "\n".join(lines)
 
 
 if __name__ == "__main__":
-    folder, ending = sys.argv[1:]
-    print(summary(Path(folder), ending == "complete"))
+    folder, ending, *names = sys.argv[1:]
+    print(summary(Path(folder), ending == "complete", names))
