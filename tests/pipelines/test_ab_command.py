@@ -116,3 +116,15 @@ def test_options_that_do_not_go_together_are_named(arguments, message):
 def test_a_sample_of_the_benchmark_has_no_false_alarm_and_no_miss():
     done = subprocess.run([sys.executable, REPO / "benchmarks/line_alarms.py", "1"], capture_output=True, text=True)
     assert done.stdout.count(": 1 of 1") == 2, done.stdout + done.stderr
+
+
+def test_both_sides_are_prepared_and_run_on_the_chosen_card(project, ab, tmp_path):
+    take = "from lt_harness.virtual.profiling import *\nthe_profiler()\nthe_gpu().memory.allocate({} << 30)\n"
+    project.write("program.py", take.format(1))
+    project.commit()
+    project.write("program.py", take.format(30))
+    prepare = f"{sys.executable} -c 'from lt_harness.virtual.gpu import CARD; print(CARD.name)'"
+    options = ["--virtual", "--card=rtx-4090", "--prepare", prepare]
+    assert ab(tmp_path / "out", *options, "--", sys.executable, "program.py").exit_code == 1
+    assert "4090" in (tmp_path / "out/base-prepare.log").read_text()
+    assert "does not fit" in (tmp_path / "out/head/results.jsonl").read_text()
