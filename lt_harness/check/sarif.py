@@ -119,8 +119,15 @@ def _message(sentences: list[str]) -> dict[str, str]:
 
 
 def _location(place: Place, root: Path) -> dict[str, Any]:
-    before = place.text.encode()[: place.column - 1].decode(errors="ignore")  # clang counts bytes
-    region = {"startLine": max(place.line, 1), **({"startColumn": len(before) + 1} if place.column else {})}
+    def column(line: int, in_bytes: int) -> int:
+        return len(Place(place.file, line).text.encode()[: in_bytes - 1].decode(errors="ignore")) + 1
+
+    region = {"startLine": max(place.line, 1)}
+    if span := place.span:
+        region = {"startLine": span.line, "startColumn": column(span.line, span.column)}
+        region |= {"endLine": span.end_line, "endColumn": column(span.end_line, span.end_column)}
+    elif place.column:
+        region["startColumn"] = column(place.line, place.column)
     return {"physicalLocation": {"artifactLocation": _artifact(Path(place.file), root), "region": region}}
 
 

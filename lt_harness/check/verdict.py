@@ -16,6 +16,7 @@ from lt_harness.verdicts.judge import Judge, JudgedFinding, Word
 from lt_harness.verdicts.records import Launched, TestEnded
 
 MOST_LISTED = 8
+_SPAN_KEYS = ("start_line", "start_column", "end_line", "end_column")
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Located:
             "build": ", ".join(self.builds),
             "message": self.message,
             "column": (place and place.column) or None,
+            **dict(zip(_SPAN_KEYS, (place and place.span) or [None] * len(_SPAN_KEYS), strict=True)),
             "source": place and place.text.strip(),
             "size": self.size,
             "call": self.call and place_json(self.call),

@@ -2,8 +2,9 @@
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 SILENCER = "lt-harness: ignore"
 # The first comment on the line starts with those words, and anything after them is set off as a reason.
@@ -16,19 +17,33 @@ _SILENCING_PYTHON_LINE = re.compile(
 )
 
 
+class Span(NamedTuple):
+    """Columns count bytes from 1, and the end is just past the last one."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
 @dataclass(frozen=True)
 class Place:
     file: str
     line: int
     column: int = 0
     caller: "Place | None" = None
+    span: Span | None = field(default=None, compare=False)  # of the whole expression; see spans.py
 
     def __str__(self) -> str:
         return f"{shown(Path(self.file))}:{self.line}"
 
     @property
+    def file_lines(self) -> list[str]:
+        return _lines(self.file, Path(self.file).stat().st_ctime_ns) if Path(self.file).is_file() else []
+
+    @property
     def text(self) -> str:
-        lines = _lines(self.file, Path(self.file).stat().st_ctime_ns) if Path(self.file).is_file() else []
+        lines = self.file_lines
         return lines[self.line - 1] if 0 < self.line <= len(lines) else ""
 
     @functools.cached_property

@@ -1,7 +1,7 @@
 """Decides which wraps are faults. A wrap is judged where it arrives, by the short table of rules at the end.
 
 The engine reports each wrong integer that reached a sink: an address, a comparison, a float or global memory.
-One that no rule excuses is a finding. No rule looks at the value of a constant.
+One that no rule excuses is a finding. No rule knows any particular constant.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from lt_harness.verdicts.findings import IGNORE_COMMENT, ExcusedWrap
 
 _BITS_OF_ANY_POSITION = 38  # 2^38 bytes are more than one GPU holds
 _BITS_PER_ELEMENT = 3  # a position may count an element's bytes, or a byte's bits
+_FIRST_POSITIONS = 256  # a hash's product has wrapped by then
 _REDUCED = Path.CUT | Path.BOUNDED
 _IDIOM_FOR = {
     Stop.AT_OUTPUT: Trait.IDIOM_FOR_OUTPUT,
@@ -63,6 +64,15 @@ class Wrap:
         return self.peak_bits > max(self.position_bits, _BITS_OF_ANY_POSITION)
 
     @property
+    def is_stepped_index(self) -> bool:
+        """Whether it is an index such as `i * step % n`, which is right until i grows. A hash wraps from the start."""
+        origin = self.incident.origin
+        if not self.traits & (Trait.FIRST_IS_STEP | Trait.SECOND_IS_STEP) or self.path != Path.BOUNDED:
+            return False
+        step: int = origin.a if Trait.FIRST_IS_STEP in self.traits else origin.b
+        return self.sink is Stop.AT_ADDRESS and abs(step) * _FIRST_POSITIONS < 2**self.origin_bits
+
+    @property
     def keeps_its_width(self) -> bool:
         return self.stored_bits <= self.origin_bits
 
@@ -76,6 +86,8 @@ def _is_hash(wrap: Wrap) -> bool:
     if wrap.cause in (Cause.ROUNDING, Cause.COUNTER) or wrap.sink is Stop.NOWHERE:
         return False
     if Trait.MULTIPLIES_POSITIONS in wrap.traits and Path.MIXED not in wrap.path:  # as in the `j * k % n` of a DFT
+        return False
+    if wrap.is_stepped_index:
         return False
     if wrap.sink is Stop.AT_REDUCTION:
         return wrap.passes_this_launch
@@ -113,7 +125,8 @@ def _happens_when_small(wrap: Wrap) -> bool:
     if wrap.cause in (Cause.ROUNDING, Cause.COUNTER):
         return True
     if wrap.sink is Stop.AT_ADDRESS:
-        return Path.BOUNDED in wrap.path and wrap.cause in (Cause.WRAP, Cause.OVERFLOW) and not wrap.is_forbidden
+        may_be_hash = Path.BOUNDED in wrap.path and not wrap.is_stepped_index
+        return may_be_hash and wrap.cause in (Cause.WRAP, Cause.OVERFLOW) and not wrap.is_forbidden
     is_narrow_index = wrap.cause is Cause.NARROWING and Flag.FROM_DATA not in wrap.origin_flags
     return wrap.sink in _IDIOM_FOR and (wrap.keeps_its_width or not is_narrow_index)
 

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from lt_harness.model.places import SILENCER, Place, spot
+from lt_harness.model.spans import with_span
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.interpreter import Interpreter
-from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Cause, Flag, Incident, Op, Space, Stop
+from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Cause, Flag, Incident, Op, Promise, Space, Stop
 from lt_harness.sim.ir import Variable
 from lt_harness.sim.launches import index_of
 from lt_harness.sim.program import Site
@@ -14,6 +15,7 @@ from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
 
 _SYMBOLS = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.SHL: "<<", Op.SDIV: "/"}
+_CONVERSIONS = (Cause.NARROWING, Cause.SIGN_CHANGE)
 _SPACE_NAMES = {Space.SHARED: "shared", Space.LOCAL: "local", Space.STATIC: "global"}
 _ARRIVALS = {
     Stop.AT_BRANCH: "makes a comparison at {} come out wrong",
@@ -85,7 +87,8 @@ class _UndefinedValue(_Explanation):
         use = {Stop.AT_OUTPUT: "is stored in global memory", Stop.AT_BRANCH: "decides a branch"}
         notes = self._whereabouts(site.place, origin.block, origin.thread)
         sink = spot(self._sites[incident.site].place)
-        notes.append(f"the result {use.get(Stop(incident.stop), 'goes into an address')} at {sink}")
+        if incident.site != origin.site or origin.cause != Cause.BROKEN_PROMISE:
+            notes.append(f"the result {use.get(Stop(incident.stop), 'goes into an address')} at {sink}")
         kind, headline, advice = self._description(site)
         return Finding(kind, site.place, headline, tuple(notes), advice)
 
@@ -97,6 +100,9 @@ class _UndefinedValue(_Explanation):
                 return _Description(
                     FindingKind.DIVISION_BY_ZERO, headline, "test the divisor first, or keep it above zero"
                 )
+            case Cause.BROKEN_PROMISE:
+                headline = f"{self._broken_promise()}, and Triton's compiler relies on that"
+                return _Description(FindingKind.BROKEN_PROMISE, headline)
             case Cause.ABSENT_LANE:
                 headline = f"this shuffle takes a value from lane {origin.a}, which has returned or takes no part"
                 advice = "keep every lane until after the shuffle, and give the idle ones a neutral value"
@@ -110,6 +116,18 @@ class _UndefinedValue(_Explanation):
                 _, offset = layout.split_address(origin.a)
                 headline = f"it reads offset {offset:,} of {self._memory_name(origin.a)}, which nothing has written"
                 return _Description(FindingKind.UNINITIALISED, headline, "write or clear that memory before it is read")
+
+    def _broken_promise(self) -> str:
+        origin = self._incident.origin
+        region, offset = layout.split_address(origin.a)
+        is_pointer = any(argument.buffer.region == region for argument in self._interpreter.arguments)
+        value = f"the address at offset {offset:,} of {self._memory_name(origin.a)}" if is_pointer else f"{origin.a:,}"
+        return {
+            Promise.ASSUMED: "this is false, though `tl.assume` says that it holds",
+            Promise.MULTIPLE: f"{value} is not a multiple of {origin.b}, as `tl.multiple_of` says it is",
+            Promise.CONTIGUOUS: f"{value} does not follow the lane before it, as `tl.max_contiguous` says it does",
+            Promise.CONSTANT: f"{value} does not equal the lane before it, as `tl.max_constancy` says it does",
+        }[Promise(self._interpreter.code["extra"][origin.site])]
 
 
 class _WrongInteger(_Explanation):
@@ -127,7 +145,10 @@ class _WrongInteger(_Explanation):
         self._if_deliberate = f"; if it is deliberate, {self._wording.silence.format(silencer=SILENCER)}"
 
     def finding(self, *consequences: str) -> Finding:
-        place = self._blamed_site().place
+        blamed = self._blamed_site()
+        place = with_span(
+            blamed.place, "cast" if self._cause in _CONVERSIONS and not blamed.symbol else blamed.symbol, blamed.depth
+        )
         kind, headline, advice = self._description()
         notes = [] if self._is_projection() else self._whereabouts(place, self._origin.block, self._origin.thread)
         return Finding(kind, place, headline, (*notes, *consequences), advice)
@@ -154,7 +175,7 @@ class _WrongInteger(_Explanation):
             return _Description(
                 FindingKind.FLOAT_INDEX, headline, f"keep the index in an integer type{self._if_deliberate}"
             )
-        if self._cause in (Cause.NARROWING, Cause.SIGN_CHANGE):
+        if self._cause in _CONVERSIONS:
             return self._narrowing()
         return self._arithmetic()
 

@@ -12,7 +12,7 @@ from enum import Enum, Flag, IntEnum, auto
 from typing import NamedTuple
 
 from lt_harness.model.places import Place
-from lt_harness.sim.engine.layout import SmallFloat
+from lt_harness.sim.engine.layout import Promise, SmallFloat
 from lt_harness.sim.fields import Field
 from lt_harness.sim.wording import Wording
 
@@ -125,6 +125,7 @@ class Operation(Enum):
     NARROW = auto()  # a float32; small_float, toward_zero
     UPDATE = auto()  # pointer, value, mask, and what a swap expects; combines, signed. It is an atomic.
     ASSERT = auto()  # condition; message
+    PROMISE = auto()  # a; promise, stride, numbers. It has no result; see engine/promises.h.
 
     COORDINATE = auto()  # coordinate
     BARRIER = auto()  # vote. The result is how many of the block's threads voted 1.
@@ -223,6 +224,7 @@ class Instruction:
     lanes: int = 0  # if not 0, each operand is a scalar or a tile of this many lanes; a result of one lane is a scalar
     numbers: tuple[int, ...] = ()
     small_float: SmallFloat | None = None
+    promise: Promise | None = None
     toward_zero: bool = False
     combines: Operation | None = None  # an atomic's two values; MOVE exchanges them, and COMPARE swaps if equal
 
@@ -299,7 +301,7 @@ class Function:
         self.instructions.append(instruction)
         if instruction.result:
             self._definitions[instruction.result] = instruction
-        if instruction.op is not Operation.ASSIGN:
+        if instruction.op not in (Operation.ASSIGN, Operation.PROMISE):
             for name in instruction.uses():
                 self.users.setdefault(name, []).append(instruction)
 

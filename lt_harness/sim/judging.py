@@ -7,7 +7,7 @@ import numpy as np
 from lt_harness.model.places import spot
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.interpreter import Interpreter
-from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Cause, Flag, Incident, Op, Stop
+from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Arrival, Cause, Flag, Incident, Op, Promise, Stop
 from lt_harness.sim.excuses import Calibration, WrapTriage
 from lt_harness.sim.explaining import explain
 from lt_harness.sim.long_sums import long_sums
@@ -29,7 +29,8 @@ def findings_of(
     """`cause` is the wrong integer or the fault that ended the launch, if there is one."""
     interpreter = sample.interpreter
     passed = _faults_passed(sample)
-    steered = any(each.origin.cause in UNDEFINED_CAUSES and each.stop == Stop.AT_BRANCH for each in passed)
+    at_branches = {each.origin.cause for each in passed if each.stop == Stop.AT_BRANCH} - {Cause.BROKEN_PROMISE}
+    steered = not at_branches.isdisjoint(UNDEFINED_CAUSES)
     is_wrap = cause is not None and cause.is_wrap
     incidents = [*passed, *(each for each in triage.faults() if cause is None or each.origin.site != cause.origin.site)]
     if cause is not None and (is_wrap or not steered):
@@ -44,9 +45,14 @@ def findings_of(
     return _distinct(groups)
 
 
-def with_overflows(overflows: list[Finding], findings: list[Finding]) -> list[Finding]:
-    """Returns the findings of a launch's first run, with these in place of its wrong integers."""
-    return _distinct([each] for each in [*overflows, *(each for each in findings if not each.is_wrong_integer)])
+def with_overflows(overflows: list[Finding], first: list[Finding], last: list[Finding]) -> list[Finding]:
+    """Returns the findings of a launch's first run, with these in place of its wrong integers.
+
+    An overflow can break a promise, so promises are judged by the last run.
+    """
+    others = [each for each in first if not each.is_wrong_integer and each.kind is not FindingKind.BROKEN_PROMISE]
+    promises = [each for each in last if each.kind is FindingKind.BROKEN_PROMISE]
+    return _distinct([each] for each in [*overflows, *others, *promises])
 
 
 def _distinct(groups: Iterable[list[Finding]]) -> list[Finding]:
@@ -59,13 +65,25 @@ def _distinct(groups: Iterable[list[Finding]]) -> list[Finding]:
 
 def _faults_passed(sample: Sample) -> list[Incident]:
     """Returns the faults that the launch went on after, apart from wrong integers."""
-    incidents = [arrival.first for arrival in sample.interpreter.arrivals() if not arrival.first.is_wrap]
+    arrivals = [each for each in sample.interpreter.arrivals() if not each.first.is_wrap]
+    incidents = [each.first for each in arrivals if not _is_harmless(sample.interpreter, each)]
     silenced = sample.interpreter.code["flags"] & Flag.SILENCED.value
     return [
         incident
         for incident in incidents
         if not (incident.origin.cause and silenced[incident.site]) and not _may_be_chance(sample, incident)
     ]
+
+
+def _is_harmless(interpreter: Interpreter, arrival: Arrival) -> bool:
+    origin, sink = arrival.first.origin, arrival.first.stop
+    if origin.cause == Cause.BROKEN_PROMISE:  # the compiler uses these two only to widen accesses
+        return (
+            interpreter.code["extra"][origin.site] in (Promise.MULTIPLE, Promise.CONTIGUOUS) and sink != Stop.AT_ADDRESS
+        )
+    # A kernel may copy a whole buffer of which only a part is in use.
+    is_copy = origin.cause == Cause.NEVER_WRITTEN and sink == Stop.AT_OUTPUT and not arrival.path
+    return is_copy and layout.split_address(origin.a)[0] >= layout.FIRST_BUFFER_REGION
 
 
 def _may_be_chance(sample: Sample, race: Incident) -> bool:

@@ -25,6 +25,9 @@ class Trait(Flag):
     IDIOM_FOR_FLOAT = auto()
     SUMS_DATA = auto()  # both terms come from the elements of buffers
     MULTIPLIES_POSITIONS = auto()  # both factors change with the thread or the iteration
+    # One factor is a position, and the product goes straight into a remainder by a size: `i * step % n`.
+    FIRST_IS_STEP = auto()
+    SECOND_IS_STEP = auto()
     SEEDS_GENERATOR = auto()  # the result is a position that is then scrambled, and its upper bits go nowhere
 
 

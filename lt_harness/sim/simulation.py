@@ -95,7 +95,9 @@ def _run_past_overflows(launch: PackedLaunch, goal: Goal, seed: int, calibration
             widened = overflows.take(interpreter, run.faults, run.deliberate)
         if calibration and own_calibration:
             calibration.origins |= own_calibration.origins
-    return replace(run.outcome, findings=with_overflows(overflows.findings(), first.findings), gaps={})
+    return replace(
+        run.outcome, findings=with_overflows(overflows.findings(), first.findings, run.outcome.findings), gaps={}
+    )
 
 
 def _backups(arguments: list[BufferArgument]) -> list[BufferBackup]:

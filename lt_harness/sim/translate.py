@@ -19,7 +19,7 @@ from lt_harness.sim.analysis.sites import find_sites, nesting_depths, symbol_of
 from lt_harness.sim.analysis.steering import Steering
 from lt_harness.sim.assembly import SCRATCH, Assembly, EngineInstruction
 from lt_harness.sim.engine import layout
-from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Space
+from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Promise, Space
 from lt_harness.sim.ir import (
     Function,
     Input,
@@ -85,6 +85,7 @@ _DIRECT = {
     Operation.GATHER: Op.GATHER,
     Operation.HISTOGRAM: Op.HISTOGRAM,
 }
+_PRESET = (Operation.COORDINATE, Operation.TILE)
 _UPDATES = {**_COMPUTATIONS, Operation.MOVE: Op.MOVE, Operation.COMPARE: Op.EQUAL}
 _BRANCHES = {Op.EQUAL: Op.IF_EQUAL, Op.LESS: Op.IF_LESS, Op.BELOW: Op.IF_BELOW}
 # An index may pass through these functions of libm, so the engine works out their true values in doubles too.
@@ -253,6 +254,12 @@ class _Translator:
             op, extra = _UPDATES[atomic.combines], atomic.small_float or 0
         self._emit_for(atomic, op, atomic.operands, extra=extra, constant=atomic.alignments[0])
 
+    def _promise(self, promise: Instruction) -> None:
+        """A broken one marks the value's own register, so it is not checked where that is set only once."""
+        definition = self._function.definition(promise.operands[0])
+        if promise.promise is Promise.ASSUMED or (definition and definition.op not in _PRESET):
+            self._emit_for(promise, Op.PROMISE, promise.operands, extra=promise.promise or 0, constant=promise.stride)
+
     def _move(self, to: int, origin: int) -> None:
         if lanes := self._assembly.lanes_of(to):
             self._emit(Op.TILE).constant = lanes
@@ -363,6 +370,8 @@ class _Translator:
                 )
             case Operation.UPDATE:
                 self._update(instruction)
+            case Operation.PROMISE:
+                self._promise(instruction)
             case Operation.ASSERT:
                 self.site = Site(self.site.place, trap_message=instruction.message)
                 self._emit_for(instruction, Op.TRAP, operands)

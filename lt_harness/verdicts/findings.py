@@ -37,9 +37,23 @@ class Finding:
         if place and (text := "".join(c if c.isprintable() else " " for c in place.text.rstrip()[:_LONGEST_LINE])):
             lines.append(f"{place.line:>6} | {text}")
             if 0 < place.column <= len(text):
-                lines.append(f"{'':>6} | {'^':>{place.column}}")
+                lines.append(f"{'':>6} | {_underline(place, text)}")
         lines += [f"  note: {note}" for note in (*self.notes, context)]
         return "\n".join([*lines, f"  fix: {self.fix}"])
+
+
+def _underline(place: Place, text: str) -> str:
+    """Marks the place, and as much of its expression as lies on its line."""
+
+    def characters_before(column: int) -> int:
+        return min(len(place.text.encode()[: column - 1].decode(errors="ignore")), len(text))
+
+    start = caret = characters_before(place.column)
+    end = caret + 1
+    if span := place.span:
+        start = characters_before(span.column) if span.line == place.line else len(text) - len(text.lstrip())
+        end = characters_before(span.end_column) if span.end_line == place.line else len(text)
+    return "".join("^" if at == caret else "~" if start <= at < end else " " for at in range(max(end, caret + 1)))
 
 
 class ExcusedWrap(NamedTuple):

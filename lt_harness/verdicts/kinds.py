@@ -101,6 +101,12 @@ class FindingKind(StrEnum):
         "A shuffle takes a value from a lane that has returned, is not in the mask, or lies past the block's end.",
         "keep every lane until after the shuffle",
     )
+    BROKEN_PROMISE = (
+        "broken-promise",
+        Basis.DATA,
+        "A value is not what `tl.multiple_of`, `tl.max_contiguous`, `tl.max_constancy` or `tl.assume` says.",
+        "remove the hint, or give it only where it holds",
+    )
     REPEATED_DRAWS = (
         "repeated-draws",
         Basis.CODE,

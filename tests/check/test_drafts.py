@@ -137,7 +137,7 @@ def test_the_example_does_what_its_page_says_and_its_sarif_points_into_the_repos
     assert result["ruleId"] == "signed-overflow" in [rule["id"] for rule in run["tool"]["driver"]["rules"]]
     assert result["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "my%20ops/rows.cuh", "uriBaseId": "%SRCROOT%"},
-        "region": {"startLine": 7, "startColumn": 23},
+        "region": {"startLine": 7, "startColumn": 19, "endLine": 7, "endColumn": 29},
     }
     assert result["relatedLocations"][0]["physicalLocation"]["region"]["startLine"] == 13
     assert "torch/extension.h" in result["message"]["text"]

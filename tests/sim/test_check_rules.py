@@ -43,7 +43,7 @@ def test_the_correct_kernel_is_clean(tmp_path, name):
     verdict = check_rule(tmp_path, RULES[name], r"\2")
     assert verdict.word == "clean", verdict.text()
     if "rule" in RULES[name]:
-        assert {each.rule for each in verdict.excused} == {RULES[name]["rule"]}, verdict.text()
+        assert {each.rule for each in verdict.judge.excused} == {RULES[name]["rule"]}, verdict.text()
 
 
 def test_each_excuse_has_a_near_miss_and_a_row_in_the_manual():

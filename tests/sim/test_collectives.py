@@ -57,7 +57,7 @@ def test_offsets_from_a_scan_are_followed_through_a_sort(tmp_path, offset, findi
     )
     verdict = int64_verdict_of(tmp_path / "launch.toml")
     assert [(each["kind"], each["line"]) for each in verdict.json()["findings"]] == findings, verdict.text()
-    assert findings or (verdict.word, list(verdict.excused)) == ("clean", [])
+    assert findings or (verdict.word, list(verdict.judge.excused)) == ("clean", [])
 
 
 def test_an_edit_of_cub_whose_target_is_gone_is_an_error(tmp_path, monkeypatch):

@@ -106,3 +106,12 @@ def test_sites_behind_an_overflow_are_measured(tmp_path):
     outcome, *_ = run(tmp_path, "y[row * width + int(threadIdx.x)] = x[row * 2];", measures_sites=True)
     last = ROWS - 1
     assert sorted(each.peak for each in outcome.sites) == [2 * last, last * WIDTH, last * WIDTH + 3]
+
+
+@pytest.mark.parametrize(("cast", "size"), [("char", 1), ("double", 8)])
+def test_an_untyped_buffers_offsets_count_the_kernels_accesses(tmp_path, cast, size):
+    (tmp_path / "k.cu").write_text(f"__global__ void k(void* y) {{ (({cast}*)y)[blockIdx.x] = 0; }}")
+    program = sim.load_program(Kernel(tmp_path / "k.cu", "k"), "int64")
+    y = sim.VirtualBuffer.filled(100 * size // 4, np.dtype("float32"), 0)
+    launch = sim.PackedLaunch(program, (100, 1, 1), (1, 1, 1), [struct.pack("Q", y.address)])
+    assert sim.simulate(launch, sim.Goal.SEARCH, seed=0).largest_offset == 99

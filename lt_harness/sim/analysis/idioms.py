@@ -23,12 +23,14 @@ _KEEPS_A_WORD = (
     *(Operation.MULTIPLY_HIGH, Operation.POP_COUNT, Operation.LEADING_ZEROS, Operation.TRAILING_ZEROS),
     *(Operation.REVERSE_BITS, Operation.MATH, Operation.COUNT, Operation.SHUFFLE, Operation.BALLOT, Operation.BARRIER),
 )
+_KEEPS_A_TERM = (Operation.ADD, Operation.EXTEND, Operation.REARRANGE)
 _ANY_IDIOM = Trait.IDIOM_FOR_OUTPUT | Trait.IDIOM_FOR_BRANCH | Trait.IDIOM_FOR_FLOAT
 _IDIOM_SINKS = {
     Operation.STORE: Trait.IDIOM_FOR_OUTPUT,
     Operation.COMPARE: Trait.IDIOM_FOR_BRANCH,
     Operation.TO_FLOAT: Trait.IDIOM_FOR_FLOAT,
 }
+_LARGEST_START = 2**24
 _LARGEST_ALIGNMENT = 2**24
 
 
@@ -59,6 +61,8 @@ class Idioms:
 
     def flags(self, instruction: Instruction) -> Flag:
         value = instruction.operands[1] if instruction.op is Operation.STORE else instruction.result
+        if instruction.op is Operation.PROMISE:
+            value = instruction.operands[0]
         flags = Flag(self._flow.taint(value)) | access_flags(self._flow, instruction)
         if instruction.place and instruction.place.silenced:
             flags |= Flag.SILENCED
@@ -96,11 +100,31 @@ class Idioms:
             are_positions = self._positions.issuperset(map(self._function.definition, operands))
             if are_positions and not any(map(self._flow.is_from_data, operands)):
                 return Trait.MULTIPLIES_POSITIONS
+            return self._step_traits(instruction)
         if op is Operation.SHIFT_LEFT and (self._rotates(instruction) or self._isolates_field(instruction)):
             return _ANY_IDIOM
         if op in (Operation.TRUNCATE, Operation.AND):
             return self._low_word_idioms(instruction)
         return Trait.NONE
+
+    def _step_traits(self, product: Instruction) -> Trait:
+        """Recognises `i * step % n` and `(i * step + start) % n`, where i is a plain position and n is no constant."""
+        flow = self._flow
+        if product not in self._positions or flow.is_from_data(product.result):
+            return Trait.NONE
+        sums = closure([product], lambda part: [use for use in flow.users(part) if use.op in _KEEPS_A_TERM])
+        divisors = [use.operands[1] for part in sums for use in flow.users(part) if use.op is Operation.REMAINDER]
+        if not any(isinstance(divisor, str) and flow.taint(divisor) for divisor in divisors):
+            return Trait.NONE
+        if any(
+            isinstance(term, int) and abs(term) >= _LARGEST_START for part in sums - {product} for term in part.operands
+        ):
+            return Trait.NONE  # a generator's increment
+        parts = closure(flow.producers(product), flow.producers)
+        if product in parts or any(part.op is Operation.XOR for part in parts):  # a generator's state, or a hash
+            return Trait.NONE
+        is_first_position = self._function.definition(product.operands[0]) in self._positions
+        return Trait.SECOND_IS_STEP if is_first_position else Trait.FIRST_IS_STEP
 
     def short_mask(self, instruction: Instruction) -> Operand | None:
         """Returns the mask of `offset & ~31u` as it was meant. In 32 bits, it clears the offset's upper half too."""

@@ -5,6 +5,7 @@
 #include "floats.h"
 #include "global_races.h"
 #include "loops.h"
+#include "promises.h"
 #include "sites.h"
 #include "stored_tags.h"
 #include "tickets.h"
@@ -22,6 +23,7 @@ struct Detectors : Machine {
   StoredTags stored_tags{*this};
   SharedRaces shared_races{*this, arrivals};
   GlobalRaces global_races{*this, arrivals};
+  Promises promises{*this, arrivals, undefined};
   Tickets tickets{*this};
   LoopSkipper skipper{*this, integers, float_sums, shared_races};
 

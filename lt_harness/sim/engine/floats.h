@@ -47,7 +47,7 @@ struct Floats {
 
   INLINE Value converted(const Instruction& in, Value v) {
     const double x = widened(v.bits, in.extra);
-    if (UNLIKELY(is_undefined(v))) return spoiled(narrowed(x, in.bits), v);
+    if (UNLIKELY(is_undefined(v))) return recoded(narrowed(x, in.bits), v);
     if (UNLIKELY(in.flags & kMakesIndex && !v.tag)) return rounded(in, x, narrowed(x, in.bits));
     return {narrowed(x, in.bits), v.ideal, is_rounded(v) ? v.tag : 0};
   }

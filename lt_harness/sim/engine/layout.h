@@ -24,7 +24,7 @@ enum Op : u8 {
   kToShared, kFromShared, kMarkInFlight, kCommitCopies, kAwaitCopies,
   kNamedBarrier, kArrive, kMultiplyFragments, kDivideWide, kUnknown,
   kTile, kAtomicTile,  // prefixes; see tiles.h
-  kWiden, kNarrow, kRearrange, kGather, kHistogram, kDot,  // these only follow a prefix
+  kWiden, kNarrow, kRearrange, kGather, kHistogram, kDot, kPromise,  // these only follow a prefix
 };
 
 enum Flag : uint16_t {
@@ -85,7 +85,7 @@ struct Region {
 // How an integer came to differ from its true value, or a value came to be undefined.
 enum Cause {
   kNoCause, kOverflow, kWrap, kNarrowing, kSignChange, kRounding, kUnderflow, kCounter,
-  kNeverWritten, kNeverAssigned, kAbsentLane, kZeroDivisor,
+  kNeverWritten, kNeverAssigned, kAbsentLane, kZeroDivisor, kBrokenPromise,
 };
 
 // Where a wrong integer arrived, or else what stopped the launch.
@@ -97,7 +97,7 @@ enum Stop {
 
 // What has happened to a wrong integer since it parted from its true value.
 enum Path {
-  kMixed = 1,  // an exclusive or with other wide bits
+  kMixed = 1,  // an exclusive or with other wide bits; for an undefined value, any arithmetic
   kCut = 2,  // a shift to the right, an unsigned division, or the upper half of a product
   kBounded = 4,  // a remainder, or a mask that clears its upper bits
   kIgnored = 8,  // its origin is silenced

@@ -18,7 +18,7 @@ Op = IntEnum(
     "BARRIER BALLOT ACTIVE_LANES SYNC_WARP SHUFFLE TRAP RETURN "
     "TO_SHARED FROM_SHARED MARK_IN_FLIGHT COMMIT_COPIES AWAIT_COPIES "
     "NAMED_BARRIER ARRIVE MULTIPLY_FRAGMENTS DIVIDE_WIDE UNKNOWN "
-    "TILE ATOMIC_TILE WIDEN NARROW REARRANGE GATHER HISTOGRAM DOT",
+    "TILE ATOMIC_TILE WIDEN NARROW REARRANGE GATHER HISTOGRAM DOT PROMISE",
     start=0,
 )
 Flag = IntFlag(
@@ -32,7 +32,7 @@ State = IntEnum("State", "EXACT HIGH WRONG BIT_SET UNDEFINED ROUNDED INEXACT WEI
 Cause = IntEnum(
     "Cause",
     "NO_CAUSE OVERFLOW WRAP NARROWING SIGN_CHANGE ROUNDING UNDERFLOW COUNTER "
-    "NEVER_WRITTEN NEVER_ASSIGNED ABSENT_LANE ZERO_DIVISOR",
+    "NEVER_WRITTEN NEVER_ASSIGNED ABSENT_LANE ZERO_DIVISOR BROKEN_PROMISE",
     start=0,
 )
 Stop = IntEnum(
@@ -42,10 +42,17 @@ Stop = IntEnum(
     "GLOBAL_RACE OUT_OF_TICKETS",
     start=0,
 )
-UNDEFINED_CAUSES = (Cause.NEVER_WRITTEN, Cause.NEVER_ASSIGNED, Cause.ABSENT_LANE, Cause.ZERO_DIVISOR)
+UNDEFINED_CAUSES = (
+    Cause.NEVER_WRITTEN,
+    Cause.NEVER_ASSIGNED,
+    Cause.ABSENT_LANE,
+    Cause.ZERO_DIVISOR,
+    Cause.BROKEN_PROMISE,
+)
 Path = IntFlag("Path", "MIXED CUT BOUNDED IGNORED")
 SmallFloat = IntEnum("SmallFloat", "HALF BFLOAT E4M3 E5M2", start=0)
 FragmentType = IntEnum("FragmentType", "F16 BF16 FP8_E4 FP8_E5 TF32 F32 F64 S32 S8 U8 S4 U4", start=0)
+Promise = IntEnum("Promise", "ASSUMED MULTIPLE CONTIGUOUS CONSTANT", start=0)
 Knowledge = IntEnum("Knowledge", "UNWRITTEN KNOWN DOUBTFUL", start=0)
 
 REGION_BITS = 44
@@ -154,7 +161,7 @@ def static_assertions() -> str:
         "sizeof(Line)": LINE_RECORD_BYTES,
         "kFirstVisit": FIRST_LOOP_VISIT,
     }
-    for enum in (Op, Flag, LoopFlag, Space, State, Cause, Stop, Path, SmallFloat, FragmentType, Knowledge):
+    for enum in (Op, Flag, LoopFlag, Space, State, Cause, Stop, Path, SmallFloat, FragmentType, Promise, Knowledge):
         for name, value in enum.__members__.items():
             facts[f"{enum.__name__}::k{name.title().replace('_', '')}"] = int(value)
     for struct in (Origin, Incident, Arrival, Setup, BatchLimits, Buffer):

@@ -21,6 +21,12 @@ struct Memory : Detectors {
       first.address = pointer.bits, first.true_address = pointer.ideal, first.bytes = bytes, first.writes = writes;
   }
 
+  // An address that breaks a promise is still the one that the kernel means, so the launch can go on.
+  SLOW void reach_blindly(const Instruction& in, const Value& pointer, i64 bytes, bool writes) {
+    if (origins[site_of(pointer.tag)].cause != kBrokenPromise) refuse_access(in, pointer, bytes, writes, kAtAddress);
+    arrivals.arrive(in, kAtAddress, pointer.tag);
+  }
+
   SLOW void check_store(const Instruction& in, const Buffer& buffer, const Value& pointer, i64 offset,
                         i64 bytes) {
     if (buffer.read_only) return void(arrivals.fault(in, pointer, bytes, true, kReadOnly));
@@ -35,7 +41,7 @@ struct Memory : Detectors {
     Region& region = regions[number < u64(region_count) ? number : 0];
     offset = as_unsigned(pointer.bits, kRegionBits) - kRegionStart;
     if (UNLIKELY(offset < 0 || offset > region.size - bytes)) refuse_access(in, pointer, bytes, writes, kOutOfBounds);
-    if (UNLIKELY(is_undefined(pointer))) refuse_access(in, pointer, bytes, writes, kAtAddress);
+    if (UNLIKELY(is_undefined(pointer))) reach_blindly(in, pointer, bytes, writes);
     if (UNLIKELY(is_off(pointer))) reach_address(in, region, pointer, bytes, writes);
     if (UNLIKELY(offset & (alignment - 1)))
       incident.alignment = alignment, refuse_access(in, pointer, bytes, writes, kMisaligned);

@@ -136,6 +136,7 @@ struct TileAccesses : TileShapes {
     const Lanes shape((*thread)[prefix.a]), a((*thread)[in.a]);
     switch (in.op) {
       case kRearrange: return rearrange(in, shape);
+      case kPromise: return promises.check(in, shape);
       case kGather: return gather(in, count);
       case kHistogram: return histogram(in, count);
       case kDot: return !in.extra ? dot<u32>(in, shape) : in.bits == 32 ? dot<float>(in, shape) : dot<double>(in, shape);

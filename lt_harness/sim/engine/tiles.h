@@ -207,7 +207,7 @@ struct Tiles : Memory {
       else if (format == kBfloat && !toward_zero) map(LANE(return to_bfloat(f32(x))));
       else map(LANE(return to_small_float(f32(x), format, toward_zero)));
     }
-    if (a.tagged) return lane_by_lane(to, count, [&](i64 lane) { return spoiled(to.bits[lane], a[lane]); });
+    if (a.tagged) return lane_by_lane(to, count, [&](i64 lane) { return recoded(to.bits[lane], a[lane]); });
     to.mark(false), steps += count / 2;
   }
 

@@ -9,7 +9,12 @@
 constexpr u8 kNeverSet = 0xff;
 
 INLINE u64 undefined_bits(const Value& v) { return is_undefined(v) ? v.ideal : 0; }
-INLINE Tag undefined_tag(const Value& a, const Value& b) { return is_undefined(a) ? a.tag : is_undefined(b) ? b.tag : 0; }
+// For the result of arithmetic, which is no longer a mere copy.
+INLINE Tag undefined_tag(const Value& a, const Value& b) {
+  return is_undefined(a) ? a.tag | kMixed << 8 : is_undefined(b) ? b.tag | kMixed << 8 : 0;
+}
+// For a conversion, which is still one.
+INLINE Value recoded(i64 result, const Value& v) { return {result, -1, is_undefined(v) ? v.tag : 0}; }
 // A result of which nothing is defined if any of its operands is not.
 INLINE Value spoiled(i64 result, const Value& a, const Value& b = {}) { return {result, -1, undefined_tag(a, b)}; }
 
@@ -31,7 +36,8 @@ inline Value with_undefined_operand(const Instruction& in, const Value& a, const
     default: break;
   }
   bits = as_signed(bits, in.bits);
-  return {result, i64(bits), bits ? undefined_tag(a, b) : 0};
+  const bool is_cast = in.op == kTrunc || in.op == kZext;
+  return {result, i64(bits), !bits ? 0 : is_cast ? a.tag : undefined_tag(a, b)};
 }
 
 struct UndefinedValues {
@@ -85,7 +91,7 @@ struct UndefinedValues {
   }
 
   SLOW void set_marks(u8* marks, const Value& v, int bytes) {
-    const u8 mark = mark_for(undefined_tag(v, v));
+    const u8 mark = mark_for(is_undefined(v) ? v.tag : 0);
     for (int at = 0; at < bytes; ++at) marks[at] = u8(undefined_bits(v) >> 8 * at) == 0xff ? mark : 0;
   }
 

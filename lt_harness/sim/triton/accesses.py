@@ -4,6 +4,7 @@ from lt_harness.sim import ir
 from lt_harness.sim.ir import Operation, Predicate
 from lt_harness.sim.triton import ttir
 from lt_harness.sim.triton.elementwise import UNSIGNED_MARK, Lowering
+from lt_harness.sim.triton.promises import assume
 from lt_harness.sim.triton.tiles import BOOL, SMALL_FLOATS, TileBuilder, Value, constant
 from lt_harness.sim.triton.ttir import Element
 
@@ -37,9 +38,17 @@ def _load(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> V
     )
 
 
-def _store(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+def _store(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
     of, operands = _pointee(values[0]), [*values, _EVERY_LANE][:3]
-    return out.apply(Operation.STORE, None, *operands, as_tile=True, operand_type=of.type, alignments=(of.size,))
+    is_atomic = operation.name == "tt.atomic_store"
+    return out.apply(
+        Operation.STORE, None, *operands, as_tile=True, operand_type=of.type, alignments=(of.size,), atomic=is_atomic
+    )
+
+
+def _atomic_load(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+    of, operands = _pointee(values[0]), [*values, _EVERY_LANE][:2]
+    return out.apply(Operation.LOAD, of, *operands, Value(0, of), as_tile=True, alignments=(of.size,), atomic=True)
 
 
 def _atomic(out: TileBuilder, combines: Operation, signed: bool, pointer: Value, *operands: Value) -> Value:
@@ -81,7 +90,10 @@ def _assert(out: TileBuilder, operation: ttir.Operation, values: list[Value]) ->
 EFFECTS: dict[str, Lowering] = {
     "tt.load": _load,
     "tt.store": _store,
+    "tt.atomic_load": _atomic_load,
+    "tt.atomic_store": _store,
     "tt.atomic_rmw": _update,
     "tt.atomic_cas": _compare_and_swap,
     "tt.assert": _assert,
+    "llvm.intr.assume": assume,
 }

@@ -7,22 +7,27 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from lt_harness.model.places import Place, spot
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.sim import ir
 from lt_harness.sim.analysis.dataflow import closure
+from lt_harness.sim.engine.layout import Promise
 from lt_harness.sim.fields import Field
 from lt_harness.sim.ir import Coordinate, Operation, Predicate
 from lt_harness.sim.program import Program
 from lt_harness.sim.translate import translate
-from lt_harness.sim.triton import shapes, ttir
+from lt_harness.sim.triton import promises, shapes, ttir
 from lt_harness.sim.triton.accesses import EFFECTS
 from lt_harness.sim.triton.elementwise import ELEMENTWISE
-from lt_harness.sim.triton.tiles import INT32, TileBuilder, Value
+from lt_harness.sim.triton.tiles import BOOL, INT32, TileBuilder, Value, constant
 
 _LOWERINGS = {**ELEMENTWISE, **shapes.SHAPING, **EFFECTS}
-_IGNORED = ("tt.print", "llvm.intr.assume", "gpu.barrier", "ttg.barrier", "ttg.local_barrier")
+_IGNORED = (
+    *("tt.print", "gpu.barrier", "ttg.barrier", "ttg.local_barrier"),
+    *("tt.grid_dependency_wait", "tt.grid_dependency_launch_dependents"),  # launches run one after another
+)
 _YIELDS = ("scf.yield", "scf.condition", "tt.return", "tt.reduce.return", "tt.scan.return", "tt.map_elementwise.return")
 _FIRST_COORDINATES = {"tt.get_program_id": Coordinate.BLOCK_X, "tt.get_num_programs": Coordinate.GRID_SIZE_X}
 _SUCCESSOR = re.compile(r"(\^\w+)(?:\((.*?) : )?")
@@ -40,7 +45,9 @@ def read_kernel(text: str, library: Path, unsigned: Collection[str] = ()) -> Pro
 def _without_dead_code(function: ir.Function) -> ir.Function:
     """Triton's compiler drops what nothing uses, even a load, so no fault can lie there."""
     effects = (each for each in function.instructions if not each.result or each.atomic or each.volatile)
-    live = closure(effects, lambda each: filter(None, map(function.definition, each.uses())))
+    hints = {each for each in function.instructions if each.promise not in (None, Promise.ASSUMED)}
+    live = closure(set(effects) - hints, lambda each: filter(None, map(function.definition, each.uses())))
+    live |= {each for each in hints if function.definition(each.operands[0]) in live}
     blocks = {label: [each for each in block if each in live] for label, block in function.blocks.items()}
     return ir.Function(function.inputs, blocks, function.wording, function.variables, function.globals)
 
@@ -99,11 +106,21 @@ class _Call:
     places: dict[str, tuple[Place | None, bool]] = field(default_factory=dict)
 
 
+class _Flattened(NamedTuple):
+    """A loop that is to become one with the loops directly within it."""
+
+    place: Place | None
+    bounds: list[Value]  # its start, end and step
+    body: list[ttir.Operation]
+    variables: set[str]  # its counter, and what it carries
+
+
 class _Reader:
     def __init__(self, module: ttir.Module, library: Path) -> None:
         self._module, self._out = module, TileBuilder()
         self._library, self._random_numbers = f"{library}/", f"{library}/language/random.py"
         self._call = _Call(None)
+        self._flattened: _Flattened | None = None  # the innermost around this code
         self._is_speculating = False  # whether this code runs for lanes that did not take its branch
 
     def read(self, unsigned: Collection[str]) -> ir.Function:
@@ -196,7 +213,9 @@ class _Reader:
         if name in EFFECTS and self._is_speculating:
             raise ir.Unsupported("an access or an assert under an `if` in a function that is applied to each lane")
         if name in _LOWERINGS:
-            return [_LOWERINGS[name](out, operation, values)]
+            result = _LOWERINGS[name](out, operation, values)
+            promises.check_hints(out, operation, result)
+            return [result]
         if name in _FIRST_COORDINATES:
             coordinate = Coordinate(_FIRST_COORDINATES[name] + "xyz".index(operation.keyword))
             return [Value(out.coordinate(coordinate), INT32)]
@@ -211,6 +230,8 @@ class _Reader:
                 return self._inline(self._module.functions[ttir.symbol_of(operation)], values)
             case "scf.if":
                 return self._if(operation, values[0])
+            case "tt.atomic_poll":
+                return [self._poll(operation, *values)]
             case "tt.split":
                 return shapes.split(out, values[0])
             case "tt.reduce":
@@ -244,15 +265,49 @@ class _Reader:
         out, signed = self._out, operation.keyword != "unsigned"
         counter_name, *operands = operation.operands
         start, end, step = self._values(operands[:3])
+        if self._flattened and any(each is operation for each in self._flattened.body):
+            self._flatten(self._flattened, operation)
         header = _Join(out)
         header.jump([start, *self._values(operands[4::2])])
         counter, *carried = header.enter()
         after = self._leave_unless(out.test(Predicate.LESS, counter, end, signed))
+        around = self._flattened
+        if "tt.flatten" in operation.ending:
+            body = operation.regions[0][0].operations
+            self._flattened = _Flattened(out.place, [start, end, step], body, {counter_name, *operands[3::2]})
         yielded = self._region(operation.regions[0], [counter, *carried], [counter_name, *operands[3::2]])
+        self._flattened = around
         self._locate(operation)
         header.jump([out.arithmetic(Operation.ADD, counter, step, signed=signed), *yielded])
         out.block = after
         return carried
+
+    def _flatten(self, outer: _Flattened, inner: ttir.Operation) -> None:
+        """Triton multiplies the trips if the inner loop's are the same each time."""
+        varying = set(outer.variables)
+        for operation in outer.body:
+            if operation.regions or not varying.isdisjoint(operation.operands):
+                varying.update(operation.results)
+        if varying.isdisjoint(bounds := inner.operands[1:4]):
+            self._out.place = outer.place
+            promises.count_flattened_trips(self._out, outer.bounds, self._values(bounds))
+            self._locate(inner)
+
+    def _poll(self, operation: ttir.Operation, pointer: Value, expected: Value, timeout: Value | None = None) -> Value:
+        """With a timeout, one look is all that a GPU is sure to take."""
+        out = self._out
+        if timeout:
+            return out.test(Predicate.EQUAL, EFFECTS["tt.atomic_load"](out, operation, [pointer]), expected)
+        if pointer.shape:
+            raise ir.Unsupported("`tl.atomic_poll` on a tile, with no timeout")
+        header = _Join(out)
+        header.jump([])
+        header.enter()
+        seen = EFFECTS["tt.atomic_load"](out, operation, [pointer])
+        after = self._leave_unless(out.test(Predicate.NOT_EQUAL, seen, expected))
+        header.jump([])
+        out.block = after
+        return constant(1, BOOL)
 
     def _while(self, operation: ttir.Operation) -> list[Value]:
         """Reads `scf.while (%name = %first, ...)`, whose two regions are the condition and the body."""

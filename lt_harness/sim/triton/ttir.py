@@ -73,6 +73,7 @@ class Operation:
     text: str  # all that follows the name, with empty strings and without the regions
     strings: list[str]
     location: str = ""  # an alias, such as "#loc3"
+    ending: str = ""  # the line after its last region, which has its attributes
     regions: list[list[Block]] = field(default_factory=list)
 
     @property
@@ -146,6 +147,7 @@ def _read_operation(line: str, lines: Iterator[str]) -> Operation:
     while line.endswith("{"):
         blocks, line = _read_region(lines)
         operation.regions.append(blocks)
+        operation.ending = line
     if location := _LOCATION.search(line):
         operation.location = location[1]
     operation.text = _LOCATION.sub("", operation.text)

@@ -167,6 +167,51 @@ FAULTS = {
         """,
         (".to(tl.int32)", ""),
     ),
+    "a step through a permutation": (
+        "unsigned-wrap",
+        "tl.store(out + wide, tl.load(x + row.to(tl.uint32) * 1000003 % rows.to(tl.uint32)))  # here",
+        ("1000003", "1540483477"),
+    ),
+    "a false multiple": (
+        "broken-promise",
+        """
+        start = tl.multiple_of(wide * (width - 4), 16)  # here
+        tl.store(out + start + lanes, 0, mask=lanes < 512)
+        """,
+        ("- 4", "- 16"),
+    ),
+    "a false multiple in lanes that are used": (
+        "broken-promise",
+        """
+        at = tl.multiple_of(tl.where(lanes < 512, wide * width + lanes, lanes * 3), 16)  # here
+        tl.store(out + wide * width + lanes, tl.load(x + at, mask=(at >= 0) & (lanes < 520)))
+        """,
+        ("520", "512"),
+    ),
+    "rows of pointers that are not aligned": (
+        "broken-promise",
+        """
+        at = tl.multiple_of(x + tl.arange(0, 4)[:, None] * 1026 + tl.arange(0, 32)[None, :], [16, 16])  # here
+        tl.store(out + wide, tl.sum(tl.load(at)))
+        """,
+        ("1026", "1028"),
+    ),
+    "offsets that are not contiguous": (
+        "broken-promise",
+        """
+        at = tl.max_contiguous(tl.multiple_of(lanes * 2, WIDTH), WIDTH)  # here
+        clamped = tl.max_contiguous(tl.multiple_of(tl.where(lanes < 101, lanes, 0), WIDTH), WIDTH)
+        least = tl.max_contiguous(tl.multiple_of(tl.minimum(lanes, 101), WIDTH), WIDTH)
+        tl.store(out + wide * width + lanes, tl.load(x + at) + tl.load(x + clamped) + tl.load(x + least))
+        """,
+        ("lanes * 2", "lanes % 101"),
+    ),
+    "a mask that is not constant": (
+        "broken-promise",
+        "tl.store(out + wide * width + lanes, 0, mask=tl.max_constancy(lanes < 100, 8))  # here",
+        ("100", "104"),
+    ),
+    "a false assumption": ("broken-promise", "tl.assume(row > 0)  # here", ("> 0", ">= 0")),
     "a counter": (
         "counter-overflow",
         "tl.atomic_add(numbers, tl.sum((lanes >= 0).to(tl.int32)))  # here",
@@ -243,6 +288,15 @@ LOOP_FAULTS = {
         """,
         ("sum(counts)", "sum(counts.to(tl.int64))"),
     ),
+    "loops that are flattened": (
+        "signed-overflow",
+        """
+        for outer in tl.range(0, rows, flatten=True):  # here
+            for inner in range(width):
+                tl.store(out + outer + inner, 0)
+        """,
+        ("range(width)", "range(0, width, 2)"),
+    ),
     "an endless loop": (
         "endless-loop",
         """
@@ -274,6 +328,33 @@ def test_one_launch_names_each_line_and_measures_each_site(records, tmp_path, mo
         ("*", 1, 2**31, last * 2),
         ("*", 0, 2**31, last * WIDTH),
     ]
+
+
+def test_made_up_integers_break_no_promise(records, tmp_path):
+    body = """
+        start = tl.multiple_of(tl.load(x + wide * width).to(tl.int32) * 0 + 1 + row * 0, 16)
+        tl.assume(start > 5)
+        tl.store(out + wide * width + lanes, tl.load(x + start + lanes))
+    """
+    launch(body, tmp_path)
+    assert not findings(records)
+
+
+def test_a_finding_spans_its_own_product(records, tmp_path):
+    launch("tl.store(out + row * width * 1 + lanes, 0)", tmp_path)
+    assert "\n       |                    ^~~~~~~~~~~\n" in findings(records)[0].render("")
+
+
+@pytest.mark.skipif(not hasattr(tl, "atomic_poll"), reason="needs a newer Triton")
+def test_programs_signal_by_atomic_loads_stores_and_polls(records, tmp_path):
+    body = """
+        tl.extra.cuda.gdc_wait()
+        tl.device_assert(tl.atomic_poll(numbers, row) & ~tl.atomic_poll(numbers, 8, timeout_ns=5))
+        tl.atomic_store(numbers, tl.atomic_load(numbers) + 1)
+        tl.extra.cuda.gdc_launch_dependents()
+    """
+    launch(body, tmp_path, 3)
+    assert_clean(records)
 
 
 @pytest.mark.parametrize("name", FAULTS | LOOP_FAULTS)
