@@ -17,6 +17,7 @@ from lt_harness.compare.comparison import compare
 from lt_harness.compare.limits import Limits
 from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import Exit
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.pipelines.profile import profile
 
 PROGRAM = """\
@@ -42,7 +43,7 @@ def profiled(folder: Path, lines: list[str]) -> Side:
     folder.mkdir()
     (folder / "train.py").write_text("\n".join(lines) + "\n")
     with chdir(folder), redirect_stderr(io.StringIO()) as report:
-        status = profile([sys.executable, "train.py"], None, None, folder / "run", virtual=True)
+        status = profile([sys.executable, "train.py"], None, None, folder / "run", virtual=True, gpu=GpuOptions())
     assert status == 0, report.getvalue()
     return load_side(folder / "run")
 
