@@ -51,3 +51,7 @@ class LeftOut(Exception):
 
 class Inconclusive(Exception):
     """The check that was planned did not finish."""
+
+
+class TooLargeForHost(BaseException):
+    """Ends a grown run of a test. It is no Exception, so that the test does not take it for its own."""

@@ -30,7 +30,7 @@ def launch_file_subject(path: Path, gpu: GpuOptions) -> Subject:
     return Subject(name, name, tuple(rows))
 
 
-def run_launch_file(gpu: GpuOptions, attempt: Attempt) -> Trial:
+def run_launch_file(gpu: GpuOptions, attempt: Attempt, precedent: object) -> Trial:
     return _trials_of(attempt.subject, gpu).run(attempt)
 
 

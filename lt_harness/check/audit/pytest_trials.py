@@ -1,25 +1,25 @@
 """Collects a project's tests with pytest, and runs one of them at other sizes."""
 
+import inspect
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-from lt_harness.check.audit.assertions import standing_aside
-from lt_harness.check.audit.endings import ending_of
 from lt_harness.check.audit.parameters import split_parameters, with_sizes
+from lt_harness.check.audit.running import brief, run_trial
+from lt_harness.check.audit.sizes.examples import fix_example
+from lt_harness.check.audit.sizes.hooks import SizedRun
+from lt_harness.check.audit.sizes.pacing import Precedent
+from lt_harness.check.audit.sizes.rewriting import rewrite_behind
 from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
+from lt_harness.errors import UsageError
 from lt_harness.model.places import shown
-from lt_harness.model.sizes import Size, choosing
-from lt_harness.text import clip, one_line
-from lt_harness.verdicts.records import Record
-from lt_harness.virtual.gpu import the_gpu
-
-_LONGEST_REASON = 240
 
 
 def parameters_of(item: pytest.Item) -> dict[str, object]:
@@ -28,32 +28,41 @@ def parameters_of(item: pytest.Item) -> dict[str, object]:
     return parameters
 
 
+def sized_run(item: pytest.Item, sizes: Mapping[str, int]) -> SizedRun:
+    """Makes the test's code ready, and returns a run of it that has not begun."""
+    if isinstance(item, pytest.Function):
+        rewrite_behind(item.module)
+        fix_example(_function_of(item))
+    return SizedRun(sizes, split_parameters(parameters_of(item))[0], getattr(item, "fixturenames", ()))
+
+
 @contextmanager
-def resized(item: pytest.Item, sizes: Mapping[str, int]) -> Iterator[dict[str, Size]]:
-    """Within this, the test has these sizes. Yields those that it declares with `lt.size`."""
+def resized(item: pytest.Item, sizes: Mapping[str, int]) -> Iterator[None]:
+    """Within this, the test's parameters have these sizes."""
     parameters = parameters_of(item)
     original = dict(parameters)
     parameters.update(with_sizes(original, sizes))
     try:
-        with choosing(sizes) as declared:
-            yield declared
+        yield
     finally:
         parameters.update(original)
 
 
-@contextmanager
-def without_values(item: pytest.Item) -> Iterator[None]:
-    """Within this, the test's assertions stand aside, and its large host tensors take no memory."""
-    gpu = the_gpu()
-    launches_before = gpu.launch_count
-    with ExitStack() as stack:
-        if isinstance(item, pytest.Function):
-            stack.enter_context(standing_aside(item.module, lambda: gpu.launch_count > launches_before))
-        if "torch" in sys.modules:
-            from lt_harness.virtual.pytorch.host_tensors import LargeTensorsOnDevice
+def _function_of(item: pytest.Function) -> Any:
+    return getattr(item.cls or item.module, item.originalname, None)
 
-            stack.enter_context(LargeTensorsOnDevice())
-        yield
+
+def _written_name(item: pytest.Function) -> str:
+    """PyTorch's `parametrize` and its like make a method for each row, and name it after the one that was written."""
+    function = _function_of(item)
+    name = inspect.unwrap(function).__name__ if inspect.isfunction(function) else ""
+    return name if name.startswith("test") and item.originalname.startswith(f"{name}_") else item.originalname
+
+
+def _row(name: str, item: pytest.Function) -> Row:
+    sizes, choices = split_parameters(parameters_of(item))
+    words = item.originalname.removeprefix(_written_name(item)).split("_")[1:]
+    return Row(name, sizes, choices | {f"word {number}": word for number, word in enumerate(words)})
 
 
 class PytestTrials:
@@ -64,6 +73,7 @@ class PytestTrials:
         self._items: dict[str, pytest.Item] = {}
         self.uncollected: list[Subject] = []
         self._error: BaseException | None = None
+        self._run: SizedRun | None = None
         self._root = Path.cwd()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -86,7 +96,7 @@ class PytestTrials:
             errors = [line[1:].strip() for line in report.longreprtext.splitlines() if line.startswith("E ")]
             reason = errors[-1] if errors else report.longreprtext
         file = str(shown(self._root / report.fspath))
-        self.uncollected.append(Subject(file, file, error=_brief(reason), is_skipped=report.skipped))
+        self.uncollected.append(Subject(file, file, error=brief(reason), is_skipped=report.skipped))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -96,8 +106,8 @@ class PytestTrials:
                 file = str(shown(item.path))
                 name = f"{file}::{item.nodeid.partition('::')[2]}"
                 self._items[name] = item
-                function = name.removesuffix(item.name) + item.originalname
-                rows.setdefault((function, file), []).append(Row(name, *split_parameters(parameters_of(item))))
+                function = name.removesuffix(item.name) + _written_name(item)
+                rows.setdefault((function, file), []).append(_row(name, item))
         self._serve([*self.uncollected, *(Subject(*names, tuple(its_rows)) for names, its_rows in rows.items())])
         return True
 
@@ -108,29 +118,37 @@ class PytestTrials:
             self._error = call.excinfo.value
         return report
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
+        if self._run:
+            self._run.pace.release()
+
     def prepare(self, attempt: Attempt) -> None:
         """Do once, before the fork, what every child would otherwise do for itself."""
-        with without_values(self._items[attempt.row]):
+        with sized_run(self._items[attempt.row], {}).on_virtual_gpu(True, None):
             pass
 
-    def run(self, attempt: Attempt) -> Trial:
-        """The launches are not in the answer. They are in the journals, which outlast a crash."""
-        item, gpu = self._items[attempt.row], the_gpu()
-        records: list[Record] = []
-        with ExitStack() as stack:
-            gpu.listeners.append(records.append)
-            stack.callback(gpu.listeners.remove, records.append)
-            declared = stack.enter_context(resized(item, attempt.sizes))
-            if attempt.is_quick:
-                stack.enter_context(without_values(item))
-            reports = runtestprotocol(item, log=False)
-        error, self._error = self._error, None
-        is_expected = any(hasattr(report, "wasxfail") for report in reports) and not attempt.sizes
-        ending, reason = ending_of(error, str(item.path), records)
-        if is_expected and error:
-            ending, reason = Ending.SKIPPED, f"it is expected to fail: {reason}"
-        return Trial(ending, _brief(reason), declared=tuple(declared.values()))
+    def run(self, attempt: Attempt, precedent: Precedent) -> Trial:
+        item = self._items[attempt.row]
+        # pytest would read and format the source of every frame of a failure.
+        vars(item).update(repr_failure=lambda *_, **__: "", _repr_failure_py=lambda *_, **__: "", _report_sections=[])
+        reports: list[pytest.TestReport] = []
 
+        def execute() -> BaseException | None:
+            reports.extend(runtestprotocol(item, log=False))
+            error, self._error = self._error, None
+            return error
 
-def _brief(text: str) -> str:
-    return clip(one_line(text), _LONGEST_REASON)
+        self._run = sized_run(item, attempt.sizes)
+        try:
+            with resized(item, attempt.sizes):
+                trial = run_trial(attempt, precedent, self._run, execute)
+        except UsageError as error:
+            return Trial(Ending.FAILED, brief(str(error)))
+        finally:
+            self._run = None
+            vars(sys).update(last_value=None, last_traceback=None, last_exc=None)  # these hold a failed test's tensors
+        is_expected = any(hasattr(report, "wasxfail") and report.skipped for report in reports)
+        if is_expected and not attempt.sizes:
+            return replace(trial, ending=Ending.SKIPPED, reason=brief(f"it is expected to fail: {trial.reason}"))
+        return trial

@@ -24,6 +24,7 @@ import pytest
 
 from lt_harness.check.audit.launch_trials import launch_file_subject, run_launch_file
 from lt_harness.check.audit.pytest_trials import PytestTrials
+from lt_harness.check.audit.sizes.pacing import Precedent
 from lt_harness.check.audit.trials import Attempt, Ending, Setup, Subject, Trial
 from lt_harness.children.running import describe_exit, die_with_parent
 from lt_harness.model.places import Place, shown
@@ -42,9 +43,11 @@ _POLL_SECONDS = 0.02
 _CHILDREN_SECONDS = 1  # between looks at the processes that a test has started, which are slow
 _BUILD_ALLOWANCE = 10  # times the timeout, for a test whose compilers are at work
 
+_Runner = Callable[[Attempt, Precedent], Trial]
+
 
 class _Child:
-    def __init__(self, subject: str, run: Callable[[Attempt], Trial], inherited: Connection) -> None:
+    def __init__(self, subject: str, run: _Runner, inherited: Connection) -> None:
         self.subject = subject
         self._pipe, theirs = Pipe()
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about libraries' idle threads
@@ -57,10 +60,11 @@ class _Child:
         self._process = psutil.Process(pid)
         self._bytes_at_start = psutil.Process().memory_info().rss
 
-    def run(self, attempt: Attempt, setup: Setup) -> Trial:
+    def run(self, attempt: Attempt, setup: Setup, precedents: dict[str, Precedent]) -> Trial:
+        """The server keeps what each row has shown, so that it outlasts a child."""
         started, cpu_at_start = time.monotonic(), self._cpu_seconds()
         looked_at, childrens_bytes = started, 0
-        self._pipe.send(attempt)
+        self._pipe.send((attempt, precedents.get(attempt.row, Precedent())))
         while not self._pipe.poll(_POLL_SECONDS):
             waited = time.monotonic() - started
             if time.monotonic() - looked_at > _CHILDREN_SECONDS:
@@ -73,7 +77,8 @@ class _Child:
             if waited > setup.timeout and (waited > _BUILD_ALLOWANCE * setup.timeout or not self._awaits_work()):
                 return Trial(Ending.TIMED_OUT, f"it had not ended after {waited:.0f} s; --timeout allows more")
         try:
-            trial: Trial = self._pipe.recv()
+            trial: Trial
+            trial, precedents[attempt.row] = self._pipe.recv()
         except (EOFError, ConnectionError):
             return Trial(Ending.CRASHED, describe_exit(self.stop()))
         return dataclasses.replace(trial, cpu_seconds=self._cpu_seconds() - cpu_at_start)
@@ -111,23 +116,23 @@ def _is_python(process: psutil.Process) -> bool:
     return process.exe() == psutil.Process().exe()
 
 
-def _answer_attempts(pipe: Connection, run: Callable[[Attempt], Trial]) -> NoReturn:
+def _answer_attempts(pipe: Connection, run: _Runner) -> NoReturn:
     try:
         die_with_parent()
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         memory, kept_bytes = the_gpu().memory, 0
         while True:
-            attempt = pipe.recv()
+            attempt, precedent = pipe.recv()
             if memory.allocated_bytes != kept_bytes:  # the last trial's tensors must not count towards this one's bytes
                 gc.collect()
                 kept_bytes = memory.allocated_bytes
             the_gpu().set_effort(Effort.FAULTS_ONLY if attempt.is_quick else Effort.MODEST)
             try:
-                trial = run(attempt)
+                trial = run(attempt, precedent)
             except (Exception, KeyboardInterrupt) as error:
                 trial = Trial(Ending.CRASHED, f"{type(error).__name__}: {error}")
-            pipe.send(trial)
+            pipe.send((trial, precedent))
     finally:
         os._exit(1)
 
@@ -157,13 +162,14 @@ class _Server:
         _take_records()
         self._client.send([*tests, *launch_files])
         child = None
+        precedents: dict[str, Precedent] = {}
         with contextlib.suppress(EOFError):
             while attempt := self._client.recv():
                 if child and child.subject != attempt.subject:
                     child.stop()
                     child = None
                 child = child or self._fork(attempt)
-                trial = child.run(attempt, self._setup)
+                trial = child.run(attempt, self._setup, precedents)
                 if trial.ending.is_costly:
                     child.stop()
                     child = None

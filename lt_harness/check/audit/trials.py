@@ -57,6 +57,7 @@ class Attempt:
     sizes: Mapping[str, int] = field(default_factory=dict)  # those that differ from the row's
     is_quick: bool = True  # values are not worked out, and so the test's assertions stand aside
     cpu_seconds: float | None = None
+    to_the_end: bool = False  # it goes on after its last launch, so that its reference can object to the sizes
 
 
 class Ending(StrEnum):
@@ -64,7 +65,7 @@ class Ending(StrEnum):
     SKIPPED = "skipped"
     REFUSED = "refused"  # by the library's own code, or by Triton
     FAILED = "failed"  # in the test's own code; at a grown size, that says that the size is not a valid one
-    STOPPED = "stopped"  # by something that the virtual GPU lacks, or by made-up values
+    STOPPED = "stopped"  # by something that the virtual GPU lacks, by made-up values, or by a counted limit
     OVER_LIMIT = "over the memory limit"  # which the project has declared
     TIMED_OUT = "timed out"
     OUT_OF_MEMORY = "out of memory"
@@ -80,7 +81,7 @@ class Trial:
     ending: Ending
     reason: str = ""
     records: tuple[Record, ...] = ()
-    declared: tuple[Size, ...] = ()  # with lt.size
+    declared: tuple[Size, ...] = ()  # the sizes that it met besides its row's, the likeliest first
     cpu_seconds: float = 0.0
     strict: bool = False
 
