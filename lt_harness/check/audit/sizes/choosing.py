@@ -40,7 +40,7 @@ class SizeChooser:
         ]
 
     def size(self, name: str, value: Any, is_likely: bool = True) -> Any:
-        return resize(name, value, functools.partial(self._choose, is_likely=is_likely))
+        return resize(name, value, functools.partial(self._choose, is_likely=is_likely)) if name else value
 
     def default(self, name: str, value: Any, default: Any) -> Any:
         """An argument that the caller gave is the caller's size."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from lt_harness.check.audit.sizes import calls, syntax, words
 from lt_harness.check.audit.sizes.constants import class_constants, module_constants
+from lt_harness.check.audit.sizes.extents import Extents
 from lt_harness.check.audit.sizes.syntax import hook
 
 _COMBINATIONS = ("product", "zip", "enumerate", "list", "tuple", "sorted", "reversed")
@@ -23,6 +24,7 @@ class SizeMarker(ast.NodeTransformer):
         self._attributes = set() if is_script else class_constants(module)
         self._functions = {each.name: each for each in ast.walk(module) if isinstance(each, syntax.Function)}
         self._scopes: list[ast.AST] = []
+        self._extents: list[Extents] = []
         self._locals: set[str] = set()
         self._counters: set[str] = set()
         self._choices: set[str] = set()  # variables that only list the values of a loop
@@ -83,7 +85,9 @@ class SizeMarker(ast.NodeTransformer):
         }
         self._target = ""
         self._scopes.append(scope)
+        self._extents.append(Extents())
         scope.body = [self.visit(statement) for statement in scope.body]
+        self._extents.pop().join()
         self._scopes.pop()
         self._locals, self._counters, self._choices, self._target = outer
         return scope
@@ -105,7 +109,9 @@ class SizeMarker(ast.NodeTransformer):
         name = syntax.last_name(target)
         if name in self._choices:
             return value
-        return self._marked(value, name) if name and name not in self._counters else self._within(value, "")
+        if not name or name in self._counters:
+            return self._within(value, "")
+        return self._extents[-1].add(self._marked(value, name), calls.SHAPE)
 
     def visit_Return(self, statement: ast.Return | ast.Yield) -> ast.AST:
         if statement.value and isinstance(function := self._scopes[-1], syntax.Function):
@@ -184,7 +190,10 @@ class SizeMarker(ast.NodeTransformer):
             if not is_tensor:
                 return self._marked(value, role, not is_launch)
             label = f"{target}.{role}" if target else self._position(value)
-            return self._marked(value, label, role not in ("high", "fill_value", "step"), has_factors=True, within="")
+            is_length = words.names_lengths(target) or syntax.first_name(call.func) == "random"
+            marked = self._marked(value, label, has_factors=True, within="")
+            is_named = isinstance(value, ast.Name | ast.Attribute)
+            return marked if is_length or is_named else self._extents[-1].add(marked, role)
 
         call.args = [argument(*pair) for pair in zip(call.args, roles, strict=True)]
         for keyword in call.keywords:
