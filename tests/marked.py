@@ -21,12 +21,12 @@ def found(verdict):
     return {(Path(finding["file"]).name, finding["line"], finding["kind"]) for finding in verdict["findings"]}
 
 
-def marked(*files):
+def marked(*files, mark="finds"):
     return {
-        (file.name, number, mark[1])
+        (file.name, number, kind[1])
         for file in files
         for number, line in enumerate(file.read_text().split("\n"), 1)
-        if (mark := re.search(r"// finds (\S+)$", line))
+        if (kind := re.search(rf"// {mark} (\S+)$", line))
     }
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from lt_harness.check.arguments import PackedArguments, first_gap
 from lt_harness.check.launch_file import LaunchFile, SizedLaunch
-from lt_harness.check.registers import RegisterCheck
 from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import INT32_LIMIT, IndexType
 from lt_harness.model.places import Place, shown, spot
@@ -34,6 +33,7 @@ from lt_harness.verdicts.records import (
     Record,
     Returned,
 )
+from lt_harness.virtual.cuda.registers import RegisterCheck
 
 
 @dataclass
@@ -44,7 +44,6 @@ class BuildCheck:
     sizes: list[tuple[SizedLaunch, list[Record]]] = field(default_factory=list)  # that were checked
     refused: list[SizedLaunch] = field(default_factory=list)
     shared_bytes: int | None = None
-    unchecked_registers: str = ""  # why, if a block is large enough for them to matter
 
 
 def load_programs(file: LaunchFile) -> dict[IndexType, Program]:
@@ -87,15 +86,16 @@ def check_build(
     is_calibrated = len(launches) > 1 and launches[0].elements <= SMALL_ELEMENTS
     check = BuildCheck("any" if is_any_build else index_type, program, is_calibrated)
     calibration = Calibration() if is_calibrated else None
-    registers = RegisterCheck(file, program, index_type)
+    registers = RegisterCheck(file.kernel, program, index_type)
     found: list[Finding] = []
     for sized in launches:
         if index_type == "int32" and sized.elements > INT32_LIMIT:
             check.refused.append(sized)
             continue
         launched = check_size(file, program, sized, seed, calibration, check.build)
-        launched.findings += tuple(registers.findings(sized))
-        check.unchecked_registers = registers.unchecked
+        threads = math.prod(sized.block)
+        launched.findings += registers.findings(threads, Place(str(file.path), file.keys["block"].line))
+        launched.doubts += registers.doubts(threads)
         check.sizes.append((sized, with_outputs(launched)))
         check.shared_bytes = max(check.shared_bytes or 0, sized.shared_bytes + program.static_shared_bytes)
         found += launched.findings

@@ -37,7 +37,6 @@ class LaunchFileVerdict(Verdict):
 
 def _about_the_file(file: LaunchFile, checks: Sequence[BuildCheck]) -> Iterator[Doubt]:
     sentences = [f"The launch was taken from {shown(file.path)}; host code was not checked."]
-    sentences += [check.unchecked_registers for check in checks if check.unchecked_registers]
     if not all(check.calibrated for check in checks):
         cause = "one size only" if len(file.launches("int64")) == 1 else f"no size within {SMALL_ELEMENTS:,} elements"
         sentences.append(

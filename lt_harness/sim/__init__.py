@@ -4,6 +4,7 @@ This module is the one way in. A front end makes a `Program`, and `simulate` tak
 an `Outcome`. docs/sim-internals.md explains the parts behind it.
 """
 
+from lt_harness.sim.analysis.dataflow import closure
 from lt_harness.sim.analysis.steering import ElementUse
 from lt_harness.sim.budgets import SMALL_ELEMENTS, Goal, goal_for
 from lt_harness.sim.cuda.compiler import FLAGS as CLANG_FLAGS
@@ -12,10 +13,14 @@ from lt_harness.sim.cuda.modules import MODULE_FLAGS, CompiledKernel, DeviceModu
 from lt_harness.sim.cuda.tokens import unescaped
 from lt_harness.sim.engine.buffers import LARGEST_BYTES, VirtualBuffer
 from lt_harness.sim.engine.layout import LINE_BYTES, Knowledge
+from lt_harness.sim.engine.layout import Cause as WrapCause
+from lt_harness.sim.engine.layout import Path as WrapPath
+from lt_harness.sim.engine.layout import Stop as WrapSink
 from lt_harness.sim.engine.library import load_engine
 from lt_harness.sim.engine.snapshots import BufferSnapshot
 from lt_harness.sim.excuses import Calibration
 from lt_harness.sim.fields import Field
+from lt_harness.sim.host_wraps import HostWrap
 from lt_harness.sim.ir import Unsupported
 from lt_harness.sim.launches import PackedLaunch
 from lt_harness.sim.program import DeviceVariable, KernelParameter, Program
@@ -39,6 +44,7 @@ __all__ = [
     "ElementUse",
     "Field",
     "Goal",
+    "HostWrap",
     "KernelParameter",
     "Knowledge",
     "Outcome",
@@ -46,7 +52,11 @@ __all__ = [
     "Program",
     "Unsupported",
     "VirtualBuffer",
+    "WrapCause",
+    "WrapPath",
+    "WrapSink",
     "as_record",
+    "closure",
     "describe_reach",
     "goal_for",
     "load_engine",

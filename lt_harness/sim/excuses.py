@@ -77,6 +77,11 @@ class Wrap:
         return self.stored_bits <= self.origin_bits
 
 
+def position_bits(elements: int) -> int:
+    """Returns how many bits are enough for any position among that many elements."""
+    return elements.bit_length() + _BITS_PER_ELEMENT
+
+
 def _is_ignored(wrap: Wrap) -> bool:
     return Path.IGNORED in wrap.path or Flag.SILENCED in wrap.sink_flags | wrap.origin_flags
 
@@ -186,7 +191,7 @@ class WrapTriage:
         self.excused: list[ExcusedWrap] = []
         self.deliberate: set[int] = set()  # the origins of those
         for origin, wraps in by_origin.items():
-            if fault := _fault_among(wraps):
+            if fault := fault_among(wraps):
                 self._faults.append(fault)
             elif excused := next((wrap for wrap in wraps if excuse(wrap)), None):
                 self.deliberate.add(origin)
@@ -216,7 +221,7 @@ class WrapTriage:
         return stop
 
 
-def _fault_among(wraps: list[Wrap]) -> Wrap | None:
+def fault_among(wraps: list[Wrap]) -> Wrap | None:
     """Judges the wraps of one origin, and returns the one that shows its fault best."""
     at_sinks = [wrap for wrap in wraps if wrap.sink not in (Stop.NOWHERE, Stop.AT_REDUCTION)]
     if unexcused := next((wrap for wrap in at_sinks if not excuse(wrap)), None):
@@ -259,7 +264,7 @@ def _wraps(interpreter: Interpreter, calibration: Calibration | None) -> list[Wr
             origin_flags=Flag(int(interpreter.code["flags"][origin])),
             traits=interpreter.program.sites[origin].traits,
             peak_bits=peak_bits[pool(arrival)],
-            position_bits=largest.bit_length() + _BITS_PER_ELEMENT,
+            position_bits=position_bits(largest),
             misses_buffer=pool(arrival) in missing,
             has_small_size=calibration is not None,
             happens_when_small=calibration is not None and parting.site in calibration.origins,

@@ -91,6 +91,13 @@ class HostExcuse(Event):
     wrap: ExcusedWrap
 
 
+class HostSites(Event):
+    """The sites of host code whose peaks have risen, since the last such record of the same test."""
+
+    sites: tuple[SiteReach, ...]
+    allocated_bytes: int = 0
+
+
 class Doubted(Event):
     """A doubt that belongs to no one launch."""
 
@@ -146,6 +153,7 @@ Record = (
     | Returned
     | HostFinding
     | HostExcuse
+    | HostSites
     | Doubted
     | NotChecked
     | TestEnded

@@ -5,6 +5,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import Protocol
 
 import msgspec
 
@@ -31,6 +32,14 @@ _ROOM_FOR_FLOATS = {Effort.FULL: STORED_BYTES, Effort.MODEST: 16 * MIB, Effort.F
 CARD = chosen_card()  # its memory is only reported: allocations may go past it
 
 
+class SiteMeter(Protocol):
+    """Measures the sites of native host code."""
+
+    def restart(self) -> None: ...
+
+    def report(self) -> None: ...
+
+
 class VirtualGpu:
     def __init__(self) -> None:
         self.memory = Memory()
@@ -39,11 +48,20 @@ class VirtualGpu:
         self.seed = chosen_seed()
         self.launcher = Launcher(self.memory, self.seed)
         self.launch_count = 0
+        self.measures_sites = False
+        self.host_sites: SiteMeter | None = None  # once such code is loaded
         self._grids = ShortGrids()
         self._launch_lock = threading.Lock()
         self._named: set[tuple[str, str]] = set()
         self._last_record: Record | None = None
         self._test_given_made_up: str | None = None
+
+    def begin_test(self, test: str) -> None:
+        """An empty id ends the test that is running."""
+        if self.host_sites:
+            self.host_sites.report()
+            self.host_sites.restart()
+        self.test = test
 
     def set_effort(self, effort: Effort) -> None:
         self.launcher.effort = effort
@@ -76,6 +94,8 @@ class VirtualGpu:
                 program, grid, block, shared_bytes, arguments, name, max_shared_bytes, call or python_call(), is_trial
             )
 
+        if self.host_sites:
+            self.host_sites.report()
         with self._launch_lock:
             self.launch_count += 1
             launched = run(grid, is_trial)

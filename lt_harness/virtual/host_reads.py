@@ -5,9 +5,11 @@ import functools
 import itertools
 from enum import Enum, auto
 from types import CodeType
+from typing import Protocol
 
 from lt_harness.model.frames import users_frames
 from lt_harness.verdicts.doubts import DoubtKind
+from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.value_flow import Use, flow_of, unknown_use
 
 
@@ -20,11 +22,33 @@ class ReadValue(Enum):
     LARGEST_INTEGER = auto()  # the top of its range
 
 
-_SIZE_DOUBTS = {
+SIZE_DOUBTS = {
     ReadValue.UNKNOWN_INTEGER: DoubtKind.MADE_UP_SIZE,
     ReadValue.PLAUSIBLE_INTEGER: DoubtKind.PLAUSIBLE_SIZE,
     ReadValue.LARGEST_INTEGER: DoubtKind.LARGEST_SIZE,
 }
+
+
+class NativeReader(Protocol):
+    """Follows what an extension's C++ reads."""
+
+    def take_made_up(self, how: str, value: ReadValue, copy: tuple[int, int] | None) -> bool: ...
+
+    def note_real_item(self) -> None: ...
+
+
+native_readers: list[NativeReader] = []
+
+
+def report_real_item() -> None:
+    for reader in native_readers:
+        reader.note_real_item()
+
+
+def report_read(how: str, value: ReadValue, copy: tuple[int, int] | None = None) -> None:
+    """Reports that made-up values have reached the host. `copy` has their address and bytes, if they are in memory."""
+    if not any(reader.take_made_up(how, value, copy) for reader in native_readers):
+        the_gpu().made_up(how, doubt_about(value))
 
 
 def doubt_about(value: ReadValue) -> DoubtKind:
@@ -34,7 +58,7 @@ def doubt_about(value: ReadValue) -> DoubtKind:
         return DoubtKind.MADE_UP_BRANCH
     if value is ReadValue.FLOAT_OR_TRUTH:
         return DoubtKind.MADE_UP_SIZE if Use.ROUNDED_AND_PASSED_ON in use else DoubtKind.MADE_UP_READ
-    return _SIZE_DOUBTS[value] if use & (Use.PASSED_ON | Use.SKIPS_WORK_IF_EMPTY) else DoubtKind.MADE_UP_READ
+    return SIZE_DOUBTS[value] if use & (Use.PASSED_ON | Use.SKIPS_WORK_IF_EMPTY) else DoubtKind.MADE_UP_READ
 
 
 def current_use() -> Use:

@@ -199,6 +199,7 @@ class Memory:
         self.allocated_bytes = 0
         self.peak_bytes = 0
         self.room_bytes = STORED_BYTES
+        self.before_allocation: Callable[[], None] = lambda: None
         self.on_allocate: Callable[[Allocation], None] = lambda allocation: None
         self.on_free: Callable[[int], None] = lambda address: None
 
@@ -219,6 +220,7 @@ class Memory:
         return self.enter(Allocation(nbytes))
 
     def enter(self, allocation: Allocation) -> Allocation:
+        self.before_allocation()
         with self._lock:
             self.on_allocate(allocation)
             bisect.insort(self._addresses, allocation.address)

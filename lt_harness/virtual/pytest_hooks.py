@@ -18,12 +18,12 @@ _LONGEST_REASON = 200
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     gpu, listener = the_gpu(), item.stash.setdefault(_RECORDS, []).append
-    gpu.test = item.nodeid
+    gpu.begin_test(item.nodeid)
     gpu.listeners.append(listener)
     try:
         return (yield)
     finally:
-        gpu.test = ""
+        gpu.begin_test("")
         gpu.listeners.remove(listener)
         del item.stash[_RECORDS]
 

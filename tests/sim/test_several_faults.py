@@ -3,8 +3,8 @@
 import pytest
 from launches import int64_verdict_of, write_launch
 
-from lt_harness.check import registers
 from lt_harness.toolchain.nvrtc import has_nvrtc
+from lt_harness.virtual.cuda import registers
 
 RACE_THEN_OVERFLOW = """__global__ void k(float* y) {
   __shared__ int last;

@@ -13,8 +13,8 @@ from lt_harness.errors import CompileError, NotSupported
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.signatures import Parameter
-from lt_harness.sim.cuda.constants import sanitizer
-from lt_harness.sim.cuda.constants.unfolding import unfolded
+from lt_harness.sim.cuda.constants import sanitizer, syntax_tree
+from lt_harness.sim.cuda.constants.unfolding import has_computed_constants, unfolded
 from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.llvm_module import Module
 from lt_harness.sim.cuda.reader import read_function
@@ -35,6 +35,7 @@ _PASSES_LEFT_OUT = (
     "sccp simple-loop-unswitch simplifycfg tailcallelim vector-combine"
 )
 _PASSES = ("-O1", "-mllvm", "-inline-all-viable-calls", "-mllvm", f"-opt-disable={_PASSES_LEFT_OUT.replace(' ', ',')}")
+NO_PASSES = ("-Xclang", "-disable-llvm-passes")
 _FLAGS_FOR_IR = ("-xir", "--target=nvptx64-nvidia-cuda", "-march=sm_80", "-w", "-S", "-emit-llvm", "-o-", *_PASSES)
 FLAGS = (
     *("-xcuda", "--cuda-device-only", "-nogpuinc", "-nogpulib", "--cuda-path=/nonexistent", clang.HOST_TARGET),
@@ -137,7 +138,10 @@ def _read(
     if not isinstance(entry, Address) or not module.is_kernel(entry.symbol):
         raise CompileError(f"{kernel.name} is not a __global__ function with a body")
     with as_limits_of_sim():
-        module = unfolded(module, module.kernel_text(entry.symbol)[1], compile_with, parse, run_passes)
+        body = module.kernel_text(entry.symbol)[1]
+        tree = compile_with(syntax_tree.FLAGS) if has_computed_constants(module, body) else ""
+        uses = list(syntax_tree.overflowed_uses(tree, module.debug))
+        module = unfolded(module, body, uses, lambda: compile_with(NO_PASSES), parse, run_passes)
         signature = [Parameter.decode(code) for code in codes[1:] if isinstance(code, int)]
         return read_function(module, entry.symbol, signature)
 

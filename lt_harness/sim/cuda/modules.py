@@ -1,19 +1,18 @@
 """The kernels of a whole file that was compiled for the device, found by their mangled names."""
 
 import functools
-import hashlib
 import pickle
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from lt_harness.errors import NotSupported
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.sim.analysis.dataflow import ARITHMETIC, INTEGER_CASTS, closure
-from lt_harness.sim.cuda.compiler import FLAGS, as_limits_of_sim, front_end_key, run_passes
+from lt_harness.sim.cuda.compiler import FLAGS, NO_PASSES, as_limits_of_sim, front_end_key, run_passes
 from lt_harness.sim.cuda.constants import syntax_tree
-from lt_harness.sim.cuda.constants.unfolding import unfolded
+from lt_harness.sim.cuda.constants.unfolding import has_large_constants, unfolded
 from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.llvm_module import Module
 from lt_harness.sim.cuda.pruning import PrunableText
@@ -27,9 +26,10 @@ from lt_harness.toolchain.cache import cached
 # How to compile a file that has the C library. Its functions must stay calls, and the passes run when they are needed.
 MODULE_FLAGS = (
     *(flag for flag in FLAGS if not flag.startswith("-D") and flag not in ("-S", "-emit-llvm", "-o-")),
-    *("-fno-builtin", "-fmath-errno", "-Xclang", "-disable-llvm-passes"),
+    *("-fno-builtin", "-fmath-errno", *NO_PASSES),
 )
 _PLAIN_SYMBOL = re.compile(r"[-\w.]+")
+_SCRAMBLING_FACTOR = 2**19
 _MIXING = (*ARITHMETIC, *INTEGER_CASTS, Operation.OR, Operation.XOR, Operation.PHI)
 
 
@@ -40,12 +40,23 @@ class CompiledKernel(NamedTuple):
     seeds: frozenset[int]  # the numbers of the parameters that are only hashed, or are not used at all
 
 
+class ModuleSource(Protocol):
+    """The file that a module was compiled from. Only its syntax tree shows how a named constant came about."""
+
+    @property
+    def key(self) -> str:
+        """Changes with the file, its headers and its flags."""
+
+    def users_text(self) -> str: ...
+
+    def compile_with(self, flags: tuple[str, ...]) -> str: ...
+
+
 class DeviceModule:
     """The LLVM IR of one file, as MODULE_FLAGS give it. It is read only if a kernel is not in the compile cache."""
 
-    def __init__(self, text: str, library_paths: Sequence[Path]) -> None:
-        self._text, self._library_paths = text, library_paths
-        self._digest = hashlib.sha256(text.encode()).hexdigest()
+    def __init__(self, text: str, library_paths: Sequence[Path], source: ModuleSource) -> None:
+        self._text, self._library_paths, self._source = text, library_paths, source
 
     def kernel(self, mangled_name: str) -> CompiledKernel:
         """Raises NotSupported if it uses something that sim lacks."""
@@ -54,7 +65,7 @@ class DeviceModule:
             with as_limits_of_sim():
                 (folder / "kernel.pickle").write_bytes(pickle.dumps(self._translate(_symbol(mangled_name))))
 
-        folder = cached([front_end_key(), self._digest, mangled_name], build)
+        folder = cached([front_end_key(), self._source.key, mangled_name], build)
         kernel: CompiledKernel = pickle.loads((folder / "kernel.pickle").read_bytes())
         return kernel
 
@@ -81,20 +92,23 @@ class DeviceModule:
     def _variables(self) -> Module:
         return self._parse(run_passes(self._prunable.only([])))
 
+    @functools.cached_property
+    def _overflowed_uses(self) -> list[syntax_tree.Use]:
+        tree = self._source.compile_with(syntax_tree.FLAGS)
+        return list(syntax_tree.overflowed_uses(tree, DebugInfo("", self._library_paths, {})))
+
     def _parse(self, text: str) -> Module:
         return Module(text, DebugInfo(text, self._library_paths, {}))
 
     def _translate(self, symbol: str) -> CompiledKernel:
         text = self._prunable.only([symbol])
 
-        def compile_with(flags: Sequence[str]) -> str:
-            """The source cannot be compiled again from here, so there is no syntax tree to find named constants in."""
-            return "" if flags == syntax_tree.FLAGS else text
-
         module = self._parse(run_passes(text))
         if not module.is_kernel(symbol):
             raise NotSupported(f"the kernel {symbol[1:]} has no device code, as when `__CUDA_ARCH__` hides its launch")
-        module = unfolded(module, module.kernel_text(symbol)[1], compile_with, self._parse, run_passes)
+        body = module.kernel_text(symbol)[1]
+        uses = self._overflowed_uses if has_large_constants(module, body, self._source.users_text) else []
+        module = unfolded(module, body, uses, lambda: text, self._parse, run_passes)
         function = read_function(module, symbol)
         seeds = frozenset(number for number, given in enumerate(function.inputs) if _is_seed(function, given.value))
         operands = (operand for instruction in function.instructions for operand in instruction.operands)
@@ -122,7 +136,9 @@ def _with_variables_as_inputs(function: Function, names: dict[str, str]) -> Func
     entry = next(iter(function.blocks))
     blocks = function.blocks | {entry: [*offsets.values(), *function.blocks[entry]]}
     inputs = [*function.inputs, *pointers.values()]
-    return Function(inputs, blocks, function.wording, function.variables, function.globals)
+    with_inputs = Function(inputs, blocks, function.wording, function.variables, function.globals)
+    with_inputs.most_threads = function.most_threads
+    return with_inputs
 
 
 def _symbol(name: str) -> str:
@@ -130,10 +146,17 @@ def _symbol(name: str) -> str:
 
 
 def _is_seed(function: Function, parameter: str) -> bool:
-    """Whether every use of the parameter passes through an exclusive or before it does anything but arithmetic."""
+    """Whether every use of the parameter is scrambled before it does anything but arithmetic."""
 
     def onward(instruction: Instruction) -> list[Instruction]:
-        return [] if instruction.op is Operation.XOR else function.users.get(instruction.result, [])
+        return [] if _scrambles(instruction) else function.users.get(instruction.result, [])
 
     uses = closure(function.users.get(parameter, []), onward)
     return all(use.op in _MIXING or (use.op is Operation.SHIFT_RIGHT and not use.signed) for use in uses)
+
+
+def _scrambles(instruction: Instruction) -> bool:
+    """An exclusive or does, and so does a product that takes any value which has wrapped beyond every position."""
+    if instruction.op is Operation.MULTIPLY and not instruction.signed:
+        return any(isinstance(factor, int) and abs(factor) >= _SCRAMBLING_FACTOR for factor in instruction.operands)
+    return instruction.op is Operation.XOR

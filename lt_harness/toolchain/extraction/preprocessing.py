@@ -56,6 +56,7 @@ class Preprocessed:
         text, stand_ins = _preprocess(kernel, flags, ending)
         # A loop's hint must not outlive its loop, and sim has no use for any.
         self.text = _LOOP_HINT.sub(lambda hint: blanked(hint[0]), text)
+        self.loop_hints = {hint.start(): hint[0] for hint in _LOOP_HINT.finditer(text)}  # by offset
         self._markers: list[tuple[int, str, int]] = []  # an offset, with its file and line
         library, pieces, replaced = tuple(map(str, library_paths())), [], []
         self.library_words: set[str] = set()

@@ -26,6 +26,7 @@ class Status(IntEnum):
     INVALID_PITCH_VALUE = 12
     INVALID_SYMBOL = 13
     INVALID_DEVICE_FUNCTION = 98
+    LAUNCH_OUT_OF_RESOURCES = 701
     NOT_SUPPORTED = 801
     UNKNOWN = 999
 
@@ -43,8 +44,12 @@ def tracing() -> ctypes.CDLL:
     library = ctypes.CDLL(str(tracing_library()))
     word = ctypes.c_uint64
     library.lt_connect.argtypes = [ctypes.c_void_p]
-    library.lt_reach_argument.argtypes = [word, word, ctypes.c_bool, word, ctypes.c_char_p]
+    library.lt_reach_argument.argtypes = [word, word, ctypes.c_bool, ctypes.c_bool, word, ctypes.c_char_p]
     library.lt_next_traced.argtypes, library.lt_next_traced.restype = [word], word
+    library.lt_take_peak.restype = ctypes.c_bool
+    library.lt_calling_site.restype = word
+    library.lt_mark_real.argtypes, library.lt_mark_item.argtypes = [word, word], [word]
+    library.lt_mark_made_up.argtypes = [word, word, word, ctypes.c_bool]
     return library
 
 

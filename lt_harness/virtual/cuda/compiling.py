@@ -13,7 +13,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cache_folder, cached, source_digest, with_headers
 from lt_harness.toolchain.cub import cub_folder
 from lt_harness.virtual.cuda.constant_faults import WARNING_FLAGS, read_warnings
+from lt_harness.virtual.cuda.device_code import COMPILE_SECONDS, DeviceCode
 from lt_harness.virtual.cuda.flags import Flags
 from lt_harness.virtual.cuda.instrumenting import instrument
 
@@ -34,9 +34,7 @@ _Output = subprocess.CompletedProcess[bytes]
 
 HERE = Path(__file__).parent
 INCLUDE_FOLDER = HERE / "include"
-LENGTH_BYTES = 8  # the device code starts with its own length
 _CORES = threading.Semaphore(min(len(os.sched_getaffinity(0)), 8))  # each compiler may take a GiB
-_COMPILE_SECONDS = 1800  # a file of a large library may hold hundreds of kernels
 
 _RUNTIME_HEADERS = (
     "cuda.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h device_launch_parameters.h device_functions.h "
@@ -178,14 +176,17 @@ def _host_module(source: Source, pytorch: PyTorch | None, folder: Path, precompi
     """The LLVM IR of the host side, with that of the device side in it, and the warnings."""
     headers = _precompiled_headers(pytorch) if pytorch and precompiled else {}
 
-    def module(mode: Mode, *more: str | Path) -> _Output:
+    def arguments(mode: Mode) -> tuple[str | Path, ...]:
         if headers:  # <assert.h> is read again, for the user's NDEBUG
             start = [*_library_flags(mode, pytorch), "-include-pch", headers[mode], "-include", "assert.h"]
         else:
             start = _library_flags(mode, pytorch, source.flags.standard)
             start += ["-include", "lt_hosted.h"] if source.is_cuda else []
+        return *start, *source.flags.arguments()
+
+    def module(mode: Mode, *more: str | Path) -> _Output:
         try:
-            return _clang([*start, *source.flags.arguments(), *more, "-S", "-emit-llvm", "-o-", source.path])
+            return _clang([*arguments(mode), *more, "-S", "-emit-llvm", "-o-", source.path])
         except CompileError as error:
             if missing := _MISSING_FROM_TOOLKIT.search(str(error)):
                 raise NotSupported(f"the header {missing['header']}, which {missing['place']} includes") from None
@@ -194,10 +195,10 @@ def _host_module(source: Source, pytorch: PyTorch | None, folder: Path, precompi
     if not source.is_cuda:
         mode = Mode.HOST if headers else Mode.C if source.path.suffix == ".c" else Mode.CPP
         return module(mode)
-    folders = b"\0".join(map(os.fsencode, library_folders(pytorch)))
-    packed = zlib.compress(folders + b"\n" + module(Mode.DEVICE).stdout, 1)
+    text, key = module(Mode.DEVICE).stdout.decode(), _source_key(source, pytorch)
+    code = DeviceCode(text, library_folders(pytorch), source.path, source.flags, arguments(Mode.DEVICE), key)
     device_code = folder / "device-code"
-    device_code.write_bytes(len(packed).to_bytes(LENGTH_BYTES, "little") + packed)
+    device_code.write_bytes(code.to_bytes())
     host = module(Mode.HOST, "-Xclang", "-fcuda-include-gpubinary", "-Xclang", device_code)
     device_code.unlink()
     return host
@@ -245,7 +246,7 @@ def _write_stand_ins(folder: Path) -> None:
 
 def _clang(arguments: Sequence[str | Path], text: str = "") -> _Output:
     with _CORES:
-        return clang.completed("clang", arguments, text, _COMPILE_SECONDS)
+        return clang.completed("clang", arguments, text, COMPILE_SECONDS)
 
 
 def _gxx() -> Path:

@@ -11,6 +11,7 @@ _SPELLINGS = {
     "-I": ("--include-path", "--system-include", "-isystem", "-iquote", "-I"),
     "-include": ("--pre-include", "-include"),
     "-std": ("--std", "-std"),
+    "-maxrregcount": ("--maxrregcount", "-maxrregcount"),
     "-Xcompiler": ("--compiler-options", "-Xcompiler"),
 }
 _OF_A_TOOLKIT = ("cuda_runtime_api.h", "cub/cub.cuh", "torch/extension.h", "torch/all.h", "Python.h")
@@ -22,6 +23,7 @@ class Flags:
     macros: tuple[str, ...] = ()  # each starts with -D or -U
     included: tuple[str, ...] = ()  # before the source
     standard: str = ""
+    most_registers: int | None = None  # of a thread
 
     @classmethod
     def read(cls, words: Iterable[str]) -> "Flags":
@@ -33,7 +35,18 @@ class Flags:
             tuple(name + value for name, value in options if name in ("-D", "-U")),
             tuple(value for name, value in options if name == "-include"),
             next((value for name, value in reversed(options) if name == "-std"), ""),
+            next((int(value) for name, value in options if name == "-maxrregcount" and value.isdigit()), None),
         )
+
+    @property
+    def defines(self) -> tuple[tuple[str, str], ...]:
+        values: dict[str, str] = {}
+        for macro in self.macros:
+            name, equals, value = macro[2:].partition("=")
+            values.pop(name, None)
+            if macro.startswith("-D"):
+                values[name] = value if equals else "1"
+        return tuple(values.items())
 
     def arguments(self) -> list[str]:
         included = (word for name in self.included for word in ("-include", name))

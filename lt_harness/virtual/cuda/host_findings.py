@@ -16,14 +16,16 @@ Operation = IntEnum(
     start=0,
 )
 Cause = IntEnum("Cause", "OVERFLOW WRAP BELOW_ZERO NARROWING", start=0)
-Sink = IntEnum("Sink", "SIZE KERNEL_ARGUMENT SEED OFFSET COMPARISON DIVISOR RETURNED", start=0)
-_ORIGIN_FIELDS = ("site", "cause", "operation", "bits", "a", "b", "result", "in_library", "is_hash_like")
+Sink = IntEnum("Sink", "SIZE COUNT KERNEL_ARGUMENT SEED OFFSET COMPARISON DIVISOR RETURNED LAUNCH_BRANCH", start=0)
+_ORIGIN_FIELDS = ("site", "cause", "operation", "bits", "a", "b", "result", "in_library")
+_FACTS = ("bits", "path", "peak_bits", "true_bits", "is_low_half", "is_through_float", "pointer")
 
-_SYMBOLS = {Operation.ADD: "+", Operation.SUB: "-", Operation.MUL: "*", Operation.SHL: "<<"}
+SYMBOLS = {Operation.ADD: "+", Operation.SUB: "-", Operation.MUL: "*", Operation.SHL: "<<"}
 _CONSEQUENCES = {
     Sink.SIZE: "the result goes into a size that is given to {what} at {spot}",
-    Sink.KERNEL_ARGUMENT: "the result goes into the argument {what}, which is launched at {spot}",
-    Sink.SEED: "the result goes into the argument {what}, which only hashes it or never uses it, at {spot}",
+    Sink.COUNT: "the result goes into a size that is given to {what} at {spot}",
+    Sink.KERNEL_ARGUMENT: "the result goes into {what}, which is launched at {spot}",
+    Sink.SEED: "the result goes into {what}, which only hashes it or never uses it, at {spot}",
     Sink.OFFSET: "the result goes into the offset of a pointer at {spot}",
     Sink.COMPARISON: "the result makes a comparison at {spot} come out wrong",
     Sink.DIVISOR: "as a result, {spot} divides by zero",
@@ -42,6 +44,15 @@ class Origin(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_int64) for name in _ORIGIN_FIELDS)
 
 
+class HostArrival(ctypes.Structure):
+    """A wrong value at a sink, as in tracing/thread.h."""
+
+    _fields_ = (
+        *(("origin", Origin), ("sink", ctypes.c_int64), ("what", ctypes.c_char_p)),
+        *((name, ctypes.c_int64) for name in _FACTS),
+    )
+
+
 def place_at(site_address: int | None) -> Place | None:
     if not site_address:
         return None
@@ -49,18 +60,11 @@ def place_at(site_address: int | None) -> Place | None:
     return Place(os.fsdecode(site.file), site.line, site.column)
 
 
-def excuse(origin: Origin, sink: Sink, is_low_half: bool) -> str | None:
-    """Return the rule by which a wrong value is deliberate, if there is one. They are named as sim's are."""
-    if sink is Sink.SIZE:
-        return None
-    if origin.is_hash_like or sink is Sink.SEED:
-        return "hash"
-    return "bit-idiom" if is_low_half else None
-
-
-def explain_wrong_value(origin: Origin, sink: Sink, what: str, reached_at: Place | None) -> Finding:
+def explain_wrong_value(arrival: HostArrival, reached_at: Place | None) -> Finding:
+    origin = arrival.origin
     kind, headline, advice = _describe(origin)
-    notes = [_CONSEQUENCES[sink].format(what=what, spot=spot(reached_at))]
+    what = arrival.what.decode(errors="replace")
+    notes = [_CONSEQUENCES[Sink(arrival.sink)].format(what=what, spot=spot(reached_at))]
     if origin.in_library:
         notes.insert(0, "this happens inside a library function that the line calls")
         advice = "give that function a 64-bit type to work in" + _IF_DELIBERATE
@@ -74,7 +78,7 @@ def _describe(origin: Origin) -> tuple[FindingKind, str, str]:
         target = f"int{bits}" if 0 <= a < 2**bits else f"{bits} bits"
         headline = f"narrowing: {a:,} does not fit {target} and becomes {origin.result:,}"
         return FindingKind.NARROWING, headline, "widen the type that receives it to int64_t" + _IF_DELIBERATE
-    symbol = _SYMBOLS[Operation(origin.operation)]
+    symbol = SYMBOLS[Operation(origin.operation)]
     exact = {"+": a + b, "-": a - b, "*": a * b, "<<": a << (b % 64)}[symbol]
     sum_ = f"{a:,} {symbol} {b:,} is {exact:,}"
     widen = f"cast an operand to int64_t before the `{symbol}`, and keep the result in one"

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from lt_harness.sim import unescaped
 
 SYMBOL = r'(?:"[^"]*"|[-\w.$]+)'
+INSTRUCTION = re.compile(rf"  (?:(%{SYMBOL}) = )?(?:(?:tail|notail) )?(\w+) (.*)")
+LABEL = re.compile(rf"({SYMBOL}):\s*(?:; preds = (.*))?")
 _CALLEE = re.compile(rf"([@%]{SYMBOL})\(")
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?!DI(?:Location|Subprogram|LexicalBlock\w*|File)\((.*)\)$", re.MULTILINE)
 _FIELD = re.compile(r'\b(file|scope|line|column|filename|directory): ("[^"]*"|[!\d]+)')
@@ -43,6 +45,17 @@ class HostFunction:
     heading: str
     body: str
 
+    @property
+    def is_stub(self) -> bool:
+        """Whether it is what host code calls in the place of a kernel."""
+        return "__device_stub__" in self.name
+
+    @property
+    def entry(self) -> str:
+        """The label of its first block, which has the number after the parameters' unless it is written out."""
+        label = LABEL.fullmatch(self.body.partition("\n")[0])
+        return f"%{label[1] if label else len(re.findall(r' %[0-9]+[,)]', self.heading))}"
+
 
 class HostModule:
     def __init__(self, text: str, library_folders: Sequence[Path]) -> None:
@@ -68,7 +81,7 @@ class HostModule:
     def is_users(self, function: HostFunction) -> bool:
         """A kernel's stub is placed at the kernel, but it is the launch that matters."""
         file = self.file_of(function)
-        return bool(file) and not file.startswith(self._library) and "__device_stub__" not in function.name
+        return bool(file) and not file.startswith(self._library) and not function.is_stub
 
     def line_of(self, instruction: str) -> Line | None:
         node = _DEBUG.search(instruction)
@@ -88,6 +101,12 @@ class HostModule:
             parts = (os.fsdecode(unescaped(file.get(part, "").strip('"'))) for part in ("directory", "filename"))
             self._files[scope] = os.path.normpath(Path(*parts)) if file else ""
         return self._files[scope]
+
+
+def blocks_of(function: HostFunction) -> dict[str, str]:
+    """Returns the text of each block, by its label."""
+    entry, *rest = re.split(rf"(?m)^({SYMBOL}):.*\n", function.body)
+    return {function.entry: entry} | {f"%{label}": text for label, text in zip(rest[::2], rest[1::2], strict=True)}
 
 
 def read_call(text: str) -> Call | None:

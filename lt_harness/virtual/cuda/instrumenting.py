@@ -4,59 +4,55 @@ clang's own sanitizers would miss an explicit cast, and could not say whether a 
 user's functions are instrumented, and the library code that they call, such as std::min and PyTorch's accessors.
 """
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from lt_harness.virtual.cuda.constant_faults import ConstantFault
+from lt_harness.virtual.cuda.hooks import HookConstants, Mark, hook_call, hook_declarations, packed
 from lt_harness.virtual.cuda.host_findings import Operation, Sink
-from lt_harness.virtual.cuda.host_ir import SYMBOL, Call, HostFunction, HostModule, Line, read_call, split_list
+from lt_harness.virtual.cuda.host_ir import (
+    INSTRUCTION,
+    LABEL,
+    SYMBOL,
+    Call,
+    HostFunction,
+    HostModule,
+    Line,
+    read_call,
+    split_list,
+)
+from lt_harness.virtual.cuda.launch_branches import LaunchBranches
+from lt_harness.virtual.cuda.size_flow import SizeFlow
 
-_HOOKS = {
-    "arithmetic": "ptr (ptr, i32, i64, ptr, i64, ptr)",
-    "cast": "ptr (ptr, i32, i64, ptr)",
-    "float_to_integer": "ptr (ptr, i32, double, ptr)",
-    "combine": "ptr (ptr, ptr)",
-    "member": "ptr (ptr, i64)",
-    "compare": "void (ptr, i32, i64, ptr, i64, ptr)",
-    "reach": "void (ptr, i64, ptr, i32, i32, i64, ptr)",
-    "reach_sizes": "void (ptr, ptr, ptr)",
-    "load": "ptr (ptr, ptr, i64)",
-    "store": "void (ptr, ptr, i64, ptr)",
-    "copy": "void (ptr, ptr, ptr, i64)",
-    "call": "void (ptr, ptr)",
-    "pass": "void (i32, ptr)",
-    "by_value": "ptr (ptr)",
-    "enter": "i32 (ptr, ptr)",
-    "parameter": "ptr (i32)",
-    "return": "void (ptr, ptr)",
-    "leave": "void (ptr, i32, i32, i64, ptr)",
-    "result": "ptr (ptr, ptr)",
-    "constant_fault": "void (ptr, ptr, ptr)",
-    "unsupported": "void (ptr)",
-}
-# These do nothing unless one of the traces in these positions is there, which a loop can test for itself.
-_ONLY_WITH_TRACES = {"combine": (0, 1), "compare": (3, 5), "reach": (6,), "pass": (1,), "leave": (4,)}
-_SIGNATURES = {name: (text.split()[0], text.partition("(")[2][:-1].split(", ")) for name, text in _HOOKS.items()}
 _Faults = dict[Line | None, list[ConstantFault]]
 _NO_TRACE = "null"
 _INTEGERS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
 _SCALAR_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "half": 2, "float": 4, "double": 8}
-_SIGNED = {"sdiv", "srem", "ashr", "sext", "sitofp", "fptosi", "slt", "sle", "sgt", "sge"}
+_SCALAR_CLASS_BYTES = 32
 _EXTREMES = {"smin": "slt", "smax": "sgt", "umin": "ult", "umax": "ugt"}
 
 # Library code that carries no sizes, and is most of what a binding compiles to.
 _LEFT_ALONE = re.compile(
     r"/((pybind11|boxing|op_registration)/(\w+/)?|torch/library|ivalue|StringUtil|random|[a-z]*stream)[\w.]*$"
 )
-# Functions whose integer arguments are sizes, with whether they are signed and what a finding calls them.
+# Functions whose integer arguments are sizes, with what a finding calls them.
 _SIZE_SINKS = (
-    (re.compile(r"@(malloc|calloc|realloc|aligned_alloc|_Zn[wa]m\w*|llvm\.umul\.with\.overflow.*)$"), False, "malloc"),
-    (re.compile(r"@_ZNK?3c10(9Allocator\d+(raw_)?allocate|4cuda20CUDACachingAllocator9raw_alloc)"), False, "allocate"),
-    (re.compile(r"@_ZN(2at4_ops|3c106SymIntC|3c106ScalarC[12]E[il]$)"), True, "PyTorch"),
+    (
+        re.compile(r"@(malloc|calloc|realloc|aligned_alloc|_Zn[wa]m\w*|llvm\.umul\.with\.overflow.*)$"),
+        Sink.COUNT,
+        "malloc",
+    ),
+    (
+        re.compile(r"@_ZNK?3c10(9Allocator\d+(raw_)?allocate|4cuda20CUDACachingAllocator9raw_alloc)"),
+        Sink.SIZE,
+        "allocate",
+    ),
+    (re.compile(r"@_ZN(2at4_ops|3c106SymIntC|3c106ScalarC[12]E[il]$)"), Sink.SIZE, "PyTorch"),
 )
+_READS_ITEM = re.compile(r"@_ZN(K2at6Tensor4itemI|2at4_ops(4item|10is_nonzero|5equal|8allclose)4call)")
+_NEVER_RETURNS = re.compile(r"@(_?exit|abort|__assert_fail|__cxa_throw|_ZN3c106detail\d+torch\w+Fail\w+)$")
 _MAKES_SIZES = re.compile(r"@_ZN3c108ArrayRefIlEC")
 # The parts of PyTorch that need a GPU. Those that pytorch.cpp does not define get a body which says so.
 _NEEDS_GPU = re.compile(
@@ -65,21 +61,22 @@ _NEEDS_GPU = re.compile(
     re.MULTILINE,
 )
 
-_INSTRUCTION = re.compile(rf"  (?:(%{SYMBOL}) = )?(?:(?:tail|notail) )?(\w+) (.*)")
 _BINARY = re.compile(r"((?:\w+ )*?)(i\d+|half|float|double) ([^ ,]+), ([^ ,]+)")
 _CAST = re.compile(r"(?:nuw |nsw |nneg )*(\w+) (\S+) to (\w+)")
-_LABEL = re.compile(rf"({SYMBOL}):\s*(?:; preds = (.*))?")
+_BRANCH = re.compile(rf"i1 (%{SYMBOL}), label (%{SYMBOL}), label (%{SYMBOL})")
 _ACCESSED = re.compile(rf"^  (?:%{SYMBOL} = load (\w+)|store (\w+) [^ ,]+), ptr (%{SYMBOL}),", re.MULTILINE)
 
 
 def instrument(text: str, library_folders: Sequence[Path], constant_faults: Sequence[ConstantFault]) -> str:
     module = HostModule(text, library_folders)
-    constants = _Constants()
+    constants = HookConstants()
     chosen = _reached_from_users_code(module)
     faults = _where_to_report(module, constant_faults)
+    branches = LaunchBranches(module, chosen)
     parts = [module.rest[0]]
     for function, after in zip(module.functions.values(), module.rest[1:], strict=True):
-        body = _Instrumenter(module, function, constants, faults).body() if function.name in chosen else function.body
+        is_chosen = function.name in chosen
+        body = _Instrumenter(module, function, constants, faults, branches).body() if is_chosen else function.body
         parts += [function.heading, body, "}", after]
 
     def stub(declared: re.Match[str]) -> str:
@@ -87,11 +84,9 @@ def instrument(text: str, library_folders: Sequence[Path], constant_faults: Sequ
         return f"define weak {declared[1]} {{\n  {report}\n  unreachable\n}}"
 
     code = _NEEDS_GPU.sub(stub, "\n".join(parts))
-    hooks = [f"declare {result} @lt_{name}({', '.join(types)})" for name, (result, types) in _SIGNATURES.items()]
-    hooks += map(_guarded_hook, _ONLY_WITH_TRACES)
     # With another version LLVM drops the debug information, which has done its job.
     code = code.replace('!"Debug Info Version", i32 3', '!"Debug Info Version", i32 0')
-    return "\n".join([code, *constants.definitions, *hooks, ""])
+    return "\n".join([code, *constants.definitions, *hook_declarations(), ""])
 
 
 def _where_to_report(module: HostModule, faults: Sequence[ConstantFault]) -> _Faults:
@@ -105,26 +100,9 @@ def _where_to_report(module: HostModule, faults: Sequence[ConstantFault]) -> _Fa
     return by_line
 
 
-def _guarded_hook(name: str) -> str:
-    result, types = _SIGNATURES[name]
-    first, last = _ONLY_WITH_TRACES[name][0], _ONLY_WITH_TRACES[name][-1]
-    parameters = ", ".join(f"{of} %p{number}" for number, of in enumerate(types))
-    named, answer, nothing = ("", "void", "void") if result == "void" else ("%answer = ", "ptr %answer", "ptr null")
-    return f"""define private {result} @lt.guarded.{name}({parameters}) {{
-  %first = icmp ne ptr %p{first}, null
-  %last = icmp ne ptr %p{last}, null
-  %either = or i1 %first, %last
-  br i1 %either, label %traced, label %plain
-traced:
-  {named}call {result} @lt_{name}({parameters})
-  ret {answer}
-plain:
-  ret {nothing}
-}}"""
-
-
 def _reached_from_users_code(module: HostModule) -> set[str]:
-    pending = [function for function in module.functions.values() if module.is_users(function)]
+    """A function is reached if it is called or its address is taken. A kernel's stub may be called from any file."""
+    pending = [function for function in module.functions.values() if module.is_users(function) or function.is_stub]
     seen = {function.name for function in pending}
     chosen = set()
     while pending:
@@ -132,7 +110,7 @@ def _reached_from_users_code(module: HostModule) -> set[str]:
         if "musttail" in function.body:
             continue
         chosen.add(function.name)
-        for name in set(re.findall(rf"(@{SYMBOL})\(", function.body)) - seen:
+        for name in set(re.findall(rf"@{SYMBOL}", function.body)) - seen:
             seen.add(name)
             callee = module.functions.get(name)
             if callee and not _LEFT_ALONE.search(module.file_of(callee)):
@@ -140,42 +118,21 @@ def _reached_from_users_code(module: HostModule) -> set[str]:
     return chosen
 
 
-class _Constants:
-    """The strings and sites that the hooks are given."""
-
-    def __init__(self) -> None:
-        self.definitions: list[str] = []
-        self._names: dict[str, str] = {}
-
-    def text(self, text: str) -> str:
-        data = os.fsencode(text) + b"\0"
-        return self._named(f'[{len(data)} x i8] c"' + "".join(f"\\{byte:02X}" for byte in data) + '"')
-
-    def site(self, line: Line) -> str:
-        return self._named(f"{{ptr, i64, i64}} {{ptr {self.text(line.file)}, i64 {line.line}, i64 {line.column}}}")
-
-    def _named(self, value: str) -> str:
-        if value not in self._names:
-            self._names[value] = f"@lt.constant.{len(self._names)}"
-            self.definitions.append(f"{self._names[value]} = private constant {value}")
-        return self._names[value]
-
-
 def _size_of(type_name: str) -> int | str:
     return _SCALAR_BYTES.get(type_name) or f"ptrtoint (ptr getelementptr ({type_name}, ptr null, i32 1) to i64)"
-
-
-def _packed(name: str, bits: int, source_bits: int = 0, nsw: bool = False, operands: Sequence[str] = ()) -> int:
-    """An `Instruction` of traces.h."""
-    flags = [nsw or name in _SIGNED, *(not operand.startswith("%") for operand in operands)]
-    flag_bits = sum(flag << position for position, flag in enumerate(flags))
-    return Operation[name.upper()] | bits << 8 | source_bits << 16 | flag_bits << 24
 
 
 class _Instrumenter:
     """Rewrites one unoptimised function. It adds no block, and names what it adds, so LLVM's numbering stays."""
 
-    def __init__(self, module: HostModule, function: HostFunction, constants: _Constants, faults: _Faults) -> None:
+    def __init__(
+        self,
+        module: HostModule,
+        function: HostFunction,
+        constants: HookConstants,
+        faults: _Faults,
+        branches: LaunchBranches,
+    ) -> None:
         self._module, self._function, self._constants = module, function, constants
         self._faults = dict(faults) if module.is_users(function) else {}
         self._is_users = module.is_users(function)
@@ -189,24 +146,30 @@ class _Instrumenter:
         variables = re.findall(rf"^  (%{SYMBOL}) = alloca (\w+), align", function.body, re.MULTILINE)
         plain = (name for name, of in variables if of in _SCALAR_BYTES and mentions[name] == accesses[name] + 1)
         self._slots = {name: f"%lt.slot.{number}" for number, name in enumerate(plain)}
+        self._flow = SizeFlow(function, self._slots) if self._is_users else None
+        self._skipping = branches.skipping(function) if self._is_users else {}
+        self._block = ""
+        self._condition_traces: dict[str, str] = {}  # of the branch that ends each block
 
     def body(self) -> str:
         lines = re.sub(r"\n +(to label|cleanup|catch|filter)\b", r" \1", self._function.body).split("\n")
-        if _LABEL.fullmatch(lines[0]):
+        if LABEL.fullmatch(lines[0]):
             self._out.append(lines.pop(0))
+        self._block = self._function.entry
         self._enter()
         self._report_constant_faults(None)
         for line in lines:
             self._instruction = line
-            if found := _INSTRUCTION.fullmatch(line):
+            if found := INSTRUCTION.fullmatch(line):
                 if self._faults and found[2] not in ("phi", "landingpad") and (at := self._module.line_of(line)):
                     self._report_constant_faults(at)
                 self._rewrite(found[1], found[2], found[3])
                 continue
             self._out.append(line)
-            label = _LABEL.fullmatch(line)
-            if label and f"%{label[1]}" in self._after_invoke and "," not in (label[2] or ""):
-                self._take_result(*self._after_invoke[f"%{label[1]}"])
+            if label := LABEL.fullmatch(line):
+                self._block = f"%{label[1]}"
+                if self._block in self._after_invoke and "," not in (label[2] or ""):
+                    self._take_result(*self._after_invoke[self._block])
         return "\n".join(self._out)
 
     def _enter(self) -> None:
@@ -234,14 +197,18 @@ class _Instrumenter:
             self._call(result, opcode, operands)
             return
         if opcode == "icmp":
-            self._compare(operands)
+            self._traces[result] = self._compare(operands)
+        elif opcode == "fcmp":
+            self._traces[result] = self._made_up(*re.findall(rf"%{SYMBOL}", operands))
+        elif opcode in ("br", "switch"):
+            self._branch(operands)
         elif opcode == "ret":
             self._return(operands)
         elif opcode == "getelementptr":
             self._offsets(operands)
         elif opcode.upper() in Operation.__members__ or opcode in ("fpext", "fptrunc", "bitcast"):
             follow = self._cast if " to " in operands else self._binary
-            self._traces[result] = follow(opcode, operands)
+            self._traces[result] = follow(result, opcode, operands)
         elif opcode in ("fadd", "fsub", "fmul", "fdiv", "fneg"):
             self._traces[result] = self._combined(re.findall(rf"%{SYMBOL}", operands))
         self._out.append(self._instruction)
@@ -257,41 +224,68 @@ class _Instrumenter:
             if (trace := self._trace(whole.split()[-1])) != _NO_TRACE:  # each register of a struct holds 8 bytes
                 self._traces[result] = self._hook("member", trace, 8 * int(index))
 
-    def _binary(self, opcode: str, operands: str) -> str:
+    def _binary(self, result: str, opcode: str, operands: str) -> str:
         found = _BINARY.match(operands)
-        if found is None or found[2] not in _INTEGERS:
+        if found is None:
             return _NO_TRACE
         flags, of, a, b = found.groups()
-        packed = _packed(opcode, _INTEGERS[of], nsw="nsw" in flags, operands=(a, b))
-        return self._hook("arithmetic", self._site(), packed, *self._operand(of, a), *self._operand(of, b))
+        if of not in _INTEGERS:
+            return self._made_up(a, b)
+        marks = Mark.SIGNED * ("nsw" in flags) | Mark.B_IS_CONSTANT * (not b.startswith("%"))
+        if of == "i32" and opcode in ("add", "sub", "mul", "shl"):
+            marks |= self._site_marks(result, is_typical=(opcode, flags) == ("mul", "nsw "))
+        instruction = packed(opcode, _INTEGERS[of], marks=Mark(marks))
+        return self._hook("arithmetic", self._site(), instruction, *self._operand(of, a), *self._operand(of, b))
 
-    def _cast(self, opcode: str, operands: str) -> str:
+    def _site_marks(self, result: str, is_typical: bool) -> Mark:
+        """In library code, only narrowings and signed products are sites, as in `getTensorInfo` and `accumulate`."""
+        if self._flow is None:
+            is_runtime = Path(self._module.file_of(self._function)).name.startswith("lt_")
+            return Mark.MEASURED if is_typical and not is_runtime else Mark.NONE
+        if result not in self._flow.reaching:
+            return Mark.NONE
+        return Mark.MEASURED | (Mark.READ_AS_SIGNED if result in self._flow.read_as_signed else Mark.NONE)
+
+    def _cast(self, result: str, opcode: str, operands: str) -> str:
         found = _CAST.match(operands)
         if found is None:
             return _NO_TRACE
         source, value, target = found.groups()
         trace = self._trace(value)
         if target == "i1":
-            return _NO_TRACE
+            return self._made_up(value)
         if opcode in ("fptosi", "fptoui") and source in ("float", "double") and target in _INTEGERS:
             wide = value if source == "double" else self._emit(f"fpext float {value} to double")
-            return self._hook("float_to_integer", self._site(), _packed(opcode, _INTEGERS[target]), wide, trace)
+            return self._hook("float_to_integer", self._site(), packed(opcode, _INTEGERS[target]), wide, trace)
         if source not in _INTEGERS or opcode == "bitcast":
             return self._combined([value])
         if trace == _NO_TRACE and opcode != "trunc":
             return _NO_TRACE
-        packed = _packed(opcode, _INTEGERS.get(target, 64), _INTEGERS[source])
-        return self._hook("cast", self._site(), packed, *self._operand(source, value))
+        marks = self._site_marks(result, is_typical=True) if (opcode, target) == ("trunc", "i32") else Mark.NONE
+        instruction = packed(opcode, _INTEGERS.get(target, 64), _INTEGERS[source], marks)
+        return self._hook("cast", self._site(), instruction, *self._operand(source, value))
 
-    def _compare(self, operands: str) -> None:
+    def _compare(self, operands: str) -> str:
         found = _BINARY.match(operands)
-        if found and found[2] in _INTEGERS:
-            self._compare_values(found[1].split()[-1], found[2], found[3], found[4])
+        if found is None or found[2] not in _INTEGERS:
+            return _NO_TRACE
+        return self._compare_values(found[1].split()[-1], found[2], found[3], found[4])
 
-    def _compare_values(self, predicate: str, of: str, a: str, b: str) -> None:
-        if {self._trace(a), self._trace(b)} != {_NO_TRACE}:
-            packed = _packed(predicate, _INTEGERS[of])
-            self._hook("compare", self._site(), packed, *self._operand(of, a), *self._operand(of, b))
+    def _compare_values(self, predicate: str, of: str, a: str, b: str) -> str:
+        if {self._trace(a), self._trace(b)} == {_NO_TRACE}:
+            return _NO_TRACE
+        instruction = packed(predicate, _INTEGERS[of])
+        return self._hook("compare", self._site(), instruction, *self._operand(of, a), *self._operand(of, b))
+
+    def _branch(self, operands: str) -> None:
+        trace = self._trace(operands.partition(",")[0].split()[-1])
+        branch, skipping = _BRANCH.match(operands), self._skipping.get(self._block)
+        if branch:
+            self._condition_traces[self._block] = trace
+        if skipping and trace != _NO_TRACE:
+            ways = [f"i32 {int(label in skipping)}" for label in branch.group(2, 3)] if branch else []
+            skips_launch = self._emit(f"select i1 {branch[1]}, {', '.join(ways)}") if branch else 1
+            self._hook("branch", self._site(), skips_launch, trace)
 
     def _reach(self, sink: Sink, what: str, of: str, value: str, is_signed: bool) -> None:
         if of in _INTEGERS and self._trace(value) != _NO_TRACE:
@@ -301,8 +295,12 @@ class _Instrumenter:
             )
 
     def _offsets(self, operands: str) -> None:
+        base = re.search(rf", ptr (%{SYMBOL}),", operands)
         for of, index in re.findall(rf", (i\d+) (%{SYMBOL})", operands):
-            self._reach(Sink.OFFSET, "", of, index, is_signed=True)
+            if of in _INTEGERS and self._trace(index) != _NO_TRACE:
+                self._hook(
+                    "offset", self._site(), base[1] if base else "null", _INTEGERS[of], *self._operand(of, index)
+                )
 
     def _access(self, result: str, operands: list[str]) -> None:
         of, _, value = (operands[0], "", "") if result else operands[0].rpartition(" ")
@@ -322,32 +320,43 @@ class _Instrumenter:
 
     def _phi(self, result: str, operands: str) -> None:
         """Unoptimised code has these only for `?:` and its like, whose values come earlier in the text."""
-        incoming = [(self._trace(value), label) for value, label in re.findall(r"\[ ([^ ,]+), (\S+) \]", operands)]
-        is_scalar = operands.split()[0] in _SCALAR_BYTES and len(incoming) == operands.count("[")
+        incoming = [
+            # The `false` of an `a && b` stands for `a`.
+            (self._condition_traces.get(label, _NO_TRACE) if value in ("true", "false") else self._trace(value), label)
+            for value, label in re.findall(r"\[ ([^ ,]+), (\S+) \]", operands)
+        ]
+        is_scalar = operands.split()[0] in (*_SCALAR_BYTES, "i1") and len(incoming) == operands.count("[")
         if is_scalar and any(trace != _NO_TRACE for trace, _ in incoming):
             self._traces[result] = self._emit("phi ptr " + ", ".join(f"[{t}, {label}]" for t, label in incoming))
 
     def _select(self, condition: str, chosen: str, other: str) -> str:
-        if not condition.startswith("i1 ") or {self._trace(chosen), self._trace(other)} == {_NO_TRACE}:
+        if not condition.startswith("i1 "):
             return _NO_TRACE
+        if {self._trace(chosen), self._trace(other)} == {_NO_TRACE}:
+            return self._made_up(condition.split()[-1])
         return self._emit(f"select {condition}, ptr {self._trace(chosen)}, ptr {self._trace(other)}")
 
     def _return(self, operands: str) -> None:
         of, _, value = split_list(operands)[0].rpartition(" ")
-        if of in ("", "ptr", "i1"):
+        trace = self._trace(value)
+        if self._is_users:
+            self._hook("stop", self._has_instrumented_caller)
+        if of in ("", "ptr") or (of == "i1" and trace == _NO_TRACE):
             return
-        if of in _INTEGERS and self._is_users and self._trace(value) != _NO_TRACE:
+        if of in _INTEGERS and self._is_users and trace != _NO_TRACE and self._function.name != "@main":
             self._hook("leave", self._site(), self._has_instrumented_caller, _INTEGERS[of], *self._operand(of, value))
-        self._hook("return", self._function.name, self._trace(value))
+        self._hook("return", self._function.name, trace)
 
     def _call(self, result: str, opcode: str, operands: str) -> None:
         call = read_call(operands)
         if call is None:
             self._out.append(self._instruction)
             return
-        for pattern, is_signed, what in _SIZE_SINKS:
+        for pattern, sink, what in _SIZE_SINKS:
             for argument in call.arguments if pattern.match(call.callee) else ():
-                self._reach(Sink.SIZE, what, argument.type, argument.value, is_signed)
+                self._reach(sink, what, argument.type, argument.value, is_signed=what == "PyTorch")
+        if _NEVER_RETURNS.match(call.callee):
+            self._hook("stop", 0)
         if call.callee.startswith("@llvm."):
             self._intrinsic(result, call, split_list(operands, operands.index(call.callee) + len(call.callee) + 1))
             return
@@ -364,7 +373,10 @@ class _Instrumenter:
             self._after_invoke[label[1]] = (result, call)
 
     def _take_result(self, result: str, call: Call) -> None:
-        if result and call.result_type not in ("ptr", "i1"):
+        if _READS_ITEM.match(call.callee):
+            scalar = call.arguments[0].value if call.result_type == "void" else "null"  # a Scalar is returned in memory
+            self._traces[result] = self._hook("item", scalar, 0 if result else _SCALAR_CLASS_BYTES)
+        elif result and call.result_type != "ptr":
             is_float = call.result_type in ("float", "double")
             otherwise = self._combined([argument.value for argument in call.arguments if is_float])
             self._traces[result] = self._hook("result", call.callee, otherwise)
@@ -376,7 +388,7 @@ class _Instrumenter:
         values = [argument.value for argument in call.arguments]
         pointers = [re.sub(r"^ptr (\w+ (\d+ )?)*?(?=[%@]|null|getelementptr|inttoptr)", "", text) for text in arguments]
         if name in ("memcpy", "memmove", "memset"):
-            self._reach(Sink.SIZE, name, call.arguments[2].type, values[2], is_signed=False)
+            self._reach(Sink.COUNT, name, call.arguments[2].type, values[2], is_signed=False)
         elif name in _EXTREMES and call.result_type in _INTEGERS:
             self._compare_values(_EXTREMES[name], call.result_type, *values)
             is_first = self._emit(f"icmp {_EXTREMES[name]} {call.result_type} {values[0]}, {values[1]}")
@@ -395,6 +407,11 @@ class _Instrumenter:
             combined = combined if trace == _NO_TRACE else self._hook("combine", combined, trace)
         return combined
 
+    def _made_up(self, *values: str) -> str:
+        """Returns the trace of a truth that comes from these two values at most."""
+        a, b = [*map(self._trace, values), _NO_TRACE, _NO_TRACE][:2]
+        return _NO_TRACE if a == b == _NO_TRACE else self._hook("made_up", a, b)
+
     def _trace(self, value: str) -> str:
         return self._traces.get(value, _NO_TRACE)
 
@@ -407,10 +424,8 @@ class _Instrumenter:
         return self._constants.site(line) if line else "null"
 
     def _hook(self, name: str, *values: str | int) -> str:
-        result, types = _SIGNATURES[name]
-        arguments = ", ".join(f"{of} {value}" for of, value in zip(types, values, strict=True))
-        call = f"call {result} @{'lt.guarded.' if name in _ONLY_WITH_TRACES else 'lt_'}{name}({arguments})"
-        if result != "void":
+        call = hook_call(name, *values)
+        if not call.startswith("call void"):
             return self._emit(call)
         self._out.append(f"  {call}")
         return ""

@@ -3,41 +3,41 @@
 import ctypes
 import functools
 import math
-import os
-import zlib
-from pathlib import Path
 
 import numpy as np
 
 from lt_harness.errors import NotSupported
 from lt_harness.model.cards import RESERVED_SHARED_BYTES, WARP_SIZE
-from lt_harness.model.launches import SHARED_LIMIT, Dim3
+from lt_harness.model.launches import SHARED_LIMIT, THREAD_LIMIT, Dim3
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind
 from lt_harness.sim import CompiledKernel, DeviceModule, Field
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.verdicts.records import Launched
+from lt_harness.verdicts.records import Doubted, Launched
 from lt_harness.virtual.contents import Fill
 from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, demangled, text_at, tracing, write_word
-from lt_harness.virtual.cuda.compiling import LENGTH_BYTES
+from lt_harness.virtual.cuda.device_code import DeviceCode
 from lt_harness.virtual.cuda.host_findings import Sink
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls, MemoryType
+from lt_harness.virtual.cuda.registers import RegisterCheck
 from lt_harness.virtual.gpu import CARD, VirtualGpu
 
 
 class _File:
-    """The device side of one source file, which lies in the loaded library where a fat binary would."""
+    """The kernels and variables of one source file."""
 
     def __init__(self, address: int) -> None:
         self._address = address
         self.variable_addresses: dict[str, int] = {}  # of those that have been used
 
     @functools.cached_property
+    def code(self) -> DeviceCode:
+        return DeviceCode.at(self._address)
+
+    @functools.cached_property
     def module(self) -> DeviceModule:
-        length = int.from_bytes(ctypes.string_at(self._address, LENGTH_BYTES), "little")
-        folders, _, text = zlib.decompress(ctypes.string_at(self._address + LENGTH_BYTES, length)).partition(b"\n")
-        return DeviceModule(text.decode(), [Path(os.fsdecode(folder)) for folder in folders.split(b"\0")])
+        return DeviceModule(self.code.text, self.code.library_folders, self.code)
 
 
 class _Kernel:
@@ -48,6 +48,12 @@ class _Kernel:
     @functools.cached_property
     def compiled(self) -> CompiledKernel:
         return self.file.module.kernel(self.mangled_name)
+
+    @functools.cached_property
+    def registers(self) -> RegisterCheck:
+        code = self.file.code
+        kernel = code.kernel(demangled(self.mangled_name), CARD.arch)
+        return RegisterCheck(kernel, self.compiled.program, "int64", code.flags.most_registers)
 
 
 class KernelCalls:
@@ -88,9 +94,12 @@ class KernelCalls:
         opted_in = self._kernel(kernel).opted_in_bytes
         return SHARED_LIMIT - self.static_shared_bytes(kernel) if opted_in is None else opted_in
 
+    def most_threads(self, kernel: int) -> int:
+        return self._kernel(kernel).registers.most_threads()
+
     def resident_blocks(self, kernel: int, threads: int, shared_bytes: int) -> int:
-        """The occupancy that threads and shared memory allow. The registers that nvcc would use are not known."""
-        if not 0 < threads <= 1024 or shared_bytes > self.most_dynamic_shared_bytes(kernel):
+        """The occupancy that threads and shared memory allow, or 0 for a block that would be refused."""
+        if shared_bytes > self.most_dynamic_shared_bytes(kernel) or not self._kernel(kernel).registers.admits(threads):
             return 0
         warps = -(-threads // WARP_SIZE)
         shared = shared_bytes + self.static_shared_bytes(kernel) + RESERVED_SHARED_BYTES
@@ -118,6 +127,12 @@ class KernelCalls:
             sink = Sink.SEED if number in compiled.seeds else Sink.KERNEL_ARGUMENT
             _check_argument(parameter.field, place, sink, compiled.name)
         self._refuse_pinned(arguments)
+        threads, call = math.prod(block), current_call.get()
+        if refusals := kernel.registers.findings(threads, call):
+            self._not_run(Launched(compiled.name, compiled.program.place, math.prod(grid), findings=refusals))
+            return Status.LAUNCH_OUT_OF_RESOURCES
+        for doubt in kernel.registers.doubts(threads):
+            self._gpu.record(Doubted(doubt, call=call))
         arguments += [self._variable_address(kernel.file, name).to_bytes(8, "little") for name in compiled.variables]
         launched = self._gpu.launch(
             compiled.program,
@@ -127,18 +142,22 @@ class KernelCalls:
             arguments,
             name=compiled.name,
             max_shared_bytes=kernel.opted_in_bytes,
-            call=current_call.get(),
+            call=call,
         )
         if not any(finding.kind is FindingKind.LAUNCH_LIMIT for finding in launched.findings):
             return Status.SUCCESS
         is_too_much_memory = shared_bytes > self.most_dynamic_shared_bytes(address)
-        return Status.INVALID_VALUE if is_too_much_memory else Status.INVALID_CONFIGURATION
+        is_past_bounds = (compiled.program.most_threads or THREAD_LIMIT) < threads <= THREAD_LIMIT
+        return Status.INVALID_VALUE if is_too_much_memory or is_past_bounds else Status.INVALID_CONFIGURATION
 
     def _no_verdict(self, kernel: str, place: Place | None, grid: Dim3, kind: DoubtKind, what: str) -> None:
+        self._not_run(Launched(kernel, place, math.prod(grid), doubts=(Doubt(kind, what, current_call.get()),)))
+
+    def _not_run(self, launched: Launched) -> None:
         for allocation in self._gpu.memory.with_unwritten_bytes():  # its arguments may not be known
             allocation.assume_written()
-        call = current_call.get()
-        self._gpu.record(Launched(kernel, place, math.prod(grid), doubts=(Doubt(kind, what, call),), call=call))
+        launched.call = current_call.get()
+        self._gpu.record(launched)
 
     def _kernel(self, address: int) -> _Kernel:
         if address not in self._kernels:
@@ -173,8 +192,9 @@ def _check_argument(parameter: Field, start: int, sink: Sink, kernel: str) -> No
         if offset < parameter.size:
             field = parameter.field_at(offset)
             if field.size in (1, 2, 4, 8) and not field.type.pointer:
-                what = f"`{field.name}` of {kernel}".encode()
+                is_float = field.type.kind in (Kind.FLOAT, Kind.BFLOAT)
+                what = f"the argument `{field.name}` of {kernel}".encode()
                 tracing().lt_reach_argument(
-                    start + field.offset, field.size, field.type.kind is Kind.SIGNED, sink, what
+                    start + field.offset, field.size, field.type.kind is Kind.SIGNED, is_float, sink, what
                 )
             offset = max(offset + 1, field.offset + field.size)

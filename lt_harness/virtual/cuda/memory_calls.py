@@ -8,13 +8,15 @@ import numpy as np
 
 from lt_harness.model.tensors import DType
 from lt_harness.units import GIB, counted
-from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Unknown
-from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, write_word
+from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, tracing, write_word
+from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.gpu import CARD, VirtualGpu
+from lt_harness.virtual.host_reads import ReadValue
 from lt_harness.virtual.memory import SMALL_BYTES, Allocation, Bytes, OutOfAddresses
 
+LARGEST_PITCH = 2**31 - 1
 _MOST_SCANNED_BYTES = GIB
 # The bits of floats make larger numbers than these.
 _LARGEST_INDEX: dict[DType, int] = {np.dtype(np.int64): 2**40, np.dtype(np.int32): 2**28}
@@ -38,8 +40,8 @@ class MemoryType(IntEnum):
 class MemoryCalls:
     """Each public method answers the call of its name, whose arguments arrive as unsigned 64-bit words."""
 
-    def __init__(self, gpu: VirtualGpu) -> None:
-        self._gpu = gpu
+    def __init__(self, gpu: VirtualGpu, made_up_reads: MadeUpReads) -> None:
+        self._gpu, self._made_up_reads = gpu, made_up_reads
         self._allocated: set[int] = set()  # the addresses that cudaFree may be given
         self._managed: set[int] = set()
         self._pinned: dict[int, int] = {}  # sizes by address
@@ -134,6 +136,11 @@ class MemoryCalls:
         if width > min(to_pitch, from_pitch):
             headline = f"cudaMemcpy2D copies rows of {width:,} bytes, but a pitch is {min(to_pitch, from_pitch):,}"
             raise InvalidCall(FindingKind.INVALID_CALL, headline, Status.INVALID_PITCH_VALUE)
+        if max(to_pitch, from_pitch) > LARGEST_PITCH and height > 1:
+            headline = (
+                f"cudaMemcpy2D is given a pitch of {max(to_pitch, from_pitch):,}, and CUDA allows {LARGEST_PITCH:,}"
+            )
+            raise InvalidCall(FindingKind.INVALID_CALL, headline, Status.INVALID_PITCH_VALUE)
         if width and height:
             written, read = ((height - 1) * pitch + width for pitch in (to_pitch, from_pitch))
             target, source = self._ends(to, written, from_, read, direction)
@@ -159,7 +166,9 @@ class MemoryCalls:
         elif writes:
             allocation.describe(Unknown())
         if not writes and (allocation.made_up or not allocation.is_small):
-            self._gpu.made_up("managed memory", DoubtKind.MADE_UP_READ, current_call.get())
+            self._note_made_up("managed memory", allocation, allocation.address, allocation.nbytes)
+        elif not writes:
+            tracing().lt_mark_real(allocation.address, allocation.nbytes)
         return allocation.address + allocation.nbytes
 
     def _ends(
@@ -211,8 +220,19 @@ class MemoryCalls:
                 length = min(SMALL_BYTES, nbytes - start)
                 _host_bytes(to + start, length)[:] = source.read(offset + start, length)
         if is_made_up:
-            self._gpu.made_up("cudaMemcpy", DoubtKind.MADE_UP_READ, current_call.get())
+            self._note_made_up("cudaMemcpy", source, to, nbytes)
+        else:
+            tracing().lt_mark_real(to, nbytes)
         self._note_host_values(to, nbytes, is_made_up)
+
+    def _note_made_up(self, how: str, source: Allocation, address: int, nbytes: int) -> None:
+        """A single integer that has a range reads as the top of it."""
+        contents, value = source.contents, ReadValue.UNKNOWN_INTEGER
+        if isinstance(contents, Range) and source.nbytes == contents.dtype.itemsize:
+            value = ReadValue.LARGEST_INTEGER
+        elif isinstance(contents, Range) and contents.attained:
+            value = ReadValue.PLAUSIBLE_INTEGER
+        self._made_up_reads.note_copy(how, value, current_call.get(), address, nbytes)
 
     def _note_host_values(self, address: int, nbytes: int, are_made_up: bool) -> None:
         """Made-up values stay so if they are copied back."""

@@ -16,12 +16,16 @@ from lt_harness.model.launches import BLOCK_LIMIT, GRID_LIMIT, SHARED_LIMIT, THR
 from lt_harness.model.places import Place
 from lt_harness.verdicts.findings import IGNORE_COMMENT, ExcusedWrap, Finding
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.verdicts.records import HostExcuse, HostFinding
+from lt_harness.verdicts.records import HostExcuse
+from lt_harness.virtual import host_reads
 from lt_harness.virtual.contents import Unknown
 from lt_harness.virtual.cuda.calls import Callback, InvalidCall, Status, current_call, demangled, text_at, tracing
-from lt_harness.virtual.cuda.host_findings import Origin, Sink, excuse, explain_wrong_value, place_at
+from lt_harness.virtual.cuda.host_excuses import excuse_of
+from lt_harness.virtual.cuda.host_findings import HostArrival, Sink, explain_wrong_value, place_at
+from lt_harness.virtual.cuda.host_sites import HostSiteMeter
 from lt_harness.virtual.cuda.kernel_calls import KernelCalls
-from lt_harness.virtual.cuda.memory_calls import MemoryCalls
+from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
+from lt_harness.virtual.cuda.memory_calls import LARGEST_PITCH, MemoryCalls
 from lt_harness.virtual.gpu import CARD, VirtualGpu, the_gpu
 
 _PROPERTIES = {
@@ -38,6 +42,7 @@ _PROPERTIES = {
     "maxThreadsPerBlock": THREAD_LIMIT,
     "maxThreadsPerMultiProcessor": CARD.threads_per_multiprocessor,
     "maxBlocksPerMultiProcessor": CARD.blocks_per_multiprocessor,
+    "memPitch": LARGEST_PITCH,
     "warpSize": WARP_SIZE,
     "l2CacheSize": CARD.l2_cache_bytes,
     **{f"maxThreadsDim[{axis}]": limit for axis, limit in enumerate(BLOCK_LIMIT)},
@@ -57,7 +62,11 @@ def connect() -> Any:
 class _Runtime:
     def __init__(self, gpu: VirtualGpu) -> None:
         self._gpu = gpu
-        self._memory_calls = MemoryCalls(gpu)
+        self._made_up_reads = MadeUpReads(gpu)
+        host_reads.native_readers.append(self._made_up_reads)
+        gpu.host_sites = HostSiteMeter(gpu)
+        gpu.memory.before_allocation = gpu.host_sites.report
+        self._memory_calls = MemoryCalls(gpu, self._made_up_reads)
         self._kernel_calls = KernelCalls(gpu, self._memory_calls)
 
     def answer(self, name: bytes, words: Sequence[int], count: int, site: int | None) -> int:
@@ -67,7 +76,7 @@ class _Runtime:
         try:
             return self._dispatch(name.decode(), words[:count], call)
         except InvalidCall as error:
-            self._gpu.record(HostFinding(Finding(error.kind, call, error.headline)))
+            self._gpu.host_finding(Finding(error.kind, call, error.headline))
             return error.status
         except NotSupported as error:
             self._gpu.unsupported(str(error), call)
@@ -90,10 +99,11 @@ class _Runtime:
                 return _PROPERTIES[text_at(property_name)]
             case "card_name", [result]:
                 ctypes.memmove(result, CARD.name.encode(), len(CARD.name))
-            case "wrong_value", [address, sink, what, is_low_half]:
-                origin = Origin.from_address(address)
-                finding = explain_wrong_value(origin, Sink(sink), text_at(what), call)
-                self._report(finding, call, excuse(origin, Sink(sink), bool(is_low_half)))
+            case "wrong_value", [address]:
+                arrival = HostArrival.from_address(address)
+                self._report(explain_wrong_value(arrival, call), call, excuse_of(arrival, self._gpu.memory))
+            case "made_up_value", [read, sink, what]:
+                self._made_up_reads.reached(read, Sink(sink), text_at(what), call)
             case "constant_fault", [kind, headline]:
                 advice = "write the first operand as a 64-bit number, and keep the result in one"
                 self._report(Finding(FindingKind(text_at(kind)), call, text_at(headline), (), advice), call, None)
@@ -116,4 +126,7 @@ class _Runtime:
     def _report(self, finding: Finding, reached_at: Place | None, rule: str | None) -> None:
         if any(place and place.silenced for place in (finding.place, reached_at)):
             rule = IGNORE_COMMENT
-        self._gpu.record(HostExcuse(ExcusedWrap(rule, finding)) if rule else HostFinding(finding))
+        if rule:
+            self._gpu.record(HostExcuse(ExcusedWrap(rule, finding)))
+        else:
+            self._gpu.host_finding(finding)

@@ -8,7 +8,7 @@ import torch
 from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual.contents import Fill, Range, Unknown
 from lt_harness.virtual.gpu import the_gpu
-from lt_harness.virtual.host_reads import ReadValue, current_use, doubt_about
+from lt_harness.virtual.host_reads import ReadValue, current_use, report_read, report_real_item
 from lt_harness.virtual.pytorch.operators import META, has_room, operator_named
 from lt_harness.virtual.pytorch.shim import shim
 from lt_harness.virtual.pytorch.values import (
@@ -76,11 +76,12 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
 
 
 def _copy_to_host(target: torch.Tensor, source: torch.Tensor) -> None:
+    # Large made-up floats are left out, so that the host's pages stay untouched and take no memory either.
+    if not is_made_up(source) or is_small(source) or source.dtype in INTEGERS:
+        target.copy_(on_host(source))
     if is_made_up(source):
-        the_gpu().made_up("a copy to the host", doubt_about(_known_of(source)))
-        if not is_small(source) and source.dtype not in INTEGERS:
-            return  # so the host's pages stay untouched, and take no memory either
-    target.copy_(on_host(source))
+        nbytes = target.nbytes if target.is_contiguous() else 0
+        report_read("a copy to the host", _known_of(source), (target.data_ptr(), nbytes))
 
 
 def _known_of(made_up: torch.Tensor) -> ReadValue:
@@ -117,7 +118,9 @@ def _zero(target: torch.Tensor) -> torch.Tensor:
 @_serves("_local_scalar_dense")
 def _item(tensor: torch.Tensor) -> Any:
     if is_made_up(tensor):
-        the_gpu().made_up("a tensor's value, read as a number or a truth", doubt_about(_known_of(tensor)))
+        report_read("a tensor's value, read as a number or a truth", _known_of(tensor))
+    else:
+        report_real_item()
     return torch.ops.aten._local_scalar_dense(on_host(tensor))
 
 

@@ -26,6 +26,7 @@ __global__ void take_float(float* out, float x) { *out = x; }
 __global__ void take_shape(Shape shape) { *shape.out = shape.total > 0; }
 __global__ void take_pair(float* out, Pair pair) { *out = pair.second > 0; }
 __global__ void take_seed(float* out, unsigned seed) { *out = ((seed + 1) ^ threadIdx.x) & 255; }
+__global__ void take_state(float* out, unsigned state) { *out = (state + threadIdx.x) * 1664525u >> 8; }
 __global__ void take_unused(float* out, int) { *out = 1; }
 
 void allocate(size_t bytes) {
@@ -80,6 +81,58 @@ void faults() {
   cublasSscal(nullptr, rows * columns, &one, out, 1);  // finds narrowing
 }
 
+// Each wraps as `rows * width` does, whatever its constant looks like.
+void sizes_that_look_like_hashes() {
+  take_long<<<1, 1>>>(out, unsigned(rows) * 50257u);  // finds unsigned-wrap
+  take_long<<<1, 1>>>(out, unsigned(rows) << 16);  // finds unsigned-wrap
+  take_long<<<1, 1>>>(out, unsigned(rows / 500) * 33554433u);  // finds unsigned-wrap
+  allocate(unsigned(rows) * 16777217u);  // finds unsigned-wrap
+}
+
+__global__ void by_pointer(float* out, int n) { *out = n > 0; }
+__global__ void by_table(float* out, int n) { *out = n > 0; }
+__global__ void by_pointer_with_struct(Shape shape) { *shape.out = shape.total > 0; }
+__global__ void by_helper(float* out, int n) { *out = n > 0; }
+__global__ void by_function_object(float* out, int n) { *out = n > 0; }
+struct Plan { void (*kernel)(float*, int); };
+const Plan kPlans[] = {{by_table}};
+template <class Kernel, class... Argument> void launch(Kernel kernel, Argument... arguments) {
+  kernel<<<1, 1>>>(arguments...);  // finds narrowing
+}
+
+void launches_of_every_kind() {
+  const int64_t total = rows * columns;
+  auto kernel = &by_pointer;
+  kernel<<<1, 1>>>(out, total);  // finds narrowing
+  kernel<<<1, 1>>>(out, rows);
+  kPlans[rows < 0].kernel<<<1, 1>>>(out, total);  // finds narrowing
+  Shape shape{out};
+  shape.total = total;  // finds narrowing
+  (&by_pointer_with_struct)<<<1, 1>>>(shape);
+  launch(by_helper, out, total);
+  const std::function<void(int)> launcher = [](int n) { by_function_object<<<1, 1>>>(out, n); };
+  launcher(total);  // finds narrowing
+  int listed = total;  // finds narrowing
+  void* arguments[] = {&out, &listed};
+  cudaLaunchKernel(take_int, 1, 1, arguments);
+  const cudaLaunchConfig_t configuration{1, 1};
+  cudaLaunchKernelEx(&configuration, take_int, out, total);  // finds narrowing
+}
+
+__global__ void fill(float* x, int64_t count) {
+  const int64_t i = int64_t(blockIdx.x) * 256 + threadIdx.x;
+  if (i < count) x[i] = 1;
+}
+unsigned blocks_for(unsigned count) { return (count + 255) / 256; }
+
+void short_grid() {
+  const int64_t total = rows * columns;
+  float* x;
+  cudaMalloc(&x, total * sizeof(float));
+  const unsigned blocks = blocks_for(total);  // finds narrowing
+  fill<<<blocks, 256>>>(x, total);
+}
+
 void harmless() {
   if (rows < 0) take_int<<<1, 1>>>(out, 100000 * 50000);
   const int64_t total = rows * columns;
@@ -120,12 +173,52 @@ void hashes() {
   take_int<<<1, 1>>>(out, std::hash<std::string>()("a kernel"));
   std::mt19937 generator(1);
   take_int<<<1, 1>>>(out, generator());
+
+  take_state<<<1, 1>>>(out, unsigned(rows / 10000) * 2654435761u);
+  const uint32_t word = rows * 40000;
+  take_unsigned<<<1, 1>>>(out, word << 3 | word >> 29);
+  take_unsigned<<<1, 1>>>(out, word << 4 >> 24);
+  uint32_t checksum = 0;
+  for (uint32_t i = 0; i < 5; ++i) checksum ^= word + i * 200000000u;
+  take_unsigned<<<1, 1>>>(out, checksum);
+}
+
+// The first steps of each are too small to show that it is a hash.
+void generators() {
+  int table[256] = {}, chosen = 0, total = 0;
+  for (uint32_t i = 0; i < 1000; ++i) {
+    ++table[i * 2654435761u >> 24], ++table[i * 2654435761u % 251];
+    if (i * 2654435761u < 1u << 30) ++chosen;
+  }
+  uint32_t state = 12345, other = 12345;
+  for (int i = 0; i < 10; ++i) {
+    state = state * 1664525u + 1013904223u, other = other * 1664525u + 1013904223u;
+    total += 1 + state % 61 + int((other >> 8) / 16777216.f * 100);
+  }
+  take_unused<<<total / 100, 1>>>(out, 0);
+  take_int<<<1, 1>>>(out, total + chosen);
+}
+
+// Each site has its name.
+extern "C" void sites(int64_t given) {
+  const int height = given;  // narrowed
+  const int count = height * 50;  // count
+  printf("%s", height * 7 ? "" : "empty");
+  fprintf(stderr, "%d\n", height * 3);
+  const unsigned mixed = unsigned(height) * 31 ^ 0x5bd1e995, scrambled = mixed * 2654435761u;
+  cudaMalloc(&out, count * 4u);  // bytes
+  for (const int turn : {0, 1}) take_int<<<1, 1>>>(out, count + 1);  // argument
+  srand(scrambled);
 }
 
 int main(int, char** arguments) {
   rows = atol(arguments[1]), columns = atol(arguments[2]);
   cudaMalloc(&out, sizeof(float));
   faults();
+  sizes_that_look_like_hashes();
+  launches_of_every_kind();
   harmless();
   hashes();
+  short_grid();
+  generators();
 }

@@ -34,6 +34,24 @@ __global__ void fill_shared(float* out, int count) {
 }
 }  // namespace
 
+__global__ void __launch_bounds__(256) bounded(float* out) {
+  if (threadIdx.x < 4) out[threadIdx.x] = 1;
+}
+
+// Each is computed where it is defined, so the kernel's code has only the result.
+constexpr int kRows = 70000, kColumns = 70000;
+constexpr unsigned kPlane = unsigned(kRows) * unsigned(kColumns);  // finds unsigned-wrap
+constexpr long kWidePlane = long(kRows) * kColumns;
+__global__ void mark_planes(char* x) { x[long(blockIdx.x) * kPlane] = 1; }
+__global__ void mark_wide_planes(char* x) { x[blockIdx.x * kWidePlane] = 1; }
+
+char* two_planes() {
+  char* planes;
+  cudaMalloc(&planes, 2 * kWidePlane);
+  cudaMemset(planes, 0, 2 * kWidePlane);
+  return planes;
+}
+
 float* on_device(const std::vector<float>& values) {
   float* data;
   assert(cudaMalloc(&data, values.size() * sizeof(float)) == cudaSuccess);
@@ -89,6 +107,15 @@ void values() {
   fill_shared<<<1, 256, bytes>>>(data, bytes / 4);
   assert(on_host(data, 1)[0] == bytes / 4 - 1);
 
+  int blocks, threads;
+  cudaFuncAttributes attributes;
+  cudaOccupancyMaxPotentialBlockSize(&blocks, &threads, bounded);
+  cudaFuncGetAttributes(&attributes, bounded);
+  cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, bounded, 512, 0);
+  assert(threads == 256 && attributes.maxThreadsPerBlock == 256 && resident == 0);
+  bounded<<<1, threads>>>(data);
+  mark_wide_planes<<<2, 1>>>(two_planes());
+
   cudaDeviceProp card;
   cudaGetDeviceProperties(&card, 0);
   assert(card.major == 8 && card.maxGridSize[1] == 65535 && cudaSetDevice(1) == cudaErrorInvalidDevice);
@@ -103,6 +130,12 @@ void mistakes() {
   assert(cudaGetLastError() == cudaErrorInvalidValue);
   assert(cudaMemset(data + 1, 0, 16) == cudaErrorInvalidValue);  // finds out-of-bounds
   assert(cudaMemcpyToSymbol(weights, data, 20, 0, cudaMemcpyDefault) != cudaSuccess);  // finds out-of-bounds
+  bounded<<<1, 257>>>(data);  // finds launch-limit
+  assert(cudaGetLastError() == cudaErrorInvalidValue);
+  char* planes = two_planes();
+  mark_planes<<<2, 1>>>(planes);
+  assert(cudaMemcpy2D(data, 8, planes, INT_MAX, 8, 2, cudaMemcpyDefault) == cudaSuccess);
+  assert(cudaMemcpy2D(data, 8, planes, 1L << 31, 8, 2, cudaMemcpyDefault) == cudaErrorInvalidPitchValue);  // finds invalid-call
   printf("%f\n", data[0]);  // finds host-access
   cudaFree(data);
   assert(cudaFree(data) == cudaErrorInvalidValue);  // finds invalid-call
@@ -139,6 +172,25 @@ float product() {
   return on_host(data, 1)[0];
 }
 
+__global__ void hungry(volatile float* y) {
+  float held[96];
+#pragma unroll
+  for (int j = 0; j < 96; ++j) held[j] = y[threadIdx.x * 96 + j];
+#pragma unroll
+  for (int j = 0; j < 96; ++j) y[threadIdx.x * 96 + j] = held[95 - j];
+}
+
+void registers() {
+  float* data = on_device(std::vector<float>(1024 * 96));
+  int blocks, threads;
+  cudaOccupancyMaxPotentialBlockSize(&blocks, &threads, hungry);
+  hungry<<<1, threads>>>(data);
+  weigh<<<1, 1024>>>(data, 1024);
+  apply<<<1, 512>>>(data, [] __device__(float x) { return x; });
+  hungry<<<1, 1024>>>(data);
+  assert(cudaGetLastError() == cudaErrorLaunchOutOfResources);
+}
+
 int main(int, char** arguments) {
   const std::string part = arguments[1];
   if (part == "values") values();
@@ -147,6 +199,7 @@ int main(int, char** arguments) {
   if (part == "product") printf("%f\n", product());
   if (part == "made-up-grid") weigh<float><<<unsigned(large_result()), 1>>>(nullptr, 0);
   if (part == "large-indices") large_indices();
+  if (part == "registers") registers();
   if (part == "graph") values(), cudaStreamBeginCapture(nullptr, cudaStreamCaptureModeGlobal);
   if (part == "fail") values(), exit(7);
 }

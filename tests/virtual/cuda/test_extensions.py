@@ -53,6 +53,10 @@ def test_a_setup_py_is_built_beside_its_real_build_and_checked(tmp_path):
     large = check("--setup", ".", "--", sys.executable, "use_it.py", "large", cwd=tmp_path)
     assert found(large) == marked(PROJECT / "binding.cpp", PROJECT / "kernels.cu"), large
     assert f"kernels.cu:{line_with(PROJECT / 'kernels.cu', 'cudaMemcpy(')} (cudaMemcpy)" in str(large["notes"])
+    deciding = [each for each in large["doubts"] if each["kind"] not in ("made-up-read", "not-checked")]
+    assert {("kernels.cu", each["line"], each["kind"]) for each in deciding} == marked(
+        PROJECT / "kernels.cu", mark="doubts"
+    )
     assert "ended with status" not in str(large["notes"])
     assert listing(tmp_path) == before
 

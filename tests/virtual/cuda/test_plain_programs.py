@@ -1,11 +1,15 @@
 """`check --run`: CUDA programs that have a main. Each source holds many cases, since each takes seconds to build."""
 
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from marked import CUDA_SOURCES, check, found, line_with, marked
 from running import REPO, lt_harness
 
+from lt_harness.toolchain.nvrtc import has_nvrtc
 from lt_harness.virtual.cuda.flags import Flags, shell_words
 
 ARITHMETIC = CUDA_SOURCES / "host_arithmetic.cu"
@@ -22,7 +26,13 @@ def test_wrong_integers_are_found_where_they_matter_and_nowhere_else():
     assert {finding["kernel"] for finding in verdict["findings"]} == {""}
     (product,) = [each for each in verdict["findings"] if each["line"] == line_with(ARITHMETIC, "product = r * c")]
     assert "100,000 * 50,000 is 5,000,000,000" in product["message"] and "`n` of take_long" in product["message"]
-    assert {excused["rule"] for excused in verdict["excused"]} == {"hash", "bit-idiom", "ignore-comment"}
+    assert {excused["rule"] for excused in verdict["excused"]} == {
+        "hash",
+        "table-index",
+        "checksum",
+        "bit-idiom",
+        "ignore-comment",
+    }
 
 
 def test_small_sizes_leave_only_the_faults_among_constants():
@@ -47,6 +57,62 @@ def test_refused_calls_are_findings_and_give_cudas_errors():
     assert verdict["notes"] == []  # so the program's own assertions held
 
 
+@pytest.mark.skipif(not has_nvrtc(), reason="needs NVRTC")
+def test_a_block_must_fit_the_registers():
+    verdict = run_part("registers")
+    assert found(verdict) == {(RUNTIME.name, line_with(RUNTIME, "hungry<<<1, 1024"), "launch-limit")}
+    (note,) = verdict["notes"]
+    assert "at most 128 registers. That was not checked for apply" in note
+
+
+def test_a_made_up_value_forbids_clean_only_where_it_decides_a_size_or_a_launch():
+    source = CUDA_SOURCES / "made_up_values.cu"
+    verdict = check("--run", source)
+    deciding = [doubt for doubt in verdict["doubts"] if doubt["kind"] not in ("made-up-read", "not-checked")]
+    assert {(source.name, doubt["line"], doubt["kind"]) for doubt in deciding} == marked(source, mark="doubts")
+    assert found(verdict) == marked(source)
+    assert check("--run", source, "--", "only verify")["verdict"] == "clean"
+
+
+MEASURE_SITES = """
+import ctypes, json, sys
+from pathlib import Path
+from lt_harness.verdicts.records import HostFinding, HostSites
+from lt_harness.virtual.cuda.programs import command_for
+from lt_harness.virtual.cuda.runtime import connect
+from lt_harness.virtual.gpu import the_gpu
+
+connect()
+program, gpu, runs = ctypes.CDLL(command_for([Path(sys.argv[1])], [], [])[-2]), the_gpu(), []
+for measures, rows in ((False, 9), (True, 1000), (True, 10)):
+    gpu.measures_sites = measures
+    gpu.begin_test("sizes")
+    with gpu.recording() as records:
+        program.sites(ctypes.c_int64(rows))
+    runs.append([
+        sorted((site.place.text.split("// ")[-1], site.operation, site.limit, site.peak) for site in record.sites)
+        if isinstance(record, HostSites) else type(record).__name__
+        for record in records if not isinstance(record, HostFinding)
+    ])
+print(json.dumps(runs))
+"""
+
+
+def test_the_sites_of_host_code_are_measured_only_when_asked_and_anew_for_each_test():
+    done = subprocess.run([sys.executable, "-c", MEASURE_SITES, ARITHMETIC], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    off, *measured = json.loads(done.stdout)
+    assert off == ["Launched", "Launched"]
+    for rows, run in zip((1000, 10), measured, strict=True):
+        before_allocation = [["bytes", "*", 2**32, rows * 200], ["count", "*", 2**31, rows * 50]]
+        assert run == [
+            [*before_allocation, ["narrowed", "cast", 2**31, rows]],
+            [["argument", "+", 2**31, rows * 50 + 1]],
+            "Launched",
+            "Launched",
+        ]
+
+
 def test_a_gap_is_a_finding_only_if_the_grid_is_too_small():
     source = CUDA_SOURCES / "short_grids.cu"
     verdict = check("--run", source)
@@ -63,7 +129,7 @@ def test_a_large_copy_keeps_its_indices():
     [
         ("large", "clean", ["Made-up values reached the host"]),
         ("product", "clean", ["Made-up values reached the host", "cuBLAS was not checked: cublasSgemm"]),
-        ("made-up-grid", "inconclusive", ["its empty grid may come from made-up values"]),
+        ("made-up-grid", "inconclusive", ["the grid of weigh<float> is empty"]),
         ("graph", "inconclusive", ["does not support cudaStreamBeginCapture at runtime_calls.cu"]),
         ("fail", "inconclusive", ["ended with status 7"]),
         ("nothing", "inconclusive", ["launched no kernel"]),

@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from lt_harness.model.places import Place
-from lt_harness.sim.cuda.constants import syntax_tree
 from lt_harness.sim.cuda.constants.integers import CHECKED
+from lt_harness.sim.cuda.constants.magnitudes import Magnitudes
 from lt_harness.sim.cuda.constants.sanitizer import LOCATION, OPAQUE, OPERATION, folded_overflows
 from lt_harness.sim.cuda.constants.syntax_tree import Constant, Use
 from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.llvm_module import Module
 
-_NO_PASSES = ("-Xclang", "-disable-llvm-passes")
 _LOCAL_CONSTANT = re.compile(r"#dbg_value\(i\d+ -?\d+, (!\d+),")
 _LARGE_TEMPLATE_ARGUMENT = re.compile(r'!DITemplateValueParameter\(name: "\w+", .*value: i64 \d{10,15}\)')
+_TEMPLATE_ARGUMENT = re.compile(r'!DITemplateValueParameter\(name: "(\w+)", .*value: i\d+ (-?\d+)\)')
 _SMALL_LITERAL = r"-?(\d{1,4}[uUlL]*|\d*\.[\w.+-]*|\d+e[\w+-]+|true|false)"
 _OTHER_CONSTANT = re.compile(
     r"^!\d+ = !DIGlobalVariableExpression\(var: (!\d+), expr: !DIExpression\(DW_OP_const"
@@ -33,19 +33,16 @@ _KEEPS_LITERALS = re.compile(r" = (phi|alloca|extractvalue) | switch |@__ubsan|@
 def unfolded(
     module: Module,
     body: str,
-    compile_with: Callable[[Sequence[str]], str],
+    uses: Sequence[Use],
+    front_end: Callable[[], str],
     read: Callable[[str], Module],
     run_passes: Callable[[str], str],
 ) -> Module:
-    """`body` is the kernel's, and `compile_with` compiles its source again with further flags."""
+    """`body` is the kernel's, `uses` are those of named constants that overflow, and `front_end` gives the raw IR."""
     operations = {_position(module.debug, location) for location in folded_overflows(body)}
-    uses: list[Use] = []
-    if _has_computed_constants(module, body):
-        uses = list(syntax_tree.overflowed_uses(compile_with(syntax_tree.FLAGS), module.debug))
     if not operations and not uses:
         return module
-    front_end = read(compile_with(_NO_PASSES))
-    return read(run_passes(_Rewriter(front_end, operations, uses).text()))
+    return read(run_passes(_Rewriter(read(front_end()), operations, uses).text()))
 
 
 def _position(debug: DebugInfo, location: str) -> tuple[str, int, int]:
@@ -53,19 +50,42 @@ def _position(debug: DebugInfo, location: str) -> tuple[str, int, int]:
     return debug.file(fields.get("scope", location)), int(fields.get("line", 0)), int(fields.get("column", 0))
 
 
-def _has_computed_constants(module: Module, body: str) -> bool:
+def has_computed_constants(module: Module, body: str) -> bool:
     """Reading the syntax tree takes as long as compiling, so it is left out if named constants are small literals."""
+    return bool(_computed_constants(module, body) or _LARGE_TEMPLATE_ARGUMENT.search(module.text))
+
+
+def has_large_constants(module: Module, body: str, users_text: Callable[[], str]) -> bool:
+    """A stricter test, for a file whose tree has the system's headers in it too."""
+    if _LARGE_TEMPLATE_ARGUMENT.search(module.text):
+        return True
+    debug = module.debug
+    nodes = [
+        part
+        for node in _computed_constants(module, body)
+        for part in debug.listed(debug.fields(node).get("elements", "")) or [node]
+    ]
+    if not nodes:
+        return False
+    arguments = sorted((abs(int(value)), name) for name, value in _TEMPLATE_ARGUMENT.findall(module.text))
+    magnitudes = Magnitudes(users_text(), {name: value for value, name in arguments})
+    names = {debug.fields(node).get("name", "").partition("<")[0] for node in nodes}
+    return any(map(magnitudes.may_overflow, filter(str.isidentifier, names)))
+
+
+def _computed_constants(module: Module, body: str) -> list[str]:
+    """Returns the debug nodes of the user's named constants and enums, except those that are small literals."""
     debug = module.debug
     local = [node for node in set(_LOCAL_CONSTANT.findall(body)) if _is_const_variable(debug, node)]
     others = [variable or member for variable, member in _OTHER_CONSTANT.findall(module.text)]
-    for node in local + others:
+
+    def is_computed(node: str) -> bool:
         fields = debug.fields(node)
-        if debug.is_library_file(debug.file(node)):
-            continue
         declaration = Place(debug.file(node), int(fields.get("line", 0))).text
-        if not re.search(rf"\b{re.escape(fields.get('name', '(unnamed)'))}\s*=\s*{_SMALL_LITERAL}\s*[;,]", declaration):
-            return True
-    return bool(_LARGE_TEMPLATE_ARGUMENT.search(module.text))
+        name = re.escape(fields.get("name", "(unnamed)"))
+        return not re.search(rf"\b{name}\s*=\s*{_SMALL_LITERAL}\s*[;,]", declaration)
+
+    return [node for node in local + others if not debug.is_library_file(debug.file(node)) and is_computed(node)]
 
 
 def _is_const_variable(debug: DebugInfo, node: str) -> bool:

@@ -48,8 +48,8 @@ inline cudaDeviceProp& properties() {
     LT_FROM_CARD(maxThreadsPerBlock) LT_FROM_CARD(maxThreadsPerMultiProcessor) LT_FROM_CARD(maxBlocksPerMultiProcessor)
     LT_FROM_CARD(maxThreadsDim[0]) LT_FROM_CARD(maxThreadsDim[1]) LT_FROM_CARD(maxThreadsDim[2])
     LT_FROM_CARD(maxGridSize[0]) LT_FROM_CARD(maxGridSize[1]) LT_FROM_CARD(maxGridSize[2])
-    LT_FROM_CARD(warpSize) LT_FROM_CARD(l2CacheSize)
-    p.totalConstMem = 65536, p.memPitch = INT_MAX, p.textureAlignment = 512;
+    LT_FROM_CARD(warpSize) LT_FROM_CARD(l2CacheSize) LT_FROM_CARD(memPitch)
+    p.totalConstMem = 65536, p.textureAlignment = 512;
     p.clockRate = 1410000, p.memoryClockRate = 1593000, p.memoryBusWidth = 5120, p.asyncEngineCount = 3;
     p.concurrentKernels = p.unifiedAddressing = p.managedMemory = p.concurrentManagedAccess = 1;
     p.memoryPoolsSupported = 1;
@@ -230,8 +230,8 @@ template <class Kernel> cudaError_t cudaFuncSetCacheConfig(Kernel*, cudaFuncCach
 template <class Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* kernel) {
   const cudaDeviceProp& card = lt::properties();
   const int architecture = 10 * card.major + card.minor, registers = 32;  // the most that never limit occupancy
-  *attributes = {size_t(lt::ask("static_shared_bytes", kernel)), 0, 0, card.maxThreadsPerBlock, registers, architecture,
-                 architecture, int(lt::ask("most_dynamic_shared_bytes", kernel))};
+  *attributes = {size_t(lt::ask("static_shared_bytes", kernel)), 0, 0, int(lt::ask("most_threads", kernel)), registers,
+                 architecture, architecture, int(lt::ask("most_dynamic_shared_bytes", kernel))};
   return cudaSuccess;
 }
 template <class Kernel>
@@ -244,7 +244,8 @@ template <class Kernel>
 cudaError_t cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, Kernel kernel, size_t shared = 0,
                                                int most_threads = 0) {
   const cudaDeviceProp& card = lt::properties();
-  *threads = most_threads ? min(most_threads, card.maxThreadsPerBlock) : card.maxThreadsPerBlock;
+  const int allowed = lt::ask("most_threads", kernel);
+  *threads = most_threads ? min(most_threads, allowed) : allowed;
   return lt::give(blocks, card.multiProcessorCount * lt::ask("resident_blocks", kernel, *threads, shared));
 }
 

@@ -1,4 +1,4 @@
-// Works out the trace of each result, and tells index arithmetic from hashing by the same signs as sim does.
+// Works out the trace of each result. It excuses nothing: it gathers what sim's rules ask about.
 #pragma once
 
 #include <algorithm>
@@ -6,16 +6,9 @@
 
 #include "traces.h"
 
-// No memory has this many bytes, so an unsigned or narrowed number that is larger was never a size.
-constexpr Exact kLargestSize = Exact(1) << 50;
-constexpr Exact kLargestMeant = Exact(1) << 100;
-constexpr Word kSmallestMixed = 1 << 24;  // a hash that has been reduced below this is a number again
+constexpr Exact kLargestMeant = Exact(1) << kHugeBits;
 
 using Result = std::optional<Trace>;
-
-inline Result hash_unless_small(Word value) {
-  return magnitude(value) < kSmallestMixed ? Result() : kHashTrace;
-}
 
 inline Exact apply(Operation operation, Exact a, Exact b) {
   switch (operation) {
@@ -44,55 +37,67 @@ inline Word machine_result(Instruction instruction, const Operand& a, const Oper
 
 // A short cut for the arithmetic of ordinary loops, on operands that have no traces.
 inline bool is_plainly_right(Instruction instruction, Word a, Word b) {
+  if (instruction.operation > kShl) return true;
   if (a < 0 || b < 0) return false;
-  const Word largest = instruction.bits == 64 ? Word(kLargestSize) : INT32_MAX;
+  const uint64_t largest = instruction.bits == 64 ? INT64_MAX : INT32_MAX;
   switch (instruction.operation) {
-    case kAdd: return a <= largest && b < kSmallestMixed && a + b <= largest;
+    case kAdd: return uint64_t(a) + b <= largest;
     case kSub: return a >= b;
-    case kMul: return std::max(a, b) <= INT32_MAX && std::min(a, b) < kSmallestMixed && a * b <= largest;
-    case kSdiv: case kUdiv: case kSrem: case kUrem: case kAnd: return true;
+    case kMul: return std::max(a, b) <= INT32_MAX && uint64_t(a * b) <= largest;
     default: return false;
   }
 }
 
-inline uint64_t constant_of(Instruction instruction, const Operand& a, const Operand& b) {
-  return magnitude(instruction.b_is_constant ? b.value : instruction.a_is_constant ? a.value : 0);
+// What this operation adds to the path of `wrong`, which is one of its operands.
+inline int steps_of(Instruction instruction, const Operand& wrong, const Operand& other, bool is_first) {
+  switch (instruction.operation) {
+    case kXor: return other.value != -1 && (!instruction.b_is_constant || uint64_t(other.value) >> 16) ? kMixed : 0;
+    case kAshr: case kLshr: case kUdiv: return is_first ? kCut : 0;
+    case kSrem: case kUrem: return is_first ? kBounded : 0;
+    case kAnd: return other.value >= 0 && bit_length(other.value) < wrong.trace->origin.bits ? kBounded : 0;
+    default: return 0;
+  }
 }
 
-// Sizes and strides are round or small. The constants of hashes and generators are neither.
-//   seed * 2654435761u    is a hash
-//   rows * 16777216u      is not
-inline bool is_hash_step(Instruction instruction, uint64_t constant) {
-  if (instruction.operation == kMul) return constant % 2 && constant >= kSmallestMixed;
-  const bool is_noise = constant >= 1 << 28 && __builtin_popcountll(constant) >= 8 && constant % 1000;
-  return instruction.operation == kAdd && !instruction.is_signed && is_noise;
+// Of two wrong operands, the result follows the one that is harder to excuse.
+inline bool outranks(const Operand& a, const Operand& b, bool is_signed) {
+  if (!a.trace || !b.trace) return a.trace;
+  if (a.is_wrong(is_signed) != b.is_wrong(is_signed)) return a.is_wrong(is_signed);
+  if (a.is(Kind::kHuge) || b.is(Kind::kHuge)) return a.is(Kind::kHuge);
+  return (a.trace->path & ~kMixed) <= (b.trace->path & ~kMixed);
 }
 
-// `h * 31 + c` and `(h << 5) + h` may be hashes or sizes. They count only where they reach a size.
-inline bool is_hash_like(Instruction instruction, uint64_t constant) {
-  if (instruction.operation == kShl) return !instruction.b_is_constant || constant >= 5;
-  return instruction.operation == kMul && !instruction.is_signed && constant % 2 && constant >= 31;
+// Whether the bits that a shift to the left lost come back, as in `x << 5 | x >> 27`, or were to go, as in `x << 8 >> 24`.
+inline bool completes_shift(Instruction instruction, const Operand& wrong, const Operand& other) {
+  const Origin& shift = wrong.trace->origin;
+  if (shift.operation != kShl || shift.result != wrong.value) return false;
+  const Operation operation = instruction.operation;
+  if (operation == kAshr || operation == kLshr) return other.value >= shift.b;
+  const bool joins = (operation == kOr || operation == kXor) && !instruction.b_is_constant;
+  return joins && other.read(false) == as_unsigned(shift.a, shift.bits) >> (shift.bits - shift.b);
 }
 
-inline Result exact(Exact meant, Word value, const Origin& origin) {
-  const bool may_be_size = origin.cause == kOverflow || origin.cause == kBelowZero || magnitude(meant) < kLargestSize;
-  return may_be_size ? Trace{Kind::kExact, meant, value, origin} : kHashTrace;
+inline Trace originated(Exact meant, const Origin& origin) {
+  return {meant == kLargestMeant ? Kind::kHuge : Kind::kExact, meant, origin.result, origin, 0, bit_length(meant)};
 }
 
+// The trace of a result that is wrong because an operand was.
+inline Trace carried(Trace trace, Exact meant, Word value, int bits) {
+  trace.meant = meant, trace.value = value;
+  if (meant == kLargestMeant) trace.kind = Kind::kHuge;
+  // A product in a wider type scales an offset, and is no evidence of a hash.
+  if (bits <= trace.origin.bits || bit_length(meant) > 63) trace.peak_bits = std::max(trace.peak_bits, bit_length(meant));
+  return trace;
+}
+
+// For operands that are right, or exact.
 inline Result trace_arithmetic(const Site* site, bool in_library, Instruction instruction, Operand a, Operand b) {
   const Operation operation = instruction.operation;
   const bool is_signed = instruction.is_signed;
   const int bits = instruction.bits;
-  const Word value = machine_result(instruction, a, b);
-  const uint64_t constant = constant_of(instruction, a, b);
-  if (operation == kSrem || operation == kUrem) return {};  // a bucket; a wrong size has other uses to be found by
-  if (operation == kXor || a.is(Kind::kHash) || b.is(Kind::kHash) || is_hash_step(instruction, constant)) {
-    return hash_unless_small(value);
-  }
-  if (a.is(Kind::kDerived) || b.is(Kind::kDerived)) return *(a.is(Kind::kDerived) ? a : b).trace;
-
   const bool is_modular = operation <= kShl || operation >= kAnd;
   if (!is_modular && !a.trace && !b.trace) return {};
+  const Word value = machine_result(instruction, a, b);
   const Exact left = a.meant(is_signed), right = b.meant(is_signed), meant = apply(operation, left, right);
   const bool goes_below_zero = !is_signed && meant < 0 && left >= 0 && operation <= kSub;
   const bool stays_below_zero = meant < 0 && !is_signed && a.trace && a.trace->origin.cause == kBelowZero;
@@ -100,32 +105,25 @@ inline Result trace_arithmetic(const Site* site, bool in_library, Instruction in
 
   // An operand that fits its unsigned type is to blame only if the result does too.
   const bool fits_unsigned = !is_signed && meant == as_unsigned(value, bits);
-  for (const Operand& operand : {a, b}) {
-    if (operand.trace && (fits_unsigned || operand.is_wrong(is_signed))) return exact(meant, value, operand.trace->origin);
-  }
-  if (operation > kShl || bits < 32 || (in_library && !is_signed)) return {};
+  const Operand& blamed = outranks(a, b, is_signed) ? a : b;
+  if (blamed.trace && (fits_unsigned || blamed.is_wrong(is_signed))) return carried(*blamed.trace, meant, value, bits);
+  if (operation > kShl || bits < 32 || (in_library && !is_signed) || (bits == 64 && fits_unsigned)) return {};
   const Cause cause = is_signed ? kOverflow : goes_below_zero ? kBelowZero : kWrap;
-  const bool hash_like = is_hash_like(instruction, constant);
-  return exact(meant, value, {site, cause, operation, bits, Word(left), Word(right), value, in_library, hash_like});
+  return originated(meant, {site, cause, operation, bits, Word(left), Word(right), value, in_library});
 }
 
+// From one integer type to another, of a value that is right, or exact.
 inline Result trace_cast(const Site* site, bool in_library, Instruction instruction, Operand source) {
   const Operation operation = instruction.operation;
-  if (source.trace && !source.is(Kind::kExact)) return *source.trace;
-  if (operation == kSitofp || operation == kUitofp) {
-    if (!source.is_wrong(operation == kSitofp)) return {};
-    return Trace{Kind::kDerived, 0, 0, source.trace->origin};
-  }
   const int bits = instruction.bits;
   const Word value = as_signed(source.read(operation != kZext), bits);
   const Exact meant = source.meant(true);
   const bool stays_below_zero = source.trace && meant < 0 && source.trace->origin.cause == kBelowZero;
   if (meant == value && !stays_below_zero) return {};
-  if (operation != kTrunc) return source.trace ? exact(meant, value, source.trace->origin) : Result();
-  if (bits < 16) return {};  // bytes are data
-  if (source.trace) return exact(meant, value, source.trace->origin);
-  if (in_library && (bits < 32 || source.bits < 64)) return {};
-  return exact(meant, value, {site, kNarrowing, kTrunc, bits, source.value, 0, value, in_library, false});
+  if (operation == kTrunc && bits < 16) return {};  // bytes are data
+  if (source.trace) return carried(*source.trace, meant, value, bits);
+  if (operation != kTrunc || (in_library && (bits < 32 || source.bits < 64))) return {};
+  return originated(meant, {site, kNarrowing, kTrunc, bits, source.value, 0, value, in_library});
 }
 
 inline bool holds(Operation comparison, Exact a, Exact b) {

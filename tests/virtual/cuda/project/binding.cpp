@@ -5,6 +5,7 @@ at::Tensor scale(const at::Tensor& x, double factor);
 at::Tensor first_of_rows(const at::Tensor& x);
 at::Tensor scratch(const at::Tensor& x, int64_t count);
 int64_t count_positive(const at::Tensor& x);
+void repeat(const at::Tensor& counts, const at::Tensor& out);
 void reseed(at::Tensor out, int64_t seed);
 at::Tensor noise(int64_t rows, std::optional<at::Generator> given);
 
@@ -22,6 +23,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   module.def("workspace_bytes", &workspace_bytes);
   module.def("make_scratch", &make_scratch);
   module.def("count_positive", &count_positive);
+  module.def("repeat", &repeat);
   module.def("reseed", &reseed);
   module.def("noise", &noise);
   module.def("peek", &peek);

@@ -65,8 +65,19 @@ int64_t count_positive(const at::Tensor& x) {
   C10_CUDA_CHECK(cudaMemsetAsync(counter.get(), 0, sizeof(int64_t)));
   count_kernel<<<(x.numel() + THREADS - 1) / THREADS, THREADS>>>(x.data_ptr<float>(), x.numel(), (int64_t*)counter.get());
   int64_t count;
-  C10_CUDA_CHECK(cudaMemcpy(&count, counter.get(), sizeof count, cudaMemcpyDeviceToHost));
+  C10_CUDA_CHECK(cudaMemcpy(&count, counter.get(), sizeof count, cudaMemcpyDeviceToHost));  // doubts largest-size
   return count;
+}
+
+void repeat(const at::Tensor& counts, const at::Tensor& out) {
+  const auto launch = [&](unsigned seed) { seed_kernel<<<1, 1>>>((unsigned*)out.data_ptr<int>(), seed); };
+  printf("%d %f\n", counts[0].item<int>(), counts[0].to(at::kFloat).cpu().item<float>());
+  launch(out.item<int>());
+  launch(counts[0].item<int>());  // doubts plausible-size
+  launch(counts[0].item().toInt());  // doubts plausible-size
+  const at::Tensor on_host = counts.cpu();  // doubts plausible-size
+  launch(on_host.data_ptr<int>()[1]);
+  if (counts[0].to(at::kFloat).item<float>() > 1e30f) launch(0);  // doubts made-up-branch
 }
 
 void reseed(at::Tensor out, int64_t seed) {

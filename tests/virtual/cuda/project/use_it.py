@@ -36,3 +36,4 @@ if sys.argv[1:] == ["large"]:
         torch.ops.scaling.scale(x[:0], 2.0)
         sys.exit("an empty grid was accepted")
     _C.count_positive(torch.randn(10**8, device="cuda"))
+    _C.repeat(large.sum(1).view(torch.int32), torch.zeros(1, dtype=torch.int32, device="cuda"))

@@ -1,0 +1,58 @@
+"""Asks NVRTC how many registers a kernel takes, also one that stands among host code, which NVRTC refuses."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lt_harness.errors import CompileError
+from lt_harness.model.builds import IndexType
+from lt_harness.model.kernels import Kernel
+from lt_harness.toolchain import clang
+from lt_harness.toolchain.cache import cached, kernel_key, with_headers
+from lt_harness.toolchain.extraction.preprocessing import HOST_ONLY, Preprocessed, blanked, library_paths
+from lt_harness.toolchain.extraction.selection import Selection
+from lt_harness.toolchain.nvrtc import compile_cubin, toolkit
+
+_INCLUDED = re.compile(r'#\s*include\s*[<"]([\w./]+)[>"]')
+_OF_THE_HOST = re.compile(r"cuda(_runtime\w*|_profiler_api)?\.h|cu(blas|sparse|solver|dnn|fft).*|curand\.h|nv.*")
+
+
+def count_registers(kernel: Kernel, index_type: IndexType, clang_flags: Sequence[str]) -> int | None:
+    """Returns None if NVRTC cannot compile it. Either answer is cached. `clang_flags` preprocess it for the device."""
+
+    def build(folder: Path) -> None:
+        registers = None
+        with contextlib.suppress(CompileError):
+            try:
+                cubin = compile_cubin(kernel, index_type, arch=kernel.arch)
+            except CompileError:
+                cubin = compile_cubin(_alone(kernel, clang_flags), index_type, arch=kernel.arch)
+            registers = cubin.use.registers
+        (folder / "registers").write_text(str(registers or ""))
+
+    entry = cached(["registers", toolkit()[0], *clang.toolchain_key(), *kernel_key(kernel), index_type], build)
+    return int((entry / "registers").read_text() or 0) or None
+
+
+def _alone(kernel: Kernel, clang_flags: Sequence[str]) -> Kernel:
+    """Returns the kernel in a file that has only what it reaches, and the library's headers that the user included."""
+    source = Preprocessed(kernel, clang_flags, "")
+    selection = Selection(source)
+    code = list(source.code)
+    for start, hint in source.loop_hints.items():  # unrolling takes registers
+        if not source.place(start).file.startswith(tuple(map(str, library_paths()))):
+            code[start : start + len(hint)] = hint
+    for each in (*(each for each in selection.all if each not in selection.kept), *selection.dropped_members):
+        code[each.start : each.end] = blanked(source.text[each.start : each.end])
+    files = with_headers(kernel.source, kernel.include_dirs)
+    names = dict.fromkeys(name for file in files for name in _INCLUDED.findall(file.read_text(errors="replace")))
+    wanted = (name for name in names if name not in HOST_ONLY and not _OF_THE_HOST.fullmatch(name))
+    includes = "".join(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in wanted)
+    text = includes + "\n".join(filter(str.strip, "".join(code).split("\n")))
+
+    def write(folder: Path) -> None:
+        (folder / "kernel.cu").write_text(text, errors="replace")
+
+    return replace(kernel, source=cached([text], write) / "kernel.cu", include_dirs=(), defines=())
