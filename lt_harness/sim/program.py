@@ -1,6 +1,6 @@
 """A kernel as the engine runs it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from lt_harness.model.places import Place
 from lt_harness.model.signatures import Parameter
 from lt_harness.model.tensors import Array
 from lt_harness.sim.analysis.steering import ElementUse
+from lt_harness.sim.engine.layout import Flag as InstructionFlag
 from lt_harness.sim.engine.layout import Op, Space
 from lt_harness.sim.fields import Field
 from lt_harness.sim.ir import Variable
@@ -113,6 +114,12 @@ class Program:
             and self.arrays == other.arrays
             and self.parameters == other.parameters
         )
+
+    def ignoring_wraps(self) -> "Program":
+        """Returns the program as if each of its lines had the comment that excuses a wrap."""
+        code = self.code.copy()
+        code["flags"] |= int(InstructionFlag.SILENCED)
+        return replace(self, code=code)
 
     def uses(self, *ops: Op) -> bool:
         return not set(self.code["op"].tolist()).isdisjoint(ops)

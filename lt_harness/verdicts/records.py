@@ -57,6 +57,7 @@ class Launched(Event):
     tensors: tuple[TensorSize, ...] = ()  # the buffers that the arguments point into
     code_path: str = ""  # the same for launches that compiled the same lines for the same types
     allocated_bytes: int = 0  # on the whole GPU, as it was launched
+    library: str = ""  # such as CuPy, if the kernel is that library's own and not the program's
     block_noun: str = "block"  # in the kernel's language
     size: str = ""  # its name in a launch file
     build: str = "any"  # the type of `index_t`, where that makes a difference

@@ -80,13 +80,15 @@ class VirtualGpu:
         call: Place | None = None,
         notes: Sequence[str] = (),
         is_trial: bool = False,
+        is_librarys: bool = False,
     ) -> Launched:
         """Check one launch, leave its results in memory, and record how it went.
 
         `arguments` has the bytes of each parameter, with real addresses for pointers. `max_shared_bytes` is the
         dynamic shared memory that the host opted in to. `call` is the line of host code that launched it, if that
         is not Python. `notes` are added to its findings. A trial is checked, but leaves memory as it was.
-        A fault raises nothing, so that the program goes on.
+        A fault raises nothing, so that the program goes on. The launch of a library's own kernel is not recorded:
+        the caller knows what that library means by it, and records what stands.
         """
 
         def run(grid: Dim3, is_trial: bool = True) -> Launched:
@@ -97,6 +99,8 @@ class VirtualGpu:
         if self.host_sites:
             self.host_sites.report()
         with self._launch_lock:
+            if is_librarys:
+                return run(grid, is_trial)
             self.launch_count += 1
             launched = run(grid, is_trial)
             if launched.gaps and not launched.findings and not is_trial:

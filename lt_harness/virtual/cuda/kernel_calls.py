@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,24 +25,24 @@ from lt_harness.virtual.cuda.registers import RegisterCheck
 from lt_harness.virtual.gpu import CARD, VirtualGpu
 
 
-class _File:
+class LoadedFile:
     """The kernels and variables of one source file."""
 
-    def __init__(self, address: int) -> None:
-        self._address = address
+    def __init__(self, read: Callable[[], DeviceCode]) -> None:
+        self._read = read
         self.variable_addresses: dict[str, int] = {}  # of those that have been used
 
     @functools.cached_property
     def code(self) -> DeviceCode:
-        return DeviceCode.at(self._address)
+        return self._read()
 
     @functools.cached_property
     def module(self) -> DeviceModule:
         return DeviceModule(self.code.text, self.code.library_folders, self.code)
 
 
-class _Kernel:
-    def __init__(self, file: _File, mangled_name: str) -> None:
+class LoadedKernel:
+    def __init__(self, file: LoadedFile, mangled_name: str) -> None:
         self.file, self.mangled_name = file, mangled_name
         self.opted_in_bytes: int | None = None  # of dynamic shared memory
 
@@ -61,12 +62,12 @@ class KernelCalls:
 
     def __init__(self, gpu: VirtualGpu, memory_calls: MemoryCalls) -> None:
         self._gpu, self._memory_calls = gpu, memory_calls
-        self._file = functools.cache(_File)
-        self._kernels: dict[int, _Kernel] = {}
-        self._variables: dict[int, tuple[_File, str]] = {}
+        self._file = functools.cache(lambda address: LoadedFile(lambda: DeviceCode.at(address)))
+        self._kernels: dict[int, LoadedKernel] = {}
+        self._variables: dict[int, tuple[LoadedFile, str]] = {}
 
     def register_kernel(self, code: int, kernel: int, name: int) -> Status:
-        self._kernels[kernel] = _Kernel(self._file(code), text_at(name))
+        self._kernels[kernel] = LoadedKernel(self._file(code), text_at(name))
         return Status.SUCCESS
 
     def register_variable(self, code: int, variable: int, name: int) -> Status:
@@ -125,7 +126,7 @@ class KernelCalls:
             place = ctypes.c_uint64.from_address(table + 8 * number).value
             arguments.append(ctypes.string_at(place, parameter.field.size))
             sink = Sink.SEED if number in compiled.seeds else Sink.KERNEL_ARGUMENT
-            _check_argument(parameter.field, place, sink, compiled.name)
+            self._check_argument(parameter.field, place, sink, compiled.name)
         self._refuse_pinned(arguments)
         threads, call = math.prod(block), current_call.get()
         if refusals := kernel.registers.findings(threads, call):
@@ -134,21 +135,26 @@ class KernelCalls:
         for doubt in kernel.registers.doubts(threads):
             self._gpu.record(Doubted(doubt, call=call))
         arguments += [self._variable_address(kernel.file, name).to_bytes(8, "little") for name in compiled.variables]
-        launched = self._gpu.launch(
-            compiled.program,
-            grid,
-            block,
-            shared_bytes,
-            arguments,
-            name=compiled.name,
-            max_shared_bytes=kernel.opted_in_bytes,
-            call=call,
-        )
+        launched = self._run(kernel, grid, block, shared_bytes, arguments)
         if not any(finding.kind is FindingKind.LAUNCH_LIMIT for finding in launched.findings):
             return Status.SUCCESS
         is_too_much_memory = shared_bytes > self.most_dynamic_shared_bytes(address)
         is_past_bounds = (compiled.program.most_threads or THREAD_LIMIT) < threads <= THREAD_LIMIT
         return Status.INVALID_VALUE if is_too_much_memory or is_past_bounds else Status.INVALID_CONFIGURATION
+
+    def _run(
+        self, kernel: LoadedKernel, grid: Dim3, block: Dim3, shared_bytes: int, arguments: list[bytes]
+    ) -> Launched:
+        return self._gpu.launch(
+            kernel.compiled.program,
+            grid,
+            block,
+            shared_bytes,
+            arguments,
+            name=kernel.compiled.name,
+            max_shared_bytes=kernel.opted_in_bytes,
+            call=current_call.get(),
+        )
 
     def _no_verdict(self, kernel: str, place: Place | None, grid: Dim3, kind: DoubtKind, what: str) -> None:
         self._not_run(Launched(kernel, place, math.prod(grid), doubts=(Doubt(kind, what, current_call.get()),)))
@@ -159,14 +165,14 @@ class KernelCalls:
         launched.call = current_call.get()
         self._gpu.record(launched)
 
-    def _kernel(self, address: int) -> _Kernel:
+    def _kernel(self, address: int) -> LoadedKernel:
         if address not in self._kernels:
             raise InvalidCall(
                 FindingKind.INVALID_CALL, "this is not a __global__ function", Status.INVALID_DEVICE_FUNCTION
             )
         return self._kernels[address]
 
-    def _variable_address(self, file: _File, name: str) -> int:
+    def _variable_address(self, file: LoadedFile, name: str) -> int:
         if name not in file.variable_addresses:
             nbytes, initial = file.module.variable(name)
             allocation = self._gpu.memory.allocate(nbytes)
@@ -183,18 +189,17 @@ class KernelCalls:
                 if self._memory_calls.memory_type(word) is MemoryType.HOST:
                     raise NotSupported("a kernel that is given pinned host memory")
 
-
-def _check_argument(parameter: Field, start: int, sink: Sink, kernel: str) -> None:
-    """Report each wrong value that the argument at `start` holds."""
-    offset = 0
-    while offset < parameter.size and (traced := tracing().lt_next_traced(start + offset)):
-        offset = max(offset, traced - start)
-        if offset < parameter.size:
-            field = parameter.field_at(offset)
-            if field.size in (1, 2, 4, 8) and not field.type.pointer:
-                is_float = field.type.kind in (Kind.FLOAT, Kind.BFLOAT)
-                what = f"the argument `{field.name}` of {kernel}".encode()
-                tracing().lt_reach_argument(
-                    start + field.offset, field.size, field.type.kind is Kind.SIGNED, is_float, sink, what
-                )
-            offset = max(offset + 1, field.offset + field.size)
+    def _check_argument(self, parameter: Field, start: int, sink: Sink, kernel: str) -> None:
+        """Report each wrong value that the argument at `start` holds."""
+        offset = 0
+        while offset < parameter.size and (traced := tracing().lt_next_traced(start + offset)):
+            offset = max(offset, traced - start)
+            if offset < parameter.size:
+                field = parameter.field_at(offset)
+                if field.size in (1, 2, 4, 8) and not field.type.pointer:
+                    is_float = field.type.kind in (Kind.FLOAT, Kind.BFLOAT)
+                    what = f"the argument `{field.name}` of {kernel}".encode()
+                    tracing().lt_reach_argument(
+                        start + field.offset, field.size, field.type.kind is Kind.SIGNED, is_float, sink, what
+                    )
+                offset = max(offset + 1, field.offset + field.size)

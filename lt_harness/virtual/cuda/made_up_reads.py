@@ -42,6 +42,9 @@ class MadeUpReads:
     def note_real_item(self) -> None:
         tracing().lt_mark_real_item()
 
+    def note_real(self, address: int, nbytes: int) -> None:
+        tracing().lt_mark_real(address, nbytes)
+
     def reached(self, number: int, sink: Sink, what: str, place: Place | None) -> None:
         read = self._reads[number // 2]
         value = ReadValue.PLAUSIBLE_INTEGER if read.value is ReadValue.LARGEST_INTEGER and number % 2 else read.value

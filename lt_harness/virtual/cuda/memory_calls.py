@@ -10,7 +10,7 @@ from lt_harness.model.tensors import DType
 from lt_harness.units import GIB, counted
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Unknown
-from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, tracing, write_word
+from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, write_word
 from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.gpu import CARD, VirtualGpu
 from lt_harness.virtual.host_reads import ReadValue
@@ -168,7 +168,7 @@ class MemoryCalls:
         if not writes and (allocation.made_up or not allocation.is_small):
             self._note_made_up("managed memory", allocation, allocation.address, allocation.nbytes)
         elif not writes:
-            tracing().lt_mark_real(allocation.address, allocation.nbytes)
+            self._made_up_reads.note_real(allocation.address, allocation.nbytes)
         return allocation.address + allocation.nbytes
 
     def _ends(
@@ -222,7 +222,7 @@ class MemoryCalls:
         if is_made_up:
             self._note_made_up("cudaMemcpy", source, to, nbytes)
         else:
-            tracing().lt_mark_real(to, nbytes)
+            self._made_up_reads.note_real(to, nbytes)
         self._note_host_values(to, nbytes, is_made_up)
 
     def _note_made_up(self, how: str, source: Allocation, address: int, nbytes: int) -> None:

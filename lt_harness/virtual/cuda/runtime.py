@@ -28,7 +28,7 @@ from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.cuda.memory_calls import LARGEST_PITCH, MemoryCalls
 from lt_harness.virtual.gpu import CARD, VirtualGpu, the_gpu
 
-_PROPERTIES = {
+CARD_PROPERTIES = {
     "totalGlobalMem": CARD.memory_bytes,
     "major": CARD.capability[0],
     "minor": CARD.capability[1],
@@ -96,7 +96,7 @@ class _Runtime:
                 block = block_x, block_y, block_z
                 return self._kernel_calls.launch(kernel, (x, y, z), block, shared_bytes, arguments)
             case "card_property", [property_name]:
-                return _PROPERTIES[text_at(property_name)]
+                return CARD_PROPERTIES[text_at(property_name)]
             case "card_name", [result]:
                 ctypes.memmove(result, CARD.name.encode(), len(CARD.name))
             case "wrong_value", [address]:
