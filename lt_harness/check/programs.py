@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from lt_harness.children.resizing import size_variables
 from lt_harness.children.running import NotStarted, run_child, run_prepare
 from lt_harness.errors import CompileError, NotSupported, UsageError
 from lt_harness.model.gpu_options import GpuOptions
@@ -79,13 +80,15 @@ def built_extensions(gpu: GpuOptions, folder: Path = Path()) -> Iterator[dict[st
         yield gpu.variables() | variables
 
 
-def run_program(command: Sequence[str], name: str, gpu: GpuOptions, output_to_stderr: bool) -> ProgramRun:
+def run_program(
+    command: Sequence[str], name: str, gpu: GpuOptions, output_to_stderr: bool, sizes: dict[str, int]
+) -> ProgramRun:
     """Raises NotSupported if the extensions of --setup need what sim lacks."""
     with (
         built_extensions(gpu) as variables,
         tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as folder,
     ):
-        environment = boot.environment(os.environ | variables, Path(folder))
+        environment = boot.environment(os.environ | variables | size_variables(sizes), Path(folder))
         try:  # a time limit that stops this command stops the program, and what it had found is still reported
             ended = run_child(command, environment, stdout=sys.stderr if output_to_stderr else None)
         except NotStarted as error:

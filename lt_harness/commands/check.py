@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from lt_harness.children.resizing import runs_pytest, script_in
 from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.commands.programs import split_at_program
 from lt_harness.errors import CompileError, Exit, NotSupported, UsageError
@@ -43,8 +44,8 @@ class _CommandWithProgram(click.Command):
     "--size",
     "sizes",
     multiple=True,
-    metavar="SIZE.NAME=VALUE",
-    help="Check a launch file at one of its sizes with this name changed, such as small.rows=65536.",
+    metavar="NAME=VALUE",
+    help="Change a size of a script or of tests, as in rows=65536, or of a launch file, as in small.rows=65536.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
 @click.option("--sarif", type=_OUTPUT, help="Also write the findings to this file as SARIF.")
@@ -87,14 +88,15 @@ def command(
         raise UsageError(f"--sarif would overwrite {sarif}; give it a name such as findings.sarif")
     if gpu.setup and (sources or not program):
         raise UsageError("--setup goes with a Python command, as in: lt-harness check --setup setup.py -- pytest")
-    if sizes and (len(files) != 1 or files[0].suffix != ".toml"):
-        raise UsageError("--size is for one launch file; pytest has --lt-size")
+    is_python = not sources and (script_in(program) or runs_pytest(program))
+    if sizes and not is_python and (len(files) != 1 or files[0].suffix != ".toml"):
+        raise UsageError("--size is for one launch file, a Python script or pytest")
     if program or sources:
         if files or kernel or out:
             raise UsageError("a program is checked on its own; leave out the files, --kernel and --out before `--`")
         if not sources and (include_dirs or defines):
             raise UsageError("-I and -D are for --run; an extension's build has options for them")
-        _check_program(program, sources, include_dirs, defines, as_json, sarif, gpu)
+        _check_program(program, sources, sizes, include_dirs, defines, as_json, sarif, gpu)
     elif not files:
         raise UsageError("name a launch file or a CUDA file, or a command, as in: lt-harness check -- python script.py")
     elif files[0].suffix == ".py" or (not files[0].exists() and files[0].name.startswith(("python", "pytest"))):
@@ -116,12 +118,14 @@ def command(
 def _check_program(
     program: list[str],
     sources: tuple[Path, ...],
+    sizes: tuple[str, ...],
     include_dirs: tuple[Path, ...],
     defines: tuple[str, ...],
     as_json: bool,
     sarif_file: Path | None,
     gpu: GpuOptions,
 ) -> None:
+    from lt_harness.check.audit.parameters import parse_sizes
     from lt_harness.check.program_verdict import ProgramVerdict
     from lt_harness.check.programs import build_program, not_built, prepare, run_program
     from lt_harness.check.sarif import sarif
@@ -132,7 +136,7 @@ def _check_program(
         if sources:
             os.environ.update(gpu.variables())  # the build runs in this process
             program = [*build_program(sources, include_dirs, defines), *program]
-        run = run_program(program, name, gpu, output_to_stderr=as_json)
+        run = run_program(program, name, gpu, output_to_stderr=as_json, sizes=parse_sizes(sizes))
     except NotSupported as error:
         run = not_built(name, error)
     verdict = ProgramVerdict(run, gpu.strict)

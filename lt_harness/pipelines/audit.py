@@ -55,6 +55,7 @@ class AuditRequest:
     timeout: float
     limits: Limits
     gpu: GpuOptions = field(default_factory=GpuOptions)
+    script: tuple[str, ...] = ()  # the words after `python`; `paths` then has its file
 
     @property
     def selection(self) -> Selection:
@@ -62,6 +63,8 @@ class AuditRequest:
 
     def setup(self) -> Setup:
         """A folder goes to pytest unless it has only launch files."""
+        if self.script:
+            return Setup((), (), "", self.timeout, _HOST_BYTES, self.gpu, script=self.script)
         tests, launch_files = [], []
         for name in self.paths:
             path = Path(name.partition("::")[0])
@@ -213,6 +216,8 @@ def _publish(audit: Audit, accepted: AcceptedFile | None, request: AuditRequest,
     limits += [f"{format_bytes(request.limits.gpu_bytes)} of GPU memory"] if request.limits.gpu_bytes else []
     words = ["lt-harness", "audit", *request.paths, *(["-k", request.expression] if request.expression else [])]
     words += request.gpu.words()
+    if request.script:
+        words = ["lt-harness", "audit", *request.gpu.words(), "--", "python", *request.script]
     facts = {
         "Command": shlex.join(words),
         "Method": "The tests ran on a virtual GPU at grown sizes, with a sample of each launch. No real GPU was used.",

@@ -30,6 +30,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if "LT_HARNESS_SIZES" in os.environ:
+        from lt_harness.children.resizing import sizes_asked_for
+
+        config.option.lt_size = [*sizes_asked_for(), *config.option.lt_size]
     if config.option.lt_size:
         from lt_harness.pytest_plugin.resizing import Resizing
 

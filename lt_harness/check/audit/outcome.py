@@ -1,11 +1,11 @@
 """Joins what all the tests showed into one list of findings, one table of kernels, and one verdict."""
 
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import PurePath
 
+from lt_harness.check.audit.commands import command_for
 from lt_harness.check.audit.results import FailingCall, Fault, Reach, SubjectResult
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import Place
@@ -53,22 +53,7 @@ class AuditedFinding:
         return self.smallest.finding.place or self.smallest.call
 
     def command(self, on_real_gpu: bool = False) -> str:
-        call = self.smallest
-        file, _, row = call.test.partition(".toml[")
-        if row and "::" not in file:
-            size = row.removesuffix("]").removesuffix(", int32").removesuffix(", int64")
-            sizes = [f"--size={size}.{name}={value}" for name, value in call.sizes.items()]
-            options = replace(self.gpu, setup=None).words()
-            return "" if on_real_gpu else shlex.join(["lt-harness", "check", *options, f"{file}.toml", *sizes])
-        words = [
-            "python",
-            "-m",
-            "pytest",
-            call.test,
-            *(f"--lt-size={name}={value}" for name, value in call.sizes.items()),
-        ]
-        check = ["lt-harness", "check", *self.gpu.words(), "--"]
-        return shlex.join(words if on_real_gpu else [*check, *words])
+        return command_for(self.smallest.test, self.smallest.sizes, self.gpu, on_real_gpu)
 
 
 @dataclass

@@ -34,7 +34,7 @@ def split_parameters(parameters: Mapping[str, object]) -> tuple[dict[str, int], 
 
 
 def with_sizes(parameters: Mapping[str, object], sizes: Mapping[str, int]) -> dict[str, object]:
-    return {name: resize(name, value, sizes.get) for name, value in parameters.items()}  # type: ignore[arg-type]
+    return {name: resize(name, value, sizes.get) for name, value in parameters.items()}
 
 
 def resize(name: str, value: Any, choose: Choose) -> Any:

@@ -24,6 +24,7 @@ import pytest
 
 from lt_harness.check.audit.launch_trials import launch_file_subject, run_launch_file
 from lt_harness.check.audit.pytest_trials import PytestTrials
+from lt_harness.check.audit.scripts import Script
 from lt_harness.check.audit.sizes.pacing import Precedent
 from lt_harness.check.audit.trials import Attempt, Ending, Setup, Subject, Trial
 from lt_harness.children.running import describe_exit, die_with_parent
@@ -77,10 +78,10 @@ class _Child:
             if waited > setup.timeout and (waited > _BUILD_ALLOWANCE * setup.timeout or not self._awaits_work()):
                 return Trial(Ending.TIMED_OUT, f"it had not ended after {waited:.0f} s; --timeout allows more")
         try:
-            trial: Trial
-            trial, precedents[attempt.row] = self._pipe.recv()
+            answer: tuple[Trial, Precedent] = self._pipe.recv()
         except (EOFError, ConnectionError):
             return Trial(Ending.CRASHED, describe_exit(self.stop()))
+        trial, precedents[attempt.row] = answer
         return dataclasses.replace(trial, cpu_seconds=self._cpu_seconds() - cpu_at_start)
 
     def stop(self) -> int:
@@ -142,12 +143,13 @@ class _Server:
         self._client = client
         self._setup: Setup = client.recv()
         self._pytest = PytestTrials(client.send, self._serve)
+        self._script = Script(self._setup.script) if self._setup.script else None
 
     def run(self) -> int:
         """Tells the client of each file as it begins to collect it, then of the subjects, and then answers attempts."""
         setup = self._setup
         if not setup.tests:
-            self._serve([])
+            self._serve([self._script.subject()] if self._script else [])
             return 0
         options = ["-k", setup.expression, "--capture=no", "--tb=no", "-p", f"no:{boot.PYTEST_PLUGIN}"]
         options += ["-o", f"cache_dir={journal.FOLDER}/cache", *(f"--ignore={file}" for file in setup.ignored)]
@@ -179,10 +181,11 @@ class _Server:
     def _fork(self, attempt: Attempt) -> _Child:
         if attempt.subject in self._setup.launch_files:
             return _Child(attempt.subject, functools.partial(run_launch_file, self._setup.gpu), self._client)
-        self._pytest.prepare(attempt)
+        if not self._script:
+            self._pytest.prepare(attempt)
         gc.freeze()  # or else the collector would touch, and so copy, every page that the child shares
         try:
-            return _Child(attempt.subject, self._pytest.run, self._client)
+            return _Child(attempt.subject, (self._script or self._pytest).run, self._client)
         finally:
             gc.unfreeze()
 

@@ -22,6 +22,7 @@ class Setup:
     host_bytes: int  # that a trial may take
     gpu: GpuOptions
     ignored: tuple[str, ...] = ()  # files that have taken a server down as it collected them
+    script: tuple[str, ...] = ()  # the words after `python`, in place of tests
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,10 @@ def _run_the_next_sitecustomize() -> None:
 
 
 sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+if os.environ.get("LT_HARNESS_SIZES"):
+    from lt_harness.children.resizing import restart_in_runner
+
+    restart_in_runner()
 if os.environ.get("LT_HARNESS_JOURNALS"):
     _boot_the_virtual_gpu()
 if _PROFILE_FOLDER:

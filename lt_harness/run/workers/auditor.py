@@ -8,7 +8,7 @@ from lt_harness.errors import UsageError
 from lt_harness.results.record import Result, Status
 
 if TYPE_CHECKING:
-    from lt_harness.check.audit.client import TrialServer
+    from lt_harness.check.audit.other_cards import ServersByCard
     from lt_harness.check.audit.results import SubjectResult
     from lt_harness.check.audit.search import Limits
     from lt_harness.check.audit.trials import Setup, Subject
@@ -36,13 +36,13 @@ class Auditor:
     """Keeps one server, so that the tests are imported once however many jobs come."""
 
     def __init__(self) -> None:
-        self._server: TrialServer | None = None
+        self._server: ServersByCard | None = None
 
     def subjects(self, setup: "Setup", folder: Path) -> dict[str, "Subject"]:
-        from lt_harness.check.audit.client import TrialServer
+        from lt_harness.check.audit.other_cards import ServersByCard
 
         if self._server is None:
-            self._server = TrialServer(setup, folder)
+            self._server = ServersByCard(setup, folder)
             self._server.start()
         return self._server.subjects
 
@@ -52,7 +52,7 @@ class Auditor:
         subject = self.subjects(job.setup, job.folder).get(job.name)
         if subject is None or self._server is None:
             raise UsageError(f"{job.name} was collected at first, but not by every worker")
-        return audit_subject(subject, self._server.run, job.limits)
+        return self._server.with_cards_named(audit_subject(subject, self._server.run, job.limits))
 
     def kill(self) -> None:
         if server := self._server:

@@ -70,7 +70,7 @@ def roles(call: ast.Call, functions: Mapping[str, syntax.Function]) -> list[str 
         is_whole = count == 1 and isinstance(call.args[0], ast.Tuple | ast.List)
         return [SHAPE] if is_whole else [f"{SHAPE}[{number}]" for number in range(count)]
     if name in _FROM_DATA:
-        return [DATA, *[""] * count][:count]
+        return ["" if number else DATA for number in range(count)]
     if name == "randint" and count == 2 and isinstance(call.args[1], ast.Tuple | ast.List):
         return ["high", SHAPE]
     if name in _ROLES:

@@ -1,8 +1,9 @@
 """Gives each size that a run meets its name and its value, and keeps the list of them."""
 
 import argparse
+import contextlib
 import functools
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from lt_harness.check.audit.parameters import resize
@@ -79,6 +80,17 @@ class SizeChooser:
             return max(1, value * chosen[name] // largest[name])
 
         return [_unpacked(names, value, scale) for value in values]
+
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Forgets the sizes that were met within this, if the example that they belong to is rejected."""
+        names, met = dict(self._names), dict(self._met)
+        try:
+            yield
+        except BaseException as error:
+            if type(error).__module__ == "hypothesis.errors":
+                self._names, self._met = names, met
+            raise
 
     def _choose(self, label: str, value: int, is_likely: bool) -> int:
         if (label, value) not in self._names:

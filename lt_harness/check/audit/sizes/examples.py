@@ -1,10 +1,13 @@
 """Gives a test of Hypothesis one fixed example, with no search and no database."""
 
+import builtins
 import functools
 import inspect
 import itertools
 import random
 from typing import Any
+
+from lt_harness.check.audit.sizes.syntax import HOOKS
 
 _MOST_TRIES = 50  # to get past the test's assumptions
 # Small, above 1 and unlike each other, so that no size hides behind another. Later tries draw from the range.
@@ -13,7 +16,7 @@ _INTEGERS = (8, 12, 6, 10, 4, 14)
 
 def fix_example(test: Any) -> None:
     """Does nothing to any other test."""
-    test = inspect.unwrap(getattr(test, "__func__", test), stop=lambda each: _is_given(each))
+    test = inspect.unwrap(getattr(test, "__func__", test), stop=_is_given)
     if not _is_given(test) or hasattr(test.hypothesis.inner_test, "_has_fixed_example"):
         return
     import hypothesis
@@ -27,7 +30,8 @@ def fix_example(test: Any) -> None:
         for number in range(_MOST_TRIES):
             try:
                 data = _example_data(number)
-                return inner(*args, **options | {name: data.draw(each) for name, each in strategies.items()})
+                with getattr(builtins, HOOKS).tentatively():
+                    return inner(*args, **options | {name: data.draw(each) for name, each in strategies.items()})
             except (StopTest, UnsatisfiedAssumption):
                 continue
         raise ValueError(f"none of {_MOST_TRIES} examples met the test's assumptions")

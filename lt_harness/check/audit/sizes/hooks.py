@@ -1,6 +1,7 @@
 """One run of rewritten code at chosen sizes. It answers the calls that the rewriting has put into that code."""
 
 import builtins
+import os
 import random
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -13,6 +14,7 @@ from lt_harness.check.audit.sizes.choosing import SizeChooser
 from lt_harness.check.audit.sizes.pacing import Pace, Precedent, Work
 from lt_harness.check.audit.sizes.rewriting import forget_cached_results
 from lt_harness.check.audit.sizes.syntax import HOOKS
+from lt_harness.children.booting import PROFILE_VARIABLE
 from lt_harness.model.sizes import Size, choosing
 from lt_harness.verdicts.records import Record
 from lt_harness.virtual import journal
@@ -79,8 +81,8 @@ class SizedRun:
             yield
 
     def outside_an_audit(self) -> AbstractContextManager[None]:
-        """Runs the code as the audit did, if it is on the virtual GPU, where large tensors have no values."""
-        if not journal.FOLDER:
+        """Runs the code as the audit did, if it is checked. A real GPU or a profile gets only the sizes."""
+        if not journal.FOLDER or os.environ.get(PROFILE_VARIABLE):
             return self.on_any_gpu()
         the_gpu().set_effort(Effort.FAULTS_ONLY)
         return self.on_virtual_gpu(True, Precedent(_UNSEEN_WORK))
@@ -90,6 +92,7 @@ class SizedRun:
         return SimpleNamespace(
             **{name: getattr(self.chooser, name) for name in ("size", "default", "argument", "options", "choices")},
             **{name: getattr(self.pace, name) for name in ("step", "turns", "pieces", "piece", "copies")},
+            tentatively=self.chooser.tentatively,
             guard=guard,
             comparison=guard.comparison,
             array_function=self._array_function,

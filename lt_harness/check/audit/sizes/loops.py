@@ -3,7 +3,7 @@
 import ast
 from typing import NamedTuple
 
-from lt_harness.check.audit.sizes import syntax, words
+from lt_harness.check.audit.sizes import syntax
 
 Comprehension = ast.ListComp | ast.GeneratorExp
 
@@ -41,7 +41,7 @@ def facts_of_loop(loop: ast.For, scope: ast.AST) -> LoopFacts:
     later = {
         name for name in rebound if any(each.lineno > (loop.end_lineno or 0) for each in syntax.reads(scope, name))
     }
-    builds = tuple(sorted(name for name in changed | later if not words.names_reference(name)))
+    builds = tuple(sorted(changed | later))
     joined = tuple(name for name in sorted(changed) if _is_only_joined(name, scope, loop.end_lineno or 0))
     is_repeat = not changed and not rebound and not any(syntax.reads(loop, name) for name in own)
     return LoopFacts(builds, joined, is_opaque, is_repeat)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lt_harness.check.audit.sizes.loops import LoopFacts
+from lt_harness.check.audit.sizes.words import names_reference
 from lt_harness.model.frames import caller
 from lt_harness.verdicts.records import Filled, HostFinding, Launched, Record
 
@@ -53,7 +54,8 @@ class Pace:
         self.work = Work()
         self.last_step: object = None
         self.is_past_last_launch = False
-        self.cut_at = ""  # the first loop that was cut with its work unfinished
+        self.cut_at = ""  # the first loop that was cut with more than floats left unfinished
+        self._has_cut = False
         self.missing: dict[int, tuple[Any, int]] = {}  # by its id, the last piece of a cut list, and how many are left
         self._may_cut, self._may_stop = may_cut, may_stop
         self._expected_step = precedent.last_step if precedent else None
@@ -112,46 +114,49 @@ class Pace:
         return value
 
     def _turns(self, values: Iterable[Any], loop: LoopFacts, is_reference: bool) -> Iterator[Any]:
-        launches = self.work.launches
+        launches, most_turns = self.work.launches, _FEW_TURNS if self._has_cut else _IDLE_TURNS
         for turn, value in enumerate(values):
             has_launched = self.work.launches > launches
             if turn == _FEW_TURNS and has_launched and loop.is_repeat:
                 return
-            if turn == self._most_turns() and not has_launched and not _is_short(values):
+            if turn == most_turns and not has_launched and not _is_short(values):
                 left = len(values) - turn if isinstance(values, Sized) else None
                 if self._cut(loop, sys._getframe(1).f_locals, left, is_reference):
+                    if not loop.joined and not self.cut_at and isinstance(values, range):
+                        yield values[-1]  # which shows whether a table is too short for it
                     return
             self._count_statement()
             yield value
 
     def _pieces(self, values: Iterable[Any], is_joined: bool) -> Iterator[Any]:
-        launches = self.work.launches
+        launches, most_turns = self.work.launches, _FEW_TURNS if self._has_cut else _IDLE_TURNS
         for turn, value in enumerate(values):
-            is_due = is_joined and turn == self._most_turns() and self.work.launches == launches
+            is_due = is_joined and turn == most_turns and self.work.launches == launches
             if is_due and isinstance(values, Sized) and _holds_floats(self._piece):
                 self.missing[id(self._piece)] = self._piece, len(values) - turn
-                self.cut_at = self.cut_at or str(caller())
+                self._has_cut = True
                 return
             self._count_statement()
             yield value
-
-    def _most_turns(self) -> int:
-        return _FEW_TURNS if self.cut_at else _IDLE_TURNS
 
     def _cut(self, loop: LoopFacts, variables: dict[str, Any], left: int | None, is_reference: bool) -> bool:
         """A kernel may be given any floats. A loop that builds anything else has to run to its end."""
         lists = {name: variables[name] for name in loop.joined if isinstance(variables.get(name), list)}
         lasts = {name: pieces[-1] for name, pieces in lists.items() if pieces and left}
-        built = [lasts.get(name, variables.get(name)) for name in loop.builds]
-        is_harmless = not loop.is_opaque and all(map(_holds_floats, built))
+        built = {name: lasts.get(name, variables.get(name)) for name in loop.builds}
+        others = [name for name, value in built.items() if not _holds_floats(value)]
+        is_harmless = not loop.is_opaque and not others
+        is_reference |= not loop.is_opaque and all(map(names_reference, others))
         if not (is_harmless or is_reference or self.is_past_last_launch):
             return False
         self.missing |= {id(last): (last, left or 0) for last in lasts.values()}
-        self.cut_at = self.cut_at or str(caller())
+        self._has_cut = True
+        if not is_harmless:
+            self.cut_at = self.cut_at or str(caller())
         if "torch" in sys.modules:
             from lt_harness.virtual.pytorch.host_tensors import make_up
 
-            make_up(filter(_holds_floats, built))
+            make_up(built.values())
         return True
 
     def _count_statement(self) -> None:

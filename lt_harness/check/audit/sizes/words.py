@@ -14,7 +14,7 @@ _NEVER = re.compile(
 _AXIS_IF_SMALL = re.compile(r"((start|end|reduce|reduction|cat|split|scatter|gather) )?dims?( \d)?")
 _OFFSETS = re.compile(r"(.* )?(cu|offs|offsets?|indptr|ptrs?|bounds|boundaries|ends|starts)( .*)?")
 _LENGTHS = re.compile(r"(.* )?(\w*lens|\w*lengths|splits|counts|(split|group|m) sizes|len list|per \w+)")
-_REFERENCE = re.compile(r"(.* )?(refs?|references?|naive|golden|eager|baseline|expected)( .*)?|(py)?torch .*")
+_REFERENCE = re.compile(r"(.* )?(refs?|references?|naive|golden|eager|baseline|expected|wanted)( .*)?|(py)?torch .*")
 _REFERENCE_FILE = re.compile(r"naive(_\w+)?|references?|refs?|(?!test)\w+_(ref|naive)")
 
 
