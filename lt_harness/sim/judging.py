@@ -7,7 +7,7 @@ import numpy as np
 from lt_harness.model.places import spot
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.interpreter import Interpreter
-from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Arrival, Cause, Flag, Incident, Op, Promise, Stop
+from lt_harness.sim.engine.layout import UNDEFINED_CAUSES, Arrival, Cause, Flag, Incident, Op, Path, Stop
 from lt_harness.sim.excuses import Calibration, WrapTriage
 from lt_harness.sim.explaining import explain
 from lt_harness.sim.long_sums import long_sums
@@ -66,7 +66,7 @@ def _distinct(groups: Iterable[list[Finding]]) -> list[Finding]:
 def _faults_passed(sample: Sample) -> list[Incident]:
     """Returns the faults that the launch went on after, apart from wrong integers."""
     arrivals = [each for each in sample.interpreter.arrivals() if not each.first.is_wrap]
-    incidents = [each.first for each in arrivals if not _is_harmless(sample.interpreter, each)]
+    incidents = [each.first for each in arrivals if not _is_harmless(each)]
     silenced = sample.interpreter.code["flags"] & Flag.SILENCED.value
     return [
         incident
@@ -75,12 +75,10 @@ def _faults_passed(sample: Sample) -> list[Incident]:
     ]
 
 
-def _is_harmless(interpreter: Interpreter, arrival: Arrival) -> bool:
+def _is_harmless(arrival: Arrival) -> bool:
     origin, sink = arrival.first.origin, arrival.first.stop
-    if origin.cause == Cause.BROKEN_PROMISE:  # the compiler uses these two only to widen accesses
-        return (
-            interpreter.code["extra"][origin.site] in (Promise.MULTIPLE, Promise.CONTIGUOUS) and sink != Stop.AT_ADDRESS
-        )
+    if origin.cause == Cause.BROKEN_PROMISE:
+        return Path.IGNORED in Path(arrival.path)
     # A kernel may copy a whole buffer of which only a part is in use.
     is_copy = origin.cause == Cause.NEVER_WRITTEN and sink == Stop.AT_OUTPUT and not arrival.path
     return is_copy and layout.split_address(origin.a)[0] >= layout.FIRST_BUFFER_REGION

@@ -36,7 +36,10 @@ EXPORT void lt_project_counters(Interpreter* interpreter, i64 grid_blocks) { int
 
 // Returns how many arrivals there are, and copies them if `out` is not null.
 EXPORT i64 lt_arrivals(const Interpreter* interpreter, Arrival* out) {
-  if (out) memcpy(out, interpreter->arrivals.list, interpreter->arrivals.count * sizeof(Arrival));
+  for (i64 number = 0; out && number < interpreter->arrivals.count; ++number) {
+    Arrival& copy = out[number] = interpreter->arrivals.list[number];
+    if (copy.first.origin.cause == kBrokenPromise && !interpreter->promises.is_acted_on(copy.first)) copy.path |= kIgnored;
+  }
   return interpreter->arrivals.count;
 }
 

@@ -100,7 +100,7 @@ enum Path {
   kMixed = 1,  // an exclusive or with other wide bits; for an undefined value, any arithmetic
   kCut = 2,  // a shift to the right, an unsigned division, or the upper half of a product
   kBounded = 4,  // a remainder, or a mask that clears its upper bits
-  kIgnored = 8,  // its origin is silenced
+  kIgnored = 8,  // its origin is silenced, or is a promise that the compiler cannot have acted on
 };
 
 // The operation at which an integer parted from its true value.

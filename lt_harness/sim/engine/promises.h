@@ -1,6 +1,7 @@
 // Triton's hints, such as tl.multiple_of, which its compiler acts on without a check.
 //
 // A lane that breaks one becomes undefined, so it does harm only if it reaches an access that is not masked off.
+// Even there it is harmless if the mask keeps the compiler to accesses so narrow that the promise holds for them.
 #pragma once
 
 #include "undefined.h"
@@ -19,6 +20,24 @@ struct Promises {
   Machine& machine;
   Arrivals& arrivals;
   UndefinedValues& undefined;
+  // For each instruction, lane counts joined by `|`, so that the lowest bit divides them all. For a promise they say
+  // how far from a group's start it broke, and for an access where its mask changed.
+  const Owned<i64> edges{u64(machine.instructions)};
+  bool any = false;  // has been checked
+
+  SLOW void watch_mask(const Instruction& access, const Lanes& mask) {
+    i64 changes = 0;
+    for (i64 lane = 1; lane < mask.count; ++lane) changes |= mask.bits[lane] != mask.bits[lane - 1] ? lane : 0;
+    edges[machine.site(access)] |= changes;
+  }
+
+  // Whether a broken promise can have changed the code at this sink.
+  bool is_acted_on(const Incident& arrival) const {
+    const i64 promise = machine.code[arrival.origin.site].extra, changes = edges[arrival.site];
+    if (promise == kAssumed || promise == kConstant) return true;
+    const i64 widest_access = changes & -changes;  // in lanes, or 0 if no mask limits it
+    return arrival.stop == kAtAddress && edges[arrival.origin.site] & (widest_access - 1);
+  }
 
   // `extra` is the Promise about `a`, and `constant` the step between contiguous values. `shape` has the axes.
   SLOW void check(const Instruction& in, const Lanes& shape) {
@@ -31,11 +50,13 @@ struct Promises {
     }
     const PromisedAxis *const axes = reinterpret_cast<const PromisedAxis*>(shape.bits), *const end = axes + shape.count / 4;
     bool has_tags = false;
+    any = true;
     for (i64 lane = values.count - 1; lane >= 0; --lane) {  // backwards, to leave the first on record
       const i64* const at = values.bits + lane;
       const i64 size = in.extra == kMultiple ? missed_divisor(at, lane, in.constant, axes, end)
                                              : broken_group(in, at, lane, axes, end);
       if (!size) continue;
+      edges[machine.site(in)] |= in.extra == kMultiple ? *at / in.constant : lane;
       if (!has_tags) memset(values.bits + 2 * values.count, 0, values.count * sizeof(Tag));
       values.set(lane, broken(in, *at, size)), values.mark(has_tags = true);
     }

@@ -13,6 +13,7 @@ struct TileAccesses : TileShapes {
   template <class Access>
   INLINE void for_each_run(const Instruction& in, const Lanes& pointer, const Lanes& mask, i64 count, Access access) {
     const i64 bytes = in.extra;
+    if (UNLIKELY(promises.any)) promises.watch_mask(in, mask);
     const bool is_plain = !pointer.tagged && !mask.tagged && pointer.step;
     for (i64 first = 0, end; first < count; first = end) {
       end = first + 1;

@@ -180,6 +180,14 @@ FAULTS = {
         """,
         ("- 4", "- 16"),
     ),
+    "a false multiple that the mask leaves room to act on": (
+        "broken-promise",
+        """
+        at = tl.max_contiguous(tl.multiple_of(x + wide * 62 + lanes, WIDTH), WIDTH)  # here
+        tl.store(out + wide * width + lanes, tl.load(at, mask=lanes < 60))
+        """,
+        ("< 60", "< 62"),
+    ),
     "a false multiple in lanes that are used": (
         "broken-promise",
         """
