@@ -87,7 +87,7 @@ class PackedArguments:
 
     def _add_buffer(self, argument: TensorArgument, position: int) -> VirtualBuffer:
         tensor = argument.tensor
-        buffer = _make_buffer(argument, self._seed, position)
+        buffer = make_buffer(argument, self._seed, position)
         buffer.state.read_only = tensor.role is Role.IN
         buffer.limit_stores_to(tensor.shape, tensor.strides)
         self.tensors[buffer] = tensor
@@ -98,7 +98,7 @@ class PackedArguments:
         tensor = argument.tensor
         if tensor.role is Role.OUT or tensor.span * tensor.dtype.itemsize != field.size:
             raise argument.item.error(f"`{field.name}` takes {field.size:,} bytes; give a tensor of just that size")
-        values, _ = _make_buffer(argument, self._seed, position).gather(np.arange(tensor.span))
+        values, _ = make_buffer(argument, self._seed, position).gather(np.arange(tensor.span))
         return values.tobytes()
 
     def _pack_scalar(self, argument: ScalarArgument, field: Field, place: Place | None) -> bytes:
@@ -151,7 +151,7 @@ def _can_point_at(parameter: Parameter, tensor: Tensor) -> bool:
     return is_same_kind and parameter.size == tensor.dtype.itemsize
 
 
-def _make_buffer(argument: TensorArgument, seed: int, position: int) -> VirtualBuffer:
+def make_buffer(argument: TensorArgument, seed: int, position: int) -> VirtualBuffer:
     tensor = argument.tensor
     count, dtype = tensor.span, tensor.dtype
     if tensor.role is Role.OUT:

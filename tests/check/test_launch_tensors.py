@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from launches import int64_verdict_of
 
-from lt_harness.check.arguments import _make_buffer
+from lt_harness.check.arguments import make_buffer
 from lt_harness.check.launch_file import LaunchFile
 from lt_harness.errors import UsageError
 
@@ -17,7 +17,7 @@ def launch_file(folder, keys):
 
 def bfloat16_values(folder, keys=""):
     (launch,) = launch_file(folder, f'dtype = "bfloat16", shape = [9999]{keys}').launches("int64")
-    values, _ = _make_buffer(launch.arguments[0], 0, 0).gather(np.arange(9999))
+    values, _ = make_buffer(launch.arguments[0], 0, 0).gather(np.arange(9999))
     return values.astype(np.float64)
 
 
@@ -54,7 +54,7 @@ def test_builds_have_equal_launches_unless_a_tensor_depends_on_the_build(tmp_pat
 
 def elements(folder, keys, positions):
     (launch,) = launch_file(folder, keys).launches("int64")
-    return _make_buffer(launch.arguments[0], 0, 0).gather(np.array(positions))[0].tolist()
+    return make_buffer(launch.arguments[0], 0, 0).gather(np.array(positions))[0].tolist()
 
 
 def test_values_are_expressions_in_the_order_of_the_indices(tmp_path):

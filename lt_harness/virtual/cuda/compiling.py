@@ -233,7 +233,8 @@ def _precompiled_headers(pytorch: PyTorch) -> dict[Mode, Path]:
         return cached([repr(key)], build) / "pytorch.pch"
 
     modes = (Mode.HOST, Mode.DEVICE)
-    with (cache_folder() / "precompiling.lock").open("w") as lock, ThreadPoolExecutor() as pool:
+    release = hashlib.sha256(repr(pytorch).encode()).hexdigest()[:16]
+    with (cache_folder() / f"precompiling-{release}.lock").open("w") as lock, ThreadPoolExecutor() as pool:
         fcntl.flock(lock, fcntl.LOCK_EX)
         return dict(zip(modes, pool.map(entry, modes), strict=True))
 

@@ -18,8 +18,12 @@ from lt_harness.virtual.memory import SMALL_BYTES, Allocation, Bytes, OutOfAddre
 
 LARGEST_PITCH = 2**31 - 1
 _MOST_SCANNED_BYTES = GIB
-# The bits of floats make larger numbers than these.
-_LARGEST_INDEX: dict[DType, int] = {np.dtype(np.int64): 2**40, np.dtype(np.int32): 2**28}
+# The bits of floats make larger numbers than these. Pairs of small int32 also make a wide int64, so that comes last.
+_LARGEST_INDEX: tuple[tuple[DType, int], ...] = (
+    (np.dtype(np.int64), 2**32),
+    (np.dtype(np.int32), 2**28),
+    (np.dtype(np.int64), 2**40),
+)
 _SAMPLE_BYTES = 2**16
 
 
@@ -258,7 +262,7 @@ def _description(data: Bytes) -> Contents:
     """Keep the range of data that look like indices. Whatever they really are, what is returned is true of them."""
     if data.size > _MOST_SCANNED_BYTES:
         return Unknown()
-    for dtype, limit in _LARGEST_INDEX.items():
+    for dtype, limit in _LARGEST_INDEX:
         if data.size % dtype.itemsize == 0 and np.all(np.abs(data[:_SAMPLE_BYTES].view(dtype), dtype=float) < limit):
             low, high = int(data.view(dtype).min()), int(data.view(dtype).max())
             return Fill(data[: dtype.itemsize].tobytes()) if low == high else Range(dtype, low, high)
