@@ -183,6 +183,7 @@ def _simulate(
         arguments.indirect,
         file.kernel.arch,
         has_random_indices=True,
+        measures_sites=goal is Goal.SEARCH,
     )
     outcome = simulate(launch, goal, seed, calibration)
     for output in () if outcome.was_stopped else outcome.arguments:

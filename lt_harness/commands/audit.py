@@ -76,7 +76,7 @@ def command(
     from dataclasses import replace
 
     from lt_harness.check.audit.accepted import AcceptedFile
-    from lt_harness.check.audit.search import Limits
+    from lt_harness.check.audit.search.limits import Limits
     from lt_harness.pipelines.audit import AuditRequest, audit_and_report, recorded_request
     from lt_harness.run.scheduling.fleet import Placement
     from lt_harness.settings import project_defaults

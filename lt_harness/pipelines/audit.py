@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,9 +17,10 @@ import msgspec
 
 from lt_harness.check.audit.accepted import AcceptedFile
 from lt_harness.check.audit.inventory import kernels_in, project_root, source_files
-from lt_harness.check.audit.outcome import Audit, State, join_results
+from lt_harness.check.audit.kernel_states import State
+from lt_harness.check.audit.outcome import Audit, join_results
 from lt_harness.check.audit.results import SubjectResult
-from lt_harness.check.audit.search import Limits, matches
+from lt_harness.check.audit.search.limits import Limits, matches
 from lt_harness.check.audit.selection import Selection
 from lt_harness.check.audit.trials import Ending, Setup, Subject
 from lt_harness.check.programs import prepare
@@ -39,7 +41,6 @@ from lt_harness.run.scheduling.sources import Anchors, Sources, differences
 from lt_harness.run.workers.auditor import AuditJob, Auditor
 from lt_harness.run.workers.runner import StandIns
 from lt_harness.units import GIB, format_bytes
-from lt_harness.verdicts.judge import Word
 
 _LOG_FILE = "audit.log.jsonl"  # the beginning, and then a line for each test that is done
 _LOG_START = b'{"request":'
@@ -133,8 +134,9 @@ def _audit(
             collected = _collect(fleet, setup)
             _begin_log(out, beginning, list(done.values()))
             subjects = collected
-            jobs = [AuditJob(name, Path.cwd(), setup, request.limits) for name in subjects if name not in done]
-            _run(jobs, fleet, subjects, done, out)
+            left = [name for name in subjects if name not in done or done[name].is_partial]
+            jobs = [AuditJob(name, Path.cwd(), setup, request.limits) for name in left]
+            _run(jobs, fleet, subjects, done, out, request.limits.ceiling)
     except (KeyboardInterrupt, UsageError):
         if subjects:
             _publish(_joined(request, subjects, done, files), accepted, request, started, out)
@@ -148,7 +150,7 @@ def _audit(
             replace_text(accepted.path, accepted.update(audit, request.selection))
         audit.notes.append(f"{accepted.path} now accepts what was audited. Give each new entry its reason.")
     _publish(audit, accepted, request, started, out)
-    return Word(audit.verdict).exit_status
+    return audit.verdict.exit_status
 
 
 def _collect(fleet: Fleet, setup: Setup) -> dict[str, Subject]:
@@ -163,27 +165,41 @@ def _collect(fleet: Fleet, setup: Setup) -> dict[str, Subject]:
 
 
 def _run(
-    jobs: Sequence[AuditJob], fleet: Fleet, subjects: dict[str, Subject], done: dict[str, SubjectResult], out: Path
+    jobs: Sequence[AuditJob],
+    fleet: Fleet,
+    subjects: dict[str, Subject],
+    done: dict[str, SubjectResult],
+    out: Path,
+    ceiling: int,
 ) -> None:
     with RunProgress(len(subjects)) as progress:
         progress.count_resumed(len(subjects) - len(jobs))
-        seen = {fault.cause for result in done.values() for fault in result.faults}
+        seen = {fault.id for result in done.values() for fault in result.faults}
+        lock = threading.Lock()  # each slot has a thread
+
+        def keep(result: SubjectResult) -> None:
+            with lock, writing_to(out), (out / _LOG_FILE).open("ab") as log:
+                line = msgspec.json.encode(result)
+                log.write(line + b"\n")
+                done[result.name] = msgspec.json.decode(line, type=SubjectResult)  # the search goes on with its own
+                for fault in result.faults:
+                    if fault.id not in seen and fault.smallest.bytes <= ceiling:
+                        seen.add(fault.id)
+                        progress.say(f"found {fault.smallest.finding.kind} at {fault.id.file}:{fault.id.line}")
+
+        for slot in fleet.slots:
+            if isinstance(slot, LocalSlot):
+                slot.auditor.on_fault = lambda so_far: keep(replace(so_far, is_partial=True, trace=[]))
         dispatcher = Dispatcher[AuditJob](fleet, StandIns(), lambda job: progress.begin_named(job.name))
         for (finished,) in dispatcher.run(jobs):
             name = finished.result.case
             result = finished.audited or SubjectResult(
                 name, subjects[name].file, Ending.CRASHED, finished.result.detail
             )
-            done[name] = result
-            with writing_to(out), (out / _LOG_FILE).open("ab") as log:
-                log.write(msgspec.json.encode(result) + b"\n")
+            keep(result)
             progress.finish([])
             if result.problem:
                 progress.say(f"{result.problem}: {name}")
-            for fault in result.faults:
-                if fault.cause not in seen:
-                    seen.add(fault.cause)
-                    progress.say(f"found {fault.smallest.finding.kind} at {fault.cause[0]}:{fault.cause[1]}")
 
 
 def _joined(
@@ -191,7 +207,8 @@ def _joined(
 ) -> Audit:
     results = [done[name] for name in subjects if name in done]
     inventory = kernels_in(files)
-    audit = join_results(results, inventory.lines, len(subjects) - len(results))
+    left = len(subjects) - sum(not result.is_partial for result in results)
+    audit = join_results(results, inventory.lines, left, request.limits.ceiling)
     for kernel in audit.kernels:
         if kernel.state is State.NOT_REACHED and (language := inventory.unsupported.get(kernel.id)):
             kernel.detail = f"it is written for {language}, which is not supported"
@@ -221,7 +238,8 @@ def _publish(audit: Audit, accepted: AcceptedFile | None, request: AuditRequest,
     facts = {
         "Command": shlex.join(words),
         "Method": "The tests ran on a virtual GPU at grown sizes, with a sample of each launch. No real GPU was used.",
-        "GPU memory": "The bytes of all the test's tensors as the failing kernel is launched.",
+        "GPU memory": "The bytes of the tensors of the library's largest launch.",
+        "Ceiling": request.limits.describe_ceiling(),
         "Declared limits": ", ".join(limits) or "none",
         "Versions": ", ".join(f"{name} {_versions()[name]}" for name in _SHOWN if name in _versions()),
         "Time": f"{time.monotonic() - started:,.0f} s",

@@ -9,7 +9,8 @@ from pathlib import Path, PurePath
 import pandas as pd
 
 from lt_harness.check.audit.formats import audit_json, audit_sarif, describe_sizes, located
-from lt_harness.check.audit.outcome import Audit, AuditedFinding, AuditedKernel, State
+from lt_harness.check.audit.kernel_states import AuditedKernel, State
+from lt_harness.check.audit.outcome import Audit, AuditedFinding
 from lt_harness.check.audit.results import SubjectResult
 from lt_harness.model.places import spot
 from lt_harness.reports.document import Callout, Column, Report, Section, Table, Tone
@@ -19,7 +20,7 @@ from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import writing_to
 from lt_harness.units import counted, format_bytes
 
-FILES = ("audit.json", "audit.csv", "report.html", "report.md", "findings.sarif")
+FILES = ("audit.json", "audit.csv", "report.html", "report.md", "findings.sarif", "trace.txt")
 _MOST_CALLS = 4  # that a finding lists
 _TONES: dict[str, Tone] = {"fault": "bad", "clean": "good", "not-reached": "muted"}
 
@@ -29,6 +30,9 @@ def publish(audit: Audit, facts: dict[str, str], folder: Path) -> None:
     with writing_to(folder):
         for name, content in (("audit.json", audit_json(audit)), ("findings.sarif", audit_sarif(audit))):
             replace_text(folder / name, json.dumps(content, indent=2) + "\n")
+        replace_text(
+            folder / "trace.txt", "".join("\n  ".join([test.name, *test.trace]) + "\n" for test in audit.tests)
+        )
     print_report(report, write_report(report, _spreadsheet(audit), folder / "audit.csv"), verdict_last=True)
 
 
@@ -36,11 +40,14 @@ def audit_report(audit: Audit, facts: dict[str, str]) -> Report:
     new, accepted = audit.new_findings, [finding for finding in audit.findings if finding.accepted]
     sections = []
     if audit.findings:
-        note = "Those that need least GPU memory come first, since users meet them first."
+        note = "Those that users meet first come first: by least GPU memory, and more data before a far larger model."
         sections.append(Section("Findings", [note], _findings_table(new + accepted, len(new))))
     if new:
         callouts = [_callout(number, finding) for number, finding in enumerate(new, 1)]
         sections.append(Section("Each finding", callouts=callouts, terminal_callouts=3))
+    if audit.beyond:
+        note = "These need more memory than the ceiling, so they do not fail the audit."
+        sections.append(Section("Beyond the ceiling", [note], _findings_table(audit.beyond, len(audit.beyond))))
     if audit.kernels:
         sections.append(Section("Kernels", table=_kernels_table(audit.kernels)))
     if audit.tests:
@@ -52,13 +59,13 @@ def audit_report(audit: Audit, facts: dict[str, str]) -> Report:
 def _headline(audit: Audit) -> str:
     if new := audit.new_findings:
         noun = "new finding" if len(new) < len(audit.findings) else "finding"
-        least = format_bytes(new[0].smallest.bytes)
+        least = format_bytes(min(finding.smallest.bytes for finding in new))
         return f"fault: {counted(len(new), noun)}; the smallest failing call needs {least} of GPU memory"
     if audit.verdict == "clean":
         is_all_clean = all(kernel.state is State.CLEAN for kernel in audit.kernels) and not audit.findings
         return f"clean: {'no finding' if is_all_clean else 'nothing new'} in {counted(len(audit.kernels), 'kernel')}"
     causes = [
-        (len(audit.new_gaps), f"{counted(len(audit.new_gaps), 'kernel')} not checked at large sizes"),
+        (len(audit.new_gaps), f"{counted(len(audit.new_gaps), 'kernel')} not checked in full"),
         (len(audit.new_problems), f"{counted(len(audit.new_problems), 'test')} that went wrong"),
         (audit.tests_left, f"{counted(audit.tests_left, 'test')} not yet run"),
     ]
@@ -97,10 +104,10 @@ def _findings_table(findings: list[AuditedFinding], lead: int) -> Table:
 
 
 def _callout(number: int, finding: AuditedFinding) -> Callout:
-    calls = [
-        f"  fails from {describe_sizes(call)} ({format_bytes(call.bytes)}) in {call.test}"
-        for call in finding.fails_from[:_MOST_CALLS]
-    ]
+    calls = [f"  fails when {finding.smallest.condition}"] if finding.smallest.sizes else []
+    for call in finding.fails_from[:_MOST_CALLS]:
+        sizes = describe_sizes(call) + ("" if call.is_exact else ", or somewhat less")
+        calls.append(f"  fails from {sizes} ({format_bytes(call.bytes)}) in {call.test}")
     if len(finding.fails_from) > _MOST_CALLS:
         calls.append(f"  and from {len(finding.fails_from) - _MOST_CALLS:,} other sizes, which audit.json has")
     if on_gpu := finding.command(on_real_gpu=True):

@@ -24,7 +24,7 @@ from lt_harness.sim.host_wraps import HostWrap
 from lt_harness.sim.ir import Unsupported
 from lt_harness.sim.launches import PackedLaunch
 from lt_harness.sim.program import DeviceVariable, KernelParameter, Program
-from lt_harness.sim.recording import as_record
+from lt_harness.sim.recording import as_record, integer_arguments
 from lt_harness.sim.simulation import Outcome, describe_reach, misfit, simulate, unwritten
 from lt_harness.sim.triton.elementwise import UNSIGNED_MARK
 from lt_harness.sim.triton.reader import read_kernel as read_triton_kernel
@@ -59,6 +59,7 @@ __all__ = [
     "closure",
     "describe_reach",
     "goal_for",
+    "integer_arguments",
     "load_engine",
     "load_program",
     "misfit",

@@ -1,8 +1,9 @@
 """Turns the outcome of a launch into the record that every route gives the judge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from lt_harness.model.launches import Dim3
+from lt_harness.model.signatures import Kind
 from lt_harness.sim.engine.buffers import VirtualBuffer
 from lt_harness.sim.program import Program
 from lt_harness.sim.simulation import Outcome
@@ -42,4 +43,12 @@ def as_record(
         tensors=tuple(TensorSize(buffer.count, buffer.dtype.itemsize) for buffer in buffers),
         sites=outcome.sites,
         block_noun=program.wording.block_noun,
+    )
+
+
+def integer_arguments(program: Program, arguments: Sequence[bytes]) -> tuple[tuple[str, int], ...]:
+    return tuple(
+        (parameter.name, int.from_bytes(data, "little", signed=parameter.type.kind is Kind.SIGNED))
+        for parameter, data in zip(program.parameters, arguments, strict=True)
+        if parameter.type.kind in (Kind.SIGNED, Kind.UNSIGNED) and not parameter.type.pointer
     )

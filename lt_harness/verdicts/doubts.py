@@ -88,6 +88,33 @@ class DoubtKind(StrEnum):
         Cost.NOTHING,
         "made-up values reached the host{at} ({what}), so what was printed or asserted of them proves nothing",
     )
+    # An audit's search leaves these.
+    NEVER_GROWN = (
+        "never-grown",
+        Cost.CLEAN,
+        "no size in its tests makes the tensors of {what} grow",
+        "Give a test a size that does, as a number in its code or with `lt.size`",
+    )
+    SIZE_STUCK = (
+        "size-stuck",
+        Cost.CLEAN,
+        "a size could grow no further: {what}",
+        "Let the test take that size, or declare its limit in `size-limits`",
+    )
+    HANDED_OVER = (
+        "handed-over",
+        Cost.CLEAN,
+        "it was not taken far, since {what}",
+        "Give its test the other sizes that it may meet",
+    )
+    BRANCH_NOT_TAKEN = (
+        "branch-not-taken",
+        Cost.CLEAN,
+        "no test takes the branch{at}, which has {what}",
+        "Add a test that does",
+    )
+    ROWS_LEFT = ("rows-left", Cost.CLEAN, "only {what}", "Choose the others with -k")
+    OUT_OF_TRIALS = ("out-of-trials", Cost.CLEAN, "the search gave up: {what}", "Audit fewer rows at a time, with -k")
     TAKEN_AS_FINITE = ("taken-as-finite", Cost.NOTHING, "made-up floats were taken to be finite{at} ({what})")
     UNUSED_SPACE = ("unused-space", Cost.NOTHING, "check that this is meant, since nothing fills the gap: {what}")
     TUNED_IN_PLACE = (

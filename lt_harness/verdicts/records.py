@@ -55,6 +55,8 @@ class Launched(Event):
     replaced_headers: tuple[str, ...] = ()
     grid: Dim3 = (1, 1, 1)
     tensors: tuple[TensorSize, ...] = ()  # the buffers that the arguments point into
+    integers: tuple[tuple[str, int], ...] = ()  # its integer arguments by name, where sites are measured
+    lines: tuple[int, ...] = ()  # of the kernel's file that were compiled, where sites are measured
     code_path: str = ""  # the same for launches that compiled the same lines for the same types
     allocated_bytes: int = 0  # on the whole GPU, as it was launched
     library: str = ""  # such as CuPy, if the kernel is that library's own and not the program's

@@ -66,6 +66,7 @@ class VirtualGpu:
     def set_effort(self, effort: Effort) -> None:
         self.launcher.effort = effort
         self.memory.room_bytes = _ROOM_FOR_FLOATS[effort]
+        self.measures_sites = self.launcher.measures_sites = effort is not Effort.FULL
 
     def launch(
         self,

@@ -16,6 +16,7 @@ from lt_harness.sim import (
     Program,
     VirtualBuffer,
     as_record,
+    integer_arguments,
     simulate,
     unwritten,
 )
@@ -40,9 +41,10 @@ class Launcher:
         self._memory, self._seed = memory, seed
         self._arch = chosen_card().arch
         self.effort = Effort.FULL
+        self.measures_sites = False
         # By the id of a program, which is kept so that its id stays its own.
         self._wraps_when_small: dict[int, tuple[Program, set[int]]] = {}
-        self._code_paths: dict[int, tuple[Program, str]] = {}
+        self._code_paths: dict[int, tuple[Program, tuple[str, tuple[int, ...]]]] = {}
 
     def launch(
         self,
@@ -71,6 +73,7 @@ class Launcher:
                 max_shared_bytes=max_shared_bytes,
                 indirect_buffers=bound.indirect,
                 arch=self._arch,
+                measures_sites=self.measures_sites,
             )
             outcome = self._simulate(launch, bound.goal, self._affordable_goal(bound, is_trial))
             bindings = list(bound.bindings.values())
@@ -86,7 +89,10 @@ class Launcher:
         launched.findings = tuple(each.with_notes(*map(_note_about, made_up)) for each in launched.findings)
         launched.doubts += tuple(_doubt_about(each, name, call) for each in made_up if not each.is_plausible)
         launched.tensors = tuple(TensorSize(each.buffer.count, each.buffer.dtype.itemsize) for each in bindings)
-        launched.code_path, launched.call = self._code_path(program), call
+        launched.call = call
+        if self.measures_sites:
+            launched.code_path, launched.lines = self._code_path(program)
+            launched.integers = integer_arguments(program, arguments)
         launched.allocated_bytes = self._memory.allocated_bytes
         return launched
 
@@ -101,12 +107,17 @@ class Launcher:
         has_use_for_values = self.effort is Effort.MODEST and bound.goal is Goal.VALUES
         return Goal.FAULTS_OF_MANY if makes_indices or has_use_for_values else Goal.SEARCH
 
-    def _code_path(self, program: Program) -> str:
+    def _code_path(self, program: Program) -> tuple[str, tuple[int, ...]]:
+        """Returns a digest of its lines and its pointers' types, and those lines that are in the kernel's own file."""
         if id(program) not in self._code_paths:
-            lines = sorted({site.place.line for site in program.sites if site.place})
+            places = {site.place for site in program.sites if site.place}
+            lines: set[int] = set()
+            while places:
+                lines.update(place.line for place in places if program.place and place.file == program.place.file)
+                places = {place.caller for place in places if place.caller}
             pointers = [(each.name, each.type) for each in program.parameters if each.type.pointer]
-            digest = hashlib.sha256(repr((lines, pointers, len(program.parameters))).encode()).hexdigest()
-            self._code_paths[id(program)] = program, digest[:16]
+            digest = hashlib.sha256(repr((sorted(lines), pointers, len(program.parameters))).encode()).hexdigest()
+            self._code_paths[id(program)] = program, (digest[:16], tuple(sorted(lines)))
         return self._code_paths[id(program)][1]
 
     def _simulate(self, launch: PackedLaunch, needed: Goal, goal: Goal) -> Outcome:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import tomlkit
 
-from lt_harness.check.audit.outcome import Audit, AuditedFinding, State
+from lt_harness.check.audit.kernel_states import State
+from lt_harness.check.audit.outcome import Audit, AuditedFinding
 from lt_harness.check.audit.results import SubjectResult
 from lt_harness.check.audit.selection import Selection
 from lt_harness.errors import UsageError
@@ -67,7 +68,10 @@ class AcceptedFile:
             reasons = [self._reason(seen) for seen in _of_finding(finding)]
             finding.accepted = reasons[0] if all(reasons) else None
         for kernel in audit.kernels:
-            kernel.accepted = self._reason(_Seen(_Key("gap", (*kernel.id, kernel.state))))
+            # A kernel that was accepted as only small is no worse for having got further.
+            states = [kernel.state, *([State.ONLY_SMALL] if kernel.state is State.INCONCLUSIVE else [])]
+            given = (self._reason(_Seen(_Key("gap", (*kernel.id, state)))) for state in states)
+            kernel.accepted = next(filter(None, given), None)
         for test in audit.tests:
             if test.problem and (reason := self._reason(_of_test(test))):
                 audit.accepted_tests[test.name] = reason

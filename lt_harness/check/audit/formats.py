@@ -7,7 +7,7 @@ from lt_harness.check.audit.outcome import Audit, AuditedFinding
 from lt_harness.check.audit.results import FailingCall
 from lt_harness.check.repository import repository_root
 from lt_harness.check.sarif import sarif_log, sarif_result
-from lt_harness.check.verdict import Located
+from lt_harness.check.verdict import Located, doubt_json, place_json
 from lt_harness.model.places import Place
 from lt_harness.units import format_bytes
 
@@ -30,6 +30,8 @@ def audit_json(audit: Audit) -> dict[str, Any]:
             "file": kernel.id.file,
             "line": kernel.line,
             **{key: getattr(kernel, key) for key in ("state", "largest_offset", "largest_tensor", "limit", "detail")},
+            "doubts": [doubt_json(doubt) for doubt in kernel.doubts],
+            "beyond": [{"site": site.name, "bytes": site.beyond_bytes} for site in kernel.beyond],
             "tests": kernel.tests,
             "accepted": kernel.accepted,
         }
@@ -45,6 +47,7 @@ def audit_json(audit: Audit) -> dict[str, Any]:
         "verdict": audit.verdict,
         "complete": not audit.tests_left,
         "findings": [_finding_json(finding) for finding in audit.findings],
+        "beyond": [_finding_json(finding) for finding in audit.beyond],
         "kernels": kernels,
         "tests": tests,
         "notes": audit.notes,
@@ -56,7 +59,11 @@ def _finding_json(finding: AuditedFinding) -> dict[str, Any]:
     return located(finding).json() | {
         "kernels": [kernel.name for kernel in finding.kernels],
         "fix": finding.smallest.finding.fix,
-        "fails_from": [{key: getattr(call, key) for key in keys} for call in finding.fails_from],
+        "fails_from": [
+            {key: getattr(call, key) for key in keys} | {"exact": call.is_exact} for call in finding.fails_from
+        ],
+        "condition": finding.smallest.condition,
+        "cause": place_json(finding.cause),
         "command": finding.command(),
         "gpu_command": finding.command(on_real_gpu=True) or None,
         "accepted": finding.accepted,
@@ -71,7 +78,7 @@ def audit_sarif(audit: Audit) -> dict[str, Any]:
         call = finding.smallest
         sentences = [
             f"{located(finding).message}.",
-            f"It fails from {describe_sizes(call)}, with {format_bytes(call.bytes)} of GPU memory in use.",
+            f"It fails from {describe_sizes(call)}, with {format_bytes(call.bytes)} of tensors.",
             f"To see it again: {finding.command()}",
         ]
         result = sarif_result(call.finding.kind, "error", sentences, finding.place, call.call, root)
@@ -79,7 +86,7 @@ def audit_sarif(audit: Audit) -> dict[str, Any]:
             result["suppressions"] = [{"kind": "external", "justification": finding.accepted}]
         results.append(result)
     for kernel in audit.new_gaps if audit.verdict == "inconclusive" else ():
-        sentence = f"{kernel.id.name} is {kernel.state}: {kernel.detail}."
+        sentence = f"{kernel.id.name} is {kernel.state}: {kernel.detail}"
         results.append(
             sarif_result("inconclusive", "warning", [sentence], Place(kernel.id.file, kernel.line), None, root)
         )

@@ -1,8 +1,12 @@
 """What the search learned from one test or launch file."""
 
+import math
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import ClassVar
 
 from lt_harness.model.places import Place
+from lt_harness.verdicts.doubts import Doubt
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.judge import FaultId
 from lt_harness.verdicts.records import KernelId
@@ -15,16 +19,18 @@ class FailingCall:
     test: str  # the row
     parameter: str | None  # None for a test that has no sizes
     value: int | None
-    bytes: int  # of GPU memory in use when it fails
+    bytes: int  # of the tensors of the library's largest launch
     sizes: dict[str, int]  # all that differ from the row's own
-    is_pair: bool  # whether another size was held at its largest value
     finding: Finding
     call: Place | None
+    condition: str  # in words such as `rows * width > 2^31`
+    is_joint: bool = False  # whether it takes several sizes that could each move alone
+    is_exact: bool = True  # whether the value just below was seen to pass
 
 
 @dataclass
 class Fault:
-    cause: FaultId
+    id: FaultId
     kernels: list[KernelId]  # none for host code
     failing: list[FailingCall]
 
@@ -33,17 +39,54 @@ class Fault:
         return min(self.failing, key=lambda call: call.bytes)
 
 
+class SiteState(IntEnum):
+    """How far a site was taken. Where tests differ, the later one here stands."""
+
+    NOT_TAKEN = auto()  # it is on a branch that no block took
+    CONSTANT = auto()  # no size makes it grow
+    IN_DOUBT = auto()
+    LIMITED = auto()  # by a refusal, a declared limit or the ceiling on memory
+    PASSED = auto()  # it got past its limit, so any fault there has been found
+
+
+@dataclass(frozen=True)
+class SiteResult:
+    state: SiteState
+    name: str
+    limit: str = ""  # what keeps it from going further
+    doubt: Doubt | None = None
+    beyond_bytes: int | None = None  # that would take it past its limit, where only the ceiling is in the way
+
+
 @dataclass
 class Reach:
     """How far one test took one kernel."""
+
+    TENSORS: ClassVar[str] = "tensors"  # the key of the kernel's largest tensor, which is aimed at 2^31 like a site
 
     kernel: KernelId
     line: int
     largest_offset: int = 0
     largest_tensor: int = 0  # in elements
-    unfinished: str = ""  # why a launch has no verdict
-    limit: str = ""  # why it need not be checked at larger sizes
-    obstacle: str = ""  # why it was not
+    sites: dict[str, SiteResult] = field(default_factory=dict)
+    doubts: list[Doubt] = field(default_factory=list)  # that no other test can settle
+    compiled_lines: set[int] = field(default_factory=set)  # of the kernel's file
+
+    def add(self, key: str, site: SiteResult) -> None:
+        if key not in self.sites or _rank(site) > _rank(self.sites[key]):
+            self.sites[key] = site
+
+    def join(self, other: "Reach") -> None:
+        self.largest_offset = max(self.largest_offset, other.largest_offset)
+        self.largest_tensor = max(self.largest_tensor, other.largest_tensor)
+        self.doubts += other.doubts
+        self.compiled_lines |= other.compiled_lines
+        for key, site in other.sites.items():
+            self.add(key, site)
+
+
+def _rank(site: SiteResult) -> tuple[int, float]:
+    return site.state, -(site.beyond_bytes or math.inf)
 
 
 @dataclass
@@ -61,3 +104,5 @@ class SubjectResult:
     obstacles: list[str] = field(default_factory=list)
     reaches: list[Reach] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+    trace: list[str] = field(default_factory=list)  # a line for each trial
+    is_partial: bool = False  # its search had not ended

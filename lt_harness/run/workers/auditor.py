@@ -1,5 +1,6 @@
 """Runs an audit's jobs. They go through the same slots, dispatcher and cluster as those of a run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from lt_harness.results.record import Result, Status
 if TYPE_CHECKING:
     from lt_harness.check.audit.other_cards import ServersByCard
     from lt_harness.check.audit.results import SubjectResult
-    from lt_harness.check.audit.search import Limits
+    from lt_harness.check.audit.search.limits import Limits
     from lt_harness.check.audit.trials import Setup, Subject
 
 
@@ -37,6 +38,7 @@ class Auditor:
 
     def __init__(self) -> None:
         self._server: ServersByCard | None = None
+        self.on_fault: Callable[[SubjectResult], None] = lambda so_far: None
 
     def subjects(self, setup: "Setup", folder: Path) -> dict[str, "Subject"]:
         from lt_harness.check.audit.other_cards import ServersByCard
@@ -47,12 +49,12 @@ class Auditor:
         return self._server.subjects
 
     def run(self, job: AuditJob) -> "SubjectResult":
-        from lt_harness.check.audit.search import audit_subject
+        from lt_harness.check.audit.search.passes import audit_subject
 
         subject = self.subjects(job.setup, job.folder).get(job.name)
         if subject is None or self._server is None:
             raise UsageError(f"{job.name} was collected at first, but not by every worker")
-        return self._server.with_cards_named(audit_subject(subject, self._server.run, job.limits))
+        return self._server.with_cards_named(audit_subject(subject, self._server.run, job.limits, self.on_fault))
 
     def kill(self) -> None:
         if server := self._server:

@@ -3,18 +3,29 @@
 import pytest
 
 from lt_harness.check.audit.outcome import join_results
-from lt_harness.check.audit.search import Limits, audit_subject, chosen_rows
+from lt_harness.check.audit.search.limits import Limits
+from lt_harness.check.audit.search.passes import audit_subject
+from lt_harness.check.audit.search.rows import chosen_rows
 from lt_harness.check.audit.trials import Ending, Row, Subject, Trial
 from lt_harness.model.places import Place
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.records import Launched, TensorSize
+from lt_harness.verdicts.sites import SiteReach
+
+CALL = Place("op.cu", 90)
 
 
-def launch(elements, fails=False, kernel="scale", kind="signed-overflow", line=5, **more):
-    findings = (Finding(FindingKind(kind), Place("op.py", line), "it fails"),) if fails else ()
-    size = {"tensors": (TensorSize(elements, 4),), "largest_offset": elements - 1, "allocated_bytes": 4 * elements}
-    return Launched(kernel, Place("op.py", 1), 1, findings=findings, **size, **more)
+def launch(elements, *peaks, kernel="scale", line=5, grid=(1, 1, 1), fault=None, **more):
+    """Each peak is that of a site on a line of its own, which fails from 2^31. `fault` is the kind of another."""
+    sites = [SiteReach(Place("op.cu", line + number), "*", 0, 2**31, peak, False) for number, peak in enumerate(peaks)]
+    findings = [Finding(FindingKind.SIGNED_OVERFLOW, site.place, "") for site in sites if (site.peak or 0) >= 2**31]
+    findings += [Finding(FindingKind(fault), Place("op.cu", 80), "")] if fault else []
+    more |= {"tensors": (TensorSize(elements, 4),), "grid": grid, "call": CALL}
+    if grid[1] > 65_535:
+        return Launched(kernel, Place("op.cu", 1), 1, findings=(Finding(FindingKind.LAUNCH_LIMIT, CALL, ""),), **more)
+    more |= {"sites": tuple(sites), "findings": tuple(findings), "largest_offset": elements - 1}
+    return Launched(kernel, Place("op.cu", 1), 1, 1, **more)
 
 
 def ran(*launches):
@@ -22,187 +33,238 @@ def ran(*launches):
 
 
 def audit(library, limits=None, choices=({},), **sizes):
-    rows = {str(number): Row(str(number), sizes, each) for number, each in enumerate(choices)}
+    rows, limits = (
+        {str(number): Row(str(number), sizes, each) for number, each in enumerate(choices)},
+        limits or Limits(),
+    )
 
     def run(attempt):
         return library(**sizes | dict(attempt.sizes), **rows[attempt.row].choices)
 
-    result = audit_subject(Subject("test", "test_op.py", tuple(rows.values())), run, limits or Limits())
-    return join_results([result], {}, 0)
+    result = audit_subject(Subject("test", "test_op.py", tuple(rows.values())), run, limits)
+    return join_results([result], {}, 0, limits.ceiling)
 
 
 def thresholds(result):
     return [[call.sizes for call in finding.fails_from] for finding in result.findings]
 
 
-def test_the_threshold_is_exact_and_takes_few_trials():
-    result = audit(lambda rows, seed: ran(launch(rows * 192, (rows - 1) * 192 >= 2**31)), rows=12, seed=7)
+def states(result):
+    return {kernel.id.name: (kernel.state, *(doubt.kind for doubt in kernel.doubts[:1])) for kernel in result.kernels}
+
+
+def test_the_threshold_is_exact_has_its_condition_and_takes_few_trials():
+    result = audit(lambda rows, seed: ran(launch(rows * 192, (rows - 1) * 192)), rows=12, seed=7)
     assert thresholds(result) == [[{"rows": 11_184_812}]]
-    assert result.findings[0].smallest.bytes == 11_184_812 * 192 * 4
-    assert result.tests[0].sizes == ["rows"] and result.tests[0].trials <= 16
+    call = result.findings[0].smallest
+    assert (call.bytes, call.is_exact, call.condition) == (11_184_812 * 192 * 4, True, "rows * 192 > 2^31")
+    assert result.tests[0].sizes == ["rows"] and result.tests[0].trials <= 14
 
 
-@pytest.mark.parametrize(
-    ("low", "high"),
-    [(2**29, 2**30), (2**30, 2**31), (2**31, 2**32), (2**32, 2**62), (2**31 - 100, 2**31), (10**6, 2**62)],
-)
-def test_a_fault_in_a_window_is_found_and_bisected(low, high):
-    result = audit(lambda rows: ran(launch(rows * 10, low <= rows * 10 < high)), rows=3)
-    assert low <= 10 * result.findings[0].smallest.value <= low * 1.005
+def test_each_size_that_fails_alone_has_its_threshold():
+    result = audit(lambda rows, width: ran(launch(rows * width, rows * width)), rows=8, width=64)
+    assert thresholds(result) == [[{"rows": 2**25}, {"width": 2**28}]]
+    assert result.findings[0].smallest.condition == "rows * width > 2^31"
+
+
+def test_sizes_grow_together_where_neither_gets_there_alone():
+    def library(m, n, k):
+        inputs = launch(m * k * 1024, kernel="pack_a"), launch(n * k * 1024, kernel="pack_b")
+        return ran(*inputs, launch(m * n, m * n - 1))
+
+    (finding,) = audit(library, m=32, n=48, k=128).findings
+    assert finding.smallest.is_joint and finding.smallest.condition == "m * n > 2^31"
+
+
+def test_a_size_shrinks_where_that_brings_a_site_within_the_ceiling_but_a_rows_width_does_not():
+    def library(batch, tokens, dim):
+        return ran(launch(batch * tokens * dim, tokens * dim, batch * tokens))
+
+    result = audit(library, batch=256, tokens=16, dim=64)
+    assert [(each.place.line, each.smallest.sizes["batch"]) for each in result.findings] == [(5, 1)]
+    assert [site.name for site in result.kernels[0].beyond] == ["`*` at op.cu:6"]
+
+
+@pytest.mark.parametrize("samples", [1, 2])
+def test_a_site_that_is_hidden_at_the_tests_own_batch_and_widened_further_out_is_found(samples):
+    def library(batch, n):
+        return ran(launch(batch * n, *[(batch - 1) * n] * (n < 2**31), grid=(1, batch, 1), integers=(("n", n),)))
+
+    assert {each.smallest.finding.kind for each in audit(library, batch=samples, n=512).findings} == {
+        "launch-limit",
+        "signed-overflow",
+    }
+
+
+def test_a_window_just_below_where_an_argument_widens_is_found():
+    result = audit(lambda n: ran(launch(n, *[n + 1023] * (n < 2**31), integers=(("n", n),))), n=4096)
+    assert thresholds(result) == [[{"n": 2**31 - 1023}]]
+
+
+def test_a_site_that_only_larger_sizes_bring_is_aimed_at():
+    def library(rows, width):
+        is_blocked = rows >= 32_768 and width <= 256
+        return ran(launch(rows * width, *[rows * width // 64] * is_blocked))
+
+    assert audit(library, Limits(gpu_bytes=2**40), rows=8, width=16).verdict == "fault"
 
 
 def test_a_size_that_the_launcher_pads_is_still_a_size():
     def library(width, seed):
         padded = -(-width // 64) * 64
-        return ran(launch(15 * padded, 15 * padded > 2**31))
+        return ran(launch(15 * padded, 15 * padded))
 
     result = audit(library, width=1, seed=3)
     assert result.tests[0].sizes == ["width"] and result.verdict == "fault"
 
 
-def test_a_size_that_is_squared_is_not_grown_far_past_the_need():
-    result = audit(lambda length: ran(launch(length * length)), length=16)
-    assert result.verdict == "clean" and 2**32 < result.kernels[0].largest_offset < 2**33
-
-
 def test_the_size_just_below_a_refusal_is_checked():
     def library(width, bad):
-        return Trial(Ending.REFUSED, "too wide") if width > 70_001 else ran(launch(width, width == bad))
+        fault = "race" if width == bad else None
+        return Trial(Ending.REFUSED, "Error: too wide") if width > 1001 else ran(launch(width, fault=fault))
 
-    assert thresholds(audit(lambda width: library(width, 70_001), width=96)) == [[{"width": 70_001}]]
+    assert thresholds(audit(lambda width: library(width, 1001), width=96)) == [[{"width": 1001}]]
     (kernel,) = audit(lambda width: library(width, 0), width=96).kernels
-    assert (kernel.state, kernel.limit) == ("clean", "width above 70,001 is refused: too wide")
+    assert (kernel.state, kernel.limit) == ("clean", "width above 1,001 is refused: Error: too wide")
 
 
 @pytest.mark.parametrize("misfit", [Ending.FAILED, Ending.REFUSED])
-@pytest.mark.parametrize("limit", [2**31, 3 * 2**30])
-def test_a_size_that_must_be_a_multiple_still_gets_to_its_refusal(misfit, limit):
-    def library(width):
+def test_a_library_that_refuses_what_would_overflow_is_clean_and_costs_few_trials(misfit):
+    def library(rows, width):
         if width % 32:
             return Trial(misfit, "not whole groups")
-        return Trial(Ending.REFUSED, "too large") if 24 * width >= limit else ran(launch(24 * width))
+        elements = rows * width
+        return Trial(Ending.REFUSED, "too large") if elements >= 2**31 else ran(launch(elements, *[elements] * 9))
 
-    (kernel,) = audit(library, width=128).kernels
-    assert kernel.state == "clean" and limit - 24 * 128 <= kernel.largest_tensor < limit
-
-
-def test_a_refusal_after_a_kernel_with_a_finding_still_counts():
-    def library(width):
-        first = launch(width * 2**16, width > 2**15)
-        if width > 1024:
-            return Trial(Ending.REFUSED, "too wide", (first,))
-        return ran(first, launch(width, kernel="second"))
-
-    assert [kernel.limit for kernel in audit(library, width=3).kernels][1] == "width above 1,024 is refused: too wide"
+    result = audit(library, rows=24, width=128)
+    assert result.verdict == "clean" and result.kernels[0].largest_tensor > 0.999 * 2**31
+    assert result.tests[0].trials < 30
 
 
 def test_sizes_that_are_each_refused_are_grown_together():
     def library(rows, width):
-        if rows > 65_535 or width > 65_536:
-            return Trial(Ending.REFUSED, "too large")
-        return ran(launch(rows * width, rows * width > 2**31))
+        is_refused = rows > 65_535 or width > 65_536
+        return Trial(Ending.REFUSED, "too large") if is_refused else ran(launch(rows * width, rows * width))
 
-    assert thresholds(audit(library, rows=4, width=64)) == [[{"rows": 65_535, "width": 32_769}]]
-
-
-def test_a_size_that_only_the_test_rejects_leaves_the_kernel_small():
-    result = audit(lambda rows: Trial(Ending.FAILED, "IndexError") if rows > 100 else ran(launch(rows)), rows=4)
-    assert (result.verdict, result.kernels[0].state) == ("inconclusive", "only-small")
-    assert "IndexError" in result.kernels[0].detail
+    ((sizes,),) = thresholds(audit(library, rows=4, width=64))
+    assert 2**31 <= sizes["rows"] * sizes["width"] < 1.001 * 2**31
 
 
-def test_a_refused_size_does_not_excuse_one_that_hangs():
+def test_a_refused_launch_takes_no_site_anywhere():
+    def library(batch, n):
+        return ran(launch(batch * n, *[(batch - 1) * n] * (n < 2**31), grid=(1, batch, 1)))
+
+    result = audit(library, batch=2, n=512)
+    assert [each.smallest.condition for each in result.findings] == ["batch > 65,535", "batch * n > 2^31"]
+
+
+@pytest.mark.parametrize("ending", [Ending.FAILED, Ending.TIMED_OUT, Ending.STOPPED, Ending.SKIPPED])
+def test_what_is_no_refusal_is_a_doubt_and_never_a_limit(ending):
     def library(rows, width):
         if rows > 1000:
-            return Trial(Ending.TIMED_OUT, "slow")
-        return Trial(Ending.REFUSED) if width > 1024 else ran(launch(rows * width))
+            return Trial(ending, "the true reason")
+        return Trial(Ending.REFUSED) if width > 1024 else ran(launch(rows * width, rows * width))
 
-    assert audit(library, rows=4, width=64).kernels[0].state == "only-small"
-
-
-def test_a_size_that_costs_time_times_out_once_and_still_grows_in_a_pair():
-    timeouts = []
-
-    def library(length, rows):
-        if length > 50_000:
-            timeouts.append(length)
-            return Trial(Ending.TIMED_OUT, "slow", cpu_seconds=5)
-        if rows > 2**20:
-            return Trial(Ending.REFUSED, "too many rows")
-        launches = (launch(length * rows, length * rows > 2**31),)
-        return Trial(Ending.FINISHED, records=launches, cpu_seconds=length / 10_000)
-
-    (finding,) = audit(library, length=16, rows=2).findings
-    assert len(timeouts) == 1 and finding.smallest.sizes["length"] == 16_384
+    (kernel,) = audit(library, rows=4, width=64).kernels
+    assert kernel.state == "only-small" and "the true reason" in kernel.detail
 
 
-def test_findings_before_a_slow_reference_are_kept_without_waiting_for_it_again_and_again():
-    timeouts = []
+def test_one_site_that_stays_small_keeps_its_kernel_from_being_clean():
+    def library(batch, steps):
+        return Trial(Ending.TIMED_OUT, "slow") if steps > 10_000 else ran(launch(batch * steps * 64, steps * 64))
 
-    def library(length):
-        launches = tuple(launch(length**2, length**2 > 2**31, kernel=f"k{line}", line=line) for line in range(5))
-        if length > 10_000:
-            timeouts.append(length)
-            return Trial(Ending.TIMED_OUT, "slow", launches, cpu_seconds=5)
-        return ran(*launches)
-
-    assert thresholds(audit(library, length=16)) == 5 * [[{"length": 46_342}]] and len(timeouts) <= 3
+    assert states(audit(library, batch=1, steps=8)) == {"scale": ("inconclusive", "size-stuck")}
 
 
-def test_a_fault_in_a_window_is_found_before_a_slow_reference():
-    def library(rows):
-        launches = (launch(rows * 10, 2**31 <= rows * 10 < 2**32),)
-        return Trial(Ending.TIMED_OUT, "slow", launches, cpu_seconds=5) if rows > 10_000 else ran(*launches)
+def test_a_hand_over_is_a_doubt_unless_another_size_gets_round_it():
+    def library(width, rows):
+        return ran(launch(rows * width, rows * width, kernel="short") if width <= 1024 else launch(rows * width))
 
-    assert audit(library, rows=3).verdict == "fault"
+    assert states(audit(lambda width: library(width, 4), width=256))["short"] == ("only-small", "handed-over")
+    assert states(audit(library, width=256, rows=4))["short"] == ("fault",)
 
 
-@pytest.mark.parametrize(("seconds", "bisected"), [(0.1, ["rows", "length"]), (7, ["rows"])])
-def test_a_known_fault_is_not_bisected_again_on_a_slow_size(seconds, bisected):
-    def library(rows, length):
-        launches = (launch(rows * length, rows * length > 2**31),)
-        return Trial(Ending.FINISHED, records=launches, cpu_seconds=seconds if length > 16 else 0)
+def test_a_branch_that_no_row_takes_is_a_doubt():
+    def library(rows, weight):
+        return ran(launch(rows * 256, None if weight == "0" else 7))
 
-    (finding,) = audit(library, rows=2, length=16).findings
-    assert {call.parameter for call in finding.fails_from} == set(bisected)
+    assert states(audit(library, choices=[{"weight": "0"}], rows=8)) == {"scale": ("inconclusive", "branch-not-taken")}
+    assert audit(library, choices=[{"weight": "0"}, {"weight": "1"}], rows=8).verdict == "clean"
+
+
+def test_a_row_that_takes_another_branch_is_grown():
+    def library(rows, weight):
+        return ran(launch(rows * 256, None if weight == "0" else rows * 256))
+
+    assert audit(library, choices=[{"weight": "0"}, {"weight": "1"}], rows=8).verdict == "fault"
+
+
+def test_a_row_that_never_ran_is_a_doubt():
+    choices = [{"mode": str(number)} for number in range(50)]
+    assert states(audit(lambda rows, mode: ran(launch(rows)), choices=choices, rows=8)) == {
+        "scale": ("inconclusive", "rows-left")
+    }
 
 
 def test_sizes_that_must_be_powers_of_two_or_equal_still_grow():
     def library(inner, same):
         is_valid = inner == same and inner.bit_count() == 1
-        return ran(launch(inner * 3, inner * 3 > 2**31)) if is_valid else Trial(Ending.FAILED)
+        return ran(launch(inner * 3, inner * 3)) if is_valid else Trial(Ending.FAILED)
 
-    assert thresholds(audit(library, inner=8, same=8)) == [[{"inner": 2**30, "same": 2**30}]]
+    result = audit(library, inner=8, same=8)
+    assert thresholds(result) == [[{"inner": 2**30, "same": 2**30}]] and not result.findings[0].smallest.is_exact
 
 
-def test_a_kernel_with_smaller_tensors_catches_up():
+@pytest.mark.parametrize("is_the_kernels_fault", [False, True])
+def test_a_table_grows_with_what_indexes_it_and_is_no_finding(is_the_kernels_fault):
+    def library(tokens, capacity):
+        overruns = tokens > (100 if is_the_kernels_fault else capacity)
+        return ran(launch(max(tokens, capacity) * 64, fault="out-of-bounds" if overruns else None))
+
+    assert thresholds(audit(library, tokens=8, capacity=100)) == [[{"tokens": 101}]] * is_the_kernels_fault
+
+
+def test_an_odd_size_is_tried():
+    result = audit(lambda n: ran(launch(n, fault="unwritten" if n % 256 else None)), n=1024)
+    assert thresholds(result) == [[{"n": 1025}]]
+
+
+def test_what_users_meet_first_ranks_first():
+    def library(tokens, experts):
+        return ran(launch(experts, kernel="route", grid=(1, experts, 1)), launch(tokens * 64, tokens * 64))
+
+    assert [each.smallest.parameter for each in audit(library, tokens=8, experts=4).findings] == ["tokens", "experts"]
+
+
+def test_declared_limits_bound_the_search_and_what_lies_beyond_is_listed():
     def library(rows):
-        return ran(launch(rows * 4096), launch(rows * 16, rows * 16 > 2**31, kernel="sums", line=9))
+        return ran(launch(rows * 192, rows * 192))
 
-    assert thresholds(audit(library, rows=8)) == [[{"rows": 2**27 + 1}]]
-
-
-def test_the_grid_is_taken_past_its_limit():
-    def library(rows):
-        tiles = -(-rows // 128)
-        return ran(launch(rows * 1024, tiles > 65_535, kind="launch-limit", grid=(1, tiles, 1)))
-
-    assert audit(library, rows=256).findings[0].smallest.value == pytest.approx(65_535 * 128, rel=0.005)
-
-
-@pytest.mark.parametrize("limits", [Limits({"r*": 1000}), Limits(gpu_bytes=2**30)])
-def test_declared_limits_bound_the_search(limits):
-    result = audit(lambda rows: ran(launch(rows * 192, rows * 192 > 2**31)), limits, rows=12)
-    assert result.verdict == "clean" and result.kernels[0].limit
+    result = audit(library, Limits({"r*": 1000}), rows=12)
+    assert result.verdict == "clean" and "at most 1,000" in result.kernels[0].limit
+    for ceiling in (2**30, 2**32):
+        result = audit(library, Limits(gpu_bytes=ceiling), rows=12)
+        assert result.verdict == "clean" and result.kernels[0].beyond[0].beyond_bytes == pytest.approx(2**33, rel=0.1)
 
 
 def test_only_rows_with_another_code_path_are_grown():
     def library(rows, dtype, tolerance):
-        return ran(launch(rows, dtype == "half" and rows > 2**31, code_path=dtype))
+        return ran(launch(rows, *[rows] * (dtype == "half"), code_path=dtype))
 
     choices = [{"dtype": dtype, "tolerance": str(each)} for dtype in ("float", "half") for each in range(4)]
     result = audit(library, choices=choices, rows=8)
     assert len(result.findings) == 1 and result.tests[0].rows_grown == 2
+
+
+def test_no_clock_decides_the_answer():
+    def answer(seconds):
+        def library(rows, width):
+            return Trial(Ending.FINISHED, records=(launch(rows * width, rows * width),), cpu_seconds=seconds)
+
+        result = audit(library, rows=8, width=64)
+        return thresholds(result), result.tests[0].trials
+
+    assert answer(0.01) == answer(100)
 
 
 def test_every_value_of_every_parameter_is_in_a_row_that_is_not_skipped():
@@ -213,22 +275,3 @@ def test_every_value_of_every_parameter_is_in_a_row_that_is_not_skipped():
     chosen = [row for row in tried if row.name in not_skipped]
     assert tried[0].sizes == {"n": 4} and len(tried) <= 30
     assert len({row.choices["a"] for row in chosen}) == len({row.choices["b"] for row in chosen}) == 20
-
-
-def test_a_stray_access_after_an_overflow_is_not_a_second_finding():
-    def library(rows):
-        first = launch(rows, rows > 2**31, written=(1,))
-        return ran(first, launch(rows, rows > 2**31, "gather", "out-of-bounds", 9, used=(1,)))
-
-    assert [finding.place.line for finding in audit(library, rows=8).findings] == [5]
-
-
-def test_a_known_fault_does_not_hide_one_that_another_row_has_at_smaller_sizes():
-    def library(rows, scaled):
-        path = {"code_path": scaled}
-        if rows * 256 > 2**31 or scaled == "no":
-            return ran(launch(rows * 256, rows * 256 > 2**31, **path))
-        return ran(launch(rows * 256, rows > 2**15, line=8, **path))
-
-    result = audit(library, choices=({"scaled": "no"}, {"scaled": "yes"}), rows=8)
-    assert [finding.place.line for finding in result.findings] == [8, 5]

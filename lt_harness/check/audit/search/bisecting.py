@@ -1,0 +1,78 @@
+"""Finds where something stops being true as one size grows. Most such places can be foretold, and take two trials."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+from lt_harness.check.audit.search.directions import Direction, Point
+from lt_harness.check.audit.search.quantities import Quantity
+from lt_harness.check.audit.search.samples import Sample, Samples
+
+_MOST_GUESSES = 5
+_MOST_TRIALS = 24
+_NEAR = 1.001  # as a ratio; a gap of a few values is searched to its end all the same
+_FEW_VALUES = 8
+_NEARLY_LINEAR = 1.25  # as an exponent
+
+Guesses = Callable[[dict[int, Sample]], Iterable[int]]  # from the samples on the line, values that may be the first
+
+
+def bisect(
+    samples: Samples,
+    through: Point,
+    direction: Direction,
+    ends: tuple[int, int],
+    holds: Callable[[Sample], bool],
+    guesses: Guesses,
+) -> tuple[int, int]:
+    """Narrows `ends`, at the first of which it holds and at the second not. Both are valid values."""
+    low, high = ends
+    guessed: list[int] = []
+    for _ in range(_MOST_TRIALS):
+        if direction.after(low) >= high:
+            break
+        likely = [each for guess in guessed for each in (guess, direction.before(guess)) if low < each < high]
+        if not likely and len(guessed) < _MOST_GUESSES:
+            fresh = map(direction.at_least, guesses(samples.line(through, direction)))
+            if guess := next((each for each in fresh if low < each <= high and each not in guessed), None):
+                guessed.append(guess)
+                likely = [guess if guess < high else direction.before(guess)]
+        if not likely and high <= low * _NEAR and high - low > _FEW_VALUES * (direction.step or 1):
+            break
+        # A quantity that grows in steps, as a count of tiles does, puts a guess off by less than one of them.
+        beside = (direction.at_most(guess * ratio) for guess in guessed for ratio in (_NEAR**0.5, _NEAR**-0.5))
+        value = next((each for each in (*likely, *beside) if low < each < high), None) or _between(direction, low, high)
+        if holds(samples.at(through.moved(direction, value))):
+            low = value
+        else:
+            high = value
+    return low, high
+
+
+def crossing(line: dict[int, Sample], quantity: Quantity, mark: float) -> int | None:
+    """Foretells the first value on the line at which the quantity is at least `mark`. None if it does not grow."""
+    points = [(value, each.values[quantity]) for value, each in line.items() if each.values.get(quantity)]
+    if not points:
+        return None
+    near, near_amount = min(points, key=lambda point: abs(math.log(point[1] / mark)))
+    others = [(value, amount) for value, amount in points if (value - near) * (amount - near_amount) > 0]
+    if not others:
+        return None
+    # Points that are far apart, since a quantity may grow in steps.
+    far, far_amount = min(others, key=lambda point: (max(point[0], near) < 2 * min(point[0], near), -point[1]))
+    exponent = math.log(far_amount / near_amount) / math.log(far / near)
+    if exponent > _NEARLY_LINEAR and min(far, near) > _FEW_VALUES:
+        return math.ceil(near * math.pow(mark / near_amount, 1 / exponent))
+    return near - (near_amount - int(mark)) * (far - near) // (far_amount - near_amount)
+
+
+def crossings(line: dict[int, Sample], quantities: Iterable[Quantity], past: int = 0) -> Iterator[int]:
+    """Yields the value at which each quantity reaches its limit, or goes `past` it by so much."""
+    return filter(None, (crossing(line, quantity, quantity.limit + past) for quantity in quantities))
+
+
+def _between(direction: Direction, low: int, high: int) -> int:
+    """Doublings of the test's own value go first, since they are the likeliest to be valid and to be a limit."""
+    doublings = [value for power in range(64) if low < (value := direction.own << power) < high]
+    if doublings:
+        return doublings[len(doublings) // 2]
+    return min(max(direction.at_most(math.isqrt(low * high)), direction.after(low)), direction.before(high))

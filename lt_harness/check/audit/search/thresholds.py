@@ -1,0 +1,157 @@
+"""Keeps the faults that one test shows, each with the smallest value of each size at which it does."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+from lt_harness.check.audit.results import FailingCall, Fault
+from lt_harness.check.audit.search.bisecting import bisect, crossings
+from lt_harness.check.audit.search.directions import Direction
+from lt_harness.check.audit.search.growth import Growth
+from lt_harness.check.audit.search.plausibility import is_far_fetched
+from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
+from lt_harness.check.audit.search.samples import OutOfTrials, Sample, Samples, Status
+from lt_harness.check.audit.trials import Row
+from lt_harness.verdicts.judge import FaultId, JudgedFinding
+from lt_harness.verdicts.kinds import FindingKind
+
+_NEARLY_ONE = 0.1  # a factor that differs from 1 by less is left out of a condition
+
+
+class Faults:
+    def __init__(self, ceiling: int) -> None:
+        self._ceiling = ceiling
+        self.by_id: dict[FaultId, Fault] = {}
+
+    def calls_at(self, quantity: Quantity) -> list[FailingCall]:
+        """Returns the calls within the ceiling that are known to make this site or grid fail."""
+        family = FindingKind.LAUNCH_LIMIT if quantity.measure is Measure.GRID else "integer"
+        fault = self.by_id.get(FaultId(quantity.file, quantity.line, family))
+        if fault is None or (quantity.kernel not in fault.kernels and quantity.kernel != HOST):
+            return []
+        return [call for call in fault.failing if call.bytes <= self._ceiling]
+
+    def take(self, row: Row, samples: Samples, growth: Growth) -> None:
+        """Finds the thresholds of what the samples show. That may bring more to light, which gets its turn too."""
+        done: set[tuple[FaultId, Direction | None]] = set()
+        while todo := next((each for each in _to_bisect(samples) if each[:2] not in done), None):
+            fault_id, alone, sample = todo
+            done.add((fault_id, alone))
+            fault = self.by_id.setdefault(fault_id, Fault(fault_id, [], []))
+            if self._is_news(fault, sample, alone):
+                fault.failing.append(_threshold(row, samples, growth, fault_id, sample))
+        for sample in samples:
+            for fault_id, judged in sample.findings.items():
+                kernels = self.by_id[fault_id].kernels
+                kernels += [kernel for kernel in judged.kernels if kernel not in kernels]
+
+    def _is_news(self, fault: Fault, sample: Sample, alone: Direction | None) -> bool:
+        known = [call for call in fault.failing if call.bytes <= self._ceiling]
+        if any(not call.sizes for call in known):
+            return False
+        if alone:
+            return not any(call.parameter == alone.name and not call.is_joint for call in known)
+        is_more_plausible = not is_far_fetched(sample.point.sizes()) and all(
+            is_far_fetched(call.sizes) for call in known
+        )
+        return not known or is_more_plausible or not sample.point
+
+
+def _to_bisect(samples: Samples) -> Iterator[tuple[FaultId, Direction | None, Sample]]:
+    """Yields each finding with the size that alone shows it, if one does. The likeliest calls come first."""
+    failing = [sample for sample in samples if sample.findings]
+    for sample in sorted(
+        failing, key=lambda each: (min(len(each.point), 2), is_far_fetched(each.point.sizes()), each.bytes)
+    ):
+        alone = next(iter(sample.point)) if len(sample.point) == 1 else None
+        yield from ((fault_id, alone, sample) for fault_id in sample.findings)
+
+
+def _threshold(row: Row, samples: Samples, growth: Growth, fault_id: FaultId, sample: Sample) -> FailingCall:
+    judged, point = sample.findings[fault_id], sample.point
+    if not point:
+        name, value = next(iter(row.sizes.items()), (None, None))
+        return FailingCall(
+            row.name, name, value, sample.bytes, {}, judged.finding, judged.record.call, "at the test's own sizes"
+        )
+    direction, causes = point.most_grown(), _causes(judged, sample)
+    is_exact = False
+    with suppress(OutOfTrials):
+        low, high = _bracket(samples, direction, sample, fault_id)
+
+        def guesses(line: dict[int, Sample]) -> Iterator[int]:
+            """Most faults begin where their site, or else one of their kernel's tensors, passes its limit."""
+            yield from sorted(crossings(line, causes))
+            tensors = [
+                each for each in sample.values if each.measure is Measure.TENSOR and each.kernel in judged.kernels
+            ]
+            grids = [each for each in sample.values if each.measure is Measure.GRID and each.kernel in judged.kernels]
+            yield from sorted(crossings(line, tensors, past=1))
+            yield from sorted(crossings(line, grids))
+
+        if low < high:
+            low, high = bisect(
+                samples, point, direction, (low, high), lambda each: fault_id not in each.findings, guesses
+            )
+            is_exact = high - low == 1 and samples.at(point.moved(direction, low)).status is Status.RAN
+    sample = next(each for each in samples.line(point, direction).values() if fault_id in each.findings)
+    judged, value = sample.findings[fault_id], sample.point[direction]
+    condition = _condition(growth, _causes(judged, sample) or causes, sample) or _as_inequalities(sample)
+    sizes, call = sample.point.sizes(), judged.record.call
+    return FailingCall(
+        row.name, direction.name, value, sample.bytes, sizes, judged.finding, call, condition, len(point) > 1, is_exact
+    )
+
+
+def _bracket(samples: Samples, direction: Direction, sample: Sample, fault_id: FaultId) -> tuple[int, int]:
+    """Returns a value that passes and the least that is known to fail, or twice the latter if none passes."""
+    line = samples.line(sample.point, direction)
+    high = next(value for value, each in line.items() if fault_id in each.findings)
+    if passing := [value for value in line if value < high]:
+        return passing[-1], high
+    low = direction.at_most(high / 2)
+    if low >= high:
+        return high, high
+    return (low, low) if fault_id in samples.at(sample.point.moved(direction, low)).findings else (low, high)
+
+
+def _causes(judged: JudgedFinding, sample: Sample) -> list[Quantity]:
+    """Returns the sites or grids that are past their limits at the finding's line, the furthest first."""
+    measure = Measure.SITE if judged.finding.is_wrong_integer else Measure.GRID
+    past = [each for each, value in sample.values.items() if each.measure is measure and value >= each.limit]
+    here = [
+        each
+        for each in past
+        if (each.file, each.line) == judged.id[:2] or (measure is Measure.GRID and each.kernel in judged.kernels)
+    ]
+    return sorted(here, key=lambda each: -sample.values[each] / each.limit)
+
+
+def _condition(growth: Growth, causes: list[Quantity], sample: Sample) -> str:
+    """Returns words such as `rows * width > 2^31`, if the cause grows as a product of sizes."""
+    law = growth.law(causes[0]) if causes else None
+    if law is None or causes[0] not in sample.values:
+        return ""
+    powers = {direction: round(power) for direction, power in law.powers.items() if round(power) > 0}
+    if not powers:
+        return ""
+    factor = sample.values[causes[0]] / math.prod(sample.point[each] ** power for each, power in powers.items())
+    text = " * ".join(each.name + (f"^{power}" if power > 1 else "") for each, power in powers.items())
+    if abs(math.log(factor)) > _NEARLY_ONE:
+        text += f" * {_in_brief(factor)}" if factor > 1 else f" / {_in_brief(1 / factor)}"
+    limit = causes[0].limit
+    return (
+        f"{text} > {limit - 1:,}"
+        if causes[0].measure is Measure.GRID and limit < 2**31
+        else f"{text} > 2^{limit.bit_length() - 1}"
+    )
+
+
+def _in_brief(factor: float) -> str:
+    return f"{factor:,.0f}" if factor >= 10 else f"{factor:.2g}"
+
+
+def _as_inequalities(sample: Sample) -> str:
+    return " and ".join(
+        f"{each.name} {'>=' if value > each.own else '='} {value:,}" for each, value in sample.point.items()
+    )
