@@ -184,9 +184,12 @@ class Scouts:
         def guesses(line: dict[int, Sample]) -> Iterator[int]:
             yield from (each + 1 for each in known)
             yield from (each + 1 for each in named[:2])
-            yield from sorted(
-                crossings(line, (each for each in samples.own.values if each.measure is not Measure.SITE))
-            )
+            others = [each for each in samples.own.values if each.measure is not Measure.SITE]
+            yield from sorted(crossings(line, others))[:2]
+            # Or at a power of two, or just below one.
+            fine = max(value for value, each in line.items() if value < top and each.status is Status.RAN)
+            refused = min(value for value in line if value > fine)
+            yield from (fine + 1, refused) if refused <= 2 * fine else ()
 
         step, top = direction.step, high
         if blocked.status is not Status.REFUSED:
