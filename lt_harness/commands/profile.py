@@ -22,11 +22,27 @@ from lt_harness.model.gpu_options import GpuOptions
     metavar="DIR",
     help="The run to start or add to. Default: reports/runs/profile with --case or --build, else a new one.",
 )
-@click.option("--virtual", is_flag=True, help="Count tensor bytes on a virtual GPU, which needs no real one.")
+@click.option("--virtual", is_flag=True, help="Model the memory of a card, which needs no real one.")
 @gpu_options(checks_kernels=False)
+@click.option(
+    "--raise-oom", is_flag=True, help="Give the program OutOfMemoryError where the card would, and do not let it go on."
+)
+@click.option(
+    "--snapshot",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    metavar="FILE",
+    help="Write the modelled allocator's history, for PyTorch's memory viewer.",
+)
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def command(
-    case: str | None, build: str | None, out: Path | None, virtual: bool, gpu: GpuOptions, words: tuple[str, ...]
+    case: str | None,
+    build: str | None,
+    out: Path | None,
+    virtual: bool,
+    gpu: GpuOptions,
+    raise_oom: bool,
+    snapshot: Path | None,
+    words: tuple[str, ...],
 ) -> None:
     """Run COMMAND, and record the average and maximum memory of it and its children: on GPUs, and on the host.
 
@@ -38,4 +54,11 @@ def command(
 
     if any(name is not None and not name.strip() for name in (case, build)):
         raise UsageError("--case and --build need a name that is not empty")
-    raise SystemExit(profile(words, case, build, out, virtual, gpu))
+    for option, is_given in {"--raise-oom": raise_oom, "--snapshot": snapshot}.items():
+        if is_given and not virtual:
+            raise UsageError(f"{option} is for a program on the virtual GPU; add --virtual")
+        if is_given and option != "--snapshot" and gpu.limit_bytes is None:
+            raise UsageError(f"{option} needs a limit; name a card with --card, or its size with --memory")
+    if snapshot and not snapshot.parent.is_dir():
+        raise UsageError(f"--snapshot: there is no folder {snapshot.parent}; make it first")
+    raise SystemExit(profile(words, case, build, out, virtual, gpu, raise_oom, snapshot))

@@ -9,6 +9,8 @@ import pandas as pd
 from lt_harness.compare.judging import (
     GATING,
     NOT_PASSED,
+    ONE_SIDED,
+    ONLY_BOUNDS,
     gate,
     has_passed,
     judge_dtypes,
@@ -24,6 +26,7 @@ from lt_harness.results.record import NOT_BUILT, Status
 from lt_harness.results.table import FIGURES, KEY
 from lt_harness.units import counted
 
+_MOST_EXPLAINED = 5
 _TEXTS = ["status_before", "status_after", "note", "reproduce", "line"]
 _COLUMNS = ["effect", "side", *KEY, "metric", "before", "after", "delta", "percent", "percent_low", "percent_high"]
 _COLUMNS += ["verdict", "gates", *_TEXTS]
@@ -94,7 +97,7 @@ def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None 
         why = ""
     else:
         why = known.no_verdict or _why_unfinished(base, head, pairs, lacks & ~lacked)
-        why = why or _why_nothing_judged(pairs, change, limits)
+        why = why or _why_nothing_judged(pairs, change, limits) or _why_left_open(pairs, change, reasons)
     if why:
         outcome = Exit.NO_VERDICT
     elif table["gates"].any():
@@ -103,7 +106,7 @@ def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None 
         outcome = Exit.OK
     notes = [*_base_not_built(pairs), *known.notes]
     notes += [f"The trailer that accepts {pattern} matches no case here." for pattern in unused_trailers]
-    unverified, doubts = int((lacked & lacks).sum()), [*known.doubts, *_bounds(pairs)]
+    unverified, doubts = int((lacked & lacks).sum()), [*known.doubts, *_bounds(pairs, change)]
     return Comparison(base, head, limits, table, why, unverified, outcome, same_code, notes, doubts, lines)
 
 
@@ -145,15 +148,33 @@ def _differs_exactly(table: pd.DataFrame) -> bool:
     return bool(peaks.any() or held.any() or others.isin(telling).any())
 
 
-def _bounds(pairs: pd.DataFrame) -> list[str]:
-    reasons = pairs["bound_after"].mask(pairs["bound_after"] == "", pairs["bound_before"])
-    bounded = pairs[reasons != ""]
-    if bounded.empty:
-        return []
-    return [
-        f"The bytes of {counted(len(bounded), 'result')} are only bounds, so their true change may differ. "
-        f"Those of {bounded['case'].iloc[0]} are {reasons[bounded.index[0]]}."
+def _left_open(change: dict[str, pd.DataFrame]) -> "pd.Series[bool]":
+    return (change["peak_bytes"]["note"] == ONLY_BOUNDS) | (change["held_bytes"]["note"] == ONLY_BOUNDS)
+
+
+def _bounds(pairs: pd.DataFrame, change: dict[str, pd.DataFrame]) -> list[str]:
+    """Say why each result's change is open, and what would settle it."""
+    rows = pairs[_left_open(change)]
+    lines = [
+        f"The bytes of {case} in {'head' if after else 'base'} are {after or before or 'only a bound'}."
+        for case, before, after in rows[["case", "bound_before", "bound_after"]].head(_MOST_EXPLAINED).to_numpy()
     ]
+    if (rest := len(rows) - _MOST_EXPLAINED) > 0:
+        lines.append(f"The bytes of {counted(rest, 'more result')} are only bounds too.")
+    return lines
+
+
+def _why_left_open(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], reasons: "pd.Series[str]") -> str:
+    """A case that has a reason to grow needs no verdict on whether it did."""
+    if not (rows := pairs[_left_open(change) & (reasons == "")]).empty:
+        others = f" and {counted(len(rows) - 1, 'other result')}" if len(rows) > 1 else ""
+        return f"the bytes of {rows['case'].iloc[0]}{others} are only bounds, so they may have grown or not"
+    lacks_peak = (change["peak_bytes"]["note"] == ONE_SIDED) & change["peak_bytes"]["after"].notna()
+    if not (rows := pairs[lacks_peak & (change["max_mib"]["verdict"] == Judgement.NOT_JUDGED) & (reasons == "")]).empty:
+        return (
+            f"base has no exact peak (peak_bytes) for {rows['case'].iloc[0]}; measure it, or write the baseline again"
+        )
+    return ""
 
 
 def _base_not_built(pairs: pd.DataFrame) -> list[str]:

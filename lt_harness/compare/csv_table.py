@@ -11,11 +11,22 @@ from pathlib import Path
 import pandas as pd
 
 from lt_harness.errors import UsageError
+from lt_harness.results.record import OpenSide
 from lt_harness.results.spreadsheet import unguard
 from lt_harness.results.table import COUNTS, FIGURES, SEVERITY, make_table
 
 _TEXTS = ("case", "build", "device", "seed", "suite", "status", "detail", "coverage", "memory_source", "machine")
-_KNOWN = {*_TEXTS, *FIGURES, "stands_in_for", "reproduce", "output_dtypes", "cause"}
+_KNOWN = {
+    *_TEXTS,
+    *FIGURES,
+    "stands_in_for",
+    "reproduce",
+    "output_dtypes",
+    "cause",
+    "bound",
+    "open_side",
+    "least_bytes",
+}
 _IDENTITY = ("case", "build", "device", "seed")
 _HEADER_WITHIN = 50  # lines
 _EMPTY = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
@@ -129,7 +140,7 @@ def _record(row: _Row, mark: str | None) -> dict[str, object]:
         if not row[name]:
             raise ValueError(f"its {name} is empty; fill it in, or remove the line")
     record: dict[str, object] = {
-        name: _number(name, cell, mark) if name in FIGURES else unguard(cell) for name, cell in row.items()
+        name: _number(name, cell, mark) if name in (*FIGURES, *COUNTS) else unguard(cell) for name, cell in row.items()
     }
     # A spreadsheet capitalises as one types.
     for name in row.keys() & {"build", "device", "status", "coverage"}:
@@ -140,6 +151,8 @@ def _record(row: _Row, mark: str | None) -> dict[str, object]:
         record["output_dtypes"] = "" if dtypes in _EMPTY else ", ".join(re.findall(r"\w+", dtypes))
     if record.get("status", "") not in ("", *SEVERITY):
         raise ValueError(f"the status {row['status']!r:.40} is none of {', '.join(SEVERITY)}")
+    if record.get("open_side", "") not in list(OpenSide):
+        raise ValueError(f"its open_side {row['open_side']!r:.40} is none of {', '.join(filter(None, OpenSide))}")
     return record
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lt_harness.compare.judging import beyond_limits
 from lt_harness.compare.limits import Limits
 from lt_harness.errors import Exit, UsageError
+from lt_harness.model.allocations import MODELLED
 from lt_harness.results.record import FAILURES, Status, exit_status
 from lt_harness.results.store import RUN_FILE, Run, RunInfo, load_info, load_run
 from lt_harness.results.table import KEY, fold_seeds, results_table
@@ -88,9 +89,11 @@ class History:
             self.trends[key][:, number] = figures
             self.sources[key], self.suites[key] = source, suite
             (peak, held, maximum, time), where = figures, f"{machine} {source}"
-            grew = self._follow(key, "peak_bytes", "", peak, number)
-            self._follow(key, "held_bytes", where if math.isnan(peak) else "", held, number)
-            self._follow(key, "max_mib", where, maximum, number, already_told=grew)
+            # The virtual GPU has counted more since it models a card, so those runs start levels of their own.
+            exact = MODELLED if source == MODELLED else ""
+            grew = self._follow(key, "peak_bytes", exact, peak, number)
+            self._follow(key, "held_bytes", where if math.isnan(peak) else exact, held, number)
+            self._follow(key, "max_mib", where, maximum, number, already_told=grew or source == MODELLED)
             self._follow(key, "time_ms", where, time, number)
 
     def no_longer_verified(self) -> list[Key]:
@@ -107,8 +110,8 @@ class History:
             return False
         if (level := self._levels.get((key, metric, where))) is None:
             level = self._levels[key, metric, where] = _Level(value, run)
-        grew = False
-        if _has_moved(metric, level.value, value, is_sampled=bool(where)):
+        grew, is_sampled = False, where not in ("", MODELLED)
+        if _has_moved(metric, level.value, value, is_sampled):
             grew = value > level.value
             if grew and not already_told:
                 kind = "slowed" if metric == "time_ms" else "grew"
@@ -117,7 +120,7 @@ class History:
                 level.open_growths.append(event)
             level.value = value
         for event in level.open_growths:
-            if value < event.before or not _has_moved(metric, event.before, value, is_sampled=bool(where)):
+            if value < event.before or not _has_moved(metric, event.before, value, is_sampled):
                 event.ended = run
         if level.open_growths:
             level.open_growths = [event for event in level.open_growths if event.ended is None]

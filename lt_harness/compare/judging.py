@@ -8,7 +8,8 @@ import pandas as pd
 
 from lt_harness.compare.limits import Judgement, Limits
 from lt_harness.compare.timing import percent_interval, time_verdicts
-from lt_harness.results.record import FAILURES, Status
+from lt_harness.model.allocations import MODELLED
+from lt_harness.results.record import FAILURES, OpenSide, Status
 from lt_harness.results.table import percent_change
 from lt_harness.units import MIB
 
@@ -17,6 +18,8 @@ GATING = ("peak_bytes", "held_bytes", "max_mib")
 UNLIKE = {"ran_on": "different devices", "machine": "different machines", "memory_source": "different memory sources"}
 NOT_PASSED = "a side did not pass"
 ONE_SIDED = "not measured on both sides"
+ONLY_BOUNDS = "the bytes are only bounds"
+OF_A_MODEL = "a model's figure, which never gates"
 _MEASURED = (Status.PASSED, "")  # a table that has figures and no status is taken to have passed
 
 
@@ -103,13 +106,37 @@ def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_run
     if across_runs:  # a smaller answer, or a smaller question, is no saving
         obstacles["the outputs changed their dtypes"] = _changed_dtypes(pairs) & (after < before)
         obstacles["the case shrank"] = (_shrinking(pairs) != "") & (after < before)
+    if metric in ("max_mib", "avg_mib"):
+        obstacles[OF_A_MODEL] = (pairs["memory_source_before"] == MODELLED) | (pairs["memory_source_after"] == MODELLED)
     if metric not in EXACT and not limits.assume_comparable:
         for name, reason in UNLIKE.items():
             if name != "memory_source" or metric != "time_ms":
                 one, other = pairs[f"{name}_before"], pairs[f"{name}_after"]
                 obstacles[reason] = is_sampled & (one != other) & (one != "") & (other != "")
     note = _first_true(obstacles, "")
-    return figures.assign(verdict=verdict.mask(note != "", Judgement.NOT_JUDGED.value), gates=False, note=note)
+    verdict = verdict.mask(note != "", Judgement.NOT_JUDGED.value)
+    if metric in ("peak_bytes", "held_bytes"):
+        is_open = (note == "") & ~is_sampled & _is_left_open(pairs, metric, limits)
+        verdict, note = verdict.mask(is_open, Judgement.UNDECIDED.value), note.mask(is_open, ONLY_BOUNDS)
+    return figures.assign(verdict=verdict, gates=False, note=note)
+
+
+def _is_left_open(pairs: pd.DataFrame, metric: str, limits: Limits) -> "pd.Series[bool]":
+    """Return the pairs in which a GPU's bytes could have grown past the limit, and could also not have."""
+    (low_before, high_before), (low_after, high_after) = (_span(pairs, metric, side) for side in ("before", "after"))
+
+    def grows(before: "pd.Series[float]", after: "pd.Series[float]") -> Any:
+        return (after > before) & beyond_limits(metric, before, after, limits, False)
+
+    return grows(low_before, high_after) & ~grows(high_before, low_after)  # type: ignore[no-any-return]
+
+
+def _span(pairs: pd.DataFrame, metric: str, side: str) -> tuple["pd.Series[float]", "pd.Series[float]"]:
+    """Return the least and the most that a GPU's bytes can be."""
+    counted, open_side = pairs[f"{metric}_{side}"], pairs[f"open_side_{side}"]
+    least = pairs[f"least_bytes_{side}"].fillna(0) if metric == "peak_bytes" else 0
+    low = counted.mask(open_side.isin([OpenSide.LOWER, OpenSide.EITHER]), least)
+    return low, counted.mask(open_side.isin([OpenSide.HIGHER, OpenSide.EITHER]), np.inf)
 
 
 def held_is_sampled(table: pd.DataFrame, suffix: str = "") -> "pd.Series[bool]":

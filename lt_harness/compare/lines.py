@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -10,10 +11,18 @@ from lt_harness.model.allocations import LineShare, line_name
 from lt_harness.results.table import KEY
 
 _LINES_OF = {"peak_bytes": "allocations", "held_bytes": "held"}
-_COLUMNS = [*KEY, "metric", "file", "line", "op", "source", "before", "after", "delta"]
+_COLUMNS = [*KEY, "metric", "file", "line", "op", "source", "before", "after", "delta", "peak_moved"]
+_SIDES = ("before", "after")
+_place = attrgetter("file", "line", "op")
 # What two lines must share to be one, surest first: the same text in the same function, then in a renamed function,
 # then in another file, and last an edited line that still calls the same operator.
 _LIKENESSES = (("file", "function", "source"), ("file", "source"), ("source",), ("file", "function"))
+
+
+class _Change(NamedTuple):
+    share: LineShare
+    before: int
+    after: int
 
 
 def changed_lines(pairs: pd.DataFrame, change: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -22,17 +31,48 @@ def changed_lines(pairs: pd.DataFrame, change: dict[str, pd.DataFrame]) -> pd.Da
     for metric, column in _LINES_OF.items():
         figures = change[metric]
         moved = pairs[(figures["verdict"] != Judgement.NOT_JUDGED) & (figures["delta"] != 0)]
-        names = [*KEY, f"{column}_before", f"{column}_after", f"{metric}_before", f"{metric}_after"]
-        for pair, case, build, device, before, after, bytes_before, bytes_after in moved[names].itertuples():
-            if (bytes_before and not before) or (bytes_after and not after):  # as in a baseline, which has no lines
-                continue
-            for old, new in match_lines(before, after):
-                share, sizes = new or old, [side.bytes if side else 0 for side in (old, new)]
-                if share and (delta := sizes[1] - sizes[0]):
-                    place = [share.file, share.line, share.op, share.source]
-                    rows.append([case, build, device, metric, *place, *sizes, delta])
-                    index.append(pair)
+        for number, pair in zip(moved.index, moved.to_dict("records"), strict=True):
+            if any(pair[f"{metric}_{side}"] and not pair[f"{column}_{side}"] for side in _SIDES):
+                continue  # as in a baseline, which has no lines
+            changes, move = _changes(pair, column), ""
+            if metric == "peak_bytes":
+                changes, move = _allow_for_a_move(pair, changes)
+            for share, before, after in changes:
+                place = [share.file, share.line, share.op, share.source]
+                rows.append([*(pair[key] for key in KEY), metric, *place, before, after, after - before, move])
+                index.append(number)
     return pd.DataFrame(rows, index, _COLUMNS).sort_values("delta", ascending=False, kind="stable")
+
+
+def _changes(pair: dict[Any, Any], column: str) -> list[_Change]:
+    """Return the lines whose bytes differ, the largest growth first."""
+    changes = []
+    for old, new in match_lines(*(pair[f"{column}_{side}"] for side in _SIDES)):
+        before, after = (side.bytes if side else 0 for side in (old, new))
+        if (share := new or old) and before != after:
+            changes.append(_Change(share, before, after))
+    return sorted(changes, key=lambda change: change.before - change.after)
+
+
+def _allow_for_a_move(pair: dict[Any, Any], at_peak: list[_Change]) -> tuple[list[_Change], str]:
+    """At another moment, lines that did not change hold other bytes. Then the most that each ever held tells more.
+
+    Returns the changes to show, and how the peak moved, if it did.
+    """
+    old, new = (pair[f"reached_by_{side}"] for side in _SIDES)
+    if not (old and new):
+        return at_peak, ""
+    of_their_own = _changes(pair, "line_peaks")
+    grown = {_place(change.share) for change in of_their_own if change.after > change.before}
+    is_same_line = next(match_lines([old], [new])) == (old, new)
+    if is_same_line and (not at_peak or not grown or _place(at_peak[0].share) in grown):
+        return at_peak, ""
+    start, end = (line_name(share.file, share.line) + (f" ({share.op})" if share.op else "") for share in (old, new))
+    move = f"to another call of {end}" if is_same_line else f"from base's {start} to {end}"
+    # A line that grew and holds nothing at the new peak has no part in it.
+    present = {_place(share) for share in pair["allocations_after"]}
+    telling = [change for change in of_their_own if change.after < change.before or _place(change.share) in present]
+    return (telling if grown & present else at_peak), move
 
 
 def match_lines(

@@ -8,13 +8,20 @@ import pandas as pd
 
 from lt_harness.compare.csv_table import read_table
 from lt_harness.errors import UsageError
-from lt_harness.results.record import Status
+from lt_harness.model.allocations import MODELLED, VIRTUAL
+from lt_harness.results.record import OpenSide, Status
 from lt_harness.results.spreadsheet import as_saved
 from lt_harness.results.store import RESULTS_FILE, RUN_FILE, RunInfo, load_run
 from lt_harness.results.table import KEY, fold_seeds, results_table
 
+PROFILED = "(profile)"  # the `suite` of a baseline's rows that come from a program or its tests
+EARLIER_COUNT = (
+    "a lower bound, since an earlier release of lt-harness counted them, without the temporaries inside PyTorch's "
+    "operators. To settle it, profile that revision again, or write the baseline again"
+)
+_DOUBT_IN_WORDS = r"bound, since (?!the peaks of \d+ processes)"
 _COMPARED_TEXTS = ["status", "coverage", "detail", "reproduce", "ran_on", "machine", "memory_source", "stands_in_for"]
-_COMPARED_TEXTS += ["output_dtypes", "cause", "bound"]
+_COMPARED_TEXTS += ["output_dtypes", "cause", "bound", "open_side", "suite"]
 
 
 @dataclass
@@ -55,7 +62,7 @@ def pair_revisions(base: pd.DataFrame, head: pd.DataFrame) -> pd.DataFrame:
         only_base, only_head = _own_devices(base) - _own_devices(head), _own_devices(head) - _own_devices(base)
         if len(only_base) == len(only_head) == 1:
             base = _rename_device(base, old=only_base.pop(), new=only_head.pop())
-    pairs = _join(base, head)
+    pairs = _mark_earlier_counts(_join(base, head))
     # A stand-in is not missed where the device that it stood in for ran the case itself.
     passed = head[head["status"] == Status.PASSED]
     stood_in = pd.MultiIndex.from_frame(pairs[["case", "build", "stands_in_for_before"]])
@@ -78,6 +85,24 @@ def _join(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     return pairs.fillna(dict.fromkeys(texts, "")).assign(
         in_before=presence != "right_only", in_after=presence != "left_only"
     )
+
+
+def _mark_earlier_counts(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Before it modelled a card, the virtual GPU missed temporaries. Beside today's count, that is a lower bound."""
+    for side, other in (("before", "after"), ("after", "before")):
+        is_profiled = (pairs[f"ran_on_{side}"] == VIRTUAL) | (pairs[f"suite_{side}"] == PROFILED)
+        is_earlier = (
+            is_profiled & (pairs[f"memory_source_{side}"] == "") & (pairs[f"memory_source_{other}"] == MODELLED)
+        )
+        is_earlier &= pairs[f"peak_bytes_{side}"].notna()
+        # Its results gave their doubts only in words.
+        had_doubt = (pairs[f"open_side_{side}"] == "") & pairs[f"bound_{side}"].astype(str).str.contains(
+            _DOUBT_IN_WORDS
+        )
+        pairs.loc[is_earlier, f"open_side_{side}"] = OpenSide.HIGHER.value
+        pairs.loc[had_doubt, f"open_side_{side}"] = OpenSide.EITHER.value
+        pairs.loc[is_earlier & ~had_doubt, f"bound_{side}"] = EARLIER_COUNT
+    return pairs
 
 
 def _names_no_device(table: pd.DataFrame) -> bool:

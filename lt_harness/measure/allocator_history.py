@@ -12,7 +12,9 @@ from pathlib import PurePath
 from typing import Any
 
 from lt_harness.measure import in_process
-from lt_harness.model.allocations import UNKNOWN_SITE, LineShare, Site, Usage
+from lt_harness.measure.tracker import Block
+from lt_harness.measure.usage import Usage
+from lt_harness.model.allocations import UNKNOWN_SITE, LineShare, Site, site_of
 from lt_harness.model.frames import is_users_file
 
 Entry = dict[str, Any]  # an event or a block of a snapshot
@@ -38,7 +40,7 @@ class History:
         self._lock = threading.RLock()
         self._pid: int | None = None  # of the process in which CUDA was started
         self._stopped = ""  # why the history is not ours to read
-        self._most_requested = self._most_reserved = 0
+        self._most_requested = self._most_allocated = self._most_reserved = 0
         self._backward_site = UNKNOWN_SITE._replace(op=_BACKWARD)
 
         @functools.wraps(self._record)
@@ -93,6 +95,7 @@ class History:
         """The program may reset them, so the largest readings are kept."""
         cards = [self._cuda.memory_stats(card) for card in range(self._cuda.device_count())]
         self._most_requested = max([self._most_requested, *(card.get("requested_bytes.all.peak", 0) for card in cards)])
+        self._most_allocated = max(self._most_allocated, sum(card.get("allocated_bytes.all.peak", 0) for card in cards))
         self._most_reserved = max(self._most_reserved, sum(card.get("reserved_bytes.all.peak", 0) for card in cards))
 
     def _replay(self, snapshot: Entry) -> None:
@@ -108,10 +111,12 @@ class History:
                 tracker.free(address)
         for address, (size, frames) in at_start.items():
             if address not in tracker.live:
-                tracker.allocate(address, _users_site(frames) or UNKNOWN_SITE, size)
+                tracker.allocate(address, Block(_users_site(frames) or UNKNOWN_SITE, size))
         for event in events:
             if event["action"] == "alloc":
-                tracker.allocate(event["addr"], self._site(event["frames"]), event["size"], event["time_us"] / 1e6)
+                tracker.allocate(
+                    event["addr"], Block(self._site(event["frames"]), event["size"]), event["time_us"] / 1e6
+                )
             else:
                 tracker.free(event["addr"])
 
@@ -125,15 +130,17 @@ class History:
     def _finish(self, usage: Usage) -> None:
         with self._lock:
             self._read_counters()
-        usage.reserved_bytes = self._most_reserved or None
+        counters = {"allocated_bytes": self._most_allocated or None, "reserved_bytes": self._most_reserved or None}
+        vars(usage).update(counters)
         if usage.peak_bytes is not None or not self._most_requested:
             return
         # A stretch of a long program that was lost does not matter if the allocator's own peak was seen elsewhere.
         is_seen = not self._stopped and self._tracker.program.ledger.peak.nbytes >= self._most_requested
         reason = self._tracker.program.gap
-        vars(usage).update(vars(self._tracker.usage(self._tracker.program)), reserved_bytes=usage.reserved_bytes)
+        vars(usage).update(vars(self._tracker.usage(self._tracker.program)), **counters)
         if not is_seen:
             usage.peak_bytes, usage.stacked, usage.peak_ms = self._most_requested, None, None
+            usage.line_peaks, usage.reached_by = [], None
             usage.allocations = [LineShare("", 0, "", self._most_requested)]
             usage.notes = [f"The peak is the allocator's own count and has no lines, since {reason}."]
         if self._stopped:
@@ -160,7 +167,10 @@ def _users_site(frames: list[Entry]) -> Site | None:
     """Frames come innermost first. They name no operator, so PyTorch's innermost function stands for it."""
     for depth, frame in enumerate(frames):
         if is_users_file(frame["filename"]):
-            return Site(frame["filename"], frame["line"], frame["name"], _function_name(frames[0]) if depth else "")
+            calls = ((each["filename"], each["line"], each["name"]) for each in frames[depth:])
+            return site_of(
+                (call for call in calls if is_users_file(call[0])), _function_name(frames[0]) if depth else ""
+            )
     return None
 
 

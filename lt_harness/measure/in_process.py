@@ -10,16 +10,21 @@ from pathlib import Path
 from typing import NoReturn
 
 from lt_harness.children.booting import PROFILE_VARIABLE, REAL_GPU_VARIABLE, booting
+from lt_harness.measure.modelled_card import CardSetup
 from lt_harness.measure.tracker import Tracker
-from lt_harness.model.allocations import Usage
+from lt_harness.measure.usage import Usage
 
 _ROOT_VARIABLE = "LT_HARNESS_PROFILE_ROOT"
 _LIMIT_VARIABLE = "LT_HARNESS_PROFILE_LIMIT"
+RAISING_VARIABLE = "LT_HARNESS_PROFILE_RAISES"  # going past the limit raises an error
+SNAPSHOT_VARIABLE = "LT_HARNESS_PROFILE_SNAPSHOT"  # each process leaves a snapshot of its allocator
 
 # Read as the process starts, since a test may clear its environment.
 FOLDER = os.environ.get(PROFILE_VARIABLE, "")
 ON_REAL_GPU = bool(os.environ.get(REAL_GPU_VARIABLE))
 LIMIT = int(os.environ[_LIMIT_VARIABLE]) if os.environ.get(_LIMIT_VARIABLE) else None
+SNAPSHOT = bool(os.environ.get(SNAPSHOT_VARIABLE))
+_RAISES = bool(os.environ.get(RAISING_VARIABLE))
 _ROOT = Path(os.environ.get(_ROOT_VARIABLE, "."))
 
 tracker: Tracker | None = None  # set once something follows this process's allocations
@@ -37,10 +42,12 @@ def environment(base: Mapping[str, str], folder: Path, on_real_gpu: bool, limit:
     return booting({name: value for name, value in base.items() if name != "PYTEST_CURRENT_TEST"}, variables)
 
 
-def start_tracker(device: str, finish: Callable[[Usage], None] = lambda usage: None) -> Tracker:
-    """`finish` may add to the whole program's usage before it is written."""
+def start_tracker(
+    device: str, finish: Callable[[Usage], None] = lambda usage: None, setup: CardSetup | None = None
+) -> Tracker:
+    """`finish` may add to the whole program's usage before it is written. `setup` is that of a card to model."""
     global tracker
-    tracker = started = Tracker(device, _ROOT, LIMIT)
+    tracker = started = Tracker(device, _ROOT, setup, _RAISES)
     started.owner = _owners[-1]
     exit_at_once = os._exit
 

@@ -1,6 +1,6 @@
 """Keeps count of live bytes by site, and remembers who held them at the peak and along the way."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +17,13 @@ class HighWater:
         self.nbytes = 0
         self.allocations = 0  # how many had been made by then
         self.site = UNKNOWN_SITE  # of the allocation that reached it
+        self.step = 0  # that allocation's bytes
         self._changes: defaultdict[Site, int] = defaultdict(int)
 
     def follow(self, ledger: "Ledger", site: Site, change: int) -> None:
         if change > 0 and ledger.live_bytes > self.nbytes:
             self.nbytes, self.allocations, self.site = ledger.live_bytes, ledger.allocations, site
+            self.step = change
             self._changes.clear()
         else:
             self._changes[site] += change
@@ -40,6 +42,7 @@ class Ledger:
     def __init__(self, timeline_points: int = 0) -> None:
         """The timeline gets at most that many points, however long the program runs."""
         self.live: defaultdict[Site, int] = defaultdict(int)
+        self.highest: Counter[Site] = Counter()  # the most that each site ever held
         self.live_bytes = 0
         self.allocations = 0
         self.peak = HighWater()
@@ -51,6 +54,7 @@ class Ledger:
     def add(self, site: Site, nbytes: int) -> None:
         self.allocations += 1
         self._change(site, nbytes)
+        self.highest[site] = max(self.highest[site], self.live[site])
         if self._most_points and self.allocations % self._stretch_length == 0:
             self._end_stretch()
 

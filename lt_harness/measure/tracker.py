@@ -6,82 +6,134 @@ A source feeds it: the virtual GPU as things happen, or PyTorch's allocator hist
 import gc
 import threading
 import time
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from lt_harness.measure.ledger import Ledger
-from lt_harness.model.allocations import Site, Usage, line_name, line_shares, portable_path
-from lt_harness.units import format_bytes
+from lt_harness.measure.modelled_card import CardIsFull, CardSetup, ModelledCard, Request
+from lt_harness.measure.usage import Usage
+from lt_harness.model.allocations import Category, Holder, PeakPart, Site, line_name, line_shares, portable_path
+from lt_harness.verdicts.doubts import Cost, Doubt
 
 _PROGRAM_POINTS, _PART_POINTS = 200, 32
 _MOST_NOTES = 3
+_MOST_LINE_PEAKS = 200
 
 
-class Block(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Block:
     site: Site
     nbytes: int
+    stream: int | None = None  # None if it does not come from PyTorch's allocator
+    category: Category = Category.OTHER  # this and `module` are corrected as its use shows
+    module: str = ""
+    is_used_elsewhere: bool = False  # on another stream than its own
     owner: str = ""  # the fixture or test module that made it for tests to share
-
-
-@dataclass
-class Doubts:
-    """These say why a figure may differ from a real GPU's."""
-
-    upper_bound: str = ""
-    lower_bound: str = ""
-    notes: list[str] = field(default_factory=list)
-
-    def join(self, other: "Doubts") -> None:
-        self.upper_bound = self.upper_bound or other.upper_bound
-        self.lower_bound = self.lower_bound or other.lower_bound
-        self.notes = list(dict.fromkeys([*self.notes, *other.notes]))[:_MOST_NOTES]
+    serial: int = 0
 
 
 class Scope:
     """A scope counts what is allocated while it is open, and what it inherits."""
 
-    def __init__(self, timeline_points: int) -> None:
+    def __init__(self, timeline_points: int, card: ModelledCard | None) -> None:
         self.ledger = Ledger(timeline_points)
-        self.addresses: set[int] = set()
-        self.doubts = Doubts()
+        self.card = card  # on which nothing else has run
+        self.blocks: dict[int, Block] = {}  # by address
+        self.doubts: list[Doubt] = []  # the first of each kind
+        self.notes: list[str] = []
         self.gap = ""  # why some of its allocations were not seen
         self.started = time.time()
         self.peak_time: float | None = None
-        self.first_over: tuple[Block, int] | None = None  # the first block past the limit, and the total with it
+        self.least_bytes: int | None = None
+        self.is_surely_full = False
+        self._peak_serial = 0
+        self._freed_since_peak: list[Block] = []
+
+    def add(self, address: int, block: Block, at: float | None) -> None:
+        self.blocks[address] = block
+        self.ledger.add(block.site, block.nbytes)
+        if self.ledger.peak.allocations == self.ledger.allocations:
+            self.peak_time, self._peak_serial = at, block.serial
+            self._freed_since_peak.clear()
+
+    def remove(self, address: int) -> None:
+        if block := self.blocks.pop(address, None):
+            self.ledger.remove(block.site, block.nbytes)
+            if self.card:
+                self.card.free(address, block.is_used_elsewhere)
+            if block.serial <= self._peak_serial:
+                self._freed_since_peak.append(block)
+
+    def doubt(self, doubt: Doubt) -> None:
+        if doubt.costs(Cost.LOWER_BOUND) and self.least_bytes is None:
+            self.least_bytes = self.ledger.peak.nbytes
+        if all(doubt.kind is not known.kind for known in self.doubts):
+            self.doubts.append(doubt)
+
+    def peak_parts(self) -> list[PeakPart]:
+        totals: Counter[tuple[Category, str]] = Counter()
+        for block in (*self.blocks.values(), *self._freed_since_peak):
+            if block.serial <= self._peak_serial:
+                totals[block.category, block.module] += block.nbytes
+        return [PeakPart(category, module, nbytes) for (category, module), nbytes in totals.most_common()]
 
 
 class Tracker:
-    def __init__(self, device: str, root: Path, limit: int | None = None) -> None:
-        self.device, self.root, self.limit = device, root, limit
+    def __init__(self, device: str, root: Path, setup: CardSetup | None = None, raises: bool = False) -> None:
+        """`setup` is that of the card to model. `raises` has the program's card refuse what does not fit."""
+        self.device, self.root, self._setup = device, root, setup
         self.catch_up: Callable[[], None] = lambda: None  # the source reports all that has happened so far
-        self.live: dict[int, Block] = {}  # by address
-        self.program = Scope(_PROGRAM_POINTS)
-        self._scopes = [self.program]
+        self.find_holders: Callable[[dict[int, Block]], list[Holder]] = lambda blocks: []
+        self.program = Scope(_PROGRAM_POINTS, ModelledCard(setup, raises) if setup else None)
+        self.live = self.program.blocks
         self.owner = ""  # of the blocks that come next
-        self._doubts_by_owner: dict[str, Doubts] = {}
-        self._lock = threading.RLock()
+        self.allocations = 0
+        self.lock = threading.RLock()
+        self._scopes = [self.program]
+        self._doubts_by_owner: dict[str, dict[Doubt, None]] = {}
 
-    def allocate(self, address: int, site: Site, nbytes: int, at: float | None = None) -> None:
-        with self._lock:
-            self.live[address] = Block(site, nbytes, self.owner)
+    @property
+    def cards(self) -> list[ModelledCard]:
+        return [scope.card for scope in self._scopes if scope.card]
+
+    def allocate(self, address: int, block: Block, at: float | None = None) -> None:
+        """May raise CardIsFull, and then nothing is counted."""
+        with self.lock:
+            self.allocations += 1
+            block.owner, block.serial = self.owner, self.allocations
             for scope in self._scopes:
-                self._add(scope, address, at)
+                self._ask(scope, address, Request(block.nbytes, block.stream), block.site)
+                scope.add(address, block, at)
 
     def free(self, address: int) -> None:
-        with self._lock:
-            block = self.live.pop(address, None)
+        with self.lock:
             for scope in self._scopes:
-                if block and address in scope.addresses:
-                    scope.addresses.remove(address)
-                    scope.ledger.remove(block.site, block.nbytes)
+                scope.remove(address)
 
-    def doubt(self, doubts: Doubts) -> None:
+    def take_workspace(self, key: Hashable, request: Request, site: Callable[[], Site]) -> None:
+        """A workspace is on the card, but is no tensor. A card that already has this one takes no other."""
+        with self.lock:
+            for scope in self._scopes:
+                if scope.card and not scope.card.chunk(key):
+                    self._ask(scope, key, request, site())
+
+    def free_workspace(self, key: Hashable) -> None:
+        with self.lock:
+            for card in self.cards:
+                card.free(key)
+
+    def doubt(self, doubt: Doubt) -> None:
         for scope in self._scopes:
-            scope.doubts.join(doubts)
+            scope.doubt(doubt)
         if self.owner:
-            self._doubts_by_owner.setdefault(self.owner, Doubts()).join(doubts)
+            self._doubts_by_owner.setdefault(self.owner, {})[doubt] = None
+
+    def note(self, sentence: str) -> None:
+        for scope in self._scopes:
+            if sentence not in scope.notes and len(scope.notes) < _MOST_NOTES:
+                scope.notes.append(sentence)
 
     def miss(self, reason: str) -> None:
         """Say that the source has lost allocations, so that no open scope has an exact peak."""
@@ -91,59 +143,78 @@ class Tracker:
     def open(self, inherited_owners: Collection[str] = ()) -> Scope:
         gc.collect(1)  # so that cycles are collected at the same moments, whatever ran before
         self.catch_up()
-        scope = Scope(_PART_POINTS)
-        with self._lock:
+        scope = Scope(_PART_POINTS, ModelledCard(self._setup) if self._setup else None)
+        with self.lock:
+            for owner in sorted(inherited_owners):
+                for doubt in self._doubts_by_owner.get(owner, ()):
+                    scope.doubt(doubt)
             for address, block in list(self.live.items()):
                 if block.owner in inherited_owners:
-                    self._add(scope, address, None)
-            for owner in inherited_owners:
-                scope.doubts.join(self._doubts_by_owner.get(owner, Doubts()))
+                    self._ask(scope, address, Request(block.nbytes, block.stream), block.site)
+                    scope.add(address, block, None)
             self._scopes.append(scope)
         return scope
 
     def close(self, scope: Scope) -> Usage:
         self.catch_up()
-        if self._held(scope).live_bytes:
+        if self._held(scope):
             gc.collect()  # slow, so only when a cycle may be all that holds them
             self.catch_up()
-        with self._lock:
+        with self.lock:
             self._scopes.remove(scope)
         return Usage(notes=[f"There is no exact peak, since {scope.gap}."]) if scope.gap else self.usage(scope)
 
     def usage(self, scope: Scope) -> Usage:
         ledger, held = scope.ledger, self._held(scope)
-        return Usage(
+        held_by_site: Counter[Site] = Counter()
+        for block in held.values():
+            held_by_site[block.site] += block.nbytes
+        usage = Usage(
             peak_bytes=ledger.peak.nbytes,
-            held_bytes=held.live_bytes,
+            held_bytes=held_by_site.total(),
+            least_bytes=scope.least_bytes,
             allocations=line_shares(ledger.peak.holders(ledger), self.root),
-            held=line_shares(held.live, self.root),
+            held=line_shares(held_by_site, self.root),
+            line_peaks=line_shares(dict(ledger.highest.most_common(_MOST_LINE_PEAKS)), self.root),
+            reached_by=next(iter(line_shares({ledger.peak.site: ledger.peak.step}, self.root)), None),
+            holders=self.find_holders(held),
             stacked=ledger.timeline(self.root) if ledger.allocations else None,
             peak_ms=scope.peak_time and round(1000 * max(0, scope.peak_time - scope.started), 1),
-            upper_bound=scope.doubts.upper_bound,
-            lower_bound=scope.doubts.lower_bound,
-            notes=scope.doubts.notes,
-            first_over=self._describe(*scope.first_over) if scope.first_over else "",
+            doubts=scope.doubts,
+            notes=scope.notes,
         )
+        if card := scope.card:
+            usage.parts, usage.card = scope.peak_parts(), card.figures()
+            usage.allocated_bytes, usage.reserved_bytes = (
+                level.highest for level in (card.allocator.allocated, card.allocator.reserved)
+            )
+            if usage.card.fit:
+                usage.card.fit.is_sure = scope.is_surely_full
+        return usage
 
-    def _add(self, scope: Scope, address: int, at: float | None) -> None:
-        block, ledger = self.live[address], scope.ledger
-        scope.addresses.add(address)
-        ledger.add(block.site, block.nbytes)
-        if ledger.peak.allocations == ledger.allocations:
-            scope.peak_time = at
-        if self.limit is not None and ledger.live_bytes > self.limit and scope.first_over is None:
-            scope.first_over = block, ledger.live_bytes
+    def _ask(self, scope: Scope, key: Hashable, request: Request, site: Site) -> None:
+        if (card := scope.card) is None:
+            return
+        try:
+            card.allocate(key, request, scope.ledger.live_bytes)
+        except CardIsFull:
+            self._name_asker(card, site)
+            for part in self._scopes[1:]:
+                if part.card:
+                    part.card.shortfall, part.card.refusals = card.shortfall, part.card.refusals + 1
+                    part.is_surely_full = part.least_bytes is None
+            scope.is_surely_full = scope.least_bytes is None
+            raise
+        self._name_asker(card, site)
+        if card.is_surely_full and scope.least_bytes is None:
+            scope.is_surely_full = True
 
-    def _held(self, scope: Scope) -> Ledger:
+    def _name_asker(self, card: ModelledCard, site: Site) -> None:
+        if card.shortfall and not card.shortfall.asker:
+            line = line_name(portable_path(site.file, self.root), site.line)
+            card.shortfall.asker = f"{line} ({site.op})" if site.op else line
+
+    def _held(self, scope: Scope) -> dict[int, Block]:
         """What tests share outlives each of them, and is no test's leak."""
-        held = Ledger()
-        with self._lock:
-            for block in [self.live[address] for address in scope.addresses]:
-                if scope is self.program or not block.owner:
-                    held.add(block.site, block.nbytes)
-        return held
-
-    def _describe(self, block: Block, total: int) -> str:
-        line = line_name(portable_path(block.site.file, self.root), block.site.line)
-        asker = f"{line} ({block.site.op})" if block.site.op else line
-        return f"{asker}, which asks for {format_bytes(block.nbytes)} on top of {format_bytes(total - block.nbytes)}"
+        with self.lock:
+            return {address: each for address, each in scope.blocks.items() if scope is self.program or not each.owner}

@@ -3,15 +3,17 @@
 import functools
 import linecache
 import sys
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from lt_harness.model.frames import PACKAGE_FOLDERS, users_frames
+from lt_harness.model.frames import PACKAGE_FOLDERS, is_project_file, users_frames
 from lt_harness.text import clip
 
 VIRTUAL = "virtual"  # the `device` of a result from the virtual GPU
+MODELLED = "nvml-model"  # its `memory_source`
 
 _LONGEST_SOURCE = 200
 
@@ -23,6 +25,7 @@ class Site(NamedTuple):
     line: int
     function: str
     op: str
+    caller: tuple[str, int] | None = None  # if the line is an installed library's, the project's line that led to it
 
 
 UNKNOWN_SITE = Site("", 0, "", "")
@@ -38,6 +41,7 @@ class LineShare:
     bytes: int
     function: str = ""
     source: str = ""  # the line's text, by which a comparison knows it again after it has moved
+    called_from: str = ""  # for a line of an installed library, the project's line that led to it
 
 
 @dataclass(frozen=True)
@@ -58,29 +62,48 @@ class StackedTimeline:
     peak_line: str = ""  # that made the allocation which reached it
 
 
-@dataclass
-class Usage:
-    """These are the exact figures of a program, a test or a block. A result's fields of the same names say more."""
+class Category(StrEnum):
+    PARAMETERS = "parameters"  # and the buffers of modules
+    GRADIENTS = "gradients"
+    OPTIMISER = "optimiser"
+    ACTIVATIONS = "activations"
+    TEMPORARIES = "temporaries"
+    COMMUNICATION = "communication"  # gradient buckets and gathered parameters
+    OTHER = "other"  # such as inputs
 
-    peak_bytes: int | None = None
-    held_bytes: int | None = None
-    reserved_bytes: int | None = None
-    peak_ms: float | None = None
-    allocations: list[LineShare] = field(default_factory=list)
-    held: list[LineShare] = field(default_factory=list)
-    stacked: StackedTimeline | None = None
-    upper_bound: str = ""  # why a GPU's figures may be lower
-    lower_bound: str = ""  # why they may be higher
-    notes: list[str] = field(default_factory=list)
-    first_over: str = ""  # the first allocation that passed the limit, in words
+
+@dataclass(frozen=True)
+class PeakPart:
+    """This is one module's share of a peak, in one category."""
+
+    category: Category
+    module: str  # its path in the model, with `*` for a layer's number; empty if it belongs to none
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Holder:
+    """This is what keeps memory alive at the end."""
+
+    name: str  # an expression that reaches it, such as `history[*]`
+    tensors: int
+    bytes: int
 
 
 def calling_site(op: str) -> Site:
     """Return the innermost line of the user's code that is running."""
-    frame = next(users_frames(), None)
-    if frame is None:
-        return UNKNOWN_SITE._replace(op=op)
-    return Site(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_qualname, op)
+    calls = ((frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_qualname) for frame in users_frames())
+    return site_of(calls, op)
+
+
+def site_of(calls: Iterator[tuple[str, int, str]], op: str) -> Site:
+    """`calls` has the file, line and function of each of the user's frames, from the innermost outward."""
+    file, line, function = next(calls, UNKNOWN_SITE[:3])
+    callers = () if _is_own(file) else (call[:2] for call in calls if _is_own(call[0]))
+    return Site(file, line, function, op, next(iter(callers), None))
+
+
+_is_own = functools.cache(is_project_file)
 
 
 def line_name(file: str, line: int) -> str:
@@ -89,16 +112,11 @@ def line_name(file: str, line: int) -> str:
 
 def line_shares(bytes_by_site: Mapping[Site, int], root: Path) -> list[LineShare]:
     """Return the sites that hold anything, the largest first."""
-    shares = [
-        LineShare(portable_path(site.file, root), site.line, site.op, nbytes, site.function, _source(site))
-        for site, nbytes in bytes_by_site.items()
-        if nbytes
-    ]
-    return largest_first(shares)
+    return largest_first(_share(site, nbytes, root) for site, nbytes in bytes_by_site.items() if nbytes)
 
 
 def largest_first(shares: Iterable[LineShare]) -> list[LineShare]:
-    return sorted(shares, key=lambda share: (-share.bytes, share.file, share.line, share.op))
+    return sorted(shares, key=lambda share: (-share.bytes, share.file, share.line, share.op, share.called_from))
 
 
 @functools.cache
@@ -115,5 +133,7 @@ def portable_path(file: str, root: Path) -> str:
     return str(path)
 
 
-def _source(site: Site) -> str:
-    return clip(linecache.getline(site.file, site.line).strip(), _LONGEST_SOURCE)
+def _share(site: Site, nbytes: int, root: Path) -> LineShare:
+    source = clip(linecache.getline(site.file, site.line).strip(), _LONGEST_SOURCE)
+    caller = line_name(portable_path(site.caller[0], root), site.caller[1]) if site.caller else ""
+    return LineShare(portable_path(site.file, root), site.line, site.op, nbytes, site.function, source, caller)

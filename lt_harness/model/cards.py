@@ -1,4 +1,8 @@
-"""The one table of the cards that sim and the virtual GPU can stand for. The figures are from NVIDIA's data sheets."""
+"""The one table of the cards that sim and the virtual GPU can stand for.
+
+The figures are from NVIDIA's data sheets, but for the contexts: those are estimates for CUDA 12 and later, which load a
+kernel only when it is used.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +19,7 @@ class Card:
     name: str  # as the driver gives it
     capability: tuple[int, int]
     memory_bytes: int  # that a program can use, which is less than the card is sold with
-    context_bytes: int = 0  # of that memory, what CUDA's context takes
+    context_bytes: int  # of that memory, what CUDA's context takes
     multiprocessors: int
     shared_bytes_per_multiprocessor: int
     threads_per_multiprocessor: int
@@ -24,6 +28,13 @@ class Card:
     clock_mhz: int
     memory_clock_mhz: int
     memory_bus_bits: int
+    float_flops: float
+    half_flops: float  # on tensor cores, dense
+    cublas_workspace_bytes: int  # that PyTorch gives each thread and stream
+
+    @property
+    def bytes_per_second(self) -> float:
+        return 2e6 * self.memory_clock_mhz * self.memory_bus_bits / 8
 
     @property
     def arch(self) -> str:
@@ -54,6 +65,10 @@ _A100 = Card(
     clock_mhz=1410,
     memory_clock_mhz=1593,
     memory_bus_bits=5120,
+    context_bytes=500 * MIB,
+    float_flops=19.5e12,
+    half_flops=312e12,
+    cublas_workspace_bytes=8320 * _KIB,
 )
 _H100 = replace(
     _A100,
@@ -65,6 +80,10 @@ _H100 = replace(
     l2_cache_bytes=50 * MIB,
     clock_mhz=1980,
     memory_clock_mhz=2619,
+    context_bytes=620 * MIB,
+    float_flops=67e12,
+    half_flops=989e12,
+    cublas_workspace_bytes=32 * MIB,
 )
 _RTX_3090 = Card(
     name="NVIDIA GeForce RTX 3090",
@@ -78,6 +97,10 @@ _RTX_3090 = Card(
     clock_mhz=1695,
     memory_clock_mhz=9751,
     memory_bus_bits=384,
+    context_bytes=310 * MIB,
+    float_flops=35.6e12,
+    half_flops=71e12,
+    cublas_workspace_bytes=8320 * _KIB,
 )
 _RTX_4090 = replace(
     _RTX_3090,
@@ -89,6 +112,9 @@ _RTX_4090 = replace(
     l2_cache_bytes=72 * MIB,
     clock_mhz=2520,
     memory_clock_mhz=10501,
+    context_bytes=450 * MIB,
+    float_flops=82.6e12,
+    half_flops=165e12,
 )
 
 DEFAULT_CARD = "a100-80gb"
@@ -108,6 +134,9 @@ CARDS = {
         clock_mhz=1965,
         memory_clock_mhz=3996,
         memory_bus_bits=7680,
+        context_bytes=700 * MIB,
+        float_flops=75e12,
+        half_flops=2250e12,
     ),
     "rtx-3090": _RTX_3090,
     "rtx-4090": _RTX_4090,
@@ -121,6 +150,10 @@ CARDS = {
         clock_mhz=2407,
         memory_clock_mhz=14001,
         memory_bus_bits=512,
+        context_bytes=590 * MIB,
+        float_flops=105e12,
+        half_flops=210e12,
+        cublas_workspace_bytes=32 * MIB,
     ),
 }
 

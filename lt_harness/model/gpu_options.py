@@ -76,10 +76,15 @@ class GpuOptions:
         return variables
 
 
+def chosen_options() -> GpuOptions:
+    """Returns the memory and the context that the command which started this process was given."""
+    memory, context = (os.environ.get(variable) for variable in (_MEMORY_VARIABLE, _CONTEXT_VARIABLE))
+    return GpuOptions(memory=int(memory) if memory else None, context=int(context) if context else None)
+
+
 def chosen_card() -> Card:
     """Returns the card of the command that started this process."""
-    memory, context = (os.environ.get(variable) for variable in (_MEMORY_VARIABLE, _CONTEXT_VARIABLE))
-    return GpuOptions(memory=int(memory) if memory else None, context=int(context) if context else None).chosen_card
+    return chosen_options().chosen_card
 
 
 def chosen_seed() -> int:

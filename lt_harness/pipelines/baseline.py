@@ -10,8 +10,9 @@ import pandas as pd
 from lt_harness.compare.comparison import compare
 from lt_harness.compare.csv_table import read_table
 from lt_harness.compare.limits import Limits
-from lt_harness.compare.sides import Side, load_side
+from lt_harness.compare.sides import PROFILED, Side, load_side
 from lt_harness.errors import Exit, Refused, UsageError
+from lt_harness.model.allocations import MODELLED
 from lt_harness.model.builds import BUILDS
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
@@ -29,8 +30,9 @@ from lt_harness.run.planning.deadline import plan_in_time
 from lt_harness.text import clip, one_line
 from lt_harness.units import counted
 
-PROFILED = "(profile)"  # the `suite` of the rows that come from a program or its tests
 _COLUMNS = ["suite", "case", "build", "peak_bytes", "held_bytes", "status", "output_dtypes"]
+# Only a profile's rows have these. `--check` leaves them alone, since a model's figures never gate.
+_PROFILES_COLUMNS = ["avg_mib", "max_mib", "memory_source", "open_side", "least_bytes", "bound"]
 
 
 def default_baseline() -> Path:
@@ -67,7 +69,12 @@ def profiled_table(runs: Sequence[Path]) -> pd.DataFrame:
     if not (twice := measured[measured.duplicated(["case", "build"])]).empty:
         raise UsageError(f"{twice['case'].iloc[0]} has two results, and a baseline holds one; give one run of it")
     not_run = table.loc[~passed, ["case", "build", "status"]].drop_duplicates(["case", "build"])
-    rows = [*measured[["case", "build", "peak_bytes", "held_bytes"]].to_dict("records"), *not_run.to_dict("records")]
+    # A card's samples differ from run to run, so only a model's are kept.
+    kept = measured[["case", "build", "peak_bytes", "held_bytes"]].join(
+        measured.loc[measured["memory_source"] == MODELLED, _PROFILES_COLUMNS]
+    )
+    kept = kept.fillna(dict.fromkeys(["memory_source", "open_side", "bound"], ""))
+    rows = [*kept.to_dict("records"), *not_run.to_dict("records")]
     return make_table([{"suite": PROFILED} | {str(name): value for name, value in row.items()} for row in rows])
 
 
@@ -103,9 +110,9 @@ def update_baseline(table: pd.DataFrame, path: Path, others: Collection[str] = (
     if path.exists() and (set(others) - {PROFILED} or PROFILED.encode() in path.read_bytes()):
         committed = read_table(path)
         kept = committed[_left_alone(committed, table, others)]
-    rows = pd.concat([table, kept])[_COLUMNS]
-    if rows["held_bytes"].isna().all():
-        rows = rows.drop(columns="held_bytes")
+    rows = pd.concat([table, kept])[[*_COLUMNS, *_PROFILES_COLUMNS]]
+    optional = ["held_bytes", *_PROFILES_COLUMNS]
+    rows = rows.drop(columns=[name for name in optional if (rows[name].isna() | (rows[name] == "")).all()])
     with writing_to(path.parent):
         # Sorted, so that the file's diff holds only what changed.
         write_csv(rows.sort_values(_COLUMNS[:3]), path)
@@ -133,7 +140,12 @@ def check_baseline(table: pd.DataFrame, path: Path, others: Collection[str], roo
         if not has_dtypes:
             print("Output dtypes are not covered, since the file has none. Run this command without --check.")
         return Exit.NO_VERDICT if len(uncovered) == len(table) else Exit.OK
-    publish_comparison(compare(committed, Side("the working tree", table), Limits()), fresh_folder(root, "-baseline"))
+    comparison = compare(committed, Side("the working tree", table), Limits())
+    publish_comparison(comparison, fresh_folder(root, "-baseline"))
+    is_recounted = (table["memory_source"] == MODELLED).any() and not committed.table["memory_source"].any()
+    if is_recounted and comparison.exit is not Exit.FAILURE:
+        print(f"\nNo verdict: an earlier release wrote {path}. Run this command without --check and commit the file.")
+        return Exit.NO_VERDICT
     stale = {(row.case, row.build) for row in then ^ now}
     print(
         f"\n{path} is out of date in {counted(len(stale), 'row')}. If that is intended, run this command without "

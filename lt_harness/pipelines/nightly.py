@@ -9,11 +9,11 @@ from pathlib import Path
 from lt_harness.compare.comparison import compare
 from lt_harness.compare.history import load_history
 from lt_harness.compare.limits import Limits
-from lt_harness.compare.sides import Side, load_side
+from lt_harness.compare.sides import PROFILED, Side, load_side
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
-from lt_harness.pipelines.baseline import PROFILED, exact_rows
+from lt_harness.pipelines.baseline import exact_rows
 from lt_harness.pipelines.processes import profile_command, run_process
 from lt_harness.pipelines.run import run_and_report
 from lt_harness.reports.comparison_report import publish_comparison

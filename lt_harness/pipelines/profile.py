@@ -22,9 +22,9 @@ from lt_harness.measure.nvml import NvmlCard, NvmlUnavailable
 from lt_harness.measure.process_tree import ProcessTreeMeter
 from lt_harness.measure.watching import Ending, Watch, watch
 from lt_harness.model.allocations import VIRTUAL
-from lt_harness.model.cards import DEFAULT_ARCH, Card
+from lt_harness.model.cards import Card
 from lt_harness.model.gpu_options import GpuOptions
-from lt_harness.pipelines.profile_gathering import gather
+from lt_harness.pipelines.profile_gathering import gather, keep_snapshot
 from lt_harness.results.provenance import describe_machine
 from lt_harness.results.record import FAILURES, Result, Status, profile_exit_status
 from lt_harness.results.store import RUN_FILE, RunWriter, fresh_folder, load_run, runs_folder, writing_to
@@ -51,15 +51,22 @@ def profile(
     out: Path | None,
     virtual: bool,
     gpu: GpuOptions,
+    raises: bool = False,
+    snapshot: Path | None = None,
 ) -> int:
-    """Returns the program's exit status or, where that is 0 on the virtual GPU, that of its results."""
+    """Returns the program's exit status or, where that is 0 on the virtual GPU, that of its results.
+
+    `raises` has the virtual GPU refuse what does not fit, and `snapshot` is a file for its allocator's history.
+    """
     with ExitStack() as built:
         try:
             variables = _build(gpu, virtual, built)
         except NotSupported as error:
             print(f"There is no figure: the virtual GPU does not support {error}.", file=sys.stderr)
             return Exit.NO_VERDICT
-        return _profile_built(command, case, build, out, gpu if virtual else None, variables)
+        switches = {in_process.RAISING_VARIABLE: raises, in_process.SNAPSHOT_VARIABLE: snapshot}
+        variables |= {name: "1" if is_on else "" for name, is_on in switches.items()}
+        return _profile_built(command, case, build, out, gpu if virtual else None, variables, snapshot)
 
 
 def _build(gpu: GpuOptions, virtual: bool, built: ExitStack) -> dict[str, str]:
@@ -81,6 +88,7 @@ def _profile_built(
     out: Path | None,
     gpu: GpuOptions | None,
     variables: dict[str, str],
+    snapshot: Path | None,
 ) -> int:
     """`gpu` is None for the real machine."""
     if shutil.which(command[0]) is None:
@@ -97,19 +105,20 @@ def _profile_built(
             ending, programs, tests = _run_virtual(command, Path(scratch), gpu.limit_bytes, variables)
         else:
             ending, programs, tests = _run_real(command, Path(scratch), list(cards))
+        kept = keep_snapshot(Path(scratch), snapshot) if snapshot else ""
     results = [replace(result, case=case or result.case) for result in programs] + tests
     results = [replace(result, build=build) if build and result.build == _NO_BUILD else result for result in results]
     with redirect_stdout(sys.stderr):  # standard output is the program's alone
-        print(f"\n{no_gpu}\n" if no_gpu else "")
+        print(f"\n{no_gpu or kept}\n" if no_gpu or kept else "")
         _record(folder, results)
-    if ending.status or not gpu:
+    is_unsettled = bool(gpu) and any(result.status is Status.INCONCLUSIVE for result in programs)
+    if (ending.status and not is_unsettled) or not gpu:
         return ending.status if ending.status >= 0 else _SIGNAL_BASE - ending.status
     return profile_exit_status(results)
 
 
 def _virtual_hardware(card: Card) -> str:
-    """Stored runs are compared by this text."""
-    return f"tensor bytes with an {'A100' if card.arch == DEFAULT_ARCH else card.name}'s kernels"
+    return f"a model of an {card.name}"
 
 
 def _find_cards() -> tuple[dict[NvmlCard, str], str]:
@@ -143,7 +152,7 @@ def _run_real(command: Sequence[str], scratch: Path, cards: list[NvmlCard]) -> _
 def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None, variables: dict[str, str]) -> _Outcome:
     # Only here: these would raise the floor under the kernel's count of a real program's memory.
     from lt_harness.check.programs import read_journals
-    from lt_harness.verdicts.doubts import DoubtKind
+    from lt_harness.verdicts.doubts import Cost, DoubtKind
     from lt_harness.verdicts.judge import Judge
     from lt_harness.virtual import boot
 
@@ -160,11 +169,14 @@ def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None, varia
         has_failed_test = any(test.status in FAILURES for test in gathered.tests)
         is_explained = ending.status == 0 or (ending.status == _TESTS_FAILED and has_failed_test)
         return _Outcome(ending, [] if is_explained else [program], gathered.tests)
-    if lacked := next((doubt for doubt in Judge(records).doubts if doubt.kind is DoubtKind.UNSUPPORTED), None):
-        program.status = Status.INCONCLUSIVE
-        program.detail = lacked.sentence()
+    for doubt in Judge(records).doubts:
+        # A program that fails after such a doubt may have been sent a way that it would never take on a GPU.
+        if doubt.kind is DoubtKind.UNSUPPORTED or (ending.status > 0 and doubt.costs(Cost.UPPER_BOUND)):
+            program.detail = " ".join(filter(None, [doubt.sentence(), program.detail and f"Then {program.detail}."]))
+            program.status = Status.INCONCLUSIVE
+            break
     if gathered.usage:
-        record_usage(program, gathered.usage, limit)
+        record_usage(program, gathered.usage)
     elif program.status is Status.PASSED:
         program.detail = "It allocated nothing on the virtual GPU; see that it is Python and asks for the cuda device."
     if program.status is Status.PASSED and program.peak_bytes is None:

@@ -1,12 +1,13 @@
 """Reads what the processes of a profiled program left in their folder: see measure/in_process.py."""
 
 import json
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from lt_harness.model.allocations import Usage
+from lt_harness.measure.usage import Usage
 from lt_harness.results.record import DECODING_ERRORS, Result, Status, parse_result
 from lt_harness.results.usage import joined
 
@@ -24,6 +25,18 @@ def gather(folder: Path) -> Gathered:
     usages = [_read_usage(file) for file in sorted(folder.glob("*.usage"))]
     resident = [int(text) for file in folder.glob("*.resident") if (text := file.read_text())]
     return Gathered(joined(usages) if usages else None, max(resident, default=None), _read_tests(folder))
+
+
+def keep_snapshot(folder: Path, file: Path) -> str:
+    """Of several processes, that with the longest history is kept. Returns a sentence that says what was done."""
+    found = max(folder.glob("*.snapshot"), key=lambda each: each.stat().st_size, default=None)
+    if found is None:
+        return "There is no snapshot, since no process that used the GPU came to its end."
+    try:
+        shutil.copyfile(found, file)
+    except OSError as error:
+        return f"The snapshot could not be written to {file}: {error.strerror}."
+    return f"{file} has the modelled allocator's history; drop it on https://pytorch.org/memory_viz to see it."
 
 
 def _read_usage(file: Path) -> Usage:

@@ -107,7 +107,7 @@ def _counted(result: Result) -> Iterator[None]:
         try:
             yield
         finally:
-            record_usage(result, tracker.close(scope))
+            record_usage(result, tracker.close(scope), judges_fit=False)
     elif result.device == "cuda" and torch and torch.cuda.is_initialized():
         before = _tensor_bytes(torch)
         yield

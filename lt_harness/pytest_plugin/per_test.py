@@ -83,9 +83,9 @@ class PerTest:
                 result.status, result.detail = Status.INCONCLUSIVE, self._stopped
         self._result = None
         if result.status is not Status.PASSED:
-            result.held_bytes, result.held = None, []  # its traceback keeps its tensors alive
+            result.held_bytes, result.held, result.holders = None, [], []  # its traceback keeps its tensors alive
         if result.status is Status.SKIPPED:
-            result.peak_bytes, result.allocations, result.stacked = None, [], None
+            result = replace(self._blank_result(item, Status.SKIPPED), detail=result.detail)
         _leave_result(result)
         return outcome
 
@@ -125,7 +125,7 @@ class PerTest:
         if self._device != VIRTUAL:
             result.time_ms = round(1000 * (time.perf_counter() - started), 3)
             result.times_ms = [result.time_ms]
-        record_usage(result, tracker.close(scope), tracker.limit)
+        record_usage(result, tracker.close(scope))
 
     def _blank_result(self, node: pytest.Item | pytest.Collector, status: Status) -> Result:
         result = Result(node.nodeid, getattr(node, "originalname", node.name), "default", self._device, 0, status)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from lt_harness.compare.comparison import Comparison
-from lt_harness.compare.judging import GATING
+from lt_harness.compare.judging import GATING, OF_A_MODEL, ONLY_BOUNDS
 from lt_harness.compare.limits import Judgement
 from lt_harness.errors import UsageError
 from lt_harness.reports import comparison_words as words
@@ -60,7 +60,8 @@ def publish_comparison(comparison: Comparison, folder: Path) -> None:
 
 
 def _report(comparison: Comparison) -> Report:
-    table = comparison.table
+    is_modelled = comparison.table["note"] == OF_A_MODEL
+    table, modelled = comparison.table[~is_modelled], comparison.table[is_modelled]
     change, cost = (table[table["effect"] == effect] for effect in ("change", "int64"))
     statuses = change[change["metric"] == "status"]
     device = ["device"] if len(set(table["device"]) - {""}) > 1 else []
@@ -81,6 +82,7 @@ def _report(comparison: Comparison) -> Report:
             ["Head against base, within each build.", words.describe_limits(comparison.limits)],
             _figures(change, keys, revisions, _PEAKS),
         ),
+        _modelled("The effect of the change", modelled[modelled["effect"] == "change"], keys, revisions),
         _section(
             "The effect of the change on held memory",
             ["What is still allocated at the end. It gates as the exact peak does or, if sampled, as the maximum."],
@@ -98,6 +100,7 @@ def _report(comparison: Comparison) -> Report:
             _figures(cost, cost_keys, builds, _PEAKS),
             terminal_rows=6,
         ),
+        _modelled("The cost of int64", modelled[modelled["effect"] == "int64"], cost_keys, builds),
         _section("The cost of int64 in time", [], _figures(cost, cost_keys, builds, _TIMED), terminal_rows=0),
         _section("The cost of int64 in shared memory", [], _figures(cost, cost_keys, builds, ["shared_bytes"]), 2),
         launch_file_section(comparison.head.table),
@@ -115,6 +118,19 @@ def _report(comparison: Comparison) -> Report:
 def _section(title: str, sentences: list[str], table: Table | None, terminal_rows: int = 12) -> Section | None:
     notes = [" ".join(sentences)] if sentences else []
     return Section(title, notes, table, terminal_rows=terminal_rows) if table else None
+
+
+def _modelled(title: str, rows: pd.DataFrame, keys: list[str], titles: tuple[str, str]) -> Section | None:
+    largest_first = rows[rows["metric"] == "max_mib"].sort_values("delta", ascending=False, key=abs, kind="stable")
+    if largest_first.empty:
+        return None
+    columns = [Column(key, largest_first[key].tolist()) for key in keys]
+    for metric in ("avg_mib", "max_mib"):
+        figures = rows[rows["metric"] == metric].reindex(largest_first.index)
+        columns += pair_columns(FIGURE[metric], titles, figures["before"], figures["after"])
+    note = "These figures come from a model of the card and PyTorch's allocator. They never gate."
+    table = Table(columns, int(largest_first["delta"].ne(0).sum()) or len(largest_first), "unchanged", len(keys))
+    return Section(f"{title}, as NVML would show it", [note], table, terminal_rows=6)
 
 
 def _matrix(comparison: Comparison) -> Section | None:
@@ -199,7 +215,7 @@ def _figures(rows: pd.DataFrame, keys: list[str], titles: tuple[str, str], metri
     if rows.empty:
         return None
     rows = rows.assign(
-        rank=rows["verdict"].map(_RANK),
+        rank=rows["verdict"].mask(rows["note"] == ONLY_BOUNDS, Judgement.HIGHER.value).map(_RANK),
         passes=~rows["gates"],
         size=rows["delta"].abs() * rows["metric"].map(BYTES_PER_UNIT).fillna(MIB),
     )

@@ -74,7 +74,7 @@ def _summary(comparison: Comparison, blind_spots: list[str]) -> list[str]:
             if words := _ranges(cost[cost["side"] == side]):
                 lines.append(f"The cost of int64 over int32 in {side}: {words}.")
     if (table["device"] == VIRTUAL).any():
-        lines.append("These are tensor bytes on the virtual GPU, without a real one's context, cache and scratch.")
+        lines.append("The exact bytes are those of tensors on the virtual GPU, and only they gate.")
     if table["metric"].isin(["max_mib", "avg_mib"]).any():
         lines.append(_memory_note(comparison))
     if (times := change.loc[change["metric"] == "time_ms", "verdict"].value_counts()).any():
@@ -114,7 +114,7 @@ def _memory_note(comparison: Comparison) -> str:
         if side.table[["max_mib", "avg_mib"]].notna().any(axis=None)
     }
     if len(distinct := set(sources.values())) == 1:
-        return f"Maximum and average are sampled {distinct.pop()}."
+        return f"Maximum and average are {distinct.pop()}."
     return f"Maximum and average: {'; '.join(f'in {name}, {source}' for name, source in sources.items())}."
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from lt_harness.model.allocations import MODELLED
 from lt_harness.reports.document import Column, Tone
 from lt_harness.results.record import FAILURES, Status
 from lt_harness.results.store import RunInfo
@@ -107,8 +108,10 @@ def tally_counts(counts: "pd.Series[int]") -> str:
 
 
 def describe_sources(sources: Iterable[str]) -> str:
-    """Put them in words, so that the host's memory is never taken for a GPU's."""
-    return " and ".join(_describe_source(source) for source in sorted(set(sources) - {""}))
+    """Put them in words, so that the host's memory is never taken for a GPU's, nor a model's figure for a sample."""
+    return " and ".join(
+        ("" if source == MODELLED else "sampled ") + _describe_source(source) for source in sorted(set(sources) - {""})
+    )
 
 
 def memory_label(source: str) -> str:
@@ -117,6 +120,8 @@ def memory_label(source: str) -> str:
 
 
 def _describe_source(source: str) -> str:
+    if source == MODELLED:
+        return f"GPU memory by a model ({source}: not measured on a card)"
     if source.startswith("nvml"):
         return f"GPU memory ({source}{': the whole card' if 'device' in source else ''})"
     return f"host memory ({source}), not a GPU's" if source.startswith("rss") else f"memory from {source}"

@@ -42,7 +42,8 @@ def describe_largest(comparison: Comparison) -> list[str]:
         return [f"{text}."]
     top = lines[(lines.index == rows.index[0]) & (lines["metric"] == row["metric"])].iloc[0]
     source = f": {clip(top['source'], 100)}" if top["source"] else "."
-    return [f"{text}, with {_SIGNED_BYTES(top['delta'])} at {row['line']}{source}"]
+    moved = [f"The peak moved {top['peak_moved']}."] if top["peak_moved"] else []
+    return [f"{text}, with {_SIGNED_BYTES(top['delta'])} at {row['line']}{source}", *moved]
 
 
 def growth_section(comparison: Comparison, keys: list[str]) -> Section | None:
@@ -83,5 +84,7 @@ def lines_section(comparison: Comparison, keys: list[str]) -> Section | None:
         Column("source", lines["source"].tolist()),
     ]
     note = "What each line had allocated at that moment. Line numbers are head's, unless only base has the line."
+    if lines["peak_moved"].any():
+        note += " Where the peak moved to another moment, it is the most that the line ever held."
     table = Table(columns, int((lines["delta"] > 0).sum()), "that shrank")
     return Section("Lines that changed", [note], table, terminal_rows=6)

@@ -170,7 +170,7 @@ def _trends(history: History, events: list[Transition]) -> Section:
     plots = [_plots(trends[key], history.sources.get(key, ""), marks.get(key, [])) for key in keys]
     note = "Figures of the runs in which a case passed. An upright line marks where it broke, grew or slowed."
     if sources := describe_sources(history.sources.values()):
-        note += f" The maximum is sampled {sources}."
+        note += f" The maximum is {sources}."
     table = Table(columns, len(keys), keys=3, plots=plots, x_names=[night.name for night in history.nights])
     return Section("Trends", [note], table, terminal_rows=0)
 

@@ -1,12 +1,14 @@
 """Says, for a profile, how high the exact peak was, when it came, and which lines held it."""
 
+from collections import Counter
 from typing import Any
 
 import pandas as pd
 
-from lt_harness.model.allocations import VIRTUAL, LineShare, StackedTimeline, line_name
+from lt_harness.model.allocations import MODELLED, VIRTUAL, LineShare, StackedTimeline, line_name
+from lt_harness.reports import modelled_card
 from lt_harness.reports.document import Column, Line, Plot, Section, Table
-from lt_harness.results.record import Status
+from lt_harness.results.record import DOES_NOT_FIT, Status
 from lt_harness.text import clip
 from lt_harness.units import MIB, counted, format_bytes
 
@@ -15,11 +17,7 @@ Row = dict[Any, Any]  # a result, as the table has it
 _TOP_LINES = 10
 _LINES_OF_EACH = 5  # where there are many results; allocations.csv has them all
 _MOST_NAMED = 3
-_LONGEST_NAME = 50  # the end of a test's name tells most
-_LEFT_OUT = (
-    "These are tensor bytes on a virtual GPU, not NVML's figure. They leave out the CUDA context, the allocator's "
-    "rounding and cache, and the scratch of libraries such as cuBLAS and cuDNN, so a real card needs more."
-)
+_LONGEST_NAME = 50
 
 
 def exact_rows(table: pd.DataFrame) -> list[Row]:
@@ -33,8 +31,14 @@ def headline(table: pd.DataFrame) -> str:
     if rows := exact_rows(table):
         row = rows[0]
         where = " on the virtual GPU" if row["device"] == VIRTUAL else ""
-        peak = f"{format_bytes(row['peak_bytes'])} of tensors{where}{' (a bound)' if row['bound'] else ''}"
-        return f"; peak {peak}" if len(rows) == 1 else f"; largest peak {peak}, in {clip(row['case'], 80)}"
+        doubt = row["bound"].partition(",")[0]
+        peak = f"{format_bytes(row['peak_bytes'])} of tensors{where}{f' ({doubt})' if doubt else ''}"
+        if row["memory_source"] == MODELLED:
+            peak += f", and {format_bytes(row['max_mib'] * MIB)} in NVML by the model"
+        too_large = int((table["cause"] == DOES_NOT_FIT).sum())
+        if len(rows) == 1:
+            return f"{'; it does not fit' if too_large else ''}; peak {peak}"
+        return f"{f'; {too_large:,} did not fit' if too_large else ''}; largest peak {peak}, in {clip(row['case'], 80)}"
     for device, memory in (("cuda", "GPU memory"), ("cpu", "host memory")):
         if largest := table.loc[table["device"] == device, "max_mib"].fillna(0).to_numpy().max(initial=0):
             return f"; peak {format_bytes(largest * MIB)} of {memory}"
@@ -51,15 +55,17 @@ def summary(table: pd.DataFrame) -> list[str]:
     if len(remarks) > _MOST_NAMED:
         lines.append(f"results.csv has {counted(len(remarks) - _MOST_NAMED, 'more remark')}, in `bound` and `detail`.")
     splittable = [row for row in rows if row["reserved_bytes"] > 0 and row["max_mib"] > 0]
-    lines += [("" if is_single else f"{row['case']}: ") + _split(row) for row in splittable[:_MOST_NAMED]]
-    if any(row["device"] == VIRTUAL for row in rows):
-        lines.append(_LEFT_OUT)
+    lines += [("" if is_single else f"{row['case']}: ") + _split(row) for row in splittable[:1]]
     return lines
 
 
 def _split(row: Row) -> str:
     nvml, tensors, reserved = row["max_mib"] * MIB, row["peak_bytes"], row["reserved_bytes"]
     parts = f"{format_bytes(tensors)} is tensors, {format_bytes(reserved - tensors)} is PyTorch's cache and rounding"
+    if row["memory_source"] == MODELLED:
+        parts = f"{format_bytes(tensors)} is tensors, {format_bytes(max(0, nvml - tensors - row['context_bytes']))}"
+        context = f"{format_bytes(row['context_bytes'])} is the context"
+        return f"Of the model's {format_bytes(nvml)} in NVML, {parts} is cache and workspaces, and {context}."
     if nvml < reserved:
         return f"NVML's samples missed the peak: of the {format_bytes(reserved)} that PyTorch reserved, {parts}."
     rest = f"{format_bytes(nvml - reserved)} is neither (the CUDA context, and what other libraries took)"
@@ -68,17 +74,28 @@ def _split(row: Row) -> str:
 
 def line_sections(table: pd.DataFrame) -> list[Section]:
     rows = exact_rows(table)
-    has_builds = len({row["build"] for row in rows}) > 1
-    names = [f"{row['case']} [{row['build']}]" if has_builds else row["case"] for row in rows]
-    names = [name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}" for name in names]
-    named = list(zip(names, rows, strict=True))
+    named = _named(rows)
+    modelled = [(name, row) for name, row in named if row["memory_source"] == MODELLED]
     most_held_first = sorted((each for each in named if each[1]["held"]), key=lambda each: -each[1]["held_bytes"])
     sections = [
+        modelled_card.card_section(modelled),
+        modelled_card.category_section(modelled),
+        modelled_card.module_section(modelled),
         _timelines([(name, row) for name, row in named if row["stacked"]]),
         _lines("Lines that hold the peak", [(name, row["allocations"]) for name, row in named], len(rows) == 1),
         _lines("Still allocated at the end", [(name, row["held"]) for name, row in most_held_first], len(rows) == 1),
+        modelled_card.holder_section(modelled),
     ]
     return [section for section in sections if section]
+
+
+def _named(rows: list[Row]) -> list[tuple[str, Row]]:
+    """The end of a long name tells most, and is all that is shown unless another name ends alike."""
+    has_builds = len({row["build"] for row in rows}) > 1
+    names = [f"{row['case']} [{row['build']}]" if has_builds else row["case"] for row in rows]
+    ends = [name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}" for name in names]
+    counts = Counter(ends)
+    return [(end if counts[end] == 1 else name, row) for name, end, row in zip(names, ends, rows, strict=True)]
 
 
 def _timelines(named: list[tuple[str, Row]]) -> Section | None:
@@ -122,6 +139,8 @@ def _lines(title: str, named: list[tuple[str, list[LineShare]]], is_single: bool
         Column("share", [100 * share.bytes / total for _, share, total in rows], "{:.1f}%".format),
         Column("source", [clip(share.source, 48) for _, share, _ in rows]),
     ]
+    if any(share.called_from for _, share, _ in rows):
+        columns.insert(1, Column("called from", [share.called_from for _, share, _ in rows]))
     if is_single:
         return Section(title, table=Table(columns, min(len(rows), _TOP_LINES), "smaller lines"))
     columns.insert(0, Column("case", [name for name, _, _ in rows]))

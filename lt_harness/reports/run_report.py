@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from lt_harness.errors import Exit
+from lt_harness.model.allocations import MODELLED
 from lt_harness.reports import profile_report
 from lt_harness.reports.cost_of_64_bits import cost_sections
 from lt_harness.reports.document import Callout, Column, Report, Section, Table, Tone
@@ -49,7 +50,9 @@ def _report(run: Run, table: pd.DataFrame) -> Report:
     folded = fold_seeds(table)
     sections = [*_failures(table), *_not_verified(folded), *filter(None, [launch_file_section(folded)])]
     for device, rows in folded.groupby("device", sort=False):
-        if rows[FIGURES].notna().any(axis=None):
+        # The modelled card has a table of its own, which this one adds to only by setting builds side by side.
+        is_told = (rows["memory_source"] == MODELLED).any() and rows["build"].nunique() == 1
+        if rows[FIGURES].notna().any(axis=None) and not is_told:
             sections += memory_sections(str(device), rows)
     is_profile = run.info.flags.get("command") in ("profile", "pytest")
     sections += profile_report.line_sections(folded) if is_profile else []

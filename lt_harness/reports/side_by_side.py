@@ -58,7 +58,7 @@ def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
         notes.append(f"Exact peak: {counted}.")
     if source:
         scope = "inputs included, above the idle worker" if has_baseline else "whole processes"
-        notes.append(f"Maximum: sampled {source}; {scope}.")
+        notes.append(f"Maximum: {source}; {scope}.")
     memory = [*_outcomes(builds), *_figures(builds, ("peak_bytes", "max_mib"))]
     held = _figures(builds, ("held_bytes",))
     if len(builds) == 1:  # one more column still fits

@@ -10,7 +10,7 @@ import msgspec
 
 from lt_harness.errors import Exit
 from lt_harness.model.allocations import VIRTUAL as VIRTUAL
-from lt_harness.model.allocations import LineShare, StackedTimeline
+from lt_harness.model.allocations import Holder, LineShare, PeakPart, StackedTimeline
 from lt_harness.model.kernels import KernelUse
 
 
@@ -25,9 +25,19 @@ class Status(StrEnum):
     REFUSED = "refused"
 
 
+class OpenSide(StrEnum):
+    """Which way a GPU's bytes may differ from those that were counted."""
+
+    NONE = ""
+    HIGHER = "higher"
+    LOWER = "lower"
+    EITHER = "either"
+
+
 FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 HERE = "local"  # the `worker` of a result from the machine that began the run
 NOT_BUILT = "not-built"  # the `cause` of a failure in which a kernel did not compile, or a module or file was missing
+DOES_NOT_FIT = "does-not-fit"  # that of one in which the modelled card ran out of memory
 
 # Python's json parses the text and msgspec checks its types. msgspec's own parser would refuse a byte-order mark, and
 # the lone surrogates that stand for a file name which is not UTF-8.
@@ -64,14 +74,23 @@ class Result:
     worker: str = ""  # where it ran: HERE, or the name of a cluster's worker
     machine: str = ""  # that place's hardware; by default the run's
     output_dtypes: str = ""  # such as "float32, int64"; empty when unknown
-    cause: str = ""  # NOT_BUILT, or empty
+    cause: str = ""  # NOT_BUILT, DOES_NOT_FIT, or empty
     held_bytes: int | None = None  # still allocated at the end of a program, a test or a block
     bound: str = ""  # which kind of bound peak_bytes and held_bytes are, and why; empty if they are exact
-    reserved_bytes: int | None = None  # the most that PyTorch's allocator took from a real GPU: tensors and cache
+    reserved_bytes: int | None = None  # the most that PyTorch's allocator took from the GPU: tensors and cache
     peak_ms: float | None = None  # when the peak came, on a real GPU
     allocations: list[LineShare] = field(default_factory=list)  # alive at the peak; they add up to peak_bytes
     held: list[LineShare] = field(default_factory=list)  # alive at the end, if held_bytes is exact
     stacked: StackedTimeline | None = None
+    allocated_bytes: int | None = None  # what torch.cuda.max_memory_allocated() says
+    context_bytes: int | None = None  # the part of a modelled max_mib that is CUDA's context
+    limit_bytes: int | None = None  # the memory that it was asked to fit in
+    open_side: OpenSide = OpenSide.NONE
+    least_bytes: int | None = None  # where a GPU's peak may be lower, the least that it can be
+    line_peaks: list[LineShare] = field(default_factory=list)  # the most that each line ever held
+    reached_by: LineShare | None = None  # the allocation that reached the peak
+    parts: list[PeakPart] = field(default_factory=list)  # they add up to peak_bytes
+    holders: list[Holder] = field(default_factory=list)  # of held_bytes
 
 
 def parse_result(record: object) -> Result:
@@ -80,7 +99,15 @@ def parse_result(record: object) -> Result:
     Unknown fields are ignored, so that a format may grow within its version.
     """
     result = msgspec.convert(record, Result)
-    for part in (result, *result.kernels, *result.allocations, *result.held):
+    for part in (
+        result,
+        *result.kernels,
+        *result.allocations,
+        *result.held,
+        *result.line_peaks,
+        *result.parts,
+        *result.holders,
+    ):
         for name, value in vars(part).items():
             if type(value) in (int, float) and not abs(value) <= _LARGEST_NUMBER:
                 raise ValueError(f"{name}: expected a finite number that fits in 64 bits")

@@ -12,15 +12,39 @@ from lt_harness.results.store import Run
 KEY = ["case", "build", "device"]
 FIGURES = ["peak_bytes", "held_bytes", "shared_bytes", "max_mib", "avg_mib", "time_ms"]
 COUNTS = ["elements", "peak_bytes", "shared_bytes", "samples", "input_bytes", "held_bytes", "reserved_bytes"]
-LISTS = ["times_ms", "timeline", "kernels", "allocations", "held", "stacked"]
+COUNTS += ["allocated_bytes", "context_bytes", "limit_bytes", "least_bytes"]
+LISTS = [
+    "times_ms",
+    "timeline",
+    "kernels",
+    "allocations",
+    "held",
+    "stacked",
+    "line_peaks",
+    "reached_by",
+    "parts",
+    "holders",
+]
 _REALS = ["avg_mib", "max_mib", "baseline_mib", "time_ms", "peak_ms"]
 _COLUMNS = [field.name for field in fields(Result)]
 _TEXTS = [name for name in _COLUMNS if name not in (*COUNTS, *_REALS, *LISTS, "seed")]
 # Of several seeds, the one with the largest figure also gives what explains that figure.
 _TAKEN_WITH = {
-    "peak_bytes": ["allocations", "stacked", "peak_ms", "reserved_bytes", "bound"],
-    "held_bytes": ["held"],
-    "max_mib": ["timeline", "baseline_mib", "samples"],
+    "peak_bytes": [
+        "allocations",
+        "stacked",
+        "peak_ms",
+        "line_peaks",
+        "reached_by",
+        "parts",
+        "allocated_bytes",
+        "reserved_bytes",
+        "bound",
+        "open_side",
+        "least_bytes",
+    ],
+    "held_bytes": ["held", "holders"],
+    "max_mib": ["timeline", "baseline_mib", "samples", "context_bytes"],
 }
 _WORST_FIRST = [*FAILURES, Status.INCONCLUSIVE, Status.SKIPPED, Status.KNOWN_FAILURE, Status.REFUSED, Status.PASSED]
 SEVERITY = {str(status): rank for rank, status in enumerate(_WORST_FIRST)}
@@ -31,7 +55,12 @@ def results_table(run: Run) -> pd.DataFrame:
     own = {device: machine_label(run.info.devices.get(device, device), run.info.machine) for device in devices}
     return make_table(
         [
-            vars(result) | {"status": result.status.value, "machine": result.machine or own[result.device]}
+            vars(result)
+            | {
+                "status": result.status.value,
+                "open_side": result.open_side.value,
+                "machine": result.machine or own[result.device],
+            }
             for result in run.results
         ]
     )
@@ -69,7 +98,7 @@ def fold_seeds(table: pd.DataFrame) -> pd.DataFrame:
 
 def allocations_table(run: Run) -> pd.DataFrame:
     """Return a row for each source line's share of each peak."""
-    of_result, of_share = [*KEY, "seed"], ["file", "line", "op", "bytes", "function", "source"]
+    of_result, of_share = [*KEY, "seed"], ["file", "line", "op", "bytes", "function", "source", "called_from"]
     rows = [
         [*(getattr(result, name) for name in of_result), *(getattr(share, name) for name in of_share)]
         for result in run.results

@@ -115,6 +115,12 @@ class DoubtKind(StrEnum):
     )
     ROWS_LEFT = ("rows-left", Cost.CLEAN, "only {what}", "Choose the others with -k")
     OUT_OF_TRIALS = ("out-of-trials", Cost.CLEAN, "the search gave up: {what}", "Audit fewer rows at a time, with -k")
+    RAN_EAGERLY = (
+        "ran-eagerly",
+        _ANY_FIGURE,
+        "{what} ran eagerly{at}, and its fused kernels would keep other tensors",
+        "To settle it, profile it on a card; or set TORCH_COMPILE_DISABLE=1 to ask about the eager code",
+    )
     TAKEN_AS_FINITE = ("taken-as-finite", Cost.NOTHING, "made-up floats were taken to be finite{at} ({what})")
     UNUSED_SPACE = ("unused-space", Cost.NOTHING, "check that this is meant, since nothing fills the gap: {what}")
     TUNED_IN_PLACE = (

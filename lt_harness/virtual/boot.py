@@ -36,6 +36,7 @@ BEFORE_IMPORT = {
 AFTER_IMPORT = {
     "torch": "lt_harness.virtual.pytorch.device:install",
     "triton": "lt_harness.virtual.triton.setup:install",
+    "pynvml": "lt_harness.virtual.nvml_api:install",
     "torch.utils.cpp_extension": "lt_harness.virtual.cuda.extensions:install",
 }
 

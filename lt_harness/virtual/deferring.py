@@ -7,6 +7,7 @@ write is made up.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from lt_harness.measure.roofline import RooflineClock
 from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import Program
@@ -29,10 +30,10 @@ class _Waiting:
 
 
 class DeferringLauncher(Launcher):
-    def __init__(self, memory: Memory, seed: int) -> None:
+    def __init__(self, memory: Memory, seed: int, clock: RooflineClock) -> None:
         # A launch that runs late needs its allocations though they have been freed, so it gets a table of its own.
         super().__init__(Memory(), seed)
-        self._live = memory
+        self._live, self._clock = memory, clock
         self._waiting: list[_Waiting] = []
         self._is_busy = False
 
@@ -60,6 +61,7 @@ class DeferringLauncher(Launcher):
                 is_worth_running = _is_worth_running(waiting)
             finally:
                 self._is_busy = False
+            self._clock.run(sum(allocation.nbytes for allocation in waiting.used))
             if is_worth_running:
                 self._put_off(waiting)
             else:

@@ -1,11 +1,14 @@
 """Held memory gates, and a comparison says what grew most, in which case and at which line."""
 
+from dataclasses import replace
+
 import pytest
 from made_up import MIB, invoke, read_csv, result, words, write_run
 from markdown_it import MarkdownIt
 
 from lt_harness.compare.lines import match_lines
-from lt_harness.model.allocations import LineShare
+from lt_harness.model.allocations import MODELLED, LineShare
+from lt_harness.results.record import OpenSide
 
 
 def share(line, source, mib=1, file="model.py", function="forward", op="mul"):
@@ -106,8 +109,72 @@ def test_a_side_without_lines_gets_none_blamed(compare, tmp_path):
     assert read_csv(tmp_path / "lines.csv") == []
 
 
-def test_a_bound_is_named(compare):
-    assert "are only bounds" in compare([result()], [result(bound="an upper bound, since it calls nonzero")]).output
+def virtual(mib, side="", least=None, **changes):
+    figures = {"peak_bytes": mib * MIB, "held_bytes": 0, "max_mib": 500.0 + mib, "avg_mib": 400.0 + mib}
+    doubt = {
+        "open_side": OpenSide(side),
+        "bound": side and "in doubt, since it is",
+        "least_bytes": least and least * MIB,
+    }
+    return result("train", "default", device="virtual", **{"memory_source": MODELLED} | figures | doubt | changes)
+
+
+EARLIER = {"memory_source": None, "max_mib": None, "avg_mib": None}
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "status"),
+    [
+        (virtual(100), virtual(100, "lower"), 0),
+        (virtual(100), virtual(200, "lower", least=90), 3),
+        (virtual(100), virtual(200, "lower", least=150), 1),
+        (virtual(100), virtual(50, "higher"), 3),
+        (virtual(100), virtual(200, "higher"), 1),
+        (virtual(100, "higher"), virtual(90), 0),
+        (virtual(100, "higher"), virtual(200), 3),
+        (virtual(100, "lower", least=10), virtual(100, "lower", least=10), 3),
+        (virtual(100, "lower", least=100), virtual(100, "lower", least=100), 0),
+        (virtual(100, "either"), virtual(100, "either"), 3),
+        (virtual(100), virtual(100, max_mib=9000.0), 0),
+        (virtual(100, **EARLIER), virtual(900), 3),
+        (virtual(100, **EARLIER), virtual(100), 0),
+        (virtual(100, **EARLIER), virtual(900, **EARLIER), 1),
+        (virtual(100, **EARLIER), virtual(100, bound="a lower bound, since it reads a count", **EARLIER), 3),
+        (virtual(100), virtual(100, bound="an upper bound, since the peaks of 2 processes are added up"), 0),
+        (virtual(100, peak_bytes=None), virtual(900), 3),
+    ],
+)
+def test_a_verdict_needs_a_true_bound_on_the_side_that_it_rests_on(compare, base, head, status):
+    done = compare([base], [head])
+    assert done.exit_code == status, done.output
+
+
+def test_an_open_change_says_why_unless_it_is_accepted(compare, tmp_path):
+    done = compare([virtual(100, **EARLIER)], [virtual(900)])
+    assert "an earlier release of lt-harness counted them" in words(done.output)
+    assert (
+        invoke(
+            "compare", tmp_path / "base", tmp_path / "head", "--accept", "train", "meant", "--out", tmp_path
+        ).exit_code
+        == 0
+    )
+
+
+def test_the_models_figures_stand_beside_the_exact_ones(compare):
+    told = words(compare([virtual(100)], [virtual(200)]).output)
+    assert "as NVML would show it" in told and "train 500.0 600.0 +100.0 +20.0% 600.0 700.0 +100.0 +16.7%" in told
+
+
+def test_a_peak_that_moves_is_blamed_on_the_line_that_changed(compare):
+    forward, backward, added = (
+        share(5, "y = f(x)", 90),
+        share(9, "loss.backward()", 80, op="mm"),
+        share(7, "z = y + 1", 30, op="add"),
+    )
+    base = replace(measured("train", [forward]), line_peaks=[forward, backward], reached_by=forward)
+    head = replace(measured("train", [backward, added]), line_peaks=[forward, backward, added], reached_by=backward)
+    told = words(compare([base], [head]).output)
+    assert "with +30.0 MiB at model.py:7: z = y + 1 The peak moved from base's model.py:5 (mul) to model.py:9" in told
 
 
 @pytest.mark.parametrize("wide", [100, 150])

@@ -118,4 +118,4 @@ def test_the_lines_of_a_peak_are_stored_and_follow_the_largest_of_several_repeat
     (folded,) = fold_seeds(results_table(run)).to_dict("records")
     assert (folded["allocations"], folded["held_bytes"]) == (written[1].allocations, 9)
     write_run_report(run)
-    assert f",1,train.py,7,mm,{2**53 + 1},step,'=x @ w\n" in (tmp_path / "allocations.csv").read_text()
+    assert f",1,train.py,7,mm,{2**53 + 1},step,'=x @ w,\n" in (tmp_path / "allocations.csv").read_text()

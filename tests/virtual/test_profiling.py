@@ -66,7 +66,7 @@ def test_lines_and_operators_are_named(profiled):
 
 def test_unknown_data_makes_a_bound_only_where_it_may_set_a_size(profiled):
     bounds = {name: row["bound"].partition(",")[0] for name, row in profiled.items() if row["bound"]}
-    assert bounds == {"test_unknown_mask": "an upper bound", "test_unknown_count": "a lower bound"}
+    assert bounds == {"test_unknown_mask": "an upper bound", "test_unknown_count": "an upper bound"}
     assert profiled["test_unknown_mask"]["peak_bytes"] == 2**28 * (4 + 1 + 8 + 4)
 
 
@@ -82,14 +82,16 @@ def profile(folder, program, *options):
 
 def test_the_first_line_that_does_not_fit_is_named(tmp_path):
     program = "kept = take(50 << 30)\nover = take(31 << 30)\nfree(over); free(take(40 << 30))"
-    done, row = profile(tmp_path, program, "--memory", "80GiB")
+    done, row = profile(tmp_path, program, "--memory", "80GiB", "--context", "0B")
     assert done.returncode == 1 and "train.py:5, which asks for 31.0 GiB on top of 50.0 GiB" in row["detail"]
-    assert (row["peak_bytes"], row["held_bytes"], row["max_mib"]) == (90 * GIB, 50 * GIB, None)
-    assert "peak 90.0 GiB of tensors on the virtual GPU" in done.stderr and "not NVML's" in words(done.stderr)
+    assert (row["peak_bytes"], row["held_bytes"], row["max_mib"]) == (90 * GIB, 50 * GIB, 90 * 1024)
+    assert "peak 90.0 GiB of tensors on the virtual GPU" in done.stderr and "were not measured on a card" in words(
+        done.stderr
+    )
     lines = [(each["file"], each["line"], int(each["bytes"])) for each in read_csv(tmp_path / "run/allocations.csv")]
     assert lines == [("train.py", "4", 50 * GIB), ("train.py", "6", 40 * GIB)]
-    done, row = profile(tmp_path, program, "--memory", "90GiB")
-    assert done.returncode == 0 and "fit in 90.0 GiB, with 0 B to spare" in row["detail"]
+    done, row = profile(tmp_path, program, "--memory", "90GiB", "--context", "0B")
+    assert done.returncode == 0 and "fits in 90.0 GiB, with 0 B to spare" in row["detail"]
 
 
 @pytest.mark.parametrize(
@@ -99,13 +101,14 @@ def test_the_first_line_that_does_not_fit_is_named(tmp_path):
         ("take(8); os.kill(os.getpid(), 9)", 137, "crashed", None, "no exact peak"),
         ("take(8); os._exit(5)", 5, "failed", 8, "status 5"),
         ("take(8); the_gpu().unsupported('NCCL')", 3, "inconclusive", 8, "not support NCCL"),
-        ("if os.fork(): os.wait(); take(8)\nelse: take(200); os._exit(0)", 3, "inconclusive", 208, "2 processes"),
+        ("take(8); the_gpu().unsupported('NCCL'); raise SystemExit(1)", 3, "inconclusive", 8, "not support NCCL"),
+        ("if os.fork(): os.wait(); take(8)\nelse: take(99); os._exit(0)", 3, "inconclusive", 107, "2 processes"),
     ],
 )
 def test_what_was_not_counted_whole_does_not_fit(tmp_path, program, exit_status, status, peak, text):
-    done, row = profile(tmp_path, program, "--memory", "100B")
+    done, row = profile(tmp_path, program, "--memory", "100B", "--context", "0B")
     assert (done.returncode, row["status"], row["peak_bytes"]) == (exit_status, status, peak)
-    assert text in row["detail"] + row["bound"] and "tensors fit" not in row["detail"]
+    assert text in row["detail"] + row["bound"] and "It fits" not in row["detail"]
 
 
 @pytest.mark.parametrize("options", [["--memory", "80GiB"], ["--virtual", "--memory", "80"]])

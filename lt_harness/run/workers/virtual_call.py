@@ -16,7 +16,7 @@ from lt_harness.verdicts.records import Returned
 from lt_harness.virtual.contents import Blank, Contents, Range, Unknown
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.memory import Allocation
-from lt_harness.virtual.pytorch.cuda_api import free_dead_tensors
+from lt_harness.virtual.pytorch.memory_api import free_dead_tensors
 
 
 class VirtualCall:

@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from lt_harness.measure.modelled_card import CardIsFull
 from lt_harness.model.tensors import DType
 from lt_harness.units import GIB, counted
 from lt_harness.verdicts.kinds import FindingKind
@@ -15,6 +16,7 @@ from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.gpu import CARD, VirtualGpu
 from lt_harness.virtual.host_reads import ReadValue
 from lt_harness.virtual.memory import SMALL_BYTES, Allocation, Bytes, OutOfAddresses
+from lt_harness.virtual.profiling import the_profiler
 
 LARGEST_PITCH = 2**31 - 1
 _MOST_SCANNED_BYTES = GIB
@@ -60,6 +62,8 @@ class MemoryCalls:
                 address = self._gpu.memory.allocate(nbytes).address
             except OutOfAddresses as error:
                 self._gpu.unsupported(f"an allocation this large: {error}")
+                return Status.MEMORY_ALLOCATION
+            except CardIsFull:
                 return Status.MEMORY_ALLOCATION
             self._allocated.add(address)
             write_word(result, address)
@@ -112,6 +116,8 @@ class MemoryCalls:
         return Status.INVALID_VALUE if self._pinned.pop(address, None) is None else Status.SUCCESS
 
     def free_bytes(self) -> int:
+        if profiler := the_profiler():
+            return profiler.free_bytes
         return max(CARD.memory_bytes - self._gpu.memory.allocated_bytes, 0)
 
     def memory_type(self, address: int) -> MemoryType:

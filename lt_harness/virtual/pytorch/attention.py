@@ -1,18 +1,25 @@
-"""Fused attention as an A100 runs it: which kernel PyTorch picks, and what that kernel allocates and saves.
+"""Fused attention as a card runs it: what each kernel allocates and saves.
 
-The rules and sizes follow PyTorch's sdp_utils.cpp, attention.cu, attention_backward.cu and flash_api.cpp.
+The sizes follow PyTorch's attention.cu, attention_backward.cu and flash_api.cpp.
 """
 
 from typing import Any
 
 import torch
 
-from lt_harness.virtual.pytorch.operators import HALVES
+from lt_harness.virtual.pytorch.attention_choice import (
+    LARGEST_FLASH_HEAD,
+    AttentionCall,
+    AttentionKernel,
+    choose_kernel,
+)
+from lt_harness.virtual.pytorch.ranges import Arguments
+from lt_harness.virtual.pytorch.scratch import Scratch
 from lt_harness.virtual.pytorch.special import Kernel, unfused_attention
+from lt_harness.virtual.pytorch.temporaries import Steps, product_seconds, rule_for
 from lt_harness.virtual.pytorch.values import CPU, CUDA, UNKNOWN, describe, is_made_up, on_host, store
 
 _aten = torch.ops.aten
-_LARGEST_FLASH_HEAD = 256
 _COMPUTED_SCORES = 2**22  # with more scores than this, the result is made up
 
 
@@ -27,53 +34,29 @@ def attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> torch.Tensor:
-    tensors, backends = (query, key, value), torch.backends.cuda
-    if _can_fuse(query, key, value) and not (is_causal and attn_mask is not None):
-        head, same_heads = query.shape[3], query.shape[1] == key.shape[1]
-        suits_flash = (
-            query.dtype in HALVES
-            and attn_mask is None
-            and value.shape[3] == head <= _LARGEST_FLASH_HEAD
-            and (same_heads or (enable_gqa and query.shape[1] % key.shape[1] == 0))
-            and (not is_causal or query.shape[2] == key.shape[2])
-        )
-        if suits_flash and backends.flash_sdp_enabled():
-            padded = [_padded(tensor, 8) for tensor in tensors]
-            scale = head**-0.5 if scale is None else scale
-            output = _aten._scaled_dot_product_flash_attention(*padded, dropout_p, is_causal, scale=scale)[0]
-            return output[..., :head] if head % 8 else output
-        is_aligned = all(tensor.shape[3] * tensor.element_size() % 16 == 0 for tensor in tensors)
-        if (
-            query.dtype in (*HALVES, torch.float32)
-            and same_heads
-            and is_aligned
-            and backends.mem_efficient_sdp_enabled()
-        ):
-            bias = None if attn_mask is None else _as_bias(attn_mask, query, key)
-            trains = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-            efficient = _aten._scaled_dot_product_efficient_attention
-            return efficient(*tensors, bias, trains, dropout_p, is_causal, scale=scale)[0]
-    return unfused_attention(*tensors, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
-
-
-def _can_fuse(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> bool:
-    for tensor in (query, key, value):
-        if tensor.dim() != 4 or tensor.numel() == 0 or tensor.stride(3) != 1:
-            return False
-        if (tensor.dtype, len(tensor)) != (query.dtype, len(query)):
-            return False
-    return bool(key.shape[:3] == value.shape[:3] and query.shape[3] == key.shape[3])
+    call = AttentionCall(query, key, value, attn_mask, dropout_p, is_causal, enable_gqa)
+    tensors, kernel = (query, key, value), choose_kernel(call)
+    if kernel is AttentionKernel.UNFUSED:
+        return unfused_attention(*tensors, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
+    if kernel is AttentionKernel.FLASH:
+        head, padded = query.shape[3], [_padded(tensor, 8) for tensor in tensors]
+        scale = head**-0.5 if scale is None else scale
+        output = _aten._scaled_dot_product_flash_attention(*padded, dropout_p, is_causal, scale=scale)[0]
+        return output[..., :head] if head % 8 else output
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = torch.full_like(attn_mask, -torch.inf, dtype=query.dtype).masked_fill_(attn_mask, 0)
+    if kernel is AttentionKernel.CUDNN:
+        cudnn = _aten._scaled_dot_product_cudnn_attention
+        return cudnn(*tensors, attn_mask, call.trains, dropout_p, is_causal, scale=scale)[0]
+    if attn_mask is not None:
+        attn_mask = _padded(attn_mask, 8)[..., : attn_mask.shape[-1]].expand(*query.shape[:3], key.shape[2])
+    efficient = _aten._scaled_dot_product_efficient_attention
+    return efficient(*tensors, attn_mask, call.trains, dropout_p, is_causal, scale=scale)[0]
 
 
 def _padded(tensor: torch.Tensor, multiple: int) -> torch.Tensor:
     missing = -tensor.shape[-1] % multiple
     return torch.nn.functional.pad(tensor, (0, missing)) if missing else tensor
-
-
-def _as_bias(mask: torch.Tensor, query: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
-    if mask.dtype == torch.bool:
-        mask = torch.full_like(mask, -torch.inf, dtype=query.dtype).masked_fill_(mask, 0)
-    return _padded(mask, 8)[..., : mask.shape[-1]].expand(*query.shape[:3], key.shape[2])
 
 
 def _flash_forward(
@@ -99,7 +82,7 @@ def _flash_backward(gradient: torch.Tensor, *saved: Any, scale: float | None = N
     scratch = [tensor.transpose(1, 2).contiguous() for tensor in (gradient, output)]
     results = [torch.empty_like(tensor) for tensor in (query, key, value)]
     rows = batch * heads * _rounded_up(length, 128)
-    scratch += [_floats(rows), _floats(rows, _rounded_up(head, 32) if head <= 192 else _LARGEST_FLASH_HEAD)]
+    scratch += [_floats(rows), _floats(rows, _rounded_up(head, 32) if head <= 192 else LARGEST_FLASH_HEAD)]
     if heads != key.shape[1]:
         scratch += [key.new_empty(batch, key.shape[2], heads, head) for _ in range(2)]
     _fill_results(results, [query, key, value, None], gradient, dropout_p, is_causal, scale)
@@ -137,6 +120,51 @@ def _efficient_backward(
     scratch += [_floats(batch, heads, length), _floats(batch, heads, _rounded_up(length, 64), _rounded_up(head, 64))]
     _fill_results(results, [query, key, value, bias], gradient, dropout_p, any(rest), scale)
     return (*results, None)[:4]
+
+
+def _cudnn_forward(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    bias: torch.Tensor | None,
+    compute_log_sumexp: bool,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    return_debug_mask: bool = False,
+    *,
+    scale: float | None = None,
+) -> tuple[Any, ...]:
+    order = sorted(range(4), key=lambda dim: -query.stride(dim))  # the output's axes lie as the query's do
+    output = torch.empty_permuted((*query.shape[:3], value.shape[3]), order, dtype=query.dtype, device=CUDA)
+    log_sums = _floats(*query.shape[:3], 1) if compute_log_sumexp else None
+    seed, offset = (torch.zeros((), dtype=torch.int64, device=CUDA) for _ in range(2))
+    _fill_results([output], [query, key, value, bias], None, dropout_p, is_causal, scale)
+    return output, log_sums, None, None, query.shape[2], key.shape[2], seed, offset, None
+
+
+def _cudnn_backward(gradient: torch.Tensor, *saved: Any, scale: float | None = None) -> tuple[torch.Tensor, ...]:
+    query, key, value, _, _, _, _, bias, *_, dropout_p, is_causal = saved
+    results = [torch.empty_like(tensor) for tensor in (query, key, value)]
+    _fill_results(results, [query, key, value, bias], gradient, dropout_p, is_causal, scale)
+    return tuple(results)
+
+
+def _time_of(passes: float, has_cudnn_workspace: bool = False) -> Any:
+    def rule(scratch: Scratch, call: Arguments) -> Steps:
+        yield
+        query, key = call["query"], call["key"]
+        multiplications = 2 * query.numel() * key.shape[2] // (2 if call["is_causal"] else 1)
+        scratch.arithmetic_seconds = passes * product_seconds(multiplications, query.dtype, allows_tf32=True)
+        if has_cudnn_workspace:  # like flash attention, it sums the query's gradient in floats
+            sums = 4 * (query.numel() + query.shape[:3].numel())
+            scratch.workspace(sums, 2 * sums, "cuDNN")
+
+    return rule
+
+
+for _kernel in ("flash", "efficient", "cudnn"):
+    rule_for(f"_scaled_dot_product_{_kernel}_attention")(_time_of(passes=1))
+    rule_for(f"_scaled_dot_product_{_kernel}_attention_backward")(_time_of(2.5, _kernel == "cudnn"))
 
 
 def _fill_results(
@@ -189,4 +217,6 @@ KERNELS: dict[str, Kernel] = {
     "aten::_scaled_dot_product_flash_attention_backward": _flash_backward,
     "aten::_scaled_dot_product_efficient_attention": _efficient_forward,
     "aten::_scaled_dot_product_efficient_attention_backward": _efficient_backward,
+    "aten::_scaled_dot_product_cudnn_attention": _cudnn_forward,
+    "aten::_scaled_dot_product_cudnn_attention_backward": _cudnn_backward,
 }

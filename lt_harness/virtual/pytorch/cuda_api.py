@@ -14,12 +14,11 @@ import torch
 
 from lt_harness.model.cards import REGISTERS_PER_MULTIPROCESSOR, WARP_SIZE
 from lt_harness.model.launches import SHARED_LIMIT
-from lt_harness.units import format_bytes
 from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import CARD, the_gpu
+from lt_harness.virtual.pytorch import memory_api
 from lt_harness.virtual.pytorch.operators import refuse
-from lt_harness.virtual.pytorch.shim import shim
 from lt_harness.virtual.pytorch.special import new_storage, resize_storage
 from lt_harness.virtual.pytorch.values import CUDA, is_made_up
 from lt_harness.virtual.timings import made_up_milliseconds
@@ -55,16 +54,10 @@ _PROPERTIES = types.SimpleNamespace(
 _DOING_NOTHING = [
     "_cuda_init",
     "_cuda_synchronize",
-    "_cuda_emptyCache",
     "_cuda_ipc_collect",
     "_cuda_sleep",
     "_cuda_set_sync_debug_mode",
-    "_cuda_setMemoryFraction",
-    "_cuda_resetAccumulatedMemoryStats",
     "_cuda_clearCublasWorkspaces",
-    "_accelerator_emptyCache",
-    "_accelerator_resetAccumulatedStats",
-    "_host_emptyCache",
 ]
 
 
@@ -119,15 +112,11 @@ class Event(torch.Event):  # type: ignore[misc]
 
 def install() -> None:
     _replace_bindings()
+    memory_api.install(_IS_CPU_BUILD)
     _replace_cuda_functions()
     _replace_storage_methods()
     patches.wrap("torch._tensor_str._tensor_str", _print_if_real)
     _run_compiled_code_eagerly()
-
-
-def free_dead_tensors() -> None:
-    while address := shim().lt_take_freed():
-        the_gpu().memory.free(address)
 
 
 def _replace_bindings() -> None:
@@ -144,19 +133,12 @@ def _replace_bindings() -> None:
         "_cuda_getArchFlags": lambda: "sm_{}{}".format(*CARD.capability),
         "_cuda_getCompiledVersion": lambda: _version_number(torch.version.cuda),
         "_is_flash_attention_available": lambda: True,
-        "_cuda_getAllocatorBackend": lambda: "native",
         "_cuda_get_sync_debug_mode": lambda: 0,
         "_cuda_isCurrentStreamCapturing": lambda: False,
         "_cuda_getCurrentStream": lambda index: _identity(torch.accelerator.current_stream().stream_id),
         "_cuda_getCurrentRawStream": lambda index: torch.accelerator.current_stream().stream_id,
         "_cuda_getDefaultStream": lambda index: _identity(0),
         "_cuda_setStream": lambda **identity: torch.accelerator.set_stream(Stream(**identity)),
-        "_cuda_memoryStats": lambda index: _memory_statistics(),
-        "_cuda_resetPeakMemoryStats": lambda index: _reset_peak(),
-        "_accelerator_isAllocatorInitialized": lambda: True,
-        "_accelerator_getDeviceStats": lambda index: _memory_statistics(),
-        "_accelerator_resetPeakStats": lambda index: _reset_peak(),
-        "_accelerator_getMemoryInfo": lambda index: _free_and_total(),
     }
     patches.replace({f"torch._C.{name}": each for name, each in bindings.items()}, may_be_absent=_IS_CPU_BUILD)
 
@@ -172,9 +154,8 @@ def _replace_cuda_functions() -> None:
             "torch.cuda._nvml_based_avail": lambda: False,
             "torch.cuda._exchange_device": torch._C._cuda_exchangeDevice,
             "torch.cuda._maybe_exchange_device": torch._C._cuda_maybeExchangeDevice,
-            "torch.cuda._get_pynvml_handler": lambda *args: refuse("torch.cuda's figures from NVML"),
             "torch.cuda._cudart": types.SimpleNamespace(
-                cudaMemGetInfo=lambda index: _free_and_total(),
+                cudaMemGetInfo=lambda index: memory_api.free_and_total(),
                 cudaProfilerStart=lambda: 0,
                 cudaProfilerStop=lambda: 0,
                 cudaError=types.SimpleNamespace(success=0),
@@ -186,8 +167,6 @@ def _replace_cuda_functions() -> None:
             "torch.cuda.streams.Event": Event,
             "torch.cuda.ExternalStream": ExternalStream,
             "torch.cuda.streams.ExternalStream": ExternalStream,
-            "torch.cuda.memory_summary": _memory_summary,
-            "torch.cuda.memory.memory_summary": _memory_summary,
             "torch.cuda.graphs._cuda_isCurrentStreamCapturing": torch._C._cuda_isCurrentStreamCapturing,
             "torch.cuda.CUDAGraph.__new__": lambda *args, **options: refuse("CUDA graphs"),
             "torch.cuda.nvtx._nvtx": types.SimpleNamespace(
@@ -256,26 +235,3 @@ def _version_number(version: str) -> int:
 
 def _identity(stream_id: int) -> tuple[int, int, int]:
     return stream_id, 0, int(torch._C._autograd.DeviceType.CUDA)
-
-
-def _memory_statistics() -> dict[str, Any]:
-    """The bytes of tensors alone, with no rounding and no cache."""
-    free_dead_tensors()
-    memory = the_gpu().memory
-    figures = {"current": memory.allocated_bytes, "peak": memory.peak_bytes}
-    return {f"{kind}_bytes": {"all": figures} for kind in ("allocated", "reserved", "active", "requested")}
-
-
-def _memory_summary(*args: Any, **options: Any) -> str:
-    now, peak = format_bytes(torch.cuda.memory_allocated()), format_bytes(torch.cuda.max_memory_allocated())
-    return f"{CARD.name}: {now} in tensors, and at most {peak}"
-
-
-def _reset_peak() -> None:
-    free_dead_tensors()
-    the_gpu().memory.peak_bytes = the_gpu().memory.allocated_bytes
-
-
-def _free_and_total() -> tuple[int, int]:
-    """Always all of it: a test that skips itself on a full card should run here, where nothing is full."""
-    return CARD.memory_bytes, CARD.memory_bytes

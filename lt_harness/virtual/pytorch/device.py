@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
+from lt_harness.measure.modelled_card import CardIsFull
 from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.memory import OutOfAddresses
-from lt_harness.virtual.profiling import Profiler, the_profiler
-from lt_harness.virtual.pytorch import attention, cuda_api, host_models, norms, special
+from lt_harness.virtual.profiling import the_profiler
+from lt_harness.virtual.pytorch import (
+    attention,
+    attention_choice,
+    convolutions,
+    counting,
+    cuda_api,
+    memory_api,
+    special,
+)
 from lt_harness.virtual.pytorch.checked_attention import checked_attention
 from lt_harness.virtual.pytorch.operators import operator_named
 from lt_harness.virtual.pytorch.shim import Reserve, shim
@@ -42,6 +51,8 @@ _CALLED = [
     "torch._C._construct_storage_from_data_pointer",
     "torch._C._dispatch_get_all_op_names",
     "torch._C._dispatch_has_computed_kernel_for_dispatch_key",
+    "torch._C._dispatch_keys",
+    "torch._C._has_storage",
     "torch._C._set_conj",
     "torch._C._set_multithreading_enabled",
     "torch._C._set_neg",
@@ -55,35 +66,32 @@ _CPU_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 
 def install() -> None:
     patches.require(*_CALLED)
-    special.KERNELS.update(attention.KERNELS)
+    special.KERNELS.update(attention.KERNELS | convolutions.KERNELS)
     special.COMPOSITES["aten::scaled_dot_product_attention"] = checked_attention
+    attention_choice.prefer_as_the_card_does()
     if profiler := the_profiler():
-        _prepare_to_profile(profiler)
+        counting.install(profiler)
     shim().lt_silence_warnings(True)
     shim().lt_install_device(_reserve_callback)
     _register_kernels()
     shim().lt_silence_warnings(False)
     cuda_api.install()
+    if profiler:
+        counting.follow_cuda_functions(profiler)
     # Backward then runs in the thread that calls it, so a finding there can name the line that did.
     torch._C._set_multithreading_enabled(False)
 
 
-def _prepare_to_profile(profiler: Profiler) -> None:
-    """A check has no use for the fused norms, which keep fewer of their values real."""
-    special.KERNELS.update(norms.KERNELS)
-    special.COMPOSITES["aten::scaled_dot_product_attention"] = attention.attention
-    host_models.install(profiler.tracker)
-    shim().lt_follow_operators()
-    profiler.current_op = lambda: shim().lt_current_operator().decode().removeprefix("aten::")
-    profiler.tracker.catch_up = cuda_api.free_dead_tensors
-
-
 def _reserve(nbytes: int, kind: bytes, itemsize: int) -> int | None:
-    cuda_api.free_dead_tensors()
+    memory_api.free_dead_tensors()
     try:
         allocation = the_gpu().memory.allocate(nbytes)
     except OutOfAddresses as error:
         the_gpu().unsupported(f"an allocation this large: {error}")
+        shim().lt_refuse(f"the virtual GPU cannot reserve {nbytes} bytes".encode())
+        return None
+    except CardIsFull:
+        shim().lt_refuse(memory_api.out_of_memory_message(nbytes).encode())
         return None
     allocation.dtype = np.dtype(f"{kind.decode()}{itemsize}")
     return allocation.address
@@ -128,7 +136,13 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
         torch._C._AutoDispatchBelowADInplaceOrView(),
         torch._C._ExcludeDispatchKeyGuard(_CPU_AUTOCAST),
     ):
-        if name in special.KERNELS:
-            return special.KERNELS[name](*args, **kwargs)
-        operator = operator_named(name)
-        return operator.serve(operator.named(args, kwargs))
+        if profiler := the_profiler():
+            return counting.counted(profiler, _serve, name, *args, **kwargs)
+        return _serve(name, *args, **kwargs)
+
+
+def _serve(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name in special.KERNELS:
+        return special.KERNELS[name](*args, **kwargs)
+    operator = operator_named(name)
+    return operator.serve(operator.named(args, kwargs))

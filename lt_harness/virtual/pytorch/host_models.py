@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from lt_harness.measure.tracker import Doubts, Tracker
+from lt_harness.measure.tracker import Tracker
 from lt_harness.units import MIB
 from lt_harness.virtual import patches
 from lt_harness.virtual.pytorch.values import UNKNOWN, describe
@@ -43,7 +43,7 @@ class _Parameters:
             self._drawn.add(storage)
             return False
         self._undrawn.add(storage)
-        self._tracker.doubt(Doubts(notes=[_NOTE]))
+        self._tracker.note(_NOTE)
         return True
 
     def converted(self, convert: Callable[[torch.Tensor], torch.Tensor], tensor: torch.Tensor) -> torch.Tensor:

@@ -32,7 +32,7 @@ def _served(results: Results, compute: Callable[..., Sequence[Any]], *arguments:
 
 
 def _widened_on_host(value: Any) -> Any:
-    return on_host(value).to(_wide(value.dtype)) if isinstance(value, torch.Tensor) else value
+    return on_host(value).to(_wide(value.dtype)).contiguous() if isinstance(value, torch.Tensor) else value
 
 
 def _wide(dtype: torch.dtype) -> torch.dtype:
@@ -50,14 +50,12 @@ def _row_statistic(source: torch.Tensor, shape: list[int]) -> torch.Tensor:
 
 
 def _layer_norm(source: torch.Tensor, shape: list[int], *rest: Any) -> tuple[Any, ...]:
-    source = source.contiguous()
     results = [_like(source), _row_statistic(source, shape), _row_statistic(source, shape)]
     return _served(results, _aten.native_layer_norm, source, shape, *rest)
 
 
 def _layer_norm_backward(gradient: torch.Tensor, source: torch.Tensor, *rest: Any) -> tuple[Any, ...]:
     *_, weight, bias, wanted = rest
-    gradient, source = gradient.contiguous(), source.contiguous()
     results = [_like(tensor, is_wanted) for tensor, is_wanted in zip((source, weight, bias), wanted, strict=True)]
     return _served(results, _aten.native_layer_norm_backward, gradient, source, *rest)
 
@@ -68,7 +66,6 @@ def _rms_norm(source: torch.Tensor, shape: list[int], weight: Any = None, eps: f
         inverse = (mean_square + (torch.finfo(x.dtype).eps if eps is None else eps)).rsqrt()
         return x * inverse * (1 if w is None else w), inverse
 
-    source = source.contiguous()
     return _served([_like(source), _row_statistic(source, shape)], compute, source, weight)
 
 
@@ -80,7 +77,6 @@ def _rms_norm_backward(
         along = (scaled * normal).mean(list(range(-len(shape), 0)), keepdim=True)
         return (scaled - normal * along) * inverse, (dy * normal).sum_to_size(shape)
 
-    gradient, source = gradient.contiguous(), source.contiguous()
     return _served([_like(source, wanted[0]), _like(weight, wanted[1])], compute, gradient, source, saved, weight)
 
 
@@ -88,12 +84,10 @@ def _softmax_kernels(name: str) -> dict[str, Kernel]:
     forward_op, backward_op = (operator_named(f"aten::{name}{suffix}").op for suffix in ("", "_backward_data"))
 
     def forward(source: torch.Tensor, dim: int, half_to_float: bool) -> Any:
-        source = source.contiguous()
         output = torch.empty(source.shape, dtype=torch.float32 if half_to_float else source.dtype, device=CUDA)
         return _served([output], lambda x: [forward_op(x, dim, False)], source)[0]
 
     def backward(gradient: torch.Tensor, output: torch.Tensor, dim: int, input_dtype: torch.dtype) -> Any:
-        gradient = gradient.contiguous()
         result = torch.empty(gradient.shape, dtype=input_dtype, device=CUDA)
         return _served([result], lambda dy, y: [backward_op(dy, y, dim, dy.dtype)], gradient, output)[0]
 

@@ -44,6 +44,8 @@ char kind_of(at::ScalarType dtype) {
 struct Allocator final : c10::Allocator {
   Reserve reserve = nullptr;
   static inline thread_local at::ScalarType next_dtype = at::kByte;
+  static inline thread_local bool is_reserving = false;
+  static inline thread_local std::string refusal;  // why `reserve` gave nothing
 
   static void release(void* address) {
     std::lock_guard lock(freed.mutex);
@@ -52,8 +54,10 @@ struct Allocator final : c10::Allocator {
 
   c10::DataPtr allocate(size_t bytes) override {
     const at::ScalarType dtype = c10::toRealValueType(std::exchange(next_dtype, at::kByte));
+    is_reserving = true;
     void* address = bytes ? reserve(bytes, kind_of(dtype), c10::elementSize(dtype)) : nullptr;
-    TORCH_CHECK_WITH(OutOfMemoryError, address || !bytes, "the virtual GPU cannot reserve ", bytes, " bytes");
+    is_reserving = false;
+    TORCH_CHECK_WITH(OutOfMemoryError, address || !bytes, refusal);
     return {address, address, release, kDevice};
   }
 
@@ -276,6 +280,11 @@ EXPORT const char* lt_current_operator() {
   if (calls.backward_depth) name += " (backward)";
   return name.c_str();
 }
+
+EXPORT int lt_is_in_backward() { return calls.backward_depth; }
+EXPORT int lt_is_allocating() { return allocator.is_reserving; }
+EXPORT int lt_current_stream() { return Guard::current; }
+EXPORT void lt_refuse(const char* reason) { allocator.refusal = reason; }
 
 EXPORT void* lt_take_freed() {
   std::lock_guard lock(freed.mutex);

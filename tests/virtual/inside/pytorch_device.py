@@ -179,7 +179,9 @@ def test_what_libraries_ask_of_torch_cuda():
     assert torch.cuda.current_stream().cuda_stream == 0 and not torch.cuda.is_current_stream_capturing()
     assert torch.cuda.ExternalStream(stream.cuda_stream).cuda_stream == stream.cuda_stream
     assert isinstance(torch.cuda.LongTensor([1, 2]).type(torch.cuda.HalfTensor), torch.cuda.HalfTensor)
-    assert "in tensors" in torch.cuda.memory_summary()
+    assert "Allocated memory" in torch.cuda.memory_summary() and torch.cuda.memory_stats()["num_ooms"] == 0
+    torch.cuda.memory._record_memory_history()
+    assert torch.cuda.memory_snapshot() == [] and torch.cuda.get_per_process_memory_fraction() == 1
     assert torch.cuda.mem_get_info()[1] == torch.cuda.get_device_properties("cuda").total_memory
 
 
