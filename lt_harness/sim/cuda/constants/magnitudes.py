@@ -52,7 +52,8 @@ class Magnitudes:
             if token in ")]};" or (token == "," and not is_list):
                 break
             if token in "([{":
-                factor = max(factor, self._sum(tokens, is_list=True))
+                inner = self._sum(tokens, is_list=True)
+                factor = max(factor, inner, factor * inner // _UNKNOWN)  # a function's bound is for unknown arguments
             elif token in ("*", "<<", "/", "%", ">>", "&"):
                 term, factor, operator = min(with_factor(), _LARGEST), 1, token
             elif token in "+-|^?,":

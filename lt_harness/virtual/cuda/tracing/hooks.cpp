@@ -15,6 +15,7 @@
 namespace {
 
 constexpr int kPageBits = 12;
+constexpr int kPositionBits = 51;  // the most that host_excuses.py allows for
 constexpr uintptr_t kDeadStackBytes = 512 << 10;
 
 std::atomic<bool> measures_sites;
@@ -24,13 +25,17 @@ const Trace* keep(const Site* site, const Result& result) {
   return result ? thread().rings.keep(or_call(site), *result) : nullptr;
 }
 
-// A generator's first values are small, so each is judged by the largest that its site has reduced.
-const Trace* keep_reduced(const Site* site, Trace trace, int steps) {
+// A generator's first values are small, so each is judged by the largest that its site has reduced. Returns whether
+// that is past every position, so that the rules would excuse the result anywhere.
+bool reduces_hash(const Site* site, const Trace& trace) {
   int& largest = thread().reduced_bits[or_call(site)];
   largest = std::max(largest, trace.peak_bits);
-  const bool is_a_number_again = trace.peak_bits > 63 && (steps & kBounded || trace.kind == Kind::kDerived);
-  trace.path |= steps, trace.reduced_at = or_call(site);
-  return is_a_number_again ? nullptr : keep(site, trace);
+  return largest > kPositionBits;
+}
+
+const Trace* keep_reduced(const Site* site, Trace trace) {
+  trace.reduced_at = or_call(site);
+  return thread().rings.keep(or_call(site), trace);
 }
 
 // Python is asked when host code first touches some memory, which may be the GPU's. It says how far its answer holds.
@@ -54,7 +59,8 @@ const Trace* follow_wrong(const Site* site, Instruction instruction, const Opera
   const bool is_first = outranks(a, b, instruction.is_signed);
   const Operand &wrong = is_first ? a : b, &other = is_first ? b : a;
   const int steps = steps_of(instruction, wrong, other, is_first);
-  if (wrong.is(Kind::kHuge) && !(steps & (kCut | kBounded))) return TraceRings::with_steps(wrong.trace, steps);
+  if (steps & (kCut | kBounded) && reduces_hash(site, *wrong.trace) && steps & kBounded) return nullptr;
+  if (wrong.is(Kind::kHuge)) return TraceRings::with_steps(wrong.trace, steps);
   if (completes_shift(instruction, wrong, other)) return nullptr;
   if (steps & kBounded && wrong.trace->origin.cause == kBelowZero) return nullptr;  // as in `(i - 1) % slots`
 
@@ -65,7 +71,7 @@ const Trace* follow_wrong(const Site* site, Instruction instruction, const Opera
   Result result = !wrong.is(Kind::kExact) ? *wrong.trace : other.is(Kind::kDerived) ? *other.trace : result_of(a, b);
   if (!result) return nullptr;
   result->path |= steps;
-  return steps & (kCut | kBounded) ? keep_reduced(site, *result, steps) : keep(site, result);
+  return steps & (kCut | kBounded) ? keep_reduced(site, *result) : keep(site, result);
 }
 
 // A wrap of a made-up value counts only if that is the largest which the real one could be.
@@ -124,9 +130,10 @@ HOOK const Trace* lt_cast(const Site* site, Instruction instruction, Word value,
   if (source.is(Kind::kDerived)) return trace;
   if (operation == kSitofp || operation == kUitofp) {
     if (!source.is_wrong(operation == kSitofp)) return source.made_up;
+    if (reduces_hash(site, *trace)) return nullptr;
     Trace derived = *trace;
     derived.kind = Kind::kDerived;
-    return keep_reduced(site, derived, 0);
+    return keep_reduced(site, derived);
   }
   if (source.is(Kind::kHuge)) return instruction.bits < 16 ? nullptr : trace;
   return wrong_or_made_up(keep(site, trace_cast(or_call(site), !site, instruction, source)), false, source.made_up);

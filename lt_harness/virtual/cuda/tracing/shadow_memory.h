@@ -1,6 +1,7 @@
 // The traces of values that lie in memory.
 #pragma once
 
+#include <bitset>
 #include <cstring>
 #include <vector>
 
@@ -17,6 +18,7 @@ class ShadowMemory {
   }
 
   const Trace* load(uintptr_t address, size_t bytes) const {
+    if (is_surely_plain(address, bytes)) return nullptr;
     const auto found = entries_.upper_bound(address);
     if (found == entries_.end() || found->second.start >= address + bytes) return nullptr;
     const auto& [end, entry] = *found;
@@ -42,16 +44,24 @@ class ShadowMemory {
     const Trace* trace;
     Word value;  // code that is not instrumented may overwrite it, and then it no longer matches
   };
-  static constexpr size_t kMostEntries = 1 << 16;
+  static constexpr size_t kMostEntries = 1 << 16, kPageBytes = 4096, kPages = 1 << 14;
   static constexpr uintptr_t kStackBytes = 8 << 20;
 
   // A loop may fill a whole array with wrong values. Past a limit, only those on the stack are kept.
   void add(uintptr_t end, const Entry& entry) {
     const bool is_on_stack = entry.start - reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) < kStackBytes;
-    if (entries_.size() < kMostEntries || is_on_stack) entries_[end] = entry;
+    if (entries_.size() >= kMostEntries && !is_on_stack) return;
+    entries_[end] = entry;
+    has_had_entries_[page_of(entry.start)] = has_had_entries_[page_of(end - 1)] = true;
+  }
+
+  static size_t page_of(uintptr_t address) { return address / kPageBytes % kPages; }
+  bool is_surely_plain(uintptr_t address, size_t bytes) const {
+    return bytes <= kPageBytes && !has_had_entries_[page_of(address)] && !has_had_entries_[page_of(address + bytes - 1)];
   }
 
   void forget(uintptr_t address, size_t bytes) {
+    if (is_surely_plain(address, bytes)) return;
     auto next = entries_.upper_bound(address);
     while (next != entries_.end() && next->second.start < address + bytes) next = entries_.erase(next);
   }
@@ -66,4 +76,5 @@ class ShadowMemory {
   }
 
   std::map<uintptr_t, Entry> entries_;  // by their ends; none overlap
+  std::bitset<kPages> has_had_entries_;
 };

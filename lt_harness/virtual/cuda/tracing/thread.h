@@ -48,7 +48,7 @@ struct Thread {
   std::set<Way> reported;
   std::map<Way, Arrival> pooled;
   int pooled_count = 0;
-  std::map<const Site*, int> reduced_bits;  // of the largest true value that each site has reduced
+  BySite<int> reduced_bits;  // of the largest true value that each site has reduced
   Touched touched[2] = {};                  // by reads, and by writes
   Word split_values[kRememberedSplits] = {};  // those whose upper half was taken lately
   unsigned splits = 0;

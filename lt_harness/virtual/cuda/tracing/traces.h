@@ -95,6 +95,23 @@ struct Operand {
   bool is_wrong(bool is_signed) const { return trace && (!is(Kind::kExact) || meant(is_signed) != read(is_signed)); }
 };
 
+// Something for each site. A loop asks for the same few over and over, and finds those without a search.
+template <class Value> class BySite {
+ public:
+  Value& operator[](const Site* site) {
+    auto& [cached_site, cached] = latest_[reinterpret_cast<uintptr_t>(site) / sizeof(Site) % latest_.size()];
+    if (!cached || cached_site != site) cached_site = site, cached = &values_[site];
+    return *cached;
+  }
+  void clear() {
+    if (!values_.empty()) values_.clear(), latest_ = {};
+  }
+
+ private:
+  std::map<const Site*, Value> values_;
+  std::array<std::pair<const Site*, Value*>, 64> latest_ = {};
+};
+
 // Traces live in a ring for each site, so that a loop which overflows every time takes no more memory than that.
 class TraceRings {
  public:
@@ -118,6 +135,6 @@ class TraceRings {
 
   static constexpr int kLength = 64;
   struct Ring { Trace traces[kLength]; uint64_t count; };
-  std::map<const Site*, Ring> rings_;
+  BySite<Ring> rings_;
   std::map<const Site*, std::array<Trace, kPaths>> huge_;
 };
