@@ -54,7 +54,8 @@ class SizeMarker(ast.NodeTransformer):
         for name in syntax.parameters(function):
             given, default, label = ast.Name(name, ast.Load()), defaults.get(name), name
             if isinstance(default, ast.Name) and default.id in self._constants:
-                default, label = self._constants[default.id], default.id
+                label = default.id
+                default = self._constants[label]
             if is_entry and name not in ("self", "cls"):
                 value = hook("argument", function, function.name, name, given)
             elif default and syntax.is_plain_data(default) and _has_integer(default):
@@ -72,7 +73,7 @@ class SizeMarker(ast.NodeTransformer):
         nodes = list(ast.walk(scope))
         bound = syntax.bound_names(scope)
         self._locals = self._locals | set(bound)
-        self._counters = {syntax.last_name(each.target) for each in nodes if _counts(each)}
+        self._counters = set(map(_counter_in, nodes))
         loops = [each.iter for each in nodes if isinstance(each, ast.For | ast.comprehension)]
         looped = [each for loop in loops for each in _combined(loop) if isinstance(each, ast.Name)]
         data = dict(syntax.assignments([each for each in nodes if isinstance(each, ast.stmt)]))
@@ -103,7 +104,8 @@ class SizeMarker(ast.NodeTransformer):
                 statement.value.elts = values  # type: ignore[attr-defined]
         return statement
 
-    visit_AnnAssign = visit_Assign
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        return self.visit_Assign(node)
 
     def _assigned(self, target: ast.expr, value: ast.expr) -> ast.expr:
         name = syntax.last_name(target)
@@ -120,7 +122,8 @@ class SizeMarker(ast.NodeTransformer):
             statement.value = (self._marked if is_data else self._within)(statement.value, function.name)
         return statement
 
-    visit_Yield = visit_Return
+    def visit_Yield(self, node: ast.Yield) -> ast.AST:
+        return self.visit_Return(node)
 
     def visit_For(self, loop: ast.For | ast.comprehension) -> ast.AST:
         values, loop.iter = loop.iter, ast.Constant(None)
@@ -141,7 +144,8 @@ class SizeMarker(ast.NodeTransformer):
             loop.iter = self.visit(values)
         return loop
 
-    visit_comprehension = visit_For
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        return self.visit_For(node)
 
     def visit_Name(self, name: ast.Name) -> ast.AST:
         if name.id in self._constants and name.id not in self._locals and name.id not in self._choices:
@@ -242,8 +246,10 @@ def _has_integer(node: ast.AST) -> bool:
     return any(map(syntax.is_integer, ast.walk(node)))
 
 
-def _counts(node: ast.AST) -> bool:
-    return isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub)
+def _counter_in(node: ast.AST) -> str:
+    if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub):
+        return syntax.last_name(node.target)
+    return ""
 
 
 def _starts_at_zero(node: ast.expr) -> bool:
