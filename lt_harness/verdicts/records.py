@@ -144,6 +144,13 @@ class Missing(Event):
     package: str
 
 
+class Foreign(Event):
+    """The program imported a language or a release whose kernels the virtual GPU cannot run."""
+
+    name: str
+    remedy: str = ""
+
+
 class Unusable(Event):
     """The virtual GPU could not start."""
 
@@ -162,5 +169,6 @@ Record = (
     | TestEnded
     | ChildStarted
     | Missing
+    | Foreign
     | Unusable
 )

@@ -23,21 +23,29 @@ from lt_harness.virtual.cuda import setup_builds
 
 PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
 _VISIBLE_CARDS = "CUDA_VISIBLE_DEVICES"
-_EXTRAS = ("torch", "triton")
+_EXTRAS = {"torch": "torch", "triton": "triton", "cupy": "cupy-cuda13x"}  # with their names for pip
 # The children of these are compilers and queries about the machine, which the verdict has no reason to name.
 _TOOL_USERS = ("lt_harness", "triton", "ctypes", "platform", "uuid")
+_CUPYS_LATER_PARTS = (
+    *(f"cupy_backends.cuda.libs.{library}" for library in ("cublas", "curand", "cusolver", "cusparse")),
+    *("cupy.testing._array", "cupyx.jit._compile"),
+)
 
 # For each module, the functions to call, with no arguments, just before and just after its code runs.
 BEFORE_IMPORT = {
     "torch._C": "lt_harness.virtual.pytorch.shim:install_hooks",
     "torch._meta_registrations": "lt_harness.virtual.pytorch.operators:keep_native_meta_kernels",
     "triton": "lt_harness.virtual.triton.setup:set_environment",
+    "cupy_backends": "lt_harness.virtual.cupy.setup:divert_calls",
 }
 AFTER_IMPORT = {
     "torch": "lt_harness.virtual.pytorch.device:install",
     "triton": "lt_harness.virtual.triton.setup:install",
     "pynvml": "lt_harness.virtual.nvml_api:install",
     "torch.utils.cpp_extension": "lt_harness.virtual.cuda.extensions:install",
+    "cupy._core": "lt_harness.virtual.cupy.setup:install_pools",
+    "cupy": "lt_harness.virtual.cupy.setup:install",
+    **dict.fromkeys(_CUPYS_LATER_PARTS, "lt_harness.virtual.cupy.setup:install_part"),
 }
 
 
@@ -142,7 +150,7 @@ class _HookFinder(importlib.abc.MetaPathFinder):
         finally:
             self._searching.remove(name)
         if spec is None and name in _EXTRAS and journal.FOLDER:
-            _write("Missing", package=name)
+            _write("Missing", package=_EXTRAS[name])
         if spec and spec.loader:
             spec.loader = _HookLoader(spec.loader, self._call_hook)
         return spec

@@ -1,4 +1,4 @@
-"""The releases of PyTorch and Triton that the virtual GPU serves: those tried, and newer ones that pass a test."""
+"""The releases of PyTorch, Triton and CuPy that the virtual GPU serves: those tried, and newer ones that pass a test."""
 
 import os
 import re
@@ -21,9 +21,11 @@ class Tried:
     title: str
     oldest: tuple[int, int]
     newest: tuple[int, int]
+    distribution: str = ""  # if it is not named as the package is
 
 
-TRIED = {"torch": Tried("PyTorch", (2, 11), (2, 16)), "triton": Tried("Triton", (3, 6), (3, 9))}
+TRIED = {"torch": Tried("PyTorch", (2, 11), (2, 16)), "triton": Tried("Triton", (3, 6), (3, 9)), "cupy": Tried("CuPy", (14, 3), (14, 3), "cupy-cuda13x")}
+_VERSION_MODULES = {"torch": "torch.version", "cupy": "cupy._version"}
 under_test: set[str] = set()  # by this very process
 
 
@@ -35,19 +37,23 @@ class ReleaseDiffers(UsageError):
         oldest, newest = (f"{major}.{minor}" for major, minor in (tried.oldest, tried.newest))
         super().__init__(
             f"the virtual GPU cannot use the {tried.title} {installed_version(package)} of {sys.executable}: {reason}\n"
-            f"It works with {tried.title} {oldest} to {newest}; run: pip install '{package}=={newest}.*'"
+            f"It works with {tried.title} {oldest} to {newest}; run: pip install '{tried.distribution or package}=={newest}.*'"
         )
 
 
 def installed_version(package: str) -> str:
     """Works while the package is still being imported."""
-    return str(sys.modules["torch.version" if package == "torch" else package].__version__)
+    return str(sys.modules[_VERSION_MODULES.get(package, package)].__version__)
+
+
+def installed_release(package: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", installed_version(package))[:2]))
 
 
 def admit(package: str) -> None:
     """Raises ReleaseDiffers unless the virtual GPU can serve the release that is being imported."""
     tried, version = TRIED[package], installed_version(package)
-    release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    release = installed_release(package)
     if release < tried.oldest:
         raise ReleaseDiffers(package, "it is too old")
     if release > tried.newest and package not in under_test:

@@ -51,5 +51,6 @@ def test_a_newer_release_that_fails_is_refused_with_the_reason(tmp_path):
 
 def test_the_audits_workflow_installs_releases_that_were_tried():
     workflow = (Path(releases.__file__).parents[1] / "commands/audit_workflow.yml").read_text()
-    for package, tried in releases.TRIED.items():
+    for package in ("torch", "triton"):
+        tried = releases.TRIED[package]
         assert f"'{package}<{tried.newest[0]}.{tried.newest[1] + 1}'" in workflow

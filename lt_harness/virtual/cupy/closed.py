@@ -1,0 +1,37 @@
+"""What the stand-ins for closed libraries share: right values where the arrays are small, and made-up ones elsewhere."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.virtual.cupy.views import UNKNOWN, Summary, View, note_types
+from lt_harness.virtual.gpu import python_call, the_gpu
+
+
+def compute(
+    library: str,
+    function: str,
+    output: View,
+    inputs: Sequence[View],
+    on_values: Callable[..., Any],
+    otherwise: Summary = UNKNOWN,
+) -> None:
+    """`on_values` is given the values of the inputs, and returns those of the output."""
+    gpu = the_gpu()
+    gpu.not_checked(library, function)
+    if not output.size:
+        return
+    if any(each.size and each.allocation is None for each in (output, *inputs)):
+        headline = f"out of bounds: {library}'s {function} is given an array that lies outside its allocation"
+        gpu.host_finding(Finding(FindingKind.OUT_OF_BOUNDS, python_call(), headline))
+        output.describe(UNKNOWN)
+        return
+    note_types([output, *inputs])
+    if output.is_worth_computing and all(each.can_be_read for each in inputs):
+        with np.errstate(all="ignore"):
+            output.store(on_values(*(each.values() for each in inputs)))
+    else:
+        output.describe(otherwise)

@@ -1,0 +1,7 @@
+// What NVRTC gives every source that CuPy compiles.
+#pragma once
+#pragma clang system_header
+
+#include <lt_prelude.h>
+
+#include <initializer_list>

@@ -1,0 +1,238 @@
+"""Stands in for CuPy's compiler. What it makes never reaches CuPy's own cache of kernels."""
+
+import functools
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import cupy
+from cupy.cuda import compiler, function
+
+from lt_harness.errors import CompileError, NotSupported
+from lt_harness.model.frames import caller, is_users_frame
+from lt_harness.model.places import Place
+from lt_harness.sim import CompiledKernel, Program
+from lt_harness.toolchain.nvrtc import has_nvrtc
+from lt_harness.verdicts.records import Launched
+from lt_harness.virtual import patches
+from lt_harness.virtual.cuda.device_code import DeviceCode
+from lt_harness.virtual.cuda.kernel_calls import LoadedFile, LoadedKernel
+from lt_harness.virtual.cuda.registers import RegisterCheck
+from lt_harness.virtual.cupy import arguments, literals
+from lt_harness.virtual.cupy.compiling import CupySource, compile_source, mangled_names
+from lt_harness.virtual.cupy.driver import PythonLaunch, python_launch
+from lt_harness.virtual.cupy.generators import fused_at
+from lt_harness.virtual.cupy.own_kernels import OwnKernel
+from lt_harness.virtual.cupy.runtime import refusal, the_runtime
+from lt_harness.virtual.cupy.source_lines import LineMap
+from lt_harness.virtual.cupy.views import View, note_types
+from lt_harness.virtual.gpu import the_gpu
+
+_KERNEL_NAME = re.compile(r"__global__\b(?:[^(;]|__launch_bounds__\s*\([^)]*\))*?(?!__launch_bounds__)\b(\w+)\s*\(")
+# The kernels of CuPy's compiled modules, which leave no frame on the stack.
+_CUPYS_NAMES = re.compile(r"_?cupyx?_|_tensordot_core_|(arg)?partition_\w*kernel$|feistel_bijection_choice$")
+_RUN_USERS_CODE = re.compile(r"cupyx\.(jit|profiler)|cupy\.(testing|_functional|_core\._?fusion)")
+_GENERATED = re.compile(r"\bCUPY_FOR\(i, _ind|\b_type_reduce\b")
+_REGISTERS_THAT_FIT = 64  # any block
+_RUNS_ON_NVRTC = compiler._compile_using_nvrtc_no_warning
+
+
+class _Module:
+    """One source. CuPy's own is compiled only if sim has to run it."""
+
+    def __init__(self, source: CupySource) -> None:
+        self.name, self.fused_at = source.stem, fused_at.get()
+        self._cupys_files = _cupys_running_files()
+        is_cupys = bool(self._cupys_files or _CUPYS_NAMES.match(self.name))
+        files = literals.users_files()
+        self.is_cupys = is_cupys and not literals.has_string(files, self.name)
+        self.line_map = None if self.is_cupys else self._users_lines(source.text, files)
+        self.source = replace(source, text=self.line_map.with_silencers(source.text)) if self.line_map else source
+        self.file = LoadedFile(self._compile)
+
+    def kernel(self, mangled_name: str) -> "_Kernel | None":
+        defined = rf'^define [^@]*\bptx_kernel [^@]*@"?{re.escape(mangled_name)}"?\('
+        exists = self.is_cupys or re.search(defined, self.file.code.text, re.MULTILINE)
+        return _Kernel(self, mangled_name) if exists else None
+
+    def relocated(self, program: Program) -> Program:
+        """CuPy's own lines are looked for only when it matters."""
+        line_map = self.line_map or self._lines_in(self.source.text, self._cupys_files)
+        return line_map.relocated(program, self.file.code.source) if line_map else program
+
+    def _users_lines(self, text: str, files: list[str]) -> LineMap:
+        if self.fused_at:
+            return LineMap.all_at(text, self.fused_at)
+        return LineMap.of_marks(text) or self._lines_in(text, files) or LineMap.all_at(text, caller())
+
+    def _lines_in(self, text: str, files: list[str]) -> LineMap | None:
+        return LineMap.by_text(text, self.name, literals.fragments_like(text, self.name, files)) if files else None
+
+    def _compile(self) -> DeviceCode:
+        try:
+            return compile_source(self.source)
+        except CompileError as error:
+            raise NotSupported(self._first_error(str(error))) from error
+
+    def _first_error(self, diagnostics: str) -> str:
+        found = re.search(r"^(.*?):(\d+):\d+: (?:fatal )?error: (.*)", diagnostics, re.MULTILINE)
+        if found is None:
+            return diagnostics.partition("\n")[0]
+        place = Place(found[1], int(found[2]))
+        if self.line_map and Path(found[1]).stem == self.name:
+            place = self.line_map.relocated(place, Path(found[1]))
+        return f"{place}: {found[3]}"
+
+
+class _Kernel(LoadedKernel):
+    def __init__(self, module: _Module, mangled_name: str) -> None:
+        super().__init__(module.file, mangled_name)
+        self.module = module
+        self.own = OwnKernel(module.name, module.source.text, self._placed) if module.is_cupys else None
+
+    @functools.cached_property
+    def compiled(self) -> CompiledKernel:
+        compiled = super().compiled
+        return compiled if self.own else compiled._replace(program=self.module.relocated(compiled.program))
+
+    @functools.cached_property
+    def registers(self) -> RegisterCheck:
+        """Where CuPy chooses the block, it is not worth asking NVRTC."""
+        if self.own or _GENERATED.search(self.module.source.text):
+            kernel = self.file.code.kernel(self.module.name, "")
+            return RegisterCheck(kernel, self.compiled.program, "int64", _REGISTERS_THAT_FIT)
+        return super().registers
+
+    def _placed(self) -> Program:
+        return self.module.relocated(self.compiled.program)
+
+    @functools.cached_property
+    def _as_numpy_wraps(self) -> Program:
+        return self.compiled.program.ignoring_wraps()
+
+    def start(self, given: Sequence[Any], grid: Any, through_cupy: Callable[[], None]) -> None:
+        def launch(known: PythonLaunch) -> None:
+            token = python_launch.set(known)
+            try:
+                through_cupy()
+            finally:
+                python_launch.reset(token)
+
+        views = [View.of(each) if isinstance(each, cupy.ndarray) else each for each in given]
+        note_types(views)
+        if self.own:
+            self.own.start(views, lambda: self.compiled, lambda runner: launch(PythonLaunch((), grid, runner)))
+        elif self.module.fused_at and all(each.is_in_small_allocation for each in views if isinstance(each, View)):
+            launch(PythonLaunch((), grid, self._run_as_numpy_wraps))
+        elif not self._lacks_arguments(len(given)):
+            launch(PythonLaunch(given, grid))
+
+    def _run_as_numpy_wraps(self, kernel: CompiledKernel, launch: Callable[..., Launched]) -> Launched:
+        return launch(self._as_numpy_wraps)
+
+    def _lacks_arguments(self, count: int) -> bool:
+        try:
+            finding = arguments.shortfall(self.compiled, count)
+        except NotSupported:  # the launch reports it
+            return False
+        if finding:
+            the_gpu().host_finding(finding)
+        return bool(finding)
+
+
+class _Function(function.Function):  # type: ignore[misc]
+    """Sees the arguments while they are still Python's."""
+
+    def __call__(self, grid: Any, block: Any, args: Any, *more: Any, **options: Any) -> None:
+        whole_grid = tuple(max(1, int(extent)) for extent in (*grid, 1, 1)[:3]) if type(grid) is tuple else None
+        self._start(args, whole_grid, functools.partial(super().__call__, grid, block, args, *more, **options))
+
+    def linear_launch(self, size: int, args: Any, *more: Any, **options: Any) -> None:
+        self._start(args, None, functools.partial(super().linear_launch, size, args, *more, **options))
+
+    def _start(self, args: Any, grid: Any, through_cupy: Callable[[], None]) -> None:
+        kernel = the_runtime().driver.loaded(self.ptr)
+        assert isinstance(kernel, _Kernel)
+        kernel.start(args, grid, through_cupy)
+
+
+class _CupyModule(function.Module):  # type: ignore[misc]
+    def get_function(self, name: str | bytes) -> _Function:
+        return _Function(self, name.decode() if isinstance(name, bytes) else name)
+
+
+def _cupys_running_files() -> list[str]:
+    """Returns the files of CuPy's that are running since the user's last line, unless they only run the user's code."""
+    files = []
+    frame: FrameType | None = sys._getframe()
+    while frame and not is_users_frame(frame):
+        module = str(frame.f_globals.get("__name__"))
+        if _RUN_USERS_CODE.match(module):
+            break
+        if module.partition(".")[0] in ("cupy", "cupyx") and module != compiler.__name__:
+            files.append(frame.f_code.co_filename)
+        frame = frame.f_back
+    return list(dict.fromkeys(files))
+
+
+def _image(
+    text: str, options: Sequence[str], name_expressions: Sequence[str] | None, backend: str
+) -> tuple[bytes, dict[str, str] | None]:
+    """Returns what stands for the cubin, and the mangled name of each expression."""
+    named = _KERNEL_NAME.search(text)
+    source = CupySource(text, named[1] if named else "module", tuple(options), tuple(name_expressions or ()))
+    module = _Module(replace(source, is_for_nvrtc=backend == "nvrtc"))
+    mapping = None
+    if not module.is_cupys or name_expressions:
+        try:
+            mapping = mangled_names(module.source, module.file.code) or None
+        except CompileError as error:
+            if not module.is_cupys and backend == "nvrtc" and has_nvrtc():
+                _ask_nvrtc(source)
+            raise refusal(f"the source of {module.name} ({error})") from None
+    return the_runtime().driver.image_of(module), mapping
+
+
+def _ask_nvrtc(source: CupySource) -> None:
+    """Raises what CuPy would on a card, if the mistake is the program's."""
+    core = cupy._core.core
+    options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(source.options))
+    _RUNS_ON_NVRTC(source.text, options, name_expressions=source.name_expressions, cache_in_memory=True)
+
+
+def _compile_module(
+    source: str,
+    options: Sequence[str] = (),
+    *,
+    backend: str = "nvrtc",
+    name_expressions: Sequence[str] | None = None,
+    to_ltoir: bool = False,
+    **unused: Any,
+) -> _CupyModule:
+    if to_ltoir:
+        raise refusal("code that is compiled for link-time optimisation")
+    image, mapping = _image(source, options, name_expressions, backend)
+    module = _CupyModule()
+    module.load(image)
+    module._set_mapping(mapping)
+    return module
+
+
+def _compile_using_nvrtc(
+    source: str, options: Sequence[str] = (), arch: Any = None, filename: str = "", name_expressions: Any = None, *_: Any
+) -> tuple[bytes, dict[str, str] | None]:
+    return _image(source, options, name_expressions, "nvrtc")
+
+
+def install() -> None:
+    patches.replace(
+        {
+            "cupy.cuda.compiler._compile_module_with_cache": _compile_module,
+            "cupy.cuda.compiler._compile_using_nvrtc_no_warning": _compile_using_nvrtc,
+            "cupy.cuda.Module": _CupyModule,
+        }
+    )

@@ -1,0 +1,44 @@
+"""Thrust's sorts, which CuPy has precompiled. Each sorts along the last axis, and is stable."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lt_harness.model.tensors import Array
+from lt_harness.virtual.contents import Range, as_range
+from lt_harness.virtual.cupy.closed import compute
+from lt_harness.virtual.cupy.views import Summary, View, as_integers
+
+_INDEX = np.dtype(np.int64)
+
+
+def _order(values: Array, descending: bool) -> Array:
+    """NaNs come last in either direction."""
+    if not descending:
+        return np.argsort(values, kind="stable")
+    return np.argsort(~values if values.dtype.kind in "biu" else -values, kind="stable")
+
+
+def _positions(count: int) -> Summary:
+    return Summary(Range(_INDEX, 0, count - 1))
+
+
+def _sort(dtype: Any, data: int, keys: int, shape: Sequence[int], descending: bool = False) -> None:
+    view = View.dense(data, dtype, *shape)
+    contents, integers = view.summary().contents, as_integers(view.dtype)
+    same_range = Summary((integers is not None and as_range(contents, integers, view.nbytes)) or contents)
+    compute("Thrust", "sort", view, [view], lambda x: np.take_along_axis(x, _order(x, descending), -1), same_range)
+
+
+def _argsort(dtype: Any, result: int, data: int, keys: int, shape: Sequence[int], descending: bool = False) -> None:
+    output, view = View.dense(result, _INDEX, *shape), View.dense(data, dtype, *shape)
+    compute("Thrust", "argsort", output, [view], lambda values: _order(values, descending), _positions(shape[-1]))
+
+
+def _lexsort(dtype: Any, result: int, keys: int, key_count: int, length: int) -> None:
+    output, view = View.dense(result, _INDEX, length), View.dense(keys, dtype, key_count, length)
+    compute("Thrust", "lexsort", output, [view], np.lexsort, _positions(length))
+
+
+FUNCTIONS = {"sort": _sort, "argsort": _argsort, "lexsort": _lexsort}
