@@ -24,7 +24,11 @@ class Tried:
     distribution: str = ""  # if it is not named as the package is
 
 
-TRIED = {"torch": Tried("PyTorch", (2, 11), (2, 16)), "triton": Tried("Triton", (3, 6), (3, 9)), "cupy": Tried("CuPy", (14, 3), (14, 3), "cupy-cuda13x")}
+TRIED = {
+    "torch": Tried("PyTorch", (2, 11), (2, 16)),
+    "triton": Tried("Triton", (3, 6), (3, 9)),
+    "cupy": Tried("CuPy", (14, 3), (14, 3), "cupy-cuda13x"),
+}
 _VERSION_MODULES = {"torch": "torch.version", "cupy": "cupy._version"}
 under_test: set[str] = set()  # by this very process
 

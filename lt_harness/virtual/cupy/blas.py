@@ -18,7 +18,16 @@ _VERSION = 130601
 _PREFIXES = {"s": np.dtype("f4"), "d": np.dtype("f8"), "c": np.dtype("c8"), "z": np.dtype("c16")}
 _CUDA_TYPES = {  # by cudaDataType
     number: np.dtype(name)
-    for number, name in {0: "f4", 1: "f8", 2: "f2", 3: "i1", 4: "c8", 5: "c16", 10: "i4", 14: ml_dtypes.bfloat16}.items()
+    for number, name in {
+        0: "f4",
+        1: "f8",
+        2: "f2",
+        3: "i1",
+        4: "c8",
+        5: "c16",
+        10: "i4",
+        14: ml_dtypes.bfloat16,
+    }.items()
 }
 _HALF_COMPUTE_TYPES = (2, 64, 65)
 _EITHER_WAY = 4  # cudaMemcpyDefault
@@ -165,8 +174,8 @@ _REDUCTIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "asum": (_absolute_sum, ("s", "d", "sc", "dz")),
 }
 _FOR_EACH_TYPE: dict[str, Callable[..., None]] = {
-    **{"gemm": _gemm, "gemmStridedBatched": _gemm_strided, "geam": _geam},
-    **{"gemv": _gemv, "axpy": _axpy, "scal": _scal},
+    "gemm": _gemm, "gemmStridedBatched": _gemm_strided, "geam": _geam,
+    "gemv": _gemv, "axpy": _axpy, "scal": _scal,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "create": lambda: 1,

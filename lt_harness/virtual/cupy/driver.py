@@ -135,7 +135,9 @@ class DriverCalls(KernelCalls):
     def _check_argument(self, parameter: Field, start: int, sink: Sink, kernel: str) -> None:
         """Python's integers do not wrap, so nothing traces them. `_run` compares them with what the kernel gets."""
 
-    def _run(self, kernel: LoadedKernel, grid: Dim3, block: Dim3, shared_bytes: int, arguments: list[bytes]) -> Launched:
+    def _run(
+        self, kernel: LoadedKernel, grid: Dim3, block: Dim3, shared_bytes: int, arguments: list[bytes]
+    ) -> Launched:
         given = python_launch.get()
         python_arguments.check(self._gpu, kernel.compiled, given.arguments, arguments)
         if given.runner is None:

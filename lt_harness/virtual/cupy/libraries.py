@@ -79,7 +79,9 @@ def _solve_on_host(name: str, *arguments: Any, **options: Any) -> Any:
     if not all(each.can_be_read for each in arrays):
         raise refusal(f"cuSOLVER ({name}) on arrays that are large or made up")
     the_gpu().not_checked("cuSOLVER", name)
-    result = getattr(np.linalg, name)(*(each.get() if isinstance(each, cupy.ndarray) else each for each in arguments), **options)
+    result = getattr(np.linalg, name)(
+        *(each.get() if isinstance(each, cupy.ndarray) else each for each in arguments), **options
+    )
     return type(result)(*map(cupy.asarray, result)) if isinstance(result, tuple) else cupy.asarray(result)
 
 

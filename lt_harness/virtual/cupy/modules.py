@@ -223,7 +223,12 @@ def _compile_module(
 
 
 def _compile_using_nvrtc(
-    source: str, options: Sequence[str] = (), arch: Any = None, filename: str = "", name_expressions: Any = None, *_: Any
+    source: str,
+    options: Sequence[str] = (),
+    arch: Any = None,
+    filename: str = "",
+    name_expressions: Any = None,
+    *_: Any,
 ) -> tuple[bytes, dict[str, str] | None]:
     return _image(source, options, name_expressions, "nvrtc")
 

@@ -37,9 +37,9 @@ _EXACT = {
 _COPIES = ("copy", "fill")
 _RENAMED = {"random_x_mod_1": "mod1"}
 _C_TYPES = {
-    **{"bool": "?", "signed char": "i1", "short": "i2", "int": "i4", "long long": "i8"},
-    **{"unsigned char": "u1", "unsigned short": "u2", "unsigned int": "u4", "unsigned long long": "u8"},
-    **{"float16": "f2", "float": "f4", "double": "f8"},
+    "bool": "?", "signed char": "i1", "short": "i2", "int": "i4", "long long": "i8",
+    "unsigned char": "u1", "unsigned short": "u2", "unsigned int": "u4", "unsigned long long": "u8",
+    "float16": "f2", "float": "f4", "double": "f8",
 }
 _STAND_WITH_REAL_DATA = (FindingKind.OUT_OF_BOUNDS, FindingKind.LAUNCH_LIMIT)
 
@@ -84,7 +84,9 @@ class OwnKernel:
         if not outputs or not is_in_bounds:
             simulate()
             return
-        is_small = all(view.is_worth_computing for view in outputs) and all(view.can_be_read for view in _arrays(inputs))
+        is_small = all(view.is_worth_computing for view in outputs) and all(
+            view.can_be_read for view in _arrays(inputs)
+        )
         if (self._operation == "arange" or not is_small) and not is_huge and self._describe_exactly(inputs, outputs):
             return
         if is_small and self._compute_with_numpy(inputs, outputs):
@@ -115,7 +117,9 @@ class OwnKernel:
             return [each for each in arguments if isinstance(each, View)], []
         outputs = [each for each, is_output in zip(arguments, self._is_output, strict=True) if is_output]
         inputs = [
-            each if isinstance(each, View) else np.frombuffer(ctypes.string_at(each.ptr, each.descr.itemsize), each.descr)[0]
+            each
+            if isinstance(each, View)
+            else np.frombuffer(ctypes.string_at(each.ptr, each.descr.itemsize), each.descr)[0]
             for each, is_output in zip(arguments, self._is_output, strict=True)
             if not is_output and (isinstance(each, View) or hasattr(each, "descr"))
         ]
@@ -129,7 +133,10 @@ class OwnKernel:
 
     def _summary(self, inputs: list[Operand], output: View) -> Summary | None:
         elements = [_only_element(each) for each in inputs]
-        if all(each is not None for each in elements) and (result := self._with_numpy(elements, output.dtype)) is not None:
+        if (
+            all(each is not None for each in elements)
+            and (result := self._with_numpy(elements, output.dtype)) is not None
+        ):
             return Summary(Fill(result.tobytes()), made_up=False)
         return ranges.summary_of(self._operation, inputs, output)
 

@@ -61,7 +61,9 @@ def _generate_bits(dtype: DType, handle: int, address: int, count: int) -> None:
 
 def _generate_uniform(dtype: DType, handle: int, address: int, count: int) -> None:
     """cuRAND leaves out 0, and not 1."""
-    _fill("uniform", View.dense(address, dtype, count), lambda size: 1 - _streams[handle].random(size, dtype), _FRACTIONS)
+    _fill(
+        "uniform", View.dense(address, dtype, count), lambda size: 1 - _streams[handle].random(size, dtype), _FRACTIONS
+    )
 
 
 def _generate(name: str, dtype: DType, handle: int, address: int, count: int, *parameters: float) -> None:

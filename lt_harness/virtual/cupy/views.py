@@ -96,7 +96,9 @@ class View:
 
     def without_repeats(self) -> "View":
         """Undoes broadcasting."""
-        shape = tuple(length if stride else min(length, 1) for length, stride in zip(self.shape, self.strides, strict=True))
+        shape = tuple(
+            length if stride else min(length, 1) for length, stride in zip(self.shape, self.strides, strict=True)
+        )
         return View(self.address, self.dtype, shape, self.strides)
 
     def values(self) -> Array:

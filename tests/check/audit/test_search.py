@@ -199,6 +199,14 @@ def test_a_row_that_takes_another_branch_is_grown():
     assert audit(library, choices=[{"weight": "0"}, {"weight": "1"}], rows=8).verdict == "fault"
 
 
+def test_a_row_with_other_strides_is_grown():
+    def library(rows, view):
+        stride = rows if view == "transposed" else 1
+        return ran(launch(rows * 64, 63 * stride, integers=(("stride", stride),)))
+
+    assert audit(library, choices=[{"view": "plain"}, {"view": "transposed"}], rows=8).verdict == "fault"
+
+
 def test_a_row_that_never_ran_is_a_doubt():
     choices = [{"mode": str(number)} for number in range(50)]
     assert states(audit(lambda rows, mode: ran(launch(rows)), choices=choices, rows=8)) == {

@@ -22,6 +22,7 @@ _PROBE = 16  # the factor by which a size grows, to see what it does to a site t
 # The fit is rough, so a site is tried even if it is foretold to fall this many times short, or to need that much more.
 _MARGIN = 4
 _PROGRESS = 1.2
+_WALL_TRIALS = 7  # to find where a site is lost; one that is not foretold need not be exact
 
 
 class Aim:
@@ -190,7 +191,13 @@ class Aim:
 
         if not self._samples.at(through.moved(direction, high)).trial.ending.is_costly:
             low, high = bisect(
-                self._samples, through, direction, (low, high), lambda each: target in each.values, guesses
+                self._samples,
+                through,
+                direction,
+                (low, high),
+                lambda each: target in each.values,
+                guesses,
+                _WALL_TRIALS,
             )
         return _wall_for(target, self._samples.at(through.moved(direction, high)), direction, low)
 

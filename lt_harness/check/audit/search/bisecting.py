@@ -23,17 +23,18 @@ def bisect(
     ends: tuple[int, int],
     holds: Callable[[Sample], bool],
     guesses: Guesses,
+    most_trials: int = _MOST_TRIALS,
 ) -> tuple[int, int]:
     """Narrows `ends`, at the first of which it holds and at the second not. Both are valid values."""
     low, high = ends
     guessed: list[int] = []
-    for _ in range(_MOST_TRIALS):
+    for _ in range(most_trials):
         if direction.after(low) >= high:
             break
         likely = [each for guess in guessed for each in (guess, direction.before(guess)) if low < each < high]
         if not likely and len(guessed) < _MOST_GUESSES:
             fresh = map(direction.at_least, guesses(samples.line(through, direction)))
-            if guess := next((each for each in fresh if low < each <= high and each not in guessed), None):
+            if guess := next((each for each in fresh if low < each <= high and _is_new(each, guessed)), None):
                 guessed.append(guess)
                 likely = [guess if guess < high else direction.before(guess)]
         if not likely and high <= low * _NEAR and high - low > _FEW_VALUES * (direction.step or 1):
@@ -68,6 +69,11 @@ def crossing(line: dict[int, Sample], quantity: Quantity, mark: float) -> int | 
 def crossings(line: dict[int, Sample], quantities: Iterable[Quantity], past: int = 0) -> Iterator[int]:
     """Yields the value at which each quantity reaches its limit, or goes `past` it by so much."""
     return filter(None, (crossing(line, quantity, quantity.limit + past) for quantity in quantities))
+
+
+def _is_new(guess: int, guessed: list[int]) -> bool:
+    """Guesses from a quantity that grows in steps would creep along one of them."""
+    return guess not in guessed and sum(abs(math.log(guess / each)) < _NEAR - 1 for each in guessed) < 2
 
 
 def _between(direction: Direction, low: int, high: int) -> int:

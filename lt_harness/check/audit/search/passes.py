@@ -1,5 +1,6 @@
 """Runs the passes of the search over one test, within counted budgets, and keeps what they show."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -28,6 +29,7 @@ _TEST_TRIALS = 1200
 _THRESHOLD_TRIALS = 200  # on top of a row's, so that a fault which was found gets its smallest call
 _MOST_HANGS = 3  # or crashes, among a test's grown runs
 _HANG_SECONDS = 20  # of CPU time for one grown run, beyond a few times the most that a row took at its own sizes
+_DTYPE_RATIO = 4  # how much less memory another row's dtype may take
 
 Progress = Callable[[SubjectResult], None]
 
@@ -56,6 +58,7 @@ class _Search:
         self._reaches: dict[KernelId, Reach] = {}
         self._faults, self._lessons = Faults(limits.ceiling), Lessons()
         self._paths: set[object] = set()  # that the grown rows took
+        self._is_new_layout = False  # of the row that is being grown
         self._pass = ""
         self._last_trial = 0  # that the budget allows
         self._hangs = 0
@@ -102,20 +105,26 @@ class _Search:
         self._note_own_doubts(samples)
         sites = {each for each, value in samples.own.values.items() if each.measure is Measure.SITE}
         paths = {*sites, *((each.kernel_id, each.code_path, each.call) for each in start.launches)}
-        if start.launches and not start.ending.is_costly and not paths <= self._paths:
+        # A stride of 1 or a flag of 0 in another place lets a site that has been settled grow in another way.
+        layouts = {(each.kernel_id, *(name for name, value in each.integers if value > 1)) for each in start.launches}
+        if start.launches and not start.ending.is_costly and not paths | layouts <= self._paths:
             is_thorough = not start.kernels <= self._paths
-            if is_thorough or self._has_open_sites(samples):
+            self._is_new_layout = not layouts <= self._paths
+            if is_thorough or any(self._is_open(each) for each in samples.own.values if each.is_target):
                 self._grow(row, samples, growth, is_thorough)
-            self._paths |= paths | start.kernels
+            self._paths |= paths | layouts | start.kernels
         self._take_faults(row, samples, growth)
         for quantity in {each for sample in samples for each in sample.not_taken}:
             doubt = Doubt(DoubtKind.BRANCH_NOT_TAKEN, "a 32-bit operation", quantity.place)
             self._note(quantity, SiteResult(SiteState.NOT_TAKEN, quantity.name, doubt=doubt), samples)
 
-    def _has_open_sites(self, samples: Samples) -> bool:
-        """Another dtype or flag of a kernel that has been grown matters only where something is still unsettled."""
-        targets = (each for each in samples.own.values if each.is_target)
-        return any(self._state(each) not in (SiteState.PASSED, SiteState.CONSTANT) for each in targets)
+    def _is_open(self, target: Quantity) -> bool:
+        """Says whether this row could take it further than the earlier ones did, as one with a smaller dtype may."""
+        known = self._known(target)
+        if known is None or known.state in (SiteState.NOT_TAKEN, SiteState.IN_DOUBT):
+            return True
+        is_near_ceiling = (known.beyond_bytes or math.inf) <= _DTYPE_RATIO * self._limits.ceiling
+        return known.state is not SiteState.PASSED and (self._is_new_layout or is_near_ceiling)
 
     def _grow(self, row: Row, samples: Samples, growth: Growth, is_thorough: bool) -> None:
         result = self._result
@@ -151,8 +160,8 @@ class _Search:
             if all(is_far_fetched(call.sizes) for call in calls):
                 aim.try_everyday(target)
             return SiteResult(SiteState.PASSED, target.name)
-        if self._state(target) is SiteState.PASSED:
-            return SiteResult(SiteState.PASSED, target.name)
+        if (known := self._known(target)) and known.state >= SiteState.LIMITED and not self._is_open(target):
+            return known
         result = aim.settle(target)
         if result.state in (SiteState.PASSED, SiteState.IN_DOUBT):
             return result
@@ -179,12 +188,12 @@ class _Search:
     def _publish(self) -> None:
         self._result.reaches, self._result.faults = list(self._reaches.values()), list(self._faults.by_id.values())
 
-    def _state(self, target: Quantity) -> SiteState | None:
+    def _known(self, target: Quantity) -> SiteResult | None:
         """Returns the furthest that earlier rows took it."""
         known = [
             reach.sites.get(_key(target)) for kernel, reach in self._reaches.items() if target.kernel in (kernel, HOST)
         ]
-        return max((each.state for each in known if each), default=None)
+        return max(filter(None, known), key=lambda each: each.state, default=None)
 
     def _note(self, target: Quantity, result: SiteResult, samples: Samples) -> None:
         """A site of host code counts for each kernel that the row launches."""
