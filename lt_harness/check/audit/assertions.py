@@ -34,10 +34,11 @@ class Guard:
         return module.startswith(("torch.testing", "numpy.testing", "unittest")) or is_tests_own(innermost)
 
 
-def _compare_shapes(*arguments: Any, **options: Any) -> None:
+def _compare_shapes(*arguments: Any, **options: Any) -> bool:
     """Results of different shapes show that the test's sizes disagree."""
     shapes = [tuple(each.shape) for each in (*arguments, *options.values()) if hasattr(each, "shape")][:2]
     if len(shapes) == 2 and any(
         1 not in pair and pair[0] != pair[1] for pair in zip(*map(reversed, shapes), strict=False)
     ):
         raise ValueError(f"the results that it compares have the shapes {shapes[0]} and {shapes[1]}")
+    return True

@@ -51,9 +51,7 @@ def ending_of(error: BaseException | None, run: SizedRun, precedent: Precedent) 
     users = [(frame, line) for frame, line in frames if is_users_frame(frame)]
     frame, line = (users or frames)[-1]
     place = Place(frame.f_code.co_filename, line)
-    lines = str(error).strip().splitlines() or [place.text.strip()]
-    # Triton puts the kernel's source before its message.
-    reason = f"{type(error).__name__} at {place}: {lines[-1] if hasattr(error, 'error_message') else lines[0]}"
+    reason = f"{type(error).__name__} at {place}: {_message(error) or place.text.strip()}"
     is_assertion = isinstance(error, AssertionError | pytest.fail.Exception)
     if (
         is_tests_own(frame)
@@ -67,6 +65,13 @@ def ending_of(error: BaseException | None, run: SizedRun, precedent: Precedent) 
     if _is_refusal(error, frame) and not any(is_reference(each) for each, _ in users):
         return Ending.REFUSED, reason
     return Ending.FAILED, f"after the loop at {pace.cut_at} was cut short, {reason}" if pace.cut_at else reason
+
+
+def _message(error: BaseException) -> str:
+    """Triton puts the kernel's source before its message, and gives that of an inner function as the cause."""
+    while getattr(error, "error_message", "") is None and error.__cause__:
+        error = error.__cause__
+    return str(getattr(error, "error_message", None) or error).strip().partition("\n")[0]
 
 
 def _is_refusal(error: BaseException, users_frame: FrameType) -> bool:

@@ -40,7 +40,7 @@ from lt_harness.virtual import boot, journal
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.05
 _CHILDREN_SECONDS = 1  # between looks at the processes that a test has started, which are slow
 _BUILD_ALLOWANCE = 10  # times the timeout, for a test whose compilers are at work
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import Any
 
 from lt_harness.check.audit.parameters import resize
+from lt_harness.check.audit.sizes.words import names_offsets
 from lt_harness.model.sizes import Size
 
 
@@ -34,10 +35,12 @@ class SizeChooser:
         launches = self._count_launches()
         early = {*self._row.values(), *(value for value, _, before in self._met.values() if before < launches)}
         ranked = sorted(self._met.items(), key=lambda item: (item[1][2] == launches, not item[1][1]))
+        is_packed = any(map(names_offsets, self.names))  # then a batch of 1 holds all the sequences
         return [
             Size(name, value)
             for name, (value, _, before) in ranked
             if before < launches or not launches or (value in early and value > 1)
+            if not (is_packed and value == 1 and name.endswith(".shape[0]"))
         ]
 
     def size(self, name: str, value: Any, is_likely: bool = True) -> Any:

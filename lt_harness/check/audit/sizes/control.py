@@ -6,7 +6,8 @@ import re
 from lt_harness.check.audit.sizes import loops, syntax, words
 from lt_harness.check.audit.sizes.syntax import hook
 
-_COMPARISON = re.compile(r"assert_close|assert_equal|assert\w*_allclose|assert_array_\w*equal")
+_COMPARISON = re.compile(r"assert_close|assert_equal|assert\w*_allclose|assert_array_\w*equal|assertEqual")
+_AGREEMENTS = ("allclose", "equal", "array_equal")  # comparisons, where they are what is asserted
 # These may be NumPy's, or may be given a stand-in for one of its arrays.
 _ARRAY_CALL = re.compile(
     r"empty|zeros|ones|full|arange|linspace|rand|randn|random|random_sample|standard_normal|normal|uniform|randint"
@@ -94,7 +95,11 @@ class ControlMarker(ast.NodeTransformer):
             call.func = hook("array_function", call.func, call.func)
         return call
 
-    def visit_Assert(self, statement: ast.stmt) -> ast.AST:
+    def visit_Assert(self, statement: ast.Assert) -> ast.AST:
+        _mark_agreement(statement.test)
+        return self._guarded(statement)
+
+    def _guarded(self, statement: ast.stmt) -> ast.AST:
         self.generic_visit(statement)
         if self._is_library:
             return statement
@@ -106,7 +111,14 @@ class ControlMarker(ast.NodeTransformer):
             return self.generic_visit(statement)
         if _COMPARISON.fullmatch(syntax.last_name(call)):
             call.func = hook("comparison", call.func, call.func)
-        return self.visit_Assert(statement)
+        elif syntax.last_name(call) == "assertTrue" and call.args:
+            _mark_agreement(call.args[0])
+        return self._guarded(statement)
+
+
+def _mark_agreement(asserted: ast.expr) -> None:
+    if isinstance(asserted, ast.Call) and syntax.last_name(asserted) in _AGREEMENTS:
+        asserted.func = hook("comparison", asserted.func, asserted.func)
 
 
 def _is_text(statement: ast.stmt) -> bool:

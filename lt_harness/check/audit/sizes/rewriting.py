@@ -3,6 +3,7 @@
 import ast
 import functools
 import gc
+import inspect
 import linecache
 import re
 import sys
@@ -10,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
 
 from lt_harness.check.audit.sizes import syntax, words
 from lt_harness.check.audit.sizes.constants import module_constants
@@ -22,6 +24,7 @@ _HAS_KERNELS = re.compile(r"^\s*@(\w+\.)*jit\b|cpp_extension|torch\.ops\.", re.M
 
 _test_files: set[str] = set()
 _rewritten: set[str] = set()
+_cached_helpers: list[Any] = []
 _functions: dict[str, list[FunctionType]] = {}
 _is_test_code = functools.cache(is_test_code)
 
@@ -55,6 +58,7 @@ def rewrite_behind(module: ModuleType) -> None:
         if (file := _file_of(tests)) and file not in _test_files:
             _test_files.add(file)
             _rewrite(tests, is_library=False)
+            _cached_helpers.extend(each for each in vars(tests).values() if _is_cached_helper(each, tests))
             for name, other in _modules_named_by(tests):
                 if _is_helper(_file_of(other), folder):
                     left.append(other)
@@ -69,12 +73,16 @@ def compile_script(file: str) -> CodeType:
 
 def forget_cached_results() -> None:
     """A helper that keeps its tensors would give those of an earlier run."""
-    for module in [each for each in list(sys.modules.values()) if _file_of(each) in _test_files]:
-        for value in vars(module).values():
-            if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == module.__name__:
-                source = getattr(value.__wrapped__, "__code__", None)
-                if source and not {"load", "load_inline"} & {*source.co_names}:
-                    value.cache_clear()
+    for helper in _cached_helpers:
+        helper.cache_clear()
+
+
+def _is_cached_helper(value: object, module: ModuleType) -> bool:
+    """One that builds an extension keeps it."""
+    if not issubclass(type(value), functools._lru_cache_wrapper) or value.__module__ != module.__name__:
+        return False
+    code = getattr(inspect.unwrap(value), "__code__", None)  # type: ignore[arg-type]
+    return code is not None and not {"load", "load_inline"} & {*code.co_names}
 
 
 def _rewrite(module: ModuleType, is_library: bool) -> None:
