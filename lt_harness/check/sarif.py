@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from lt_harness.check.patching.remedies import Replacement
 from lt_harness.check.verdict import Verdict
 from lt_harness.model.places import Place
 from lt_harness.verdicts.kinds import FindingKind
@@ -111,6 +112,15 @@ def _any_place(root: Path) -> Place:
     """GitHub rejects a whole file for one result that has no location."""
     files = [root / "pyproject.toml", root / "setup.py", *sorted(root.glob("README*")), *sorted(root.glob("[!.]*"))]
     return Place(str(next(filter(Path.is_file, files), root)), 1)
+
+
+def sarif_fix(summary: str, replacements: Sequence[Replacement], root: Path) -> dict[str, Any]:
+    by_file: dict[str, list[dict[str, Any]]] = {}
+    for each in replacements:
+        region = {"startLine": each.line, "startColumn": 1, "endLine": each.end_line, "endColumn": 1}
+        by_file.setdefault(each.file, []).append({"deletedRegion": region, "insertedContent": {"text": each.text}})
+    changes = [{"artifactLocation": _artifact(Path(file), root), "replacements": its} for file, its in by_file.items()]
+    return {"description": _message([summary]), "artifactChanges": changes}
 
 
 def _message(sentences: list[str]) -> dict[str, str]:

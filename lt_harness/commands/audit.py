@@ -37,6 +37,7 @@ class _PathsOrScript(click.Command):
     help="A file of known findings and gaps, which then do not fail the audit.",
 )
 @click.option("--update-accepted", is_flag=True, help="Write all that this audit finds into the --accepted file.")
+@click.option("--patch", is_flag=True, help="Also write fixes.patch: edits that were proved on a copy.")
 @gpu_options(checks_kernels=True)
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help=f"Default: {_DEFAULT_OUT}.")
 @click.option(
@@ -60,6 +61,7 @@ def command(
     expression: str,
     accepted: Path | None,
     update_accepted: bool,
+    patch: bool,
     gpu: GpuOptions,
     out: Path | None,
     jobs: int | None,
@@ -103,7 +105,7 @@ def command(
             gpu=gpu.over(recorded.gpu),
         )
     known = AcceptedFile(accepted, may_be_missing=update_accepted) if accepted else None
-    raise SystemExit(audit_and_report(request, Placement(jobs, scheduler), out, known, update_accepted, resume))
+    raise SystemExit(audit_and_report(request, Placement(jobs, scheduler), out, known, update_accepted, resume, patch))
 
 
 def _script_in(program: list[str], has_tests: bool) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ WARP_SIZE = 32
 REGISTERS_PER_MULTIPROCESSOR = 65536
 RESERVED_SHARED_BYTES = 1024  # the driver's own, in each block
 _KIB = 2**10
+_SCHEDULERS, _REGISTER_UNIT = 4, 8  # each scheduler has its share of the registers, and gives threads eight at a time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +52,14 @@ class Card:
         """The value of `__CUDA_ARCH__`."""
         major, minor = self.capability
         return 100 * major + 10 * minor
+
+    def occupancy(self, threads: int, registers: int, shared_bytes: int) -> float:
+        """Returns the share of a multiprocessor's warps that blocks of this kind can fill."""
+        warps, most_warps = -(-threads // WARP_SIZE), self.threads_per_multiprocessor // WARP_SIZE
+        per_warp = -(-registers // _REGISTER_UNIT) * _REGISTER_UNIT * WARP_SIZE
+        by_registers = REGISTERS_PER_MULTIPROCESSOR // _SCHEDULERS // per_warp * _SCHEDULERS // warps
+        by_shared = self.shared_bytes_per_multiprocessor // (shared_bytes + RESERVED_SHARED_BYTES)
+        return min(self.blocks_per_multiprocessor, most_warps // warps, by_registers, by_shared) * warps / most_warps
 
 
 _A100 = Card(

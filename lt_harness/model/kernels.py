@@ -25,13 +25,16 @@ class Kernel:
 
 @dataclass
 class KernelUse:
-    """A kernel's resources, as NVRTC reports them for `arch`."""
+    """What a kernel takes on `arch`, as its real compiler counts it. Runs of earlier releases lack the last three."""
 
     name: str
     arch: str
     registers: int
     static_shared_bytes: int
-    local_bytes: int
+    local_bytes: int  # each thread's stack, which holds its spilled registers
+    instructions: int | None = None
+    wide_divisions: int | None = None  # of 64-bit integers
+    occupancy: float | None = None  # the share of a multiprocessor's warps that can be resident
 
 
 class Source:

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -23,10 +23,13 @@ from lt_harness.check.audit.results import SubjectResult
 from lt_harness.check.audit.search.limits import Limits, matches
 from lt_harness.check.audit.selection import Selection
 from lt_harness.check.audit.trials import Ending, Setup, Subject
+from lt_harness.check.patching.causes import find_causes
+from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.check.programs import prepare
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
+from lt_harness.pipelines.patching import Rerun, patch_audit, patching_folder
 from lt_harness.results import provenance
 from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import writing_to
@@ -99,16 +102,28 @@ def recorded_request(folder: Path) -> AuditRequest | None:
 
 
 def audit_and_report(
-    request: AuditRequest, placement: Placement, out: Path, accepted: AcceptedFile | None, update: bool, resume: bool
+    request: AuditRequest,
+    placement: Placement,
+    out: Path,
+    accepted: AcceptedFile | None,
+    update: bool,
+    resume: bool,
+    patch: bool = False,
 ) -> Exit:
     for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job still gets its reports
         signal.signal(stop, signal.default_int_handler)
-    with _holding(out):
-        return _audit(request, placement, out, accepted, update, resume)
+    with _holding(out), patching_folder() if patch else nullcontext() as scratch:
+        return _audit(request, placement, out, accepted, update, resume, scratch)
 
 
 def _audit(
-    request: AuditRequest, placement: Placement, out: Path, accepted: AcceptedFile | None, update: bool, resume: bool
+    request: AuditRequest,
+    placement: Placement,
+    out: Path,
+    accepted: AcceptedFile | None,
+    update: bool,
+    resume: bool,
+    patch_scratch: Path | None,
 ) -> Exit:
     started = time.monotonic()
     prepare(request.gpu)  # once for all slots, and before the sources are listed, since it may write some
@@ -139,8 +154,12 @@ def _audit(
             _run(jobs, fleet, subjects, done, out, request.limits.ceiling)
     except (KeyboardInterrupt, UsageError):
         if subjects:
-            _publish(_joined(request, subjects, done, files), accepted, request, started, out)
-            words = ["lt-harness", "audit", "--resume", "--out", str(shown(out)), *placement.options()]
+            audit = _joined(request, subjects, done, files)
+            if accepted:
+                accepted.apply(audit, request.selection)
+            _publish(audit, request, started, out)
+            options = [*placement.options(), *(["--patch"] if patch_scratch else [])]
+            words = ["lt-harness", "audit", "--resume", "--out", str(shown(out)), *options]
             _say(f"to finish it: {shlex.join([*words, *([f'--accepted={accepted.path}'] if accepted else [])])}")
         raise
     audit = _joined(request, subjects, done, files)
@@ -149,7 +168,16 @@ def _audit(
             accepted.path.parent.mkdir(parents=True, exist_ok=True)
             replace_text(accepted.path, accepted.update(audit, request.selection))
         audit.notes.append(f"{accepted.path} now accepts what was audited. Give each new entry its reason.")
-    _publish(audit, accepted, request, started, out)
+    if accepted:
+        accepted.apply(audit, request.selection)
+    texts = ProjectTexts(Path.cwd(), files, (subject.file for subject in subjects.values() if not setup.script))
+    find_causes(texts, audit.findings)
+    try:
+        if patch_scratch:
+            rerun = Rerun(setup, request.limits, placement.jobs or 1, _say)
+            audit.patch = patch_audit(audit, texts, roots, rerun, patch_scratch)
+    finally:  # the audit stands even if its patch is cut short
+        _publish(audit, request, started, out)
     return audit.verdict.exit_status
 
 
@@ -224,11 +252,9 @@ def _joined(
     return audit
 
 
-def _publish(audit: Audit, accepted: AcceptedFile | None, request: AuditRequest, started: float, out: Path) -> None:
+def _publish(audit: Audit, request: AuditRequest, started: float, out: Path) -> None:
     from lt_harness.reports.audit_report import publish  # pandas takes a while to load
 
-    if accepted:
-        accepted.apply(audit, request.selection)
     limits = [f"{name} at most {most:,}" for name, most in request.limits.sizes.items()]
     limits += [f"{format_bytes(request.limits.gpu_bytes)} of GPU memory"] if request.limits.gpu_bytes else []
     words = ["lt-harness", "audit", *request.paths, *(["-k", request.expression] if request.expression else [])]

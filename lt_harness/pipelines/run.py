@@ -78,7 +78,7 @@ def _run(jobs: Sequence[Job], fleet: Fleet, writer: RunWriter, sources: Sources,
     progress.count_resumed(len(jobs) - len(left))
     seen: set[Kernel] = set()
     for finished in Dispatcher(fleet, StandIns(writer.results), progress.begin).run(left):
-        fresh = {kernel for done in finished for kernel, _ in done.kernels} - seen
+        fresh = {each.kernel for done in finished for each in done.kernels} - seen
         seen |= fresh
         if fresh and sources.add_kernels(fresh, anchors):
             resuming.save_sources(sources, writer.folder)

@@ -15,12 +15,13 @@ from lt_harness.check.audit.results import SubjectResult
 from lt_harness.model.places import spot
 from lt_harness.reports.document import Callout, Column, Report, Section, Table, Tone
 from lt_harness.reports.files import write_report
+from lt_harness.reports.patch_report import PATCH_FILE, SUMMARY_FILE, patch_sections, patch_summary, write_patch_files
 from lt_harness.reports.terminal import print_report
 from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import writing_to
 from lt_harness.units import counted, format_bytes
 
-FILES = ("audit.json", "audit.csv", "report.html", "report.md", "findings.sarif", "trace.txt")
+FILES = ("audit.json", "audit.csv", "report.html", "report.md", "findings.sarif", "trace.txt", PATCH_FILE, SUMMARY_FILE)
 _MOST_CALLS = 4  # that a finding lists
 _TONES: dict[str, Tone] = {"fault": "bad", "clean": "good", "not-reached": "muted"}
 
@@ -33,11 +34,13 @@ def publish(audit: Audit, facts: dict[str, str], folder: Path) -> None:
         replace_text(
             folder / "trace.txt", "".join("\n  ".join([test.name, *test.trace]) + "\n" for test in audit.tests)
         )
+        if audit.patch:
+            write_patch_files(audit, audit.patch, facts, folder)
     print_report(report, write_report(report, _spreadsheet(audit), folder / "audit.csv"), verdict_last=True)
 
 
 def audit_report(audit: Audit, facts: dict[str, str]) -> Report:
-    new, accepted = audit.new_findings, [finding for finding in audit.findings if finding.accepted]
+    new, accepted = _by_cause(audit.new_findings), [finding for finding in audit.findings if finding.accepted]
     sections = []
     if audit.findings:
         note = "Those that users meet first come first: by least GPU memory, and more data before a far larger model."
@@ -45,6 +48,8 @@ def audit_report(audit: Audit, facts: dict[str, str]) -> Report:
     if new:
         callouts = [_callout(number, finding) for number, finding in enumerate(new, 1)]
         sections.append(Section("Each finding", callouts=callouts, terminal_callouts=3))
+    if audit.patch:
+        sections += patch_sections(audit, audit.patch)
     if audit.beyond:
         note = "These need more memory than the ceiling, so they do not fail the audit."
         sections.append(Section("Beyond the ceiling", [note], _findings_table(audit.beyond, len(audit.beyond))))
@@ -54,6 +59,12 @@ def audit_report(audit: Audit, facts: dict[str, str]) -> Report:
         note = "Assertions stand aside at grown sizes, so this is no report of tests that passed."
         sections.append(Section("Tests", [note], _tests_table(audit)))
     return Report("audit", _headline(audit), _TONES.get(audit.verdict, "warn"), _summary(audit), sections, facts)
+
+
+def _by_cause(findings: list[AuditedFinding]) -> list[AuditedFinding]:
+    """Those that one edit mends follow the first of them."""
+    causes = [spot(finding.cause) for finding in findings]
+    return sorted(findings, key=lambda finding: causes.index(spot(finding.cause)))
 
 
 def _headline(audit: Audit) -> str:
@@ -88,6 +99,8 @@ def _summary(audit: Audit) -> list[str]:
         lines.append("Accepted: {}, {} and {}.".format(*counts))
     if audit.tests_left:
         lines.append(f"The audit was interrupted, with {counted(audit.tests_left, 'test')} still to run.")
+    if audit.patch:
+        lines += patch_summary(audit, audit.patch)
     return [*lines, *audit.notes]
 
 
@@ -95,12 +108,18 @@ def _findings_table(findings: list[AuditedFinding], lead: int) -> Table:
     columns = [
         Column("#", range(1, len(findings) + 1), _whole),
         Column("Line", [PurePath(spot(finding.place)).name for finding in findings]),
+        *_cause_column(findings),
         Column("GPU memory", [finding.smallest.bytes for finding in findings], format_bytes),
         Column("Kind", [finding.smallest.finding.kind for finding in findings]),
         Column("Fails from", [describe_sizes(finding.smallest) for finding in findings]),
         Column("Kernel", [_kernel_names(finding) for finding in findings]),
     ]
     return Table([*columns, *_accepted_column(finding.accepted for finding in findings)], lead, "accepted")
+
+
+def _cause_column(findings: list[AuditedFinding]) -> list[Column]:
+    causes = [PurePath(spot(finding.cause)).name for finding in findings]
+    return [Column("Cause", causes)] if any(spot(each.cause) != spot(each.place) for each in findings) else []
 
 
 def _callout(number: int, finding: AuditedFinding) -> Callout:

@@ -3,17 +3,12 @@
 import pandas as pd
 
 from lt_harness.reports.document import Column, Section, Table
-from lt_harness.reports.figures import FIGURE, LARGE_BYTES, Figure, footprint, pair_columns, percent
+from lt_harness.reports.figures import FIGURE, LARGE_BYTES, footprint, pair_columns, percent
+from lt_harness.reports.kernel_counts import COUNTS, STATIC_COUNTS, count_columns
 from lt_harness.results.record import Status
 from lt_harness.results.table import percent_change
 
 _PAIR = ("int32", "int64")
-_RESOURCES = {
-    "registers": "registers per thread",
-    "static_shared_bytes": "static shared bytes",
-    "local_bytes": "local bytes",
-}
-_WHOLE = "{:,.0f}".format
 
 
 def cost_sections(table: pd.DataFrame) -> list[Section]:
@@ -65,13 +60,11 @@ def _kernels(table: pd.DataFrame) -> Section | None:
     )
     if uses.empty or uses["build"].nunique() < len(_PAIR):
         return None
-    most = uses.pivot_table(list(_RESOURCES), index=["kernel", "arch"], columns="build", aggfunc="max")
-    extra = (most["registers", "int64"] - most["registers", "int32"]).sort_values(ascending=False, kind="stable")
-    most = most.reindex(extra.index)
-    columns = [Column(name, most.index.get_level_values(name).tolist()) for name in ("kernel", "arch")]
-    for resource, heading in _RESOURCES.items():
-        columns += [Column(build, most[resource, build].tolist(), _WHOLE, heading) for build in _PAIR]
-        if resource == "registers":
-            columns.append(Column("diff", extra.tolist(), Figure(heading, "", _WHOLE).signed, heading))
-    note = "From NVRTC, which needs no GPU: the most that any instance of each kernel in this run uses."
-    return Section("The cost of 64 bits per kernel", [note], Table(columns, len(most), keys=2), terminal_rows=0)
+    worst = {name: "min" if name == "occupancy" else "max" for name in COUNTS}
+    by_build = uses.astype(dict.fromkeys(COUNTS, float)).groupby(["build", "kernel", "arch"]).agg(worst)
+    narrow, wide = by_build.xs(_PAIR[0]).align(by_build.xs(_PAIR[1]))
+    order = (wide["registers"] - narrow["registers"]).sort_values(ascending=False, kind="stable").index
+    columns = [Column(name, order.get_level_values(name).tolist()) for name in ("kernel", "arch")]
+    columns += count_columns(_PAIR, pd.DataFrame(narrow.reindex(order)), pd.DataFrame(wide.reindex(order)))
+    note = f"The worst of each kernel's instances in this run. {STATIC_COUNTS}"
+    return Section("The cost of 64 bits per kernel", [note], Table(columns, len(order), keys=2), terminal_rows=0)

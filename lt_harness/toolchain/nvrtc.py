@@ -14,6 +14,7 @@ from lt_harness.errors import CompileError, UsageError
 from lt_harness.model.builds import IndexType
 from lt_harness.model.kernels import Kernel, KernelUse
 from lt_harness.model.signatures import Parameter
+from lt_harness.toolchain import machine_code
 from lt_harness.toolchain.cache import cached, kernel_key, source_digest
 from lt_harness.toolchain.clang import TRAIT_HEADER, failure_heading, index_definition
 from lt_harness.toolchain.nvrtc_headers import stand_in_folder
@@ -53,11 +54,19 @@ def _load(kernel: Kernel, index_type: IndexType, arch: str, *source_key: str) ->
     options = [f"-arch={arch}", "--std=c++17", "--device-as-default-execution-space", "--ptxas-options=-v"]
     options += [f"-I{folder}" for folder in folders]
     options += [f"-D{name}={value}" for name, value in kernel.defines]
-    ours = [source_digest(file) for file in (Path(__file__), _PRELUDE, TRAIT_HEADER)]
+    ours = [source_digest(file) for file in (Path(__file__), Path(machine_code.__file__), _PRELUDE, TRAIT_HEADER)]
     key_parts = ["nvrtc", library, index_type, *options, *ours, *source_key]
     entry = cached(key_parts, lambda folder: _build(folder, kernel, index_type, options))
     facts = json.loads((entry / "facts.json").read_text())
-    use = KernelUse(kernel.name, arch, facts["registers"], facts["shared"], facts["local"])
+    use = KernelUse(
+        kernel.name,
+        arch,
+        facts["registers"],
+        facts["shared"],
+        facts["local"],
+        facts["instructions"],
+        facts["divisions"],
+    )
     return Cubin(entry / "kernel.cubin", facts["symbol"], tuple(map(Parameter.decode, facts["codes"])), use)
 
 
@@ -128,8 +137,11 @@ def _compile(folder: Path, kernel: Kernel, index_type: IndexType, options: list[
             raise CompileError(failure_heading(kernel, index_type) + log) from None
         symbol = nvrtc.getLoweredName(program, kernel.name)
         codes = [int(code) for code in re.findall(r"Ly(\d+)E", nvrtc.getLoweredName(program, probe))]
-        (folder / "kernel.cubin").write_bytes(nvrtc.getCUBIN(program) + b"\0")  # CuPy drops the last byte
+        cubin = nvrtc.getCUBIN(program) + b"\0"  # CuPy drops the last byte
+        (folder / "kernel.cubin").write_bytes(cubin)
         facts = {"symbol": symbol, "codes": codes, **_resources(nvrtc.getProgramLog(program), symbol)}
+        facts["instructions"] = machine_code.instructions(cubin, symbol)
+        facts["divisions"] = machine_code.wide_divisions(nvrtc.getPTX(program).decode(), symbol)
         (folder / "facts.json").write_text(json.dumps(facts))
     finally:
         nvrtc.destroyProgram(program)

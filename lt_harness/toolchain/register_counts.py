@@ -13,8 +13,9 @@ from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cached, kernel_key, with_headers
 from lt_harness.toolchain.extraction.preprocessing import HOST_ONLY, Preprocessed, blanked, library_paths
 from lt_harness.toolchain.extraction.selection import Selection
-from lt_harness.toolchain.nvrtc import compile_cubin, toolkit
+from lt_harness.toolchain.nvrtc import Cubin, compile_cubin, toolkit
 
+_PYTORCH = Path(__file__).with_name("nvrtc_pytorch.cuh")
 _INCLUDED = re.compile(r'#\s*include\s*[<"]([\w./]+)[>"]')
 _OF_THE_HOST = re.compile(r"cuda(_runtime\w*|_profiler_api)?\.h|cu(blas|sparse|solver|dnn|fft).*|curand\.h|nv.*")
 
@@ -25,15 +26,19 @@ def count_registers(kernel: Kernel, index_type: IndexType, clang_flags: Sequence
     def build(folder: Path) -> None:
         registers = None
         with contextlib.suppress(CompileError):
-            try:
-                cubin = compile_cubin(kernel, index_type, arch=kernel.arch)
-            except CompileError:
-                cubin = compile_cubin(_alone(kernel, clang_flags), index_type, arch=kernel.arch)
-            registers = cubin.use.registers
+            registers = cubin_of(kernel, index_type, clang_flags).use.registers
         (folder / "registers").write_text(str(registers or ""))
 
     entry = cached(["registers", toolkit()[0], *clang.toolchain_key(), *kernel_key(kernel), index_type], build)
     return int((entry / "registers").read_text() or 0) or None
+
+
+def cubin_of(kernel: Kernel, index_type: IndexType, clang_flags: Sequence[str]) -> Cubin:
+    """Raises CompileError if NVRTC cannot compile the kernel even without the host code around it."""
+    try:
+        return compile_cubin(kernel, index_type, arch=kernel.arch)
+    except CompileError:
+        return compile_cubin(_alone(kernel, clang_flags), index_type, arch=kernel.arch)
 
 
 def _alone(kernel: Kernel, clang_flags: Sequence[str]) -> Kernel:
@@ -50,6 +55,8 @@ def _alone(kernel: Kernel, clang_flags: Sequence[str]) -> Kernel:
     names = dict.fromkeys(name for file in files for name in _INCLUDED.findall(file.read_text(errors="replace")))
     wanted = (name for name in names if name not in HOST_ONLY and not _OF_THE_HOST.fullmatch(name))
     includes = "".join(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in wanted)
+    if any(name.startswith(("torch/", "ATen/", "c10/")) for name in names):
+        includes += _PYTORCH.read_text()
     text = includes + "\n".join(filter(str.strip, "".join(code).split("\n")))
 
     def write(folder: Path) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 
 from lt_harness.check.audit.outcome import Audit, AuditedFinding
 from lt_harness.check.audit.results import FailingCall
+from lt_harness.check.patching.remedies import Remedy
 from lt_harness.check.repository import repository_root
-from lt_harness.check.sarif import sarif_log, sarif_result
+from lt_harness.check.sarif import sarif_fix, sarif_log, sarif_result
 from lt_harness.check.verdict import Located, doubt_json, place_json
 from lt_harness.model.places import Place
 from lt_harness.units import format_bytes
@@ -51,6 +52,7 @@ def audit_json(audit: Audit) -> dict[str, Any]:
         "kernels": kernels,
         "tests": tests,
         "notes": audit.notes,
+        "patch": audit.patch and [_remedy_json(each) for each in audit.patch.remedies],
     }
 
 
@@ -64,9 +66,31 @@ def _finding_json(finding: AuditedFinding) -> dict[str, Any]:
         ],
         "condition": finding.smallest.condition,
         "cause": place_json(finding.cause),
+        "mended": finding.remedy and finding.remedy.is_mended,
         "command": finding.command(),
         "gpu_command": finding.command(on_real_gpu=True) or None,
         "accepted": finding.accepted,
+    }
+
+
+def _remedy_json(remedy: Remedy) -> dict[str, Any]:
+    prices = [
+        {
+            "kernel": each.kernel,
+            "before": each.before and vars(each.before),
+            "after": each.after and vars(each.after),
+            "obstacle": each.obstacle or None,
+        }
+        for each in remedy.prices
+    ]
+    return place_json(remedy.place) | {
+        "mended": remedy.is_mended,
+        "change": remedy.summary or None,
+        "reason": remedy.reason or None,
+        "diff": remedy.diff,
+        "prices": prices,
+        "proof": remedy.proof or None,
+        "left": remedy.left,
     }
 
 
@@ -82,6 +106,8 @@ def audit_sarif(audit: Audit) -> dict[str, Any]:
             f"To see it again: {finding.command()}",
         ]
         result = sarif_result(call.finding.kind, "error", sentences, finding.place, call.call, root)
+        if finding.remedy and finding.remedy.is_mended:
+            result["fixes"] = [sarif_fix(finding.remedy.summary, finding.remedy.replacements, root)]
         if finding.accepted:
             result["suppressions"] = [{"kind": "external", "justification": finding.accepted}]
         results.append(result)

@@ -8,6 +8,7 @@ from lt_harness.check.audit.commands import command_for
 from lt_harness.check.audit.kernel_states import AuditedKernel, State, audited_kernel
 from lt_harness.check.audit.results import FailingCall, Fault, Reach, SubjectResult
 from lt_harness.check.audit.search.plausibility import is_far_fetched
+from lt_harness.check.patching.remedies import Patch, Remedy
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import Place
 from lt_harness.verdicts.judge import FaultId, Word
@@ -20,6 +21,8 @@ class AuditedFinding:
     fails_from: list[FailingCall]  # the one that users are likeliest to meet is first
     gpu: GpuOptions = field(default_factory=GpuOptions)  # of the audit
     accepted: str | None = None
+    place_to_edit: Place | None = None
+    remedy: Remedy | None = None  # with --patch
 
     @property
     def smallest(self) -> FailingCall:
@@ -32,7 +35,7 @@ class AuditedFinding:
     @property
     def cause(self) -> Place | None:
         """The line to edit."""
-        return self.place
+        return self.place_to_edit or self.place
 
     def command(self, on_real_gpu: bool = False) -> str:
         return command_for(self.smallest.test, self.smallest.sizes, self.gpu, on_real_gpu)
@@ -49,6 +52,7 @@ class Audit:
     beyond: list[AuditedFinding] = field(
         default_factory=list
     )  # that need more memory than the ceiling, and do not fail
+    patch: Patch | None = None
 
     @property
     def new_findings(self) -> list[AuditedFinding]:

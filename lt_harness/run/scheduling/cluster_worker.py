@@ -77,7 +77,7 @@ def run_job(run: str, slot: int, packed: bytes) -> tuple[bytes, dict[str, str]] 
     done = slots[slot].submit(job).result()
     if not isinstance(job, Job):
         return pack(done, anchors), {}
-    used = anchors.operator_folders(job.entry) + anchors.kernel_files(kernel for kernel, _ in done.kernels)
+    used = anchors.operator_folders(job.entry) + anchors.kernel_files(each.kernel for each in done.kernels)
     return pack(done, anchors), anchors.digests(used)
 
 

@@ -74,7 +74,7 @@ class Execution:
             result.status, result.detail = Status.FAILED, f"{self._declaration(error)}{describe(error)}"
             result.cause = NOT_BUILT if isinstance(error, ImportError | FileNotFoundError) else ""
         launches = self._plan.launches if self._plan else []
-        kernels = tuple(dict.fromkeys((launch.kernel, launch.index_type) for launch in launches))
+        kernels = tuple({(launch.kernel, launch.index_type): launch for launch in launches}.values())
         needs_new_worker = self._touched_memory and result.status is not Status.PASSED
         return Done(result, kernels, needs_new_worker, self._left_to_sim, self._lacked_room)
 

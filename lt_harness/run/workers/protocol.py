@@ -5,8 +5,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from lt_harness.devices.physical import GpuIdentity
-from lt_harness.model.builds import IndexType
-from lt_harness.model.kernels import Kernel
+from lt_harness.model.launches import Launch
 from lt_harness.results.record import Result, Status
 from lt_harness.run.discovery.entries import Entry
 from lt_harness.run.workers.auditor import AuditJob
@@ -85,7 +84,7 @@ class Reading:
 @dataclass(frozen=True)
 class Done:
     result: Result
-    kernels: tuple[tuple[Kernel, IndexType], ...] = ()
+    kernels: tuple[Launch, ...] = ()  # one for each kernel, without arguments
     needs_new_worker: bool = False  # the worker may hold damage or leaks, and must be replaced
     left_to_sim: bool = False  # this device skipped the case, but sim could run it
     lacked_room: bool = False  # so another machine might run it

@@ -9,6 +9,7 @@ import numpy as np
 
 from lt_harness.errors import NotSupported
 from lt_harness.model.cards import RESERVED_SHARED_BYTES, WARP_SIZE
+from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import SHARED_LIMIT, THREAD_LIMIT, Dim3
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Kind
@@ -16,6 +17,7 @@ from lt_harness.sim import CompiledKernel, DeviceModule, Field
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.records import Doubted, Launched
+from lt_harness.virtual import recipes
 from lt_harness.virtual.contents import Fill
 from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, demangled, text_at, tracing, write_word
 from lt_harness.virtual.cuda.device_code import DeviceCode
@@ -50,11 +52,13 @@ class LoadedKernel:
     def compiled(self) -> CompiledKernel:
         return self.file.module.kernel(self.mangled_name)
 
+    @property
+    def source(self) -> Kernel:
+        return self.file.code.kernel(demangled(self.mangled_name), CARD.arch)
+
     @functools.cached_property
     def registers(self) -> RegisterCheck:
-        code = self.file.code
-        kernel = code.kernel(demangled(self.mangled_name), CARD.arch)
-        return RegisterCheck(kernel, self.compiled.program, "int64", code.flags.most_registers)
+        return RegisterCheck(self.source, self.compiled.program, "int64", self.file.code.flags.most_registers)
 
 
 class KernelCalls:
@@ -136,6 +140,7 @@ class KernelCalls:
             self._gpu.record(Doubted(doubt, call=call))
         arguments += [self._variable_address(kernel.file, name).to_bytes(8, "little") for name in compiled.variables]
         launched = self._run(kernel, grid, block, shared_bytes, arguments)
+        recipes.keep(launched, lambda: recipes.CudaRecipe.of(kernel.source, threads, shared_bytes))
         if not any(finding.kind is FindingKind.LAUNCH_LIMIT for finding in launched.findings):
             return Status.SUCCESS
         is_too_much_memory = shared_bytes > self.most_dynamic_shared_bytes(address)

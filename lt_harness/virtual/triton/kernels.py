@@ -1,13 +1,14 @@
 """A compiled kernel as Triton and its users see it, and its launches."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 from triton.runtime.errors import OutOfResources
 
 from lt_harness.model.cards import WARP_SIZE
+from lt_harness.model.kernels import KernelUse
 from lt_harness.model.launches import GRID_LIMIT, THREAD_LIMIT, Dim3, as_dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import Program
@@ -15,30 +16,54 @@ from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.records import Launched, TensorSize
+from lt_harness.virtual import recipes
 from lt_harness.virtual.contents import Blank
-from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.gpu import CARD, the_gpu
 from lt_harness.virtual.memory import Allocation
 from lt_harness.virtual.triton.arguments import allocation_of, flattened, on_the_gpu, packed
 from lt_harness.virtual.triton.driver import TARGET
 from lt_harness.virtual.triton.front_end import Translation
 from lt_harness.virtual.triton.launch_sites import launch_site
+from lt_harness.virtual.triton.portable import packed_kernel, size_of
 from lt_harness.virtual.triton.purposes import Role, TunedCall, current_purpose
+from lt_harness.virtual.triton.real_compiler import Metadata, compile_for, use_of
 
 _ONE_THREAD = (1, 1, 1)  # a program's lanes are those of its tiles
+_REGISTER_BYTES = 4
 
 
 class VirtualKernel:
-    """Stands for Triton's `CompiledKernel`. No machine code is made, so its use of the card is only a typical one."""
+    """Stands for Triton's `CompiledKernel`. The real compiler runs only if a library asks what the kernel takes."""
 
     function = packed_metadata = None
-    n_regs, n_spills, n_max_threads = 32, 0, THREAD_LIMIT
+    n_max_threads = THREAD_LIMIT
 
-    def __init__(self, source: Any, settings: Any, translation: Translation) -> None:
+    def __init__(self, source: Any, settings: Any, translation: Translation, options: dict[str, Any]) -> None:
         self.src, self.name, self._program = source, source.name, translation.program
-        self.metadata = SimpleNamespace(**vars(settings), name=source.name, target=TARGET, shared=1024)
-        self.asm: dict[str, str] = {}
+        self.metadata = Metadata(lambda: self.use, **vars(settings), name=source.name, target=TARGET)
+        self._options = options  # the user's own
         self.reads_scheduling = translation.reads_scheduling
         self.threads = WARP_SIZE * settings.num_warps
+
+    @functools.cached_property
+    def _real(self) -> Any:
+        return compile_for(CARD, self.src, self._options)
+
+    @functools.cached_property
+    def use(self) -> KernelUse:
+        return use_of(self._real, CARD)
+
+    @property
+    def asm(self) -> Any:
+        return self._real.asm
+
+    @property
+    def n_regs(self) -> int:
+        return self.use.registers
+
+    @property
+    def n_spills(self) -> int:
+        return self.use.local_bytes // _REGISTER_BYTES
 
     def _init_handles(self) -> None:
         pass
@@ -130,7 +155,7 @@ class VirtualKernel:
                 purpose.call.checked.add(launch)
                 if not is_needed:
                     return
-            the_gpu().launch(
+            launched = the_gpu().launch(
                 program,
                 grid,
                 _ONE_THREAD,
@@ -141,6 +166,7 @@ class VirtualKernel:
                 notes=(purpose.note,) if purpose.note else (),
                 is_trial=purpose.role is Role.TRIAL,
             )
+        recipes.keep(launched, lambda: packed_kernel(self.src, self._options), lambda: size_of(self.src))
 
     def _benchmark(self, program: Program, grid: Dim3, values: Sequence[Any], call: TunedCall) -> None:
         """Runs only if that could change real values. New outputs stay new, so that a gap in one is still found."""

@@ -1,0 +1,1 @@
+"""Edits of CUDA kernels and of their host code."""

@@ -1,0 +1,1 @@
+"""Edits of Triton kernels and of the Python that launches them."""

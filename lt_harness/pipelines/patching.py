@@ -1,0 +1,131 @@
+"""Does the work of `audit --patch`: tries edits on a copy of the project, and keeps those that it proves."""
+
+import contextlib
+import os
+import queue
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lt_harness.check.audit.client import TrialServer
+from lt_harness.check.audit.outcome import Audit
+from lt_harness.check.audit.search.limits import Limits
+from lt_harness.check.audit.trials import Setup
+from lt_harness.check.patching.choosing import Chooser
+from lt_harness.check.patching.copying import ProjectCopy
+from lt_harness.check.patching.mending import Mender
+from lt_harness.check.patching.pricing import Pricer
+from lt_harness.check.patching.proof import Proof, ProofJob, prove
+from lt_harness.check.patching.remedies import Patch
+from lt_harness.check.patching.texts import ProjectTexts
+from lt_harness.check.patching.writing import write_patch
+from lt_harness.check.programs import prepare
+from lt_harness.errors import UsageError
+from lt_harness.units import counted
+from lt_harness.virtual import recipes
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """How the audit ran, so that it can run again on the copy."""
+
+    setup: Setup
+    limits: Limits
+    processes: int
+    say: Callable[[str], None]
+
+
+@contextlib.contextmanager
+def patching_folder() -> Iterator[Path]:
+    """Within this, an audit's processes leave there what pricing needs."""
+    with (
+        tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as scratch,
+        _variable(recipes.FOLDER_VARIABLE, scratch),
+    ):
+        yield Path(scratch).resolve()
+
+
+def patch_audit(audit: Audit, texts: ProjectTexts, roots: Iterable[Path], rerun: Rerun, scratch: Path) -> Patch:
+    launched = [kernel.id for kernel in audit.kernels if kernel.tests]
+    pricer = Pricer(texts, scratch, rerun.setup.gpu.chosen_card, rerun.processes)
+    with contextlib.closing(pricer), contextlib.closing(_CopyProver(texts, list(roots), rerun, scratch)) as prover:
+        mended = Mender(texts, audit, Chooser(texts, launched, pricer), prover.prove, rerun.limits.ceiling).run()
+        return write_patch(texts, audit, mended, pricer, rerun.limits.ceiling)
+
+
+class _CopyProver:
+    def __init__(self, texts: ProjectTexts, roots: list[Path], rerun: Rerun, scratch: Path) -> None:
+        self._texts, self._roots, self._rerun, self._scratch = texts, roots, rerun, scratch
+        self._copy: ProjectCopy | None = None
+        self._has_built = False
+
+    def prove(self, edited: Mapping[str, str], jobs: Mapping[str, ProofJob]) -> dict[str, Proof]:
+        gpu = self._rerun.setup.gpu
+        self._rerun.say(f"trying edits of {counted(len(edited), 'file')} on a copy, with {counted(len(jobs), 'test')}")
+        self._copy = self._copy or ProjectCopy(self._texts, self._roots, self._scratch, will_build=bool(gpu.prepare))
+        try:
+            self._copy.write(edited)
+            with contextlib.chdir(self._copy.folder), _variable("PYTHONPATH", self._copy.import_path()):
+                self._has_built = bool(gpu.prepare)
+                prepare(gpu)
+                return self._run(self._setup_for(jobs), jobs)
+        except UsageError as error:  # such as a build that the edits break
+            return {name: Proof(objection=str(error).partition("\n")[0]) for name in jobs}
+
+    def _setup_for(self, jobs: Mapping[str, ProofJob]) -> Setup:
+        """Only the files of these tests are imported, and no path leads back to the user's folder."""
+        setup, files = self._rerun.setup, dict.fromkeys(job.before.file for job in jobs.values())
+        gpu = replace(setup.gpu, setup=setup.gpu.setup and self._relative(setup.gpu.setup))
+        if setup.script:
+            return replace(setup, script=tuple(map(self._relative, setup.script)), gpu=gpu)
+        launch_files = tuple(file for file in files if file in setup.launch_files)
+        return replace(
+            setup, tests=tuple(file for file in files if file not in launch_files), launch_files=launch_files, gpu=gpu
+        )
+
+    def _relative(self, word: str) -> str:
+        return os.path.relpath(word, self._texts.folder) if Path(word).is_relative_to(self._texts.folder) else word
+
+    def _run(self, setup: Setup, jobs: Mapping[str, ProofJob]) -> dict[str, Proof]:
+        waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
+        for name in sorted(jobs, key=lambda name: -jobs[name].before.cpu_seconds):
+            waiting.put(name)
+        proofs: dict[str, Proof] = {}
+        servers = [TrialServer(setup, Path.cwd()) for _ in range(min(self._rerun.processes, len(jobs)))]
+        stopped = threading.Event()
+
+        def work(server: TrialServer) -> None:
+            with contextlib.suppress(queue.Empty), contextlib.ExitStack() as stack:
+                stack.callback(server.stop)
+                server.start()
+                while not stopped.is_set():
+                    name = waiting.get_nowait()
+                    proofs[name] = prove(server.subjects.get(name), server.run, self._rerun.limits, jobs[name])
+
+        with ThreadPoolExecutor(len(servers)) as pool:
+            try:
+                list(pool.map(work, servers))
+            except BaseException:
+                stopped.set()
+                for server in servers:
+                    server.kill()
+                raise
+        return proofs
+
+    def close(self) -> None:
+        if self._has_built:  # the command may have installed the copy's build in place of the user's
+            prepare(self._rerun.setup.gpu)
+
+
+@contextlib.contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    earlier = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        os.environ.update({} if earlier is None else {name: earlier})
