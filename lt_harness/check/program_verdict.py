@@ -14,11 +14,12 @@ from lt_harness.sim import describe_reach
 from lt_harness.text import clip, one_line
 from lt_harness.units import counted
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
-from lt_harness.verdicts.judge import Judge, JudgedKernel
+from lt_harness.verdicts.judge import Judge, JudgedKernel, Word
 from lt_harness.verdicts.records import (
     ChildStarted,
     Doubted,
     Event,
+    Foreign,
     HostFinding,
     Launched,
     Missing,
@@ -34,7 +35,7 @@ _Event = TypeVar("_Event", bound=Event)
 class ProgramVerdict(Verdict):
     def __init__(self, run: ProgramRun, strict: bool = False) -> None:
         self._run = run
-        doubts = [*_about_its_end(run), *_about_unchecked_work(run)]
+        doubts = [*_about_other_languages(run), *_about_its_end(run), *_about_unchecked_work(run)]
         super().__init__(
             Judge(map(Doubted, doubts), *run.journals.values(), strict=strict),
             name=clip(one_line(run.name), _LONGEST_COMMAND),
@@ -51,7 +52,15 @@ class ProgramVerdict(Verdict):
         return super().json() | {"kernels": [_kernel_json(kernel) for kernel in self.judge.kernels]}
 
     def runs(self) -> Iterator[str]:
-        yield from map(_kernel_sentence, self.judge.kernels)
+        by_library: dict[str, list[Launched]] = {}
+        for kernel in self.judge.kernels:
+            if kernel.launches[0].library and kernel.state is Word.CLEAN:
+                by_library.setdefault(kernel.launches[0].library, []).extend(kernel.launches)
+            else:
+                yield _kernel_sentence(kernel)
+        for library, launches in by_library.items():
+            reach = describe_reach(max(launch.largest_offset for launch in launches))
+            yield f"{library}'s own kernels ({_listed(launch.kernel for launch in launches)}): clean; {reach}"
         if endings := Counter(test.ending for test in _all(self._run, TestEnded)):
             yield "tests: " + "; ".join(f"{endings[ending]:,} {ending}" for ending in TestEnding if endings[ending])
 
@@ -80,6 +89,17 @@ def _kernel_json(kernel: JudgedKernel) -> dict[str, Any]:
         "launches": len(kernel.launches),
         "largest_offset": kernel.largest_offset,
     }
+
+
+def _about_other_languages(run: ProgramRun) -> Iterator[Doubt]:
+    """Libraries import one in case it is wanted. It counts as needed if the program then did not do all its work."""
+    has_skipped = any(test.ending in (TestEnding.SKIPPED, TestEnding.STOPPED) for test in _all(run, TestEnded))
+    has_launched = any(not launch.library for launch in _all(run, Launched))
+    for name, remedy in {record.name: record.remedy for record in _all(run, Foreign)}.items():
+        if run.status or not has_launched:
+            yield Doubt(DoubtKind.UNSUPPORTED, f"{name}, which the program imports{remedy and f'; {remedy}'}")
+        elif has_skipped:
+            yield Doubt(DoubtKind.NOT_CHECKED, f"The program imports {name}, which the virtual GPU does not support")
 
 
 def _about_its_end(run: ProgramRun) -> Iterator[Doubt]:

@@ -79,7 +79,11 @@ class Verdict(ABC):
 
     def text(self) -> str:
         findings = [located.finding.render(located.context) + "\n" for located in self.findings]
-        details = [f"  {line}" for line in (*self.runs(), *self.caveats())]
+        unsupported = _sentences(doubt for doubt in self.judge.doubts if doubt.kind is DoubtKind.UNSUPPORTED)
+        first = list(unsupported)  # the rest may only follow from these
+        details = [
+            f"  {line}" for line in (*first, *self.runs(), *(each for each in self.caveats() if each not in first))
+        ]
         return printable("\n".join([*findings, self.headline(), *details]))
 
     def headline(self) -> str:

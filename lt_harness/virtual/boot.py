@@ -26,6 +26,8 @@ _VISIBLE_CARDS = "CUDA_VISIBLE_DEVICES"
 _EXTRAS = {"torch": "torch", "triton": "triton", "cupy": "cupy-cuda13x"}  # with their names for pip
 # The children of these are compilers and queries about the machine, which the verdict has no reason to name.
 _TOOL_USERS = ("lt_harness", "triton", "ctypes", "platform", "uuid")
+# The modules of languages whose kernels the virtual GPU cannot run. Gluon's are refused when they are compiled.
+_FOREIGN = {"numba.cuda": "Numba's CUDA kernels", "cutlass": "CuTe DSL", "warp": "Warp"}
 _CUPYS_LATER_PARTS = (
     *(f"cupy_backends.cuda.libs.{library}" for library in ("cublas", "curand", "cusolver", "cusparse")),
     *("cupy.testing._array", "cupyx.jit._compile"),
@@ -41,6 +43,8 @@ BEFORE_IMPORT = {
 AFTER_IMPORT = {
     "torch": "lt_harness.virtual.pytorch.device:install",
     "triton": "lt_harness.virtual.triton.setup:install",
+    "warp": "lt_harness.virtual.foreign:refuse_warp",
+    "numba.cuda": "lt_harness.virtual.foreign:refuse_numba",
     "pynvml": "lt_harness.virtual.nvml_api:install",
     "torch.utils.cpp_extension": "lt_harness.virtual.cuda.extensions:install",
     "cupy._core": "lt_harness.virtual.cupy.setup:install_pools",
@@ -142,6 +146,8 @@ class _HookFinder(importlib.abc.MetaPathFinder):
         self._searching: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name in _FOREIGN and name not in self._searching and journal.FOLDER:
+            _write("Foreign", name=_FOREIGN[name])
         if name in self._searching or (name not in BEFORE_IMPORT and name not in AFTER_IMPORT):
             return None
         self._searching.add(name)

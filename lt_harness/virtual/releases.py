@@ -1,4 +1,4 @@
-"""The releases of PyTorch, Triton and CuPy that the virtual GPU serves: those tried, and newer ones that pass a test."""
+"""The releases of each library that the virtual GPU serves: those tried, and newer ones that pass a test."""
 
 import os
 import re
@@ -41,7 +41,8 @@ class ReleaseDiffers(UsageError):
         oldest, newest = (f"{major}.{minor}" for major, minor in (tried.oldest, tried.newest))
         super().__init__(
             f"the virtual GPU cannot use the {tried.title} {installed_version(package)} of {sys.executable}: {reason}\n"
-            f"It works with {tried.title} {oldest} to {newest}; run: pip install '{tried.distribution or package}=={newest}.*'"
+            f"It works with {tried.title} {oldest} to {newest}; "
+            f"run: pip install '{tried.distribution or package}=={newest}.*'"
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lt_harness.check.audit.languages import Language, PythonSource
+from lt_harness.check.audit.languages import FIELD, Language, PythonSource
 from lt_harness.model.frames import TEST_FOLDERS
 from lt_harness.model.places import shown
 from lt_harness.verdicts.records import KernelId
@@ -21,6 +21,7 @@ _LARGEST_SOURCE = 8 * 2**20
 _COMMENT_OR_STRING = re.compile(
     r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^[ \t]*#(?:\\\n|[^\n])*', re.DOTALL | re.MULTILINE
 )
+_PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[sd]|\$\w+|\$?(?<!\{)\{\w*\}(?=[\w(])")
 _GLOBAL = re.compile(r"\b__global__\b([^{};]*)\{")
 _CALL_OR_BRACKET = re.compile(r"(\w+)\s*(?:<[^()]*>)?\s*\(|[()]")
 
@@ -73,6 +74,7 @@ def kernels_in(files: Iterable[Path]) -> Inventory:
     """A Triton function that other ones call, or that returns a value, is no kernel."""
     inventory = Inventory({}, {})
     jitted: dict[KernelId, int] = {}
+    named: dict[KernelId, int] = {}
     called, launched = set[str](), set[str]()
     for file in (file for file in files if file.stat().st_size <= _LARGEST_SOURCE):
         text, name = _text_of(file), str(shown(file))
@@ -81,13 +83,11 @@ def kernels_in(files: Iterable[Path]) -> Inventory:
             continue
         launched.update(re.findall(r"\b(\w+)\[", text))
         source = PythonSource(text)
-        for kernel, line, language in _kernels_in_strings(source):
-            inventory.lines[KernelId(name, kernel)] = line
-            if language:
-                inventory.unsupported[KernelId(name, kernel)] = language
+        inventory.lines.update({KernelId(name, kernel): line for kernel, line in _kernels_in_strings(source)})
+        named.update({KernelId(name, kernel): line for kernel, line in source.cupy_kernels()})
         for function, language in source.compiled_functions():
             kernel_id = KernelId(name, function.name)
-            if language is not Language.TRITON:
+            if language not in (Language.TRITON, Language.CUPY):
                 inventory.unsupported[kernel_id] = language
             if language not in (Language.TRITON, Language.GLUON):
                 inventory.lines[kernel_id] = function.lineno
@@ -99,18 +99,17 @@ def kernels_in(files: Iterable[Path]) -> Inventory:
                 jitted[kernel_id] = function.lineno
     helpers = called - launched
     inventory.lines.update({kernel: line for kernel, line in jitted.items() if kernel.name not in helpers})
+    defined = {kernel.name for kernel in inventory.lines}  # a raw kernel's source may lie in another file
+    inventory.lines.update({kernel: line for kernel, line in named.items() if kernel.name not in defined})
     return inventory
 
 
-def _kernels_in_strings(source: PythonSource) -> Iterator[tuple[str, int, Language | None]]:
-    """CUDA code in a string is for PyTorch's load_inline, or else for CuPy, which may also read it from a file."""
-    named = dict(source.raw_kernels())
-    language = Language.CUPY if source.compiles_with_cupy() else None
+def _kernels_in_strings(source: PythonSource) -> Iterator[tuple[str, int]]:
+    """CUDA code in a string is for PyTorch's load_inline or for CuPy. A name that is filled in later is not known."""
     for text, first_line in source.strings():
-        for kernel, line in _cuda_kernels(text):
-            named.pop(kernel, None)
-            yield kernel, first_line + line - 1, language
-    yield from ((kernel, line, language) for kernel, line in named.items())
+        for kernel, line in _cuda_kernels(_PLACEHOLDER.sub(FIELD, text)):
+            if FIELD not in kernel:
+                yield kernel, first_line + line - 1
 
 
 def _text_of(file: Path) -> str:

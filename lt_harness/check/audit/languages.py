@@ -33,7 +33,9 @@ _DECORATORS = {
     Language.TILELANG: r"tilelang(\.\w+)*\.(jit|prim_func)",
     Language.WARP: r"warp\.kernel",
 }
-_MAY_HAVE_KERNELS = re.compile(r"jit|\bkernel\b|rawkernel|prim_func|program_id|__global__|RawKernel")
+_MAY_HAVE_KERNELS = re.compile(r"jit|\bkernel\b|rawkernel|prim_func|program_id|__global__|Kernel\(")
+_NAME_POSITIONS = {"RawKernel": 1, "ElementwiseKernel": 3, "ReductionKernel": 6}  # among the arguments of CuPy's
+FIELD = "lt_field"  # stands for each field of an f-string
 _PROGRAM_IDS = ("triton.language.program_id", "tl.program_id")
 
 
@@ -63,22 +65,21 @@ class PythonSource:
                 pending += reversed(list(ast.iter_child_nodes(node)))
 
     def strings(self) -> Iterator[tuple[str, int]]:
-        """Yields each string with its first line. A name stands for each field of an f-string."""
+        """Yields each string with its first line."""
         for node in self._nodes:
             if isinstance(node, ast.JoinedStr):
-                parts = (str(part.value) if isinstance(part, ast.Constant) else "T" for part in node.values)
+                parts = (str(part.value) if isinstance(part, ast.Constant) else FIELD for part in node.values)
                 yield "".join(parts), node.lineno
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 yield node.value, node.lineno
 
-    def compiles_with_cupy(self) -> bool:
-        return any(self._full_name(call).endswith(("cupy.RawKernel", "cupy.RawModule")) for call in self._calls)
-
-    def raw_kernels(self) -> Iterator[tuple[str, int]]:
-        """Yields the name that each of CuPy's raw kernels is given, with the line."""
-        for call in (call for call in self._calls if self._full_name(call).endswith("cupy.RawKernel")):
-            names = [*call.args[1:2], *(keyword.value for keyword in call.keywords if keyword.arg == "name")]
-            yield from ((str(name.value), call.lineno) for name in names if isinstance(name, ast.Constant))
+    def cupy_kernels(self) -> Iterator[tuple[str, int]]:
+        """Yields the name that each of CuPy's kernels is given, with the line."""
+        for call in self._calls:
+            package, _, function = self._full_name(call).rpartition(".")
+            if package.endswith("cupy") and (at := _NAME_POSITIONS.get(function)):
+                names = [*call.args[at : at + 1], *(each.value for each in call.keywords if each.arg == "name")]
+                yield from ((str(name.value), name.lineno) for name in names if isinstance(name, ast.Constant))
 
     def _language_of(self, function: ast.FunctionDef, wrapper: ast.expr | None) -> Language | None:
         for decorator in filter(None, [*function.decorator_list, wrapper]):

@@ -174,8 +174,12 @@ _REDUCTIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "asum": (_absolute_sum, ("s", "d", "sc", "dz")),
 }
 _FOR_EACH_TYPE: dict[str, Callable[..., None]] = {
-    "gemm": _gemm, "gemmStridedBatched": _gemm_strided, "geam": _geam,
-    "gemv": _gemv, "axpy": _axpy, "scal": _scal,
+    "gemm": _gemm,
+    "gemmStridedBatched": _gemm_strided,
+    "geam": _geam,
+    "gemv": _gemv,
+    "axpy": _axpy,
+    "scal": _scal,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "create": lambda: 1,

@@ -1,4 +1,4 @@
-"""What the stand-ins for closed libraries share: right values where the arrays are small, and made-up ones elsewhere."""
+"""What the stand-ins for closed libraries share: right values for small arrays, and made-up ones for others."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Finds the pieces of CUDA source that a program holds: in the strings of its Python files, and in files beside them."""
+"""Finds the pieces of CUDA source that a program holds in the strings of its Python files, and in files nearby."""
 
 import ast
 import functools

@@ -37,9 +37,18 @@ _EXACT = {
 _COPIES = ("copy", "fill")
 _RENAMED = {"random_x_mod_1": "mod1"}
 _C_TYPES = {
-    "bool": "?", "signed char": "i1", "short": "i2", "int": "i4", "long long": "i8",
-    "unsigned char": "u1", "unsigned short": "u2", "unsigned int": "u4", "unsigned long long": "u8",
-    "float16": "f2", "float": "f4", "double": "f8",
+    "bool": "?",
+    "signed char": "i1",
+    "short": "i2",
+    "int": "i4",
+    "long long": "i8",
+    "unsigned char": "u1",
+    "unsigned short": "u2",
+    "unsigned int": "u4",
+    "unsigned long long": "u8",
+    "float16": "f2",
+    "float": "f4",
+    "double": "f8",
 }
 _STAND_WITH_REAL_DATA = (FindingKind.OUT_OF_BOUNDS, FindingKind.LAUNCH_LIMIT)
 

@@ -23,7 +23,7 @@ def _answer(name: str, words: Sequence[int]) -> int:
 
 
 def is_served() -> bool:
-    """An older CuPy has CUDA's runtime linked in. It finds no card, which is no harm to a program that only imports it."""
+    """An older CuPy has its own CUDA runtime. It finds no card, which harms no program that only imports it."""
     driver = sys.modules["cupy_backends.cuda.api.driver"]
     return "cupy" in sys.modules and installed_release("cupy") >= TRIED["cupy"].oldest and driver._is_cuda_python()
 
@@ -38,7 +38,7 @@ def install_pools() -> None:
 def install() -> None:
     if not is_served():
         oldest = ".".join(map(str, TRIED["cupy"].oldest))
-        the_gpu().record(Foreign(f"CuPy {installed_version('cupy')}", f"It needs CuPy {oldest} or later."))
+        the_gpu().record(Foreign(f"CuPy {installed_version('cupy')}", f"it needs CuPy {oldest} or later"))
         return
     from lt_harness.virtual.cupy import generators, libraries, modules
 

@@ -5,7 +5,7 @@ import os
 import random
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -104,6 +104,9 @@ def _seed(seed: int) -> None:
     random.seed(seed)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed % 2**32)
+    if cupy := sys.modules.get("cupy"):
+        with suppress(RuntimeError):  # a release that the virtual GPU does not serve
+            cupy.random.seed(seed)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(seed)
         torch.cuda.manual_seed_all(seed)
