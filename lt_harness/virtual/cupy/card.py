@@ -18,8 +18,6 @@ _PROPERTIES = CARD_PROPERTIES | {
 }
 # Each attribute whose name is not that of its property with a capital.
 _PROPERTY_OF = {
-    "ComputeCapabilityMajor": "major",
-    "ComputeCapabilityMinor": "minor",
     "MaxSharedMemoryPerBlock": "sharedMemPerBlock",
     "MaxSharedMemoryPerBlockOptin": "sharedMemPerBlockOptin",
     "MaxSharedMemoryPerMultiprocessor": "sharedMemPerMultiprocessor",
@@ -33,6 +31,7 @@ _PROPERTY_OF = {
     **{f"MaxBlockDim{axis}": f"maxThreadsDim[{number}]" for number, axis in enumerate("XYZ")},
     **{f"MaxGridDim{axis}": f"maxGridSize[{number}]" for number, axis in enumerate("XYZ")},
 }
+_NOT_EXPORTED = {75: "major", 76: "minor"}  # by CuPy
 _ONLY_ATTRIBUTES = {
     "ClockRate": 1000 * CARD.clock_mhz,
     "MemoryClockRate": 1000 * CARD.memory_clock_mhz,
@@ -53,7 +52,8 @@ def _attribute_names() -> dict[int, str]:
     from cupy_backends.cuda.api import runtime
 
     prefix = "cudaDevAttr"
-    return {number: name.removeprefix(prefix) for name, number in vars(runtime).items() if name.startswith(prefix)}
+    names = {number: name.removeprefix(prefix) for name, number in vars(runtime).items() if name.startswith(prefix)}
+    return names | _NOT_EXPORTED
 
 
 def write_properties(address: int) -> None:

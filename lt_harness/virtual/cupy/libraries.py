@@ -4,6 +4,7 @@ None may be left as it is. Some have a CUDA runtime of their own, whose calls fa
 """
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -20,6 +21,7 @@ from lt_harness.virtual.cupy.views import View
 from lt_harness.virtual.gpu import the_gpu
 
 _LIBRARIES = "cupy_backends.cuda.libs"
+_CLOSED = ("cublas", "curand", "cusolver", "cusparse")
 _ONLY_ASK = ("check_status", "get_build_version", "_get_cuda_build_version", "is_cusparselt_available")
 # NumPy's functions of these names take the same arguments, and give the same results.
 _SOLVERS = ("cholesky", "det", "eigh", "eigvalsh", "inv", "qr", "slogdet", "solve", "svd")
@@ -34,12 +36,18 @@ def install() -> None:
     _serve(cupy.cuda.cub, "CUB", {})
     _serve(cupy.cuda.thrust, "Thrust", sorting.FUNCTIONS)
     sys.modules["cupy.cuda.cufft"] = cupy.cuda.cufft = fft
+    patches.wrap(f"{_LIBRARIES}.__getattr__", _import_library)
     random.install()
     for name in _SOLVERS:
         original = patches.find(f"cupy.linalg.{name}")
         solver = functools.wraps(original)(functools.partial(_solve_on_host, name))
         patches.replace({f"cupy.linalg.{name}": solver, f"{original.__module__}.{name}": solver})
     install_parts()
+
+
+def _import_library(original: Callable[[str], ModuleType], name: str) -> ModuleType:
+    """CuPy would first load NVIDIA's library, which need not be installed."""
+    return importlib.import_module(f"{_LIBRARIES}.{name}") if name in _CLOSED else original(name)
 
 
 def _follow_assertions(module: ModuleType) -> None:
