@@ -26,6 +26,7 @@ class PackedLaunch:
     indirect_buffers: Mapping[str, VirtualBuffer] = field(default_factory=dict)
     arch: str = DEFAULT_ARCH  # whose limits apply
     has_random_indices: bool = False  # its inputs stand for real ones, whose integers may all be distinct
+    widens_overflows: bool = True  # or else it runs once, with a GPU's bits, and a wrong address ends it
     measures_sites: bool = False  # whether its outcome is to say how far each site got
 
     @property

@@ -80,9 +80,9 @@ def _run_past_overflows(launch: PackedLaunch, goal: Goal, seed: int, calibration
     """After an overflow the launch runs again, from the same memory and with that operation widened."""
     is_small_size = calibration is not None and not calibration.has_run
     with Interpreter(launch) as interpreter:
-        backups = _backups(interpreter.arguments)
+        backups = _backups(interpreter.arguments) if launch.widens_overflows else []
         run = _run(interpreter, goal, seed, calibration)
-        if not run.faults:
+        if not run.faults or not launch.widens_overflows:
             return run.outcome
         first, overflows = run.outcome, Overflows(launch.program)
         widened = overflows.take(interpreter, run.faults, run.deliberate)

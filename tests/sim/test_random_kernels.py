@@ -110,7 +110,8 @@ def test_sim_computes_what_the_cpu_does(tmp_path, seed):
         expected, actual = np.full_like(x, 12345), np.full_like(x, 54321)
         native.run(grid, block, 0, arguments(x.ctypes.data, expected.ctypes.data, number), 1)
         x_buffer, y_buffer = (sim.VirtualBuffer.over(array.ctypes.data, x.size, x.dtype) for array in (x, actual))
-        launch = sim.PackedLaunch(program, grid, block, arguments(x_buffer.address, y_buffer.address, number))
+        packed = arguments(x_buffer.address, y_buffer.address, number)
+        launch = sim.PackedLaunch(program, grid, block, packed, widens_overflows=False)
         outcome = sim.simulate(launch, sim.Goal.VALUES, seed=0)
         assert {finding.kind for finding in outcome.findings} <= WRAPS, body
         np.testing.assert_array_equal(actual, expected, body)
