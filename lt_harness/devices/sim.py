@@ -11,6 +11,7 @@ import numpy as np
 from lt_harness.devices.backend import AllocationRequest, Backend, covered
 from lt_harness.devices.gemm import Gemm, multiply_on_host
 from lt_harness.errors import Fault, Inconclusive
+from lt_harness.model.kernels import KernelUse
 from lt_harness.model.launches import Dim3, Launch
 from lt_harness.model.lazy import TABLE_SIZE, FetchedArray, LazyArray, ViewedArray
 from lt_harness.model.poison import bits, poison_byte
@@ -54,6 +55,10 @@ class SimBackend(Backend):
         self._seed = seed
         self.launches = self.sampled_launches = 0  # those of libraries included
         self.records: list[Record] = []
+
+    def triton_uses(self, operator: str, build: str) -> list[KernelUse]:
+        """Returns what the case's Triton kernels take on a card, if this is the operator's first case in the build."""
+        return []
 
     def prepare(self, launches: Sequence[Launch]) -> None:
         variants = dict.fromkeys((launch.kernel, launch.index_type) for launch in launches)

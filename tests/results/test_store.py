@@ -102,7 +102,7 @@ def test_what_format_1_stored_opens_whole():
     stored = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
     loaded = [json.loads(json.dumps(asdict(result))) for result in load_run(folder).results]
     assert len(stored) == 6
-    for kernel in (kernel for result in loaded for kernel in result["kernels"]):
+    for kernel in (kernel for each in loaded for kernel in each["kernels"]):
         assert [kernel.pop(name) for name in ("instructions", "wide_divisions", "occupancy")] == [None] * 3
     assert [{field: now[field] for field in then} for then, now in zip(stored, loaded, strict=True)] == stored
     assert len(load_side(folder / "baseline.csv").table) == 2

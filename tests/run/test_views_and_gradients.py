@@ -87,4 +87,6 @@ def test_triton_operators_pass_with_exact_bytes_until_an_offset_overflows(tmp_pa
     ran = run(tmp_path / "run", "unit", "nightly", "--build=int64", cwd=project, device="sim")
     small, large = ([row for row in ran.rows if row["suite"] == suite] for suite in ("unit", "nightly"))
     assert [(row["status"], row["coverage"], row["peak_bytes"]) for row in small] == [("passed", "full", 1000)] * 2
+    (use,) = [use for row in small for use in row["kernels"]]
+    assert use["name"] == "rms_norm_kernel" and use["instructions"] > use["registers"] > 0
     assert [row["status"] == "failed" and "row * row_stride" in row["detail"] for row in large] == [True] * 2

@@ -99,6 +99,7 @@ class Execution:
             self._compile(plan)
             self._runner.send(Phase("simulating", self._timeout or _SIM_SECONDS))
             _record_account(result, sim_pass.simulate_case(trial, backend, result), entry.home.root_of(op))
+            result.kernels = backend.triton_uses(case.op, job.build)
             return
         assert isinstance(backend, PhysicalBackend)
         if restriction := device_restriction(case, backend.name):

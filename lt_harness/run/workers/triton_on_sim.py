@@ -4,11 +4,13 @@ import contextlib
 import importlib.util
 import os
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from lt_harness.devices.frameworks import ArrayAnswer, ArrayCall
 from lt_harness.devices.sim import SimBackend
 from lt_harness.devices.triton_launches import TritonLaunch
 from lt_harness.errors import Inconclusive, UsageError
+from lt_harness.model.kernels import KernelUse
 from lt_harness.model.launches import Dim3
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.tensors import Storage, Tensor
@@ -22,11 +24,27 @@ class SimBackendWithTriton(SimBackend):
 
     def __init__(self) -> None:
         super().__init__()
+        self._described: set[tuple[str, str]] = set()
         if importlib.util.find_spec("triton"):
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
             self._refusals = boot.attach_to_later_imports()
         else:
             self._refusals = {"triton": "an operator needs Triton, which is not installed; run: pip install triton"}
+
+    def begin_case(self, seed: int) -> None:
+        super().begin_case(seed)
+        self._compiled: dict[str, Any] = {}
+
+    def triton_uses(self, operator: str, build: str) -> list[KernelUse]:
+        if not self._compiled or (operator, build) in self._described:
+            return []
+        self._described.add((operator, build))
+        from triton.errors import TritonError
+
+        try:
+            return [kernel.use for kernel in self._compiled.values()]
+        except (TritonError, RuntimeError):  # sim also runs what this card lacks, such as some formats of fp8
+            return []
 
     def launch_triton(self, launch: TritonLaunch) -> None:
         self._require("triton")
@@ -36,7 +54,8 @@ class SimBackendWithTriton(SimBackend):
             self._take_outcome(self._run(PackedLaunch(program, grid, (1, 1, 1), arguments)), program, name, grid)
 
         with self._judging(), launching_for(runner=run):
-            launch.run()
+            if compiled := launch.run():
+                self._compiled[compiled.name] = compiled
 
     def call_arrays(self, call: ArrayCall) -> ArrayAnswer:
         if call.framework != "triton":

@@ -61,10 +61,12 @@ class _Widening:
             if all(self._widths.is_wide(node, _union(rest)) for node in everything):
                 groups = rest
         for group in groups:
+            alone, others = frozenset(group), _union([each for each in groups if each is not group])
             served = [
-                flaw for flaw in faulty if any(self._widths.is_wide(node, frozenset(group)) for node in faulty[flaw])
+                flaw
+                for flaw, nodes in faulty.items()
+                if any(self._widths.is_wide(node, alone) or not self._widths.is_wide(node, others) for node in nodes)
             ]
-            served = served or list(faulty)
             is_unsigned = any(flaw.kind is FindingKind.UNSIGNED_WRAP for flaw in served)
             edits = [edit for node in group for edit in casting(self._widths, node, is_unsigned)]
             candidate.changes.append(
@@ -97,6 +99,7 @@ class _Widening:
             found = found or sorted(around, key=lambda each: len(self._file.quote(each)))[:1]
             found = found or [node for each in statements for node in self._counter_of(each)]
             found = found or self._arguments_of_library(on_line)
+        found = [node for node in found if not widths.is_wide(node)]
         if not found:
             raise NoSafeEdit("the line has no 32-bit operation of its own that a cast would widen")
         return found
@@ -176,7 +179,9 @@ class _Widening:
             return []
         found: list[ast.expr] = []
         for each in reversed(assignments):
-            if not sources(each):
+            # A 64-bit counter costs in every turn, so a loop's bounds are widened only by the boldest approach.
+            is_counter = isinstance(each.statement, ast.For) and self._widths.origin(name) is Origin.LOOP
+            if not sources(each) or (is_counter and self._approach is not Approach.BIRTH):
                 return []
             if not self._widths.assigns_wide(each, earlier | frozenset(found)):
                 found += self._targets(self._value_to_widen(each), depth, earlier)
@@ -189,7 +194,8 @@ class _Widening:
                 if self._widths.variables.reaching(assignment.target)[0]
                 else assignment.statement.value
             )
-        return max(sources(assignment), key=self._widths.origin)
+        values = sources(assignment)
+        return max(values, key=lambda each: (self._widths.origin(each), not isinstance(each, ast.Constant)))
 
     def _with_companions(self, casts: list[ast.expr], depth: int, earlier: Casts) -> list[ast.expr]:
         """Triton refuses a variable whose type changes in a loop or between branches, so all its values are widened."""
