@@ -75,7 +75,8 @@ struct Promises {
       const i64 index = axis->index(lane);
       if (index & (axis->group - 1)) return 0;
       if (index && (*at == at[-axis->stride] + step || *at == at[-axis->stride])) return 0;
-      if (index + 1 < axis->extent && at[axis->stride] == *at + step) along_run = axis->size;
+      if (index + 1 < axis->extent && at[axis->stride] == *at + step)  // no access is wider than its axis
+        along_run = axis->size < axis->extent * step ? axis->size : axis->extent * step;
       if (axis->size < least) least = axis->size;
     }
     const i64 divisor = along_run ? along_run : least;

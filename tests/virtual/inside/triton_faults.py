@@ -204,6 +204,14 @@ FAULTS = {
         """,
         ("1026", "1028"),
     ),
+    "rows that are shorter than their promise": (
+        "broken-promise",
+        """
+        at = tl.multiple_of(x + wide * 2 + tl.arange(0, 4), 16)  # here
+        tl.store(out + wide, tl.sum(tl.load(at)))
+        """,
+        ("(0, 4)", "(0, 2)"),
+    ),
     "offsets that are not contiguous": (
         "broken-promise",
         """
