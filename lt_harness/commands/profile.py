@@ -25,6 +25,11 @@ from lt_harness.model.gpu_options import GpuOptions
 @click.option("--virtual", is_flag=True, help="Model the memory of a card, which needs no real one.")
 @gpu_options(checks_kernels=False)
 @click.option(
+    "--largest",
+    metavar="NAME",
+    help="Find the largest value of this size that fits: a {NAME} in the command, or a size as audit names it.",
+)
+@click.option(
     "--raise-oom", is_flag=True, help="Give the program OutOfMemoryError where the card would, and do not let it go on."
 )
 @click.option(
@@ -40,6 +45,7 @@ def command(
     out: Path | None,
     virtual: bool,
     gpu: GpuOptions,
+    largest: str | None,
     raise_oom: bool,
     snapshot: Path | None,
     words: tuple[str, ...],
@@ -50,15 +56,15 @@ def command(
     Its output and exit status are passed on, and the report goes to standard error. Repeated calls with --case and
     --build add to one run. With --virtual, --card or --memory asks whether the program fits.
     """
-    from lt_harness.pipelines.profile import profile
+    from lt_harness.pipelines.profile import ModelOptions, profile
 
-    if any(name is not None and not name.strip() for name in (case, build)):
-        raise UsageError("--case and --build need a name that is not empty")
-    for option, is_given in {"--raise-oom": raise_oom, "--snapshot": snapshot}.items():
+    if any(name is not None and not name.strip() for name in (case, build, largest)):
+        raise UsageError("--case, --build and --largest need a name that is not empty")
+    for option, is_given in {"--largest": largest, "--raise-oom": raise_oom, "--snapshot": snapshot}.items():
         if is_given and not virtual:
             raise UsageError(f"{option} is for a program on the virtual GPU; add --virtual")
         if is_given and option != "--snapshot" and gpu.limit_bytes is None:
             raise UsageError(f"{option} needs a limit; name a card with --card, or its size with --memory")
     if snapshot and not snapshot.parent.is_dir():
         raise UsageError(f"--snapshot: there is no folder {snapshot.parent}; make it first")
-    raise SystemExit(profile(words, case, build, out, virtual, gpu, raise_oom, snapshot))
+    raise SystemExit(profile(words, case, build, out, virtual, gpu, ModelOptions(raise_oom, snapshot, largest)))

@@ -7,6 +7,7 @@ from lt_harness.model.cards import Card
 _LAUNCH_SECONDS = 8e-6  # what the host takes for each operation
 _QUEUE_LENGTH = 1024  # the host waits once it is this many operations ahead
 _HOST_LINK_BYTES_PER_SECOND = 16e9
+_CARD_LINK_BYTES_PER_SECOND = 100e9
 
 
 class RooflineClock:
@@ -21,9 +22,9 @@ class RooflineClock:
     def run(self, nbytes: int, arithmetic_seconds: float = 0.0) -> None:
         self._take(max(nbytes / self._card.bytes_per_second, arithmetic_seconds))
 
-    def transfer(self, nbytes: int) -> None:
-        """Copy between the host and the card."""
-        self._take(nbytes / _HOST_LINK_BYTES_PER_SECOND)
+    def transfer(self, nbytes: int, between_cards: bool = False) -> None:
+        """Copy between the card and the host, or another card."""
+        self._take(nbytes / (_CARD_LINK_BYTES_PER_SECOND if between_cards else _HOST_LINK_BYTES_PER_SECOND))
 
     def synchronise(self) -> None:
         self.host = self.device

@@ -2,17 +2,14 @@
 
 import fcntl
 import os
-import shlex
 import shutil
-import signal
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from lt_harness.children.running import run_prepare
 from lt_harness.errors import Exit, NotSupported, UsageError
@@ -20,28 +17,27 @@ from lt_harness.measure import in_process
 from lt_harness.measure.gpus import CardsGrowthMeter, TreeOnGpusMeter, all_cards
 from lt_harness.measure.nvml import NvmlCard, NvmlUnavailable
 from lt_harness.measure.process_tree import ProcessTreeMeter
-from lt_harness.measure.watching import Ending, Watch, watch
+from lt_harness.measure.watching import Watch, watch
 from lt_harness.model.allocations import VIRTUAL
-from lt_harness.model.cards import Card
 from lt_harness.model.gpu_options import GpuOptions
-from lt_harness.pipelines.profile_gathering import gather, keep_snapshot
+from lt_harness.pipelines.profile_gathering import NO_BUILD, PER_TEST, ProfileOutcome, gather, program_result
 from lt_harness.results.provenance import describe_machine
-from lt_harness.results.record import FAILURES, Result, Status, profile_exit_status
+from lt_harness.results.record import Result, Status, profile_exit_status
 from lt_harness.results.store import RUN_FILE, RunWriter, fresh_folder, load_run, runs_folder, writing_to
 from lt_harness.results.usage import record_usage
 
 _FLAGS = {"command": "profile"}
 _TIMELINE_POINTS = 400
 _SIGNAL_BASE = 128  # a shell reports death by a signal as this plus its number
-_TESTS_FAILED = 1  # pytest's exit status
-_PER_TEST = {"LT_HARNESS_PROFILE_TESTS": "1"}  # asks the pytest plugin for a result for each test
-_NO_BUILD = "default"
 
 
-class _Outcome(NamedTuple):
-    ending: Ending
-    programs: list[Result]  # of the whole program, on each device
-    tests: list[Result]
+@dataclass(frozen=True)
+class ModelOptions:
+    """What else is asked of the modelled card."""
+
+    raises: bool = False  # it refuses what does not fit
+    snapshot: Path | None = None  # a file for its allocator's history
+    largest: str | None = None  # the name of a size
 
 
 def profile(
@@ -51,22 +47,31 @@ def profile(
     out: Path | None,
     virtual: bool,
     gpu: GpuOptions,
-    raises: bool = False,
-    snapshot: Path | None = None,
+    model: ModelOptions = ModelOptions(),
 ) -> int:
-    """Returns the program's exit status or, where that is 0 on the virtual GPU, that of its results.
-
-    `raises` has the virtual GPU refuse what does not fit, and `snapshot` is a file for its allocator's history.
-    """
+    """Returns the program's exit status or, where that is 0 on the virtual GPU, that of its results."""
     with ExitStack() as built:
         try:
             variables = _build(gpu, virtual, built)
         except NotSupported as error:
             print(f"There is no figure: the virtual GPU does not support {error}.", file=sys.stderr)
             return Exit.NO_VERDICT
-        switches = {in_process.RAISING_VARIABLE: raises, in_process.SNAPSHOT_VARIABLE: snapshot}
-        variables |= {name: "1" if is_on else "" for name, is_on in switches.items()}
-        return _profile_built(command, case, build, out, gpu if virtual else None, variables, snapshot)
+        if shutil.which(command[0]) is None:
+            raise UsageError(f"cannot run {command[0]!r}: there is no such executable; give the program after --")
+        folder = out or (runs_folder(Path.cwd()) / "profile" if case or build else fresh_folder(Path.cwd(), "-profile"))
+        if virtual:
+            outcome, notice = _profile_virtual(command, folder, gpu, model, variables)
+        else:
+            outcome, notice = _profile_real(command, folder)
+    results = [replace(result, case=case or result.case) for result in outcome.programs] + outcome.tests
+    results = [replace(result, build=build) if build and result.build == NO_BUILD else result for result in results]
+    with redirect_stdout(sys.stderr):  # standard output is the program's alone
+        print(f"\n{notice}\n" if notice else "")
+        _record(folder, results)
+    status = outcome.ending.status
+    if not virtual or (status and not any(result.status is Status.INCONCLUSIVE for result in outcome.programs)):
+        return status if status >= 0 else _SIGNAL_BASE - status
+    return profile_exit_status(results)
 
 
 def _build(gpu: GpuOptions, virtual: bool, built: ExitStack) -> dict[str, str]:
@@ -75,50 +80,44 @@ def _build(gpu: GpuOptions, virtual: bool, built: ExitStack) -> dict[str, str]:
         if gpu.prepare:
             run_prepare(gpu.prepare, os.environ)
         return {}
-    from lt_harness.check.programs import built_extensions, prepare  # only here, as in _run_virtual
+    from lt_harness.check.programs import built_extensions, prepare  # only here, as in _profile_virtual
 
     prepare(gpu)
     return built.enter_context(built_extensions(gpu))
 
 
-def _profile_built(
-    command: Sequence[str],
-    case: str | None,
-    build: str | None,
-    out: Path | None,
-    gpu: GpuOptions | None,
-    variables: dict[str, str],
-    snapshot: Path | None,
-) -> int:
-    """`gpu` is None for the real machine."""
-    if shutil.which(command[0]) is None:
-        raise UsageError(f"cannot run {command[0]!r}: there is no such executable; give the program after --")
-    folder = out or (runs_folder(Path.cwd()) / "profile" if case or build else fresh_folder(Path.cwd(), "-profile"))
-    cards, no_gpu = ({}, "") if gpu else _find_cards()
-    gpus = {"cuda": ", ".join(cards.values())} if cards else {}
-    _prepare(
-        folder, {VIRTUAL: _virtual_hardware(gpu.chosen_card)} if gpu else gpus | {"cpu": describe_machine()["cpu"]}
-    )
+def _profile_virtual(
+    command: Sequence[str], folder: Path, gpu: GpuOptions, model: ModelOptions, variables: dict[str, str]
+) -> tuple[ProfileOutcome, str]:
+    """Returns a notice for the user too."""
+    # Only here: these would raise the floor under the kernel's count of a real program's memory.
+    from lt_harness.pipelines.profile_virtual import run_largest, run_virtual
 
+    _prepare(folder, {VIRTUAL: f"a model of an {gpu.chosen_card.name}"})
+    switches = {in_process.RAISING_VARIABLE: model.raises, in_process.SNAPSHOT_VARIABLE: model.snapshot}
+    variables = variables | {name: "1" if is_on else "" for name, is_on in switches.items()}
+    if model.largest and gpu.limit_bytes:
+        outcome = run_largest(model.largest, command, gpu.limit_bytes, variables)
+    else:
+        outcome = run_virtual(command, gpu.limit_bytes, variables)
+    return outcome, _write_snapshot(outcome.snapshot, model.snapshot) if model.snapshot else ""
+
+
+def _write_snapshot(snapshot: bytes, file: Path) -> str:
+    if not snapshot:
+        return "There is no snapshot, since no process that used the GPU came to its end."
+    try:
+        file.write_bytes(snapshot)
+    except OSError as error:
+        return f"The snapshot could not be written to {file}: {error.strerror}."
+    return f"{file} has the modelled allocator's history; drop it on https://pytorch.org/memory_viz to see it."
+
+
+def _profile_real(command: Sequence[str], folder: Path) -> tuple[ProfileOutcome, str]:
+    cards, no_gpu = _find_cards()
+    _prepare(folder, ({"cuda": ", ".join(cards.values())} if cards else {}) | {"cpu": describe_machine()["cpu"]})
     with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as scratch:
-        if gpu:
-            ending, programs, tests = _run_virtual(command, Path(scratch), gpu.limit_bytes, variables)
-        else:
-            ending, programs, tests = _run_real(command, Path(scratch), list(cards))
-        kept = keep_snapshot(Path(scratch), snapshot) if snapshot else ""
-    results = [replace(result, case=case or result.case) for result in programs] + tests
-    results = [replace(result, build=build) if build and result.build == _NO_BUILD else result for result in results]
-    with redirect_stdout(sys.stderr):  # standard output is the program's alone
-        print(f"\n{no_gpu or kept}\n" if no_gpu or kept else "")
-        _record(folder, results)
-    is_unsettled = bool(gpu) and any(result.status is Status.INCONCLUSIVE for result in programs)
-    if (ending.status and not is_unsettled) or not gpu:
-        return ending.status if ending.status >= 0 else _SIGNAL_BASE - ending.status
-    return profile_exit_status(results)
-
-
-def _virtual_hardware(card: Card) -> str:
-    return f"a model of an {card.name}"
+        return _run_real(command, Path(scratch), list(cards)), no_gpu
 
 
 def _find_cards() -> tuple[dict[NvmlCard, str], str]:
@@ -128,15 +127,15 @@ def _find_cards() -> tuple[dict[NvmlCard, str], str]:
         return {}, f"No GPU was measured ({reason}), so these figures are the host's. --virtual needs no GPU."
 
 
-def _run_real(command: Sequence[str], scratch: Path, cards: list[NvmlCard]) -> _Outcome:
+def _run_real(command: Sequence[str], scratch: Path, cards: list[NvmlCard]) -> ProfileOutcome:
     tree = ProcessTreeMeter()
     host = Watch(tree)
     on_gpu = [Watch(TreeOnGpusMeter(cards, tree)), Watch(CardsGrowthMeter(cards))] if cards else []
     environment = in_process.environment(os.environ, scratch, bool(cards), None)
-    ending = watch(command, [host, *on_gpu], environment | (_PER_TEST if cards else {}))
+    ending = watch(command, [host, *on_gpu], environment | (PER_TEST if cards else {}))
     host.trace.add_peak(ending.largest_process_bytes)
 
-    gathered, blank = gather(scratch), _result(command, ending)
+    gathered, blank = gather(scratch), program_result(command, ending)
     blank.time_ms = round(1000 * ending.seconds, 1)
     blank.times_ms = [blank.time_ms]
     programs = [replace(_with_figures(blank, "cpu", host), held_bytes=gathered.resident_bytes)]
@@ -146,42 +145,7 @@ def _run_real(command: Sequence[str], scratch: Path, cards: list[NvmlCard]) -> _
         programs.insert(0, _with_figures(blank, "cuda", by_process if by_process.trace.max_mib else by_card))
         if gathered.usage and not gathered.tests:  # the peak of a whole pytest run depends on the order of its tests
             record_usage(programs[0], gathered.usage)
-    return _Outcome(ending, programs, gathered.tests)
-
-
-def _run_virtual(command: Sequence[str], scratch: Path, limit: int | None, variables: dict[str, str]) -> _Outcome:
-    # Only here: these would raise the floor under the kernel's count of a real program's memory.
-    from lt_harness.check.programs import read_journals
-    from lt_harness.verdicts.doubts import Cost, DoubtKind
-    from lt_harness.verdicts.judge import Judge
-    from lt_harness.virtual import boot
-
-    journals = scratch / "journals"
-    journals.mkdir()
-    environment = boot.environment(in_process.environment(os.environ | variables, scratch, False, limit), journals)
-    environment |= _PER_TEST
-    environment["PYTEST_PLUGINS"] += ",lt_harness.pytest_plugin.per_test"  # even where pytest loads none by itself
-    ending = watch(command, [], environment)
-    records = read_journals(shlex.join(command), ending.status, 0, journals).records
-
-    gathered, program = gather(scratch), replace(_result(command, ending), device=VIRTUAL)
-    if gathered.tests:
-        has_failed_test = any(test.status in FAILURES for test in gathered.tests)
-        is_explained = ending.status == 0 or (ending.status == _TESTS_FAILED and has_failed_test)
-        return _Outcome(ending, [] if is_explained else [program], gathered.tests)
-    for doubt in Judge(records).doubts:
-        # A program that fails after such a doubt may have been sent a way that it would never take on a GPU.
-        if doubt.kind is DoubtKind.UNSUPPORTED or (ending.status > 0 and doubt.costs(Cost.UPPER_BOUND)):
-            program.detail = " ".join(filter(None, [doubt.sentence(), program.detail and f"Then {program.detail}."]))
-            program.status = Status.INCONCLUSIVE
-            break
-    if gathered.usage:
-        record_usage(program, gathered.usage)
-    elif program.status is Status.PASSED:
-        program.detail = "It allocated nothing on the virtual GPU; see that it is Python and asks for the cuda device."
-    if program.status is Status.PASSED and program.peak_bytes is None:
-        program.status = Status.INCONCLUSIVE
-    return _Outcome(ending, [program], [])
+    return ProfileOutcome(ending, programs, gathered.tests)
 
 
 def _prepare(folder: Path, devices: dict[str, str]) -> None:
@@ -211,20 +175,6 @@ def _record(folder: Path, results: list[Result]) -> None:
         from lt_harness.reports.run_report import publish
 
         publish(folder)
-
-
-def _result(command: Sequence[str], ending: Ending) -> Result:
-    result = Result(shlex.join(command), Path(command[0]).name, _NO_BUILD, "", 0, Status.PASSED)
-    if ending.status > 0:
-        result.status, result.detail = Status.FAILED, f"the command exited with status {ending.status}"
-    elif ending.status < 0:
-        result.status, result.detail = (
-            Status.CRASHED,
-            f"the command ended on a signal: {signal.strsignal(-ending.status)}",
-        )
-    if ending.status:
-        result.reproduce = shlex.join(command)
-    return result
 
 
 def _with_figures(result: Result, device: str, watched: Watch) -> Result:

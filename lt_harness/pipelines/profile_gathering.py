@@ -1,17 +1,30 @@
 """Reads what the processes of a profiled program left in their folder: see measure/in_process.py."""
 
 import json
-import shutil
+import shlex
+import signal
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from lt_harness.measure.usage import Usage
+from lt_harness.measure.watching import Ending
 from lt_harness.results.record import DECODING_ERRORS, Result, Status, parse_result
 from lt_harness.results.usage import joined
 
+PER_TEST = {"LT_HARNESS_PROFILE_TESTS": "1"}  # asks the pytest plugin for a result for each test
+NO_BUILD = "default"
 _KILLED = "There is no exact peak, since a process that used the GPU was killed or is still running."
+
+
+class ProfileOutcome(NamedTuple):
+    ending: Ending
+    programs: list[Result]  # of the whole program, on each device
+    tests: list[Result]
+    snapshot: bytes = b""
 
 
 @dataclass
@@ -19,24 +32,28 @@ class Gathered:
     usage: Usage | None = None  # None if no process used the GPU through PyTorch or the virtual GPU
     resident_bytes: int | None = None  # of the largest Python process, as it ended
     tests: list[Result] = field(default_factory=list)
+    snapshot: bytes = b""  # of the modelled allocator; of several processes, the one with the longest history
 
 
 def gather(folder: Path) -> Gathered:
     usages = [_read_usage(file) for file in sorted(folder.glob("*.usage"))]
     resident = [int(text) for file in folder.glob("*.resident") if (text := file.read_text())]
-    return Gathered(joined(usages) if usages else None, max(resident, default=None), _read_tests(folder))
+    snapshot = max((file.read_bytes() for file in folder.glob("*.snapshot")), key=len, default=b"")
+    return Gathered(joined(usages) if usages else None, max(resident, default=None), _read_tests(folder), snapshot)
 
 
-def keep_snapshot(folder: Path, file: Path) -> str:
-    """Of several processes, that with the longest history is kept. Returns a sentence that says what was done."""
-    found = max(folder.glob("*.snapshot"), key=lambda each: each.stat().st_size, default=None)
-    if found is None:
-        return "There is no snapshot, since no process that used the GPU came to its end."
-    try:
-        shutil.copyfile(found, file)
-    except OSError as error:
-        return f"The snapshot could not be written to {file}: {error.strerror}."
-    return f"{file} has the modelled allocator's history; drop it on https://pytorch.org/memory_viz to see it."
+def program_result(command: Sequence[str], ending: Ending) -> Result:
+    result = Result(shlex.join(command), Path(command[0]).name, NO_BUILD, "", 0, Status.PASSED)
+    if ending.status > 0:
+        result.status, result.detail = Status.FAILED, f"the command exited with status {ending.status}"
+    elif ending.status < 0:
+        result.status, result.detail = (
+            Status.CRASHED,
+            f"the command ended on a signal: {signal.strsignal(-ending.status)}",
+        )
+    if ending.status:
+        result.reproduce = shlex.join(command)
+    return result
 
 
 def _read_usage(file: Path) -> Usage:

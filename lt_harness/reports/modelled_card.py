@@ -76,7 +76,7 @@ def module_section(named: Named) -> Section | None:
     keys = len(columns) + 1
     columns.append(Column("module", [module for _, module, _ in rows]))
     columns.append(Column("bytes", [sum(part.bytes for part in parts) for _, _, parts in rows], format_bytes))
-    columns += _by_category([parts for _, _, parts in rows])
+    columns += _by_category([parts for _, _, parts in rows], least_share=0.01)
     note = "Each tensor counts in its innermost module. A `*` stands for all the numbered layers."
     table = Table(columns, min(len(rows), _TOP_ROWS) if len(named) == 1 else len(rows), "smaller modules", keys)
     return Section("The peak by module", [note], table, terminal_rows=_TOP_ROWS)
@@ -101,9 +101,10 @@ def _has_models(parts: list[PeakPart]) -> bool:
     return any(part.category is not Category.OTHER for part in parts)
 
 
-def _by_category(rows: list[list[PeakPart]]) -> list[Column]:
+def _by_category(rows: list[list[PeakPart]], least_share: float = 0.0) -> list[Column]:
     totals = pd.DataFrame([{each: _total(parts, each) for each in Category} for parts in rows])
-    return [Column(str(each), totals[each].tolist(), format_bytes) for each in Category if totals[each].any()]
+    shown = [each for each in Category if totals[each].sum() > least_share * totals.to_numpy().sum()]
+    return [Column(str(each), totals[each].tolist(), format_bytes) for each in shown]
 
 
 def _total(parts: list[PeakPart], category: Category) -> int:

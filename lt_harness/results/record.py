@@ -33,6 +33,10 @@ class OpenSide(StrEnum):
     LOWER = "lower"
     EITHER = "either"
 
+    @property
+    def may_be_higher(self) -> bool:
+        return self in (OpenSide.HIGHER, OpenSide.EITHER)
+
 
 FAILURES = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 HERE = "local"  # the `worker` of a result from the machine that began the run

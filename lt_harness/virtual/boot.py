@@ -46,6 +46,8 @@ AFTER_IMPORT = {
     "warp": "lt_harness.virtual.foreign:refuse_warp",
     "numba.cuda": "lt_harness.virtual.foreign:refuse_numba",
     "pynvml": "lt_harness.virtual.nvml_api:install",
+    "torch.distributed.launcher.api": "lt_harness.virtual.launchers:install",
+    "torch.distributed.tensor._random": "lt_harness.virtual.pytorch.ranks:draw_shards_plainly",
     "torch.utils.cpp_extension": "lt_harness.virtual.cuda.extensions:install",
     "cupy._core": "lt_harness.virtual.cupy.setup:install_pools",
     "cupy": "lt_harness.virtual.cupy.setup:install",

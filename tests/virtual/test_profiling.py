@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,62 @@ def test_a_block_has_exact_figures(profiled):
     assert (profiled["test_block step"]["peak_bytes"], profiled["test_block step"]["held_bytes"]) == (8040, 40)
 
 
+@pytest.fixture(scope="module")
+def modelled(tmp_path_factory):
+    out, tests = tmp_path_factory.mktemp("run"), Path(__file__).with_name("inside") / "modelled.py"
+    options = ["--virtual", "--card", "h100", "--raise-oom", "--out", out]
+    done = lt_harness("profile", *options, "--", *PYTEST, tests, cwd=EXAMPLES)
+    rows = {row["case"].partition("::")[2]: row for row in read_rows(out)}
+    statuses = {name: row["status"] for name, row in rows.items() if row["status"] != "passed"}
+    expected = {
+        "test_too_large": "failed",
+        "test_compiled": "inconclusive",
+        "test_a_pipeline_is_unsupported": "inconclusive",
+    }
+    assert statuses == expected, done.stdout + done.stderr
+    return rows | {"told": words(done.stderr)}
+
+
+def parts_of(row, key):
+    totals = Counter()
+    for part in row["parts"]:
+        totals[part[key]] += part["bytes"] / MIB
+    return {name: round(mib) for name, mib in totals.items() if round(mib)}
+
+
+def test_a_test_has_the_figures_of_a_card_of_its_own(modelled):
+    row = modelled["test_cublas_has_a_workspace_for_forward_and_one_for_backward"]
+    assert row["allocated_bytes"] - row["peak_bytes"] == 2 * 32 * MIB
+    assert row["max_mib"] == (row["reserved_bytes"] + row["context_bytes"]) / MIB > row["avg_mib"] > 620
+
+
+def test_an_error_that_is_caught_fits_and_one_that_is_not_does_not(modelled):
+    assert "having caught 2 OutOfMemoryErrors" in modelled["test_a_search_for_the_batch_size"]["detail"]
+    assert modelled["test_too_large"]["cause"] == "does-not-fit" and "1 did not fit" in modelled["told"]
+
+
+def test_the_peak_by_category_and_by_module(modelled):
+    """It comes in the second backward, as the last ReLU's gradient and the two of the last layer are alive."""
+    row = modelled["test_categories_and_modules"]
+    state = dict.fromkeys(["parameters", "gradients", "optimiser"], 128)
+    assert parts_of(row, "category") == state | {"activations": 256, "temporaries": 320}
+    assert parts_of(row, "module") == {"Sequential.*.0": 384, "Sequential.*.1": 128, "": 448}
+
+
+def test_what_holds_a_leak_is_named(modelled):
+    holders = [
+        (each["name"].replace("tests.virtual.inside.", ""), each["bytes"])
+        for each in modelled["test_a_loss_that_keeps_its_graph"]["holders"]
+    ]
+    assert holders == [("the autograd graph of modelled.KEPT[*]['loss']", 128 * MIB), ("modelled.KEPT[*]['loss']", 4)]
+
+
+def test_one_rank_has_its_buckets_or_its_shards(modelled):
+    copies, shards = (parts_of(modelled[f"test_one_rank_of_many[{each}]"], "category") for each in (True, False))
+    assert copies["parameters"] == copies["communication"] == 346
+    assert (shards["parameters"], shards["communication"]) == (43, 250)
+
+
 def profile(folder, program, *options):
     (folder / "train.py").write_text(PRELUDE + program)
     done = lt_harness("profile", "--virtual", *options, "--out", "run", "--", sys.executable, "train.py", cwd=folder)
@@ -109,6 +166,30 @@ def test_what_was_not_counted_whole_does_not_fit(tmp_path, program, exit_status,
     done, row = profile(tmp_path, program, "--memory", "100B", "--context", "0B")
     assert (done.returncode, row["status"], row["peak_bytes"]) == (exit_status, status, peak)
     assert text in row["detail"] + row["bound"] and "It fits" not in row["detail"]
+
+
+def test_the_largest_value_that_fits_is_found(tmp_path):
+    (tmp_path / "train.py").write_text(PRELUDE + "import sys; take(int(sys.argv[1]) << 30)")
+    options = ["--virtual", "--card", "rtx-4090", "--largest", "n", "--snapshot", "kept.pickle", "--out", "run"]
+    done = lt_harness("profile", *options, "--", sys.executable, "train.py", "{n}", cwd=tmp_path)
+    (row,) = read_rows(tmp_path / "run")
+    assert done.returncode == 0 and "The largest n that fits is 22; 23 may or may not fit." in row["detail"]
+    assert row["peak_bytes"] == 22 * GIB and (tmp_path / "kept.pickle").exists()
+
+
+def test_torchrun_starts_one_rank_for_all(tmp_path):
+    (tmp_path / "train.py").write_text(PRELUDE + "take(int(os.environ['WORLD_SIZE']))")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes", "4", "--nproc-per-node", "8"]
+    done = lt_harness("profile", "--virtual", "--out", "run", "--", *torchrun, "train.py", cwd=tmp_path)
+    assert done.returncode == 0 and read_rows(tmp_path / "run")[0]["peak_bytes"] == 32
+
+
+@pytest.mark.parametrize(
+    "options", [["--virtual", "--raise-oom"], ["--virtual", "--largest", "n"], ["--snapshot", "it"]]
+)
+def test_an_option_of_the_model_says_what_it_needs(tmp_path, options):
+    done = lt_harness("profile", *options, "--", "true", cwd=tmp_path)
+    assert done.returncode == 2 and ("needs a limit" in done.stderr or "add --virtual" in done.stderr)
 
 
 @pytest.mark.parametrize("options", [["--memory", "80GiB"], ["--virtual", "--memory", "80"]])

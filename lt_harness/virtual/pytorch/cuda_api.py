@@ -17,6 +17,7 @@ from lt_harness.model.launches import SHARED_LIMIT
 from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import CARD, the_gpu
+from lt_harness.virtual.profiling import the_profiler
 from lt_harness.virtual.pytorch import memory_api
 from lt_harness.virtual.pytorch.operators import refuse
 from lt_harness.virtual.pytorch.special import new_storage, resize_storage
@@ -224,6 +225,8 @@ def _run_compiled_code_eagerly() -> None:
 
 def _exchange_device(index: int) -> int:
     if index > 0:
+        if the_profiler():
+            the_gpu().unsupported("a second GPU; under `torchrun`, one rank stands for all")
         raise RuntimeError("CUDA error: invalid device ordinal; the virtual GPU is cuda:0 alone")
     return index
 

@@ -18,6 +18,7 @@ from lt_harness.virtual.pytorch import (
     counting,
     cuda_api,
     memory_api,
+    ranks,
     special,
 )
 from lt_harness.virtual.pytorch.checked_attention import checked_attention
@@ -76,6 +77,7 @@ def install() -> None:
     _register_kernels()
     shim().lt_silence_warnings(False)
     cuda_api.install()
+    ranks.install()
     if profiler:
         counting.follow_cuda_functions(profiler)
     # Backward then runs in the thread that calls it, so a finding there can name the line that did.

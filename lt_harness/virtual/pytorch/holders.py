@@ -84,6 +84,7 @@ def _parts(name: str, thing: Any) -> Iterator[tuple[str, Any]]:
     elif name.startswith(_GRAPH) and hasattr(kind, "next_functions"):
         yield from ((name, saved) for saved in _saved_tensors(thing))
         yield from ((name, node) for node, _ in thing.next_functions)
+        yield name, getattr(thing, "variable", None)  # a leaf
     else:
         for step, part in _contents(thing):
             yield name if is_whole else name + step, part

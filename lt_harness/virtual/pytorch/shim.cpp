@@ -7,6 +7,7 @@
 #include <ATen/record_function.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/alloc_cpu.h>
+#include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 #include <torch/library.h>
 
 #include <atomic>
@@ -192,6 +193,11 @@ struct Guard final : c10::impl::NoOpDeviceGuardImpl<c10::kCUDA> {
   void synchronizeDevice(c10::DeviceIndex) const override {}
 };
 
+// DistributedDataParallel times its steps. A CPU build has no timer for CUDA, and a CUDA build's calls the driver.
+struct Timer final : c10d::Timer {
+  std::optional<int64_t> measureDifference(Event, Event) override { return std::nullopt; }
+};
+
 const c10::DispatchKeySet kKeys(c10::DispatchKey::CUDA);
 
 at::Tensor empty(c10::IntArrayRef size, std::optional<at::ScalarType> dtype, std::optional<at::Layout>,
@@ -260,6 +266,8 @@ EXPORT void lt_install_device(Reserve reserve) {
   allocator.reserve = reserve;
   c10::SetAllocator(c10::kCUDA, &allocator, UINT8_MAX);
   c10::impl::DeviceGuardImplRegistrar(c10::kCUDA, new Guard);
+  const auto make_timer = [](c10::Device) { return std::unique_ptr<c10d::Timer>(new Timer); };
+  c10d::TimerRegistry()->Register(c10::kCUDA, make_timer, c10::REGISTRY_PREFERRED);
   kernels().impl("empty.memory_format", TORCH_FN(empty));
   kernels().impl("empty_strided", TORCH_FN(empty_strided));
 }

@@ -98,6 +98,21 @@ def test_attention_obeys_the_programs_choice():
         )
 
 
+def test_attention_takes_the_first_kernel_that_can_serve_it():
+    def kernel(**options):
+        return functional.scaled_dot_product_attention(query, query, query, **options).grad_fn.name()
+
+    query, bias = leaf(1, 2, 4096, 8), torch.empty(4096, 4096, device="cuda", dtype=torch.bfloat16)
+    assert "Efficient" in kernel(attn_mask=bias) and "ScaledDot" not in kernel(attn_mask=bias.T)
+    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION]):
+        assert "Flash" in kernel() and "Cudnn" in kernel(attn_mask=bias)
+    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION], set_priority=True):
+        assert "Cudnn" in kernel()
+        functional.scaled_dot_product_attention(query, query, query).sum().backward()
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION), pytest.raises(RuntimeError, match="No available kernel"):
+        kernel(attn_mask=bias)
+
+
 def attend(x, w, dtype, **options):
     query, key = x.to(dtype), (x[:, :2] if options.get("enable_gqa") else x).mul(w).to(dtype)
     return functional.scaled_dot_product_attention(query, key, key.flip(2), **options).float()
