@@ -6,8 +6,6 @@
 #include <limits>
 #include <type_traits>
 
-#define lt_trap(message) __trap()
-
 namespace c10 {
 template <class Cuda> struct SmallFloat {
   Cuda value;

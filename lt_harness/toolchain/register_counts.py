@@ -16,8 +16,18 @@ from lt_harness.toolchain.extraction.selection import Selection
 from lt_harness.toolchain.nvrtc import Cubin, compile_cubin, toolkit
 
 _PYTORCH = Path(__file__).with_name("nvrtc_pytorch.cuh")
-_INCLUDED = re.compile(r'#\s*include\s*[<"]([\w./]+)[>"]')
+_INCLUDED = re.compile(r'#\s*include\s*[<"](\w[\w./]*)[>"]')
 _OF_THE_HOST = re.compile(r"cuda(_runtime\w*|_profiler_api)?\.h|cu(blas|sparse|solver|dnn|fft).*|curand\.h|nv.*")
+
+# The prelude's macros have been expanded, so this takes them back to what NVRTC knows.
+_UNDONE_MACROS = """#include <cassert>
+#include <cmath>
+#define lt_barrier(vote) __syncthreads()
+#define lt_trap(message) assert(!message)
+#define __builtin_inff() INFINITY
+#define __builtin_inf() double(INFINITY)
+#define __builtin_nanf(tag) NAN
+"""
 
 
 def count_registers(kernel: Kernel, index_type: IndexType, clang_flags: Sequence[str]) -> int | None:
@@ -57,7 +67,7 @@ def _alone(kernel: Kernel, clang_flags: Sequence[str]) -> Kernel:
     includes = "".join(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in wanted)
     if any(name.startswith(("torch/", "ATen/", "c10/")) for name in names):
         includes += _PYTORCH.read_text()
-    text = includes + "\n".join(filter(str.strip, "".join(code).split("\n")))
+    text = includes + _UNDONE_MACROS + "\n".join(filter(str.strip, "".join(code).split("\n")))
 
     def write(folder: Path) -> None:
         (folder / "kernel.cu").write_text(text, errors="replace")

@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+from typing import NamedTuple
 
 from lt_harness.errors import CompileError, NotSupported, UsageError
 from lt_harness.model.gpu_options import chosen_card
@@ -96,6 +97,12 @@ class Source:
         return self.path.suffix in (".cu", ".cuh")
 
 
+class _Sides(NamedTuple):
+    host: str  # LLVM IR, which also carries the device's
+    device: str
+    warnings: str
+
+
 def build_library(
     sources: Sequence[Source], link_flags: Sequence[str], pytorch: PyTorch | None = None, name: str = "program"
 ) -> Path:
@@ -160,8 +167,7 @@ def _object_file(source: Source, pytorch: PyTorch | None) -> Path:
             module = _host_module(source, pytorch, folder, precompiled=False)
         # A program's own loops may be long. An extension's are short, and its headers bring far more code.
         flags = [clang.HOST_TARGET, "-fPIC", "-O0" if pytorch else "-O1", "-w", "-xir", "-c", "-", "-o-"]
-        constant_faults = read_warnings(os.fsdecode(module.stderr))
-        instrumented = instrument(module.stdout.decode(), library_folders(pytorch), constant_faults)
+        instrumented = instrument(module.host, library_folders(pytorch), read_warnings(module.warnings), module.device)
         (folder / "host.o").write_bytes(_clang(flags, instrumented).stdout)
 
     return cached([_source_key(source, pytorch)], build) / "host.o"
@@ -172,8 +178,7 @@ def _uses_pytorch(source: Source) -> bool:
     return any(_INCLUDES_PYTORCH.search(file.read_bytes()) for file in files)
 
 
-def _host_module(source: Source, pytorch: PyTorch | None, folder: Path, precompiled: bool) -> _Output:
-    """The LLVM IR of the host side, with that of the device side in it, and the warnings."""
+def _host_module(source: Source, pytorch: PyTorch | None, folder: Path, precompiled: bool) -> _Sides:
     headers = _precompiled_headers(pytorch) if pytorch and precompiled else {}
 
     def arguments(mode: Mode) -> tuple[str | Path, ...]:
@@ -194,14 +199,15 @@ def _host_module(source: Source, pytorch: PyTorch | None, folder: Path, precompi
 
     if not source.is_cuda:
         mode = Mode.HOST if headers else Mode.C if source.path.suffix == ".c" else Mode.CPP
-        return module(mode)
+        host = module(mode)
+        return _Sides(host.stdout.decode(), "", os.fsdecode(host.stderr))
     text, key = module(Mode.DEVICE).stdout.decode(), _source_key(source, pytorch)
     code = DeviceCode(text, library_folders(pytorch), source.path, source.flags, arguments(Mode.DEVICE), key)
     device_code = folder / "device-code"
     device_code.write_bytes(code.to_bytes())
     host = module(Mode.HOST, "-Xclang", "-fcuda-include-gpubinary", "-Xclang", device_code)
     device_code.unlink()
-    return host
+    return _Sides(host.stdout.decode(), text, os.fsdecode(host.stderr))
 
 
 def _library_flags(mode: Mode, pytorch: PyTorch | None, standard: str = "") -> list[str | Path]:

@@ -83,6 +83,11 @@ class HostModule:
         file = self.file_of(function)
         return bool(file) and not file.startswith(self._library) and not function.is_stub
 
+    def users_lines(self) -> set[Line]:
+        """The places in the user's files that have code."""
+        functions = filter(self.is_users, self.functions.values())
+        return {line for function in functions for line in map(self.line_of, function.body.split("\n")) if line}
+
     def line_of(self, instruction: str) -> Line | None:
         node = _DEBUG.search(instruction)
         if node is None:

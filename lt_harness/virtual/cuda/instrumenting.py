@@ -67,11 +67,15 @@ _BRANCH = re.compile(rf"i1 (%{SYMBOL}), label (%{SYMBOL}), label (%{SYMBOL})")
 _ACCESSED = re.compile(rf"^  (?:%{SYMBOL} = load (\w+)|store (\w+) [^ ,]+), ptr (%{SYMBOL}),", re.MULTILINE)
 
 
-def instrument(text: str, library_folders: Sequence[Path], constant_faults: Sequence[ConstantFault]) -> str:
+def instrument(
+    text: str, library_folders: Sequence[Path], constant_faults: Sequence[ConstantFault], device_text: str
+) -> str:
     module = HostModule(text, library_folders)
     constants = HookConstants()
     chosen = _reached_from_users_code(module)
-    faults = _where_to_report(module, constant_faults)
+    faults = (
+        _where_to_report(module, HostModule(device_text, library_folders), constant_faults) if constant_faults else {}
+    )
     branches = LaunchBranches(module, chosen)
     parts = [module.rest[0]]
     for function, after in zip(module.functions.values(), module.rest[1:], strict=True):
@@ -89,14 +93,17 @@ def instrument(text: str, library_folders: Sequence[Path], constant_faults: Sequ
     return "\n".join([code, *constants.definitions, *hook_declarations(), ""])
 
 
-def _where_to_report(module: HostModule, faults: Sequence[ConstantFault]) -> _Faults:
-    """A fault is reported when the nearest code before it on its line runs, or else when any of the file's does."""
-    functions = filter(module.is_users, module.functions.values()) if faults else ()
-    with_code = {module.line_of(instruction) for function in functions for instruction in function.body.split("\n")}
+def _where_to_report(host: HostModule, device: HostModule, faults: Sequence[ConstantFault]) -> _Faults:
+    """A fault is reported when the nearest code before it on its line runs, or else when any of the file's does.
+
+    One in device code is left to sim, which finds it in the kernel that has it.
+    """
+    with_code, of_device = host.users_lines(), {line[:2] for line in device.users_lines()}
     by_line: _Faults = {}
     for fault in faults:
-        before = (line for line in with_code if line and line[:2] == fault.line[:2] and line <= fault.line)
-        by_line.setdefault(max(before, default=None), []).append(fault)
+        before = [line for line in with_code if line[:2] == fault.line[:2] and line <= fault.line]
+        if before or fault.line[:2] not in of_device:
+            by_line.setdefault(max(before, default=None), []).append(fault)
     return by_line
 
 

@@ -45,6 +45,8 @@ constexpr long kWidePlane = long(kRows) * kColumns;
 __global__ void mark_planes(char* x) { x[long(blockIdx.x) * kPlane] = 1; }
 __global__ void mark_wide_planes(char* x) { x[blockIdx.x * kWidePlane] = 1; }
 
+__global__ void never_launched(long* x) { *x = 70000 * 70000; }
+
 char* two_planes() {
   char* planes;
   cudaMalloc(&planes, 2 * kWidePlane);
@@ -176,6 +178,8 @@ __global__ void hungry(volatile float* y) {
   float held[96];
 #pragma unroll
   for (int j = 0; j < 96; ++j) held[j] = y[threadIdx.x * 96 + j];
+  __syncthreads();
+  assert(threadIdx.x < INFINITY);
 #pragma unroll
   for (int j = 0; j < 96; ++j) y[threadIdx.x * 96 + j] = held[95 - j];
 }
