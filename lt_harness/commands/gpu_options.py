@@ -91,7 +91,7 @@ def gpu_options(*, checks_kernels: bool) -> Callable[[Callback], Callback]:
             if gpu.memory == 0 and parameters.get("virtual", True):
                 raise UsageError("--memory must be more than 0B; give the card's size, such as 24GiB")
             if not parameters.get("virtual", True):
-                has_program = bool(parameters.get("program", True))
+                has_program = bool(parameters.get("program") or parameters.get("words"))
                 _refuse_without_virtual(context, gpu, {"prepare"} if has_program else shared)
                 gpu = GpuOptions(prepare=gpu.prepare)
             return command(gpu=gpu, **parameters)
@@ -109,4 +109,6 @@ def _refuse_without_virtual(context: click.Context, gpu: GpuOptions, allowed: Co
         parameter = "arch" if name == "card" else name
         is_default = context.get_parameter_source(parameter) is click.core.ParameterSource.DEFAULT_MAP
         if parameter not in allowed and not is_default:
-            raise UsageError(f"--{name} is for a program on the virtual GPU; add --virtual, and the program after --")
+            takes_program = not {"program", "words"}.isdisjoint(context.params)
+            what, more = ("a program on ", ", and the program after --") if takes_program else ("", "")
+            raise UsageError(f"--{name} is for {what}the virtual GPU; add --virtual{more}")

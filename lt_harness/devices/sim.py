@@ -98,7 +98,7 @@ class SimBackend(Backend):
     def _take(self, records: Sequence[Record]) -> None:
         """Raises what went wrong in these records, or else counts their launches."""
         judge = Judge(records)
-        _raise_unless_clean(judge)
+        raise_unless_clean(judge)
         self.records += records
         self.launches += len(judge.launches)
         self.sampled_launches += sum(not launch.is_whole for launch in judge.launches)
@@ -154,7 +154,7 @@ class SimBackend(Backend):
             raise Fault("an output is not written: no kernel stores to it")
         # What a view leaves out need not be written.
         if output.size == output.whole.size:
-            _raise_unless_clean(Judge([*self.records, Returned((self.buffer(output).serial,))]))
+            raise_unless_clean(Judge([*self.records, Returned((self.buffer(output).serial,))]))
 
     def _simulate(self, program: Program, launch: Launch) -> Outcome:
         """Raises Fault if the arguments are of the wrong number or kind."""
@@ -203,7 +203,7 @@ class SimBackend(Backend):
         return BufferSnapshot(self.buffer(tensor), self._loaded.get(tensor.storage.address))
 
 
-def _raise_unless_clean(judge: Judge) -> None:
+def raise_unless_clean(judge: Judge) -> None:
     def text(judged: JudgedFinding) -> str:
         builds = "".join(f", where index_t is {build}" for build in judged.builds if build != "any")
         return judged.finding.render(f"in {judged.kernel or 'host code'}{builds}")

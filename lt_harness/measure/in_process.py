@@ -53,7 +53,7 @@ def start_tracker(
 
     def write_usage() -> None:
         file = _usage_file()
-        if file.exists() and not file.stat().st_size:
+        if FOLDER and file.exists() and not file.stat().st_size:
             usage = started.close(started.program)
             finish(usage)
             file.write_text(json.dumps(asdict(usage)))
@@ -89,7 +89,8 @@ def _change_owner() -> None:
 
 def announce_use() -> None:
     """Leave an empty file, which tells that this process used the GPU even if it is killed before it reports."""
-    _usage_file().touch()
+    if FOLDER:
+        _usage_file().touch()
 
 
 def _usage_file() -> Path:

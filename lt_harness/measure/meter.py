@@ -18,6 +18,10 @@ class Meter(ABC):
     def read(self) -> int | None:
         """Return bytes in use now, or None if that cannot be told."""
 
+    def now(self) -> float:
+        """Return the time of a reading, in seconds."""
+        return time.perf_counter()
+
     def reset_peak(self) -> None:  # noqa: B027 - most meters keep no peak of their own
         """Start `peak` afresh."""
 

@@ -17,6 +17,8 @@ from lt_harness.measure.roofline import RooflineClock
 from lt_harness.measure.usage import CardFigures, Fit, Shortfall
 
 _TIMELINE_POINTS = 60
+_PAGE_BYTES = 2**21
+_POOL_UNIT = 512
 
 
 class CardIsFull(MemoryError):
@@ -32,6 +34,7 @@ class Request(NamedTuple):
     stream: int | None  # None for memory that does not come from PyTorch's allocator
     most_bytes: int | None = None  # set for a workspace whose size is a guess, and which its library can do without
     library: str = ""  # that takes such a workspace
+    is_for_pool: bool = False  # it is a segment that one of CuPy's pools takes from the driver
 
 
 @dataclass
@@ -44,6 +47,24 @@ class CardSetup:
     context_bytes: int
     context_margin: int = 0  # how much larger the context may be
     settings: AllocatorSettings = AllocatorSettings()  # noqa: RUF009 - it is frozen
+
+
+def driver_bytes(nbytes: int) -> int:
+    """Returns what cudaMalloc takes. It packs small requests into pages, and gives others whole pages."""
+    return nbytes if nbytes <= _PAGE_BYTES // 2 else -(-nbytes // _PAGE_BYTES) * _PAGE_BYTES
+
+
+class _Blocks:
+    def __init__(self) -> None:
+        self._sizes: dict[Hashable, int] = {}
+        self.nbytes = 0
+
+    def add(self, key: Hashable, nbytes: int) -> None:
+        self._sizes[key] = nbytes
+        self.nbytes += nbytes
+
+    def discard(self, key: Hashable) -> None:
+        self.nbytes -= self._sizes.pop(key, 0)
 
 
 class _Trial:
@@ -73,6 +94,8 @@ class ModelledCard:
         self.refusals = 0
         self._outside: dict[Hashable, int] = {}  # what was taken straight from the driver
         self._outside_bytes = 0
+        self._pool_segments, self._pooled = _Blocks(), _Blocks()  # of CuPy's pools, and the arrays in them
+        self._most_with_pools = 0, 0
         self._guessed: dict[str, None] = {}  # the libraries whose workspaces were estimated, in order
         self._trace, self._traced_bytes = Trace(), 0
         self.follow_setup()
@@ -89,6 +112,19 @@ class ModelledCard:
     def chunk(self, key: Hashable) -> Chunk | None:
         return self._likely.chunks.get(key)
 
+    @property
+    def most_allocated_and_reserved(self) -> tuple[int, int]:
+        """By PyTorch's allocator and CuPy's pools together."""
+        allocated, reserved = self._most_with_pools
+        return max(allocated, self.allocator.allocated.highest), max(reserved, self.allocator.reserved.highest)
+
+    def has_segment(self, key: Hashable) -> bool:
+        return key in self._outside
+
+    def place_in_pool(self, key: Hashable, nbytes: int) -> None:
+        self._pooled.add(key, -(-nbytes // _POOL_UNIT) * _POOL_UNIT)
+        self._note_level()
+
     def follow_setup(self) -> None:
         """Take up a change of the context or the settings."""
         setup = self._setup
@@ -100,9 +136,12 @@ class ModelledCard:
 
     def allocate(self, key: Hashable, request: Request, tensor_bytes: int) -> None:
         """`tensor_bytes` are those alive before it. Raises CardIsFull, with nothing changed, if it is meant to."""
-        nbytes, stream, most_bytes, library = request
+        nbytes, stream, most_bytes, library, is_for_pool = request
         if stream is None:
-            self._take_from_driver(key, nbytes, tensor_bytes)
+            self._take_from_driver(key, driver_bytes(nbytes), tensor_bytes)
+            if is_for_pool:
+                self._pool_segments.add(key, nbytes)
+                self._note_level()
             return
         now = self._setup.clock.host
         if not self._likely.serve(key, nbytes, stream, now) and most_bytes is None:
@@ -119,6 +158,8 @@ class ModelledCard:
 
     def free(self, key: Hashable, is_used_elsewhere: bool = False) -> None:
         """`is_used_elsewhere` says that another stream has used it."""
+        self._pooled.discard(key)
+        self._pool_segments.discard(key)
         if key in self._outside:
             self._outside_bytes -= self._outside.pop(key)
             self.follow_setup()
@@ -180,6 +221,12 @@ class ModelledCard:
             raise CardIsFull(nbytes)
 
     def _note_level(self) -> None:
+        if self._pool_segments.nbytes:
+            allocated, reserved = self._most_with_pools
+            self._most_with_pools = (
+                max(allocated, self.allocator.allocated.current + self._pooled.nbytes),
+                max(reserved, self.allocator.reserved.current + self._pool_segments.nbytes),
+            )
         if (used := self.used_bytes) != self._traced_bytes:
             now = self._setup.clock.device
             if self._traced_bytes:

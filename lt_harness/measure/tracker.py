@@ -32,6 +32,7 @@ class Block:
     is_used_elsewhere: bool = False  # on another stream than its own
     owner: str = ""  # the fixture or test module that made it for tests to share
     serial: int = 0
+    segment: tuple[Hashable, int] | None = None  # its key and bytes, if the block lies in one of CuPy's pools
 
 
 class Scope:
@@ -85,6 +86,7 @@ class Tracker:
         """`setup` is that of the card to model. `raises` has the program's card refuse what does not fit."""
         self.device, self.root, self._setup = device, root, setup
         self.catch_up: Callable[[], None] = lambda: None  # the source reports all that has happened so far
+        self.empty_pools: Callable[[], None] = lambda: None  # so that a scope finds nothing cached
         self.find_holders: Callable[[dict[int, Block]], list[Holder]] = lambda blocks: []
         self.program = Scope(_PROGRAM_POINTS, ModelledCard(setup, raises) if setup else None)
         self.live = self.program.blocks
@@ -104,7 +106,7 @@ class Tracker:
             self.allocations += 1
             block.owner, block.serial = self.owner, self.allocations
             for scope in self._scopes:
-                self._ask(scope, address, Request(block.nbytes, block.stream), block.site)
+                self._place(scope, address, block)
                 scope.add(address, block, at)
 
     def free(self, address: int) -> None:
@@ -143,6 +145,7 @@ class Tracker:
     def open(self, inherited_owners: Collection[str] = ()) -> Scope:
         gc.collect(1)  # so that cycles are collected at the same moments, whatever ran before
         self.catch_up()
+        self.empty_pools()
         scope = Scope(_PART_POINTS, ModelledCard(self._setup) if self._setup else None)
         with self.lock:
             for owner in sorted(inherited_owners):
@@ -150,7 +153,7 @@ class Tracker:
                     scope.doubt(doubt)
             for address, block in list(self.live.items()):
                 if block.owner in inherited_owners:
-                    self._ask(scope, address, Request(block.nbytes, block.stream), block.site)
+                    self._place(scope, address, block)
                     scope.add(address, block, None)
             self._scopes.append(scope)
         return scope
@@ -185,12 +188,19 @@ class Tracker:
         )
         if card := scope.card:
             usage.parts, usage.card = scope.peak_parts(), card.figures()
-            usage.allocated_bytes, usage.reserved_bytes = (
-                level.highest for level in (card.allocator.allocated, card.allocator.reserved)
-            )
+            usage.allocated_bytes, usage.reserved_bytes = card.most_allocated_and_reserved
             if usage.card.fit:
                 usage.card.fit.is_sure = scope.is_surely_full
         return usage
+
+    def _place(self, scope: Scope, address: int, block: Block) -> None:
+        if block.segment is None:
+            self._ask(scope, address, Request(block.nbytes, block.stream), block.site)
+        elif scope.card:
+            key, nbytes = block.segment
+            if not scope.card.has_segment(key):  # the pool took it before the scope began
+                self._ask(scope, key, Request(nbytes, None, is_for_pool=True), block.site)
+            scope.card.place_in_pool(address, block.nbytes)
 
     def _ask(self, scope: Scope, key: Hashable, request: Request, site: Site) -> None:
         if (card := scope.card) is None:

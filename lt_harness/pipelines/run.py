@@ -1,5 +1,6 @@
 """Runs a request's jobs, and writes the run folder and its reports."""
 
+import os
 import shlex
 import signal
 import sys
@@ -8,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from lt_harness.errors import Exit
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.places import shown
 from lt_harness.results.record import exit_status
@@ -44,6 +46,8 @@ def run_and_report(request: RunRequest, placement: Placement, out: Path | None, 
             if not (jobs := request.jobs()):
                 print(f"nothing ran: {request.why_empty()}", file=sys.stderr)
                 return Exit.NO_VERDICT
+            if request.virtual:
+                _choose_virtual_gpu(request.virtual, stack)
             sources = Sources.behind([job.entry for job in jobs], Anchors.here())
             if resumed:
                 sources = resuming.resumed_sources(resumed, sources)
@@ -70,6 +74,14 @@ def run_and_report(request: RunRequest, placement: Placement, out: Path | None, 
                 words = ["lt-harness", "run", "--resume", str(shown(writer.folder)), *placement.options()]
                 print(f"to finish it: {shlex.join(words)}", file=sys.stderr)
     return exit_status(writer.results)
+
+
+def _choose_virtual_gpu(gpu: GpuOptions, stack: ExitStack) -> None:
+    """Workers inherit their card, and the extensions that were built for it."""
+    from lt_harness.check.programs import built_extensions, prepare  # it takes a while to load
+
+    prepare(gpu)
+    os.environ.update(stack.enter_context(built_extensions(gpu)))
 
 
 def _run(jobs: Sequence[Job], fleet: Fleet, writer: RunWriter, sources: Sources, progress: RunProgress) -> None:

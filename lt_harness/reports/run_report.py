@@ -49,12 +49,12 @@ def write_run_report(run: Run) -> tuple[Report, str]:
 def _report(run: Run, table: pd.DataFrame) -> Report:
     folded = fold_seeds(table)
     sections = [*_failures(table), *_not_verified(folded), *filter(None, [launch_file_section(folded)])]
+    is_profile = run.info.flags.get("command") in ("profile", "pytest")
     for device, rows in folded.groupby("device", sort=False):
         # The modelled card has a table of its own, which this one adds to only by setting builds side by side.
-        is_told = (rows["memory_source"] == MODELLED).any() and rows["build"].nunique() == 1
+        is_told = is_profile and (rows["memory_source"] == MODELLED).any() and rows["build"].nunique() == 1
         if rows[FIGURES].notna().any(axis=None) and not is_told:
             sections += memory_sections(str(device), rows)
-    is_profile = run.info.flags.get("command") in ("profile", "pytest")
     sections += profile_report.line_sections(folded) if is_profile else []
     sections += cost_sections(folded)
 

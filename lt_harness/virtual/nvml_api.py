@@ -11,6 +11,7 @@ from lt_harness.virtual.gpu import CARD, the_gpu
 from lt_harness.virtual.profiling import Profiler, the_profiler
 
 _HANDLE = "the virtual GPU"
+serves_meters = False  # the harness's own, in a worker that runs the cuda device on the virtual GPU
 
 
 def install() -> None:
@@ -29,7 +30,7 @@ def _for_the_program(answer: Callable[..., Any]) -> Callable[..., Any]:
         while caller.f_back and caller.f_globals.get("__name__") in ("pynvml", __name__, patches.__name__):
             caller = caller.f_back
         is_meter = str(caller.f_globals.get("__name__")).startswith("lt_harness.")
-        return (original if is_meter else answer)(*arguments, **options)
+        return (original if is_meter and not serves_meters else answer)(*arguments, **options)
 
     return call
 
@@ -64,6 +65,8 @@ def _answers(profiler: Profiler) -> dict[str, Callable[..., Any]]:
         "nvmlDeviceGetCount": lambda: 1,
         "nvmlDeviceGetHandleByIndex": handle,
         "nvmlDeviceGetHandleByUUID": lambda uuid: _HANDLE,
+        "nvmlDeviceGetHandleByPciBusId": lambda bus_id: _HANDLE,
+        "nvmlDeviceGetMPSComputeRunningProcesses": lambda handle: [],
         "nvmlDeviceGetIndex": lambda handle: 0,
         "nvmlDeviceGetName": lambda handle: CARD.name,
         "nvmlDeviceGetCudaComputeCapability": lambda handle: CARD.capability,

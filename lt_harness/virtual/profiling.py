@@ -4,6 +4,7 @@ import functools
 import os
 import pickle
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +28,10 @@ from lt_harness.virtual.memory import Allocation
 
 _STORED_BYTES = 64 * MIB  # less than when checking, since computing real values is most of a profile's time
 _CONTEXT_MARGIN = 256 * MIB  # a context grows with the driver, and with the kernels that are loaded
+
+# The segment of one of CuPy's pools, with its bytes, for which the next allocation stands.
+pool_segment: ContextVar[tuple[int, int] | None] = ContextVar("pool_segment", default=None)
+_is_asked_for = False
 
 
 class Profiler:
@@ -87,7 +92,7 @@ class Profiler:
             in_process.announce_use()
             self.change_settings(lambda settings: settings)
         self.tracker.catch_up()
-        block = Block(self.site(), allocation.nbytes)
+        block = Block(self.site(), allocation.nbytes, segment=pool_segment.get())
         self.label(block)
         self.tracker.allocate(allocation.address, block)
 
@@ -114,4 +119,13 @@ class Profiler:
 @functools.cache
 def the_profiler() -> Profiler | None:
     """Start profiling, if that is what this process is run for. Call it before anything is allocated."""
-    return Profiler(the_gpu()) if in_process.FOLDER else None
+    return Profiler(the_gpu()) if in_process.FOLDER or _is_asked_for else None
+
+
+def start_profiler() -> Profiler:
+    """For a process that reads the model itself. Call it before any library that uses the GPU is imported."""
+    global _is_asked_for
+    _is_asked_for = True
+    profiler = the_profiler()
+    assert profiler
+    return profiler

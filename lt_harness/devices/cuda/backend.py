@@ -86,7 +86,7 @@ class CudaBackend(PhysicalBackend):
 
     @_translating_errors
     def launch(self, launch: Launch) -> int:
-        cubin, entry_point = self._load(launch.kernel, launch.index_type)
+        cubin, entry_point = self.load_kernel(launch.kernel, launch.index_type)
         check_geometry(launch, cubin.use.static_shared_bytes, self._shared_bytes_opt_in)
         if launch.max_shared_bytes is not None:
             driver.funcSetAttribute(entry_point.ptr, _MAX_DYNAMIC_SHARED_SIZE, launch.max_shared_bytes)
@@ -151,7 +151,7 @@ class CudaBackend(PhysicalBackend):
             gathered = self.gather_runs(tensor, starts, length, (starts.size, length))
             return self.download(gathered.address, gathered.size, tensor.dtype)
 
-    def _load(self, kernel: Kernel, index_type: IndexType) -> tuple[Cubin, Any]:
+    def load_kernel(self, kernel: Kernel, index_type: IndexType) -> tuple[Cubin, Any]:
         if (kernel, index_type) not in self._loaded:
             cubin = compile_cubin(kernel, index_type, arch=self.gpu.arch)
             if cubin.path not in self._entry_points:

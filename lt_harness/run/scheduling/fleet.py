@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from lt_harness.errors import UsageError
+from lt_harness.model.allocations import VIRTUAL
 from lt_harness.results.record import HERE
 from lt_harness.run.scheduling.slots import Slot, local_slots, visible_gpus
 from lt_harness.run.workers.room import Room
@@ -54,6 +55,8 @@ class Fleet:
         count = 1 if placement.jobs is None else placement.jobs
         gpus = placement.gpus(bool(cluster)) if "cuda" in devices else []
         self._local = local_slots(HERE, count, gpus, placement.limit(devices), count > 1 or bool(cluster))
+        for slot in self._local if VIRTUAL in devices else ():
+            slot.devices.append(VIRTUAL)
         self.slots: list[Slot] = [*self._local, *(cluster.slots if cluster else [])]
         self.hardware: dict[str, str] = {}
         self._lost: Counter[str] = Counter()  # for each device, the slots that have not been replaced

@@ -9,7 +9,9 @@ from typing import Annotated
 import msgspec
 
 from lt_harness.errors import UsageError
+from lt_harness.model.allocations import VIRTUAL
 from lt_harness.model.builds import LONGEST_TIMEOUT
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.results import provenance
 from lt_harness.results.record import DECODING_ERRORS, Result
 from lt_harness.results.store import SOURCES_FILE, RunInfo, load_run, replace_json
@@ -33,6 +35,7 @@ class _Flags:
     shipped: bool
     ops_from: str | None
     arch: str | None = None
+    virtual: GpuOptions | None = None
 
 
 def save_sources(sources: Sources, folder: Path) -> None:
@@ -46,10 +49,11 @@ def load_sources(folder: Path) -> Sources:
 def recorded_request(folder: Path, info: RunInfo, typed: Mapping[str, object]) -> RunRequest:
     """Return the request that began the run. Whatever the user has said again must agree with it."""
     try:
-        flags = asdict(msgspec.convert(info.flags, _Flags))
+        flags = vars(msgspec.convert(info.flags, _Flags))
     except DECODING_ERRORS as error:
         raise UsageError(f"{folder} was not written by `lt-harness run`, or its flags were edited: {error}") from None
     flags["ops_from"] = flags["ops_from"] and Path(flags["ops_from"])
+    flags["devices"] = ["cuda" if device == VIRTUAL else device for device in flags["devices"]]
     for name, value in typed.items():
         if (again := list(value) if isinstance(value, tuple) else value) != flags[name]:
             raise UsageError(

@@ -109,13 +109,19 @@ class Execution:
         self._compile(plan)
         self._touched_memory = True
         self._begin("verifying")
-        account, result.output_dtypes = passes.verify(trial, backend)
-        result.coverage = "full"
-        _record_account(result, account, entry.home.root_of(op))
+        _record_account(result, self._verify(trial, backend), entry.home.root_of(op))
+        self._measure(trial, backend)
+
+    def _verify(self, trial: passes.Trial, backend: PhysicalBackend) -> Account:
+        account, self._result.output_dtypes = passes.verify(trial, backend)
+        self._result.coverage = "full"
+        return account
+
+    def _measure(self, trial: passes.Trial, backend: PhysicalBackend) -> None:
         self._begin("measuring memory")
         inputs = passes.measure(trial, backend, self._mark)
         self._begin("timing")
-        _record_times(result, passes.time_calls(trial, backend, inputs))
+        _record_times(self._result, passes.time_calls(trial, backend, inputs))
 
     def _declaration(self, error: Exception) -> str:
         """Name the operator's line if the error has no line of the user's, as when the reference is NumPy's."""

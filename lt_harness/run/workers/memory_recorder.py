@@ -21,7 +21,7 @@ class MemoryRecorder:
 
     def sample(self) -> None:
         if self._meter and self._running:
-            self._trace.add(self._meter.read())
+            self._trace.add(self._meter.read(), self._meter.now())
 
     def answer(self, mark: Mark) -> Reading:
         if not (meter := self._meter):
@@ -36,7 +36,7 @@ class MemoryRecorder:
         if mark is not Mark.LEVEL:
             self._whole &= used is not None  # a peak that was missed would leave the figures too low
         if self._running:
-            self._trace.add(used)
+            self._trace.add(used, meter.now())
         if mark is Mark.STOP:
             self._trace.add_peak(meter.peak())
             self._running = False

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from lt_harness.devices.physical import GpuIdentity
+from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.launches import Launch
 from lt_harness.results.record import Result, Status
 from lt_harness.run.discovery.entries import Entry
@@ -28,6 +29,7 @@ class Job:
     stands_in_for: str | None = None
     limit: Room = field(default_factory=Room)  # beside what is free
     arch: str | None = None  # in place of the default, or of a launch file's
+    gpu: GpuOptions = field(default_factory=GpuOptions)  # for the cuda device on the virtual GPU
 
     @property
     def batch(self) -> object:

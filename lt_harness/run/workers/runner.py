@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from lt_harness.errors import UsageError
+from lt_harness.model.allocations import VIRTUAL
 from lt_harness.results.provenance import describe_machine, machine_label
 from lt_harness.results.record import FAILURES, Result, Status
 from lt_harness.run.discovery.entries import CaseEntry
@@ -139,7 +140,8 @@ def _this_machine() -> str:
 
 def _reproduce(job: Job) -> str:
     words = ["lt-harness", "run", *job.entry.target, f"--case={job.entry.name}"]
-    words += ["--device", job.device, "--build", job.build, "--seed", str(job.seed)]
+    words += ["--device", *(["cuda", "--virtual", *job.gpu.words()] if job.device == VIRTUAL else [job.device])]
+    words += ["--build", job.build, "--seed", str(job.seed)]
     if job.timeout:
         words += ["--timeout", f"{job.timeout:g}"]
     if job.entry.home.replacement:

@@ -15,6 +15,7 @@ from lt_harness.devices.catalogue import open_backend
 from lt_harness.devices.physical import PhysicalBackend
 from lt_harness.devices.sim import SimBackend
 from lt_harness.errors import UsageError
+from lt_harness.model.allocations import VIRTUAL
 from lt_harness.model.tensors import Tensor
 from lt_harness.run.workers.execution import Execution
 from lt_harness.run.workers.protocol import Hold, Ready
@@ -22,6 +23,10 @@ from lt_harness.run.workers.triton_on_sim import SimBackendWithTriton
 
 
 def serve(runner: Connection, device: str) -> None:
+    if device == VIRTUAL:
+        from lt_harness.run.workers.virtual_worker import serve_on_virtual_gpu
+
+        serve_on_virtual_gpu(runner)
     backend = open_backend(device)
     if isinstance(backend, SimBackend):
         backend = SimBackendWithTriton()

@@ -3,12 +3,22 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cupy
 import numpy as np
 
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.virtual.cupy.views import UNKNOWN, Summary, View, note_types
+from lt_harness.virtual.cupy.views import UNKNOWN, Summary, View, note_types, take_time
 from lt_harness.virtual.gpu import python_call, the_gpu
+from lt_harness.virtual.profiling import the_profiler
+
+
+def workspace(library: str, nbytes: int) -> Any:
+    """Returns memory from CuPy's pool that stands for what the library would ask of it, if that is being counted."""
+    if not (profiler := the_profiler()):
+        return None
+    profiler.tracker.note(f"The temporary memory of {library} is an estimate.")
+    return cupy.cuda.alloc(nbytes)
 
 
 def compute(
@@ -30,6 +40,7 @@ def compute(
         output.describe(UNKNOWN)
         return
     note_types([output, *inputs])
+    take_time([output, *inputs])
     if output.is_worth_computing and all(each.can_be_read for each in inputs):
         with np.errstate(all="ignore"):
             output.store(on_values(*(each.values() for each in inputs)))

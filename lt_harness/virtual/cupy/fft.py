@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from lt_harness.model.tensors import Array, DType
-from lt_harness.virtual.cupy.closed import compute
+from lt_harness.virtual.cupy.closed import compute, workspace
 from lt_harness.virtual.cupy.runtime import refusal
 from lt_harness.virtual.cupy.views import View
 
@@ -34,13 +34,16 @@ def get_current_plan() -> "_Plan | None":
 
 
 class _Plan:
-    gpus = work_area = None
+    gpus = None
 
     def __init__(self, shape: Sequence[int], layout: Sequence[Any], fft_type: int, batch: int) -> None:
         """`layout` has the extents, the stride and the distance between transforms of the input, then of the output."""
         self.shape, self.fft_type, self.batch = tuple(shape), fft_type, batch
         self._plan_key = (self.shape, *layout, fft_type, batch)
         self._layouts = layout[:3], layout[3:]
+        # A transform in several passes needs room for its data once more.
+        passes_bytes = batch * math.prod(shape) * np.dtype(_RESULTS[fft_type]).itemsize
+        self.work_area = workspace("cuFFT", passes_bytes // (2 if fft_type in _TO_COMPLEX else 1))
 
     @classmethod
     def _create(cls, *arguments: Any, **options: Any) -> Self:

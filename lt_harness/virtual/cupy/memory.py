@@ -1,10 +1,13 @@
 """The memory calls as CuPy makes them: for a pool or for an array, and with Python on the host's side of a copy."""
 
+import bisect
 import contextlib
 import ctypes
 import threading
 from collections.abc import Iterator
 
+from lt_harness.measure import in_process
+from lt_harness.measure.modelled_card import CardIsFull, Request, driver_bytes
 from lt_harness.model.places import Place
 from lt_harness.units import GIB
 from lt_harness.virtual.contents import FloatRange, Range
@@ -14,6 +17,7 @@ from lt_harness.virtual.cuda.memory_calls import MemoryCalls
 from lt_harness.virtual.gpu import VirtualGpu
 from lt_harness.virtual.host_reads import ReadValue, report_read
 from lt_harness.virtual.memory import Allocation
+from lt_harness.virtual.profiling import the_profiler
 
 _LARGEST_COPY_TO_HOST = GIB
 _FIRST_SEGMENT = 2**56  # no memory of a process lies here
@@ -38,12 +42,13 @@ class CupyMemoryCalls(MemoryCalls):
         super().__init__(gpu, _PythonReads(gpu))
         self.pooled_bytes = 0
         self._segments: dict[int, int] = {}  # sizes by address
+        self._starts: list[int] = []  # of the segments, in order
         self._next_segment = _FIRST_SEGMENT
         self._thread = threading.local()
 
     @contextlib.contextmanager
     def serving_a_pool(self) -> Iterator[None]:
-        was_serving, self._thread.serves_pool = self._serves_pool, True
+        was_serving, self._thread.serves_pool, self._thread.was_refused = self._serves_pool, True, False
         try:
             yield
         finally:
@@ -54,9 +59,26 @@ class CupyMemoryCalls(MemoryCalls):
         return getattr(self._thread, "serves_pool", False)
 
     def cudaMalloc(self, result: int, nbytes: int) -> Status:
-        if not self._serves_pool:
-            return super().cudaMalloc(result, nbytes)
+        try:
+            return self._take_segment(result, nbytes) if self._serves_pool else super().cudaMalloc(result, nbytes)
+        except CardIsFull:
+            return Status.MEMORY_ALLOCATION
+
+    def segment_at(self, address: int) -> tuple[int, int] | None:
+        """Returns the start and the bytes of the segment that this address lies in."""
+        if address < _FIRST_SEGMENT:
+            return None
+        start = self._starts[bisect.bisect_right(self._starts, address) - 1]
+        return start, self._segments[start]
+
+    def _take_segment(self, result: int, nbytes: int) -> Status:
         address = self._next_segment
+        if profiler := the_profiler():
+            if in_process.LIMIT and driver_bytes(nbytes) > profiler.free_bytes and not self._thread.was_refused:
+                self._thread.was_refused = True  # the pool then gives back its cache, and asks again
+                return Status.MEMORY_ALLOCATION
+            profiler.tracker.take_workspace(address, Request(nbytes, None, is_for_pool=True), profiler.site)
+        self._starts.append(address)
         self._next_segment += (nbytes // _SEGMENT_ALIGNMENT + 1) * _SEGMENT_ALIGNMENT
         self._segments[address] = nbytes
         self.pooled_bytes += nbytes
@@ -67,6 +89,9 @@ class CupyMemoryCalls(MemoryCalls):
         if address not in self._segments:
             return super().cudaFree(address)
         self.pooled_bytes -= self._segments.pop(address)
+        del self._starts[bisect.bisect_left(self._starts, address)]
+        if profiler := the_profiler():
+            profiler.tracker.free_workspace(address)
         return Status.SUCCESS
 
     def _copy_to_host(self, to: int, source: Allocation, offset: int, nbytes: int) -> None:

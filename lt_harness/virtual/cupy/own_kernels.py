@@ -23,9 +23,10 @@ from lt_harness.virtual.contents import Fill
 from lt_harness.virtual.cupy import ranges
 from lt_harness.virtual.cupy.driver import Runner
 from lt_harness.virtual.cupy.ranges import Operand
-from lt_harness.virtual.cupy.views import UNKNOWN, Summary, View, as_integers
+from lt_harness.virtual.cupy.views import UNKNOWN, Summary, View, as_integers, take_time
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
+from lt_harness.virtual.profiling import the_profiler
 
 LIBRARY = "CuPy"
 _HUGE = 2**31  # in bytes or elements
@@ -93,6 +94,7 @@ class OwnKernel:
         if not outputs or not is_in_bounds:
             simulate()
             return
+        take_time(views)
         is_small = all(view.is_worth_computing for view in outputs) and all(
             view.can_be_read for view in _arrays(inputs)
         )
@@ -110,7 +112,7 @@ class OwnKernel:
             for output, summary in zip(outputs, summaries, strict=True)
         )
         is_checked = is_huge and (not self._is_ufunc or the_gpu().launcher.effort is Effort.FULL)
-        is_run = not self._goes_to_cub and (needs_sample or is_checked or is_small)
+        is_run = not self._goes_to_cub and not the_profiler() and (needs_sample or is_checked or is_small)
         if is_run:
             simulate()
         elif is_huge and self._goes_to_cub:

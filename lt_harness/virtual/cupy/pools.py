@@ -5,13 +5,14 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
+import cupy
 from cupy.cuda import memory, pinned_memory
 
-from lt_harness.measure import in_process
 from lt_harness.virtual import patches
 from lt_harness.virtual.cuda.memory_calls import MemoryType
 from lt_harness.virtual.cupy.runtime import the_runtime
 from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.profiling import pool_segment, the_profiler
 
 Allocator = Callable[[int], Any]
 
@@ -35,11 +36,15 @@ def _apart(block: Any, size: int) -> Any:
     """Returns the block if it is a whole allocation, and otherwise one that stands for it."""
     allocation = the_gpu().memory.find(block.ptr)
     # A profile checks no bounds, and has counted the allocation that the block lies in.
-    if not size or (allocation and (in_process.FOLDER or allocation.nbytes == size)):
+    if not size or (allocation and (the_profiler() or allocation.nbytes == size)):
         return block
     is_managed = getattr(block.mem, "identity", "") == "ManagedMemory"
     is_managed |= the_runtime().memory.memory_type(block.ptr) is MemoryType.MANAGED
-    own = (_ManagedMemory if is_managed else _DeviceMemory)(size)
+    token = pool_segment.set(the_runtime().memory.segment_at(block.ptr))
+    try:
+        own = (_ManagedMemory if is_managed else _DeviceMemory)(size)
+    finally:
+        pool_segment.reset(token)
     own.block = block
     return memory.MemoryPointer(own, 0)
 
@@ -91,9 +96,18 @@ class _PinnedAllocator:
         return self._chosen(size)
 
 
+def _empty_pools() -> None:
+    """Empties the default pool and the one in use, which are those that outlive a test."""
+    for pool in (cupy.get_default_memory_pool(), getattr(memory.get_allocator(), "__self__", None)):
+        if isinstance(pool, memory.MemoryPool):
+            pool.free_all_blocks()
+
+
 def install() -> None:
     """This must come before CuPy makes its default pool."""
     pinned = _PinnedAllocator()
+    if profiler := the_profiler():
+        profiler.tracker.empty_pools = _empty_pools
     for name in ("set_allocator", "_set_thread_local_allocator"):
         patches.wrap(f"cupy.cuda.memory.{name}", _set)
     for name in ("get_allocator", "_get_thread_local_allocator"):

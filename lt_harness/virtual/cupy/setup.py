@@ -28,6 +28,14 @@ def is_served() -> bool:
     return "cupy" in sys.modules and installed_release("cupy") >= TRIED["cupy"].oldest and driver._is_cuda_python()
 
 
+def why_not_served() -> str:
+    """Says nothing unless CuPy has been imported."""
+    if "cupy" not in sys.modules or is_served():
+        return ""
+    oldest = ".".join(map(str, TRIED["cupy"].oldest))
+    return f"the virtual GPU needs CuPy {oldest} or later, and this is {installed_version('cupy')}"
+
+
 def install_pools() -> None:
     if is_served():
         from lt_harness.virtual.cupy import pools
@@ -37,8 +45,7 @@ def install_pools() -> None:
 
 def install() -> None:
     if not is_served():
-        oldest = ".".join(map(str, TRIED["cupy"].oldest))
-        the_gpu().record(Foreign(f"CuPy {installed_version('cupy')}", f"it needs CuPy {oldest} or later"))
+        the_gpu().record(Foreign("this release of CuPy", why_not_served()))
         return
     from lt_harness.virtual.cupy import generators, libraries, modules
 

@@ -12,6 +12,7 @@ from lt_harness.model.tensors import Array, DType
 from lt_harness.virtual.contents import Blank, Contents, Fill, FloatRange, Range, Sequence, Unknown, as_range, write_out
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.memory import SMALL_BYTES, Allocation
+from lt_harness.virtual.profiling import the_profiler
 
 _ALWAYS_COMPUTED = 2**12  # elements; an audit leaves no room for more floats than that
 
@@ -215,6 +216,12 @@ def _summary_of(values: Array, made_up: bool, size: int | None = None) -> Summar
         if start + step * (values.size - 1) == int(values[-1]) and (np.diff(values) == step).all():
             return Summary(Sequence(integers, start, step), made_up=False)
     return Summary(Range(integers, low, high, attained=not made_up))
+
+
+def take_time(views: Iterable[View]) -> None:
+    """Moves a profile's clock on for work that sim does not launch."""
+    if profiler := the_profiler():
+        profiler.clock.run(sum(each.without_repeats().nbytes for each in views))
 
 
 def note_types(arguments: Iterable[Any]) -> None:

@@ -120,16 +120,16 @@ def test_a_comment_of_pythons_silences_a_line(judged):
 @pytest.mark.parametrize(("rows", "expected"), [(2**10, []), (2**21, ["signed-overflow"])])
 def test_a_reduction_names_its_expression(judged, rows, expected):
     kernel = cp.ReductionKernel(
-        "int32 row",
-        "int64 total",
-        "row * 2048",
+        "int32 row, raw uint8 table",
+        "float32 total",
+        "table[row * 2048]",
         "a + b",
         "total = a",
         "0",
-        "sum_of_offsets",
+        "gathered_sum",
     )
-    kernel(cp.arange(rows, dtype=cp.int32).reshape(-1, 4), axis=1)
-    assert found(judged()) == [(kind, '* 2048",') for kind in expected]
+    kernel(cp.arange(0, rows, 16, dtype=cp.int32), cp.zeros((rows, 2048), cp.uint8))
+    assert found(judged()) == [(kind, '* 2048]",') for kind in expected]
 
 
 @jit.rawkernel()
