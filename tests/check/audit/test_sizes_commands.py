@@ -70,6 +70,14 @@ def test_a_script_has_its_sizes_with_no_virtual_gpu(project):
     assert done.stdout == "5 18 __main__\n"
 
 
+def test_a_test_has_its_sizes_and_its_assertions_with_no_virtual_gpu(project):
+    tests = "def test_set():\n    rows = 4\n    assert rows == 9\ndef test_other():\n    rows = 4\n    assert rows == 4"
+    (project / "test_op.py").write_text(tests + "\ndef test_without():\n    width = 4")
+    command = command_for("test_op.py", {"rows": 9}, GpuOptions(), on_real_gpu=True)
+    done = subprocess.run(words_of(command), cwd=project, capture_output=True, text=True)
+    assert "test_op.py .FF" in done.stdout and "has no size rows; it has width" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -62,6 +62,7 @@ def run(module, **sizes):
         ),
         ("i = torch.randint(0, 9, x.shape); lengths = torch.randint(1, 7, x.shape)", {"lengths.high": 7}),
         ("cu_seqlens = [0, 9]; q = torch.ones(1, 9, 1)", {"cu_seqlens": 9, "q.shape[1]": 9, "q.shape[2]": 1}),
+        ("a = torch.ones(64); library.kernel[x.grid](a, WIDTH=64, BLOCK=64)", {"a.shape[0]": 64, "BLOCK": 64}),
         ("x[3]; x[:, :4]; x.sum(1); x.permute(2, 1, 0); torch.softmax(x, 2); order = (2, 0, 1)", {}),
         ("seed, rtol = 7, 2; torch.manual_seed(7); x.cuda(1); x * 2; torch.tensor([3, 1, 4])", {}),
         ("count = 1\nfor _ in range(5): count += 1", {}),

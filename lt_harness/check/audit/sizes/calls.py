@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from lt_harness.check.audit.sizes import syntax
 
 SHAPE = "shape"
+COUNT = "n"
 DATA = "data"  # a size only as a list of offsets or lengths
 
 
@@ -62,6 +63,10 @@ def roles(call: ast.Call, functions: Mapping[str, syntax.Function]) -> list[str 
     """Returns what each positional argument is: "" for no size, and None where that is not known."""
     name, count = syntax.last_name(call), len(call.args)
     is_own = isinstance(call.func, ast.Name) or syntax.first_name(call.func) in ("self", "cls")
+    if isinstance(call.func, ast.Subscript):  # a launch
+        name, is_own = syntax.last_name(call.func.value), True
+        if name not in functions:
+            return [None] * count
     if is_own and name in functions:
         names = [each for each in syntax.parameters(functions[name]) if each not in ("self", "cls")]
         is_starred = any(isinstance(each, ast.Starred) for each in call.args)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lt_harness.check.audit.sizes import calls, syntax
 
 _VALUES = ("high", "fill_value", "step")  # grown alone, these only make indices that point nowhere
-_COUNTS = ("n", "end")  # these also set the length of their own tensor
+_COUNTS = (calls.COUNT, "end")  # these also set the length of their own tensor
 
 
 class Extents:

@@ -170,40 +170,40 @@ class SizeMarker(ast.NodeTransformer):
         return statement
 
     def visit_Call(self, call: ast.Call) -> ast.AST:
-        name, target = syntax.last_name(call), self._target
-        if name in _PARSERS:
+        if syntax.last_name(call) in _PARSERS:
             return hook("options", call, call)
         if not calls.takes_sizes(call):
             return self.generic_visit(call)
-        roles, is_tensor = calls.roles(call, self._functions), calls.makes_tensor(call)
-        is_launch = isinstance(call.func, ast.Subscript)
+        roles = calls.roles(call, self._functions)
+        call.args = [self._argument(call, value, role) for value, role in zip(call.args, roles, strict=True)]
+        for keyword in call.keywords:
+            role = calls.SHAPE if calls.makes_tensor(call) and keyword.arg == "size" else keyword.arg
+            keyword.value = self._argument(call, keyword.value, role or "")
         if isinstance(call.func, ast.Subscript) and isinstance(call.func.slice, ast.Tuple):
             call.func.slice = self._marked(call.func.slice, "grid", is_likely=False)
         else:
             call.func = self.visit(call.func)
-
-        def argument(value: ast.expr, role: str | None) -> ast.expr:
-            is_one = isinstance(value, ast.Constant) and value.value == 1
-            if role == "" or (is_one and name in calls.RESHAPES):
-                return self._within(value, target)
-            if role == calls.DATA:
-                is_size = syntax.are_integers(value) and (_starts_at_zero(value) or _lists_extents(target))
-                return self._marked(value, target or self._position(value)) if is_size else self._within(value, target)
-            if role is None or name in calls.RESHAPES:
-                return self._marked(value, self._position(value), role is None and not is_launch, within=target)
-            if not is_tensor:
-                return self._marked(value, role, not is_launch)
-            label = f"{target}.{role}" if target else self._position(value)
-            is_length = words.names_lengths(target) or syntax.first_name(call.func) == "random"
-            marked = self._marked(value, label, has_factors=True, within="")
-            is_named = isinstance(value, ast.Name | ast.Attribute)
-            return marked if is_length or is_named else self._extents[-1].add(marked, role)
-
-        call.args = [argument(*pair) for pair in zip(call.args, roles, strict=True)]
-        for keyword in call.keywords:
-            role = calls.SHAPE if is_tensor and keyword.arg == "size" else keyword.arg
-            keyword.value = argument(keyword.value, role or "")
         return call
+
+    def _argument(self, call: ast.Call, value: ast.expr, role: str | None) -> ast.expr:
+        target, is_reshape = self._target, syntax.last_name(call) in calls.RESHAPES
+        if role == "" or (is_reshape and isinstance(value, ast.Constant) and value.value == 1):
+            return self._within(value, target)
+        if role == calls.DATA:
+            is_size = syntax.are_integers(value) and (_starts_at_zero(value) or _lists_extents(target))
+            return self._marked(value, target or self._position(value)) if is_size else self._within(value, target)
+        if isinstance(call.func, ast.Subscript):  # a launch, whose integers mostly repeat the extents of its tensors
+            marked = self._marked(value, role or self._position(value), is_likely=False)
+            is_extent = syntax.is_integer(value) and not words.names_tile(role or "")
+            return self._extents[-1].add(marked, calls.COUNT) if is_extent else marked
+        if role is None or is_reshape:
+            return self._marked(value, self._position(value), is_likely=not is_reshape, within=target)
+        if not calls.makes_tensor(call):
+            return self._marked(value, role)
+        marked = self._marked(value, f"{target}.{role}" if target else self._position(value), True, True, within="")
+        is_length = words.names_lengths(target) or syntax.first_name(call.func) == "random"
+        is_named = isinstance(value, ast.Name | ast.Attribute)
+        return marked if is_length or is_named else self._extents[-1].add(marked, role)
 
     def _marked(
         self, node: ast.expr, name: str, is_likely: bool = True, has_factors: bool = False, within: str | None = None

@@ -33,6 +33,10 @@ def names_lengths(name: str) -> bool:
     return bool(_LENGTHS.fullmatch(_words(name)))
 
 
+def names_tile(name: str) -> bool:
+    return bool({"block", "tile"} & {*_words(name).split()})
+
+
 def names_shape(name: str) -> bool:
     return _words(name).endswith("shape")
 
