@@ -1,7 +1,7 @@
 """Keeps a run short by counting: it cuts idle loops, stops after the last launch, and ends a run that has no end."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -120,7 +120,7 @@ class Pace:
             if turn == _FEW_TURNS and has_launched and loop.is_repeat:
                 return
             if turn == most_turns and not has_launched and not _is_short(values):
-                left = len(values) - turn if isinstance(values, Sized) else None
+                left = max(0, _length(values) - turn)
                 if self._cut(loop, sys._getframe(1).f_locals, left, is_reference):
                     if not loop.joined and not self.cut_at and isinstance(values, range):
                         yield values[-1]  # which shows whether a table is too short for it
@@ -132,14 +132,14 @@ class Pace:
         launches, most_turns = self.work.launches, _FEW_TURNS if self._has_cut else _IDLE_TURNS
         for turn, value in enumerate(values):
             is_due = is_joined and turn == most_turns and self.work.launches == launches
-            if is_due and isinstance(values, Sized) and _holds_floats(self._piece):
-                self.missing[id(self._piece)] = self._piece, len(values) - turn
+            if is_due and _length(values) > turn and _holds_floats(self._piece):
+                self.missing[id(self._piece)] = self._piece, _length(values) - turn
                 self._has_cut = True
                 return
             self._count_statement()
             yield value
 
-    def _cut(self, loop: LoopFacts, variables: dict[str, Any], left: int | None, is_reference: bool) -> bool:
+    def _cut(self, loop: LoopFacts, variables: dict[str, Any], left: int, is_reference: bool) -> bool:
         """A kernel may be given any floats. A loop that builds anything else has to run to its end."""
         lists = {name: variables[name] for name in loop.joined if isinstance(variables.get(name), list)}
         lasts = {name: pieces[-1] for name, pieces in lists.items() if pieces and left}
@@ -149,7 +149,7 @@ class Pace:
         is_reference |= not loop.is_opaque and all(map(names_reference, others))
         if not (is_harmless or is_reference or self.is_past_last_launch):
             return False
-        self.missing |= {id(last): (last, left or 0) for last in lasts.values()}
+        self.missing |= {id(last): (last, left) for last in lasts.values()}
         self._has_cut = True
         if not is_harmless:
             self.cut_at = self.cut_at or str(caller())
@@ -176,7 +176,15 @@ def _allowance(work: Work, growth: int = _GROWTH) -> Work:
 
 
 def _is_short(values: Iterable[Any]) -> bool:
-    return isinstance(values, Sized) and len(values) <= _IDLE_TURNS
+    return 0 <= _length(values) <= _IDLE_TURNS
+
+
+def _length(values: Iterable[Any]) -> int:
+    """Returns -1 if it is not known, as for a DataLoader over a stream."""
+    try:
+        return len(values)  # type: ignore[arg-type]
+    except TypeError:
+        return -1
 
 
 def _holds_floats(value: Any) -> bool:
