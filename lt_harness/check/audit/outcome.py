@@ -49,9 +49,7 @@ class Audit:
     tests_left: int = 0  # that an interruption kept from running
     accepted_tests: dict[str, str] = field(default_factory=dict)  # reasons, by name
     notes: list[str] = field(default_factory=list)
-    beyond: list[AuditedFinding] = field(
-        default_factory=list
-    )  # that need more memory than the ceiling, and do not fail
+    beyond: list[AuditedFinding] = field(default_factory=list)  # they need more memory than the ceiling
     patch: Patch | None = None
 
     @property

@@ -232,6 +232,13 @@ def test_a_table_grows_with_what_indexes_it_and_is_no_finding(is_the_kernels_fau
     assert thresholds(audit(library, tokens=8, capacity=100)) == [[{"tokens": 101}]] * is_the_kernels_fault
 
 
+def test_a_table_is_not_shrunk_into_a_finding():
+    def library(capacity, tokens, dim):
+        return ran(launch(capacity * tokens * dim, tokens * dim, fault="out-of-bounds" if capacity < 256 else None))
+
+    assert not audit(library, capacity=256, tokens=16, dim=64).findings
+
+
 def test_an_odd_size_is_tried():
     result = audit(lambda n: ran(launch(n, fault="unwritten" if n % 256 else None)), n=1024)
     assert thresholds(result) == [[{"n": 1025}]]

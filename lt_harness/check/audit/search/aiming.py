@@ -7,7 +7,7 @@ from lt_harness.check.audit.search.bisecting import bisect, crossings
 from lt_harness.check.audit.search.directions import LARGEST_SIZE, Direction, Point, Wall
 from lt_harness.check.audit.search.growth import Growth, PowerLaw
 from lt_harness.check.audit.search.limits import Limits
-from lt_harness.check.audit.search.plausibility import LARGEST_MODEL_DIMENSION, is_model_dimension, is_width
+from lt_harness.check.audit.search.plausibility import is_width, most_in_a_model
 from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
 from lt_harness.check.audit.search.samples import Sample, Samples, Status, describe
 from lt_harness.check.audit.search.solving import Problem, solve
@@ -209,8 +209,8 @@ class Aim:
         for direction in self._samples.directions:
             least = max(min(point[direction] for point in present), direction.own)
             most = walls[direction].most if direction in walls else LARGEST_SIZE
-            if is_everyday and is_model_dimension(direction.name):
-                most = min(most, max(LARGEST_MODEL_DIMENSION, direction.own))
+            if is_everyday and (usual := most_in_a_model(direction.name)):
+                most = min(most, max(usual, direction.own))
             power = law.powers.get(direction)
             if power is None or (power < 1 and law.anchor.point[direction] > least):
                 least = most = law.anchor.point[direction]  # it may have stopped growing there
@@ -239,7 +239,11 @@ class Aim:
         widths = [each for each in directions if is_width(each.name)] or directions[-1:]
         if direction in widths or direction.step != 1:
             return False
-        return self._samples.at(Point({direction: 1}), to_the_end=True).status is Status.RAN
+        smallest = self._samples.at(Point({direction: 1}), to_the_end=True)
+        if self._samples.suspect_findings(smallest):  # it may be the length of a table that another size indexes
+            self._samples.forget_point(smallest.point)
+            return False
+        return smallest.status is Status.RAN
 
 
 def _wall_for(target: Quantity, sample: Sample, direction: Direction, most: int) -> Wall:

@@ -134,7 +134,7 @@ class _Search:
         self._last_trial = min(result.trials + _ROW_TRIALS, _TEST_TRIALS)
         with suppress(OutOfTrials):
             self._pass = "sizes"
-            scouts.find_sizes(list(row.sizes))
+            scouts.find_sizes(list(row.sizes), is_thorough)
             self._pass = "scout"
             scouts.scout(is_thorough)
             aim = Aim(samples, growth, self._limits, scouts.refused_at_limit)

@@ -6,7 +6,7 @@ Only a size's name can tell. That orders findings and steers the search, and nev
 import re
 from collections.abc import Mapping
 
-LARGEST_MODEL_DIMENSION = 2**15
+_LARGEST_DIMENSION, _LARGEST_VOCABULARY = 2**15, 2**20
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WIDTHS = {
     "d",
@@ -23,6 +23,7 @@ _WIDTHS = {
     "embed",
 }
 _COUNTS = {"e", "h", "hq", "hv", "head", "heads", "nheads", "expert", "experts", "group", "groups", "topk", "rank"}
+_VOCABULARIES = {"v", "vocab", "vocabulary", "classes"}
 
 
 def is_width(name: str) -> bool:
@@ -30,13 +31,15 @@ def is_width(name: str) -> bool:
     return not _WIDTHS.isdisjoint(_words(name))
 
 
-def is_model_dimension(name: str) -> bool:
-    """Says whether a model fixes it, as opposed to the data."""
-    return is_width(name) or not _COUNTS.isdisjoint(_words(name))
+def most_in_a_model(name: str) -> int | None:
+    """Returns None unless a model fixes this size, as opposed to the data."""
+    if not _VOCABULARIES.isdisjoint(_words(name)):
+        return _LARGEST_VOCABULARY
+    return _LARGEST_DIMENSION if is_width(name) or not _COUNTS.isdisjoint(_words(name)) else None
 
 
 def is_far_fetched(sizes: Mapping[str, int]) -> bool:
-    return any(value > LARGEST_MODEL_DIMENSION and is_model_dimension(name) for name, value in sizes.items())
+    return any(value > (most_in_a_model(name) or value) for name, value in sizes.items())
 
 
 def _words(name: str) -> list[str]:

@@ -10,6 +10,7 @@ from lt_harness.check.audit.search.directions import LARGEST_SIZE, Direction, Po
 from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
 from lt_harness.check.audit.search.samples import Sample, Samples, Status
 from lt_harness.model.sizes import Size
+from lt_harness.verdicts.doubts import Doubt, DoubtKind
 
 _MOST_SIZES = 24
 _MOST_COMPANIONS = 8  # that are tried for one size
@@ -31,15 +32,14 @@ class Lessons:
 class Scouts:
     def __init__(self, samples: Samples, sizes: Sequence[Size], ceiling: int, lessons: Lessons) -> None:
         self._samples, self._sizes, self._ceiling, self._lessons = samples, sizes[:_MOST_SIZES], ceiling, lessons
-        self.left_out = sizes[_MOST_SIZES:]
-        self.immovable: list[Direction] = []  # whose wall lies below twice their own value
+        self.immovable = [_left_out(size) for size in sizes[_MOST_SIZES:]]  # those that were not even doubled
         self.refused_at_limit: set[Quantity] = set()  # the library refuses to let these pass their limits
 
-    def find_sizes(self, parameters: Sequence[str]) -> None:
+    def find_sizes(self, parameters: Sequence[str], is_thorough: bool) -> None:
         """Doubles each integer. It is a size if that grows a tensor or brings another kernel."""
         directions = self._samples.directions
         for size in self._sizes:
-            if size.name in self._lessons.not_sizes:
+            if size.name in self._lessons.not_sizes and not is_thorough:
                 continue
             names = self._lessons.companions.get(size.name, ())
             direction = Direction(size, tuple(each for each in self._sizes if each.name in names))
@@ -216,6 +216,11 @@ def _rate(before: int | None, after: int, times: float) -> float:
 
 def _members(direction: Direction) -> set[str]:
     return {direction.name, *(each.name for each in direction.companions)}
+
+
+def _left_out(size: Size) -> Direction:
+    reason = f"{size.name} was not tried, since the test has over {_MOST_SIZES} integers"
+    return Direction(size, wall=Wall(size.value, reason, Doubt(DoubtKind.SIZE_STUCK, reason)))
 
 
 def _declared(direction: Direction) -> Wall:

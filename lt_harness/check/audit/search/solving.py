@@ -8,7 +8,7 @@ import numpy as np
 
 from lt_harness.check.audit.search.directions import Direction, Point
 from lt_harness.check.audit.search.growth import PowerLaw
-from lt_harness.check.audit.search.plausibility import is_model_dimension
+from lt_harness.check.audit.search.plausibility import most_in_a_model
 from lt_harness.model.tensors import Array
 
 # What a doubling or halving of a size costs, in doublings of memory. It only settles ties, in favour of few moves.
@@ -59,7 +59,7 @@ def solve(problem: Problem) -> Point:
     limits = [(max(low, 0), max(high, 0)) for low, high in ranges] + [(0, max(-low, 0)) for low, _ in ranges]
     # Of two sizes that serve alike, the one that is declared first grows.
     costs = [
-        (_MODEL_MOVE_COST if is_model_dimension(each.name) else _MOVE_COST) * (1 + number / 100)
+        (_MODEL_MOVE_COST if most_in_a_model(each.name) else _MOVE_COST) * (1 + number / 100)
         for number, each in enumerate(directions)
     ]
     answer = linprog(
