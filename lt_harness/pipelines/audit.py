@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -29,7 +29,7 @@ from lt_harness.check.programs import prepare
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
-from lt_harness.pipelines.patching import Rerun, patch_audit, patching_folder
+from lt_harness.pipelines.patching import Patcher
 from lt_harness.results import provenance
 from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import writing_to
@@ -112,8 +112,10 @@ def audit_and_report(
 ) -> Exit:
     for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job still gets its reports
         signal.signal(stop, signal.default_int_handler)
-    with _holding(out), patching_folder() if patch else nullcontext() as scratch:
-        return _audit(request, placement, out, accepted, update, resume, scratch)
+    if placement.jobs is None and placement.scheduler is None:
+        placement = replace(placement, jobs=min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS))
+    with _holding(out), closing(Patcher(placement.jobs or 1)) if patch else nullcontext() as patcher:
+        return _audit(request, placement, out, accepted, update, resume, patcher)
 
 
 def _audit(
@@ -123,7 +125,7 @@ def _audit(
     accepted: AcceptedFile | None,
     update: bool,
     resume: bool,
-    patch_scratch: Path | None,
+    patcher: Patcher | None,
 ) -> Exit:
     started = time.monotonic()
     prepare(request.gpu)  # once for all slots, and before the sources are listed, since it may write some
@@ -135,8 +137,6 @@ def _audit(
     watched = [_HARNESS, *files, *(Path(file).resolve() for file in setup.launch_files)]
     beginning.sources.add(map(anchors.label, watched), anchors)
     done = _resumed(out, beginning) if resume else {}
-    if placement.jobs is None and placement.scheduler is None:
-        placement = replace(placement, jobs=min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS))
     subjects: dict[str, Subject] = {}
     try:
         with ExitStack() as stack:
@@ -158,7 +158,7 @@ def _audit(
             if accepted:
                 accepted.apply(audit, request.selection)
             _publish(audit, request, started, out)
-            options = [*placement.options(), *(["--patch"] if patch_scratch else [])]
+            options = [*placement.options(), *(["--patch"] if patcher else [])]
             words = ["lt-harness", "audit", "--resume", "--out", str(shown(out)), *options]
             _say(f"to finish it: {shlex.join([*words, *([f'--accepted={accepted.path}'] if accepted else [])])}")
         raise
@@ -173,9 +173,8 @@ def _audit(
     texts = ProjectTexts(Path.cwd(), files, (subject.file for subject in subjects.values() if not setup.script))
     find_causes(texts, audit.findings)
     try:
-        if patch_scratch:
-            rerun = Rerun(setup, request.limits, placement.jobs or 1, _say)
-            audit.patch = patch_audit(audit, texts, roots, rerun, patch_scratch)
+        if patcher:
+            audit.patch = patcher.patch(audit, texts, roots, setup, request.limits)
     finally:  # the audit stands even if its patch is cut short
         _publish(audit, request, started, out)
     return audit.verdict.exit_status

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import queue
+import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from lt_harness.check.audit.trials import Setup
 from lt_harness.check.patching.choosing import Chooser
 from lt_harness.check.patching.copying import ProjectCopy
 from lt_harness.check.patching.mending import Mender
-from lt_harness.check.patching.pricing import Pricer
+from lt_harness.check.patching.pricing import Compilers, Pricer
 from lt_harness.check.patching.proof import Proof, ProofJob, prove
 from lt_harness.check.patching.remedies import Patch
 from lt_harness.check.patching.texts import ProjectTexts
@@ -29,42 +30,49 @@ from lt_harness.virtual import recipes
 
 
 @dataclass(frozen=True)
-class Rerun:
+class _Rerun:
     """How the audit ran, so that it can run again on the copy."""
 
     setup: Setup
     limits: Limits
     processes: int
-    say: Callable[[str], None]
 
 
-@contextlib.contextmanager
-def patching_folder() -> Iterator[Path]:
-    """Within this, an audit's processes leave there what pricing needs."""
-    with (
-        tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as scratch,
-        _variable(recipes.FOLDER_VARIABLE, scratch),
-    ):
-        yield Path(scratch).resolve()
+class Patcher:
+    """Made before the audit begins, whose processes then leave in its folder what pricing needs."""
 
+    def __init__(self, processes: int) -> None:
+        self._processes = processes
+        self._stack = contextlib.ExitStack()
+        folder = tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True)
+        self._scratch = Path(self._stack.enter_context(folder)).resolve()
+        self._stack.enter_context(_variable(recipes.FOLDER_VARIABLE, str(self._scratch)))
+        self._compilers = self._stack.enter_context(contextlib.closing(Compilers(processes)))
 
-def patch_audit(audit: Audit, texts: ProjectTexts, roots: Iterable[Path], rerun: Rerun, scratch: Path) -> Patch:
-    launched = [kernel.id for kernel in audit.kernels if kernel.tests]
-    pricer = Pricer(texts, scratch, rerun.setup.gpu.chosen_card, rerun.processes)
-    with contextlib.closing(pricer), contextlib.closing(_CopyProver(texts, list(roots), rerun, scratch)) as prover:
-        mended = Mender(texts, audit, Chooser(texts, launched, pricer), prover.prove, rerun.limits.ceiling).run()
-        return write_patch(texts, audit, mended, pricer, rerun.limits.ceiling)
+    def patch(self, audit: Audit, texts: ProjectTexts, roots: Iterable[Path], setup: Setup, limits: Limits) -> Patch:
+        launched = [kernel.id for kernel in audit.kernels if kernel.tests]
+        pricer = Pricer(texts, launched, self._scratch, setup.gpu.chosen_card, self._compilers)
+        rerun = _Rerun(setup, limits, self._processes)
+        with contextlib.closing(_CopyProver(texts, list(roots), rerun, self._scratch)) as prover:
+            mended = Mender(texts, audit, Chooser(texts, launched, pricer), prover.prove, limits.ceiling).run()
+        return write_patch(texts, audit, mended, pricer, limits.ceiling)
+
+    def close(self) -> None:
+        self._stack.close()
 
 
 class _CopyProver:
-    def __init__(self, texts: ProjectTexts, roots: list[Path], rerun: Rerun, scratch: Path) -> None:
+    def __init__(self, texts: ProjectTexts, roots: list[Path], rerun: _Rerun, scratch: Path) -> None:
         self._texts, self._roots, self._rerun, self._scratch = texts, roots, rerun, scratch
         self._copy: ProjectCopy | None = None
         self._has_built = False
 
     def prove(self, edited: Mapping[str, str], jobs: Mapping[str, ProofJob]) -> dict[str, Proof]:
         gpu = self._rerun.setup.gpu
-        self._rerun.say(f"trying edits of {counted(len(edited), 'file')} on a copy, with {counted(len(jobs), 'test')}")
+        print(
+            f"trying edits of {counted(len(edited), 'file')} on a copy, with {counted(len(jobs), 'test')}",
+            file=sys.stderr,
+        )
         self._copy = self._copy or ProjectCopy(self._texts, self._roots, self._scratch, will_build=bool(gpu.prepare))
         try:
             self._copy.write(edited)

@@ -52,7 +52,7 @@ class Chooser:
         grouped = by_target(self._texts, flaws)
         open_ = {target: self._open_candidates(target, its_flaws) for target, its_flaws in grouped.items()}
         rivals = {target: self._rivals(target, found) for target, found in open_.items()}
-        self._pricer.count([variant for found in rivals.values() for variant in self._variants(found)])  # side by side
+        self._pricer.begin([variant for found in rivals.values() for variant in self._variants(found)])  # side by side
         choices: dict[Target, Choice] = {}
         taken: set[Edit] = set()
         for target, its_flaws in grouped.items():
@@ -68,6 +68,10 @@ class Chooser:
             taken |= chosen.edits
             kernels = {kernel for flaw in its_flaws for kernel in flaw.kernels}
             choices[target] = Choice(chosen, frozenset(kernels | affected(self._texts, chosen.edits, self._kernels)))
+        # The price of the whole is counted while the edits are proved.
+        self._pricer.begin(
+            self._pricer.before_and_after(each for choice in choices.values() for each in choice.candidate.changes)
+        )
         return choices
 
     def _open_candidates(self, target: Target, flaws: list[Flaw]) -> list[Candidate]:

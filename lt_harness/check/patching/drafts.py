@@ -22,6 +22,12 @@ class PatchDraft:
         call = replace(shown.call, finding=finding, call=self._before(shown.call.call))
         return flaw_of(self._texts, call, shown.kernels)
 
+    def renumber(self, proof: Proof) -> None:
+        """Gives the lines that were compiled their numbers in the user's files, against which they are checked."""
+        for reach in proof.result.reaches if proof.result else ():
+            places = (self._before(Place(reach.kernel.file, line)) for line in reach.compiled_lines)
+            reach.compiled_lines = {place.line for place in places if place}
+
     def _before(self, place: Place | None) -> Place | None:
         if place is None or place.file not in self._sources:
             return place

@@ -106,6 +106,7 @@ class Mender:
 
         shown: dict[Flaw, list[FailingCall]] = defaultdict(list)
         for name, proof in proofs.items():
+            draft.renumber(proof)
             for each in proof.shown:
                 if flaw := flaw_in(each):
                     shown[flaw].append(each.call)

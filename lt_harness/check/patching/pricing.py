@@ -1,15 +1,20 @@
 """Has the real compilers count what kernels take with and without edits, in processes that can be stopped."""
 
+import contextlib
+import importlib
 import os
 import queue
 import sys
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from lt_harness.check.patching.edits import Change
+from lt_harness.check.patching.edits import Change, Edit
+from lt_harness.check.patching.reach import recompiled
+from lt_harness.check.patching.remedies import Price
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.children.linked import LinkedChild
 from lt_harness.model.cards import Card
@@ -39,56 +44,25 @@ class _Order(NamedTuple):
     wide_tensors: Sequence[str]
 
 
-class Pricer:
-    def __init__(self, texts: ProjectTexts, recipes: Path, card: Card, processes: int) -> None:
-        self._texts, self._folder, self._card, self._processes = texts, recipes, card, processes
-        self._recipes: dict[KernelId, Recipe] = {}
-        self._idle: queue.SimpleQueue[LinkedChild] = queue.SimpleQueue()
+class Compilers:
+    """They start at once, so that they have loaded Triton by the time that the audit ends."""
+
+    def __init__(self, processes: int) -> None:
+        self._pool = ThreadPoolExecutor(processes)
+        self._idle: queue.LifoQueue[LinkedChild] = queue.LifoQueue()
         self._children: list[LinkedChild] = []
-        self._counts: dict[object, Count] = {}
-        self._edited_files: set[str] = set()
+        self._start()
 
-    def count(self, variants: Sequence[Variant]) -> list[Count]:
-        """A kernel keeps the recipe that it was first counted with, so that its counts can be compared."""
-        if any(kernel not in self._recipes for kernel, _ in variants):
-            found = {
-                KernelId(self._texts.own_name(file), name): each
-                for (file, name), each in best_recipes(self._folder).items()
-            }
-            self._recipes = found | self._recipes
-        self._edited_files |= {edit.file for _, changes in variants for change in changes for edit in change.edits}
-        keys = [
-            (kernel, frozenset(edit for change in changes for edit in change.edits)) for kernel, changes in variants
-        ]
-        fresh = {
-            key: variant
-            for key, variant in zip(keys, variants, strict=True)
-            if key not in self._counts and key[0] in self._recipes
-        }
-        with ThreadPoolExecutor(self._processes) as pool:
-            try:
-                self._counts |= zip(fresh, pool.map(self._compile, map(self._order, fresh.values())), strict=True)
-            except BaseException:
-                pool.shutdown(wait=False, cancel_futures=True)
-                self.close()
-                raise
-        return [self._counts.get(key, NotCounted("no launch of it was recorded")) for key in keys]
-
-    def _order(self, variant: Variant) -> _Order:
-        kernel, changes = variant
-        # A recipe from the patched copy has edited source, so the originals are given too.
-        texts = {file: self._texts.read(file).text for file in self._edited_files}
-        texts |= self._texts.edited(edit for change in changes for edit in change.edits)
-        recipe = self._recipes[kernel]
-        if kernel.file in texts:  # it may have been launched from an installed copy
-            texts[recipe.kernel.file] = texts[kernel.file]
-        return _Order(recipe, self._card, self._texts.folder, texts, [change.wide_tensor for change in changes])
+    def submit(self, order: _Order) -> Future[Count]:
+        return self._pool.submit(self._compile, order)
 
     def _compile(self, order: _Order) -> Count:
-        try:
-            child = self._idle.get_nowait()
-        except queue.Empty:
-            child = self._start()
+        while True:
+            try:
+                child = self._idle.get_nowait()
+                break
+            except queue.Empty:
+                self._start()
         try:
             child.link.send(order)
             if child.link.poll(_SECONDS):
@@ -101,22 +75,86 @@ class Pricer:
         child.kill()
         return NotCounted(reason)
 
-    def _start(self) -> LinkedChild:
+    def _start(self) -> None:
+        command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
         with Path(os.devnull).open("wb") as nowhere:
-            command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
             self._children.append(
                 child := LinkedChild(command, {**os.environ, "TRITON_INTERPRET": "0"}, output=nowhere)
             )
-        return child
+        self._idle.put(child)
 
     def close(self) -> None:
-        while self._children:
-            self._children.pop().stop()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        for child in self._children:
+            child.kill()
+        self._pool.shutdown()
+        for child in self._children:
+            child.stop()
+
+
+class Pricer:
+    def __init__(
+        self, texts: ProjectTexts, kernels: Collection[KernelId], recipes: Path, card: Card, compilers: Compilers
+    ) -> None:
+        """`kernels` are those that the tests launch."""
+        self._texts, self._kernels, self._folder, self._card, self._compilers = texts, kernels, recipes, card, compilers
+        self._recipes: dict[KernelId, Recipe] = {}
+        self._counts: dict[tuple[KernelId, frozenset[Edit]], Future[Count]] = {}
+        self._edited_files: set[str] = set()
+
+    def kernels_of(self, change: Change) -> list[KernelId]:
+        """Returns those whose machine code the change alters."""
+        retyped = {kernel for flaw in change.flaws for kernel in flaw.kernels if change.wide_tensor}
+        return sorted(recompiled(self._texts, change.edits, self._kernels) | retyped)
+
+    def before_and_after(self, changes: Iterable[Change]) -> list[Variant]:
+        by_kernel: dict[KernelId, list[Change]] = defaultdict(list)
+        for change in changes:
+            for kernel in self.kernels_of(change):
+                by_kernel[kernel].append(change)
+        return [variant for kernel, its in by_kernel.items() for variant in ((kernel, []), (kernel, its))]
+
+    def prices(self, changes: Iterable[Change]) -> dict[KernelId, Price]:
+        variants = self.before_and_after(changes)
+        counts, prices = self.count(variants), {}
+        for (kernel, _), before, after in zip(variants[::2], counts[::2], counts[1::2], strict=True):
+            if isinstance(before, KernelUse) and isinstance(after, KernelUse):
+                prices[kernel] = Price(kernel.name, before, after)
+            else:
+                reason = next(each.reason for each in (before, after) if isinstance(each, NotCounted))
+                prices[kernel] = Price(kernel.name, None, None, reason)
+        return prices
+
+    def count(self, variants: Sequence[Variant]) -> list[Count]:
+        return [each.result() if each else NotCounted("no launch of it was recorded") for each in self.begin(variants)]
+
+    def begin(self, variants: Sequence[Variant]) -> list[Future[Count] | None]:
+        """A kernel keeps the recipe that it was first counted with, so that its counts can be compared."""
+        if any(kernel not in self._recipes for kernel, _ in variants):
+            for (file, name), recipe in best_recipes(self._folder).items():
+                self._recipes.setdefault(KernelId(self._texts.own_name(file), name), recipe)
+        keys = [(kernel, frozenset(edit for each in changes for edit in each.edits)) for kernel, changes in variants]
+        self._edited_files |= {edit.file for _, edits in keys for edit in edits}
+        for key, variant in zip(keys, variants, strict=True):
+            if key not in self._counts and key[0] in self._recipes:
+                self._counts[key] = self._compilers.submit(self._order(*variant))
+        return [self._counts.get(key) for key in keys]
+
+    def _order(self, kernel: KernelId, changes: Sequence[Change]) -> _Order:
+        # A recipe from the patched copy has edited source, so the originals are given too.
+        texts = {file: self._texts.read(file).text for file in self._edited_files}
+        texts |= self._texts.edited(edit for change in changes for edit in change.edits)
+        recipe = self._recipes[kernel]
+        if kernel.file in texts:  # it may have been launched from an installed copy
+            texts[recipe.kernel.file] = texts[kernel.file]
+        return _Order(recipe, self._card, self._texts.folder, texts, [change.wide_tensor for change in changes])
 
 
 def serve() -> None:
     """Answers orders until the pipe closes, as it does when the parent ends."""
     link = Connection(int(sys.argv.pop()))
+    with contextlib.suppress(ImportError, AttributeError):
+        importlib.import_module("triton.runtime.cache").triton_key()  # it hashes the whole compiler
     while True:
         order = link.recv()
         try:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from lt_harness.check.patching.cpp import grids as cuda_grids
 from lt_harness.check.patching.cpp import launchers
 from lt_harness.check.patching.cpp import syntax as cpp
 from lt_harness.check.patching.cpp.integers import integer_candidates
@@ -131,9 +132,9 @@ def _for_cpp(texts: ProjectTexts, target: Target, flaws: Sequence[Flaw]) -> list
     names, file = Names(texts), cpp.parsed(texts.read(flaws[0].place.file))
     match target.rule:
         case Rule.LONG_GRID:
-            return launchers.long_grid_candidates(names, file, flaws)
+            return cuda_grids.long_grid_candidates(names, file, flaws)
         case Rule.SHORT_GRID:
-            return launchers.short_grid_candidates(names, file, flaws)
+            return cuda_grids.short_grid_candidates(names, file, flaws)
         case Rule.BOUNDS:
             return launchers.shared_memory_candidates(names, file, flaws)
         case Rule.WIDEN_TENSOR:

@@ -6,17 +6,14 @@ from lt_harness.check.audit.kernel_states import State
 from lt_harness.check.audit.outcome import Audit, join_results
 from lt_harness.check.patching.causes import flaw_of
 from lt_harness.check.patching.choosing import Choice
-from lt_harness.check.patching.edits import Change, Edit, Flaw, differences, unified_diff
+from lt_harness.check.patching.edits import Edit, Flaw, differences, unified_diff
 from lt_harness.check.patching.formatting import Formatters
 from lt_harness.check.patching.mending import Mended
-from lt_harness.check.patching.pricing import NotCounted, Pricer
+from lt_harness.check.patching.pricing import Pricer
 from lt_harness.check.patching.proof import Proof, key_of
-from lt_harness.check.patching.reach import recompiled
-from lt_harness.check.patching.remedies import Patch, Price, Remedy, Replacement
+from lt_harness.check.patching.remedies import Patch, Remedy, Replacement
 from lt_harness.check.patching.texts import ProjectTexts
-from lt_harness.model.kernels import KernelUse
 from lt_harness.units import counted
-from lt_harness.verdicts.records import KernelId
 
 
 def write_patch(texts: ProjectTexts, audit: Audit, mended: Mended, pricer: Pricer, ceiling: int) -> Patch:
@@ -29,9 +26,7 @@ def write_patch(texts: ProjectTexts, audit: Audit, mended: Mended, pricer: Price
         ]
 
     changes = [change for choice in mended.choices.values() for change in choice.candidate.changes]
-    kernels = [kernel.id for kernel in audit.kernels if kernel.tests]
-    changed = [_changed_kernels(texts, change, kernels) for change in changes]
-    prices = _prices(changes, changed, pricer)
+    prices = pricer.prices(changes)
     remedies: dict[object, Remedy] = {}
     of_flaws: dict[Flaw, Remedy] = {}
     for target, choice in mended.choices.items():
@@ -41,7 +36,7 @@ def write_patch(texts: ProjectTexts, audit: Audit, mended: Mended, pricer: Price
             )
         for change in choice.candidate.changes:
             remedy = Remedy(change.place, change.summary)
-            remedy.prices = [prices[kernel] for kernel in changed[changes.index(change)]]
+            remedy.prices = [prices[kernel] for kernel in pricer.kernels_of(change)]
             for file, old, new in edited(change.edits):
                 remedy.diff += unified_diff(file, old, new, context=1)
                 remedy.replacements += [_replacement(texts, edit) for edit in differences(file, old, new)]
@@ -65,27 +60,6 @@ def write_patch(texts: ProjectTexts, audit: Audit, mended: Mended, pricer: Price
         for tool in sorted(formatters.missing)
     ]
     return Patch(list(ordered), diff, notes)
-
-
-def _changed_kernels(texts: ProjectTexts, change: Change, kernels: list[KernelId]) -> list[KernelId]:
-    retyped = {kernel for flaw in change.flaws for kernel in flaw.kernels if change.wide_tensor}
-    return sorted(recompiled(texts, change.edits, kernels) | retyped)
-
-
-def _prices(changes: list[Change], changed: list[list[KernelId]], pricer: Pricer) -> dict[KernelId, Price]:
-    by_kernel: dict[KernelId, list[Change]] = {}
-    for change, kernels in zip(changes, changed, strict=True):
-        for kernel in kernels:
-            by_kernel.setdefault(kernel, []).append(change)
-    counts = pricer.count([variant for kernel, its in by_kernel.items() for variant in ((kernel, []), (kernel, its))])
-    prices = {}
-    for kernel, before, after in zip(by_kernel, counts[::2], counts[1::2], strict=True):
-        if isinstance(before, KernelUse) and isinstance(after, KernelUse):
-            prices[kernel] = Price(kernel.name, before, after)
-        else:
-            reason = next(each.reason for each in (before, after) if isinstance(each, NotCounted))
-            prices[kernel] = Price(kernel.name, None, None, reason)
-    return prices
 
 
 def _replacement(texts: ProjectTexts, edit: Edit) -> Replacement:

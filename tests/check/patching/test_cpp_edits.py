@@ -119,6 +119,23 @@ def test_a_long_axis_is_capped_only_if_the_kernel_loops(edit):
     ]
 
 
+def test_a_long_axis_is_folded_if_a_swap_is_not_enough(edit):
+    text = in_kernel("int row = blockIdx.y;\nx[row * w + blockIdx.x] = 0;") + launcher("dim3(a + 1, b), 32")
+    assert edit(text, kind="launch-limit", axis=1).new_lines(1) == [
+        "__global__ void kernel(float* x, int n, int w, unsigned grid_x) {",
+        "int row = blockIdx.x / grid_x;",
+        "x[row * w + (blockIdx.x % grid_x)] = 0;",
+        "kernel<<<dim3((a + 1) * b), 32>>>(x, a, b, a + 1);",
+    ]
+
+
+def test_a_grid_that_others_read_is_left(edit):
+    shared = in_kernel("") + launcher("grid, 32", "dim3 grid(a, b);\nother<<<grid, 32>>>(x);")
+    assert "uses the grid too" in edit(shared, kind="launch-limit", axis=1).reason
+    helper = "__device__ int row() { return blockIdx.y; }\n" + in_kernel("x[row()] = 0;") + launcher("dim3(a, b), 32")
+    assert "reads the grid too" in edit(helper, kind="launch-limit", axis=1).reason
+
+
 def test_a_short_grid(edit):
     assert edit(in_kernel("") + launcher("a / 32, 32"), kind="unwritten").new_lines() == [
         "kernel<<<(a + 32 - 1) / 32, 32>>>(x, a, b);"
@@ -141,8 +158,11 @@ def test_shared_memory_is_sized_by_the_index_type(edit):
 def test_a_choice_of_32_bits_asks_about_every_tensor(edit):
     text = """
         template <class I> __global__ void kernel(float* x, I n) { x[n «* n] = 0; }
+        template <class I> void launch(at::Tensor a, at::Tensor b) { kernel<I><<<1, 1>>>(0, 1); }
         void run(const at::Tensor& in) {
           auto out = at::empty({9}, in.options());
           if (in.numel() > INT_MAX) { launch<int64_t>(in, out); } else { launch<int>(in, out); }
+          if (in.numel() > INT_MAX) { other<int64_t>(in, out); } else { other<int>(in, out); }
         }"""
-    assert edit(text).new_lines()[0].startswith("if (in.numel() > INT_MAX || out.numel() > INT_MAX)")
+    (line,) = edit(text).new_lines()
+    assert line.startswith("if (in.numel() > INT_MAX || out.numel() > INT_MAX)")

@@ -44,6 +44,10 @@ WIDENINGS = {
         "p = x\nfor i in range(n):\n    tl.load(p)\n    p += «B * stride",
         ["p += B * tl.cast(stride, tl.int64)"],
     ),
+    "a carried float is left alone": (
+        "a, i = tl.load(x), tl.program_id(0)\nfor k in range(n):\n    a = a * i + tl.load(x + «i * stride)",
+        ["a, i = tl.load(x), tl.program_id(0).to(tl.int64)"],
+    ),
     "both branches get one type": (
         "if n:\n    a = tl.load(ids)\nelse:\n    a = tl.program_id(0)\ntl.load(x + «a * stride)",
         ["a = tl.load(ids).to(tl.int64)", "a = tl.program_id(0).to(tl.int64)"],
@@ -85,6 +89,11 @@ def test_a_narrowing_cast_goes_and_an_unsigned_index_stays_unsigned(edit):
     assert narrowed.new_lines() == ["at = row * n + 1"]
     wrapped = edit("row = tl.program_id(0).to(tl.uint32)\nat = «row * 1000003 % n.to(tl.uint32)", kind="unsigned-wrap")
     assert ["row = tl.program_id(0).to(tl.uint64)"] in wrapped.alternatives
+
+
+def test_a_kernel_that_stops_compiling_starts_its_sum_wide(edit):
+    body = "at, total = 0, tl.load(x)\n«for i in range(B):\n    total += tl.load(x + at)\n    at += stride"
+    assert edit(body, kind="does-not-compile").new_lines() == ["at, total = tl.cast(0, tl.int64), tl.load(x)"]
 
 
 def test_an_offset_of_a_block_pointer_has_no_edit(edit):

@@ -83,7 +83,7 @@ class _Widening:
         ]
         offset = self._file.source.offset_of(flaw.place)
         if flaw.kind is FindingKind.DOES_NOT_COMPILE:
-            found = self._carried_by(statements) or list(filter(self._can_overflow, on_line))
+            found = self._carried_by(statements) or list(filter(widths.is_integer, filter(self._can_overflow, on_line)))
         else:
             is_culprit: Callable[[ast.expr], bool] = (
                 _is_narrowing if flaw.kind is FindingKind.NARROWING else self._can_overflow
@@ -130,7 +130,7 @@ class _Widening:
         found = []
         for assignments in self._widths.variables.assignments.values():
             first = assignments[0]
-            is_changed = any(each.statement in inner for each in assignments[1:])
+            is_changed = first.statement not in inner and any(each.statement in inner for each in assignments[1:])
             if (
                 is_changed
                 and first.value

@@ -148,8 +148,22 @@ class Widths:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
             return False
         if isinstance(node, ast.Call) and not operands(node):
-            return last_name(node) in ("program_id", "num_programs", "arange", "load")
+            return last_name(node) in ("program_id", "num_programs", "arange") or node in self._indices
         return all(map(self.is_integer, operands(node)))
+
+    @functools.cached_property
+    def _indices(self) -> set[ast.expr]:
+        """The expressions that go into an address or a loop's bounds. Only these loads are known to give integers."""
+        calls = nodes_of(self.function, ast.Call)
+        waiting = [call.args[0] for call in calls if is_access(call)]
+        waiting += [bound for call in calls if last_name(call) == "range" for bound in call.args]
+        found: set[ast.expr] = set()
+        while waiting:
+            if (node := waiting.pop()) not in found:
+                found.add(node)
+                assignments = self.variables.reaching(node)[0] if isinstance(node, ast.Name) else []
+                waiting += [*operands(node), *(value for each in assignments for value in sources(each))]
+        return found
 
     def wide_divisions(self, cast: frozenset[ast.expr]) -> int:
         divisions = [each for each in nodes_of(self.function, ast.BinOp) if isinstance(each.op, DIVIDING)]
