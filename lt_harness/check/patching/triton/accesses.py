@@ -130,7 +130,7 @@ def parameter_candidates(texts: ProjectTexts, flaws: Sequence[Flaw]) -> list[Can
         )
         for each in kernel.function.args.args
         if each.annotation
-        and last_name(each.annotation) in NARROW_TYPES
+        and last_name(each.annotation) in _NARROW_DTYPES
         and each.arg in {flaw.parameter for flaw in flaws}
     ]
     if not changes:
