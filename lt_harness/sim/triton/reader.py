@@ -156,7 +156,9 @@ class _Reader:
         self._call = outer
         return results
 
-    def _region(self, blocks: list[ttir.Block], arguments: list[Value], names: list[str] | None = None) -> list[Value]:
+    def _region(
+        self, blocks: list[ttir.TtirBlock], arguments: list[Value], names: list[str] | None = None
+    ) -> list[Value]:
         """Returns what the region yields. `names` are those of its arguments, if its first block has no label."""
         self._bind(blocks[0].arguments or names or [], arguments)
         if not blocks[0].operations or not blocks[0].operations[-1].name.startswith("cf."):
@@ -188,7 +190,7 @@ class _Reader:
             raise ir.Unsupported("a `return` under an `if` in a function that is applied to each lane")
         self._out.branch(condition.operand, *labels)
 
-    def _block(self, block: ttir.Block) -> list[Value]:
+    def _block(self, block: ttir.TtirBlock) -> list[Value]:
         for operation in block.operations:
             self._locate(operation)
             if operation.name in _YIELDS:
@@ -245,7 +247,7 @@ class _Reader:
 
     def _if(self, operation: ttir.Operation, condition: Value) -> list[Value]:
         out = self._out
-        sides = [*operation.regions, [ttir.Block("^entry")]][:2]
+        sides = [*operation.regions, [ttir.TtirBlock("^entry")]][:2]
         if isinstance(condition.operand, int):
             return self._region(sides[0 if condition.operand else 1], [])
         if condition.shape:  # in a combiner, which is written for scalars and here works on all lanes at once

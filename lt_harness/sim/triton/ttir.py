@@ -60,7 +60,7 @@ def tile_type(text: str) -> TileType:
 
 
 @dataclass
-class Block:
+class TtirBlock:
     label: str
     arguments: list[str] = field(default_factory=list)
     operations: list["Operation"] = field(default_factory=list)
@@ -74,7 +74,7 @@ class Operation:
     strings: list[str]
     location: str = ""  # an alias, such as "#loc3"
     ending: str = ""  # the line after its last region, which has its attributes
-    regions: list[list[Block]] = field(default_factory=list)
+    regions: list[list[TtirBlock]] = field(default_factory=list)
 
     @property
     def operands(self) -> list[str]:
@@ -154,17 +154,17 @@ def _read_operation(line: str, lines: Iterator[str]) -> Operation:
     return operation
 
 
-def _read_region(lines: Iterator[str]) -> tuple[list[Block], str]:
+def _read_region(lines: Iterator[str]) -> tuple[list[TtirBlock], str]:
     """Returns its blocks, and the line that closes it."""
-    blocks: list[Block] = []
+    blocks: list[TtirBlock] = []
     while not (line := next(lines)).startswith("}"):
         if label := re.match(r"\^\w+", line):
-            blocks.append(Block(label[0], values_in(_STRING.sub("", line))))
+            blocks.append(TtirBlock(label[0], values_in(_STRING.sub("", line))))
             continue
         if not blocks:
-            blocks.append(Block("^entry"))
+            blocks.append(TtirBlock("^entry"))
         blocks[-1].operations.append(_read_operation(line, lines))
-    return blocks or [Block("^entry")], line
+    return blocks or [TtirBlock("^entry")], line
 
 
 def _unescaped(string: str) -> str:
