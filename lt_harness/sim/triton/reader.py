@@ -39,7 +39,7 @@ def read_kernel(text: str, library: Path, unsigned: Collection[str] = ()) -> Pro
     `library` is the folder of Triton's own code, and `unsigned` names the parameters that are or point at unsigned
     integers.
     """
-    return translate(_without_dead_code(_Reader(ttir.Module(text), library).read(unsigned)))
+    return translate(_without_dead_code(_Reader(ttir.TtirModule(text), library).read(unsigned)))
 
 
 def _without_dead_code(function: ir.Function) -> ir.Function:
@@ -116,7 +116,7 @@ class _Flattened(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, module: ttir.Module, library: Path) -> None:
+    def __init__(self, module: ttir.TtirModule, library: Path) -> None:
         self._module, self._out = module, TileBuilder()
         self._library, self._random_numbers = f"{library}/", f"{library}/language/random.py"
         self._call = _Call(None)

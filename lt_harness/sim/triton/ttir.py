@@ -106,7 +106,7 @@ class Frame(NamedTuple):
     column: int
 
 
-class Module:
+class TtirModule:
     def __init__(self, text: str) -> None:
         self._aliases: dict[str, str] = dict(_ALIAS.findall(text))
         lines = (line.strip() for line in text.split("\n") if line.strip() and not line.startswith("#"))
