@@ -28,7 +28,7 @@ def _pointee(pointer: Value) -> Element:
     return pointer.element.pointee
 
 
-def _load(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _load(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     pointer, of = values[0], _pointee(values[0])
     mask = values[1] if len(values) > 1 else _EVERY_LANE
     other = values[2] if len(values) > 2 else Value(0, of)
@@ -38,7 +38,7 @@ def _load(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> V
     )
 
 
-def _store(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _store(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     of, operands = _pointee(values[0]), [*values, _EVERY_LANE][:3]
     is_atomic = operation.name == "tt.atomic_store"
     return out.apply(
@@ -46,7 +46,7 @@ def _store(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> 
     )
 
 
-def _atomic_load(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+def _atomic_load(out: TileBuilder, _: ttir.TtirOperation, values: list[Value]) -> Value:
     of, operands = _pointee(values[0]), [*values, _EVERY_LANE][:2]
     return out.apply(Operation.LOAD, of, *operands, Value(0, of), as_tile=True, alignments=(of.size,), atomic=True)
 
@@ -68,7 +68,7 @@ def _atomic(out: TileBuilder, combines: Operation, signed: bool, pointer: Value,
     )
 
 
-def _update(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _update(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     name = operation.keyword
     if name not in _UPDATES:
         raise ir.Unsupported(f"the atomic operation {name}")
@@ -76,12 +76,12 @@ def _update(out: TileBuilder, operation: ttir.Operation, values: list[Value]) ->
     return _atomic(out, _UPDATES[name], signed, *[*values, _EVERY_LANE][:3])
 
 
-def _compare_and_swap(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+def _compare_and_swap(out: TileBuilder, _: ttir.TtirOperation, values: list[Value]) -> Value:
     pointer, expected, new = values[:3]
     return _atomic(out, Operation.COMPARE, False, pointer, new, [*values, _EVERY_LANE][3], expected)
 
 
-def _assert(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _assert(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     holds = out.test(Predicate.NOT_EQUAL, values[0], constant(0, values[0].element))
     message = f"a device_assert failed: {operation.strings[0]}".removesuffix(": ")
     return out.apply(Operation.ASSERT, None, holds, as_tile=True, message=message)

@@ -12,7 +12,7 @@ from lt_harness.sim.triton import maths, ttir
 from lt_harness.sim.triton.tiles import FLOAT32, INT32, TileBuilder, Value, constant
 from lt_harness.sim.triton.ttir import Element
 
-Lowering = Callable[[TileBuilder, ttir.Operation, list[Value]], Value]
+Lowering = Callable[[TileBuilder, ttir.TtirOperation, list[Value]], Value]
 
 # TTIR's integers have no sign. The caller of `read_kernel` puts this attribute on arithmetic of unsigned types.
 UNSIGNED_MARK = "lt.unsigned"
@@ -37,7 +37,7 @@ _PREDICATES = {
 _ON_BOOLS = {Operation.ADD: Operation.XOR, Operation.SUBTRACT: Operation.XOR, Operation.MULTIPLY: Operation.AND}
 
 
-def _constant(_: TileBuilder, operation: ttir.Operation, __: list[Value]) -> Value:
+def _constant(_: TileBuilder, operation: ttir.TtirOperation, __: list[Value]) -> Value:
     literal = re.findall(r"(?:dense<)?([^\s>]+)", re.sub(r"\{.*?\}", "", operation.text))[0]
     is_bool = literal in ("true", "false")
     of, shape = ttir.tile_type("i1") if is_bool and ":" not in operation.text else operation.result_type
@@ -50,13 +50,13 @@ def _constant(_: TileBuilder, operation: ttir.Operation, __: list[Value]) -> Val
     return Value(ir.sign_extended(bits, of.type.bits), of).spread_over(shape)
 
 
-def _poison(_: TileBuilder, operation: ttir.Operation, __: list[Value]) -> Value:
+def _poison(_: TileBuilder, operation: ttir.TtirOperation, __: list[Value]) -> Value:
     of, shape = operation.result_type
     return Value(0, of).spread_over(shape)
 
 
 def _wrapping(op: Operation) -> Lowering:
-    def lower(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+    def lower(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
         if values[0].element.type == ir.BOOL:
             return out.arithmetic(_ON_BOOLS[op], *values)
         return out.arithmetic(op, *values, signed=UNSIGNED_MARK not in operation.text)
@@ -72,11 +72,11 @@ def _extreme(predicate: Predicate, signed: bool) -> Lowering:
     return lambda out, _, values: out.where(out.test(predicate, values[0], values[1], signed), *values)
 
 
-def _absolute(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+def _absolute(out: TileBuilder, _: ttir.TtirOperation, values: list[Value]) -> Value:
     return maths.absolute(out, values[0])
 
 
-def _compare(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _compare(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     name = operation.keyword
     predicate = _PREDICATES[name[-2:]]
     if values[0].element.is_float and name.startswith("u"):
@@ -85,7 +85,7 @@ def _compare(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -
 
 
 def _extend(signed: bool) -> Lowering:
-    def lower(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+    def lower(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
         (value,), to = values, operation.result_type.element
         if signed and value.element.type == ir.BOOL:
             return out.where(value, constant(-1, to), constant(0, to))
@@ -97,7 +97,7 @@ def _extend(signed: bool) -> Lowering:
     return lower
 
 
-def _truncate(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _truncate(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     (value,), to = values, operation.result_type.element
     if to.type == ir.BOOL:
         lowest_bit = out.arithmetic(Operation.AND, value, constant(1, value.element))
@@ -110,7 +110,7 @@ def _computed_in(of: Element) -> Element:
 
 
 def _to_float(signed: bool) -> Lowering:
-    def lower(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+    def lower(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
         (value,), to = values, operation.result_type.element
         if value.element.type == ir.BOOL:
             value = out.where(value, constant(-1 if signed else 1, INT32), constant(0, INT32))
@@ -120,28 +120,28 @@ def _to_float(signed: bool) -> Lowering:
 
 
 def _to_integer(signed: bool) -> Lowering:
-    def lower(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+    def lower(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
         return out.apply(Operation.TO_INTEGER, operation.result_type.element, out.widened(values[0]), signed=signed)
 
     return lower
 
 
-def _convert_float(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _convert_float(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     value, to = out.widened(values[0]), operation.result_type.element
     if value.element != _computed_in(to):
         value = out.apply(Operation.FLOAT_CONVERT, _computed_in(to), value)
     return out.narrowed(value, to, toward_zero="rtz" in operation.text)
 
 
-def _same_bits(_: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _same_bits(_: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     return values[0]._replace(element=operation.result_type.element)
 
 
-def _move(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _move(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     return out.apply(Operation.MOVE, operation.result_type.element, values[0])
 
 
-def _add_to_pointer(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+def _add_to_pointer(out: TileBuilder, _: ttir.TtirOperation, values: list[Value]) -> Value:
     pointer = values[0].element
     assert pointer.pointee
     return out.apply(Operation.OFFSET, pointer, *values, stride=pointer.pointee.size)
@@ -156,17 +156,17 @@ def _extreme_or_nan(out: TileBuilder, name: str, a: Value, b: Value) -> Value:
     return out.where(has_nan, out.arithmetic(Operation.FLOAT_ADD, a, b), maths.call(out, name, a, b))
 
 
-def _clamp(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _clamp(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     value, low, high = values
     extreme = _extreme_or_nan if "propagateNan = all" in operation.text else maths.call
     return extreme(out, "fmin", extreme(out, "fmax", value, low), high)
 
 
-def _external(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _external(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     return maths.call_libdevice(out, operation.strings[-1], operation.result_type.element, values)
 
 
-def _assembly(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _assembly(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     return maths.run_assembly(out, operation.strings[0], operation.result_type, values)
 
 

@@ -12,7 +12,7 @@ _PROMISES = {"divisibility": Promise.MULTIPLE, "contiguity": Promise.CONTIGUOUS,
 _WIDEST_ACCESS = 16  # in bytes, and so in lanes at most. The compiler has no use for a promise of more.
 
 
-def check_hints(out: TileBuilder, operation: ttir.Operation, value: Value) -> None:
+def check_hints(out: TileBuilder, operation: ttir.TtirOperation, value: Value) -> None:
     """Triton puts a hint on the operation that makes the value. See engine/promises.h."""
     if "= dense<" not in operation.text or value.element.is_float or not isinstance(value.operand, str):
         return
@@ -33,7 +33,7 @@ def _sizes(numbers: str, axes: int) -> list[int]:
     return [min(hint & -hint or 1, _WIDEST_ACCESS) for hint in (hints * axes)[:axes]]
 
 
-def assume(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+def assume(out: TileBuilder, _: ttir.TtirOperation, values: list[Value]) -> Value:
     (condition,) = values
     _promise(out, Promise.ASSUMED, condition)
     return condition

@@ -111,7 +111,7 @@ class _Flattened(NamedTuple):
 
     place: Place | None
     bounds: list[Value]  # its start, end and step
-    body: list[ttir.Operation]
+    body: list[ttir.TtirOperation]
     variables: set[str]  # its counter, and what it carries
 
 
@@ -137,7 +137,7 @@ class _Reader:
         out.return_()
         return out.finish()
 
-    def _locate(self, operation: ttir.Operation) -> None:
+    def _locate(self, operation: ttir.TtirOperation) -> None:
         """What Triton's own functions do is put down to the line that called them."""
         places = self._call.places
         if operation.location not in places:
@@ -149,7 +149,7 @@ class _Reader:
         place, self._out.is_modular = places[operation.location]
         self._out.place = place or self._out.place
 
-    def _inline(self, function: ttir.Operation, arguments: list[Value]) -> list[Value]:
+    def _inline(self, function: ttir.TtirOperation, arguments: list[Value]) -> list[Value]:
         outer = self._call
         self._call = _Call(None if function is self._module.kernel else self._out.place)
         results = self._region(function.regions[0], arguments, function.operands)
@@ -179,7 +179,7 @@ class _Reader:
             waiting.remove(block)
             self._bind(block.arguments, joins[block.label].enter())
 
-    def _go_on(self, branch: ttir.Operation, joins: dict[str, _Join]) -> None:
+    def _go_on(self, branch: ttir.TtirOperation, joins: dict[str, _Join]) -> None:
         successors = _SUCCESSOR.findall(branch.text)
         labels = [joins[label].edge(self._values(ttir.values_in(passed))) for label, passed in successors]
         if len(labels) == 1:
@@ -205,7 +205,7 @@ class _Reader:
     def _values(self, names: list[str]) -> list[Value]:
         return [self._call.values[name] for name in names]
 
-    def _operation(self, operation: ttir.Operation) -> list[Value]:
+    def _operation(self, operation: ttir.TtirOperation) -> list[Value]:
         name, out = operation.name, self._out
         if name == "scf.for":
             return self._for(operation)
@@ -245,7 +245,7 @@ class _Reader:
                 return [result.spread_over(values[0].shape) for result in combine(values)]
         raise ir.Unsupported(f"the Triton operation {name}")
 
-    def _if(self, operation: ttir.Operation, condition: Value) -> list[Value]:
+    def _if(self, operation: ttir.TtirOperation, condition: Value) -> list[Value]:
         out = self._out
         sides = [*operation.regions, [ttir.TtirBlock("^entry")]][:2]
         if isinstance(condition.operand, int):
@@ -262,7 +262,7 @@ class _Reader:
             end.jump(self._region(side, []))
         return end.enter()
 
-    def _for(self, operation: ttir.Operation) -> list[Value]:
+    def _for(self, operation: ttir.TtirOperation) -> list[Value]:
         """Reads `scf.for %counter = %start to %end step %step iter_args(%name = %first, ...)`."""
         out, signed = self._out, operation.keyword != "unsigned"
         counter_name, *operands = operation.operands
@@ -284,7 +284,7 @@ class _Reader:
         out.block = after
         return carried
 
-    def _flatten(self, outer: _Flattened, inner: ttir.Operation) -> None:
+    def _flatten(self, outer: _Flattened, inner: ttir.TtirOperation) -> None:
         """Triton multiplies the trips if the inner loop's are the same each time."""
         varying = set(outer.variables)
         for operation in outer.body:
@@ -295,7 +295,9 @@ class _Reader:
             promises.count_flattened_trips(self._out, outer.bounds, self._values(bounds))
             self._locate(inner)
 
-    def _poll(self, operation: ttir.Operation, pointer: Value, expected: Value, timeout: Value | None = None) -> Value:
+    def _poll(
+        self, operation: ttir.TtirOperation, pointer: Value, expected: Value, timeout: Value | None = None
+    ) -> Value:
         """With a timeout, one look is all that a GPU is sure to take."""
         out = self._out
         if timeout:
@@ -311,7 +313,7 @@ class _Reader:
         out.block = after
         return constant(1, BOOL)
 
-    def _while(self, operation: ttir.Operation) -> list[Value]:
+    def _while(self, operation: ttir.TtirOperation) -> list[Value]:
         """Reads `scf.while (%name = %first, ...)`, whose two regions are the condition and the body."""
         header = _Join(self._out)
         header.jump(self._values(operation.operands[1::2]))

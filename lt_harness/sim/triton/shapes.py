@@ -14,12 +14,12 @@ from lt_harness.sim.triton.ttir import Shape
 Combine = Callable[[list[Value]], list[Value]]  # from the left values and then the right ones
 
 
-def _range(out: TileBuilder, operation: ttir.Operation, _: list[Value]) -> Value:
+def _range(out: TileBuilder, operation: ttir.TtirOperation, _: list[Value]) -> Value:
     numbers = range(operation.numbers("start")[0], operation.numbers("end")[0])
     return out.table(numbers, INT32, (len(numbers),))
 
 
-def _spread(_: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _spread(_: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     return values[0].spread_over(operation.result_type.shape)
 
 
@@ -43,7 +43,7 @@ def _reshaped(out: TileBuilder, value: Value, shape: Shape) -> Value:
     return value._replace(shape=shape, held=tuple(next(held) if extent > 1 else 1 for extent in shape))
 
 
-def _transpose(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _transpose(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     (value,), order = values, operation.numbers("order")
     held, strides = tuple(value.held[axis] for axis in order), strides_of(value.held)
     moved = out.rearranged(value, held, [strides[axis] for axis in order])
@@ -58,11 +58,11 @@ def _stacked(out: TileBuilder, first: Value, second: Value, axis: int) -> Value:
     return out.where(is_second, second.spread_over(shape), first.spread_over(shape))
 
 
-def _join(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+def _join(out: TileBuilder, _: ttir.TtirOperation, values: list[Value]) -> Value:
     return _stacked(out, values[0], values[1], len(values[0].shape))
 
 
-def _concatenate(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _concatenate(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     return _reshaped(out, _stacked(out, values[0], values[1], 0), operation.result_type.shape)
 
 
@@ -76,7 +76,7 @@ def _gathered(out: TileBuilder, source: Value, lanes: Value) -> Value:
     return lanes._replace(operand=result, element=source.element)
 
 
-def _gather(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _gather(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     source, index = values
     (axis,), strides = operation.numbers("axis"), strides_of(source.held)
     lanes = out.arithmetic(Operation.MULTIPLY, index._replace(element=INT32), constant(strides[axis], INT32))
@@ -86,13 +86,13 @@ def _gather(out: TileBuilder, operation: ttir.Operation, values: list[Value]) ->
     return _gathered(out, source, lanes)
 
 
-def _histogram(out: TileBuilder, operation: ttir.Operation, values: list[Value]) -> Value:
+def _histogram(out: TileBuilder, operation: ttir.TtirOperation, values: list[Value]) -> Value:
     operands = [out.whole(value).operand for value in values]
     of, shape = operation.result_type
     return Value(out.emit(Operation.HISTOGRAM, of, [*operands, 1][:2], shape[0]), of, shape, shape)
 
 
-def _dot(out: TileBuilder, _: ttir.Operation, values: list[Value]) -> Value:
+def _dot(out: TileBuilder, _: ttir.TtirOperation, values: list[Value]) -> Value:
     a, b, sums = (out.whole(out.widened(value)) for value in values)
     sizes = math.prod(sums.shape[:-2]), *sums.shape[-2:], a.shape[-1]
     result = out.emit(Operation.DOT, sums.element, [a.operand, b.operand, sums.operand], sums.lanes, numbers=sizes)

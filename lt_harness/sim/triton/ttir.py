@@ -63,11 +63,11 @@ def tile_type(text: str) -> TileType:
 class TtirBlock:
     label: str
     arguments: list[str] = field(default_factory=list)
-    operations: list["Operation"] = field(default_factory=list)
+    operations: list["TtirOperation"] = field(default_factory=list)
 
 
 @dataclass
-class Operation:
+class TtirOperation:
     name: str
     results: list[str]
     text: str  # all that follows the name, with empty strings and without the regions
@@ -130,20 +130,20 @@ def values_in(text: str) -> list[str]:
     return _VALUE.findall(text)
 
 
-def symbol_of(operation: Operation) -> str:
+def symbol_of(operation: TtirOperation) -> str:
     """Returns the name of the function that this operation defines or calls."""
     name: str = re.findall(r"@([^\s(]+)", operation.text)[0]
     return operation.strings[0] if name == '""' else name
 
 
-def _read_operation(line: str, lines: Iterator[str]) -> Operation:
+def _read_operation(line: str, lines: Iterator[str]) -> TtirOperation:
     parts = _OPERATION.match(line)
     assert parts, line
     results = []
     for name, count in re.findall(r"(%[\w$.-]+)(?::(\d+))?", parts[1] or ""):
         results += [f"{name}#{number}" for number in range(int(count))] if count else [name]
     strings = [_unescaped(string) for string in _STRING.findall(parts[3])]
-    operation = Operation(parts[2], results, _STRING.sub('""', parts[3]), strings)
+    operation = TtirOperation(parts[2], results, _STRING.sub('""', parts[3]), strings)
     while line.endswith("{"):
         blocks, line = _read_region(lines)
         operation.regions.append(blocks)
