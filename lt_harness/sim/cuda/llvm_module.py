@@ -16,7 +16,7 @@ _LARGEST_VARIABLE = 64 * 2**20
 
 
 @dataclass(frozen=True)
-class Declaration:
+class GlobalDeclaration:
     """What the module says about a global variable, apart from its contents."""
 
     name: str
@@ -60,7 +60,7 @@ class Module:
         line = self._globals.get(symbol, "")
         return " externally_initialized " in line and bool(LOCATION.search(line)) and self.variable(symbol).defined
 
-    def variable(self, symbol: str) -> Declaration:
+    def variable(self, symbol: str) -> GlobalDeclaration:
         if symbol not in self._globals:
             raise Unsupported("pointers to functions")
         line = self._globals[symbol]
@@ -68,7 +68,9 @@ class Module:
         words = tokens.words()
         location = LOCATION.search(line)
         name = self.debug.global_name(location[1]) if location else ""
-        return Declaration(name or symbol[1:], tokens.type(), "addrspace(3) global" in line, "external" not in words)
+        return GlobalDeclaration(
+            name or symbol[1:], tokens.type(), "addrspace(3) global" in line, "external" not in words
+        )
 
     def initial_values(self, symbol: str) -> Iterator[tuple[int, Type, Value | bytes]]:
         """Yields the offset, type and value of each part of a variable. The parts that it leaves out are zeros."""
