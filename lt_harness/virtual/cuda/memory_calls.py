@@ -29,7 +29,7 @@ _LARGEST_INDEX: tuple[tuple[DType, int], ...] = (
 _SAMPLE_BYTES = 2**16
 
 
-class Direction(IntEnum):
+class CopyDirection(IntEnum):
     HOST_TO_HOST = 0
     HOST_TO_DEVICE = 1
     DEVICE_TO_HOST = 2
@@ -184,8 +184,8 @@ class MemoryCalls:
     def _ends(
         self, to: int, written: int, from_: int, read: int, direction: int
     ) -> tuple[Allocation | None, Allocation | None]:
-        to_device = direction in (Direction.HOST_TO_DEVICE, Direction.DEVICE_TO_DEVICE)
-        from_device = direction in (Direction.DEVICE_TO_HOST, Direction.DEVICE_TO_DEVICE)
+        to_device = direction in (CopyDirection.HOST_TO_DEVICE, CopyDirection.DEVICE_TO_DEVICE)
+        from_device = direction in (CopyDirection.DEVICE_TO_HOST, CopyDirection.DEVICE_TO_DEVICE)
         target = self._allocation("cudaMemcpy writes", to, written, to_device)
         self._gpu.note_filled(target)
         return target, self._allocation("cudaMemcpy reads", from_, read, from_device)
