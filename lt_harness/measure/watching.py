@@ -33,13 +33,13 @@ class Watch:
 
 
 @dataclass
-class Ending:
+class ProgramExit:
     status: int  # negative for a signal
     seconds: float
     largest_process_bytes: int | None  # from the kernel, so it includes the last moment of a process
 
 
-def watch(command: Sequence[str], watches: Sequence[Watch], environment: Mapping[str, str]) -> Ending:
+def watch(command: Sequence[str], watches: Sequence[Watch], environment: Mapping[str, str]) -> ProgramExit:
     adopt_orphans()
     # Descriptors are passed on as a shell would, for `<(...)` and make's job server.
     with running.started(command, environment, _PASSED_ON, close_fds=False) as child:
@@ -55,4 +55,4 @@ def watch(command: Sequence[str], watches: Sequence[Watch], environment: Mapping
                 child.returncode = os.waitstatus_to_exitcode(status)
                 largest = usage.ru_maxrss * 1024
     # A child's count starts from its parent's, so it says something only above that.
-    return Ending(child.returncode, time.perf_counter() - started, largest if largest > own_size else None)
+    return ProgramExit(child.returncode, time.perf_counter() - started, largest if largest > own_size else None)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from lt_harness.measure.usage import Usage
-from lt_harness.measure.watching import Ending
+from lt_harness.measure.watching import ProgramExit
 from lt_harness.results.record import DECODING_ERRORS, Result, Status, parse_result
 from lt_harness.results.usage import joined
 
@@ -21,7 +21,7 @@ _KILLED = "There is no exact peak, since a process that used the GPU was killed 
 
 
 class ProfileOutcome(NamedTuple):
-    ending: Ending
+    ending: ProgramExit
     programs: list[Result]  # of the whole program, on each device
     tests: list[Result]
     snapshot: bytes = b""
@@ -42,7 +42,7 @@ def gather(folder: Path) -> Gathered:
     return Gathered(joined(usages) if usages else None, max(resident, default=None), _read_tests(folder), snapshot)
 
 
-def program_result(command: Sequence[str], ending: Ending) -> Result:
+def program_result(command: Sequence[str], ending: ProgramExit) -> Result:
     result = Result(shlex.join(command), Path(command[0]).name, NO_BUILD, "", 0, Status.PASSED)
     if ending.status > 0:
         result.status, result.detail = Status.FAILED, f"the command exited with status {ending.status}"
