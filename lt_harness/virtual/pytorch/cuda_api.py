@@ -70,10 +70,10 @@ class Stream(torch.Stream):  # type: ignore[misc]
     def cuda_stream(self) -> int:
         return int(self.stream_id)
 
-    def record_event(self, event: "Event | None" = None) -> "Event":
-        return event or Event()
+    def record_event(self, event: "CudaEvent | None" = None) -> "CudaEvent":
+        return event or CudaEvent()
 
-    def wait_event(self, event: "Event") -> None:
+    def wait_event(self, event: "CudaEvent") -> None:
         """Every event has already happened."""
 
     @staticmethod
@@ -101,13 +101,13 @@ class _LegacyTensorType(type):
         return isinstance(value, torch.Tensor) and value.is_cuda and value.dtype == cls.dtype
 
 
-class Event(torch.Event):  # type: ignore[misc]
+class CudaEvent(torch.Event):  # type: ignore[misc]
     cuda_event = 0
 
     def __new__(cls, enable_timing: bool = False, *flags: bool, **named_flags: bool) -> Any:
         return super().__new__(cls, CUDA, enable_timing=enable_timing)
 
-    def elapsed_time(self, end: "Event") -> float:
+    def elapsed_time(self, end: "CudaEvent") -> float:
         return made_up_milliseconds("the time between two events")
 
 
@@ -164,8 +164,8 @@ def _replace_cuda_functions() -> None:
             "torch.cuda.default_generators": (torch.Generator(CUDA),),
             "torch.cuda.Stream": Stream,
             "torch.cuda.streams.Stream": Stream,
-            "torch.cuda.Event": Event,
-            "torch.cuda.streams.Event": Event,
+            "torch.cuda.Event": CudaEvent,
+            "torch.cuda.streams.Event": CudaEvent,
             "torch.cuda.ExternalStream": ExternalStream,
             "torch.cuda.streams.ExternalStream": ExternalStream,
             "torch.cuda.graphs._cuda_isCurrentStreamCapturing": torch._C._cuda_isCurrentStreamCapturing,
