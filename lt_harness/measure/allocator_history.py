@@ -25,13 +25,13 @@ _OVERRUN = f"PyTorch's allocator history overran its {RING_ENTRIES:,} events"
 _BACKWARD = "backward"
 
 
-def follow(torch: Any) -> "History":
-    history = History(torch.cuda)
+def follow(torch: Any) -> "AllocatorHistory":
+    history = AllocatorHistory(torch.cuda)
     torch.cuda._lazy_call(history.start)  # once the program starts CUDA, which it may never do
     return history
 
 
-class History:
+class AllocatorHistory:
     def __init__(self, cuda: Any) -> None:
         self._cuda = cuda
         self._record = cuda.memory._record_memory_history
