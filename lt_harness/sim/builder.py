@@ -25,7 +25,7 @@ class FunctionBuilder:
         self.in_library = False  # likewise
         self.block = "entry"  # likewise
         self._wording = wording
-        self._inputs: list[ir.Input] = []
+        self._inputs: list[ir.KernelInput] = []
         self._blocks: dict[str, list[Instruction]] = {self.block: []}
         self._variables: dict[str, ir.Variable] = {}
         self._globals: dict[str, ir.Global] = {}
@@ -47,7 +47,7 @@ class FunctionBuilder:
     def input(self, field: Field) -> str:
         """Adds the kernel's next parameter, which is a scalar or a pointer."""
         value = self._new_name()
-        self._inputs.append(ir.Input(value, field, self.place))
+        self._inputs.append(ir.KernelInput(value, field, self.place))
         return value
 
     def declare(self, array: ir.Global) -> ir.Address:

@@ -242,7 +242,7 @@ class Instruction:
         return (operand for operand in self.operands if isinstance(operand, str))
 
 
-class Input(NamedTuple):
+class KernelInput(NamedTuple):
     """A parameter of the kernel."""
 
     value: str  # its name as an operand
@@ -270,7 +270,7 @@ class Function:
 
     def __init__(
         self,
-        inputs: list[Input],
+        inputs: list[KernelInput],
         blocks: dict[str, list[Instruction]],
         wording: Wording,
         variables: dict[str, Variable],

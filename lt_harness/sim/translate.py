@@ -22,8 +22,8 @@ from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Promise, Space
 from lt_harness.sim.ir import (
     Function,
-    Input,
     Instruction,
+    KernelInput,
     Operand,
     Operation,
     Overflow,
@@ -267,7 +267,7 @@ class _Translator:
 
     # Parameters and memory
 
-    def _parameter(self, parameter: Input) -> KernelParameter:
+    def _parameter(self, parameter: KernelInput) -> KernelParameter:
         slot = self._assembly.register(parameter.value) // layout.VALUE.itemsize
         if parameter.by_value:
             slot = self._copy_struct(parameter)
@@ -299,7 +299,7 @@ class _Translator:
             use=self._steering.use_of(parameter.value),
         )
 
-    def _copy_struct(self, parameter: Input) -> int:
+    def _copy_struct(self, parameter: KernelInput) -> int:
         """Gives each thread a copy that it may change, and returns the number of the array that the launch fills."""
         assembly, name, size = self._assembly, parameter.field.name, parameter.field.type.size
         passed = assembly.add_array(OwnArray(name, Space.STATIC, size))

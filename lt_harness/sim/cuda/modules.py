@@ -18,7 +18,7 @@ from lt_harness.sim.cuda.llvm_module import Module
 from lt_harness.sim.cuda.pruning import PrunableText
 from lt_harness.sim.cuda.reader import read_function
 from lt_harness.sim.fields import Field
-from lt_harness.sim.ir import POINTER, Address, Function, Input, Instruction, Operation, Unsupported
+from lt_harness.sim.ir import POINTER, Address, Function, Instruction, KernelInput, Operation, Unsupported
 from lt_harness.sim.program import Program
 from lt_harness.sim.translate import translate
 from lt_harness.toolchain.cache import cached
@@ -122,7 +122,7 @@ class DeviceModule:
 def _with_variables_as_inputs(function: Function, names: dict[str, str]) -> Function:
     """Turns globals, given by symbol, into pointer parameters after the others, so that they can outlive a launch."""
     pointers = {
-        symbol: Input(f"%{symbol}", Field(name, Parameter(Kind.VOID, 1, pointer=True)))
+        symbol: KernelInput(f"%{symbol}", Field(name, Parameter(Kind.VOID, 1, pointer=True)))
         for symbol, name in names.items()
     }
     offsets: dict[Address, Instruction] = {}

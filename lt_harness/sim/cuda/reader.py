@@ -52,7 +52,7 @@ def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | 
 
 def _read_inputs(
     module: Module, heading: str, signature: Sequence[Parameter] | None, variables: dict[str, ir.Variable]
-) -> tuple[list[ir.Input], list[str]]:
+) -> tuple[list[ir.KernelInput], list[str]]:
     """Also returns the names of the 128-bit integers among them, which are passed as structs are."""
     type_nodes = module.debug.parameter_types(LOCATION.findall(heading)[0])
     if signature is None:
@@ -70,7 +70,7 @@ def _read_inputs(
         name = variable.name if variable and variable.name else value[1:]
         is_struct = parameter.kind is Kind.STRUCT and not parameter.pointer
         field = read_field(module.debug, name, type_node) if is_struct else Field(name, parameter)
-        inputs.append(ir.Input(value, field, variable.place if variable else None, is_wide or "byval" in words))
+        inputs.append(ir.KernelInput(value, field, variable.place if variable else None, is_wide or "byval" in words))
     return inputs, wide_inputs
 
 
