@@ -19,13 +19,13 @@ _SHARE_OF_FREE_MEMORY = 16  # repeats may lose one part in this many
 
 
 @dataclass(frozen=True)
-class Level:
+class MemoryInUse:
     """A level is the memory in use between two calls."""
 
     counted: int  # exact, but only what the backend's `library_bytes` sees
     sampled: int | None  # everything, but coarse
 
-    def growth_since(self, before: "Level", calls: int) -> int:
+    def growth_since(self, before: "MemoryInUse", calls: int) -> int:
         """Return bytes gained, or 0 if that may be noise."""
         counted = self.counted - before.counted
         if counted >= calls * _COUNTED_NOISE:
@@ -49,10 +49,10 @@ def repeat(run_once: Callable[[], None], backend: PhysicalBackend, seconds: floa
 
 
 def check_level_holds(run_once: Callable[[], None], backend: PhysicalBackend, mark: Callable[[Mark], Reading]) -> None:
-    def settled() -> Level:
+    def settled() -> MemoryInUse:
         gc.collect()
         backend.trim()
-        return Level(backend.library_bytes(), mark(Mark.LEVEL).own_bytes)
+        return MemoryInUse(backend.library_bytes(), mark(Mark.LEVEL).own_bytes)
 
     before = settled()
     for _ in range(_ROUNDS):

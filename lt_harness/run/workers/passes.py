@@ -24,7 +24,7 @@ from lt_harness.run.verification.elements import DEFAULT_TOLERANCES
 from lt_harness.run.verification.input_watch import InputWatch
 from lt_harness.run.verification.outputs import Output, pair_up, verify_whole
 from lt_harness.run.workers.calls import AfterStep, ChainStep, Plan, call, check_all_freed, spell_dtypes
-from lt_harness.run.workers.leaks import Level, check_level_holds, repeat
+from lt_harness.run.workers.leaks import MemoryInUse, check_level_holds, repeat
 from lt_harness.run.workers.protocol import Mark, Reading
 from lt_harness.units import MIB
 
@@ -177,7 +177,9 @@ def _measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Read
     calls = repeat(run_once, backend, seconds)
     stop = mark(Mark.STOP)
     check_all_freed(device.account)
-    growth = Level(backend.library_bytes(), stop.own_bytes).growth_since(Level(counted, start.own_bytes), calls)
+    growth = MemoryInUse(backend.library_bytes(), stop.own_bytes).growth_since(
+        MemoryInUse(counted, start.own_bytes), calls
+    )
     # A function over a library's arrays takes all its memory outside the device, so it always gets the closer look.
     if growth or trial.plan.peak_bytes is None:
         check_level_holds(run_once, backend, mark)
