@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lt_harness.compare.comparison import compare
-from lt_harness.compare.limits import Limits
+from lt_harness.compare.limits import RegressionLimits
 from lt_harness.compare.sides import Side, load_side
 from lt_harness.errors import Exit
 from lt_harness.model.gpu_options import GpuOptions
@@ -50,7 +50,7 @@ def profiled(folder: Path, lines: list[str]) -> Side:
 
 def judged(base: Side, head: Side) -> tuple[Exit, list[list[object]]]:
     """Returns the exit status, and the file, number and growth of each line that changed at the peak."""
-    comparison = compare(base, head, Limits())
+    comparison = compare(base, head, RegressionLimits())
     at_peak = comparison.lines[comparison.lines["metric"] == "peak_bytes"]
     return comparison.exit, at_peak[["file", "line", "delta"]].to_numpy().tolist()
 

@@ -9,7 +9,7 @@ from lt_harness.commands.compare import limit_options
 from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.commands.options import case_options
 from lt_harness.commands.programs import SuitesOrProgram, virtual_option
-from lt_harness.compare.limits import Limits
+from lt_harness.compare.limits import RegressionLimits
 from lt_harness.model.gpu_options import GpuOptions
 
 
@@ -42,7 +42,7 @@ def command(
     virtual: bool,
     gpu: GpuOptions,
     prepare: str | None,
-    limits: Limits,
+    limits: RegressionLimits,
     trailers: bool | None,
     allow_same_code: bool,
     out: Path | None,

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from lt_harness.compare.limits import Limits
+from lt_harness.compare.limits import RegressionLimits
 from lt_harness.errors import UsageError
 
 _AMOUNTS = {
@@ -48,11 +48,15 @@ def limit_options(function: Callable[..., None]) -> Callable[..., None]:
                 raise UsageError(
                     f"--accept needs a reason after the case, as in --accept {case!r} 'keeps a sorted copy'"
                 )
-        limits = Limits(**amounts, gate_time=gate_time, assume_comparable=assume_comparable, accept=dict(accept))
+        limits = RegressionLimits(
+            **amounts, gate_time=gate_time, assume_comparable=assume_comparable, accept=dict(accept)
+        )
         function(limits=limits, **options)
 
     for name, (flag, metavar, text) in reversed(_AMOUNTS.items()):
-        option = click.option(flag, name, default=getattr(Limits, name), metavar=metavar, show_default=True, help=text)
+        option = click.option(
+            flag, name, default=getattr(RegressionLimits, name), metavar=metavar, show_default=True, help=text
+        )
         with_limits = option(with_limits)
     return with_limits
 
@@ -63,7 +67,7 @@ def limit_options(function: Callable[..., None]) -> Callable[..., None]:
 @click.option("--out", type=Path, metavar="DIR", help="Where the reports go.  [default: under reports/runs]")
 @click.option("--suite", "suites", multiple=True, metavar="NAME", help="Compare only this suite's cases.")
 @limit_options
-def command(base: Path, head: Path, out: Path | None, suites: tuple[str, ...], limits: Limits) -> None:
+def command(base: Path, head: Path, out: Path | None, suites: tuple[str, ...], limits: RegressionLimits) -> None:
     """Judge HEAD against BASE. Each is a run folder, or a CSV table with case, build and any of the figures.
 
     Exits 1 on a new failure, on a case that is no longer verified, on a change of output dtype, or on growth of

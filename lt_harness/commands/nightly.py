@@ -9,7 +9,7 @@ from lt_harness.commands.compare import limit_options
 from lt_harness.commands.gpu_options import gpu_options
 from lt_harness.commands.options import case_options, place_options
 from lt_harness.commands.programs import SuitesOrProgram, virtual_option
-from lt_harness.compare.limits import Limits
+from lt_harness.compare.limits import RegressionLimits
 from lt_harness.model.gpu_options import GpuOptions
 
 
@@ -29,7 +29,7 @@ def command(
     virtual: bool,
     gpu: GpuOptions,
     baseline: Path | None,
-    limits: Limits,
+    limits: RegressionLimits,
     jobs: int | None,
     scheduler: str | None,
     memory: int | None,

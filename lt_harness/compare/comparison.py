@@ -18,7 +18,7 @@ from lt_harness.compare.judging import (
     judge_status,
     lacks_verdict,
 )
-from lt_harness.compare.limits import Judgement, Limits
+from lt_harness.compare.limits import Judgement, RegressionLimits
 from lt_harness.compare.lines import changed_lines, top_lines
 from lt_harness.compare.sides import Side, pair_builds, pair_revisions
 from lt_harness.errors import Exit, UsageError
@@ -50,7 +50,7 @@ class Comparison:
 
     base: Side
     head: Side
-    limits: Limits
+    limits: RegressionLimits
     table: pd.DataFrame  # rows that describe the same pair of results share an index value
     no_verdict: str  # why there is none, or empty
     still_unverified: int  # results that got no verdict on either side
@@ -61,7 +61,7 @@ class Comparison:
     lines: pd.DataFrame  # the source lines whose bytes changed, under the index of their pair in `table`
 
 
-def compare(base: Side, head: Side, limits: Limits, known: RevisionFacts | None = None) -> Comparison:
+def compare(base: Side, head: Side, limits: RegressionLimits, known: RevisionFacts | None = None) -> Comparison:
     known = known or RevisionFacts()
     pairs = pair_revisions(base.table, head.table)
     accepted, unused_trailers = _accepted_cases({*pairs["case"], *known.lost}, limits)
@@ -208,7 +208,7 @@ def _why_unfinished(base: Side, head: Side, pairs: pd.DataFrame, newly_unverifie
     return ""
 
 
-def _why_nothing_judged(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], limits: Limits) -> str:
+def _why_nothing_judged(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], limits: RegressionLimits) -> str:
     if not has_passed(pairs, "after").any():
         return "no case passed in head, so nothing could be held to base"
     decided_time = not change["time_ms"]["verdict"].isin([Judgement.NOT_JUDGED, Judgement.UNDECIDED]).all()
@@ -225,7 +225,7 @@ def _why_nothing_judged(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], li
     return ""
 
 
-def _accepted_cases(names: set[str], limits: Limits) -> tuple[dict[str, str], list[str]]:
+def _accepted_cases(names: set[str], limits: RegressionLimits) -> tuple[dict[str, str], list[str]]:
     """Return each accepted case's reason, and the trailers that match none: they may be meant for another job."""
     reasons: dict[str, str] = {}
     unused = []

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lt_harness.compare.judging import beyond_limits
-from lt_harness.compare.limits import Limits
+from lt_harness.compare.limits import RegressionLimits
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.allocations import MODELLED
 from lt_harness.results.record import FAILURES, Status, exit_status
@@ -18,7 +18,7 @@ from lt_harness.results.table import KEY, fold_seeds, results_table
 
 TRENDS = ("peak_bytes", "held_bytes", "max_mib", "time_ms")
 Key = tuple[str, str, str]  # case, build and device
-_LIMITS = Limits()
+_LIMITS = RegressionLimits()
 # Nights differ far more than two runs back to back, so only a gross change of time is an event.
 _TIME_FACTOR, _TIME_FLOOR_MS = 2.0, 1.0
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lt_harness.compare.limits import Judgement, Limits
+from lt_harness.compare.limits import Judgement, RegressionLimits
 from lt_harness.compare.timing import percent_interval, time_verdicts
 from lt_harness.model.allocations import MODELLED
 from lt_harness.results.record import FAILURES, OpenSide, Status
@@ -85,7 +85,7 @@ def lacks_verdict(pairs: pd.DataFrame, side: str) -> "pd.Series[bool]":
     return (status == Status.INCONCLUSIVE) | (skipped & ~ran_somewhere)
 
 
-def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_runs: bool) -> pd.DataFrame:
+def judge_figure(pairs: pd.DataFrame, metric: str, limits: RegressionLimits, *, across_runs: bool) -> pd.DataFrame:
     """Nothing gates yet: a growth is `higher` or `slower` until `gate` has seen it."""
     before, after = pairs[f"{metric}_before"], pairs[f"{metric}_after"]
     figures = pd.DataFrame(
@@ -121,7 +121,7 @@ def judge_figure(pairs: pd.DataFrame, metric: str, limits: Limits, *, across_run
     return figures.assign(verdict=verdict, gates=False, note=note)
 
 
-def _is_left_open(pairs: pd.DataFrame, metric: str, limits: Limits) -> "pd.Series[bool]":
+def _is_left_open(pairs: pd.DataFrame, metric: str, limits: RegressionLimits) -> "pd.Series[bool]":
     """Return the pairs in which a GPU's bytes could have grown past the limit, and could also not have."""
     (low_before, high_before), (low_after, high_after) = (_span(pairs, metric, side) for side in ("before", "after"))
 
@@ -144,7 +144,7 @@ def held_is_sampled(table: pd.DataFrame, suffix: str = "") -> "pd.Series[bool]":
     return table[f"peak_bytes{suffix}"].isna() & table[f"max_mib{suffix}"].notna()
 
 
-def beyond_limits(metric: str, before: Any, after: Any, limits: Limits, is_sampled: Any) -> Any:
+def beyond_limits(metric: str, before: Any, after: Any, limits: RegressionLimits, is_sampled: Any) -> Any:
     """Return whether memory moved, either way, by more than its limits. Takes numbers or columns of them."""
     exact_percent = 0.0 if metric == "shared_bytes" else limits.peak_percent
     percent = is_sampled * limits.max_percent + (1 - is_sampled) * exact_percent
@@ -154,7 +154,7 @@ def beyond_limits(metric: str, before: Any, after: Any, limits: Limits, is_sampl
     return (moved > amount) & (moved > abs(before) * percent / 100)
 
 
-def gate(figures: pd.DataFrame, metric: str, reasons: "pd.Series[str]", limits: Limits) -> pd.DataFrame:
+def gate(figures: pd.DataFrame, metric: str, reasons: "pd.Series[str]", limits: RegressionLimits) -> pd.DataFrame:
     """Turn a change's growth into a regression, unless its case has a reason to grow."""
     if metric not in GATING and not (metric == "time_ms" and limits.gate_time):
         return figures

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 @dataclass(frozen=True)
-class Limits:
+class RegressionLimits:
     peak_percent: float = 0.0
     max_percent: float = 2.0
     max_mib: float = 4.0

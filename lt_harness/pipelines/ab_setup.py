@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lt_harness.check.programs import building_environment
 from lt_harness.compare.comparison import RevisionFacts, compare
-from lt_harness.compare.limits import Limits
+from lt_harness.compare.limits import RegressionLimits
 from lt_harness.compare.sides import Side
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.gpu_options import GpuOptions
@@ -29,7 +29,7 @@ _LOG_LINES = 15
 class AbOptions:
     base_rev: str
     head_rev: str | None  # None means the working tree
-    limits: Limits
+    limits: RegressionLimits
     out: Path | None = None
     prepare: str | None = None
     allow_same_code: bool = False

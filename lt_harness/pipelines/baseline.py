@@ -9,7 +9,7 @@ import pandas as pd
 
 from lt_harness.compare.comparison import compare
 from lt_harness.compare.csv_table import read_table
-from lt_harness.compare.limits import Limits
+from lt_harness.compare.limits import RegressionLimits
 from lt_harness.compare.sides import PROFILED, Side, load_side
 from lt_harness.errors import Exit, Refused, UsageError
 from lt_harness.model.allocations import MODELLED
@@ -140,7 +140,7 @@ def check_baseline(table: pd.DataFrame, path: Path, others: Collection[str], roo
         if not has_dtypes:
             print("Output dtypes are not covered, since the file has none. Run this command without --check.")
         return Exit.NO_VERDICT if len(uncovered) == len(table) else Exit.OK
-    comparison = compare(committed, Side("the working tree", table), Limits())
+    comparison = compare(committed, Side("the working tree", table), RegressionLimits())
     publish_comparison(comparison, fresh_folder(root, "-baseline"))
     is_recounted = (table["memory_source"] == MODELLED).any() and not committed.table["memory_source"].any()
     if is_recounted and comparison.exit is not Exit.FAILURE:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lt_harness.compare.comparison import compare
 from lt_harness.compare.history import load_history
-from lt_harness.compare.limits import Limits
+from lt_harness.compare.limits import RegressionLimits
 from lt_harness.compare.sides import PROFILED, Side, load_side
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.gpu_options import GpuOptions
@@ -24,7 +24,9 @@ from lt_harness.run.request import RunRequest
 from lt_harness.run.scheduling.fleet import Placement
 
 
-def nightly_suites(history: Path, request: RunRequest, placement: Placement, baseline: Path, limits: Limits) -> Exit:
+def nightly_suites(
+    history: Path, request: RunRequest, placement: Placement, baseline: Path, limits: RegressionLimits
+) -> Exit:
     committed = _load_baseline(baseline)
     # A device that is named and missing ends the job here, so a GPU job never passes without its GPU.
     request = replace(request, devices=request.chosen_devices)
@@ -44,7 +46,7 @@ def nightly_suites(history: Path, request: RunRequest, placement: Placement, bas
 
 
 def nightly_command(
-    history: Path, program: Sequence[str], virtual: bool, gpu: GpuOptions, baseline: Path, limits: Limits
+    history: Path, program: Sequence[str], virtual: bool, gpu: GpuOptions, baseline: Path, limits: RegressionLimits
 ) -> Exit:
     committed = _load_baseline(baseline)
     run = new_folder(history)
@@ -73,7 +75,7 @@ def _discard_if_empty(run: Path) -> None:
         run.rmdir()
 
 
-def _gate(history: Path, run: Path, ran: Exit, committed: Side, tonight: Side, limits: Limits) -> Exit:
+def _gate(history: Path, run: Path, ran: Exit, committed: Side, tonight: Side, limits: RegressionLimits) -> Exit:
     """It never gates on the night before: the first night works, and a regression stays red until it is accepted."""
     comparison = compare(committed, tonight, limits)
     print(f"\nAgainst {committed.name}:")

@@ -4,7 +4,7 @@ import pandas as pd
 
 from lt_harness.compare.comparison import Comparison
 from lt_harness.compare.judging import GATING, ONE_SIDED, UNLIKE
-from lt_harness.compare.limits import Judgement, Limits
+from lt_harness.compare.limits import Judgement, RegressionLimits
 from lt_harness.errors import Exit
 from lt_harness.model.allocations import VIRTUAL
 from lt_harness.reports.document import Tone
@@ -118,7 +118,7 @@ def _memory_note(comparison: Comparison) -> str:
     return f"Maximum and average: {'; '.join(f'in {name}, {source}' for name, source in sources.items())}."
 
 
-def describe_limits(limits: Limits) -> str:
+def describe_limits(limits: RegressionLimits) -> str:
     peak = f"over {limits.peak_percent:g}%" if limits.peak_percent else "at all"
     time = f", or time by over {limits.time_percent:g}%" if limits.gate_time else ""
     return (
