@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from lt_harness.virtual.cuda.host_ir import Line
+from lt_harness.virtual.cuda.host_ir import DebugLocation
 
 WARNING_FLAGS = ("-Winteger-overflow", "-Wconstant-conversion")
 _LARGEST_SIZE = 2**50  # as in tracing/arithmetic.h
@@ -16,7 +16,7 @@ _WARNING = re.compile(
 
 
 class ConstantFault(NamedTuple):
-    line: Line
+    line: DebugLocation
     kind: str
     headline: str
 
@@ -24,7 +24,7 @@ class ConstantFault(NamedTuple):
 def read_warnings(diagnostics: str) -> list[ConstantFault]:
     faults = []
     for warning in _WARNING.finditer(diagnostics):
-        line = Line(os.path.normpath(warning[1]), int(warning[2]), int(warning[3]))
+        line = DebugLocation(os.path.normpath(warning[1]), int(warning[2]), int(warning[3]))
         if warning["result"]:
             result = int(warning["result"].replace("'", ""))
             headline = f"signed overflow: this constant does not fit {warning['type']} and becomes {result:,}"

@@ -4,7 +4,7 @@ import os
 from enum import IntFlag
 
 from lt_harness.virtual.cuda.host_findings import Operation
-from lt_harness.virtual.cuda.host_ir import Line
+from lt_harness.virtual.cuda.host_ir import DebugLocation
 
 _HOOKS = {
     "arithmetic": "ptr (ptr, i32, i64, ptr, i64, ptr)",
@@ -105,7 +105,7 @@ class HookConstants:
         data = os.fsencode(text) + b"\0"
         return self._named(f'[{len(data)} x i8] c"' + "".join(f"\\{byte:02X}" for byte in data) + '"')
 
-    def site(self, line: Line) -> str:
+    def site(self, line: DebugLocation) -> str:
         return self._named(f"{{ptr, i64, i64}} {{ptr {self.text(line.file)}, i64 {line.line}, i64 {line.column}}}")
 
     def _named(self, value: str) -> str:

@@ -33,7 +33,7 @@ class Call(NamedTuple):
     arguments: list[Argument]
 
 
-class Line(NamedTuple):
+class DebugLocation(NamedTuple):
     file: str
     line: int
     column: int
@@ -83,19 +83,23 @@ class HostModule:
         file = self.file_of(function)
         return bool(file) and not file.startswith(self._library) and not function.is_stub
 
-    def users_lines(self) -> set[Line]:
+    def users_lines(self) -> set[DebugLocation]:
         """The places in the user's files that have code."""
         functions = filter(self.is_users, self.functions.values())
         return {line for function in functions for line in map(self.line_of, function.body.split("\n")) if line}
 
-    def line_of(self, instruction: str) -> Line | None:
+    def line_of(self, instruction: str) -> DebugLocation | None:
         node = _DEBUG.search(instruction)
         if node is None:
             return None
         fields = self._fields(node[1])
         file = self._file(fields["scope"] if "file" not in fields else node[1])
         line = int(fields.get("line", 0))
-        return Line(file, line, int(fields.get("column", 0))) if line and not file.startswith(self._library) else None
+        return (
+            DebugLocation(file, line, int(fields.get("column", 0)))
+            if line and not file.startswith(self._library)
+            else None
+        )
 
     def _fields(self, node: str) -> dict[str, str]:
         return dict(_FIELD.findall(self._nodes.get(node, "")))

@@ -17,16 +17,16 @@ from lt_harness.virtual.cuda.host_ir import (
     LABEL,
     SYMBOL,
     Call,
+    DebugLocation,
     HostFunction,
     HostModule,
-    Line,
     read_call,
     split_list,
 )
 from lt_harness.virtual.cuda.launch_branches import LaunchBranches
 from lt_harness.virtual.cuda.size_flow import SizeFlow
 
-_Faults = dict[Line | None, list[ConstantFault]]
+_Faults = dict[DebugLocation | None, list[ConstantFault]]
 _NO_TRACE = "null"
 _INTEGERS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
 _SCALAR_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "half": 2, "float": 4, "double": 8}
@@ -193,7 +193,7 @@ class _Instrumenter:
             elif parameter.type not in ("ptr", "..."):
                 self._traces[parameter.value] = self._hook("parameter", number)
 
-    def _report_constant_faults(self, line: Line | None) -> None:
+    def _report_constant_faults(self, line: DebugLocation | None) -> None:
         for fault in self._faults.pop(line, ()):
             texts = map(self._constants.text, (fault.kind, fault.headline))
             self._hook("constant_fault", self._constants.site(fault.line), *texts)
