@@ -49,7 +49,7 @@ _SIGNATURES = {name: (text.split()[0], text.partition("(")[2][:-1].split(", ")) 
 SIGNED_OPERATIONS = {"sdiv", "srem", "ashr", "sext", "sitofp", "fptosi", "slt", "sle", "sgt", "sge"}
 
 
-class Mark(IntFlag):
+class InstructionFlag(IntFlag):
     """The flags of an `Instruction` of traces.h."""
 
     NONE = 0
@@ -59,9 +59,9 @@ class Mark(IntFlag):
     READ_AS_SIGNED = 8
 
 
-def packed(name: str, bits: int, source_bits: int = 0, marks: Mark = Mark.NONE) -> int:
+def packed(name: str, bits: int, source_bits: int = 0, marks: InstructionFlag = InstructionFlag.NONE) -> int:
     """Returns an `Instruction` of traces.h."""
-    marks |= Mark.SIGNED if name in SIGNED_OPERATIONS else Mark.NONE
+    marks |= InstructionFlag.SIGNED if name in SIGNED_OPERATIONS else InstructionFlag.NONE
     return Operation[name.upper()] | bits << 8 | source_bits << 16 | marks.value << 24
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lt_harness.virtual.cuda.constant_faults import ConstantFault
-from lt_harness.virtual.cuda.hooks import HookConstants, Mark, hook_call, hook_declarations, packed
+from lt_harness.virtual.cuda.hooks import HookConstants, InstructionFlag, hook_call, hook_declarations, packed
 from lt_harness.virtual.cuda.host_findings import Operation, Sink
 from lt_harness.virtual.cuda.host_ir import (
     INSTRUCTION,
@@ -238,20 +238,22 @@ class _Instrumenter:
         flags, of, a, b = found.groups()
         if of not in _INTEGERS:
             return self._made_up(a, b)
-        marks = Mark.SIGNED * ("nsw" in flags) | Mark.B_IS_CONSTANT * (not b.startswith("%"))
+        marks = InstructionFlag.SIGNED * ("nsw" in flags) | InstructionFlag.B_IS_CONSTANT * (not b.startswith("%"))
         if of == "i32" and opcode in ("add", "sub", "mul", "shl"):
             marks |= self._site_marks(result, is_typical=(opcode, flags) == ("mul", "nsw "))
-        instruction = packed(opcode, _INTEGERS[of], marks=Mark(marks))
+        instruction = packed(opcode, _INTEGERS[of], marks=InstructionFlag(marks))
         return self._hook("arithmetic", self._site(), instruction, *self._operand(of, a), *self._operand(of, b))
 
-    def _site_marks(self, result: str, is_typical: bool) -> Mark:
+    def _site_marks(self, result: str, is_typical: bool) -> InstructionFlag:
         """In library code, only narrowings and signed products are sites, as in `getTensorInfo` and `accumulate`."""
         if self._flow is None:
             is_runtime = Path(self._module.file_of(self._function)).name.startswith("lt_")
-            return Mark.MEASURED if is_typical and not is_runtime else Mark.NONE
+            return InstructionFlag.MEASURED if is_typical and not is_runtime else InstructionFlag.NONE
         if result not in self._flow.reaching:
-            return Mark.NONE
-        return Mark.MEASURED | (Mark.READ_AS_SIGNED if result in self._flow.read_as_signed else Mark.NONE)
+            return InstructionFlag.NONE
+        return InstructionFlag.MEASURED | (
+            InstructionFlag.READ_AS_SIGNED if result in self._flow.read_as_signed else InstructionFlag.NONE
+        )
 
     def _cast(self, result: str, opcode: str, operands: str) -> str:
         found = _CAST.match(operands)
@@ -268,7 +270,9 @@ class _Instrumenter:
             return self._combined([value])
         if trace == _NO_TRACE and opcode != "trunc":
             return _NO_TRACE
-        marks = self._site_marks(result, is_typical=True) if (opcode, target) == ("trunc", "i32") else Mark.NONE
+        marks = (
+            self._site_marks(result, is_typical=True) if (opcode, target) == ("trunc", "i32") else InstructionFlag.NONE
+        )
         instruction = packed(opcode, _INTEGERS.get(target, 64), _INTEGERS[source], marks)
         return self._hook("cast", self._site(), instruction, *self._operand(source, value))
 
