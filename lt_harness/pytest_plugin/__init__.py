@@ -10,7 +10,7 @@ import pytest
 from lt_harness.model.builds import BUILDS, DEVICES, Build
 
 if TYPE_CHECKING:
-    from lt_harness.pytest_plugin.measuring import Measure
+    from lt_harness.pytest_plugin.measuring import MeasureFixture
     from lt_harness.pytest_plugin.recording import Recording
     from lt_harness.results.record import Result
 
@@ -98,11 +98,11 @@ def lt_build(request: pytest.FixtureRequest) -> Build:
 
 
 @pytest.fixture
-def lt_measure(request: pytest.FixtureRequest) -> "Measure":
+def lt_measure(request: pytest.FixtureRequest) -> "MeasureFixture":
     """`with lt_measure(max_mib=100) as result:` records a block's memory and time, and can enforce a limit."""
-    from lt_harness.pytest_plugin.measuring import Measure
+    from lt_harness.pytest_plugin.measuring import MeasureFixture
 
-    return Measure(request.node, request.node.stash.setdefault(RESULTS, []))
+    return MeasureFixture(request.node, request.node.stash.setdefault(RESULTS, []))
 
 
 def _holds_cases(file: Path, session: pytest.Session) -> bool:

@@ -27,7 +27,7 @@ _SAMPLED = ("avg_mib", "max_mib", "baseline_mib", "memory_source", "samples", "t
 _NOT_WORTH_COLLECTING = MIB  # a search for garbage is slow
 
 
-class Measure:
+class MeasureFixture:
     def __init__(self, test: pytest.Function, results: list[Result]) -> None:
         self._test, self._results = test, results
         self._names: list[str] = []
