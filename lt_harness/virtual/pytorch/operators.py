@@ -48,7 +48,7 @@ def keep_native_meta_kernels() -> None:
         _native_meta_kernels[name] = kernel
 
 
-class Operator:
+class AtenOperator:
     """One overload of an ATen operator, such as `aten::add.Tensor`."""
 
     def __init__(self, qualified_name: str) -> None:
@@ -227,7 +227,7 @@ class Operator:
         return [name for name in (*self.written, *unsaid) if name in arguments]
 
 
-operator_named = functools.cache(Operator)
+operator_named = functools.cache(AtenOperator)
 
 
 def refuse(what: str) -> NoReturn:
