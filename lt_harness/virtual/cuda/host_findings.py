@@ -38,7 +38,7 @@ class Site(ctypes.Structure):
     _fields_ = (("file", ctypes.c_char_p), ("line", ctypes.c_int64), ("column", ctypes.c_int64))
 
 
-class Origin(ctypes.Structure):
+class HostOrigin(ctypes.Structure):
     """The step at which a value first went wrong."""
 
     _fields_ = tuple((name, ctypes.c_int64) for name in _ORIGIN_FIELDS)
@@ -48,7 +48,7 @@ class HostArrival(ctypes.Structure):
     """A wrong value at a sink, as in tracing/thread.h."""
 
     _fields_ = (
-        *(("origin", Origin), ("sink", ctypes.c_int64), ("what", ctypes.c_char_p)),
+        *(("origin", HostOrigin), ("sink", ctypes.c_int64), ("what", ctypes.c_char_p)),
         *((name, ctypes.c_int64) for name in _FACTS),
     )
 
@@ -71,7 +71,7 @@ def explain_wrong_value(arrival: HostArrival, reached_at: Place | None) -> Findi
     return Finding(kind, place_at(origin.site), headline, tuple(notes), advice)
 
 
-def _describe(origin: Origin) -> tuple[FindingKind, str, str]:
+def _describe(origin: HostOrigin) -> tuple[FindingKind, str, str]:
     """Return the finding's kind, headline and advice."""
     a, b, bits, cause = origin.a, origin.b, origin.bits, Cause(origin.cause)
     if cause is Cause.NARROWING:
