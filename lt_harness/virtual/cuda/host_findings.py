@@ -34,7 +34,7 @@ _CONSEQUENCES = {
 _IF_DELIBERATE = f"; if it is deliberate, put `// {SILENCER}` on the line"
 
 
-class Site(ctypes.Structure):
+class HostSite(ctypes.Structure):
     _fields_ = (("file", ctypes.c_char_p), ("line", ctypes.c_int64), ("column", ctypes.c_int64))
 
 
@@ -56,7 +56,7 @@ class HostArrival(ctypes.Structure):
 def place_at(site_address: int | None) -> Place | None:
     if not site_address:
         return None
-    site = Site.from_address(site_address)
+    site = HostSite.from_address(site_address)
     return Place(os.fsdecode(site.file), site.line, site.column)
 
 
