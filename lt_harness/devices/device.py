@@ -13,7 +13,7 @@ from lt_harness.devices.gemm import Gemm
 from lt_harness.devices.triton_launches import TritonLaunch
 from lt_harness.errors import Fault, Refused
 from lt_harness.measure.ledger import Ledger
-from lt_harness.model.allocations import UNKNOWN_SITE, Site, calling_site
+from lt_harness.model.allocations import UNKNOWN_SITE, AllocationSite, calling_site
 from lt_harness.model.builds import INT32_LIMIT, Build, IndexType
 from lt_harness.model.cards import MOST_SHARED_BYTES
 from lt_harness.model.dtypes import supported_dtype
@@ -42,7 +42,7 @@ class Account:
     def exact_peak(self) -> int | None:
         return self.peak_bytes if self.is_exact else None
 
-    def add(self, nbytes: int) -> Site:
+    def add(self, nbytes: int) -> AllocationSite:
         """Returns the site that asked, to be given to `remove`."""
         self.live_bytes += nbytes
         self.peak_bytes = max(self.peak_bytes, self.live_bytes)
@@ -59,7 +59,7 @@ class Account:
             self.ledger.add(self.op, nbytes)
             self.ledger.remove(self.op, nbytes)
 
-    def remove(self, site: Site, nbytes: int) -> None:
+    def remove(self, site: AllocationSite, nbytes: int) -> None:
         if self.ledger:
             self.ledger.remove(site, nbytes)
         # Announced on the way down, so that a rising staircase costs one pause.

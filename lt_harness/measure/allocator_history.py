@@ -14,7 +14,7 @@ from typing import Any
 from lt_harness.measure import in_process
 from lt_harness.measure.tracker import Block
 from lt_harness.measure.usage import Usage
-from lt_harness.model.allocations import UNKNOWN_SITE, LineShare, Site, site_of
+from lt_harness.model.allocations import UNKNOWN_SITE, AllocationSite, LineShare, site_of
 from lt_harness.model.frames import is_users_file
 
 Entry = dict[str, Any]  # an event or a block of a snapshot
@@ -120,7 +120,7 @@ class AllocatorHistory:
             else:
                 tracker.free(event["addr"])
 
-    def _site(self, frames: list[Entry]) -> Site:
+    def _site(self, frames: list[Entry]) -> AllocationSite:
         """Autograd's thread has no Python frames, but the call of backward has just allocated the first gradient."""
         site = _users_site(frames)
         if site and site.op == "autograd._make_grads":
@@ -163,7 +163,7 @@ def _blocks_before(events: list[Entry], segments: list[Entry]) -> dict[int, tupl
     return blocks
 
 
-def _users_site(frames: list[Entry]) -> Site | None:
+def _users_site(frames: list[Entry]) -> AllocationSite | None:
     """Frames come innermost first. They name no operator, so PyTorch's innermost function stands for it."""
     for depth, frame in enumerate(frames):
         if is_users_file(frame["filename"]):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from lt_harness.model.allocations import UNKNOWN_SITE, Band, Site, StackedTimeline, line_name, portable_path
+from lt_harness.model.allocations import UNKNOWN_SITE, AllocationSite, Band, StackedTimeline, line_name, portable_path
 from lt_harness.units import MIB
 
 _NAMED_BANDS = 7
@@ -18,9 +18,9 @@ class HighWater:
         self.allocations = 0  # how many had been made by then
         self.site = UNKNOWN_SITE  # of the allocation that reached it
         self.step = 0  # that allocation's bytes
-        self._changes: defaultdict[Site, int] = defaultdict(int)
+        self._changes: defaultdict[AllocationSite, int] = defaultdict(int)
 
-    def follow(self, ledger: "Ledger", site: Site, change: int) -> None:
+    def follow(self, ledger: "Ledger", site: AllocationSite, change: int) -> None:
         if change > 0 and ledger.live_bytes > self.nbytes:
             self.nbytes, self.allocations, self.site = ledger.live_bytes, ledger.allocations, site
             self.step = change
@@ -28,21 +28,21 @@ class HighWater:
         else:
             self._changes[site] += change
 
-    def holders(self, ledger: "Ledger") -> dict[Site, int]:
+    def holders(self, ledger: "Ledger") -> dict[AllocationSite, int]:
         return {site: then for site, now in ledger.live.items() if (then := now - self._changes.get(site, 0))}
 
 
 class _Point(NamedTuple):
     nbytes: int
     allocations: int
-    holders: dict[Site, int]
+    holders: dict[AllocationSite, int]
 
 
 class Ledger:
     def __init__(self, timeline_points: int = 0) -> None:
         """The timeline gets at most that many points, however long the program runs."""
-        self.live: defaultdict[Site, int] = defaultdict(int)
-        self.highest: Counter[Site] = Counter()  # the most that each site ever held
+        self.live: defaultdict[AllocationSite, int] = defaultdict(int)
+        self.highest: Counter[AllocationSite] = Counter()  # the most that each site ever held
         self.live_bytes = 0
         self.allocations = 0
         self.peak = HighWater()
@@ -51,14 +51,14 @@ class Ledger:
         self._stretch = HighWater()
         self._stretch_length = 1
 
-    def add(self, site: Site, nbytes: int) -> None:
+    def add(self, site: AllocationSite, nbytes: int) -> None:
         self.allocations += 1
         self._change(site, nbytes)
         self.highest[site] = max(self.highest[site], self.live[site])
         if self._most_points and self.allocations % self._stretch_length == 0:
             self._end_stretch()
 
-    def remove(self, site: Site, nbytes: int) -> None:
+    def remove(self, site: AllocationSite, nbytes: int) -> None:
         self._change(site, -nbytes)
 
     def timeline(self, root: Path) -> StackedTimeline:
@@ -77,7 +77,7 @@ class Ledger:
         reached_at = line_name(portable_path(self.peak.site.file, root), self.peak.site.line)
         return StackedTimeline([point.allocations for point in points], bands, self.peak.allocations, reached_at)
 
-    def _change(self, site: Site, change: int) -> None:
+    def _change(self, site: AllocationSite, change: int) -> None:
         self.live[site] += change
         self.live_bytes += change
         self.peak.follow(self, site, change)

@@ -14,7 +14,15 @@ from pathlib import Path
 from lt_harness.measure.ledger import Ledger
 from lt_harness.measure.modelled_card import CardIsFull, CardSetup, ModelledCard, Request
 from lt_harness.measure.usage import Usage
-from lt_harness.model.allocations import Category, Holder, PeakPart, Site, line_name, line_shares, portable_path
+from lt_harness.model.allocations import (
+    AllocationSite,
+    Category,
+    Holder,
+    PeakPart,
+    line_name,
+    line_shares,
+    portable_path,
+)
 from lt_harness.verdicts.doubts import Cost, Doubt
 
 _PROGRAM_POINTS, _PART_POINTS = 200, 32
@@ -24,7 +32,7 @@ _MOST_LINE_PEAKS = 200
 
 @dataclass(slots=True, eq=False)
 class Block:
-    site: Site
+    site: AllocationSite
     nbytes: int
     stream: int | None = None  # None if it does not come from PyTorch's allocator
     category: Category = Category.OTHER  # this and `module` are corrected as its use shows
@@ -114,7 +122,7 @@ class Tracker:
             for scope in self._scopes:
                 scope.remove(address)
 
-    def take_workspace(self, key: Hashable, request: Request, site: Callable[[], Site]) -> None:
+    def take_workspace(self, key: Hashable, request: Request, site: Callable[[], AllocationSite]) -> None:
         """A workspace is on the card, but is no tensor. A card that already has this one takes no other."""
         with self.lock:
             for scope in self._scopes:
@@ -169,7 +177,7 @@ class Tracker:
 
     def usage(self, scope: Scope) -> Usage:
         ledger, held = scope.ledger, self._held(scope)
-        held_by_site: Counter[Site] = Counter()
+        held_by_site: Counter[AllocationSite] = Counter()
         for block in held.values():
             held_by_site[block.site] += block.nbytes
         usage = Usage(
@@ -202,7 +210,7 @@ class Tracker:
                 self._ask(scope, key, Request(nbytes, None, is_for_pool=True), block.site)
             scope.card.place_in_pool(address, block.nbytes)
 
-    def _ask(self, scope: Scope, key: Hashable, request: Request, site: Site) -> None:
+    def _ask(self, scope: Scope, key: Hashable, request: Request, site: AllocationSite) -> None:
         if (card := scope.card) is None:
             return
         try:
@@ -219,7 +227,7 @@ class Tracker:
         if card.is_surely_full and scope.least_bytes is None:
             scope.is_surely_full = True
 
-    def _name_asker(self, card: ModelledCard, site: Site) -> None:
+    def _name_asker(self, card: ModelledCard, site: AllocationSite) -> None:
         if card.shortfall and not card.shortfall.asker:
             line = line_name(portable_path(site.file, self.root), site.line)
             card.shortfall.asker = f"{line} ({site.op})" if site.op else line

@@ -18,7 +18,7 @@ MODELLED = "nvml-model"  # its `memory_source`
 _LONGEST_SOURCE = 200
 
 
-class Site(NamedTuple):
+class AllocationSite(NamedTuple):
     """A site is a line that allocates, and the operator that it called to do so."""
 
     file: str
@@ -28,7 +28,7 @@ class Site(NamedTuple):
     caller: tuple[str, int] | None = None  # if the line is an installed library's, the project's line that led to it
 
 
-UNKNOWN_SITE = Site("", 0, "", "")
+UNKNOWN_SITE = AllocationSite("", 0, "", "")
 
 
 @dataclass(frozen=True)
@@ -90,17 +90,17 @@ class Holder:
     bytes: int
 
 
-def calling_site(op: str) -> Site:
+def calling_site(op: str) -> AllocationSite:
     """Return the innermost line of the user's code that is running."""
     calls = ((frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_qualname) for frame in users_frames())
     return site_of(calls, op)
 
 
-def site_of(calls: Iterator[tuple[str, int, str]], op: str) -> Site:
+def site_of(calls: Iterator[tuple[str, int, str]], op: str) -> AllocationSite:
     """`calls` has the file, line and function of each of the user's frames, from the innermost outward."""
     file, line, function = next(calls, UNKNOWN_SITE[:3])
     callers = () if _is_own(file) else (call[:2] for call in calls if _is_own(call[0]))
-    return Site(file, line, function, op, next(iter(callers), None))
+    return AllocationSite(file, line, function, op, next(iter(callers), None))
 
 
 _is_own = functools.cache(is_project_file)
@@ -110,7 +110,7 @@ def line_name(file: str, line: int) -> str:
     return f"{file}:{line}" if file else "an unknown line"
 
 
-def line_shares(bytes_by_site: Mapping[Site, int], root: Path) -> list[LineShare]:
+def line_shares(bytes_by_site: Mapping[AllocationSite, int], root: Path) -> list[LineShare]:
     """Return the sites that hold anything, the largest first."""
     return largest_first(_share(site, nbytes, root) for site, nbytes in bytes_by_site.items() if nbytes)
 
@@ -133,7 +133,7 @@ def portable_path(file: str, root: Path) -> str:
     return str(path)
 
 
-def _share(site: Site, nbytes: int, root: Path) -> LineShare:
+def _share(site: AllocationSite, nbytes: int, root: Path) -> LineShare:
     source = clip(linecache.getline(site.file, site.line).strip(), _LONGEST_SOURCE)
     caller = line_name(portable_path(site.caller[0], root), site.caller[1]) if site.caller else ""
     return LineShare(portable_path(site.file, root), site.line, site.op, nbytes, site.function, source, caller)

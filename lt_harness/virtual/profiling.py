@@ -15,7 +15,7 @@ from lt_harness.measure.modelled_card import CardSetup
 from lt_harness.measure.roofline import RooflineClock
 from lt_harness.measure.tracker import Block, Tracker
 from lt_harness.measure.usage import Usage
-from lt_harness.model.allocations import VIRTUAL, Site, calling_site, portable_path
+from lt_harness.model.allocations import VIRTUAL, AllocationSite, calling_site, portable_path
 from lt_harness.model.frames import users_frames
 from lt_harness.model.gpu_options import chosen_options
 from lt_harness.model.places import Place
@@ -61,7 +61,7 @@ class Profiler:
         self.tracker.catch_up()
         return max(0, CARD.memory_bytes - self.card.used_bytes)
 
-    def site(self) -> Site:
+    def site(self) -> AllocationSite:
         return calling_site(self.current_op())
 
     def change_settings(self, change: Callable[[AllocatorSettings], AllocatorSettings]) -> None:

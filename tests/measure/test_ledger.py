@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from lt_harness.measure.ledger import Ledger
-from lt_harness.model.allocations import Site
+from lt_harness.model.allocations import AllocationSite
 
 MIB = 2**20
 
@@ -17,7 +17,7 @@ def test_the_peak_and_the_timeline_agree_with_a_copy_taken_at_every_step(seed):
     for _ in range(rng.randrange(1, 300)):
         while live and rng.random() < 0.45:
             ledger.remove(*live.pop(rng.randrange(len(live))))
-        live.append((Site("a.py", rng.randrange(12), "f", "op"), rng.randrange(1, 9) * MIB))
+        live.append((AllocationSite("a.py", rng.randrange(12), "f", "op"), rng.randrange(1, 9) * MIB))
         ledger.add(*live[-1])
         states.append(sum((Counter({site: nbytes}) for site, nbytes in live), Counter()))
     highest = max(states, key=Counter.total)

@@ -7,7 +7,7 @@ import pytest
 from lt_harness.measure.modelled_card import CardIsFull, CardSetup, Request
 from lt_harness.measure.roofline import RooflineClock
 from lt_harness.measure.tracker import Block, Tracker
-from lt_harness.model.allocations import Site
+from lt_harness.model.allocations import AllocationSite
 from lt_harness.model.cards import CARDS
 from lt_harness.results.record import Result, Status
 from lt_harness.results.usage import record_usage
@@ -23,7 +23,7 @@ def profiled(steps, margin=0, raises=False):
     setup = CardSetup(RooflineClock(CARD), 1000 * MIB, 1000 * MIB, 100 * MIB, margin * MIB)
     tracker = Tracker("virtual", Path.cwd(), setup, raises)
     for number, step in enumerate(steps):
-        site = Site("train.py", number, "", "")
+        site = AllocationSite("train.py", number, "", "")
         if isinstance(step, DoubtKind):
             tracker.doubt(Doubt(step, "any"))
         elif isinstance(step, str):

@@ -11,7 +11,7 @@ from typing import Any
 from lt_harness.devices.counting import CountingBackend, placeholder
 from lt_harness.devices.device import Account, Device
 from lt_harness.errors import Fault, Refused
-from lt_harness.model.allocations import Site
+from lt_harness.model.allocations import AllocationSite
 from lt_harness.model.builds import Build, IndexType
 from lt_harness.model.cases import Case
 from lt_harness.model.launches import Launch
@@ -176,7 +176,7 @@ def _invoke(op: AnyOperator, device: Device, inputs: Sequence[Tensor], params: M
     for tensor in inputs:
         device.admit(tensor.layout)
     if device.account.ledger:
-        device.account.op = Site(op.declared_at.file, op.declared_at.line, op.name, op.name)
+        device.account.op = AllocationSite(op.declared_at.file, op.declared_at.line, op.name, op.name)
     return op.host(device, *inputs, **params)
 
 
