@@ -23,4 +23,6 @@ fi
 shift
 
 "$python" -c 'from importlib.metadata import version; print("PyTorch", version("torch"), "and Triton", version("triton"))'
-exec "$python" -m pytest tests/virtual/test_{releases,pytorch,triton,profiling}.py tests/virtual/cuda/test_extensions.py "$@"
+# The other tests of profiles hold figures of the development release of PyTorch.
+exec "$python" -m pytest tests/virtual/test_{releases,pytorch,triton}.py tests/virtual/cuda/test_extensions.py \
+  tests/virtual/test_profiling.py::test_the_triton_programs_peak_by_hand "$@"

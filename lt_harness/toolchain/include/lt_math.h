@@ -120,6 +120,9 @@ LT_INLINE float __frsqrt_rn(float x) { return rsqrtf(x); }
 LT_INLINE float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
 LT_INLINE double __fma_rn(double x, double y, double z) { return fma(x, y, z); }
 LT_INLINE float __double2float_rn(double x) { return x; }
+LT_INLINE float __double2float_rd(double x) { return float(x) > x ? nextafterf(x, -__builtin_inff()) : float(x); }
+LT_INLINE float __double2float_ru(double x) { return float(x) < x ? nextafterf(x, __builtin_inff()) : float(x); }
+LT_INLINE float __double2float_rz(double x) { return x < 0 ? __double2float_ru(x) : __double2float_rd(x); }
 
 #define LT_TO_NEAREST(prefix, T) \
   LT_INLINE T __##prefix##add_rn(T x, T y) { return x + y; } \

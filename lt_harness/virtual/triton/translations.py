@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import os
 import pickle
 import sys
 import zlib
@@ -80,5 +79,4 @@ def _translator() -> str:
     files += (_HARNESS / "sim").rglob("*.h")  # they number the instructions
     ours = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
     installed = Path(libtriton.__file__).stat().st_mtime_ns
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("TRITON_") and "DIR" not in item[0])
-    return repr([ours, sys.version, np.__version__, triton.__version__, LIBRARY, installed, TARGET, settings])
+    return repr([ours, sys.version, np.__version__, triton.__version__, LIBRARY, installed, TARGET])

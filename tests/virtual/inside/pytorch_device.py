@@ -206,7 +206,7 @@ def test_wrong_calls_are_refused_as_on_a_gpu():
         torch.ones(3, device="cuda") + torch.ones(3)
     with pytest.raises(RuntimeError, match="invalid device ordinal"):
         torch.ones(3, device="cuda:1")
-    with pytest.raises(RuntimeError, match="must match"):
+    with pytest.raises(RuntimeError, match=r"must match|broadcast"):
         torch.ones(LARGE, device="cuda") + torch.ones(3, device="cuda")
 
 

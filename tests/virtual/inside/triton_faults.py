@@ -140,15 +140,6 @@ FAULTS = {
         "tl.atomic_add(x + wide * width + lanes + 1, 1.0)  # here",
         (" + 1,", ","),
     ),
-    "a sum onto an empty tensor": (
-        "uninitialised",
-        """
-        at = wide * width + lanes
-        before = tl.load(out + at)  # here
-        tl.store(out + at, tl.where(lanes >= 0, before, 0) + tl.load(x + at))
-        """,
-        ("lanes >= 0", "lanes < 0"),
-    ),
     "an update that programs share": (
         "race",
         "tl.store(numbers + lanes, tl.load(numbers + lanes) + 1)  # here",
@@ -382,6 +373,18 @@ def test_a_fault_and_its_near_miss(name, records, tmp_path_factory):
     records.clear()
     launch(body.replace(*edit), tmp_path_factory.mktemp("good"), grid)
     assert_clean(records)
+
+
+@triton.jit
+def _add_onto(out, FIRST_KEPT: tl.constexpr):
+    lanes = tl.arange(0, 8)
+    tl.store(out + lanes, tl.where(lanes >= FIRST_KEPT, tl.load(out + lanes), 0) + 1)
+
+
+@pytest.mark.parametrize(("first_kept", "kinds"), [(0, ["uninitialised"]), (8, [])])
+def test_a_sum_onto_a_small_empty_tensor(records, first_kept, kinds):
+    _add_onto[(1,)](torch.empty(8, device="cuda"), first_kept)
+    assert [finding.kind for finding in findings(records)] == kinds
 
 
 def test_a_kernel_that_stops_compiling(records, tmp_path):
