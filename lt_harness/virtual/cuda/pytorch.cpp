@@ -28,14 +28,15 @@ void device_synchronize() {}
 void warn_or_error_on_sync() {}
 bool hasPrimaryContext(DeviceIndex) { return true; }
 
-// The line's type differs between releases.
-#define LT_CHECK(Line) \
-  void c10_cuda_check_implementation(int32_t error, const char* file, const char* function, Line line, bool) { \
+// The line's type, and what follows it, differ between releases.
+class CUDAErrorLogCapture;
+#define LT_CHECK(Line, ...) \
+  void c10_cuda_check_implementation(int32_t error, const char* file, const char* function, Line line, __VA_ARGS__) { \
     if (error == cudaSuccess) return; \
     cudaGetLastError(); \
     throw Error({function, file, uint32_t(line)}, str("CUDA error: ", cudaGetErrorString(cudaError_t(error)))); \
   }
-LT_CHECK(int) LT_CHECK(uint32_t)
+LT_CHECK(int, bool) LT_CHECK(uint32_t, bool) LT_CHECK(uint32_t, bool, CUDAErrorLogCapture*)
 
 CUDAStream getDefaultCUDAStream(DeviceIndex) { return CUDAStream(Stream(Stream::DEFAULT, Device(kCUDA, 0))); }
 CUDAStream getCurrentCUDAStream(DeviceIndex) { return getDefaultCUDAStream(); }
@@ -58,6 +59,12 @@ bool stream_query() LT_MEMBER("5query");
 bool stream_query() { return true; }
 void stream_synchronize() LT_MEMBER("11synchronize");
 void stream_synchronize() {}
+
+// Only later releases declare the class of these two. There is no driver, and so no log of its errors.
+void capture_error_log(void*) __asm__("_ZN3c104cuda19CUDAErrorLogCaptureC1Ev");
+void capture_error_log(void*) {}
+std::string error_log_suffix(void*) __asm__("_ZN3c104cuda19CUDAErrorLogCapture20get_error_log_suffixB5cxx11Ev");
+std::string error_log_suffix(void*) { return {}; }
 
 namespace at::cuda {
 

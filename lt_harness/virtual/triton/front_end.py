@@ -1,5 +1,6 @@
 """Has Triton's own front end make a kernel's TTIR, and sim translate that."""
 
+import ast
 import functools
 import hashlib
 import re
@@ -20,6 +21,7 @@ LIBRARY = Path(triton.__file__).parent
 # These options only say how a card is to run a kernel. The TTIR depends on one only if the kernel asks for its value.
 SCHEDULING_OPTIONS = frozenset({"num_warps", "num_stages", "num_ctas", "maxnreg"})
 _SIGNLESS_OPERATIONS = ("add", "sub", "mul", "cast", "atomic_add")
+_GENERATOR = "triton.compiler.code_generator.CodeGenerator"
 _RETURNS_A_DESCRIPTOR = re.compile(r"^\s*tt\.return .*!tt\.tensordesc<", re.MULTILINE)
 
 
@@ -44,6 +46,21 @@ class _WatchedOptions:
 def install() -> None:
     for name in _SIGNLESS_OPERATIONS:
         patches.wrap(f"triton.language.semantic.TritonSemantic.{name}", _mark_if_unsigned)
+    if not patches.exists("triton.runtime.jit.get_def_col_number"):
+        patches.wrap(f"{_GENERATOR}.visit", _visit_with_exact_places)
+
+
+def _visit_with_exact_places(visit: Callable[..., Any], generator: Any, node: ast.AST | None) -> Any:
+    """Older releases put an operation at its last operand, and count columns from 0 in the dedented function."""
+    builder = generator.builder
+    if isinstance(node, ast.Module):
+        first_line = generator.jit_fn.raw_src[0]
+        shift, create = len(first_line) - len(first_line.lstrip()) + 1, builder.create_loc
+        builder.create_loc = lambda file, line, column: create(file, line, column + shift)
+    outer = builder.get_loc()
+    result = visit(generator, node)
+    builder.set_loc(outer)
+    return result
 
 
 def _mark_if_unsigned(operation: Callable[..., Any], semantic: Any, *arguments: Any, **keywords: Any) -> Any:
