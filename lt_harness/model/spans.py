@@ -44,10 +44,6 @@ def _python_span(source: str, line: int, column: int, operation: str, depth: int
         return _span(arithmetic[depth])
     if calls or arithmetic:  # a call such as `tl.sum(x)` does arithmetic of its own
         return _span(calls[-1] if calls else arithmetic[-1])
-    # Older releases of Triton give the start of the right operand, and count columns from 0.
-    for node in filter(has_operator, nodes):
-        if isinstance(node, ast.BinOp) and (node.right.lineno, node.right.col_offset) == (line, column):
-            return _span(node)
     return None
 
 

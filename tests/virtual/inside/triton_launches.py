@@ -102,7 +102,6 @@ def shifted(out, BASE: tl.constexpr):
     tl.store(out + tl.arange(0, 8), BASE + tl.arange(0, 8))
 
 
-@pytest.mark.skipif(triton.__version__.startswith("3.6"), reason="Triton 3.6 does not refuse such a constant")
 def test_a_negative_constant_that_stops_the_compiler(judge):
     shifted[(1,)](gpu([0] * 8), -(2**31))
     assert not kinds(judge)
