@@ -24,7 +24,7 @@ from lt_harness.virtual.launching import Effort
 from lt_harness.virtual.profiling import the_profiler
 from lt_harness.virtual.triton.configurations import count_distinct, extremes
 from lt_harness.virtual.triton.front_end import SCHEDULING_OPTIONS
-from lt_harness.virtual.triton.purposes import Role, TunedCall, current_purpose, launching_for
+from lt_harness.virtual.triton.purposes import LaunchPurpose, TunedCall, current_purpose, launching_for
 
 _AUTOTUNER = "triton.runtime.autotuner.Autotuner"
 _lock = threading.RLock()  # another thread must not see a tuner with one configuration
@@ -103,14 +103,14 @@ class _Call:
         """Checks the others. On the first call with a key, also does to the arguments what a GPU's benchmarks do."""
         is_new = self._remember(chosen) and len(self._configs) > 1
         if others:
-            self._try(chosen, Role.NOTICE, with_hooks=False)
+            self._try(chosen, LaunchPurpose.NOTICE, with_hooks=False)
         for config in others:
             with contextlib.suppress(CompileTimeAssertionFailure, OutOfResources):  # as Triton does
-                self._try(config, Role.TRIAL, with_hooks=is_new)
+                self._try(config, LaunchPurpose.TRIAL, with_hooks=is_new)
         if is_new:
             if not current_purpose().runner:
                 with contextlib.suppress(OutOfResources):  # the real launch reports it
-                    self._try(chosen, Role.BENCHMARK, with_hooks=True)
+                    self._try(chosen, LaunchPurpose.BENCHMARK, with_hooks=True)
             self._tuner.pre_hook(self._named | chosen.all_kwargs(), reset_only=True)
 
     def _remember(self, chosen: Any) -> bool:
@@ -125,7 +125,7 @@ class _Call:
         known[key] = chosen
         return is_new
 
-    def _try(self, config: Any, role: Role, with_hooks: bool) -> None:
+    def _try(self, config: Any, role: LaunchPurpose, with_hooks: bool) -> None:
         named = self._named | config.all_kwargs()
         if config.pre_hook:
             config.pre_hook(named)

@@ -25,7 +25,7 @@ from lt_harness.virtual.triton.driver import TARGET
 from lt_harness.virtual.triton.front_end import Translation
 from lt_harness.virtual.triton.launch_sites import launch_site
 from lt_harness.virtual.triton.portable import packed_kernel, size_of
-from lt_harness.virtual.triton.purposes import Role, TunedCall, current_purpose
+from lt_harness.virtual.triton.purposes import LaunchPurpose, TunedCall, current_purpose
 from lt_harness.virtual.triton.real_compiler import Metadata, compile_for, use_of
 
 _ONE_THREAD = (1, 1, 1)  # a program's lanes are those of its tiles
@@ -100,11 +100,11 @@ class VirtualKernel:
             purpose.runner(program, grid, packed(program.parameters, values, self.src.signature), self.name)
         elif purpose.call is None:
             self._check(program, grid, values)
-        elif purpose.role is Role.BENCHMARK:
+        elif purpose.role is LaunchPurpose.BENCHMARK:
             self._benchmark(program, grid, values, purpose.call)
         else:
             self._check(program, grid, values)
-            if purpose.role is Role.REAL:
+            if purpose.role is LaunchPurpose.REAL:
                 self._report_repeated_updates(program, values, purpose.call)
 
     def _refusal(self, grid: Dim3) -> tuple[str, str] | None:
@@ -141,7 +141,7 @@ class VirtualKernel:
             **verdict,
         )
         gpu.record(launched)
-        if current_purpose().role is Role.REAL:
+        if current_purpose().role is LaunchPurpose.REAL:
             for allocation in _outputs(program, values).values() if program else allocations:
                 allocation.assume_written()
 
@@ -149,9 +149,9 @@ class VirtualKernel:
         purpose = current_purpose()
         with on_the_gpu(program.parameters, values) as reachable:
             arguments = packed(program.parameters, reachable, self.src.signature)
-            if purpose.call and purpose.role in (Role.TRIAL, Role.NOTICE):
+            if purpose.call and purpose.role in (LaunchPurpose.TRIAL, LaunchPurpose.NOTICE):
                 launch = id(program), grid, *arguments
-                is_needed = purpose.role is Role.TRIAL and launch not in purpose.call.checked
+                is_needed = purpose.role is LaunchPurpose.TRIAL and launch not in purpose.call.checked
                 purpose.call.checked.add(launch)
                 if not is_needed:
                     return
@@ -164,7 +164,7 @@ class VirtualKernel:
                 name=self.name,
                 call=launch_site(self.src.fn),
                 notes=(purpose.note,) if purpose.note else (),
-                is_trial=purpose.role is Role.TRIAL,
+                is_trial=purpose.role is LaunchPurpose.TRIAL,
             )
         recipes.keep(launched, lambda: packed_kernel(self.src, self._options), lambda: size_of(self.src))
 

@@ -13,7 +13,7 @@ from lt_harness.sim import Program
 Runner = Callable[[Program, Dim3, Sequence[bytes], str], None]  # it gets the arguments' bytes and the kernel's name
 
 
-class Role(Enum):
+class LaunchPurpose(Enum):
     REAL = auto()
     TRIAL = auto()  # checks a configuration that a GPU might pick, and leaves memory as it was
     NOTICE = auto()  # runs nothing, but says what the real launch will be, so that no trial repeats it
@@ -31,7 +31,7 @@ class TunedCall:
 
 @dataclass(frozen=True)
 class Purpose:
-    role: Role = Role.REAL
+    role: LaunchPurpose = LaunchPurpose.REAL
     note: str = ""  # for its findings
     call: TunedCall | None = None
     is_tuning: bool = False  # a tuner is at work, which expects that some configurations cannot run
