@@ -13,7 +13,7 @@ from lt_harness.reports.terminal import print_report
 from lt_harness.results.record import HERE
 from lt_harness.results.store import writing_to
 from lt_harness.run.planning.chains import StepPlan
-from lt_harness.run.planning.forecast import FAILS, NOWHERE, REFUSED, SIM, Forecast, Row
+from lt_harness.run.planning.forecast import FAILS, NOWHERE, REFUSED, SIM, Forecast, PlanRow
 from lt_harness.units import counted, format_bytes
 
 _TONES: dict[str, Tone] = {SIM: "warn", NOWHERE: "warn", REFUSED: "muted", FAILS: "bad"}
@@ -47,8 +47,8 @@ def publish_plan(forecast: Forecast, with_steps: bool, out: Path | None) -> Exit
     return Exit.FAILURE if failures else Exit.OK
 
 
-def _cases(device: str, rows: Sequence[Row]) -> Section:
-    def peak(row: Row) -> float | None:
+def _cases(device: str, rows: Sequence[PlanRow]) -> Section:
+    def peak(row: PlanRow) -> float | None:
         """Infinity stands for unknown, as opposed to a case that does not run."""
         return math.inf if row.peak_bytes is None and row.need_bytes is not None else row.peak_bytes
 
@@ -65,7 +65,7 @@ def _cases(device: str, rows: Sequence[Row]) -> Section:
     return _section(f"Plan for {device}", columns, 2, note)
 
 
-def _place(row: Row) -> str:
+def _place(row: PlanRow) -> str:
     return row.where if row.where in (REFUSED, FAILS) else f"{row.where}: {row.why}"
 
 
@@ -88,7 +88,7 @@ def _steps(case: str, builds: dict[str, list[StepPlan]]) -> Section:
     )
 
 
-def _outgrowing(rows: Sequence[Row]) -> list[Section]:
+def _outgrowing(rows: Sequence[PlanRow]) -> list[Section]:
     limits = dict.fromkeys(
         (row.op, row.outgrows_int32_at_batch, row.outgrows_int32_first) for row in rows if row.outgrows_int32_first
     )

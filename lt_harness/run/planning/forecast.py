@@ -78,7 +78,7 @@ def _room_here(device: str, placement: Placement) -> Room | None:
 
 
 @dataclass(frozen=True)
-class Row:
+class PlanRow:
     """A row is a line of plan.csv. What is not known is None."""
 
     case: str
@@ -100,7 +100,7 @@ class Row:
 @dataclass
 class Forecast:
     destinations: list[Destination]
-    rows: list[Row] = field(default_factory=list)
+    rows: list[PlanRow] = field(default_factory=list)
     steps: dict[str, dict[str, list[StepPlan]]] = field(default_factory=dict)  # by chain, then by build
 
 
@@ -118,14 +118,14 @@ def make_forecast(request: RunRequest, placement: Placement) -> Forecast:
     return forecast
 
 
-def _launch_file_rows(entry: LaunchFileEntry, request: RunRequest) -> list[Row]:
+def _launch_file_rows(entry: LaunchFileEntry, request: RunRequest) -> list[PlanRow]:
     builds = dict.fromkeys(BUILDS[build].widest for build in request.builds)
-    return [Row(entry.name, entry.op, entry.suite, build, SIM, where=SIM, why="a launch file") for build in builds]
+    return [PlanRow(entry.name, entry.op, entry.suite, build, SIM, where=SIM, why="a launch file") for build in builds]
 
 
-def _case_rows(entry: CaseEntry, request: RunRequest, forecast: Forecast) -> Iterator[Row]:
+def _case_rows(entry: CaseEntry, request: RunRequest, forecast: Forecast) -> Iterator[PlanRow]:
     case, builds, devices = entry.case, list(dict.fromkeys(request.builds)), request.chosen_devices
-    rows = [Row(case.name, case.op, entry.suite, build, device) for device in devices for build in builds]
+    rows = [PlanRow(case.name, case.op, entry.suite, build, device) for device in devices for build in builds]
     if not (op := entry.operator()):
         yield from (replace(row, where=NOWHERE, why=f"this revision has no operator {case.op!r}") for row in rows)
         return
@@ -158,7 +158,7 @@ def _fits_int32(narrow: Plan | Exception) -> bool | None:
     return True if isinstance(narrow, Plan) and narrow.peak_bytes is not None else None
 
 
-def _placed(row: Row, case: Case, plan: Plan | Exception, candidates: Sequence[Destination]) -> Row:
+def _placed(row: PlanRow, case: Case, plan: Plan | Exception, candidates: Sequence[Destination]) -> PlanRow:
     if isinstance(plan, Refused):
         return replace(row, where=REFUSED, why=str(plan))
     if isinstance(plan, Exception):
