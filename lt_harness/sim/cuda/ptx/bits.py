@@ -2,7 +2,7 @@
 
 from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.parsing import TYPES
-from lt_harness.sim.cuda.ptx.steps import Rule, Step, unmodelled
+from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step, unmodelled
 from lt_harness.sim.cuda.splicing import Word, joined
 from lt_harness.sim.ir import Operation, Predicate
 
@@ -128,18 +128,18 @@ def _bit_mask(step: Step) -> None:
 
 
 RULES = {
-    "mov": Rule(_move),
-    **dict.fromkeys(LOGIC, Rule(_logic)),
-    "not": Rule(lambda step: step.write(~step.read(1))),
-    "cnot": Rule(lambda step: step.write(step.read(1).test(Predicate.EQUAL, 0))),
-    "lop3": Rule(lambda step: step.write(_by_truth_table(step.constant(4) & 0xFF, step.sources(3)))),
-    "prmt": Rule(_permute, "|".join(_PERMUTATIONS)),
-    "bfe": Rule(_extract_field),
-    "bfi": Rule(_insert_field),
-    "shf": Rule(_funnel_shift, "l|r|wrap|clamp"),
-    "bfind": Rule(_find_highest_bit, "shiftamt"),
-    "bmsk": Rule(_bit_mask, "wrap|clamp"),
-    "brev": Rule(lambda step: step.write(step.code.compute(Operation.REVERSE_BITS, step.read(1)))),
-    **dict.fromkeys(("fns", "szext"), Rule(unmodelled, ".*")),
-    **{f"v{name}{lanes}": Rule(unmodelled, ".*") for name in _VIDEO for lanes in ("", 2, 4)},
+    "mov": LoweringRule(_move),
+    **dict.fromkeys(LOGIC, LoweringRule(_logic)),
+    "not": LoweringRule(lambda step: step.write(~step.read(1))),
+    "cnot": LoweringRule(lambda step: step.write(step.read(1).test(Predicate.EQUAL, 0))),
+    "lop3": LoweringRule(lambda step: step.write(_by_truth_table(step.constant(4) & 0xFF, step.sources(3)))),
+    "prmt": LoweringRule(_permute, "|".join(_PERMUTATIONS)),
+    "bfe": LoweringRule(_extract_field),
+    "bfi": LoweringRule(_insert_field),
+    "shf": LoweringRule(_funnel_shift, "l|r|wrap|clamp"),
+    "bfind": LoweringRule(_find_highest_bit, "shiftamt"),
+    "bmsk": LoweringRule(_bit_mask, "wrap|clamp"),
+    "brev": LoweringRule(lambda step: step.write(step.code.compute(Operation.REVERSE_BITS, step.read(1)))),
+    **dict.fromkeys(("fns", "szext"), LoweringRule(unmodelled, ".*")),
+    **{f"v{name}{lanes}": LoweringRule(unmodelled, ".*") for name in _VIDEO for lanes in ("", 2, 4)},
 }

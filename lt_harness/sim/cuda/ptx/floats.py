@@ -6,7 +6,7 @@ from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.bits import LOGIC
 from lt_harness.sim.cuda.ptx.integers import saturated
 from lt_harness.sim.cuda.ptx.parsing import TYPES, PtxType
-from lt_harness.sim.cuda.ptx.steps import Rule, Step, unmodelled
+from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step, unmodelled
 from lt_harness.sim.cuda.splicing import Word, integer_type, joined
 from lt_harness.sim.engine.layout import SmallFloat
 from lt_harness.sim.ir import Instruction, Operation, Predicate
@@ -110,7 +110,7 @@ def _compute(step: Step, numbers: tuple[Word, ...]) -> Word:
     return result
 
 
-def _arithmetic(count: int) -> Rule:
+def _arithmetic(count: int) -> LoweringRule:
     def lower(step: Step) -> None:
         if len(step.operands) != count + 1 or len(step.types) != 1:
             raise step.unsupported()
@@ -118,7 +118,7 @@ def _arithmetic(count: int) -> Rule:
         results = [_clamped(step, _compute(step, numbers)) for numbers in columns]
         step.write(_rounded_to_nearest(step, narrowed(results, step.type)))
 
-    return Rule(lower, "r[nzmp]|approx|full|ftz|sat|relu|NaN|xorsign|abs")
+    return LoweringRule(lower, "r[nzmp]|approx|full|ftz|sat|relu|NaN|xorsign|abs")
 
 
 def _convert(step: Step) -> None:
@@ -239,9 +239,9 @@ ARITHMETIC_RULES = {
     **dict.fromkeys(("fma", "mad"), _arithmetic(3)),
 }
 RULES = {
-    "cvt": Rule(_convert, "r[nzmp]i?|rna|ftz|sat|satfinite|relu|pack|[us][24]"),
-    "setp": Rule(_set_predicate, _COMPARING),
-    "set": Rule(_set, _COMPARING),
-    **dict.fromkeys(("selp", "slct"), Rule(_select, "ftz")),
-    "testp": Rule(_classify, "|".join(_CLASSES)),
+    "cvt": LoweringRule(_convert, "r[nzmp]i?|rna|ftz|sat|satfinite|relu|pack|[us][24]"),
+    "setp": LoweringRule(_set_predicate, _COMPARING),
+    "set": LoweringRule(_set, _COMPARING),
+    **dict.fromkeys(("selp", "slct"), LoweringRule(_select, "ftz")),
+    "testp": LoweringRule(_classify, "|".join(_CLASSES)),
 }

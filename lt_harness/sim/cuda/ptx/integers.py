@@ -1,7 +1,7 @@
 """PTX's integer arithmetic. It wraps, and each wrap is judged where its result arrives."""
 
 from lt_harness.sim.cuda.ptx.parsing import TYPES
-from lt_harness.sim.cuda.ptx.steps import Rule, Step
+from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step
 from lt_harness.sim.cuda.splicing import Word
 from lt_harness.sim.ir import Operation, Predicate, Unsupported
 
@@ -123,16 +123,16 @@ def _count_bits(step: Step) -> None:
 
 
 RULES = {
-    **dict.fromkeys(("add", "sub"), Rule(_binary, "cc|sat")),
-    **dict.fromkeys(("div", "rem", "min", "max"), Rule(_binary)),
-    **dict.fromkeys(("addc", "subc"), Rule(lambda step: _with_carry(step, *step.sources(2)), "cc")),
-    "mul": Rule(lambda step: step.write(_product(step)), "lo|hi|wide"),
-    "mul24": Rule(lambda step: step.write(_product(step)), "lo"),
-    **dict.fromkeys(("mad", "madc"), Rule(_multiply_add, "lo|hi|wide|cc")),
-    "mad24": Rule(_multiply_add, "lo"),
-    **dict.fromkeys(("neg", "abs"), Rule(_negate)),
-    "sad": Rule(_sum_of_differences),
-    **dict.fromkeys(("dp4a", "dp2a"), Rule(_dot_product, "lo|hi")),
-    **dict.fromkeys(("shl", "shr"), Rule(_shift)),
-    **dict.fromkeys(("popc", "clz"), Rule(_count_bits)),
+    **dict.fromkeys(("add", "sub"), LoweringRule(_binary, "cc|sat")),
+    **dict.fromkeys(("div", "rem", "min", "max"), LoweringRule(_binary)),
+    **dict.fromkeys(("addc", "subc"), LoweringRule(lambda step: _with_carry(step, *step.sources(2)), "cc")),
+    "mul": LoweringRule(lambda step: step.write(_product(step)), "lo|hi|wide"),
+    "mul24": LoweringRule(lambda step: step.write(_product(step)), "lo"),
+    **dict.fromkeys(("mad", "madc"), LoweringRule(_multiply_add, "lo|hi|wide|cc")),
+    "mad24": LoweringRule(_multiply_add, "lo"),
+    **dict.fromkeys(("neg", "abs"), LoweringRule(_negate)),
+    "sad": LoweringRule(_sum_of_differences),
+    **dict.fromkeys(("dp4a", "dp2a"), LoweringRule(_dot_product, "lo|hi")),
+    **dict.fromkeys(("shl", "shr"), LoweringRule(_shift)),
+    **dict.fromkeys(("popc", "clz"), LoweringRule(_count_bits)),
 }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx import bits, floats, integers, matrices, memory, warps
 from lt_harness.sim.cuda.ptx.parsing import TYPES, Label, Listing, Statement, parse
-from lt_harness.sim.cuda.ptx.steps import Rule, Step
+from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step
 from lt_harness.sim.cuda.splicing import Splicer, Word
 from lt_harness.sim.ir import Instruction, Operation, Unsupported
 
@@ -142,7 +142,7 @@ class _Body:
             return
         code.enter(code.new_name())  # nothing leads here
 
-    def _rule_for(self, statement: Statement) -> tuple[Step, Rule]:
+    def _rule_for(self, statement: Statement) -> tuple[Step, LoweringRule]:
         parts = statement.opcode.split(".")
         is_float = any(part in TYPES and TYPES[part].is_float for part in parts)
         rules = _RULES | floats.ARITHMETIC_RULES if is_float else _RULES

@@ -4,7 +4,7 @@ import re
 
 from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.parsing import TYPES
-from lt_harness.sim.cuda.ptx.steps import Rule, Step, shared_pointer, unmodelled
+from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step, shared_pointer, unmodelled
 from lt_harness.sim.cuda.ptx.warps import LANES, shuffled
 from lt_harness.sim.cuda.splicing import Word, joined
 from lt_harness.sim.engine.layout import FragmentType
@@ -113,8 +113,8 @@ def _multiply(step: Step) -> None:
 
 _MOVING = "sync|aligned|m8n8|x[124]|trans|shared|shared::cta"
 RULES = {
-    "ldmatrix": Rule(_load_matrices, _MOVING),
-    "stmatrix": Rule(_store_matrices, _MOVING),
-    "movmatrix": Rule(_transpose, _MOVING),
-    "mma": Rule(_multiply, ".*"),
+    "ldmatrix": LoweringRule(_load_matrices, _MOVING),
+    "stmatrix": LoweringRule(_store_matrices, _MOVING),
+    "movmatrix": LoweringRule(_transpose, _MOVING),
+    "mma": LoweringRule(_multiply, ".*"),
 }

@@ -4,7 +4,7 @@ from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.bits import LOGIC
 from lt_harness.sim.cuda.ptx.floats import narrowed, widened
 from lt_harness.sim.cuda.ptx.parsing import TYPES
-from lt_harness.sim.cuda.ptx.steps import Rule, Step, shared_pointer
+from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step, shared_pointer
 from lt_harness.sim.cuda.splicing import Word
 from lt_harness.sim.ir import Instruction, Operation, Predicate
 
@@ -143,16 +143,16 @@ def _hint(step: Step) -> None:
 
 
 RULES = {
-    **dict.fromkeys(("ld", "ldu"), Rule(_load, _ACCESS)),
-    "st": Rule(_store, _ACCESS),
-    **dict.fromkeys(("atom", "red"), Rule(_atomic, "|".join([_ACCESS, *_UPDATES, "noftz"]))),
-    "cvta": Rule(_convert_address, f"to|{_SPACES}"),
-    "isspacep": Rule(_is_shared, "|".join(_SHARED)),
-    "cp.async": Rule(_start_copy, f"{_SPACES}|{_HINTS}"),
-    "cp.async.commit_group": Rule(_commit),
-    **dict.fromkeys(("cp.async.wait_group", "cp.async.wait_all"), Rule(_wait)),
-    "createpolicy": Rule(lambda step: step.write(step.code.constant(0, ir.INT64)), ".*"),
-    **dict.fromkeys(("fence", "membar"), Rule(_fence, ".*")),
-    **dict.fromkeys(("prefetch", "prefetchu", "applypriority", "nanosleep", "pmevent"), Rule(_hint, ".*")),
-    **dict.fromkeys(("griddepcontrol", "setmaxnreg", "cp.async.bulk.prefetch"), Rule(_hint, ".*")),
+    **dict.fromkeys(("ld", "ldu"), LoweringRule(_load, _ACCESS)),
+    "st": LoweringRule(_store, _ACCESS),
+    **dict.fromkeys(("atom", "red"), LoweringRule(_atomic, "|".join([_ACCESS, *_UPDATES, "noftz"]))),
+    "cvta": LoweringRule(_convert_address, f"to|{_SPACES}"),
+    "isspacep": LoweringRule(_is_shared, "|".join(_SHARED)),
+    "cp.async": LoweringRule(_start_copy, f"{_SPACES}|{_HINTS}"),
+    "cp.async.commit_group": LoweringRule(_commit),
+    **dict.fromkeys(("cp.async.wait_group", "cp.async.wait_all"), LoweringRule(_wait)),
+    "createpolicy": LoweringRule(lambda step: step.write(step.code.constant(0, ir.INT64)), ".*"),
+    **dict.fromkeys(("fence", "membar"), LoweringRule(_fence, ".*")),
+    **dict.fromkeys(("prefetch", "prefetchu", "applypriority", "nanosleep", "pmevent"), LoweringRule(_hint, ".*")),
+    **dict.fromkeys(("griddepcontrol", "setmaxnreg", "cp.async.bulk.prefetch"), LoweringRule(_hint, ".*")),
 }

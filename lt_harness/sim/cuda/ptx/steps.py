@@ -135,7 +135,7 @@ def shared_pointer(address: Word) -> Word:
     return address.converted(Operation.FROM_SHARED, ir.POINTER, is_users=True)
 
 
-class Rule(NamedTuple):
+class LoweringRule(NamedTuple):
     """How to lower the instructions of one name. A modifier that the pattern does not match is unsupported."""
 
     lower: Callable[[Step], None]

@@ -3,7 +3,7 @@
 from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.bits import LOGIC
 from lt_harness.sim.cuda.ptx.parsing import TYPES
-from lt_harness.sim.cuda.ptx.steps import Rule, Step
+from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step
 from lt_harness.sim.cuda.splicing import Word
 from lt_harness.sim.ir import Coordinate, Operation, Predicate
 
@@ -103,11 +103,11 @@ def _elect(step: Step) -> None:
 
 
 RULES = {
-    **dict.fromkeys(("bar", "barrier"), Rule(_barrier, "cta|sync|arrive|aligned|warp|red|popc|and|or")),
-    "shfl": Rule(_shuffle, "sync|up|down|bfly|idx"),
-    "vote": Rule(_vote, "sync|all|any|uni|ballot"),
-    "activemask": Rule(lambda step: step.write(step.code.call(Operation.ACTIVE_LANES, ir.INT32))),
-    "redux": Rule(_reduce, "|".join(["sync", *_REDUCTIONS])),
-    "match": Rule(_match, "sync|any|all"),
-    "elect": Rule(_elect, "sync"),
+    **dict.fromkeys(("bar", "barrier"), LoweringRule(_barrier, "cta|sync|arrive|aligned|warp|red|popc|and|or")),
+    "shfl": LoweringRule(_shuffle, "sync|up|down|bfly|idx"),
+    "vote": LoweringRule(_vote, "sync|all|any|uni|ballot"),
+    "activemask": LoweringRule(lambda step: step.write(step.code.call(Operation.ACTIVE_LANES, ir.INT32))),
+    "redux": LoweringRule(_reduce, "|".join(["sync", *_REDUCTIONS])),
+    "match": LoweringRule(_match, "sync|any|all"),
+    "elect": LoweringRule(_elect, "sync"),
 }
