@@ -4,13 +4,13 @@ import itertools
 
 from lt_harness.sim.engine.interpreter import SKIPPED, BufferArgument
 from lt_harness.sim.launches import index_of
-from lt_harness.sim.sampling import Sample, Score
+from lt_harness.sim.sampling import BlockSample, Score
 
 _PROBES = 12
 _NEIGHBOURS = 8
 
 
-def infer_gap(sample: Sample, output: BufferArgument) -> str | None:
+def infer_gap(sample: BlockSample, output: BufferArgument) -> str | None:
     """Says what is left unwritten, if the sample is good evidence of that."""
     interpreter, buffer = sample.interpreter, output.buffer
     if not output.stored_at:
@@ -38,7 +38,7 @@ def infer_gap(sample: Sample, output: BufferArgument) -> str | None:
     return None
 
 
-def _best_short_of(ceiling: int, score: Score, sample: Sample, output: BufferArgument) -> int | None:
+def _best_short_of(ceiling: int, score: Score, sample: BlockSample, output: BufferArgument) -> int | None:
     """Returns the best score of any block, if that is below the ceiling and the scores are orderly enough to say."""
     best, finished = sample.maximise(score, ceiling)
     best_score = score(sample.rows[best])
@@ -54,7 +54,7 @@ def _best_short_of(ceiling: int, score: Score, sample: Sample, output: BufferArg
     return best_score
 
 
-def _is_orderly(sample: Sample, score: Score, best: int, axis: int, stored_column: int) -> bool:
+def _is_orderly(sample: BlockSample, score: Score, best: int, axis: int, stored_column: int) -> bool:
     """Whether most blocks along the axis store, none beats the best, and their scores mostly move one way."""
     extent, here = sample.grid[axis], index_of(best, sample.grid)[axis]
     # Irregular coordinates, which cannot fall in step with a pattern.

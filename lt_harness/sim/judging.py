@@ -12,7 +12,7 @@ from lt_harness.sim.excuses import Calibration, WrapTriage
 from lt_harness.sim.explaining import explain
 from lt_harness.sim.long_sums import long_sums
 from lt_harness.sim.program import Trait
-from lt_harness.sim.sampling import Sample
+from lt_harness.sim.sampling import BlockSample
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
 
@@ -24,7 +24,11 @@ _SHORT_AXIS = 2**10  # a sum that fails on tensors this small does not fail for 
 
 
 def findings_of(
-    sample: Sample, triage: WrapTriage, cause: Incident | None, calibration: Calibration | None, is_small_size: bool
+    sample: BlockSample,
+    triage: WrapTriage,
+    cause: Incident | None,
+    calibration: Calibration | None,
+    is_small_size: bool,
 ) -> list[Finding]:
     """`cause` is the wrong integer or the fault that ended the launch, if there is one."""
     interpreter = sample.interpreter
@@ -63,7 +67,7 @@ def _distinct(groups: Iterable[list[Finding]]) -> list[Finding]:
     return [finding for group in firsts.values() for finding in group]
 
 
-def _faults_passed(sample: Sample) -> list[Incident]:
+def _faults_passed(sample: BlockSample) -> list[Incident]:
     """Returns the faults that the launch went on after, apart from wrong integers."""
     arrivals = [each for each in sample.interpreter.arrivals() if not each.first.is_wrap]
     incidents = [each.first for each in arrivals if not _is_harmless(each)]
@@ -84,7 +88,7 @@ def _is_harmless(arrival: Arrival) -> bool:
     return is_copy and layout.split_address(origin.a)[0] >= layout.FIRST_BUFFER_REGION
 
 
-def _may_be_chance(sample: Sample, race: Incident) -> bool:
+def _may_be_chance(sample: BlockSample, race: Incident) -> bool:
     """Random indices collide where real ones may be distinct, unless there are more stores than places."""
     interpreter = sample.interpreter
     if race.stop != Stop.GLOBAL_RACE or not interpreter.launch.has_random_indices:

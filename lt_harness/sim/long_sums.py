@@ -7,7 +7,7 @@ import numpy as np
 
 from lt_harness.sim.analysis.float_sums import BFLOAT_BITS, FLOAT32_BITS, HALF_BITS
 from lt_harness.sim.engine.layout import Flag
-from lt_harness.sim.sampling import Sample
+from lt_harness.sim.sampling import BlockSample
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
 
@@ -18,7 +18,7 @@ _LOST_SHARE = 0.1  # rounding that goes both ways loses far less
 _FEWEST_HITS = 32  # on one address, to project an atomic's sum from them
 
 
-def long_sums(sample: Sample) -> Iterator[tuple[int, Finding]]:
+def long_sums(sample: BlockSample) -> Iterator[tuple[int, Finding]]:
     """Yields the site of each sum that fails, and its finding. Made-up terms say nothing."""
     interpreter = sample.interpreter
     if any(buffer.state.partial for buffer in sample.used):

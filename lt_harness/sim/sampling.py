@@ -39,7 +39,7 @@ class Stopped(Exception):
         self.incident = incident
 
 
-class Sample:
+class BlockSample:
     """The blocks of a launch that have run so far. No block runs twice, except to confirm a suspicion."""
 
     def __init__(self, interpreter: Interpreter, budget: Budget, seed: int) -> None:

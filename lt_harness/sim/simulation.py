@@ -19,7 +19,7 @@ from lt_harness.sim.launches import PackedLaunch
 from lt_harness.sim.overflows import Overflows
 from lt_harness.sim.program import Program
 from lt_harness.sim.reaches import site_reaches
-from lt_harness.sim.sampling import Sample, Stopped
+from lt_harness.sim.sampling import BlockSample, Stopped
 from lt_harness.verdicts.findings import ExcusedWrap, Finding
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.sites import SiteReach
@@ -123,7 +123,7 @@ def _run(interpreter: Interpreter, goal: Goal, seed: int, calibration: Calibrati
     budget = budget_for(goal, launch.grid, interpreter.largest_buffer, program.uses(Op.COUNT), program.uses(Op.TILE))
     if interpreter.is_widened:  # the fault is known, so a loop that has become very long is not worth the wait
         budget = replace(budget, block=min(budget.block, max(budget.rerun, 2 * budget.whole)))
-    sample = Sample(interpreter, budget, seed)
+    sample = BlockSample(interpreter, budget, seed)
     stop = None
     try:
         sample.run()
@@ -136,7 +136,7 @@ def _run(interpreter: Interpreter, goal: Goal, seed: int, calibration: Calibrati
     return _judge(outcome, sample, stop, calibration)
 
 
-def _inferred_gaps(sample: Sample) -> dict[VirtualBuffer, Finding]:
+def _inferred_gaps(sample: BlockSample) -> dict[VirtualBuffer, Finding]:
     """After a whole run, the caller can see for itself what is unwritten."""
     gaps: dict[VirtualBuffer, Finding] = {}
     if sample.is_whole:
@@ -148,7 +148,7 @@ def _inferred_gaps(sample: Sample) -> dict[VirtualBuffer, Finding]:
     return gaps
 
 
-def _judge(outcome: Outcome, sample: Sample, stop: Incident | None, calibration: Calibration | None) -> _Run:
+def _judge(outcome: Outcome, sample: BlockSample, stop: Incident | None, calibration: Calibration | None) -> _Run:
     interpreter, program = sample.interpreter, sample.interpreter.program
     is_small_size = calibration is not None and not calibration.has_run
     outcome.was_stopped = stop is not None
