@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from lt_harness.check.drafting.scope import Scope
+from lt_harness.check.drafting.scope import LexicalScope
 from lt_harness.check.drafting.survey import Tokens
 from lt_harness.check.expressions import LONGEST
 from lt_harness.toolchain.extraction.tokens import Token, between_commas, closing_angle, sequences, spelled, text_at
@@ -55,7 +55,7 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Arithmetic:
-    scope: Scope
+    scope: LexicalScope
     offset: int  # variables have the values that they have here
     sizes: Sizes
     type_name: Callable[[Tokens], str]

@@ -5,7 +5,7 @@ import contextlib
 import re
 
 from lt_harness.check.drafting.arithmetic import Arithmetic, Sizes, name_and_default
-from lt_harness.check.drafting.scope import Scope
+from lt_harness.check.drafting.scope import LexicalScope
 from lt_harness.check.drafting.survey import FoundKernel, LaunchSite, Survey, Tokens
 from lt_harness.check.expressions import BadExpression, evaluate
 from lt_harness.errors import CompileError
@@ -22,7 +22,7 @@ class Instance:
     def __init__(self, survey: Survey, kernel: FoundKernel, site: LaunchSite | None, given: list[Tokens]) -> None:
         self.guesses: list[str] = []
         self._survey, self._site = survey, site
-        self._scope = Scope(site.scopes if site else [[]], survey.declarations)
+        self._scope = LexicalScope(site.scopes if site else [[]], survey.declarations)
         self._open = {name_and_default(each)[0]: each for each in site.function.template_parameters} if site else {}
         self._chosen: dict[str, str] = {}
         launched, arguments = site.template_arguments if site else [], list(map(spelled, given))
@@ -73,7 +73,7 @@ class Instance:
             word = found[0]
             if word in self._chosen:
                 return self._chosen[word]
-            local = Scope(self._scope.blocks, ()).definition([word], before or tokens[0].start)
+            local = LexicalScope(self._scope.blocks, ()).definition([word], before or tokens[0].start)
             if local and len(local.values) == 1:  # `using word = ...;`
                 return self._type_name(local.values[0], local.offset)
             if self._is_known(word):

@@ -17,7 +17,7 @@ class Definition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scope:
+class LexicalScope:
     blocks: Sequence[Tokens]  # from the function inwards
     declarations: Sequence[Declaration]  # of the whole source
 
