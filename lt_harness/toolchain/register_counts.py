@@ -12,7 +12,7 @@ from lt_harness.model.kernels import Kernel
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cached, kernel_key, with_headers
 from lt_harness.toolchain.extraction.preprocessing import HOST_ONLY, Preprocessed, blanked, library_paths
-from lt_harness.toolchain.extraction.selection import Selection
+from lt_harness.toolchain.extraction.selection import DeclarationSelection
 from lt_harness.toolchain.nvrtc import Cubin, compile_cubin, toolkit
 
 _PYTORCH = Path(__file__).with_name("nvrtc_pytorch.cuh")
@@ -54,7 +54,7 @@ def cubin_of(kernel: Kernel, index_type: IndexType, clang_flags: Sequence[str]) 
 def _alone(kernel: Kernel, clang_flags: Sequence[str]) -> Kernel:
     """Returns the kernel in a file that has only what it reaches, and the library's headers that the user included."""
     source = Preprocessed(kernel, clang_flags, "")
-    selection = Selection(source)
+    selection = DeclarationSelection(source)
     code = list(source.code)
     for start, hint in source.loop_hints.items():  # unrolling takes registers
         if not source.place(start).file.startswith(tuple(map(str, library_paths()))):

@@ -11,7 +11,7 @@ from lt_harness.model.kernels import Kernel
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.extraction.columns import original_column
 from lt_harness.toolchain.extraction.preprocessing import Preprocessed, advice, blanked
-from lt_harness.toolchain.extraction.selection import Selection, failing_block
+from lt_harness.toolchain.extraction.selection import DeclarationSelection, failing_block
 from lt_harness.toolchain.extraction.tokens import Token
 
 LEFT_OUT = "lt_left_out"  # stands for a block that does not compile; its argument is that block's number
@@ -36,7 +36,7 @@ class Excerpt:
         self._failure = clang.failure_heading(kernel, index_type)
         try:
             self.source = Preprocessed(kernel, flags, ending)
-            self._selection = Selection(self.source)
+            self._selection = DeclarationSelection(self.source)
         except CompileError as error:
             raise CompileError(self._failure + re.sub(r"In file included from <stdin>.*\n", "", str(error))) from None
         index_definition = "" if self._selection.declares("index_t") else clang.index_definition(kernel, index_type)

@@ -17,7 +17,7 @@ from lt_harness.toolchain.extraction.tokens import Token, sequences, text_at, to
 _IMPLICIT = {OPERATOR, "begin", "end", "get", "tuple_size", "tuple_element"}
 
 
-class Selection:
+class DeclarationSelection:
     def __init__(self, source: Preprocessed) -> None:
         self.all = list(declarations(source.tokens))
         self._by_name: dict[str, list[Declaration]] = defaultdict(list)
