@@ -12,7 +12,7 @@ from lt_harness.units import MIB, format_bytes
 _GPU_SLACK = 128 * MIB  # the driver's rounding, kernel code, and the harness's own staging
 
 
-class Shortfall(NamedTuple):
+class MemoryNeed(NamedTuple):
     memory: str
     need: int
     free: int
@@ -28,10 +28,10 @@ class Room:
     def within(self, other: "Room") -> "Room":
         return Room(_least(self.host, other.host), _least(self.gpu, other.gpu))
 
-    def shortfall(self, plan: Plan, device: str) -> Shortfall | None:
+    def shortfall(self, plan: Plan, device: str) -> MemoryNeed | None:
         for memory, need in needs(plan, device).items():
             if (free := self.gpu if memory == "GPU" else self.host) is not None and need > free:
-                return Shortfall(memory, need, free)
+                return MemoryNeed(memory, need, free)
         return None
 
     def check(self, plan: Plan, device: str) -> None:
