@@ -88,7 +88,7 @@ class PyTorch:
 
 
 @dataclass(frozen=True)
-class Source:
+class TranslationUnit:
     path: Path
     flags: Flags
 
@@ -104,7 +104,7 @@ class _Sides(NamedTuple):
 
 
 def build_library(
-    sources: Sequence[Source], link_flags: Sequence[str], pytorch: PyTorch | None = None, name: str = "program"
+    sources: Sequence[TranslationUnit], link_flags: Sequence[str], pytorch: PyTorch | None = None, name: str = "program"
 ) -> Path:
     """Return a shared library of `sources`, from the compile cache if it is there."""
     keys = [_source_key(source, pytorch) for source in sources]
@@ -138,7 +138,7 @@ def library_folders(pytorch: PyTorch | None) -> tuple[Path, ...]:
     return *own, *(pytorch.include_dirs if pytorch else ()), *_system_folders()
 
 
-def _source_key(source: Source, pytorch: PyTorch | None) -> str:
+def _source_key(source: TranslationUnit, pytorch: PyTorch | None) -> str:
     if not source.path.is_file():
         raise UsageError(f"the source file {source.path} does not exist")
     files = [source.path, *source.flags.forced_includes()]
@@ -154,7 +154,7 @@ def _own_key() -> str:
     return hashlib.sha256(repr(ingredients).encode()).hexdigest()
 
 
-def _object_file(source: Source, pytorch: PyTorch | None) -> Path:
+def _object_file(source: TranslationUnit, pytorch: PyTorch | None) -> Path:
     def build(folder: Path) -> None:
         if pytorch and _uses_pytorch(source):
             try:
@@ -173,12 +173,12 @@ def _object_file(source: Source, pytorch: PyTorch | None) -> Path:
     return cached([_source_key(source, pytorch)], build) / "host.o"
 
 
-def _uses_pytorch(source: Source) -> bool:
+def _uses_pytorch(source: TranslationUnit) -> bool:
     files = with_headers(source.path, source.flags.include_dirs)
     return any(_INCLUDES_PYTORCH.search(file.read_bytes()) for file in files)
 
 
-def _host_module(source: Source, pytorch: PyTorch | None, folder: Path, precompiled: bool) -> _Sides:
+def _host_module(source: TranslationUnit, pytorch: PyTorch | None, folder: Path, precompiled: bool) -> _Sides:
     headers = _precompiled_headers(pytorch) if pytorch and precompiled else {}
 
     def arguments(mode: Mode) -> tuple[str | Path, ...]:

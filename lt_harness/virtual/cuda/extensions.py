@@ -15,7 +15,7 @@ import torch
 from lt_harness.errors import CompileError, NotSupported
 from lt_harness.toolchain.cache import cache_folder, cached
 from lt_harness.virtual import patches
-from lt_harness.virtual.cuda.compiling import HERE, PyTorch, Source, build_library
+from lt_harness.virtual.cuda.compiling import HERE, PyTorch, TranslationUnit, build_library
 from lt_harness.virtual.cuda.flags import Flags, shell_words
 from lt_harness.virtual.cuda.inline_sources import placed
 from lt_harness.virtual.cuda.runtime import connect
@@ -72,10 +72,10 @@ def build_extension(
     naming = f"-DTORCH_EXTENSION_NAME={name}"
     of_cpp, of_cuda = (Flags.read([naming, *flags]) for flags in (cpp_flags, cuda_flags))
     paths = [Path(source).resolve() for source in sources]
-    files = [Source(path, of_cuda if path.suffix in (".cu", ".cuh") else of_cpp) for path in paths]
+    files = [TranslationUnit(path, of_cuda if path.suffix in (".cu", ".cuh") else of_cpp) for path in paths]
     kept = [flag for flag in link_flags if not flag.startswith(_GPU_LIBRARIES)]
     linking = [*kept, f"-L{pytorch.library_dir}", *_TORCH_LIBRARIES]
-    return build_library([*files, Source(HERE / "pytorch.cpp", Flags())], linking, pytorch, name)
+    return build_library([*files, TranslationUnit(HERE / "pytorch.cpp", Flags())], linking, pytorch, name)
 
 
 def _build_and_load(

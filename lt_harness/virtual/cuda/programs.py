@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from lt_harness.errors import CompileError, UsageError
-from lt_harness.virtual.cuda.compiling import Source, build_library
+from lt_harness.virtual.cuda.compiling import TranslationUnit, build_library
 from lt_harness.virtual.cuda.flags import Flags
 
 _SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
@@ -24,7 +24,7 @@ def command_for(sources: Sequence[Path], include_dirs: Sequence[Path], defines: 
         if source.suffix not in _SUFFIXES:
             raise UsageError(f"{source} is not a source file; --run takes files that end in {', '.join(_SUFFIXES)}")
     flags = Flags.read([*(f"-I{folder}" for folder in include_dirs), *(f"-D{macro}" for macro in defines)])
-    files = [Source(path, flags) for path in dict.fromkeys(source.resolve() for source in sources)]
+    files = [TranslationUnit(path, flags) for path in dict.fromkeys(source.resolve() for source in sources)]
     try:
         library = build_library(files, ["-Wl,--no-undefined", "-Wl,--require-defined=main", "-pthread"])
     except CompileError as error:
