@@ -16,7 +16,7 @@ Callback = ctypes.CFUNCTYPE(
 current_call: ContextVar[Place | None] = ContextVar("current_call")  # the line of host code that is being answered
 
 
-class Status(IntEnum):
+class CudaStatus(IntEnum):
     """As in include/lt_runtime_types.h."""
 
     SUCCESS = 0
@@ -34,7 +34,7 @@ class Status(IntEnum):
 class InvalidCall(Exception):
     """CUDA would refuse the call, and that is a fault of the program's."""
 
-    def __init__(self, kind: FindingKind, headline: str, status: Status = Status.INVALID_VALUE) -> None:
+    def __init__(self, kind: FindingKind, headline: str, status: CudaStatus = CudaStatus.INVALID_VALUE) -> None:
         super().__init__(headline)
         self.kind, self.headline, self.status = kind, headline, status
 

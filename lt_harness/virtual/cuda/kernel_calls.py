@@ -19,7 +19,7 @@ from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.records import Doubted, Launched
 from lt_harness.virtual import recipes
 from lt_harness.virtual.contents import Fill
-from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, demangled, text_at, tracing, write_word
+from lt_harness.virtual.cuda.calls import CudaStatus, InvalidCall, current_call, demangled, text_at, tracing, write_word
 from lt_harness.virtual.cuda.device_code import DeviceCode
 from lt_harness.virtual.cuda.host_findings import Sink
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls, MemoryType
@@ -70,27 +70,27 @@ class KernelCalls:
         self._kernels: dict[int, LoadedKernel] = {}
         self._variables: dict[int, tuple[LoadedFile, str]] = {}
 
-    def register_kernel(self, code: int, kernel: int, name: int) -> Status:
+    def register_kernel(self, code: int, kernel: int, name: int) -> CudaStatus:
         self._kernels[kernel] = LoadedKernel(self._file(code), text_at(name))
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def register_variable(self, code: int, variable: int, name: int) -> Status:
+    def register_variable(self, code: int, variable: int, name: int) -> CudaStatus:
         self._variables[variable] = self._file(code), text_at(name)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def cudaGetSymbolAddress(self, result: int, variable: int) -> Status:
+    def cudaGetSymbolAddress(self, result: int, variable: int) -> CudaStatus:
         if variable not in self._variables:
             headline = "the symbol is not a __device__ or __constant__ variable; pass the variable, not its address"
-            raise InvalidCall(FindingKind.INVALID_CALL, headline, Status.INVALID_SYMBOL)
+            raise InvalidCall(FindingKind.INVALID_CALL, headline, CudaStatus.INVALID_SYMBOL)
         write_word(result, self._variable_address(*self._variables[variable]))
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def cudaFuncSetAttribute(self, kernel: int, shared_bytes: int) -> Status:
+    def cudaFuncSetAttribute(self, kernel: int, shared_bytes: int) -> CudaStatus:
         """A program may ask for too much to see whether it gets it, so only the launch is a fault."""
         if shared_bytes + self.static_shared_bytes(kernel) > CARD.shared_bytes_opt_in:
-            return Status.INVALID_VALUE
+            return CudaStatus.INVALID_VALUE
         self._kernel(kernel).opted_in_bytes = shared_bytes
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
     def static_shared_bytes(self, kernel: int) -> int:
         return self._kernel(kernel).compiled.program.static_shared_bytes
@@ -111,7 +111,7 @@ class KernelCalls:
         by_threads = CARD.threads_per_multiprocessor // WARP_SIZE // warps
         return min(CARD.blocks_per_multiprocessor, by_threads, CARD.shared_bytes_per_multiprocessor // shared)
 
-    def launch(self, address: int, grid: Dim3, block: Dim3, shared_bytes: int, table: int) -> Status:
+    def launch(self, address: int, grid: Dim3, block: Dim3, shared_bytes: int, table: int) -> CudaStatus:
         """`table` is the address of the arguments' addresses."""
         kernel = self._kernel(address)
         try:
@@ -119,11 +119,11 @@ class KernelCalls:
         except NotSupported as error:
             name, reason = demangled(kernel.mangled_name), str(error).partition("\n")[0]
             self._no_verdict(name, None, grid, DoubtKind.UNSUPPORTED, f"the kernel {name} ({reason}), launched")
-            return Status.NOT_SUPPORTED
+            return CudaStatus.NOT_SUPPORTED
         if 0 in grid and self._gpu.has_given_made_up_values:
             what = f"made-up values: the grid of {compiled.name} is empty"
             self._no_verdict(compiled.name, compiled.program.place, grid, DoubtKind.UNCONFIRMED, what)
-            return Status.SUCCESS
+            return CudaStatus.SUCCESS
         parameters = compiled.program.parameters[: len(compiled.program.parameters) - len(compiled.variables)]
         arguments = []
         for number, parameter in enumerate(parameters):
@@ -135,17 +135,17 @@ class KernelCalls:
         threads, call = math.prod(block), current_call.get()
         if refusals := kernel.registers.findings(threads, call):
             self._not_run(Launched(compiled.name, compiled.program.place, math.prod(grid), findings=refusals))
-            return Status.LAUNCH_OUT_OF_RESOURCES
+            return CudaStatus.LAUNCH_OUT_OF_RESOURCES
         for doubt in kernel.registers.doubts(threads):
             self._gpu.record(Doubted(doubt, call=call))
         arguments += [self._variable_address(kernel.file, name).to_bytes(8, "little") for name in compiled.variables]
         launched = self._run(kernel, grid, block, shared_bytes, arguments)
         recipes.keep(launched, lambda: recipes.CudaRecipe.of(kernel.source, threads, shared_bytes))
         if not any(finding.kind is FindingKind.LAUNCH_LIMIT for finding in launched.findings):
-            return Status.SUCCESS
+            return CudaStatus.SUCCESS
         is_too_much_memory = shared_bytes > self.most_dynamic_shared_bytes(address)
         is_past_bounds = (compiled.program.most_threads or THREAD_LIMIT) < threads <= THREAD_LIMIT
-        return Status.INVALID_VALUE if is_too_much_memory or is_past_bounds else Status.INVALID_CONFIGURATION
+        return CudaStatus.INVALID_VALUE if is_too_much_memory or is_past_bounds else CudaStatus.INVALID_CONFIGURATION
 
     def _run(
         self, kernel: LoadedKernel, grid: Dim3, block: Dim3, shared_bytes: int, arguments: list[bytes]
@@ -173,7 +173,7 @@ class KernelCalls:
     def _kernel(self, address: int) -> LoadedKernel:
         if address not in self._kernels:
             raise InvalidCall(
-                FindingKind.INVALID_CALL, "this is not a __global__ function", Status.INVALID_DEVICE_FUNCTION
+                FindingKind.INVALID_CALL, "this is not a __global__ function", CudaStatus.INVALID_DEVICE_FUNCTION
             )
         return self._kernels[address]
 

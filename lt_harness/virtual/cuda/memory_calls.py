@@ -11,7 +11,7 @@ from lt_harness.model.tensors import DType
 from lt_harness.units import GIB, counted
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.contents import Blank, Contents, Fill, Range, Unknown
-from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, write_word
+from lt_harness.virtual.cuda.calls import CudaStatus, InvalidCall, current_call, write_word
 from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.gpu import CARD, VirtualGpu
 from lt_harness.virtual.host_reads import ReadValue
@@ -54,7 +54,7 @@ class MemoryCalls:
         self._mappings: dict[int, mmap.mmap] = {}
         self._made_up_on_host: dict[int, int] = {}  # sizes by address
 
-    def cudaMalloc(self, result: int, nbytes: int) -> Status:
+    def cudaMalloc(self, result: int, nbytes: int) -> CudaStatus:
         write_word(result, 0)
         _refuse_negative(nbytes, "cudaMalloc")
         if nbytes:
@@ -62,14 +62,14 @@ class MemoryCalls:
                 address = self._gpu.memory.allocate(nbytes).address
             except OutOfAddresses as error:
                 self._gpu.unsupported(f"an allocation this large: {error}")
-                return Status.MEMORY_ALLOCATION
+                return CudaStatus.MEMORY_ALLOCATION
             except CardIsFull:
-                return Status.MEMORY_ALLOCATION
+                return CudaStatus.MEMORY_ALLOCATION
             self._allocated.add(address)
             write_word(result, address)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def cudaMallocManaged(self, result: int, nbytes: int) -> Status:
+    def cudaMallocManaged(self, result: int, nbytes: int) -> CudaStatus:
         status = self.cudaMalloc(result, nbytes)
         if allocation := self._gpu.memory.find(ctypes.c_uint64.from_address(result).value):
             self._managed.add(allocation.address)
@@ -77,7 +77,7 @@ class MemoryCalls:
                 allocation.stored()
         return status
 
-    def cudaFree(self, address: int) -> Status:
+    def cudaFree(self, address: int) -> CudaStatus:
         if address and address not in self._allocated:
             raise InvalidCall(
                 FindingKind.INVALID_CALL, "cudaFree is given memory that is already free, or is not cudaMalloc's"
@@ -86,34 +86,34 @@ class MemoryCalls:
             self._allocated.remove(address)
             self._managed.discard(address)
             self._gpu.memory.free(address)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def cudaMallocHost(self, result: int, nbytes: int) -> Status:
+    def cudaMallocHost(self, result: int, nbytes: int) -> CudaStatus:
         _refuse_negative(nbytes, "cudaMallocHost")
         try:
             mapping = mmap.mmap(-1, max(nbytes, 1), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         except OSError:
             self._gpu.unsupported(f"{nbytes:,} bytes of host memory, which is more than this machine has")
-            return Status.MEMORY_ALLOCATION
+            return CudaStatus.MEMORY_ALLOCATION
         address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
         self._mappings[address] = mapping
         write_word(result, address)
         return self.cudaHostRegister(address, nbytes)
 
-    def cudaFreeHost(self, address: int) -> Status:
+    def cudaFreeHost(self, address: int) -> CudaStatus:
         if address and self._mappings.pop(address, None) is None:
             raise InvalidCall(
                 FindingKind.INVALID_CALL, "cudaFreeHost is given memory that is already free, or is not pinned"
             )
         self._pinned.pop(address, None)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def cudaHostRegister(self, address: int, nbytes: int) -> Status:
+    def cudaHostRegister(self, address: int, nbytes: int) -> CudaStatus:
         self._pinned[address] = nbytes
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def cudaHostUnregister(self, address: int) -> Status:
-        return Status.INVALID_VALUE if self._pinned.pop(address, None) is None else Status.SUCCESS
+    def cudaHostUnregister(self, address: int) -> CudaStatus:
+        return CudaStatus.INVALID_VALUE if self._pinned.pop(address, None) is None else CudaStatus.SUCCESS
 
     def free_bytes(self) -> int:
         if profiler := the_profiler():
@@ -126,40 +126,40 @@ class MemoryCalls:
         is_pinned = any(start <= address < start + nbytes for start, nbytes in self._pinned.items())
         return MemoryType.HOST if is_pinned else MemoryType.UNREGISTERED
 
-    def cudaMemset(self, address: int, byte: int, nbytes: int) -> Status:
+    def cudaMemset(self, address: int, byte: int, nbytes: int) -> CudaStatus:
         if nbytes and (target := self._allocation("cudaMemset writes", address, nbytes, on_device=True)):
             self._gpu.note_filled(target)
             target.write_described(address - target.address, nbytes, Fill(bytes([byte])))
         elif nbytes:
             ctypes.memset(address, byte, nbytes)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def cudaMemcpy(self, to: int, from_: int, nbytes: int, direction: int) -> Status:
+    def cudaMemcpy(self, to: int, from_: int, nbytes: int, direction: int) -> CudaStatus:
         if nbytes:
             target, source = self._ends(to, nbytes, from_, nbytes, direction)
             self._copy(target, to, source, from_, nbytes)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
     def cudaMemcpy2D(
         self, to: int, to_pitch: int, from_: int, from_pitch: int, width: int, height: int, direction: int
-    ) -> Status:
+    ) -> CudaStatus:
         if width > min(to_pitch, from_pitch):
             headline = f"cudaMemcpy2D copies rows of {width:,} bytes, but a pitch is {min(to_pitch, from_pitch):,}"
-            raise InvalidCall(FindingKind.INVALID_CALL, headline, Status.INVALID_PITCH_VALUE)
+            raise InvalidCall(FindingKind.INVALID_CALL, headline, CudaStatus.INVALID_PITCH_VALUE)
         if max(to_pitch, from_pitch) > LARGEST_PITCH and height > 1:
             headline = (
                 f"cudaMemcpy2D is given a pitch of {max(to_pitch, from_pitch):,}, and CUDA allows {LARGEST_PITCH:,}"
             )
-            raise InvalidCall(FindingKind.INVALID_CALL, headline, Status.INVALID_PITCH_VALUE)
+            raise InvalidCall(FindingKind.INVALID_CALL, headline, CudaStatus.INVALID_PITCH_VALUE)
         if width and height:
             written, read = ((height - 1) * pitch + width for pitch in (to_pitch, from_pitch))
             target, source = self._ends(to, written, from_, read, direction)
             if target and not target.is_small:
                 target.write_described(to - target.address, written, Unknown())
-                return Status.SUCCESS
+                return CudaStatus.SUCCESS
             for row in range(height):
                 self._copy(target, to + row * to_pitch, source, from_ + row * from_pitch, width)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
     def host_access(self, address: int, writes: int) -> int:
         """Note that host code touches this address itself. Return where memory of another kind may start."""

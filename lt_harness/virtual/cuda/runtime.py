@@ -19,7 +19,7 @@ from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.records import HostExcuse
 from lt_harness.virtual import host_reads
 from lt_harness.virtual.contents import Unknown
-from lt_harness.virtual.cuda.calls import Callback, InvalidCall, Status, current_call, demangled, text_at, tracing
+from lt_harness.virtual.cuda.calls import Callback, CudaStatus, InvalidCall, current_call, demangled, text_at, tracing
 from lt_harness.virtual.cuda.host_excuses import excuse_of
 from lt_harness.virtual.cuda.host_findings import HostArrival, Sink, explain_wrong_value, place_at
 from lt_harness.virtual.cuda.host_sites import HostSiteMeter
@@ -80,7 +80,7 @@ class _Runtime:
             return error.status
         except NotSupported as error:
             self._gpu.unsupported(str(error), call)
-            return Status.NOT_SUPPORTED
+            return CudaStatus.NOT_SUPPORTED
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             signal.raise_signal(signal.SIGINT)
@@ -88,7 +88,7 @@ class _Runtime:
         except BaseException as error:
             traceback.print_exc()
             self._gpu.unsupported(f"{name.decode()}, in which lt-harness itself failed: {error!r}", call)
-            return Status.UNKNOWN
+            return CudaStatus.UNKNOWN
 
     def _dispatch(self, name: str, words: Sequence[int], call: Place | None) -> int:
         match name, words:
@@ -121,7 +121,7 @@ class _Runtime:
             case _:
                 method = getattr(self._memory_calls, name, None) or getattr(self._kernel_calls, name)
                 return int(method(*words))
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
     def _report(self, finding: Finding, reached_at: Place | None, rule: str | None) -> None:
         if any(place and place.silenced for place in (finding.place, reached_at)):

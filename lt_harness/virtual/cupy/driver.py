@@ -13,7 +13,7 @@ from lt_harness.errors import NotSupported
 from lt_harness.model.launches import Dim3
 from lt_harness.sim import CompiledKernel, Field
 from lt_harness.verdicts.records import Launched
-from lt_harness.virtual.cuda.calls import Status, text_at, write_word
+from lt_harness.virtual.cuda.calls import CudaStatus, text_at, write_word
 from lt_harness.virtual.cuda.host_findings import Sink
 from lt_harness.virtual.cuda.kernel_calls import KernelCalls, LoadedFile, LoadedKernel
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls
@@ -88,7 +88,7 @@ class DriverCalls(KernelCalls):
             self._functions[key] = next(self._handles)
             self._kernels[self._functions[key]] = kernel
         write_word(result, self._functions[key])
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
     def cuModuleGetGlobal(self, result: int, size: int, module: int, name: int) -> int:
         file = self._modules[module].file
@@ -96,7 +96,7 @@ class DriverCalls(KernelCalls):
             return _NOT_FOUND
         write_word(result, self._variable_address(file, text_at(name)))
         write_word(size, file.module.variable(text_at(name))[0])
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
     def cuFuncGetAttribute(self, result: int, attribute: int, kernel: int) -> None:
         """Only NVRTC knows a kernel's registers and local memory, so those read as 0."""
@@ -108,11 +108,11 @@ class DriverCalls(KernelCalls):
         }.get(attribute)
         write_int(result, asked(kernel) if asked else self._hints.get((kernel, attribute), 0))
 
-    def cuFuncSetAttribute(self, kernel: int, attribute: int, value: int) -> Status:
+    def cuFuncSetAttribute(self, kernel: int, attribute: int, value: int) -> CudaStatus:
         if attribute == _MAX_DYNAMIC_BYTES:
             return self.cudaFuncSetAttribute(kernel, value)
         self._hints[kernel, attribute] = value
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
     def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, result: int, kernel: int, threads: int, shared: int) -> None:
         write_int(result, self.resident_blocks(kernel, threads, shared))
@@ -126,11 +126,11 @@ class DriverCalls(KernelCalls):
         write_int(block, threads)
         write_int(grid, self.resident_blocks(kernel, threads, shared_bytes) * CARD.multiprocessors)
 
-    def cuLaunchKernel(self, kernel: int, *words: int) -> Status:
+    def cuLaunchKernel(self, kernel: int, *words: int) -> CudaStatus:
         x, y, z, block_x, block_y, block_z, shared_bytes, _stream, table = words
         grid = python_launch.get().grid or (x, y, z)
         status = self.launch(kernel, grid, (block_x, block_y, block_z), shared_bytes, table)
-        return Status.INVALID_VALUE if status is Status.INVALID_CONFIGURATION else status
+        return CudaStatus.INVALID_VALUE if status is CudaStatus.INVALID_CONFIGURATION else status
 
     def _check_argument(self, parameter: Field, start: int, sink: Sink, kernel: str) -> None:
         """Python's integers do not wrap, so nothing traces them. `_run` compares them with what the kernel gets."""

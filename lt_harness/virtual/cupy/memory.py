@@ -11,7 +11,7 @@ from lt_harness.measure.modelled_card import CardIsFull, Request, driver_bytes
 from lt_harness.model.places import Place
 from lt_harness.units import GIB
 from lt_harness.virtual.contents import FloatRange, Range
-from lt_harness.virtual.cuda.calls import Status, write_word
+from lt_harness.virtual.cuda.calls import CudaStatus, write_word
 from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls
 from lt_harness.virtual.gpu import VirtualGpu
@@ -58,11 +58,11 @@ class CupyMemoryCalls(MemoryCalls):
     def _serves_pool(self) -> bool:
         return getattr(self._thread, "serves_pool", False)
 
-    def cudaMalloc(self, result: int, nbytes: int) -> Status:
+    def cudaMalloc(self, result: int, nbytes: int) -> CudaStatus:
         try:
             return self._take_segment(result, nbytes) if self._serves_pool else super().cudaMalloc(result, nbytes)
         except CardIsFull:
-            return Status.MEMORY_ALLOCATION
+            return CudaStatus.MEMORY_ALLOCATION
 
     def segment_at(self, address: int) -> tuple[int, int] | None:
         """Returns the start and the bytes of the segment that this address lies in."""
@@ -71,28 +71,28 @@ class CupyMemoryCalls(MemoryCalls):
         start = self._starts[bisect.bisect_right(self._starts, address) - 1]
         return start, self._segments[start]
 
-    def _take_segment(self, result: int, nbytes: int) -> Status:
+    def _take_segment(self, result: int, nbytes: int) -> CudaStatus:
         address = self._next_segment
         if profiler := the_profiler():
             if in_process.LIMIT and driver_bytes(nbytes) > profiler.free_bytes and not self._thread.was_refused:
                 self._thread.was_refused = True  # the pool then gives back its cache, and asks again
-                return Status.MEMORY_ALLOCATION
+                return CudaStatus.MEMORY_ALLOCATION
             profiler.tracker.take_workspace(address, Request(nbytes, None, is_for_pool=True), profiler.site)
         self._starts.append(address)
         self._next_segment += (nbytes // _SEGMENT_ALIGNMENT + 1) * _SEGMENT_ALIGNMENT
         self._segments[address] = nbytes
         self.pooled_bytes += nbytes
         write_word(result, address)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
-    def cudaFree(self, address: int) -> Status:
+    def cudaFree(self, address: int) -> CudaStatus:
         if address not in self._segments:
             return super().cudaFree(address)
         self.pooled_bytes -= self._segments.pop(address)
         del self._starts[bisect.bisect_left(self._starts, address)]
         if profiler := the_profiler():
             profiler.tracker.free_workspace(address)
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
     def _copy_to_host(self, to: int, source: Allocation, offset: int, nbytes: int) -> None:
         if nbytes <= _LARGEST_COPY_TO_HOST:

@@ -10,7 +10,7 @@ from typing import Any
 
 from lt_harness.errors import NotSupported
 from lt_harness.verdicts.findings import Finding
-from lt_harness.virtual.cuda.calls import InvalidCall, Status, current_call, text_at, write_word
+from lt_harness.virtual.cuda.calls import CudaStatus, InvalidCall, current_call, text_at, write_word
 from lt_harness.virtual.cuda.memory_calls import MemoryType
 from lt_harness.virtual.cupy import card
 from lt_harness.virtual.cupy.driver import DriverCalls, write_int
@@ -81,12 +81,12 @@ class CupyRuntime:
     def answer(self, name: str, words: Sequence[int]) -> int:
         """No exception can pass through CuPy's C code. One waits here until CuPy reports the call's status."""
         if name in _DONE_ALREADY:
-            return Status.SUCCESS
+            return CudaStatus.SUCCESS
         try:
             return self._dispatch(name, words)
         except BaseException as error:
             self._thread.error = error
-            return Status.UNKNOWN
+            return CudaStatus.UNKNOWN
 
     def raise_waiting_error(self) -> None:
         if error := vars(self._thread).pop("error", None):
@@ -95,17 +95,17 @@ class CupyRuntime:
     def _dispatch(self, name: str, words: Sequence[int]) -> int:
         if name in _THE_ONLY_ONE:
             write_word(words[0], _FIRST_HANDLE - 1)
-            return Status.SUCCESS
+            return CudaStatus.SUCCESS
         current_call.set(None)  # so that records name the line of Python
         known_as, count = _SAME_AS.get(name, (name, len(words)))
         method = next((getattr(each, known_as) for each in self._tables if hasattr(each, known_as)), None)
         try:
             if method is None:
                 raise NotSupported(f"CUDA's {name}")
-            return int(method(*words[:count]) or Status.SUCCESS)
+            return int(method(*words[:count]) or CudaStatus.SUCCESS)
         except InvalidCall as error:
             self._gpu.host_finding(Finding(error.kind, python_call(), error.headline))
-            return Status.INVALID_VALUE
+            return CudaStatus.INVALID_VALUE
         except NotSupported as error:
             raise refusal(str(error)) from None
 
@@ -139,7 +139,7 @@ class CupyRuntime:
     cuCtxGetDevice = cudaGetDevice
 
     def cudaSetDevice(self, device: int) -> int:
-        return _INVALID_DEVICE if device else Status.SUCCESS
+        return _INVALID_DEVICE if device else CudaStatus.SUCCESS
 
     def cudaGetDeviceProperties(self, result: int, device: int) -> int:
         card.write_properties(result)
@@ -155,7 +155,7 @@ class CupyRuntime:
 
     def cudaDeviceGetByPCIBusId(self, result: int, bus_id: int) -> int:
         write_int(result, 0)
-        return Status.SUCCESS if text_at(bus_id).endswith(card.PCI_BUS_ID) else _INVALID_DEVICE
+        return CudaStatus.SUCCESS if text_at(bus_id).endswith(card.PCI_BUS_ID) else _INVALID_DEVICE
 
     def cudaDeviceGetLimit(self, result: int, limit: int) -> None:
         write_word(result, self._limits.get(limit, 0))
@@ -213,16 +213,16 @@ class CupyRuntime:
     def cudaEventDestroy(self, event: int) -> None:
         self._event_times.pop(event, None)
 
-    def cudaEventElapsedTime(self, result: int, start: int, end: int) -> Status:
+    def cudaEventElapsedTime(self, result: int, start: int, end: int) -> CudaStatus:
         """This is the time that the simulation took, which says nothing about a card."""
         if start not in self._event_times or end not in self._event_times:
-            return Status.INVALID_VALUE
+            return CudaStatus.INVALID_VALUE
         ctypes.c_float.from_address(result).value = 1000 * (self._event_times[end] - self._event_times[start])
-        return Status.SUCCESS
+        return CudaStatus.SUCCESS
 
 
 def _error_text(status: int, which: int) -> int:
-    text = _ERRORS.get(status, _ERRORS[Status.INVALID_VALUE])[which]
+    text = _ERRORS.get(status, _ERRORS[CudaStatus.INVALID_VALUE])[which]
     return ctypes.cast(text, ctypes.c_void_p).value or 0
 
 
