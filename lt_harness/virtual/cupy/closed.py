@@ -8,7 +8,7 @@ import numpy as np
 
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.virtual.cupy.views import UNKNOWN, Summary, View, note_types, take_time
+from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, View, note_types, take_time
 from lt_harness.virtual.gpu import python_call, the_gpu
 from lt_harness.virtual.profiling import the_profiler
 
@@ -27,7 +27,7 @@ def compute(
     output: View,
     inputs: Sequence[View],
     on_values: Callable[..., Any],
-    otherwise: Summary = UNKNOWN,
+    otherwise: ArraySummary = UNKNOWN,
 ) -> None:
     """`on_values` is given the values of the inputs, and returns those of the output."""
     gpu = the_gpu()

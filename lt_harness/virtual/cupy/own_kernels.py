@@ -23,7 +23,7 @@ from lt_harness.virtual.contents import Fill
 from lt_harness.virtual.cupy import ranges
 from lt_harness.virtual.cupy.driver import Runner
 from lt_harness.virtual.cupy.ranges import Operand
-from lt_harness.virtual.cupy.views import UNKNOWN, Summary, View, as_integers, take_time
+from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, View, as_integers, take_time
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
 from lt_harness.virtual.profiling import the_profiler
@@ -142,13 +142,13 @@ class OwnKernel:
             inputs.pop()  # the stride of a reduction's blocks
         return inputs, outputs
 
-    def _summary(self, inputs: list[Operand], output: View) -> Summary | None:
+    def _summary(self, inputs: list[Operand], output: View) -> ArraySummary | None:
         elements = [_only_element(each) for each in inputs]
         if (
             all(each is not None for each in elements)
             and (result := self._with_numpy(elements, output.dtype)) is not None
         ):
-            return Summary(Fill(result.tobytes()), made_up=False)
+            return ArraySummary(Fill(result.tobytes()), made_up=False)
         return ranges.summary_of(self._operation, inputs, output)
 
     def _describe_exactly(self, inputs: list[Operand], outputs: list[View]) -> bool:

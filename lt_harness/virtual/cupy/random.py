@@ -13,10 +13,10 @@ from lt_harness.model.tensors import DType
 from lt_harness.virtual import patches
 from lt_harness.virtual.contents import FloatRange, Range
 from lt_harness.virtual.cupy.closed import compute
-from lt_harness.virtual.cupy.views import UNKNOWN, Summary, View
+from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, View
 
 _API = "cupy.random._generator_api"
-_FRACTIONS = Summary(FloatRange(0.0, 1 - 2.0**-24))
+_FRACTIONS = ArraySummary(FloatRange(0.0, 1 - 2.0**-24))
 # The methods of `Generator` that launch precompiled kernels, with their parameters and the type of their result.
 _DISTRIBUTIONS = {
     "beta": (("a", "b"), float),
@@ -35,7 +35,7 @@ _handles = itertools.count(1)
 _streams: dict[int, np.random.Generator] = {}  # by cuRAND's handle, or by the address of a bit generator's state
 
 
-def _fill(name: str, output: View, draw: Callable[..., Any], otherwise: Summary = UNKNOWN) -> None:
+def _fill(name: str, output: View, draw: Callable[..., Any], otherwise: ArraySummary = UNKNOWN) -> None:
     compute("cuRAND", name, output, [], lambda: draw(size=output.shape), otherwise)
 
 
@@ -50,7 +50,7 @@ def _seed(handle: int, seed: int) -> None:
 
 def _fill_integers(stream: np.random.Generator, output: View, low: int, high: int) -> None:
     draw = functools.partial(stream.integers, low, high, dtype=output.dtype, endpoint=True)
-    _fill("integers", output, draw, Summary(Range(output.dtype, low, high)))
+    _fill("integers", output, draw, ArraySummary(Range(output.dtype, low, high)))
 
 
 def _generate_bits(dtype: DType, handle: int, address: int, count: int) -> None:

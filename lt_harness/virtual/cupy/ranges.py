@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lt_harness.virtual.contents import Fill, FloatRange, Range, Sequence, as_range
-from lt_harness.virtual.cupy.views import Summary, View, as_integers
+from lt_harness.virtual.cupy.views import ArraySummary, View, as_integers
 
 Operand = View | np.generic
 
@@ -55,7 +55,7 @@ _POSITIONS = ("argmin", "argmax", "nanargmin", "nanargmax")
 SCANS = ("bsum_shfl", "bsum_smem", "scan_naive", "scan_btree")
 
 
-def summary_of(operation: str, inputs: list[Operand], output: View) -> Summary | None:
+def summary_of(operation: str, inputs: list[Operand], output: View) -> ArraySummary | None:
     """Returns None where nothing is known. `operation` is the kernel's name, less `cupy_` and the types."""
     if operation == "arange" and all(isinstance(each, np.integer) for each in inputs):
         return _sequence(int(inputs[0]), int(inputs[1]), output)  # type: ignore[arg-type]
@@ -130,15 +130,15 @@ def _interval(operand: Operand) -> Interval | None:
     return Interval(0, 1) if operand.dtype.kind == "b" else None
 
 
-def _as_summary(interval: Interval | None, output: View) -> Summary | None:
+def _as_summary(interval: Interval | None, output: View) -> ArraySummary | None:
     if output.dtype.kind == "b":
-        return Summary(Range(np.dtype(np.uint8), 0, 1))
+        return ArraySummary(Range(np.dtype(np.uint8), 0, 1))
     if interval is None or not math.isfinite(interval.high - interval.low):
         return None
     if output.dtype.kind == "f":
-        return Summary(FloatRange(float(interval.low), float(interval.high), interval.attained))
+        return ArraySummary(FloatRange(float(interval.low), float(interval.high), interval.attained))
     low, high = int(interval.low), int(interval.high)
-    return Summary(Range(output.dtype, low, high, interval.attained)) if _fits(output, low, high) else None
+    return ArraySummary(Range(output.dtype, low, high, interval.attained)) if _fits(output, low, high) else None
 
 
 def _fits(output: View, *values: int) -> bool:
@@ -146,12 +146,12 @@ def _fits(output: View, *values: int) -> bool:
     return limits is not None and all(limits.min <= value <= limits.max for value in values)
 
 
-def _sequence(start: int, step: int, output: View) -> Summary | None:
+def _sequence(start: int, step: int, output: View) -> ArraySummary | None:
     last = start + step * (output.size - 1)
     if not _fits(output, start, last):
         return _as_summary(_hull([start, last]), output)
     element = output.dtype.type(start).tobytes()
-    return Summary(Sequence(output.dtype, start, step) if step else Fill(element), made_up=False)
+    return ArraySummary(Sequence(output.dtype, start, step) if step else Fill(element), made_up=False)
 
 
 def _progression(operand: Operand) -> tuple[int, int] | None:
@@ -162,9 +162,9 @@ def _progression(operand: Operand) -> tuple[int, int] | None:
     if not isinstance(operand, View):
         return int(operand), 0
     match operand.summary():
-        case Summary(Fill(element), False):
+        case ArraySummary(Fill(element), False):
             return int(np.frombuffer(element, integers)[0]), 0
-        case Summary(Sequence(_, start, step), False):
+        case ArraySummary(Sequence(_, start, step), False):
             return start, step
     return None
 
@@ -174,7 +174,7 @@ def _constant(operand: Operand) -> int | None:
     return progression[0] if progression and not progression[1] else None
 
 
-def _linear(operation: str, inputs: list[Operand], output: View) -> Summary | None:
+def _linear(operation: str, inputs: list[Operand], output: View) -> ArraySummary | None:
     known = [progression for each in inputs if (progression := _progression(each))]
     if len(known) < len(inputs) or (operation == "multiply" and all(step for _, step in known)):
         return None

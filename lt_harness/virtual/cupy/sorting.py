@@ -8,7 +8,7 @@ import numpy as np
 from lt_harness.model.tensors import Array
 from lt_harness.virtual.contents import Range, as_range
 from lt_harness.virtual.cupy.closed import compute, workspace
-from lt_harness.virtual.cupy.views import Summary, View, as_integers
+from lt_harness.virtual.cupy.views import ArraySummary, View, as_integers
 
 _INDEX = np.dtype(np.int64)
 
@@ -20,8 +20,8 @@ def _order(values: Array, descending: bool) -> Array:
     return np.argsort(~values if values.dtype.kind in "biu" else -values, kind="stable")
 
 
-def _positions(count: int) -> Summary:
-    return Summary(Range(_INDEX, 0, count - 1))
+def _positions(count: int) -> ArraySummary:
+    return ArraySummary(Range(_INDEX, 0, count - 1))
 
 
 def _second_buffer(count: int, bytes_each: int) -> None:
@@ -32,7 +32,7 @@ def _second_buffer(count: int, bytes_each: int) -> None:
 def _sort(dtype: Any, data: int, keys: int, shape: Sequence[int], descending: bool = False) -> None:
     view = View.dense(data, dtype, *shape)
     contents, integers = view.summary().contents, as_integers(view.dtype)
-    same_range = Summary((integers is not None and as_range(contents, integers, view.nbytes)) or contents)
+    same_range = ArraySummary((integers is not None and as_range(contents, integers, view.nbytes)) or contents)
     _second_buffer(view.size, view.dtype.itemsize + _INDEX.itemsize * bool(keys))
     compute("Thrust", "sort", view, [view], lambda x: np.take_along_axis(x, _order(x, descending), -1), same_range)
 

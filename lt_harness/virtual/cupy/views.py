@@ -17,14 +17,14 @@ from lt_harness.virtual.profiling import the_profiler
 _ALWAYS_COMPUTED = 2**12  # elements; an audit leaves no room for more floats than that
 
 
-class Summary(NamedTuple):
+class ArraySummary(NamedTuple):
     """What is known of an array's values, with its elements counted in row-major order."""
 
     contents: Contents
     made_up: bool = True
 
 
-UNKNOWN = Summary(Unknown())
+UNKNOWN = ArraySummary(Unknown())
 
 
 def as_integers(dtype: DType) -> DType | None:
@@ -139,7 +139,7 @@ class View:
         np.copyto(self.values(), values, "unsafe")
         allocation.made_up = made_up or (was_made_up and not is_whole)
 
-    def summary(self) -> Summary:
+    def summary(self) -> ArraySummary:
         allocation = self.allocation
         if allocation is None:
             return UNKNOWN
@@ -149,13 +149,13 @@ class View:
             case None:
                 return _summary_of(self.without_repeats().values(), allocation.made_up, self.size)
             case Blank():
-                return Summary(contents, made_up=False)
+                return ArraySummary(contents, made_up=False)
             case Fill(element) if self.dtype.itemsize % len(element) == offset % len(element) == 0:
-                return Summary(Fill(element * (self.dtype.itemsize // len(element))), allocation.made_up)
+                return ArraySummary(Fill(element * (self.dtype.itemsize // len(element))), allocation.made_up)
             case Range() if integers is not None and contents.dtype == integers:
-                return Summary(contents)
+                return ArraySummary(contents)
             case FloatRange() if self.dtype.kind == "f" and self.dtype == allocation.dtype:
-                return Summary(contents)
+                return ArraySummary(contents)
             case Sequence(dtype, start, step) if dtype == self.dtype:
                 first, low, high = (
                     start + step * ((address - allocation.address) // dtype.itemsize)
@@ -163,11 +163,11 @@ class View:
                 )
                 if len(self.shape) == 1 or self.is_row_major:
                     stride = self.strides[0] // dtype.itemsize if len(self.shape) == 1 else 1
-                    return Summary(Sequence(dtype, first, step * stride), allocation.made_up)
-                return Summary(Range(dtype, min(low, high), max(low, high)))
+                    return ArraySummary(Sequence(dtype, first, step * stride), allocation.made_up)
+                return ArraySummary(Range(dtype, min(low, high), max(low, high)))
         return UNKNOWN
 
-    def describe(self, summary: Summary) -> None:
+    def describe(self, summary: ArraySummary) -> None:
         """Overwrites it with values of which only a summary is known."""
         allocation = self.allocation
         if allocation is None:
@@ -199,23 +199,23 @@ class View:
         return is_the_rest and int(allocation.read(0, size).view(values.dtype)[0]) == values.start - values.step
 
 
-def _summary_of(values: Array, made_up: bool, size: int | None = None) -> Summary:
+def _summary_of(values: Array, made_up: bool, size: int | None = None) -> ArraySummary:
     """`size` is that of the array, if the values are broadcast to it."""
     integers = as_integers(values.dtype)
     if values.size == 1 and not made_up:
-        return Summary(Fill(values.tobytes()), made_up=False)
+        return ArraySummary(Fill(values.tobytes()), made_up=False)
     if integers is None:
         if values.dtype.kind != "f" or made_up or not np.isfinite([values.min(), values.max()]).all():
             return UNKNOWN
-        return Summary(FloatRange(float(values.min()), float(values.max())))
+        return ArraySummary(FloatRange(float(values.min()), float(values.max())))
     low, high = int(values.min()), int(values.max())
     if low == high and not made_up:
-        return Summary(Fill(values.flat[0].tobytes()), made_up=False)
+        return ArraySummary(Fill(values.flat[0].tobytes()), made_up=False)
     if values.ndim == 1 and size in (None, values.size) and not made_up and values.dtype.kind != "b":
         start, step = int(values[0]), int(values[1]) - int(values[0])
         if start + step * (values.size - 1) == int(values[-1]) and (np.diff(values) == step).all():
-            return Summary(Sequence(integers, start, step), made_up=False)
-    return Summary(Range(integers, low, high, attained=not made_up))
+            return ArraySummary(Sequence(integers, start, step), made_up=False)
+    return ArraySummary(Range(integers, low, high, attained=not made_up))
 
 
 def take_time(views: Iterable[View]) -> None:
