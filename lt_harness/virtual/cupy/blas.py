@@ -12,7 +12,7 @@ import numpy as np
 from lt_harness.model.tensors import Array, DType
 from lt_harness.virtual.cupy.closed import compute
 from lt_harness.virtual.cupy.runtime import refusal, the_runtime
-from lt_harness.virtual.cupy.views import View
+from lt_harness.virtual.cupy.views import ArrayView
 
 _VERSION = 130601
 _PREFIXES = {"s": np.dtype("f4"), "d": np.dtype("f8"), "c": np.dtype("c8"), "z": np.dtype("c16")}
@@ -40,14 +40,16 @@ class _Matrices(NamedTuple):
     leading: int
     stride: int = 0  # from one of a batch to the next
 
-    def view(self, rows: int, cols: int, count: int = 1, operation: int = 0) -> View:
+    def view(self, rows: int, cols: int, count: int = 1, operation: int = 0) -> ArrayView:
         steps = (self.stride, *((self.leading, 1) if operation else (1, self.leading)))
-        return View(self.address, self.dtype, (count, rows, cols), tuple(self.dtype.itemsize * each for each in steps))
+        return ArrayView(
+            self.address, self.dtype, (count, rows, cols), tuple(self.dtype.itemsize * each for each in steps)
+        )
 
 
 def _scalar(address: int, dtype: DType) -> Any:
     """It may lie on the host or on the card."""
-    view = View.dense(address, dtype)
+    view = ArrayView.dense(address, dtype)
     return view.values()[()] if view.allocation else np.frombuffer(ctypes.string_at(address, dtype.itemsize), dtype)[0]
 
 
@@ -99,7 +101,7 @@ def _gemm_strided_ex(handle: int, *words: int) -> None:
 
 def _for_each_of_batch(function: Callable[..., None], tables: Sequence[int], count_at: int, *words: int) -> None:
     """The words at the positions `tables` point to the addresses of the matrices."""
-    addresses = [View.dense(words[at], np.uint64, words[count_at]) for at in tables]
+    addresses = [ArrayView.dense(words[at], np.uint64, words[count_at]) for at in tables]
     if not all(each.can_be_read for each in addresses):
         raise refusal("a batch of cuBLAS whose addresses were not computed")
     for row in zip(*(each.values().tolist() for each in addresses), strict=True):
@@ -133,9 +135,9 @@ def _gemv(dtype: DType, handle: int, *words: int) -> None:
     compute("cuBLAS", "gemv", output, [*inputs, *([output] if scale else [])], product)
 
 
-def _vector(address: int, dtype: DType, length: int, step: int) -> View:
+def _vector(address: int, dtype: DType, length: int, step: int) -> ArrayView:
     first = address + max(0, (1 - length) * step * dtype.itemsize)
-    return View(first, dtype, (length,), (step * dtype.itemsize,))
+    return ArrayView(first, dtype, (length,), (step * dtype.itemsize,))
 
 
 def _axpy(dtype: DType, handle: int, n: int, alpha: int, x: int, x_step: int, y: int, y_step: int) -> None:
@@ -154,7 +156,7 @@ def _reduce(name: str, function: Callable[..., Any], dtype: DType, handle: int, 
     vectors = [_vector(words[at], dtype, n, words[at + 1]) for at in range(0, len(words) - 1, 2)]
     of_result = dtype if "dot" in name else np.empty(0, dtype).real.dtype
     on_card = cupy.empty((), of_result)
-    compute("cuBLAS", name, View.of(on_card), vectors, function)
+    compute("cuBLAS", name, ArrayView.of(on_card), vectors, function)
     the_runtime().memory.cudaMemcpy(words[-1], on_card.data.ptr, of_result.itemsize, _EITHER_WAY)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, View, note_types, take_time
+from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, ArrayView, note_types, take_time
 from lt_harness.virtual.gpu import python_call, the_gpu
 from lt_harness.virtual.profiling import the_profiler
 
@@ -24,8 +24,8 @@ def workspace(library: str, nbytes: int) -> Any:
 def compute(
     library: str,
     function: str,
-    output: View,
-    inputs: Sequence[View],
+    output: ArrayView,
+    inputs: Sequence[ArrayView],
     on_values: Callable[..., Any],
     otherwise: ArraySummary = UNKNOWN,
 ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from lt_harness.model.tensors import Array, DType
 from lt_harness.virtual.cupy.closed import compute, workspace
 from lt_harness.virtual.cupy.runtime import refusal
-from lt_harness.virtual.cupy.views import View
+from lt_harness.virtual.cupy.views import ArrayView
 
 CUFFT_FORWARD, CUFFT_INVERSE = -1, 1
 CUFFT_C2C, CUFFT_R2C, CUFFT_C2R, CUFFT_Z2Z, CUFFT_D2Z, CUFFT_Z2D = 0x29, 0x2A, 0x2C, 0x69, 0x6A, 0x6C
@@ -64,11 +64,16 @@ class _Plan:
         target = self._view(out, halved if self.fft_type in _TO_COMPLEX else self.shape, *self._layouts[1])
         compute("cuFFT", "fft", target, [source], lambda values: self._transform(values, direction))
 
-    def _view(self, array: Any, shape: Sequence[int], extents: Sequence[int] | None, step: int, distance: int) -> View:
+    def _view(
+        self, array: Any, shape: Sequence[int], extents: Sequence[int] | None, step: int, distance: int
+    ) -> ArrayView:
         if extents is None:
             extents, step, distance = shape, 1, math.prod(shape)
-        strides = (distance * array.itemsize, *(step * each for each in View.dense(0, array.dtype, *extents).strides))
-        return View(array.data.ptr, array.dtype, (self.batch, *shape), strides)
+        strides = (
+            distance * array.itemsize,
+            *(step * each for each in ArrayView.dense(0, array.dtype, *extents).strides),
+        )
+        return ArrayView(array.data.ptr, array.dtype, (self.batch, *shape), strides)
 
     def _transform(self, values: Array, direction: int) -> Array:
         """cuFFT scales neither direction."""

@@ -17,7 +17,7 @@ from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual import patches
 from lt_harness.virtual.cupy import blas, fft, generators, random, sorting
 from lt_harness.virtual.cupy.runtime import refusal
-from lt_harness.virtual.cupy.views import View
+from lt_harness.virtual.cupy.views import ArrayView
 from lt_harness.virtual.gpu import the_gpu
 
 _LIBRARIES = "cupy_backends.cuda.libs"
@@ -83,7 +83,7 @@ def _serve(module: ModuleType, library: str, functions: Mapping[str, Callable[..
 
 def _solve_on_host(name: str, *arguments: Any, **options: Any) -> Any:
     """A singular matrix raises NumPy's error, where CuPy's default is to return NaNs."""
-    arrays = [View.of(each) for each in arguments if isinstance(each, cupy.ndarray)]
+    arrays = [ArrayView.of(each) for each in arguments if isinstance(each, cupy.ndarray)]
     if not all(each.can_be_read for each in arrays):
         raise refusal(f"cuSOLVER ({name}) on arrays that are large or made up")
     the_gpu().not_checked("cuSOLVER", name)
@@ -95,7 +95,9 @@ def _solve_on_host(name: str, *arguments: Any, **options: Any) -> Any:
 
 def _assert(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """On made-up values this answers that all is well, so that a test goes on to its later launches."""
-    if all(View.of(each).can_be_read for each in (*arguments, *options.values()) if isinstance(each, cupy.ndarray)):
+    if all(
+        ArrayView.of(each).can_be_read for each in (*arguments, *options.values()) if isinstance(each, cupy.ndarray)
+    ):
         return original(*arguments, **options)
     the_gpu().made_up("an assertion of cupy.testing", DoubtKind.MADE_UP_READ)
     return None

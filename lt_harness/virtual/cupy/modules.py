@@ -29,7 +29,7 @@ from lt_harness.virtual.cupy.generators import fused_at
 from lt_harness.virtual.cupy.own_kernels import OwnKernel
 from lt_harness.virtual.cupy.runtime import refusal, the_runtime
 from lt_harness.virtual.cupy.source_lines import LineMap
-from lt_harness.virtual.cupy.views import View, note_types
+from lt_harness.virtual.cupy.views import ArrayView, note_types
 from lt_harness.virtual.gpu import the_gpu
 
 _KERNEL_NAME = re.compile(r"__global__\b(?:[^(;]|__launch_bounds__\s*\([^)]*\))*?(?!__launch_bounds__)\b(\w+)\s*\(")
@@ -122,11 +122,11 @@ class _Kernel(LoadedKernel):
             finally:
                 python_launch.reset(token)
 
-        views = [View.of(each) if isinstance(each, cupy.ndarray) else each for each in given]
+        views = [ArrayView.of(each) if isinstance(each, cupy.ndarray) else each for each in given]
         note_types(views)
         if self.own:
             self.own.start(views, lambda: self.compiled, lambda runner: launch(PythonLaunch((), grid, runner)))
-        elif self.module.fused_at and all(each.is_in_small_allocation for each in views if isinstance(each, View)):
+        elif self.module.fused_at and all(each.is_in_small_allocation for each in views if isinstance(each, ArrayView)):
             launch(PythonLaunch((), grid, self._run_as_numpy_wraps))
         elif not self._lacks_arguments(len(given)):
             launch(PythonLaunch(given, grid))

@@ -23,7 +23,7 @@ from lt_harness.virtual.contents import Fill
 from lt_harness.virtual.cupy import ranges
 from lt_harness.virtual.cupy.driver import Runner
 from lt_harness.virtual.cupy.ranges import Operand
-from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, View, as_integers, take_time
+from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, ArrayView, as_integers, take_time
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
 from lt_harness.virtual.profiling import the_profiler
@@ -76,7 +76,7 @@ class OwnKernel:
         self, arguments: Sequence[Any], compiled: Callable[[], CompiledKernel], launch: Callable[[Runner], None]
     ) -> None:
         """`arguments` has a View for each array. `launch` has CuPy launch the kernel, which then goes to the runner."""
-        views = [each for each in arguments if isinstance(each, View)]
+        views = [each for each in arguments if isinstance(each, ArrayView)]
         inputs, outputs = self._operands(arguments)
         is_in_bounds = all(view.allocation or not view.size for view in views)
         is_real = not any(view.is_made_up for view in _arrays(inputs))
@@ -122,17 +122,17 @@ class OwnKernel:
             if not is_computed and (summary or not (is_run and is_real)):
                 output.describe(summary or UNKNOWN)
 
-    def _operands(self, arguments: Sequence[Any]) -> tuple[list[Operand], list[View]]:
+    def _operands(self, arguments: Sequence[Any]) -> tuple[list[Operand], list[ArrayView]]:
         """An output that the kernel also reads is among the inputs too."""
         if len(self._is_output) != len(arguments):
-            return [each for each in arguments if isinstance(each, View)], []
+            return [each for each in arguments if isinstance(each, ArrayView)], []
         outputs = [each for each, is_output in zip(arguments, self._is_output, strict=True) if is_output]
         inputs = [
             each
-            if isinstance(each, View)
+            if isinstance(each, ArrayView)
             else np.frombuffer(ctypes.string_at(each.ptr, each.descr.itemsize), each.descr)[0]
             for each, is_output in zip(arguments, self._is_output, strict=True)
-            if not is_output and (isinstance(each, View) or hasattr(each, "descr"))
+            if not is_output and (isinstance(each, ArrayView) or hasattr(each, "descr"))
         ]
         if self._operation.startswith("scan_"):  # CuPy declares the array that it sums as an output
             inputs.append(outputs.pop(0))
@@ -142,7 +142,7 @@ class OwnKernel:
             inputs.pop()  # the stride of a reduction's blocks
         return inputs, outputs
 
-    def _summary(self, inputs: list[Operand], output: View) -> ArraySummary | None:
+    def _summary(self, inputs: list[Operand], output: ArrayView) -> ArraySummary | None:
         elements = [_only_element(each) for each in inputs]
         if (
             all(each is not None for each in elements)
@@ -151,16 +151,16 @@ class OwnKernel:
             return ArraySummary(Fill(result.tobytes()), made_up=False)
         return ranges.summary_of(self._operation, inputs, output)
 
-    def _describe_exactly(self, inputs: list[Operand], outputs: list[View]) -> bool:
+    def _describe_exactly(self, inputs: list[Operand], outputs: list[ArrayView]) -> bool:
         summary = self._summary(inputs, outputs[0]) if self._is_ufunc and len(outputs) == 1 else None
         if summary and not summary.made_up:
             outputs[0].describe(summary)
         return bool(summary and not summary.made_up)
 
-    def _compute_with_numpy(self, inputs: list[Operand], outputs: list[View]) -> bool:
+    def _compute_with_numpy(self, inputs: list[Operand], outputs: list[ArrayView]) -> bool:
         if self._operation not in (*_EXACT, *_COPIES):
             return False
-        values = [each.values() if isinstance(each, View) else each for each in inputs]
+        values = [each.values() if isinstance(each, ArrayView) else each for each in inputs]
         result = self._with_numpy(values, outputs[0].dtype)
         if result is not None:
             outputs[0].store(result)
@@ -185,7 +185,12 @@ class OwnKernel:
             return None
 
     def _run(
-        self, is_huge: bool, is_real: bool, outputs: list[View], kernel: CompiledKernel, launch: Callable[..., Launched]
+        self,
+        is_huge: bool,
+        is_real: bool,
+        outputs: list[ArrayView],
+        kernel: CompiledKernel,
+        launch: Callable[..., Launched],
     ) -> Launched:
         gpu = the_gpu()
         for output in outputs:
@@ -209,18 +214,18 @@ class OwnKernel:
             gpu.record(launched)
         return launched
 
-    def _give_up(self, outputs: list[View]) -> None:
+    def _give_up(self, outputs: list[ArrayView]) -> None:
         the_gpu().not_checked(LIBRARY, self._name)
         for output in outputs:
             output.describe(UNKNOWN)
 
 
-def _arrays(operands: list[Operand]) -> list[View]:
-    return [each for each in operands if isinstance(each, View)]
+def _arrays(operands: list[Operand]) -> list[ArrayView]:
+    return [each for each in operands if isinstance(each, ArrayView)]
 
 
 def _only_element(operand: Operand) -> Any:
-    if not isinstance(operand, View):
+    if not isinstance(operand, ArrayView):
         return operand
     contents, made_up = operand.summary()
     return np.frombuffer(contents.element, operand.dtype)[0] if isinstance(contents, Fill) and not made_up else None

@@ -13,7 +13,7 @@ from lt_harness.model.tensors import DType
 from lt_harness.virtual import patches
 from lt_harness.virtual.contents import FloatRange, Range
 from lt_harness.virtual.cupy.closed import compute
-from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, View
+from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, ArrayView
 
 _API = "cupy.random._generator_api"
 _FRACTIONS = ArraySummary(FloatRange(0.0, 1 - 2.0**-24))
@@ -35,7 +35,7 @@ _handles = itertools.count(1)
 _streams: dict[int, np.random.Generator] = {}  # by cuRAND's handle, or by the address of a bit generator's state
 
 
-def _fill(name: str, output: View, draw: Callable[..., Any], otherwise: ArraySummary = UNKNOWN) -> None:
+def _fill(name: str, output: ArrayView, draw: Callable[..., Any], otherwise: ArraySummary = UNKNOWN) -> None:
     compute("cuRAND", name, output, [], lambda: draw(size=output.shape), otherwise)
 
 
@@ -48,26 +48,29 @@ def _seed(handle: int, seed: int) -> None:
     _streams[handle] = np.random.default_rng(int(seed))
 
 
-def _fill_integers(stream: np.random.Generator, output: View, low: int, high: int) -> None:
+def _fill_integers(stream: np.random.Generator, output: ArrayView, low: int, high: int) -> None:
     draw = functools.partial(stream.integers, low, high, dtype=output.dtype, endpoint=True)
     _fill("integers", output, draw, ArraySummary(Range(output.dtype, low, high)))
 
 
 def _generate_bits(dtype: DType, handle: int, address: int, count: int) -> None:
     """The words may be halves of wider ones, so they have no range."""
-    view = View.dense(address, dtype, count)
+    view = ArrayView.dense(address, dtype, count)
     _fill("bits", view, functools.partial(_streams[handle].integers, 0, 256**dtype.itemsize, dtype=dtype))
 
 
 def _generate_uniform(dtype: DType, handle: int, address: int, count: int) -> None:
     """cuRAND leaves out 0, and not 1."""
     _fill(
-        "uniform", View.dense(address, dtype, count), lambda size: 1 - _streams[handle].random(size, dtype), _FRACTIONS
+        "uniform",
+        ArrayView.dense(address, dtype, count),
+        lambda size: 1 - _streams[handle].random(size, dtype),
+        _FRACTIONS,
     )
 
 
 def _generate(name: str, dtype: DType, handle: int, address: int, count: int, *parameters: float) -> None:
-    _fill(name, View.dense(address, dtype, count), functools.partial(getattr(_streams[handle], name), *parameters))
+    _fill(name, ArrayView.dense(address, dtype, count), functools.partial(getattr(_streams[handle], name), *parameters))
 
 
 CURAND: dict[str, Callable[..., Any]] = {
@@ -100,7 +103,7 @@ def _interval(original: Callable[..., Any], state: Any, highest: Any, size: Any)
     if not np.isscalar(highest) or not 0 < int(highest) < 2**64:  # type: ignore[arg-type]
         return original(state, highest, size)
     result = cupy.empty(_shape(size), np.uint32 if int(highest) < 2**32 else np.uint64)  # type: ignore[arg-type]
-    _fill_integers(_streams[state._generator], View.of(result), 0, int(highest))  # type: ignore[arg-type]
+    _fill_integers(_streams[state._generator], ArrayView.of(result), 0, int(highest))  # type: ignore[arg-type]
     return result
 
 
@@ -109,7 +112,7 @@ def _stream_of(generator: Any) -> np.random.Generator:
 
 
 def _raw(bits: Any, out: Any) -> None:
-    _fill_integers(_streams[bits.state()], View.of(out), -(2**31), 2**31 - 1)
+    _fill_integers(_streams[bits.state()], ArrayView.of(out), -(2**31), 2**31 - 1)
 
 
 def _integers(
@@ -118,7 +121,7 @@ def _integers(
     low, high = (0, int(low)) if high is None else (int(low), int(high))
     np.random.default_rng(0).integers(low, high, dtype=dtype, endpoint=endpoint)  # raises what CuPy would
     result = cupy.empty(_shape(size), dtype)
-    _fill_integers(_stream_of(generator), View.of(result), low, high - (not endpoint))
+    _fill_integers(_stream_of(generator), ArrayView.of(result), low, high - (not endpoint))
     return result
 
 
@@ -143,7 +146,7 @@ def _draw(original: Callable[..., Any], generator: Any, *arguments: Any, **optio
     keywords = {"dtype": np.float64 if out.dtype == np.float64 else np.float32} if name == "random" else {}
     draw = functools.partial(getattr(_stream_of(generator), name), size=out.shape, **keywords)
     otherwise = _FRACTIONS if name in ("random", "beta") else UNKNOWN
-    compute("cuRAND", name, View.of(out), [View.of(each) for each in parameters], draw, otherwise)
+    compute("cuRAND", name, ArrayView.of(out), [ArrayView.of(each) for each in parameters], draw, otherwise)
     return out
 
 

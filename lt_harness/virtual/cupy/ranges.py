@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lt_harness.virtual.contents import Fill, FloatRange, Range, Sequence, as_range
-from lt_harness.virtual.cupy.views import ArraySummary, View, as_integers
+from lt_harness.virtual.cupy.views import ArraySummary, ArrayView, as_integers
 
-Operand = View | np.generic
+Operand = ArrayView | np.generic
 
 
 class Interval(NamedTuple):
@@ -55,7 +55,7 @@ _POSITIONS = ("argmin", "argmax", "nanargmin", "nanargmax")
 SCANS = ("bsum_shfl", "bsum_smem", "scan_naive", "scan_btree")
 
 
-def summary_of(operation: str, inputs: list[Operand], output: View) -> ArraySummary | None:
+def summary_of(operation: str, inputs: list[Operand], output: ArrayView) -> ArraySummary | None:
     """Returns None where nothing is known. `operation` is the kernel's name, less `cupy_` and the types."""
     if operation == "arange" and all(isinstance(each, np.integer) for each in inputs):
         return _sequence(int(inputs[0]), int(inputs[1]), output)  # type: ignore[arg-type]
@@ -63,15 +63,15 @@ def summary_of(operation: str, inputs: list[Operand], output: View) -> ArraySumm
         return linear
     if operation.startswith("scan_") and (step := _constant(inputs[-1])) is not None:
         return _sequence(step, step, output)
-    if operation.startswith("sum") and (term := _constant(inputs[0])) is not None and isinstance(inputs[0], View):
+    if operation.startswith("sum") and (term := _constant(inputs[0])) is not None and isinstance(inputs[0], ArrayView):
         return _sequence(term * (inputs[0].size // output.size), 0, output)
     interval = _interval_of_result(operation, inputs, output)
     return _as_summary(interval, output)
 
 
-def _interval_of_result(operation: str, inputs: list[Operand], output: View) -> Interval | None:
+def _interval_of_result(operation: str, inputs: list[Operand], output: ArrayView) -> Interval | None:
     intervals = [_interval(each) for each in inputs]
-    largest = max((each.size for each in inputs if isinstance(each, View)), default=1)
+    largest = max((each.size for each in inputs if isinstance(each, ArrayView)), default=1)
     match operation, intervals:
         case "arange" | "linspace", [Interval(start), Interval(step)]:
             return _hull([start, start + step * (output.size - 1)])
@@ -79,7 +79,7 @@ def _interval_of_result(operation: str, inputs: list[Operand], output: View) -> 
             return intervals[0] and intervals[0]._replace(attained=intervals[0].attained and "min" not in operation)
         case _ if operation in _POSITIONS:
             return Interval(0, largest // output.size - 1)
-        case "nonzero_kernel" | "nonzero_kernel_incomplete_scan", _ if isinstance(inputs[0], View):
+        case "nonzero_kernel" | "nonzero_kernel_incomplete_scan", _ if isinstance(inputs[0], ArrayView):
             return Interval(0, max(inputs[0].shape, default=1) - 1, len(inputs[0].shape) == 1)
         case "sum" | "sum_with_dtype" | "bsum_shfl" | "bsum_smem", [Interval(low, high)]:
             terms = -(-largest // output.size)
@@ -117,7 +117,7 @@ def _hull(values: list[Any], attained: bool = True) -> Interval:
 
 
 def _interval(operand: Operand) -> Interval | None:
-    if not isinstance(operand, View):
+    if not isinstance(operand, ArrayView):
         is_number = operand.dtype.kind in "biuf" and np.isfinite(operand)
         return Interval(operand.item(), operand.item()) if is_number else None
     (contents, made_up), integers = operand.summary(), as_integers(operand.dtype)
@@ -130,7 +130,7 @@ def _interval(operand: Operand) -> Interval | None:
     return Interval(0, 1) if operand.dtype.kind == "b" else None
 
 
-def _as_summary(interval: Interval | None, output: View) -> ArraySummary | None:
+def _as_summary(interval: Interval | None, output: ArrayView) -> ArraySummary | None:
     if output.dtype.kind == "b":
         return ArraySummary(Range(np.dtype(np.uint8), 0, 1))
     if interval is None or not math.isfinite(interval.high - interval.low):
@@ -141,12 +141,12 @@ def _as_summary(interval: Interval | None, output: View) -> ArraySummary | None:
     return ArraySummary(Range(output.dtype, low, high, interval.attained)) if _fits(output, low, high) else None
 
 
-def _fits(output: View, *values: int) -> bool:
+def _fits(output: ArrayView, *values: int) -> bool:
     limits = np.iinfo(output.dtype) if output.dtype.kind in "iu" else None
     return limits is not None and all(limits.min <= value <= limits.max for value in values)
 
 
-def _sequence(start: int, step: int, output: View) -> ArraySummary | None:
+def _sequence(start: int, step: int, output: ArrayView) -> ArraySummary | None:
     last = start + step * (output.size - 1)
     if not _fits(output, start, last):
         return _as_summary(_hull([start, last]), output)
@@ -159,7 +159,7 @@ def _progression(operand: Operand) -> tuple[int, int] | None:
     integers = as_integers(operand.dtype)
     if integers is None:
         return None
-    if not isinstance(operand, View):
+    if not isinstance(operand, ArrayView):
         return int(operand), 0
     match operand.summary():
         case ArraySummary(Fill(element), False):
@@ -174,7 +174,7 @@ def _constant(operand: Operand) -> int | None:
     return progression[0] if progression and not progression[1] else None
 
 
-def _linear(operation: str, inputs: list[Operand], output: View) -> ArraySummary | None:
+def _linear(operation: str, inputs: list[Operand], output: ArrayView) -> ArraySummary | None:
     known = [progression for each in inputs if (progression := _progression(each))]
     if len(known) < len(inputs) or (operation == "multiply" and all(step for _, step in known)):
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from lt_harness.model.tensors import Array
 from lt_harness.virtual.contents import Range, as_range
 from lt_harness.virtual.cupy.closed import compute, workspace
-from lt_harness.virtual.cupy.views import ArraySummary, View, as_integers
+from lt_harness.virtual.cupy.views import ArraySummary, ArrayView, as_integers
 
 _INDEX = np.dtype(np.int64)
 
@@ -30,7 +30,7 @@ def _second_buffer(count: int, bytes_each: int) -> None:
 
 
 def _sort(dtype: Any, data: int, keys: int, shape: Sequence[int], descending: bool = False) -> None:
-    view = View.dense(data, dtype, *shape)
+    view = ArrayView.dense(data, dtype, *shape)
     contents, integers = view.summary().contents, as_integers(view.dtype)
     same_range = ArraySummary((integers is not None and as_range(contents, integers, view.nbytes)) or contents)
     _second_buffer(view.size, view.dtype.itemsize + _INDEX.itemsize * bool(keys))
@@ -38,13 +38,13 @@ def _sort(dtype: Any, data: int, keys: int, shape: Sequence[int], descending: bo
 
 
 def _argsort(dtype: Any, result: int, data: int, keys: int, shape: Sequence[int], descending: bool = False) -> None:
-    output, view = View.dense(result, _INDEX, *shape), View.dense(data, dtype, *shape)
+    output, view = ArrayView.dense(result, _INDEX, *shape), ArrayView.dense(data, dtype, *shape)
     _second_buffer(view.size, view.dtype.itemsize + _INDEX.itemsize * (1 + bool(keys)))
     compute("Thrust", "argsort", output, [view], lambda values: _order(values, descending), _positions(shape[-1]))
 
 
 def _lexsort(dtype: Any, result: int, keys: int, key_count: int, length: int) -> None:
-    output, view = View.dense(result, _INDEX, length), View.dense(keys, dtype, key_count, length)
+    output, view = ArrayView.dense(result, _INDEX, length), ArrayView.dense(keys, dtype, key_count, length)
     _second_buffer(length, _INDEX.itemsize)
     compute("Thrust", "lexsort", output, [view], np.lexsort, _positions(length))
 

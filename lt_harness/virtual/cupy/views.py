@@ -33,18 +33,18 @@ def as_integers(dtype: DType) -> DType | None:
 
 
 @dataclass(frozen=True)
-class View:
+class ArrayView:
     address: int
     dtype: DType
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in bytes
 
     @classmethod
-    def of(cls, array: Any) -> "View":
+    def of(cls, array: Any) -> "ArrayView":
         return cls(array.data.ptr, array.dtype, array.shape, array.strides)
 
     @classmethod
-    def dense(cls, address: int, dtype: Any, *shape: int) -> "View":
+    def dense(cls, address: int, dtype: Any, *shape: int) -> "ArrayView":
         dtype = np.dtype(dtype)
         strides = tuple(dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         return cls(address, dtype, shape, strides)
@@ -92,15 +92,15 @@ class View:
 
     @property
     def is_row_major(self) -> bool:
-        dense = View.dense(0, self.dtype, *self.shape).strides
+        dense = ArrayView.dense(0, self.dtype, *self.shape).strides
         return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense, strict=True))
 
-    def without_repeats(self) -> "View":
+    def without_repeats(self) -> "ArrayView":
         """Undoes broadcasting."""
         shape = tuple(
             length if stride else min(length, 1) for length, stride in zip(self.shape, self.strides, strict=True)
         )
-        return View(self.address, self.dtype, shape, self.strides)
+        return ArrayView(self.address, self.dtype, shape, self.strides)
 
     def values(self) -> Array:
         """Shares the memory of a small allocation, and is a copy of a part of a large one."""
@@ -218,7 +218,7 @@ def _summary_of(values: Array, made_up: bool, size: int | None = None) -> ArrayS
     return ArraySummary(Range(integers, low, high, attained=not made_up))
 
 
-def take_time(views: Iterable[View]) -> None:
+def take_time(views: Iterable[ArrayView]) -> None:
     """Moves a profile's clock on for work that sim does not launch."""
     if profiler := the_profiler():
         profiler.clock.run(sum(each.without_repeats().nbytes for each in views))
@@ -226,7 +226,7 @@ def take_time(views: Iterable[View]) -> None:
 
 def note_types(arguments: Iterable[Any]) -> None:
     """An allocator is told only a size, so an allocation takes the type of the first array that is seen in it."""
-    for view in (each for each in arguments if isinstance(each, View)):
+    for view in (each for each in arguments if isinstance(each, ArrayView)):
         allocation, dtype = view.allocation, view.dtype
         if allocation and allocation.dtype is None and not dtype.names and allocation.nbytes % dtype.itemsize == 0:
             float_size = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize

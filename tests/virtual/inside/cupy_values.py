@@ -6,7 +6,7 @@ import pytest
 from cupyx import jit
 
 from lt_harness.virtual.contents import Fill, FloatRange, Range, Sequence, Unknown
-from lt_harness.virtual.cupy.views import View
+from lt_harness.virtual.cupy.views import ArrayView
 
 LARGE = 2**28
 MATRIX = np.random.default_rng(0).standard_normal((6, 40)).astype(np.float32)
@@ -95,7 +95,7 @@ def test_kernels_that_are_written_in_python():
 
 
 def contents(array):
-    return View.of(array).summary().contents
+    return ArrayView.of(array).summary().contents
 
 
 def test_large_arrays_take_no_memory_and_keep_their_range():
