@@ -21,7 +21,7 @@ from lt_harness.errors import Fault
 from lt_harness.model.builds import BUILDS
 from lt_harness.run.request import RunRequest
 from lt_harness.run.workers.calls import plan_case
-from lt_harness.run.workers.passes import Trial, verify
+from lt_harness.run.workers.passes import CaseRun, verify
 
 TILE = 256
 ROUNDING_ULPS = 4
@@ -63,7 +63,7 @@ def is_beyond_rounding(before: lt.Array, after: lt.Array) -> bool:
     return not (is_same | is_near).all()
 
 
-def try_mutant(trial: Trial, backend: PhysicalBackend, mutation: Mutation, number: int) -> str:
+def try_mutant(trial: CaseRun, backend: PhysicalBackend, mutation: Mutation, number: int) -> str:
     """Plants the fault in the input or output with this number."""
     counts = False
 
@@ -95,7 +95,7 @@ def outcomes(device: str, expression: str = "") -> Iterator[tuple[lt.Case, Mutat
         case, op = entry.case, entry.operator()
         if not op or not op.reference:
             continue
-        trial = Trial(op, case, build, 0, plan_case(op, case, build))
+        trial = CaseRun(op, case, build, 0, plan_case(op, case, build))
         _, dtypes = verify(trial, backend)  # a failure here would make every mutant look caught
         for mutation in MUTATIONS:
             for number in range(len(case.inputs if mutation.on_input else dtypes.split(","))):

@@ -13,7 +13,7 @@ from lt_harness.devices.frameworks import FRAMEWORKS
 from lt_harness.errors import DoesNotFit, Fault, Inconclusive
 from lt_harness.model.builds import BUILDS
 from lt_harness.run.workers.calls import plan_case
-from lt_harness.run.workers.passes import Trial, measure
+from lt_harness.run.workers.passes import CaseRun, measure
 from lt_harness.run.workers.protocol import Reading
 from lt_harness.units import MIB
 
@@ -143,7 +143,7 @@ class SmallCard(CpuBackend):
 def measure_leak(card, mib):
     op = lt.operator(reference=np.abs, name="leaky")(lambda dev, x: dev.call_on_host(lambda: card.leak(mib * MIB)) or x)
     case, build = lt.Case("leaky", [lt.Random(2**22)]), BUILDS["int64"]
-    measure(Trial(op, case, build, 0, plan_case(op, case, build)), card, lambda mark: Reading(card.leaked, 60))
+    measure(CaseRun(op, case, build, 0, plan_case(op, case, build)), card, lambda mark: Reading(card.leaked, 60))
 
 
 @pytest.mark.parametrize("mib", [1, 30, 400])

@@ -94,7 +94,7 @@ class Execution:
         build = replace(BUILDS[job.build], arch=job.arch or DEFAULT_ARCH)
         self._plan = plan = plan_case(op, case, build)
         result.elements, result.output_dtypes = plan.elements, plan.output_dtypes
-        trial = passes.Trial(op, case, build, job.seed, plan)
+        trial = passes.CaseRun(op, case, build, job.seed, plan)
         if isinstance(backend, SimBackend):
             self._compile(plan)
             self._runner.send(Phase("simulating", self._timeout or _SIM_SECONDS))
@@ -112,12 +112,12 @@ class Execution:
         _record_account(result, self._verify(trial, backend), entry.home.root_of(op))
         self._measure(trial, backend)
 
-    def _verify(self, trial: passes.Trial, backend: PhysicalBackend) -> Account:
+    def _verify(self, trial: passes.CaseRun, backend: PhysicalBackend) -> Account:
         account, self._result.output_dtypes = passes.verify(trial, backend)
         self._result.coverage = "full"
         return account
 
-    def _measure(self, trial: passes.Trial, backend: PhysicalBackend) -> None:
+    def _measure(self, trial: passes.CaseRun, backend: PhysicalBackend) -> None:
         self._begin("measuring memory")
         inputs = passes.measure(trial, backend, self._mark)
         self._begin("timing")

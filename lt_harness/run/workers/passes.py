@@ -38,7 +38,7 @@ Check = Callable[[Sequence[Tensor], Callable[[Filter], list[Output]]], None]
 
 
 @dataclass(frozen=True)
-class Trial:
+class CaseRun:
     op: AnyOperator
     case: Case
     build: Build
@@ -122,7 +122,7 @@ class Trial:
         return op.tolerance if self.case.tolerance is None or is_exact_step else as_tolerance(self.case.tolerance)
 
 
-def verify(trial: Trial, backend: PhysicalBackend) -> tuple[Account, str]:
+def verify(trial: CaseRun, backend: PhysicalBackend) -> tuple[Account, str]:
     """Returns the operator's account and its outputs' dtypes."""
     poisoning, input_guards = Poisoning(backend), Poisoning(backend, for_inputs=True)
     device = Device(backend, trial.build, poisoning, Account(by_line=True))
@@ -142,7 +142,7 @@ def verify(trial: Trial, backend: PhysicalBackend) -> tuple[Account, str]:
     return device.account, dtypes
 
 
-def measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Reading]) -> list[Tensor]:
+def measure(trial: CaseRun, backend: PhysicalBackend, mark: Callable[[Mark], Reading]) -> list[Tensor]:
     """Repeat the operator, with no pool to hide its frees, while the runner samples. Returns the inputs."""
     try:
         return _measure(trial, backend, mark)
@@ -153,7 +153,7 @@ def measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Readi
         ) from None
 
 
-def _measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Reading]) -> list[Tensor]:
+def _measure(trial: CaseRun, backend: PhysicalBackend, mark: Callable[[Mark], Reading]) -> list[Tensor]:
     _ = trial.overwritten  # made now, so that they are part of the baseline
     backend.trim()
     mark(Mark.BASELINE)
@@ -186,7 +186,7 @@ def _measure(trial: Trial, backend: PhysicalBackend, mark: Callable[[Mark], Read
     return inputs
 
 
-def time_calls(trial: Trial, backend: PhysicalBackend, inputs: list[Tensor]) -> list[float]:
+def time_calls(trial: CaseRun, backend: PhysicalBackend, inputs: list[Tensor]) -> list[float]:
     """Return milliseconds per call, host code included, with allocations from a warm pool."""
     spare = backend.free_bytes() // 2 if trial.plan.total_bytes >= LARGE_CASE_BYTES else 16 * LARGE_CASE_BYTES
     pool = Pool(backend, max(trial.plan.peak_bytes or 0, spare))

@@ -15,7 +15,7 @@ from lt_harness.results.record import Result, Status
 from lt_harness.run.verification.outputs import Output, verify_whole
 from lt_harness.run.verification.sampled import ReadLimit, verify_known
 from lt_harness.run.workers.calls import check_all_freed
-from lt_harness.run.workers.passes import Filter, Trial
+from lt_harness.run.workers.passes import CaseRun, Filter
 from lt_harness.run.workers.protocol import Job
 from lt_harness.sim import SMALL_ELEMENTS, describe_reach, load_program
 from lt_harness.verdicts.judge import Judge
@@ -23,7 +23,7 @@ from lt_harness.verdicts.judge import Judge
 _STATUSES = {"clean": Status.PASSED, "fault": Status.FAILED, "inconclusive": Status.INCONCLUSIVE}
 
 
-def simulate_case(trial: Trial, backend: SimBackend, result: Result) -> Account:
+def simulate_case(trial: CaseRun, backend: SimBackend, result: Result) -> Account:
     backend.begin_case(trial.seed)
     device = Device(backend, trial.build, account=Account(by_line=True))
     verified, is_whole = 0, True

@@ -129,7 +129,7 @@ class _VirtualExecution(Execution):
         super().__init__(job, card.backend, runner)
         self._card = card
 
-    def _verify(self, trial: passes.Trial, backend: PhysicalBackend) -> Account:
+    def _verify(self, trial: passes.CaseRun, backend: PhysicalBackend) -> Account:
         self._runner.send(Phase("simulating", self._timeout or _SIM_SECONDS))
         with self._card.checking():
             if trial.plan.total_bytes > _LARGEST_VERIFIED:
@@ -148,7 +148,7 @@ class _VirtualExecution(Execution):
                 if any(doubt.kind in MADE_UP_ON_HOST for doubt in judge.doubts):
                     raise Inconclusive("the virtual GPU did not compute all of its values; --device sim takes samples")
 
-    def _measure(self, trial: passes.Trial, backend: PhysicalBackend) -> None:
+    def _measure(self, trial: passes.CaseRun, backend: PhysicalBackend) -> None:
         self._runner.send(Phase("measuring memory", self._timeout or _SIM_SECONDS))
         recorder = MemoryRecorder(self._card.meter)
         with self._card.sampling(recorder.sample):
