@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.structs import read_field
-from lt_harness.sim.cuda.tokens import Tokens, Type, TypeTable, Value
+from lt_harness.sim.cuda.tokens import LlvmType, Tokens, TypeTable, Value
 from lt_harness.sim.ir import Address, Global, Unsupported
 
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
@@ -20,7 +20,7 @@ class GlobalDeclaration:
     """What the module says about a global variable, apart from its contents."""
 
     name: str
-    type: Type
+    type: LlvmType
     shared: bool
     defined: bool  # dynamic shared memory, for one, is only declared
 
@@ -72,7 +72,7 @@ class Module:
             name or symbol[1:], tokens.type(), "addrspace(3) global" in line, "external" not in words
         )
 
-    def initial_values(self, symbol: str) -> Iterator[tuple[int, Type, Value | bytes]]:
+    def initial_values(self, symbol: str) -> Iterator[tuple[int, LlvmType, Value | bytes]]:
         """Yields the offset, type and value of each part of a variable. The parts that it leaves out are zeros."""
         tokens = Tokens(self._globals[symbol], self.types)
         tokens.words()

@@ -15,7 +15,7 @@ from lt_harness.sim.cuda.ptx.lowering import PtxLowering
 from lt_harness.sim.cuda.ptx.unknowns import refuse_steering_unknowns
 from lt_harness.sim.cuda.splicing import Splicer, Word
 from lt_harness.sim.cuda.structs import read_field
-from lt_harness.sim.cuda.tokens import Tokens, Type, Value, scalars, unescaped
+from lt_harness.sim.cuda.tokens import LlvmType, Tokens, Value, scalars, unescaped
 from lt_harness.sim.cuda.wide_integers import INT128, split_wide_integers
 from lt_harness.sim.cuda.wording import CUDA_WORDING
 from lt_harness.sim.fields import Field
@@ -94,7 +94,7 @@ def _trap_message(trap: Instruction, globals_: dict[str, ir.Global]) -> str:
     return globals_[text.symbol].contents.rstrip(b"\0").decode(errors="replace")
 
 
-def _scalar_type(of: Type) -> ir.Type:
+def _scalar_type(of: LlvmType) -> ir.Type:
     return ir.Type(_KINDS[of.kind], of.bits) if of.bits else ir.VOID
 
 
@@ -104,14 +104,14 @@ def _operand(value: Value) -> Operand:
     return value
 
 
-def _parts(value: Value, of: Type) -> list[Value]:
+def _parts(value: Value, of: LlvmType) -> list[Value]:
     """Returns the scalars of a value. Those of a named aggregate get names of their own."""
     if isinstance(value, str) and of.members:
         return [f"{value}/{number}" for number, _ in enumerate(of.leaves())]
     return scalars(value, of)
 
 
-def _require_scalars(opcode: str, *types: Type) -> None:
+def _require_scalars(opcode: str, *types: LlvmType) -> None:
     if any(of.members for of in types):
         raise Unsupported(f"{opcode} on a vector or struct")
 
@@ -347,7 +347,7 @@ class _BodyReader:
             else:
                 self._aliases[instruction.result] = 0
 
-    def _split(self, of: Type, choices: list[Value]) -> list[tuple[ir.Type, str, list[Value]]]:
+    def _split(self, of: LlvmType, choices: list[Value]) -> list[tuple[ir.Type, str, list[Value]]]:
         """Returns, for each scalar of the result, its type, its name and the same scalar of each choice."""
         columns = [_parts(choice, of) for choice in choices]
         rows = zip(of.leaves(), _parts(self._result, of), *columns, strict=True)
@@ -403,7 +403,7 @@ class _BodyReader:
             raise Unsupported("arrays whose length is not a constant")
         self._add(Operation.LOCAL_ARRAY, self._result, ir.POINTER).size = of.size
 
-    def _read_assembly(self, result_type: Type, tokens: Tokens) -> None:
+    def _read_assembly(self, result_type: LlvmType, tokens: Tokens) -> None:
         tokens.words()
         template = unescaped(tokens.take()[1:-1]).decode(errors="replace")
         tokens.expect(",")

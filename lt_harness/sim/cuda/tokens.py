@@ -15,23 +15,23 @@ _CONSTANT_WORDS |= {"ptrtoint", "inttoptr", "bitcast", "splat"}
 
 
 @dataclass(frozen=True)
-class Type:
+class LlvmType:
     """One of LLVM's types, with its layout in memory."""
 
     kind: str  # int, float, ptr, void, or one with members: struct, array, vector
     bits: int = 0
     size: int = 0
     align: int = 1
-    members: tuple["Type", ...] = ()  # an array or vector lists its element once
+    members: tuple["LlvmType", ...] = ()  # an array or vector lists its element once
     offsets: tuple[int, ...] = ()
     count: int = 0
 
-    def member(self, number: int) -> tuple[int, "Type"]:
+    def member(self, number: int) -> tuple[int, "LlvmType"]:
         if self.kind == "struct":
             return self.offsets[number], self.members[number]
         return number * self.members[0].size, self.members[0]
 
-    def leaves(self, start: int = 0) -> Iterator[tuple[int, "Type"]]:
+    def leaves(self, start: int = 0) -> Iterator[tuple[int, "LlvmType"]]:
         """Yields its scalars, each with its byte offset."""
         if self.bits:
             yield start, self
@@ -44,9 +44,9 @@ class Type:
 
 
 _NAMED_TYPES = {
-    "ptr": Type("ptr", 64, 8, 8),
-    "void": Type("void"),
-    **{name: Type("float", 8 * size, size, size) for name, size in (("half", 2), ("float", 4), ("double", 8))},
+    "ptr": LlvmType("ptr", 64, 8, 8),
+    "void": LlvmType("void"),
+    **{name: LlvmType("float", 8 * size, size, size) for name, size in (("half", 2), ("float", 4), ("double", 8))},
 }
 
 
@@ -58,7 +58,7 @@ def unescaped(text: str) -> bytes:
     return _ESCAPE.sub(lambda match: b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode()), text.encode())
 
 
-def scalars(value: Value, of: Type) -> list[Value]:
+def scalars(value: Value, of: LlvmType) -> list[Value]:
     return value if isinstance(value, list) else [value] * of.leaf_count
 
 
@@ -69,13 +69,13 @@ class TypeTable:
         self._definitions = definitions
         self._known = dict(_NAMED_TYPES)
 
-    def __getitem__(self, name: str) -> Type:
+    def __getitem__(self, name: str) -> LlvmType:
         if name not in self._known:
             if name in self._definitions:
                 self._known[name] = Tokens(self._definitions[name], self).type()
             elif re.fullmatch(r"i\d+", name):
                 size = 1 << ((int(name[1:]) - 1) // 8).bit_length()
-                self._known[name] = Type("int", int(name[1:]), size, size)
+                self._known[name] = LlvmType("int", int(name[1:]), size, size)
             else:
                 raise Unsupported(f"the type {name}")
         return self._known[name]
@@ -117,7 +117,7 @@ class Tokens:
                 self._skip_parentheses()
         return found
 
-    def type(self) -> Type:
+    def type(self) -> LlvmType:
         token = self.take()
         packed = token == "<" and self.accept("{")
         if token == "{" or packed:
@@ -134,17 +134,17 @@ class Tokens:
             element = self.type()
             self.expect("]" if token == "[" else ">")
             kind = "array" if token == "[" else "vector"
-            return Type(kind, size=count * element.size, align=element.align, members=(element,), count=count)
+            return LlvmType(kind, size=count * element.size, align=element.align, members=(element,), count=count)
         if token == "ptr" and self.accept("addrspace"):
             self._skip_parentheses()
         return self._types[token]
 
-    def typed_value(self) -> tuple[Type, Value]:
+    def typed_value(self) -> tuple[LlvmType, Value]:
         of = self.type()
         self.words()
         return of, self.value(of)
 
-    def value(self, of: Type) -> Value:
+    def value(self, of: LlvmType) -> Value:
         token = self.take()
         if token[0] == "%":
             return token
@@ -164,7 +164,7 @@ class Tokens:
             raise Unsupported(f"the constant expression {token}")
         return sign_extended(int(token), of.bits)
 
-    def initial_values(self, of: Type, start: int = 0) -> Iterator[tuple[int, Type, Value | bytes]]:
+    def initial_values(self, of: LlvmType, start: int = 0) -> Iterator[tuple[int, LlvmType, Value | bytes]]:
         """Yields the scalars and strings of an initialiser with their offsets, and leaves out arrays of zeros."""
         if self.peek().startswith('c"'):
             yield start, of, unescaped(self.take()[2:-1])
@@ -204,7 +204,7 @@ class Tokens:
             else:
                 self.take()
 
-    def _expression(self, name: str, of: Type) -> Value:
+    def _expression(self, name: str, of: LlvmType) -> Value:
         while self.take() != "(":
             pass
         if name != "getelementptr":
@@ -222,7 +222,7 @@ class Tokens:
 
     def element_path(self) -> tuple[Value, list[tuple[Value, int]]]:
         """Reads the operands of a getelementptr: its pointer, and each index with its stride in bytes."""
-        inside = Type("array", members=(self.type(),))
+        inside = LlvmType("array", members=(self.type(),))
         self.expect(",")
         _, base = self.typed_value()
         steps: list[tuple[Value, int]] = []
@@ -241,13 +241,13 @@ def _is_attribute(word: str) -> bool:
     return word.replace("_", "").isalpha() and word not in _NAMED_TYPES and word not in _CONSTANT_WORDS
 
 
-def _struct(members: list[Type], packed: bool) -> Type:
+def _struct(members: list[LlvmType], packed: bool) -> LlvmType:
     offsets, end, align = [], 0, 1
     for member in members:
         step = 1 if packed else member.align
         offsets.append(end + -end % step)
         end, align = offsets[-1] + member.size, max(align, step)
-    return Type("struct", 0, end + -end % align, align, tuple(members), tuple(offsets), len(members))
+    return LlvmType("struct", 0, end + -end % align, align, tuple(members), tuple(offsets), len(members))
 
 
 def _float_bits(token: str, bits: int) -> int:
