@@ -93,7 +93,7 @@ class DeviceModule:
         return self._parse(run_passes(self._prunable.only([])))
 
     @functools.cached_property
-    def _overflowed_uses(self) -> list[syntax_tree.Use]:
+    def _overflowed_uses(self) -> list[syntax_tree.ConstantUse]:
         tree = self._source.compile_with(syntax_tree.FLAGS)
         return list(syntax_tree.overflowed_uses(tree, DebugInfo("", self._library_paths, {})))
 

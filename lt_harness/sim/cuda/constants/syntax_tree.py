@@ -41,7 +41,7 @@ class Constant:
     place: Place | None = None
 
 
-class Use(NamedTuple):
+class ConstantUse(NamedTuple):
     constant: Constant
     place: Place
     first: tuple[int, int]  # the line and column of the first token of the statement that it is in
@@ -73,7 +73,7 @@ class _Node:
             node = node.parent
 
 
-def overflowed_uses(dump: str, debug: DebugInfo) -> Iterator[Use]:
+def overflowed_uses(dump: str, debug: DebugInfo) -> Iterator[ConstantUse]:
     """Yields each such use, and each constant expression around it, since clang may have folded those too."""
     tree = _Tree(_after_prelude(dump, debug))
     for node in tree.references:
@@ -96,7 +96,7 @@ def overflowed_uses(dump: str, debug: DebugInfo) -> Iterator[Use]:
             constants.append(_cast(constants[-1], 64, True, None))
         for constant in constants:
             if constant.op:
-                yield Use(constant, places[0], min(tokens), max(tokens))
+                yield ConstantUse(constant, places[0], min(tokens), max(tokens))
 
 
 def _after_prelude(dump: str, debug: DebugInfo) -> str:

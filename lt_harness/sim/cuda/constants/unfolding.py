@@ -13,7 +13,7 @@ from lt_harness.model.places import Place
 from lt_harness.sim.cuda.constants.integers import CHECKED
 from lt_harness.sim.cuda.constants.magnitudes import Magnitudes
 from lt_harness.sim.cuda.constants.sanitizer import LOCATION, OPAQUE, OPERATION, folded_overflows
-from lt_harness.sim.cuda.constants.syntax_tree import Constant, Use
+from lt_harness.sim.cuda.constants.syntax_tree import Constant, ConstantUse
 from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.llvm_module import Module
 
@@ -33,7 +33,7 @@ _KEEPS_LITERALS = re.compile(r" = (phi|alloca|extractvalue) | switch |@__ubsan|@
 def unfolded(
     module: Module,
     body: str,
-    uses: Sequence[Use],
+    uses: Sequence[ConstantUse],
     front_end: Callable[[], str],
     read: Callable[[str], Module],
     run_passes: Callable[[str], str],
@@ -96,7 +96,7 @@ def _is_const_variable(debug: DebugInfo, node: str) -> bool:
 
 
 class _Rewriter:
-    def __init__(self, module: Module, operations: set[tuple[str, int, int]], uses: Sequence[Use]) -> None:
+    def __init__(self, module: Module, operations: set[tuple[str, int, int]], uses: Sequence[ConstantUse]) -> None:
         self._debug, self._lines = module.debug, module.text.split("\n")
         self._operations, self._uses = operations, uses
         self._numbers = itertools.count(1 + max(map(int, re.findall(r"^!(\d+) =", module.text, re.MULTILINE))))
@@ -120,7 +120,7 @@ class _Rewriter:
         lines = (new for index, line in enumerate(self._lines) for new in (*self._before.get(index, ()), line))
         return "\n".join([*lines, *self._added, ""])
 
-    def _restore(self, use: Use) -> None:
+    def _restore(self, use: ConstantUse) -> None:
         """Puts the computation in the place of its result, wherever the statement has that as an operand."""
         constant = use.constant
         indices = self._instructions_of(use)
@@ -138,7 +138,7 @@ class _Rewriter:
             # A signed overflow is a finding wherever its value goes, also if it has been folded into a float.
             self._compute(constant, min(indices, key=lambda index: self._distance(index, use.place)), {})
 
-    def _instructions_of(self, use: Use) -> list[int]:
+    def _instructions_of(self, use: ConstantUse) -> list[int]:
         lines = range(use.first[0], use.last[0] + 1)
         near = [index for line in lines for index in self._by_source_line.get((use.place.file, line), ())]
         near = [index for index in near if not _KEEPS_LITERALS.search(self._lines[index])]
