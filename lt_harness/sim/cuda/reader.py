@@ -13,7 +13,7 @@ from lt_harness.sim.cuda.constants.sanitizer import without_checks
 from lt_harness.sim.cuda.llvm_module import LOCATION, NAME, Module
 from lt_harness.sim.cuda.ptx.lowering import PtxLowering
 from lt_harness.sim.cuda.ptx.unknowns import refuse_steering_unknowns
-from lt_harness.sim.cuda.splicing import Splicer, Word
+from lt_harness.sim.cuda.splicing import Splicer, TypedValue
 from lt_harness.sim.cuda.structs import read_field
 from lt_harness.sim.cuda.tokens import LlvmType, Tokens, Value, scalars, unescaped
 from lt_harness.sim.cuda.wide_integers import INT128, split_wide_integers
@@ -413,7 +413,7 @@ class _BodyReader:
         while not tokens.accept(")"):
             of, value = tokens.typed_value()
             _require_scalars("asm", of)
-            inputs.append(Word(self.code, self._resolved(_operand(value)), _scalar_type(of)))
+            inputs.append(TypedValue(self.code, self._resolved(_operand(value)), _scalar_type(of)))
             tokens.accept(",")
         output_types = [_scalar_type(leaf) for _, leaf in result_type.leaves()]
         outputs = self._ptx.lower(template, constraints, inputs, output_types)

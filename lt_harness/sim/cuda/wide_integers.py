@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lt_harness.sim import ir
-from lt_harness.sim.cuda.splicing import Splicer, Word, integer_type
+from lt_harness.sim.cuda.splicing import Splicer, TypedValue, integer_type
 from lt_harness.sim.ir import INT64, Instruction, Operand, Operation, Predicate
 
 INT128 = integer_type(128)
 
 
 class _Pair(NamedTuple):
-    low: Word
-    high: Word
+    low: TypedValue
+    high: TypedValue
 
     @property
-    def is_negative(self) -> Word:
+    def is_negative(self) -> TypedValue:
         return self.high.test(Predicate.LESS, 0, signed=True)
 
 
@@ -38,7 +38,7 @@ def split_wide_integers(code: Splicer, wide_inputs: list[str]) -> None:
 def _halves(code: Splicer, operand: Operand) -> _Pair:
     if isinstance(operand, int):
         return _Pair(code.constant(operand, INT64), code.constant(operand >> 64, INT64))
-    return _Pair(Word(code, f"{operand}/low", INT64), Word(code, f"{operand}/high", INT64))
+    return _Pair(TypedValue(code, f"{operand}/low", INT64), TypedValue(code, f"{operand}/high", INT64))
 
 
 def _define(code: Splicer, name: str, value: _Pair) -> None:
@@ -46,7 +46,7 @@ def _define(code: Splicer, name: str, value: _Pair) -> None:
         _name(code, str(half.value), word)
 
 
-def _name(code: Splicer, name: str, word: Word) -> None:
+def _name(code: Splicer, name: str, word: TypedValue) -> None:
     code.add(Instruction(Operation.MOVE, name, word.type, [word.value], word.type))
 
 
@@ -70,14 +70,14 @@ def _rewrite(code: Splicer, instruction: Instruction) -> None:
         case Operation.COMPARE:
             _name(code, result, _compare(pairs[0], pairs[1], instruction.predicate, signed))
         case Operation.EXTEND if instruction.operand_type.bits <= 64:
-            low = Word(code, first, instruction.operand_type).resized(64, signed=signed, is_users=True)
+            low = TypedValue(code, first, instruction.operand_type).resized(64, signed=signed, is_users=True)
             _define(code, result, _Pair(low, low.shifted_with_sign(63) if signed else low.like(0)))
         case Operation.TRUNCATE if instruction.type.bits <= 64:
             _name(code, result, pairs[0].low.resized(instruction.type.bits, is_users=not instruction.compiler_made))
         case Operation.TO_FLOAT:
             _name(code, result, _to_float(pairs[0], instruction.type, signed))
         case Operation.TO_INTEGER:
-            _define(code, result, _from_float(Word(code, first, instruction.operand_type)))
+            _define(code, result, _from_float(TypedValue(code, first, instruction.operand_type)))
         case _ if op in _BINARY:
             _define(code, result, _BINARY[op](pairs[0], pairs[1], signed))
         case _:
@@ -85,7 +85,7 @@ def _rewrite(code: Splicer, instruction: Instruction) -> None:
 
 
 def _access_of_half(code: Splicer, access: Instruction, number: int, *stored: Operand) -> Instruction:
-    pointer = code.offset(Word(code, access.operands[0], ir.POINTER), 8 * number)
+    pointer = code.offset(TypedValue(code, access.operands[0], ir.POINTER), 8 * number)
     alignment = min(access.alignments[0], 8) if number else access.alignments[0]
     loaded_type, stored_type = (ir.VOID, INT64) if stored else (INT64, ir.VOID)
     operands = [pointer.value, *stored]
@@ -98,11 +98,11 @@ def _load(code: Splicer, load: Instruction) -> _Pair:
     return _Pair(*(code.add(_access_of_half(code, load, number)) for number in range(2)))
 
 
-def _choose(condition: Word, if_true: _Pair, if_false: _Pair) -> _Pair:
+def _choose(condition: TypedValue, if_true: _Pair, if_false: _Pair) -> _Pair:
     return _Pair(condition.choose(if_true.low, if_false.low), condition.choose(if_true.high, if_false.high))
 
 
-def _compare(a: _Pair, b: _Pair, predicate: Predicate, signed: bool = False) -> Word:
+def _compare(a: _Pair, b: _Pair, predicate: Predicate, signed: bool = False) -> TypedValue:
     by_high = a.high.test(predicate, b.high, signed=signed)
     return a.high.test(Predicate.EQUAL, b.high).choose(a.low.test(predicate, b.low), by_high)
 
@@ -116,7 +116,7 @@ def _subtract(a: _Pair, b: _Pair) -> _Pair:
     return _Pair(a.low - b.low, a.high - b.high - a.low.test(Predicate.LESS, b.low).resized(64))
 
 
-def _negated_if(condition: Word, a: _Pair) -> _Pair:
+def _negated_if(condition: TypedValue, a: _Pair) -> _Pair:
     zero = a.low.like(0)
     return _choose(condition, _subtract(_Pair(zero, zero), a), a)
 
@@ -126,13 +126,13 @@ def _multiply(a: _Pair, b: _Pair) -> _Pair:
     return _Pair(a.low * b.low, carried + a.low * b.high + a.high * b.low)
 
 
-def _shift_left(a: _Pair, distance: Word) -> _Pair:
+def _shift_left(a: _Pair, distance: TypedValue) -> _Pair:
     within = distance & 63
     low, high = a.low << within, a.high << within | a.low >> 1 >> (within ^ 63)
     return _choose((distance >> 6).resized(1), _Pair(low.like(0), low), _Pair(low, high))
 
 
-def _shift_right(a: _Pair, distance: Word, signed: bool = False) -> _Pair:
+def _shift_right(a: _Pair, distance: TypedValue, signed: bool = False) -> _Pair:
     within = distance & 63
     low = a.low >> within | a.high << 1 << (within ^ 63)
     high = a.high.shifted_with_sign(within) if signed else a.high >> within
@@ -159,7 +159,7 @@ def _divide(a: _Pair, b: _Pair, signed: bool) -> _Pair:
     return _choose(is_short, by_short, _Pair(estimate + _compare(rest, b, Predicate.AT_LEAST).resized(64), zero))
 
 
-def _to_float(a: _Pair, target: ir.Type, signed: bool) -> Word:
+def _to_float(a: _Pair, target: ir.Type, signed: bool) -> TypedValue:
     """Converts the upper 64 bits that count. Their last says whether any below it is set, so it rounds once."""
     code = a.low.code
     size = _negated_if(a.is_negative, a) if signed else a
@@ -171,7 +171,7 @@ def _to_float(a: _Pair, target: ir.Type, signed: bool) -> Word:
     return a.is_negative.choose(code.compute(Operation.FLOAT_NEGATE, number), number) if signed else number
 
 
-def _from_float(number: Word) -> _Pair:
+def _from_float(number: TypedValue) -> _Pair:
     code = number.code
     size = code.math("fabs", number.converted(Operation.FLOAT_CONVERT, ir.FLOAT64))
     high = code.compute(Operation.FLOAT_MULTIPLY, size, code.real(2.0**-64, ir.FLOAT64))

@@ -3,7 +3,7 @@
 from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.parsing import TYPES
 from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step, unmodelled
-from lt_harness.sim.cuda.splicing import Word, joined
+from lt_harness.sim.cuda.splicing import TypedValue, joined
 from lt_harness.sim.ir import Operation, Predicate
 
 LOGIC = {"and": Operation.AND, "or": Operation.OR, "xor": Operation.XOR}
@@ -40,14 +40,14 @@ def _logic(step: Step) -> None:
     step.write(step.code.compute(LOGIC[step.name], *step.sources(2), is_users=True))
 
 
-def _by_truth_table(table: int, inputs: list[Word]) -> Word:
+def _by_truth_table(table: int, inputs: list[TypedValue]) -> TypedValue:
     """The first input chooses between the two halves of the table, and so on with the others."""
     first, *others = inputs
     width = 1 << len(others)
     ones = (1 << width) - 1
     upper, lower = table >> width, table & ones
 
-    def half(entries: int) -> Word:
+    def half(entries: int) -> TypedValue:
         return first.like(-bool(entries)) if entries in (0, ones) else _by_truth_table(entries, others)
 
     if upper == lower:
@@ -77,7 +77,7 @@ def _permute(step: Step) -> None:
     step.write(result)
 
 
-def _field_bounds(step: Step, first_operand: int) -> tuple[Word, Word]:
+def _field_bounds(step: Step, first_operand: int) -> tuple[TypedValue, TypedValue]:
     """Returns where a bit field starts and how long it is, cut to the word."""
     bits = step.type.whole.bits
     start, length = ((step.word(first_operand + n) & 0xFF).resized(bits) for n in range(2))
@@ -85,7 +85,7 @@ def _field_bounds(step: Step, first_operand: int) -> tuple[Word, Word]:
     return start, length.at_most(start.like(bits) - start)
 
 
-def _ones(count: Word) -> Word:
+def _ones(count: TypedValue) -> TypedValue:
     return ~(count.like(-1) << count)
 
 

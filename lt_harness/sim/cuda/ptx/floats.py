@@ -7,7 +7,7 @@ from lt_harness.sim.cuda.ptx.bits import LOGIC
 from lt_harness.sim.cuda.ptx.integers import saturated
 from lt_harness.sim.cuda.ptx.parsing import TYPES, PtxType
 from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step, unmodelled
-from lt_harness.sim.cuda.splicing import Word, integer_type, joined
+from lt_harness.sim.cuda.splicing import TypedValue, integer_type, joined
 from lt_harness.sim.engine.layout import SmallFloat
 from lt_harness.sim.ir import Instruction, Operation, Predicate
 
@@ -46,7 +46,7 @@ _LARGEST = {SmallFloat.HALF: 65504.0, SmallFloat.BFLOAT: 2.0**128 - 2.0**120}
 _TF32_DROPPED_BITS = 13
 
 
-def widened(word: Word, of: PtxType) -> list[Word]:
+def widened(word: TypedValue, of: PtxType) -> list[TypedValue]:
     """Returns each number that a register packs, as a float of at least 32 bits or as the integer that it is."""
     parts = [part.seen_as(of.scalar) for part in word.split(of.packed)]
     if of.small_float is None:
@@ -58,7 +58,7 @@ def widened(word: Word, of: PtxType) -> list[Word]:
     return [_recoded(Operation.WIDEN, part, ir.FLOAT32, of.small_float) for part in parts]
 
 
-def narrowed(numbers: list[Word], of: PtxType, *, toward_zero: bool = False) -> Word:
+def narrowed(numbers: list[TypedValue], of: PtxType, *, toward_zero: bool = False) -> TypedValue:
     if of.small_float is None:
         return numbers[0]
     if of.small_float is SmallFloat.HALF and not toward_zero:
@@ -67,13 +67,15 @@ def narrowed(numbers: list[Word], of: PtxType, *, toward_zero: bool = False) -> 
     return joined([_recoded(Operation.NARROW, number, target, of.small_float, toward_zero) for number in numbers])
 
 
-def _recoded(op: Operation, word: Word, target: ir.Type, small_float: SmallFloat, toward_zero: bool = False) -> Word:
+def _recoded(
+    op: Operation, word: TypedValue, target: ir.Type, small_float: SmallFloat, toward_zero: bool = False
+) -> TypedValue:
     instruction = Instruction(op, "", target, [word.value], word.type, lanes=1, small_float=small_float)
     instruction.toward_zero = toward_zero
     return word.code.add(instruction)
 
 
-def _clamped(step: Step, number: Word) -> Word:
+def _clamped(step: Step, number: TypedValue) -> TypedValue:
     code, of = step.code, number.type
     if step.has("sat"):
         return code.math("fmin", code.math("fmax", number, code.real(0, of)), code.real(1, of))
@@ -86,12 +88,12 @@ def _clamped(step: Step, number: Word) -> Word:
     return number
 
 
-def _rounded_to_nearest(step: Step, word: Word) -> Word:
+def _rounded_to_nearest(step: Step, word: TypedValue) -> TypedValue:
     """sim rounds to nearest. If the instruction rounds another way, the result is only a stand-in."""
     return step.code.unknown(word, f"the rounding of {step.opcode}") if step.has("rz", "rm", "rp") else word
 
 
-def _compute(step: Step, numbers: tuple[Word, ...]) -> Word:
+def _compute(step: Step, numbers: tuple[TypedValue, ...]) -> TypedValue:
     code, name = step.code, step.name
     if name in _OPERATIONS:
         return code.compute(_OPERATIONS[name], *numbers, is_users=True)
@@ -141,7 +143,7 @@ def _convert(step: Step) -> None:
         step.write(_to_integer(step, numbers[0], source, target))
 
 
-def _to_integer(step: Step, number: Word, source: PtxType, target: PtxType) -> Word:
+def _to_integer(step: Step, number: TypedValue, source: PtxType, target: PtxType) -> TypedValue:
     bits = target.scalar.bits
     if source.is_float:
         if bits >= 32:
@@ -152,7 +154,7 @@ def _to_integer(step: Step, number: Word, source: PtxType, target: PtxType) -> W
     return number.resized(bits, signed=source.signed, is_users=True)
 
 
-def _to_float(step: Step, numbers: list[Word], source: PtxType, target: PtxType) -> Word:
+def _to_float(step: Step, numbers: list[TypedValue], source: PtxType, target: PtxType) -> TypedValue:
     computed = ir.FLOAT32 if target.small_float is not None else target.scalar
     is_exact_so_far = source.is_float and numbers[0].bits <= computed.bits
     if numbers[0].type != computed:
@@ -166,7 +168,7 @@ def _to_float(step: Step, numbers: list[Word], source: PtxType, target: PtxType)
     return _rounded_to_nearest(step, narrowed(numbers, target))
 
 
-def _to_tf32(step: Step, bits: Word) -> Word:
+def _to_tf32(step: Step, bits: TypedValue) -> TypedValue:
     half = 1 << _TF32_DROPPED_BITS - 1
     is_finite = (bits & 0x7F800000).test(Predicate.NOT_EQUAL, 0x7F800000)
     if step.has("rna"):
@@ -176,7 +178,7 @@ def _to_tf32(step: Step, bits: Word) -> Word:
     return bits & -2 * half
 
 
-def _comparisons(step: Step) -> list[Word]:
+def _comparisons(step: Step) -> list[TypedValue]:
     """Returns the outcome for each pair of numbers, before it is combined with another predicate."""
     of, name = step.types[-1] if step.types else step.type, step.choice(_PREDICATES)
     if not name or (not of.is_float and name not in _ORDERS):
@@ -185,7 +187,7 @@ def _comparisons(step: Step) -> list[Word]:
     return [a.test(_PREDICATES[name], b, signed=of.signed) for a, b in pairs]
 
 
-def _combined(step: Step, outcome: Word) -> Word:
+def _combined(step: Step, outcome: TypedValue) -> TypedValue:
     logic = step.choice(LOGIC)
     return step.code.compute(LOGIC[logic], outcome, step.read(3, TYPES["pred"])) if logic else outcome
 
@@ -216,7 +218,7 @@ def _select(step: Step) -> None:
     step.write(condition.choose(if_true, if_false))
 
 
-_CLASSES: dict[str, Callable[[Word, Word], Word]] = {
+_CLASSES: dict[str, Callable[[TypedValue, TypedValue], TypedValue]] = {
     "finite": lambda size, infinity: size.test(Predicate.LESS, infinity),
     "infinite": lambda size, infinity: size.test(Predicate.EQUAL, infinity),
     "number": lambda size, infinity: size.test(Predicate.AT_MOST, infinity),

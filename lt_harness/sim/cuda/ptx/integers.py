@@ -2,7 +2,7 @@
 
 from lt_harness.sim.cuda.ptx.parsing import TYPES
 from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step
-from lt_harness.sim.cuda.splicing import Word
+from lt_harness.sim.cuda.splicing import TypedValue
 from lt_harness.sim.ir import Operation, Predicate, Unsupported
 
 CARRY = "carry flag"  # among the registers, under a name that PTX cannot spell
@@ -16,7 +16,7 @@ _BINARY = {
 }
 
 
-def saturated(word: Word, bits: int, *, signed: bool, from_signed: bool = True) -> Word:
+def saturated(word: TypedValue, bits: int, *, signed: bool, from_signed: bool = True) -> TypedValue:
     """Returns the nearest value that an integer of this width holds, in that width."""
     wide = word.resized(64, signed=from_signed)
     highest = 2 ** (bits - signed) - 1
@@ -28,7 +28,7 @@ def saturated(word: Word, bits: int, *, signed: bool, from_signed: bool = True) 
     return wide.resized(bits)
 
 
-def _users(step: Step, op: Operation, a: Word, b: Word) -> Word:
+def _users(step: Step, op: Operation, a: TypedValue, b: TypedValue) -> TypedValue:
     return step.code.compute(op, a, b, signed=step.type.signed, is_users=True)
 
 
@@ -44,7 +44,7 @@ def _binary(step: Step) -> None:
         step.write(_users(step, op, a, b))
 
 
-def _with_carry(step: Step, a: Word, b: Word) -> None:
+def _with_carry(step: Step, a: TypedValue, b: TypedValue) -> None:
     """Adds or subtracts one word of a longer number, so the bits that do not fit are not lost."""
     carry = a.like(0)
     if step.name in ("addc", "subc", "madc"):
@@ -62,7 +62,7 @@ def _with_carry(step: Step, a: Word, b: Word) -> None:
         step.registers[CARRY] = carries
 
 
-def _product(step: Step, is_users: bool = True) -> Word:
+def _product(step: Step, is_users: bool = True) -> TypedValue:
     a, b = step.sources(2)
     code, signed, bits = step.code, step.type.signed, a.bits
     if step.name.endswith("24"):

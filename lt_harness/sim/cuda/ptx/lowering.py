@@ -7,7 +7,7 @@ from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx import bits, floats, integers, matrices, memory, warps
 from lt_harness.sim.cuda.ptx.parsing import TYPES, Label, Listing, Statement, parse
 from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step
-from lt_harness.sim.cuda.splicing import Splicer, Word
+from lt_harness.sim.cuda.splicing import Splicer, TypedValue
 from lt_harness.sim.ir import Instruction, Operation, Unsupported
 
 _RULES = bits.RULES | floats.RULES | integers.RULES | matrices.RULES | memory.RULES | warps.RULES
@@ -21,9 +21,11 @@ class PtxLowering:
 
     def __init__(self, code: Splicer) -> None:
         self._code = code
-        self._carries: dict[str, Word] = {}  # by block, since one `asm` may add the carry that another left
+        self._carries: dict[str, TypedValue] = {}  # by block, since one `asm` may add the carry that another left
 
-    def lower(self, template: str, constraints: str, inputs: Sequence[Word], outputs: Sequence[ir.Type]) -> list[Word]:
+    def lower(
+        self, template: str, constraints: str, inputs: Sequence[TypedValue], outputs: Sequence[ir.Type]
+    ) -> list[TypedValue]:
         """Takes the parts of LLVM's `asm` call, and returns the value of each output."""
         code = self._code
         registers = {f"${number}": code.constant(0, of) for number, of in enumerate(outputs)}
@@ -61,12 +63,12 @@ class PtxLowering:
 class _Join:
     """A block that several lead to. Each of these registers gets a phi there."""
 
-    def __init__(self, code: Splicer, registers: dict[str, Word], names: Sequence[str]) -> None:
+    def __init__(self, code: Splicer, registers: dict[str, TypedValue], names: Sequence[str]) -> None:
         self.label = code.new_name()
         self._code, self._registers = code, registers
         self._phis = {name: code.new_phi(registers[name].type) for name in names}
 
-    def come_from(self, block: str, values: dict[str, Word]) -> None:
+    def come_from(self, block: str, values: dict[str, TypedValue]) -> None:
         for name, phi in self._phis.items():
             phi.operands.append(values[name].value)
             phi.labels.append(block)
@@ -81,7 +83,7 @@ class _Join:
 
 
 class _Body:
-    def __init__(self, code: Splicer, listing: Listing, registers: dict[str, Word]) -> None:
+    def __init__(self, code: Splicer, listing: Listing, registers: dict[str, TypedValue]) -> None:
         self._code, self._listing, self._registers = code, listing, registers
         labels = [line.name for line in listing.lines if isinstance(line, Label)]
         if len(set(labels)) < len(labels):

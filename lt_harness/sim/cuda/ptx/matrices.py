@@ -6,7 +6,7 @@ from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.parsing import TYPES
 from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step, shared_pointer, unmodelled
 from lt_harness.sim.cuda.ptx.warps import LANES, shuffled
-from lt_harness.sim.cuda.splicing import Word, joined
+from lt_harness.sim.cuda.splicing import TypedValue, joined
 from lt_harness.sim.engine.layout import FragmentType
 from lt_harness.sim.ir import Coordinate, Operation
 
@@ -32,7 +32,7 @@ _ELEMENTS = {
 _DEEPEST = 64
 
 
-def _pieces(step: Step, address: int, count: int) -> list[list[Word]]:
+def _pieces(step: Step, address: int, count: int) -> list[list[TypedValue]]:
     """Returns, for each matrix, where this lane's register lies: in one piece, or in two if it is transposed."""
     code = step.code
     base, offset = step.raw_address(address)
@@ -40,7 +40,7 @@ def _pieces(step: Step, address: int, count: int) -> list[list[Word]]:
     own_row = code.offset(shared_pointer(base) if is_shared else base.seen_as(ir.POINTER), offset)
     lane = code.coordinate(Coordinate.LANE)
 
-    def row(number: Word) -> Word:
+    def row(number: TypedValue) -> TypedValue:
         # A shuffled pointer could lead anywhere, so this says again that it is to shared memory.
         return shared_pointer(shuffled(own_row, number))
 

@@ -5,7 +5,7 @@ from lt_harness.sim.cuda.ptx.bits import LOGIC
 from lt_harness.sim.cuda.ptx.floats import narrowed, widened
 from lt_harness.sim.cuda.ptx.parsing import TYPES
 from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step, shared_pointer
-from lt_harness.sim.cuda.splicing import Word
+from lt_harness.sim.cuda.splicing import TypedValue
 from lt_harness.sim.ir import Instruction, Operation, Predicate
 
 _SHARED = ("shared", "shared::cta")
@@ -17,7 +17,7 @@ _UPDATES = ("add", "min", "max", "inc", "dec", "exch", "cas", *LOGIC)
 _STAGING = "cp.async"
 
 
-def _elements(step: Step, address: int, count: int) -> list[tuple[Word, int]]:
+def _elements(step: Step, address: int, count: int) -> list[tuple[TypedValue, int]]:
     """Returns each element's pointer and alignment. The first must be aligned to the whole vector."""
     pointer = step.address(address, is_shared=step.has(*_SHARED))
     size = step.type.whole.bits // 8
@@ -55,7 +55,7 @@ def _atomic(step: Step) -> None:
         step.write_all(olds)
 
 
-def _updated(step: Step, pointer: Word, old: Word, word: Word) -> Word:
+def _updated(step: Step, pointer: TypedValue, old: TypedValue, word: TypedValue) -> TypedValue:
     code, of, update = step.code, step.type, step.choice(_UPDATES)
     if of.is_float and update in ("add", "min", "max"):
         pairs = zip(widened(old, of), widened(word, of), strict=True)
@@ -99,7 +99,7 @@ def _is_shared(step: Step) -> None:
     step.write(address.test(Predicate.NOT_EQUAL, 0))
 
 
-def _copy(to: Word, source: Word, length: Word, alignment: int) -> None:
+def _copy(to: TypedValue, source: TypedValue, length: TypedValue, alignment: int) -> None:
     operands = [to.value, source.value, length.value]
     to.code.add(Instruction(Operation.COPY, "", ir.VOID, operands, ir.POINTER, alignments=(alignment, alignment)))
 

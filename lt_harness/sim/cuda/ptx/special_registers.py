@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from lt_harness.sim import ir
-from lt_harness.sim.cuda.splicing import Splicer, Word
+from lt_harness.sim.cuda.splicing import Splicer, TypedValue
 from lt_harness.sim.ir import Coordinate, Unsupported
 
 _FIRST_AXES = {
@@ -16,7 +16,7 @@ _COORDINATES = {
     "%laneid": Coordinate.LANE,
     **{f"{name}.{axis}": Coordinate(x + n) for name, x in _FIRST_AXES.items() for n, axis in enumerate("xyz")},
 }
-_LANE_MASKS: dict[str, Callable[[Word], Word]] = {
+_LANE_MASKS: dict[str, Callable[[TypedValue], TypedValue]] = {
     "%lanemask_eq": lambda own: own,
     "%lanemask_lt": lambda own: own - 1,
     "%lanemask_le": lambda own: own - 1 | own,
@@ -27,7 +27,7 @@ _LANE_MASKS: dict[str, Callable[[Word], Word]] = {
 _UNKNOWN = "%smid %nsmid %nwarpid %gridid %clock %clock_hi %clock64 %globaltimer %globaltimer_lo %globaltimer_hi"
 
 
-def special_register(code: Splicer, name: str) -> Word:
+def special_register(code: Splicer, name: str) -> TypedValue:
     if name in _COORDINATES:
         return code.coordinate(_COORDINATES[name])
     if name in _LANE_MASKS:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.parsing import TYPES, PtxType, Statement
 from lt_harness.sim.cuda.ptx.special_registers import special_register
-from lt_harness.sim.cuda.splicing import Splicer, Word
+from lt_harness.sim.cuda.splicing import Splicer, TypedValue
 from lt_harness.sim.ir import Operation, Unsupported
 
 _INTEGER = re.compile(r"([-+]?)(0[xX][0-9a-fA-F]+|0[bB][01]+|0[0-7]*|[1-9]\d*)U?")
@@ -19,7 +19,7 @@ _SINK = "_"
 
 
 class Step:
-    def __init__(self, code: Splicer, statement: Statement, name: str, registers: dict[str, Word]) -> None:
+    def __init__(self, code: Splicer, statement: Statement, name: str, registers: dict[str, TypedValue]) -> None:
         self.code = code
         self.name = name  # the opcode without modifiers and types
         self.opcode = statement.opcode
@@ -56,14 +56,14 @@ class Step:
         """Returns the parts of a vector such as `{a, b}` or of a pair of results `d|p`."""
         return re.split("[,|]", self.operand(number).strip("{}"))
 
-    def read(self, number: int, of: PtxType | None = None) -> Word:
+    def read(self, number: int, of: PtxType | None = None) -> TypedValue:
         return self.value(self.operand(number).strip("{}"), of or self.type)
 
-    def sources(self, count: int) -> list[Word]:
+    def sources(self, count: int) -> list[TypedValue]:
         """Reads the operands that follow the result, each in the instruction's type."""
         return [self.read(number) for number in range(1, count + 1)]
 
-    def word(self, number: int) -> Word:
+    def word(self, number: int) -> TypedValue:
         return self.read(number, TYPES["u32"])
 
     def constant(self, number: int) -> int:
@@ -72,21 +72,21 @@ class Step:
             raise Unsupported(f"the PTX instruction {self.opcode} with a variable in place of a constant")
         return constant
 
-    def value(self, text: str, of: PtxType) -> Word:
+    def value(self, text: str, of: PtxType) -> TypedValue:
         if text.startswith("!"):
             return ~self.value(text[1:], of)
         word = self.registers.get(text) or self._literal(text, of) or special_register(self.code, text)
         return word.resized(of.whole.bits, signed=of.signed).seen_as(of.whole)
 
-    def write(self, word: Word, number: int = 0) -> None:
+    def write(self, word: TypedValue, number: int = 0) -> None:
         self.assign(self.members(number)[0], word)
 
-    def write_all(self, words: Sequence[Word]) -> None:
+    def write_all(self, words: Sequence[TypedValue]) -> None:
         """Writes the members of the result. Words for which it has none are dropped."""
         for name, word in zip(self.members(0), words, strict=False):
             self.assign(name, word)
 
-    def assign(self, name: str, word: Word) -> None:
+    def assign(self, name: str, word: TypedValue) -> None:
         if name == _SINK:
             return
         of = self.register_type(name)
@@ -98,7 +98,7 @@ class Step:
             raise Unsupported(f"the PTX register {name}, which this `asm` does not declare")
         return self.registers[name].type
 
-    def raw_address(self, number: int) -> tuple[Word, int]:
+    def raw_address(self, number: int) -> tuple[TypedValue, int]:
         """Reads `[base + offset]` as it stands, in whichever space."""
         found = _ADDRESS.fullmatch(self.operand(number))
         if not found or found[1] not in self.registers:
@@ -111,11 +111,11 @@ class Step:
             offset += -term if signs.count("-") % 2 else term
         return self.registers[found[1]], offset
 
-    def address(self, number: int, *, is_shared: bool) -> Word:
+    def address(self, number: int, *, is_shared: bool) -> TypedValue:
         base, offset = self.raw_address(number)
         return self.code.offset(shared_pointer(base) if is_shared else base.seen_as(ir.POINTER), offset)
 
-    def _literal(self, text: str, of: PtxType) -> Word | None:
+    def _literal(self, text: str, of: PtxType) -> TypedValue | None:
         if found := _FLOAT_BITS.fullmatch(text):
             digits = found[1] or found[2]
             if not of.is_float or 4 * len(digits) == of.whole.bits:
@@ -130,7 +130,7 @@ class Step:
         return None
 
 
-def shared_pointer(address: Word) -> Word:
+def shared_pointer(address: TypedValue) -> TypedValue:
     """Turns an address within shared memory into one that loads and stores take."""
     return address.converted(Operation.FROM_SHARED, ir.POINTER, is_users=True)
 

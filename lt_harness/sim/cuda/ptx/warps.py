@@ -4,18 +4,18 @@ from lt_harness.sim import ir
 from lt_harness.sim.cuda.ptx.bits import LOGIC
 from lt_harness.sim.cuda.ptx.parsing import TYPES
 from lt_harness.sim.cuda.ptx.steps import LoweringRule, Step
-from lt_harness.sim.cuda.splicing import Word
+from lt_harness.sim.cuda.splicing import TypedValue
 from lt_harness.sim.ir import Coordinate, Operation, Predicate
 
 LANES = 32
 _REDUCTIONS = {"add": Operation.ADD, "min": Operation.MINIMUM, "max": Operation.MAXIMUM, **LOGIC}
 
 
-def shuffled(word: Word, source_lane: Word, mask: Word | None = None) -> Word:
+def shuffled(word: TypedValue, source_lane: TypedValue, mask: TypedValue | None = None) -> TypedValue:
     return word.code.call(Operation.SHUFFLE, word.type, mask or word.code.constant(-1), word, source_lane)
 
 
-def _ballot(mask: Word, vote: Word) -> Word:
+def _ballot(mask: TypedValue, vote: TypedValue) -> TypedValue:
     return mask.code.call(Operation.BALLOT, ir.INT32, mask, vote.resized(32))
 
 
@@ -68,7 +68,7 @@ def _vote(step: Step) -> None:
         step.write(all_agree | _ballot(mask, vote).test(Predicate.EQUAL, 0) if step.has("uni") else all_agree)
 
 
-def _require_whole_warp(step: Step, mask: Word) -> None:
+def _require_whole_warp(step: Step, mask: TypedValue) -> None:
     present = _ballot(mask, mask.like(1))
     step.code.unsupported_if(present.test(Predicate.NOT_EQUAL, -1), f"{step.opcode} among a part of a warp")
 
