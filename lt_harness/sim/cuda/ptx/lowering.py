@@ -60,7 +60,7 @@ class PtxLowering:
         return [registers[f"${number}"] for number in range(len(outputs))]
 
 
-class _Join:
+class _RegisterJoin:
     """A block that several lead to. Each of these registers gets a phi there."""
 
     def __init__(self, code: Splicer, registers: dict[str, TypedValue], names: Sequence[str]) -> None:
@@ -91,7 +91,7 @@ class _Body:
         statements = [line for line in listing.lines if isinstance(line, Statement) and line.operands]
         results = {name for statement in statements for name in re.split("[,|{}]", statement.operands[0])}
         changing = [name for name in registers if name in results]
-        self._joins = {label: _Join(code, registers, changing) for label in labels}
+        self._joins = {label: _RegisterJoin(code, registers, changing) for label in labels}
 
     def lower(self) -> None:
         for line in self._listing.lines:
@@ -118,7 +118,7 @@ class _Body:
         self._lower(statement)
         if integers.CARRY not in before:
             registers.pop(integers.CARRY, None)
-        join = _Join(code, registers, [name for name in registers if registers[name] != before[name]])
+        join = _RegisterJoin(code, registers, [name for name in registers if registers[name] != before[name]])
         branch.labels[1] = join.label
         join.come_from(skipping_block, before)
         join.jump()
