@@ -32,8 +32,8 @@ class FunctionBuilder:
         self._phis: dict[str, Instruction] = {}
         self._names_given = 0
 
-    def finish(self) -> ir.Function:
-        return ir.Function(self._inputs, self._blocks, self._wording, self._variables, self._globals)
+    def finish(self) -> ir.KernelFunction:
+        return ir.KernelFunction(self._inputs, self._blocks, self._wording, self._variables, self._globals)
 
     def add(self, instruction: Instruction) -> str:
         """Adds any instruction, and gives it its place and the name of its result."""

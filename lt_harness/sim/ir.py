@@ -231,7 +231,7 @@ class Instruction:
     place: Place | None = None  # the innermost line that is the user's
     in_library: bool = False  # it comes from the language's own library, inlined at that place
     compiler_made: bool = False  # the source has no such arithmetic, so its wraps are nobody's fault
-    block: str = ""  # the label of its block, which `Function` sets
+    block: str = ""  # the label of its block, which `KernelFunction` sets
 
     @property
     def bits(self) -> int:
@@ -265,7 +265,7 @@ class Global:
     unsupported: str = ""  # what sim lacks for it, which matters only if the code uses it
 
 
-class Function:
+class KernelFunction:
     """A kernel with every call inlined. The first block is the entry; those that it cannot reach are dropped."""
 
     def __init__(

@@ -21,8 +21,8 @@ from lt_harness.sim.assembly import SCRATCH, Assembly, EngineInstruction
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Promise, Space
 from lt_harness.sim.ir import (
-    Function,
     Instruction,
+    KernelFunction,
     KernelInput,
     Operand,
     Operation,
@@ -94,7 +94,7 @@ _LOOP_STATE_REGISTERS = 3
 _WIDEST_ACCESS = 16
 
 
-def translate(function: Function) -> Program:
+def translate(function: KernelFunction) -> Program:
     """An instruction that sim lacks stops a launch that reaches it. Anything else that it lacks raises CompileError."""
     translator = _Translator(function)
     try:
@@ -135,7 +135,7 @@ def _edge_label(source: str, target: str) -> str:
 
 
 class _Translator:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: KernelFunction) -> None:
         self.site = Site(None)  # for the engine instructions that come next
         self._function = function
         self._flow = Dataflow(function)

@@ -1,6 +1,6 @@
 """Finds the branches that only choose among values, as `a > b ? a : b` does."""
 
-from lt_harness.sim.ir import Function, Instruction, Operation
+from lt_harness.sim.ir import Instruction, KernelFunction, Operation
 
 _MOST_BLOCKS = 32
 _ONLY_STEERS = (Operation.JUMP, Operation.BRANCH, Operation.SWITCH, Operation.ASSIGN)
@@ -10,7 +10,7 @@ _ACTS_BESIDES_ITS_RESULT = (
 )
 
 
-def meeting_points(function: Function) -> dict[Instruction, str]:
+def meeting_points(function: KernelFunction) -> dict[Instruction, str]:
     """Returns, for each branch whose ways do nothing but compute, the label of the block in which they meet."""
     order = {label: number for number, label in enumerate(_reverse_postorder(function))}
     pure = {label for label, block in function.blocks.items() if not any(map(_has_an_effect, block))}
@@ -37,7 +37,7 @@ def _has_an_effect(instruction: Instruction) -> bool:
     return instruction.op in _ACTS_BESIDES_ITS_RESULT or not (instruction.result or instruction.op in _ONLY_STEERS)
 
 
-def _reverse_postorder(function: Function) -> list[str]:
+def _reverse_postorder(function: KernelFunction) -> list[str]:
     """Each block comes before its successors, apart from the header of its loop."""
     entry = next(iter(function.blocks))
     path, seen, finished = [(entry, iter(function.successors(entry)))], {entry}, []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from lt_harness.sim.engine.layout import Flag
-from lt_harness.sim.ir import Address, Function, Instruction, Operand, Operation
+from lt_harness.sim.ir import Address, Instruction, KernelFunction, Operand, Operation
 
 ANYWHERE = "?"  # the base of a pointer that was itself loaded
 # The operations whose result may not fit their type.
@@ -58,7 +58,7 @@ def closure(start: Iterable[_Node], neighbours: Callable[[_Node], Iterable[_Node
 
 
 class Dataflow:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: KernelFunction) -> None:
         self.function = function
         self._buffers = {parameter.value for parameter in function.inputs if not parameter.by_value}
         self._bases: dict[str, frozenset[str]] = {}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lt_harness.sim.analysis.dataflow import ANYWHERE, ARITHMETIC, INTEGER_CASTS, Dataflow, accesses, closure, stores
 from lt_harness.sim.engine.layout import LoopFlag
-from lt_harness.sim.ir import Function, Instruction, Operand, Operation, TypeKind
+from lt_harness.sim.ir import Instruction, KernelFunction, Operand, Operation, TypeKind
 
 _WARP_OPERATIONS = (
     Operation.BALLOT,
@@ -53,7 +53,7 @@ def find_loops(flow: Dataflow) -> dict[str, Loop]:
     return {header: _LoopAnalysis(flow, facts, header, blocks).loop() for header, blocks in bodies.items()}
 
 
-def _loop_bodies(function: Function) -> dict[str, set[str]]:
+def _loop_bodies(function: KernelFunction) -> dict[str, set[str]]:
     """Returns the blocks of each loop: those from which an edge back to its header can be reached."""
     predecessors: dict[str, list[str]] = {label: [] for label in function.blocks}
     for label in function.blocks:
@@ -71,7 +71,7 @@ def _loop_bodies(function: Function) -> dict[str, set[str]]:
     return bodies
 
 
-def _back_edges(function: Function) -> list[tuple[str, str]]:
+def _back_edges(function: KernelFunction) -> list[tuple[str, str]]:
     """Returns the edges by which a depth-first walk comes back to a block on its own path."""
     entry = next(iter(function.blocks))
     path = {entry: iter(function.successors(entry))}  # each block, with the successors that are left to try

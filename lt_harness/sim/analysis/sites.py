@@ -7,7 +7,7 @@ from lt_harness.model.signatures import Kind
 from lt_harness.sim.analysis.dataflow import ARITHMETIC, Dataflow, accesses, closure
 from lt_harness.sim.analysis.idioms import Idioms, is_not_the_users
 from lt_harness.sim.engine.layout import Flag
-from lt_harness.sim.ir import Function, Instruction, Operand, Operation, TypeKind
+from lt_harness.sim.ir import Instruction, KernelFunction, Operand, Operation, TypeKind
 
 _SYMBOLS = {
     Operation.ADD: "+",
@@ -31,7 +31,7 @@ def symbol_of(instruction: Instruction) -> str:
     return _SYMBOLS.get(instruction.op, "")
 
 
-def nesting_depths(function: Function) -> dict[Instruction, int]:
+def nesting_depths(function: KernelFunction) -> dict[Instruction, int]:
     """Returns how many operations with the same place and symbol each one lies within, as `a * b` in `a * b * c`.
 
     They are counted from the outside, because a compiler may fold the inner ones when they are constant.

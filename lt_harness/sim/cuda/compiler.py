@@ -18,7 +18,7 @@ from lt_harness.sim.cuda.constants.unfolding import has_computed_constants, unfo
 from lt_harness.sim.cuda.debug_info import DebugInfo
 from lt_harness.sim.cuda.llvm_module import Module
 from lt_harness.sim.cuda.reader import read_function
-from lt_harness.sim.ir import Address, Function
+from lt_harness.sim.ir import Address, KernelFunction
 from lt_harness.sim.program import Program
 from lt_harness.sim.translate import translate
 from lt_harness.toolchain import clang, support
@@ -129,7 +129,7 @@ def run_passes(ir: str) -> str:
 
 def _read(
     kernel: Kernel, text: str, preprocessed: Mapping[tuple[str, int], str], compile_with: Callable[[Sequence[str]], str]
-) -> Function:
+) -> KernelFunction:
     def parse(ir: str) -> Module:
         return Module(ir, DebugInfo(ir, library_paths(), preprocessed))
 

@@ -18,7 +18,7 @@ from lt_harness.sim.cuda.llvm_module import Module
 from lt_harness.sim.cuda.pruning import PrunableText
 from lt_harness.sim.cuda.reader import read_function
 from lt_harness.sim.fields import Field
-from lt_harness.sim.ir import POINTER, Address, Function, Instruction, KernelInput, Operation, Unsupported
+from lt_harness.sim.ir import POINTER, Address, Instruction, KernelFunction, KernelInput, Operation, Unsupported
 from lt_harness.sim.program import Program
 from lt_harness.sim.translate import translate
 from lt_harness.toolchain.cache import cached
@@ -119,7 +119,7 @@ class DeviceModule:
         return CompiledKernel(module.kernel_name(symbol), program, mangled_names, seeds)
 
 
-def _with_variables_as_inputs(function: Function, names: dict[str, str]) -> Function:
+def _with_variables_as_inputs(function: KernelFunction, names: dict[str, str]) -> KernelFunction:
     """Turns globals, given by symbol, into pointer parameters after the others, so that they can outlive a launch."""
     pointers = {
         symbol: KernelInput(f"%{symbol}", Field(name, Parameter(Kind.VOID, 1, pointer=True)))
@@ -136,7 +136,7 @@ def _with_variables_as_inputs(function: Function, names: dict[str, str]) -> Func
     entry = next(iter(function.blocks))
     blocks = function.blocks | {entry: [*offsets.values(), *function.blocks[entry]]}
     inputs = [*function.inputs, *pointers.values()]
-    with_inputs = Function(inputs, blocks, function.wording, function.variables, function.globals)
+    with_inputs = KernelFunction(inputs, blocks, function.wording, function.variables, function.globals)
     with_inputs.most_threads = function.most_threads
     return with_inputs
 
@@ -145,7 +145,7 @@ def _symbol(name: str) -> str:
     return f"@{name}" if _PLAIN_SYMBOL.fullmatch(name) else f'@"{name}"'
 
 
-def _is_seed(function: Function, parameter: str) -> bool:
+def _is_seed(function: KernelFunction, parameter: str) -> bool:
     """Whether every use of the parameter is scrambled before it does anything but arithmetic."""
 
     def onward(instruction: Instruction) -> list[Instruction]:

@@ -30,7 +30,7 @@ _KINDS = {"int": ir.TypeKind.INTEGER, "float": ir.TypeKind.FLOAT, "ptr": ir.Type
 _RAN_OFF_THE_END = "it ran off the end of a function that must return a value, or into unreachable code"
 
 
-def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | None = None) -> ir.Function:
+def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | None = None) -> ir.KernelFunction:
     """Reads the kernel with this symbol. With no signature, the debug metadata gives its parameters' types."""
     heading, body = module.kernel_text(symbol)
     reader = _BodyReader(module)
@@ -44,7 +44,7 @@ def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | 
     for instruction in instructions:
         if instruction.op is Operation.TRAP and not instruction.message:
             instruction.message = _trap_message(instruction, globals_)
-    function = ir.Function(inputs, blocks, CUDA_WORDING, reader.variables, globals_)
+    function = ir.KernelFunction(inputs, blocks, CUDA_WORDING, reader.variables, globals_)
     function.most_threads = module.most_threads(heading)
     refuse_steering_unknowns(function)
     return function

@@ -42,14 +42,14 @@ def read_kernel(text: str, library: Path, unsigned: Collection[str] = ()) -> Pro
     return translate(_without_dead_code(_Reader(ttir.TtirModule(text), library).read(unsigned)))
 
 
-def _without_dead_code(function: ir.Function) -> ir.Function:
+def _without_dead_code(function: ir.KernelFunction) -> ir.KernelFunction:
     """Triton's compiler drops what nothing uses, even a load, so no fault can lie there."""
     effects = (each for each in function.instructions if not each.result or each.atomic or each.volatile)
     hints = {each for each in function.instructions if each.promise not in (None, Promise.ASSUMED)}
     live = closure(set(effects) - hints, lambda each: filter(None, map(function.definition, each.uses())))
     live |= {each for each in hints if function.definition(each.operands[0]) in live}
     blocks = {label: [each for each in block if each in live] for label, block in function.blocks.items()}
-    return ir.Function(function.inputs, blocks, function.wording, function.variables, function.globals)
+    return ir.KernelFunction(function.inputs, blocks, function.wording, function.variables, function.globals)
 
 
 def _parameter(of: ttir.Element, is_unsigned: bool) -> Parameter:
@@ -123,7 +123,7 @@ class _Reader:
         self._flattened: _Flattened | None = None  # the innermost around this code
         self._is_speculating = False  # whether this code runs for lanes that did not take its branch
 
-    def read(self, unsigned: Collection[str]) -> ir.Function:
+    def read(self, unsigned: Collection[str]) -> ir.KernelFunction:
         kernel, out = self._module.kernel, self._out
         self._locate(kernel)
         arguments = []

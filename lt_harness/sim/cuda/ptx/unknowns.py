@@ -1,12 +1,12 @@
 """Keeps a value that sim does not model from deciding what a kernel does."""
 
 from lt_harness.sim.analysis.dataflow import accesses, closure
-from lt_harness.sim.ir import Function, Instruction, Operation
+from lt_harness.sim.ir import Instruction, KernelFunction, Operation
 
 _STEERING = (Operation.OFFSET, Operation.FROM_SHARED, Operation.BRANCH, Operation.SWITCH)
 
 
-def refuse_steering_unknowns(function: Function) -> None:
+def refuse_steering_unknowns(function: KernelFunction) -> None:
     """Makes an unsupported instruction of each unknown value that leads, in registers, to an address or a branch.
 
     One that differs from its stand-in only by rounding may do that.
