@@ -7,7 +7,7 @@ from lt_harness.check.patching.edits import Candidate, Change, Edit, Flaw, NoSaf
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.check.patching.triton.launches import LaunchSource, kernel_of, launches_of
 from lt_harness.check.patching.triton.syntax import argument, last_name, names_in, nodes_of
-from lt_harness.check.patching.triton.widths import NARROW_TYPES, Origin, Widths, is_access
+from lt_harness.check.patching.triton.widths import NARROW_TYPES, ValueOrigin, Widths, is_access
 
 _NARROW_DTYPES = (*NARROW_TYPES, "int", "short")
 _MASK_POSITIONS = {"load": 1}  # the others have a value first
@@ -49,9 +49,9 @@ def _mask_for(widths: Widths, call: ast.Call) -> str:
     for name in nodes_of(address, ast.Name):
         parent = file.parent(name)
         index = parent if isinstance(parent, ast.Subscript) else name
-        for test in nodes_of(widths.function, ast.Compare) if widths.origin(name) >= Origin.LANE else ():
+        for test in nodes_of(widths.function, ast.Compare) if widths.origin(name) >= ValueOrigin.LANE else ():
             tested = test.left.value if isinstance(test.left, ast.Subscript) else test.left
-            is_bound = isinstance(test.ops[0], ast.Lt) and widths.origin(test.comparators[0]) <= Origin.PARAMETER
+            is_bound = isinstance(test.ops[0], ast.Lt) and widths.origin(test.comparators[0]) <= ValueOrigin.PARAMETER
             if is_bound and isinstance(tested, ast.Name) and tested.id == name.id:
                 tests[name.id] = f"{file.quote(index)} < {file.quote(test.comparators[0])}"
     return " & ".join(f"({test})" if len(tests) > 1 else test for test in tests.values())

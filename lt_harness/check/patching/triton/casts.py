@@ -7,7 +7,7 @@ from lt_harness.check.patching.triton.syntax import PythonFile, last_name, nodes
 from lt_harness.check.patching.triton.widths import (
     NARROW_TYPES,
     WIDE_TYPES,
-    Origin,
+    ValueOrigin,
     Widths,
     cast_operand,
     type_argument,
@@ -53,8 +53,8 @@ def _is_tensor(widths: Widths, node: ast.expr) -> bool:
     """Only a tensor has `.to`. An argument that equals 1 is a constant, and the interpreter's loops count in ints."""
     return (
         isinstance(node, ast.Subscript)
-        or widths.origin(node) is Origin.LANE
-        or (widths.origin(node) is Origin.PROGRAM and not _is_loop_counter(widths, node))
+        or widths.origin(node) is ValueOrigin.LANE
+        or (widths.origin(node) is ValueOrigin.PROGRAM and not _is_loop_counter(widths, node))
     )
 
 

@@ -14,7 +14,7 @@ from lt_harness.check.patching.triton.widths import (
     GROWING,
     HINTS,
     NARROW_TYPES,
-    Origin,
+    ValueOrigin,
     Widths,
     cast_operand,
     operands,
@@ -109,7 +109,7 @@ class _Widening:
         if not isinstance(node, ast.BinOp) or not isinstance(node.op, GROWING) or widths.is_wide(node):
             return False
         base = widths.base_of(node)
-        return widths.origin(node) > Origin.CONSTANT and not (base and base.id in widths.pointers)
+        return widths.origin(node) > ValueOrigin.CONSTANT and not (base and base.id in widths.pointers)
 
     def _counter_of(self, statement: ast.stmt) -> list[ast.expr]:
         if isinstance(statement, ast.AugAssign) and last_name(statement.target) not in self._widths.pointers:
@@ -175,12 +175,12 @@ class _Widening:
 
     def _births(self, name: ast.Name, depth: int, earlier: Casts) -> list[ast.expr]:
         assignments, may_be_parameter = self._widths.variables.reaching(name)
-        if may_be_parameter or self._widths.origin(name) is Origin.CONSTANT:
+        if may_be_parameter or self._widths.origin(name) is ValueOrigin.CONSTANT:
             return []
         found: list[ast.expr] = []
         for each in reversed(assignments):
             # A 64-bit counter costs in every turn, so a loop's bounds are widened only by the boldest approach.
-            is_counter = isinstance(each.statement, ast.For) and self._widths.origin(name) is Origin.LOOP
+            is_counter = isinstance(each.statement, ast.For) and self._widths.origin(name) is ValueOrigin.LOOP
             if not sources(each) or (is_counter and self._approach is not Approach.BIRTH):
                 return []
             if not self._widths.assigns_wide(each, earlier | frozenset(found)):

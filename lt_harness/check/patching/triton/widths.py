@@ -18,7 +18,7 @@ _TYPE_POSITIONS = {"zeros": 1, "full": 2}
 _OFFSET_POSITIONS = {"make_block_ptr": 3, "advance": 1}
 
 
-class Origin(enum.IntEnum):
+class ValueOrigin(enum.IntEnum):
     """Where a value comes from. The later ones are more like an index, and so are the ones to widen."""
 
     CONSTANT = enum.auto()
@@ -59,7 +59,7 @@ class Widths:
     def __init__(self, file: PythonFile, function: ast.FunctionDef) -> None:
         self.file, self.function = file, function
         self.variables = Variables(file, function)
-        self._origins: dict[ast.expr, Origin] = {}
+        self._origins: dict[ast.expr, ValueOrigin] = {}
         self._wide: dict[tuple[ast.expr, frozenset[ast.expr]], bool] = {}
 
     def is_wide(self, node: ast.expr, cast: frozenset[ast.expr] = frozenset()) -> bool:
@@ -82,30 +82,30 @@ class Widths:
     def assigns_wide(self, assignment: Assignment, cast: frozenset[ast.expr]) -> bool:
         return any(self.is_wide(each, cast) for each in sources(assignment))
 
-    def origin(self, node: ast.expr) -> Origin:
+    def origin(self, node: ast.expr) -> ValueOrigin:
         if node not in self._origins:
             self._origins[node] = self._origin(node)
         return self._origins[node]
 
-    def _origin(self, node: ast.expr) -> Origin:
+    def _origin(self, node: ast.expr) -> ValueOrigin:
         if isinstance(node, ast.Name):
             assignments, may_be_parameter = self.variables.reaching(node)
             origins = [self._assigned_origin(each) for each in assignments]
             if may_be_parameter and last_name(self.variables.parameters[node.id].annotation) != "constexpr":
-                origins.append(Origin.PARAMETER)
-            return max(origins, default=Origin.CONSTANT)
+                origins.append(ValueOrigin.PARAMETER)
+            return max(origins, default=ValueOrigin.CONSTANT)
         if operand := cast_operand(node):
-            return max(self.origin(operand), Origin.PARAMETER)
+            return max(self.origin(operand), ValueOrigin.PARAMETER)
         if isinstance(node, ast.Call) and not operands(node):
-            return Origin.LANE if last_name(node) in ("arange", *_TYPE_POSITIONS) else Origin.PROGRAM
-        return max(map(self.origin, operands(node)), default=Origin.CONSTANT)
+            return ValueOrigin.LANE if last_name(node) in ("arange", *_TYPE_POSITIONS) else ValueOrigin.PROGRAM
+        return max(map(self.origin, operands(node)), default=ValueOrigin.CONSTANT)
 
-    def _assigned_origin(self, assignment: Assignment) -> Origin:
+    def _assigned_origin(self, assignment: Assignment) -> ValueOrigin:
         if isinstance(assignment.statement, ast.For):
             if last_name(assignment.value) == "static_range":
-                return Origin.CONSTANT
-            return max([Origin.LOOP, *map(self.origin, sources(assignment)[:-1])])
-        return max(map(self.origin, sources(assignment)), default=Origin.PROGRAM)
+                return ValueOrigin.CONSTANT
+            return max([ValueOrigin.LOOP, *map(self.origin, sources(assignment)[:-1])])
+        return max(map(self.origin, sources(assignment)), default=ValueOrigin.PROGRAM)
 
     @functools.cached_property
     def pointers(self) -> set[str]:
