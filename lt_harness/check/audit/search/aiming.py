@@ -9,7 +9,7 @@ from lt_harness.check.audit.search.growth import Growth, PowerLaw
 from lt_harness.check.audit.search.limits import Limits
 from lt_harness.check.audit.search.plausibility import is_width, most_in_a_model
 from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
-from lt_harness.check.audit.search.samples import Sample, Samples, Status, describe
+from lt_harness.check.audit.search.samples import Sample, Samples, SampleStatus, describe
 from lt_harness.check.audit.search.solving import Problem, solve
 from lt_harness.check.audit.trials import Ending
 from lt_harness.units import format_bytes
@@ -118,7 +118,7 @@ class Aim:
         """It does not grow in the samples that show it. That says little if it is in none that is grown."""
         for direction in self._samples.directions:
             line = self._samples.line(Point(), direction)
-            grown = [each for value, each in line.items() if value > direction.own and each.status is Status.RAN]
+            grown = [each for value, each in line.items() if value > direction.own and each.status is SampleStatus.RAN]
             is_lost = target in self._samples.own.values and grown and not any(target in each.values for each in grown)
             if is_lost and (doubt := _wall_for(target, grown[0], direction, direction.own).doubt):
                 return SiteResult(SiteState.IN_DOUBT, target.name, doubt=doubt)
@@ -142,7 +142,7 @@ class Aim:
         for direction in law.growing:
             line = self._samples.line(Point(), direction)
             last = max((value for value, each in line.items() if each.values.get(target)), default=None)
-            above = [value for value, each in line.items() if last and value > last and each.status is Status.RAN]
+            above = [value for value, each in line.items() if last and value > last and each.status is SampleStatus.RAN]
             if last and above:
                 walls[direction] = _wall_for(target, line[above[0]], direction, last)._replace(blocked=above[0])
         for direction, wall in self._kernel_walls.get(target.kernel, {}).items():
@@ -178,7 +178,7 @@ class Aim:
                 return
             else:
                 walls[direction] = wall = self._bisect(target, point, direction, low, high)
-                if target.kernel not in sample.trial.kernels and sample.status is not Status.RAN:
+                if target.kernel not in sample.trial.kernels and sample.status is not SampleStatus.RAN:
                     self._kernel_walls.setdefault(target.kernel, {})[direction] = wall
                 return
 
@@ -243,12 +243,12 @@ class Aim:
         if self._samples.suspect_findings(smallest):  # it may be the length of a table that another size indexes
             self._samples.forget_point(smallest.point)
             return False
-        return smallest.status is Status.RAN
+        return smallest.status is SampleStatus.RAN
 
 
 def _wall_for(target: Quantity, sample: Sample, direction: Direction, most: int) -> Wall:
     """Says why the sample, which lies above `most`, does not show the site."""
-    if sample.status is not Status.RAN:
+    if sample.status is not SampleStatus.RAN:
         return sample.wall(direction, most)
     at = f"at {describe(sample.point)}"
     if doubt := sample.doubts.get(target.kernel):

@@ -19,7 +19,7 @@ class OutOfTrials(Exception):
     """The test has had all the trials that its budget allows."""
 
 
-class Status(StrEnum):
+class SampleStatus(StrEnum):
     RAN = "ran"  # the kernels had their turn, whatever became of the test's own code after them
     REFUSED = "refused"  # by the library
     INVALID = "invalid"  # the test's own code objects to these sizes, so nothing that it showed counts
@@ -30,7 +30,7 @@ class Status(StrEnum):
 class Sample:
     point: Point
     trial: Trial
-    status: Status
+    status: SampleStatus
     reason: str
     doubts: dict[KernelId, Doubt]  # of the kernels whose launches have no verdict here
     values: dict[Quantity, int] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Sample:
 
     @property
     def findings(self) -> dict[FaultId, JudgedFinding]:
-        return {} if self.status is Status.INVALID else self.trial.findings
+        return {} if self.status is SampleStatus.INVALID else self.trial.findings
 
     @property
     def bytes(self) -> int:
@@ -48,7 +48,7 @@ class Sample:
 
     def wall(self, direction: Direction, most: int) -> Wall:
         """Returns the wall that this sample, which did not run, puts above `most`."""
-        if self.status is Status.REFUSED:
+        if self.status is SampleStatus.REFUSED:
             return Wall(most, f"{direction.name} above {most:,} is refused: {self.reason}")
         reason = f"at {describe(self.point)}, the test {self.reason}"
         return Wall(most, reason, Doubt(DoubtKind.SIZE_STUCK, reason))
@@ -111,33 +111,33 @@ class Samples:
         return self._trials[key]
 
     def _sample(self, point: Point, trial: Trial) -> Sample:
-        status, reason = self._status(trial) if point else (Status.RAN, "")
+        status, reason = self._status(trial) if point else (SampleStatus.RAN, "")
         doubts: dict[KernelId, Doubt] = {}
         for kernel in trial.judge.kernels:
             if doubt := next((each for each in kernel.doubts if each.forbids_clean), None):
                 doubts.setdefault(kernel.launches[0].kernel_id, doubt)
         sample = Sample(point, trial, status, reason, doubts)
-        if status is not Status.INVALID and not (point and _made_up_size(trial)):
+        if status is not SampleStatus.INVALID and not (point and _made_up_size(trial)):
             values = measured(trial, set(doubts))
             sample.values = {quantity: value for quantity, value in values.items() if value is not None}
             sample.not_taken = values.keys() - sample.values.keys()
         return sample
 
-    def _status(self, trial: Trial) -> tuple[Status, str]:
+    def _status(self, trial: Trial) -> tuple[SampleStatus, str]:
         if trial.ending is Ending.FAILED:
-            return Status.INVALID, f"failed: {trial.reason}"
+            return SampleStatus.INVALID, f"failed: {trial.reason}"
         if doubt := _made_up_size(trial):
-            return Status.STUCK, f"was stopped: {doubt.reason}"
+            return SampleStatus.STUCK, f"was stopped: {doubt.reason}"
         if trial.ending is Ending.REFUSED:
             # An extension raises after a refused launch or a negative size, which are faults and not refusals.
             is_fault = any(
                 not each.kernel or each.finding.kind is FindingKind.LAUNCH_LIMIT for each in trial.findings.values()
             )
-            return (Status.RAN, "") if is_fault else (Status.REFUSED, trial.reason)
+            return (SampleStatus.RAN, "") if is_fault else (SampleStatus.REFUSED, trial.reason)
         if trial.ending is Ending.FINISHED or (trial.kernels and trial.kernels >= self._start.kernels):
-            return Status.RAN, ""
+            return SampleStatus.RAN, ""
         verb = "was " if trial.ending in (Ending.SKIPPED, Ending.STOPPED, Ending.OUT_OF_MEMORY) else ""
-        return Status.STUCK, f"{verb}{trial.ending}: {trial.reason}"
+        return SampleStatus.STUCK, f"{verb}{trial.ending}: {trial.reason}"
 
 
 def describe(point: Point) -> str:

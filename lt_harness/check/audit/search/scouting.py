@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from lt_harness.check.audit.search.bisecting import bisect, crossings
 from lt_harness.check.audit.search.directions import LARGEST_SIZE, Direction, Point, Wall
 from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
-from lt_harness.check.audit.search.samples import Sample, Samples, Status
+from lt_harness.check.audit.search.samples import Sample, Samples, SampleStatus
 from lt_harness.model.sizes import Size
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
 
@@ -48,11 +48,11 @@ class Scouts:
                 self.immovable.append(direction)
                 continue
             direction, sample = self._with_companions(direction, min(2 * size.value, direction.declared_most))
-            if sample.status is Status.RAN and not self._grows(sample) and size.name in parameters:
+            if sample.status is SampleStatus.RAN and not self._grows(sample) and size.name in parameters:
                 padded = min(direction.at_least(_PAST_PADDING), direction.declared_most)
                 sample = self._samples.at(Point({direction: padded})) if padded > 2 * size.value else sample
-                is_size = sample.status is Status.RAN and self._grows(sample)
-            elif sample.status is Status.RAN:
+                is_size = sample.status is SampleStatus.RAN and self._grows(sample)
+            elif sample.status is SampleStatus.RAN:
                 is_size = self._grows(sample)
             else:
                 direction.wall, is_size = sample.wall(direction, size.value), False
@@ -78,7 +78,7 @@ class Scouts:
                     break
                 direction, sample = self._with_companions(direction, value)
                 directions[number], last = direction, value
-                if sample.status is not Status.RAN:
+                if sample.status is not SampleStatus.RAN:
                     blocked = sample
                     break
             self._find_step(direction, is_thorough)
@@ -86,12 +86,12 @@ class Scouts:
                 self._find_wall(direction, blocked)
             elif direction.declared_most < direction.most:
                 direction.wall = _declared(direction)
-        ran = [sample for sample in self._samples if sample.status is Status.RAN]
+        ran = [sample for sample in self._samples if sample.status is SampleStatus.RAN]
         self.refused_at_limit -= {each for sample in ran for each, value in sample.values.items() if value > each.limit}
 
     def _top(self, direction: Direction) -> int:
         """Returns the last doubling at which one launch's tensors are foretold to be within the ceiling."""
-        line = [each for each in self._samples.line(Point(), direction).values() if each.status is Status.RAN]
+        line = [each for each in self._samples.line(Point(), direction).values() if each.status is SampleStatus.RAN]
         low, high = (line[-2], line[-1]) if len(line) > 1 else (line[0], line[0])
         value, times = high.point[direction], high.point[direction] / low.point[direction]
         # Each tensor has a rate of its own, and the one that grows fastest may still be the smallest.
@@ -114,20 +114,22 @@ class Scouts:
         """Runs it at this value. If sizes then disagree, looks for the others that must grow with it."""
         samples, is_near = self._samples, value <= _FAR[0] * direction.own
         sample = samples.at(Point({direction: value}), to_the_end=is_near)
-        if sample.status is Status.STUCK or (sample.status is Status.RAN and not samples.suspect_findings(sample)):
+        if sample.status is SampleStatus.STUCK or (
+            sample.status is SampleStatus.RAN and not samples.suspect_findings(sample)
+        ):
             return direction, sample
         # Sizes that a library wants to agree, such as channels and their groups, show that early.
-        is_limit = sample.status is Status.REFUSED and (direction.name in self._lessons.walls or not is_near)
+        is_limit = sample.status is SampleStatus.REFUSED and (direction.name in self._lessons.walls or not is_near)
         for companions in () if is_limit else self._candidates(direction):
             tied = Direction(direction.size, companions)
             if value <= tied.declared_most:
                 together = samples.at(Point({tied: value}), to_the_end=True)
-                if together.status is Status.RAN and not samples.suspect_findings(together):
+                if together.status is SampleStatus.RAN and not samples.suspect_findings(together):
                     samples.forget(direction)
                     self._lessons.companions[direction.name] = [each.name for each in companions]
                     return tied, together
                 samples.forget(tied)
-        if sample.status is Status.INVALID and is_near and sample.trial.launches and not sample.trial.findings:
+        if sample.status is SampleStatus.INVALID and is_near and sample.trial.launches and not sample.trial.findings:
             samples.forget_point(sample.point)  # only its reference objects, and no other size mends that
             sample = samples.at(Point({direction: value}))
         samples.confirm(sample)
@@ -158,7 +160,7 @@ class Scouts:
         def is_valid(value: int) -> bool:
             if value > direction.declared_most:
                 return True
-            return self._samples.at(Point({direction: value}), to_the_end=True).status is Status.RAN
+            return self._samples.at(Point({direction: value}), to_the_end=True).status is SampleStatus.RAN
 
         if is_thorough or direction.name not in known:
             odd = direction.own + least if direction.own > least else 3 * least
@@ -176,7 +178,7 @@ class Scouts:
         """The size just below a refusal is the one to check. A hang is too costly to bisect."""
         samples, high = self._samples, blocked.point[direction]
         line = samples.line(Point(), direction)
-        low = max(value for value, each in line.items() if value < high and each.status is Status.RAN)
+        low = max(value for value, each in line.items() if value < high and each.status is SampleStatus.RAN)
         # A refusal tends to name its limit, or to lie where something reaches its own.
         named = [int(number) for number in re.findall(r"\d{3,18}", blocked.reason.replace(",", "").partition(": ")[2])]
         known = [self._lessons.walls[direction.name]] if direction.name in self._lessons.walls else []
@@ -187,16 +189,16 @@ class Scouts:
             others = [each for each in samples.own.values if each.measure is not Measure.SITE]
             yield from sorted(crossings(line, others))[:2]
             # Or at a power of two, or just below one.
-            fine = max(value for value, each in line.items() if value < top and each.status is Status.RAN)
+            fine = max(value for value, each in line.items() if value < top and each.status is SampleStatus.RAN)
             refused = min(value for value in line if value > fine)
             yield from (fine + 1, refused) if refused <= 2 * fine else ()
 
         step, top = direction.step, high
-        if blocked.status is not Status.REFUSED:
+        if blocked.status is not SampleStatus.REFUSED:
             direction.step = None
         if not blocked.trial.ending.is_costly:
             low, high = bisect(
-                samples, Point(), direction, (low, high), lambda each: each.status is Status.RAN, guesses
+                samples, Point(), direction, (low, high), lambda each: each.status is SampleStatus.RAN, guesses
             )
         direction.step = step
         direction.wall = samples.at(Point({direction: high})).wall(direction, low)

@@ -10,7 +10,7 @@ from lt_harness.check.audit.search.directions import Direction
 from lt_harness.check.audit.search.growth import Growth
 from lt_harness.check.audit.search.plausibility import is_far_fetched
 from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
-from lt_harness.check.audit.search.samples import OutOfTrials, Sample, Samples, Status
+from lt_harness.check.audit.search.samples import OutOfTrials, Sample, Samples, SampleStatus
 from lt_harness.check.audit.trials import Row
 from lt_harness.verdicts.judge import FaultId, JudgedFinding
 from lt_harness.verdicts.kinds import FindingKind
@@ -93,7 +93,7 @@ def _threshold(row: Row, samples: Samples, growth: Growth, fault_id: FaultId, sa
             low, high = bisect(
                 samples, point, direction, (low, high), lambda each: fault_id not in each.findings, guesses
             )
-            is_exact = high - low == 1 and samples.at(point.moved(direction, low)).status is Status.RAN
+            is_exact = high - low == 1 and samples.at(point.moved(direction, low)).status is SampleStatus.RAN
     sample = next(each for each in samples.line(point, direction).values() if fault_id in each.findings)
     judged, value = sample.findings[fault_id], sample.point[direction]
     condition = _condition(growth, _causes(judged, sample) or causes, sample) or _as_inequalities(sample)
