@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from lt_harness.check.audit.commands import command_for
 from lt_harness.check.audit.kernel_states import AuditedKernel, State, audited_kernel
-from lt_harness.check.audit.results import FailingCall, Fault, Reach, SubjectResult
+from lt_harness.check.audit.results import AuditFault, FailingCall, Reach, SubjectResult
 from lt_harness.check.audit.search.plausibility import is_far_fetched
 from lt_harness.check.patching.remedies import Patch, Remedy
 from lt_harness.model.gpu_options import GpuOptions
@@ -107,7 +107,7 @@ def _in_project(kernel: KernelId, inventory: Mapping[KernelId, int]) -> KernelId
     return candidates[0] if len(candidates) == 1 else kernel
 
 
-def _findings(faults: Iterable[Fault], names: Mapping[KernelId, KernelId], ceiling: int) -> list[AuditedFinding]:
+def _findings(faults: Iterable[AuditFault], names: Mapping[KernelId, KernelId], ceiling: int) -> list[AuditedFinding]:
     def rank(call: FailingCall) -> tuple[bool, bool, int]:
         return call.bytes > ceiling, is_far_fetched(call.sizes), call.bytes
 

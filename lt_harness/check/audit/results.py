@@ -29,7 +29,7 @@ class FailingCall:
 
 
 @dataclass
-class Fault:
+class AuditFault:
     id: FaultId
     kernels: list[KernelId]  # none for host code
     failing: list[FailingCall]
@@ -103,6 +103,6 @@ class SubjectResult:
     sizes: list[str] = field(default_factory=list)  # that were grown
     obstacles: list[str] = field(default_factory=list)
     reaches: list[Reach] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[AuditFault] = field(default_factory=list)
     trace: list[str] = field(default_factory=list)  # a line for each trial
     is_partial: bool = False  # its search had not ended

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 
-from lt_harness.check.audit.results import FailingCall, Fault
+from lt_harness.check.audit.results import AuditFault, FailingCall
 from lt_harness.check.audit.search.bisecting import bisect, crossings
 from lt_harness.check.audit.search.directions import Direction
 from lt_harness.check.audit.search.growth import Growth
@@ -21,7 +21,7 @@ _NEARLY_ONE = 0.1  # a factor that differs from 1 by less is left out of a condi
 class Faults:
     def __init__(self, ceiling: int) -> None:
         self._ceiling = ceiling
-        self.by_id: dict[FaultId, Fault] = {}
+        self.by_id: dict[FaultId, AuditFault] = {}
 
     def calls_at(self, quantity: Quantity) -> list[FailingCall]:
         """Returns the calls within the ceiling that are known to make this site or grid fail."""
@@ -37,7 +37,7 @@ class Faults:
         while todo := next((each for each in _to_bisect(samples) if each[:2] not in done), None):
             fault_id, alone, sample = todo
             done.add((fault_id, alone))
-            fault = self.by_id.setdefault(fault_id, Fault(fault_id, [], []))
+            fault = self.by_id.setdefault(fault_id, AuditFault(fault_id, [], []))
             if self._is_news(fault, sample, alone):
                 fault.failing.append(_threshold(row, samples, growth, fault_id, sample))
         for sample in samples:
@@ -45,7 +45,7 @@ class Faults:
                 kernels = self.by_id[fault_id].kernels
                 kernels += [kernel for kernel in judged.kernels if kernel not in kernels]
 
-    def _is_news(self, fault: Fault, sample: Sample, alone: Direction | None) -> bool:
+    def _is_news(self, fault: AuditFault, sample: Sample, alone: Direction | None) -> bool:
         known = [call for call in fault.failing if call.bytes <= self._ceiling]
         if any(not call.sizes for call in known):
             return False
