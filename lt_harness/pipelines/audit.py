@@ -22,7 +22,7 @@ from lt_harness.check.audit.outcome import Audit, join_results
 from lt_harness.check.audit.results import SubjectResult
 from lt_harness.check.audit.search.limits import Limits, matches
 from lt_harness.check.audit.selection import Selection
-from lt_harness.check.audit.trials import Ending, Setup, Subject
+from lt_harness.check.audit.trials import Ending, ServerSetup, Subject
 from lt_harness.check.patching.causes import find_causes
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.check.programs import prepare
@@ -65,10 +65,10 @@ class AuditRequest:
     def selection(self) -> Selection:
         return Selection(self.paths, self.expression)
 
-    def setup(self) -> Setup:
+    def setup(self) -> ServerSetup:
         """A folder goes to pytest unless it has only launch files."""
         if self.script:
-            return Setup((), (), "", self.timeout, _HOST_BYTES, self.gpu, script=self.script)
+            return ServerSetup((), (), "", self.timeout, _HOST_BYTES, self.gpu, script=self.script)
         tests, launch_files = [], []
         for name in self.paths:
             path = Path(name.partition("::")[0])
@@ -86,7 +86,7 @@ class AuditRequest:
             else:
                 raise UsageError(f"{path} is neither a file of tests nor a launch file; name the tests that use it")
         launch_files = _matching(list(dict.fromkeys(launch_files)), self.expression)
-        return Setup(tuple(tests), tuple(launch_files), self.expression, self.timeout, _HOST_BYTES, self.gpu)
+        return ServerSetup(tuple(tests), tuple(launch_files), self.expression, self.timeout, _HOST_BYTES, self.gpu)
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ def _audit(
     return audit.verdict.exit_status
 
 
-def _collect(fleet: Fleet, setup: Setup) -> dict[str, Subject]:
+def _collect(fleet: Fleet, setup: ServerSetup) -> dict[str, Subject]:
     """The first slot keeps the tests that it has imported, for its jobs."""
     if local := next((slot for slot in fleet.slots if isinstance(slot, LocalSlot)), None):
         return local.call(lambda: local.auditor.subjects(setup, Path.cwd())).result()

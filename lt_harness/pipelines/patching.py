@@ -14,7 +14,7 @@ from pathlib import Path
 from lt_harness.check.audit.client import TrialServer
 from lt_harness.check.audit.outcome import Audit
 from lt_harness.check.audit.search.limits import Limits
-from lt_harness.check.audit.trials import Setup
+from lt_harness.check.audit.trials import ServerSetup
 from lt_harness.check.patching.choosing import Chooser
 from lt_harness.check.patching.copying import ProjectCopy
 from lt_harness.check.patching.mending import Mender
@@ -33,7 +33,7 @@ from lt_harness.virtual import recipes
 class _Rerun:
     """How the audit ran, so that it can run again on the copy."""
 
-    setup: Setup
+    setup: ServerSetup
     limits: Limits
     processes: int
 
@@ -49,7 +49,9 @@ class Patcher:
         self._stack.enter_context(_variable(recipes.FOLDER_VARIABLE, str(self._scratch)))
         self._compilers = self._stack.enter_context(contextlib.closing(Compilers(processes)))
 
-    def patch(self, audit: Audit, texts: ProjectTexts, roots: Iterable[Path], setup: Setup, limits: Limits) -> Patch:
+    def patch(
+        self, audit: Audit, texts: ProjectTexts, roots: Iterable[Path], setup: ServerSetup, limits: Limits
+    ) -> Patch:
         launched = [kernel.id for kernel in audit.kernels if kernel.tests]
         pricer = Pricer(texts, launched, self._scratch, setup.gpu.chosen_card, self._compilers)
         rerun = _Rerun(setup, limits, self._processes)
@@ -83,7 +85,7 @@ class _CopyProver:
         except UsageError as error:  # such as a build that the edits break
             return {name: Proof(objection=str(error).partition("\n")[0]) for name in jobs}
 
-    def _setup_for(self, jobs: Mapping[str, ProofJob]) -> Setup:
+    def _setup_for(self, jobs: Mapping[str, ProofJob]) -> ServerSetup:
         """Only the files of these tests are imported, and no path leads back to the user's folder."""
         setup, files = self._rerun.setup, dict.fromkeys(job.before.file for job in jobs.values())
         gpu = replace(setup.gpu, setup=setup.gpu.setup and self._relative(setup.gpu.setup))
@@ -97,7 +99,7 @@ class _CopyProver:
     def _relative(self, word: str) -> str:
         return os.path.relpath(word, self._texts.folder) if Path(word).is_relative_to(self._texts.folder) else word
 
-    def _run(self, setup: Setup, jobs: Mapping[str, ProofJob]) -> dict[str, Proof]:
+    def _run(self, setup: ServerSetup, jobs: Mapping[str, ProofJob]) -> dict[str, Proof]:
         waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
         for name in sorted(jobs, key=lambda name: -jobs[name].before.cpu_seconds):
             waiting.put(name)

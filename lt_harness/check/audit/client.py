@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from lt_harness.check.audit.trials import Attempt, Setup, Subject, Trial
+from lt_harness.check.audit.trials import Attempt, ServerSetup, Subject, Trial
 from lt_harness.check.programs import built_extensions
 from lt_harness.children.linked import LinkedChild
 from lt_harness.children.running import describe_exit
@@ -28,7 +28,7 @@ _LOG_LINES = 12
 class TrialServer:
     """`subjects` has what it collected, once `start` has returned."""
 
-    def __init__(self, setup: Setup, folder: Path) -> None:
+    def __init__(self, setup: ServerSetup, folder: Path) -> None:
         self.setup, self._folder = setup, folder
         self.subjects: dict[str, Subject] = {}
         self._scratch = Path(tempfile.mkdtemp(prefix="lt-harness-"))
@@ -70,7 +70,7 @@ class TrialServer:
         self._build.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _collect(self, setup: Setup) -> list[Subject] | Subject:
+    def _collect(self, setup: ServerSetup) -> list[Subject] | Subject:
         """Returns the subjects, or else the file that took the server down."""
         environment = boot.environment(os.environ | self._variables | _ENVIRONMENT, self._scratch)
         with (self._scratch / "log").open("wb") as log:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from lt_harness.check.audit.client import TrialServer
 from lt_harness.check.audit.commands import on_card
-from lt_harness.check.audit.trials import Attempt, Ending, Setup, Subject, Trial
+from lt_harness.check.audit.trials import Attempt, Ending, ServerSetup, Subject, Trial
 from lt_harness.errors import UsageError
 from lt_harness.model.cards import CARDS
 
@@ -26,7 +26,7 @@ _Result = TypeVar("_Result")
 class ServersByCard:
     """Like one TrialServer. Besides the default card's, it keeps at most one server running."""
 
-    def __init__(self, setup: Setup, folder: Path) -> None:
+    def __init__(self, setup: ServerSetup, folder: Path) -> None:
         self._setup, self._folder = setup, folder
         self._first = TrialServer(setup, folder)
         self._other: TrialServer | None = None

@@ -26,7 +26,7 @@ from lt_harness.check.audit.launch_trials import launch_file_subject, run_launch
 from lt_harness.check.audit.pytest_trials import PytestTrials
 from lt_harness.check.audit.scripts import Script
 from lt_harness.check.audit.sizes.pacing import Precedent
-from lt_harness.check.audit.trials import Attempt, Ending, Setup, Subject, Trial
+from lt_harness.check.audit.trials import Attempt, Ending, ServerSetup, Subject, Trial
 from lt_harness.children.running import describe_exit, die_with_parent
 from lt_harness.model.places import Place, shown
 from lt_harness.sim import load_engine
@@ -61,7 +61,7 @@ class _Child:
         self._process = psutil.Process(pid)
         self._bytes_at_start = psutil.Process().memory_info().rss
 
-    def run(self, attempt: Attempt, setup: Setup, precedents: dict[str, Precedent]) -> Trial:
+    def run(self, attempt: Attempt, setup: ServerSetup, precedents: dict[str, Precedent]) -> Trial:
         """The server keeps what each row has shown, so that it outlasts a child."""
         started, cpu_at_start = time.monotonic(), self._cpu_seconds()
         looked_at, childrens_bytes = started, 0
@@ -141,7 +141,7 @@ def _answer_attempts(pipe: Connection, run: _Runner) -> NoReturn:
 class _Server:
     def __init__(self, client: Connection) -> None:
         self._client = client
-        self._setup: Setup = client.recv()
+        self._setup: ServerSetup = client.recv()
         self._pytest = PytestTrials(client.send, self._serve)
         self._script = Script(self._setup.script) if self._setup.script else None
 

@@ -12,7 +12,7 @@ from lt_harness.verdicts.records import HostFinding, KernelId, Launched, Record
 
 
 @dataclass(frozen=True)
-class Setup:
+class ServerSetup:
     """What a server is to collect, and what it allows a trial."""
 
     tests: tuple[str, ...]  # for pytest

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from lt_harness.check.audit.other_cards import ServersByCard
     from lt_harness.check.audit.results import SubjectResult
     from lt_harness.check.audit.search.limits import Limits
-    from lt_harness.check.audit.trials import Setup, Subject
+    from lt_harness.check.audit.trials import ServerSetup, Subject
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class AuditJob:
 
     name: str
     folder: Path  # in which the audit began
-    setup: "Setup"
+    setup: "ServerSetup"
     limits: "Limits"
     device: str = "sim"
 
@@ -40,7 +40,7 @@ class Auditor:
         self._server: ServersByCard | None = None
         self.on_fault: Callable[[SubjectResult], None] = lambda so_far: None
 
-    def subjects(self, setup: "Setup", folder: Path) -> dict[str, "Subject"]:
+    def subjects(self, setup: "ServerSetup", folder: Path) -> dict[str, "Subject"]:
         from lt_harness.check.audit.other_cards import ServersByCard
 
         if self._server is None:

@@ -6,7 +6,7 @@ import pytest
 from running import REPO
 
 from lt_harness.check.audit.client import TrialServer
-from lt_harness.check.audit.trials import Attempt, Ending, Setup
+from lt_harness.check.audit.trials import Attempt, Ending, ServerSetup
 from lt_harness.model.gpu_options import GpuOptions
 
 HUGE = 2**28  # rows, which make 16 GiB
@@ -18,7 +18,7 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sized")
     shutil.copytree(REPO / "tests/data/sized-tests", folder, dirs_exist_ok=True)
     (folder / "cases.py").rename(folder / "test_op.py")
-    server = TrialServer(Setup(("test_op.py",), (), "", 120, 2**30, GpuOptions()), folder)
+    server = TrialServer(ServerSetup(("test_op.py",), (), "", 120, 2**30, GpuOptions()), folder)
     try:
         server.start()
         yield server
