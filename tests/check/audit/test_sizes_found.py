@@ -95,6 +95,16 @@ def test_helpers_have_sizes_and_the_library_has_none(load, tmp_path):
     assert run(module, rows=5, DEPTH=6, PAGE=1, block=1) == ({"rows": 4, "DEPTH": 3}, ((5, 6), 6, 16, 128))
 
 
+def test_a_default_may_be_filled_by_a_loop(load):
+    module = load("return fill([])", "def fill(out=[2]):\n    for n in range(3): out.append(n)\n    return out")
+    assert run(module)[1] == [0, 1, 2]
+
+
+def test_a_coroutine_has_sizes(load):
+    module = load("return asyncio.run(make())", "import asyncio\nasync def make():\n    rows = 4\n    return rows")
+    assert run(module, rows=5) == ({"rows": 4}, 5)
+
+
 def test_a_cached_helper_is_asked_again(load):
     module = load("return make()", "@functools.cache\ndef make():\n    rows = 4\n    return rows")
     assert [run(module, rows=rows)[1] for rows in (5, 6)] == [5, 6]

@@ -44,6 +44,9 @@ class ControlMarker(ast.NodeTransformer):
         self._scope, self._is_reference, self._may_stop = outer
         return function
 
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
+        return self.visit_FunctionDef(node)
+
     def generic_visit(self, node: ast.AST) -> ast.AST:
         blocks = {field: getattr(node, field, None) for field in ("body", "orelse", "finalbody")}
         blocks = {field: block for field, block in blocks.items() if isinstance(block, list)}

@@ -68,6 +68,9 @@ class SizeMarker(ast.NodeTransformer):
         function.body[start:start] = prologue
         return function
 
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
+        return self.visit_FunctionDef(node)
+
     def _visit_scope(self, scope: ast.Module | syntax.Function) -> ast.AST:
         outer = self._locals, self._counters, self._choices, self._target
         nodes = list(ast.walk(scope))

@@ -91,7 +91,10 @@ def _rewrite(module: ModuleType, is_library: bool) -> None:
         return
     _rewritten.add(file)
     imported = {} if is_library else _imported_constants(module)
-    codes = {_identity(code): code for code in _codes_in(_compile(file, False, is_library, imported))}
+    try:
+        codes = {_identity(code): code for code in _codes_in(_compile(file, False, is_library, imported))}
+    except RecursionError:  # an expression of hundreds of terms; the file's tests keep the sizes of their parameters
+        return
     for function in _functions_of(file):
         if code := codes.get(_identity(function.__code__)):
             function.__code__ = code
@@ -101,7 +104,7 @@ def _compile(file: str, is_script: bool, is_library: bool, imported: dict[str, a
     with warnings.catch_warnings(action="ignore"):  # Python has given them once
         tree = _parse(file)
         if not is_library:
-            SizeMarker(tree, file, is_script, imported).visit(tree)
+            ast.fix_missing_locations(SizeMarker(tree, file, is_script, imported).visit(tree))
         ControlMarker(tree, file, is_library, words.names_reference_file(file)).visit(tree)
         return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
 
