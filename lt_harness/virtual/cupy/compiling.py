@@ -27,6 +27,7 @@ _REDEFINED = re.compile(
     r"^(?P<file>.*?):\d+:(?P<column>\d+): note: previous (?:definition|declaration) is here\n *\d+ \| (?P<line>.*)",
     re.MULTILINE,
 )
+_USUAL_HEADERS = "".join(f"#include <cupy/{name}>\n" for name in ("complex.cuh", "carray.cuh"))
 _MOST_RETRIES = 4
 _NAMED = "lt_name_{}"
 
@@ -56,19 +57,21 @@ def compile_source(source: CupySource) -> CupyCode:
     file = _written(f"{source.stem}.cu", source.text + ending)
     digests = [source_digest(each, flags.include_dirs) for each in (file, *flags.forced_includes())]
     key = repr((_own_key(), CARD.arch, flags, source.is_for_nvrtc, digests))
+    is_ordinary = source.is_for_nvrtc and source.text.startswith(_USUAL_HEADERS)
+    is_ordinary &= not flags.arguments() and flags.standard != "c++20"
 
     def code_with(hidden: Sequence[str], text: str = "") -> CupyCode:
-        folders = (_INCLUDE_FOLDER, _cupys_headers(), (opening := _opening(hidden)).parent, *clang.library_folders())
-        own = [*_FLAGS, *(["-D__CUDACC_RTC__"] if source.is_for_nvrtc else []), "-include", opening]
-        own += [f"-std={flags.standard}"] if flags.standard == "c++20" else []
-        own += [*(f"-isystem{folder}" for folder in folders[:2]), *flags.arguments()]
-        *arguments, _standard_input = clang.clang_arguments(Kernel(file, source.stem, arch=CARD.arch), own)
-        return CupyCode(text, folders, file, flags, tuple(arguments), key)
+        opening = _opening(hidden)
+        folders = (_INCLUDE_FOLDER, _cupys_headers(), opening.parent, *clang.library_folders())
+        own = ["-include", opening, *(["-std=c++20"] if flags.standard == "c++20" else []), *flags.arguments()]
+        return CupyCode(text, folders, file, flags, _arguments(source.is_for_nvrtc, own), key)
 
     def build(folder: Path) -> None:
         hidden: list[str] = []
         for retries_left in reversed(range(_MOST_RETRIES)):
             code = code_with(hidden)
+            if is_ordinary and not hidden:
+                code = replace(code, arguments=_arguments(True, ["-include-pch", _precompiled_headers()]))
             try:
                 text = code.compile_with(("-S", "-emit-llvm", "-o-", "-ferror-limit=50"))
                 break
@@ -92,6 +95,25 @@ def mangled_names(source: CupySource, code: DeviceCode) -> dict[str, str]:
             raise CompileError(f"the name expression {expression} names no kernel or variable")
         names[expression] = found[1]
     return names
+
+
+def _arguments(is_for_nvrtc: bool, more: Sequence[str | Path]) -> tuple[str | Path, ...]:
+    own = [*_FLAGS, f"-isystem{_INCLUDE_FOLDER}", f"-isystem{_cupys_headers()}", *["-D__CUDACC_RTC__"] * is_for_nvrtc]
+    *arguments, _standard_input = clang.clang_arguments(Kernel(Path(), "", arch=CARD.arch), [*own, *more])
+    return tuple(arguments)
+
+
+@functools.cache
+def _precompiled_headers() -> Path:
+    """They take most of the time of a small kernel."""
+
+    def build(folder: Path) -> None:
+        headers = _written("headers.cuh", _USUAL_HEADERS)
+        more: list[str | Path] = ["-include", _opening(()), "-S", "-Xclang", "-emit-pch", "-o-", headers]
+        done = clang.completed("clang", _arguments(True, [*more, "-Xclang", "-fno-pch-timestamp"]))
+        (folder / "headers.pch").write_bytes(done.stdout)
+
+    return cached([_own_key(), CARD.arch, str(_opening(())), "precompiled"], build) / "headers.pch"
 
 
 def _words(option: str) -> list[str]:
@@ -137,4 +159,6 @@ def _cupys_headers() -> Path:
 @functools.cache
 def _own_key() -> str:
     files = clang.files_digest((_INCLUDE_FOLDER, "**/*.h"), (_INCLUDE_FOLDER, "cuda/std/*"))
-    return repr((clang.toolchain_key(), _FLAGS, files, _cupys_headers(), sys.modules["cupy"].__version__))
+    return repr(
+        (clang.toolchain_key(), _INCLUDE_FOLDER, _FLAGS, files, _cupys_headers(), sys.modules["cupy"].__version__)
+    )
