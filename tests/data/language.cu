@@ -49,6 +49,9 @@ __global__ void language(const float* x, const int* whole, double* results, Opti
   put(__umul64hi(~0ull - u, u)), put(__byte_perm(u, i, 0x5140)), put(__funnelshift_l(u, i, 7));
   put(int8_t(n & 0xff)), put(float(u)), put(int(v * 1000)), put(__float2int_rn(v * 1e12f)), put(lrintf(v * 9));
 
+  const double tenth = 0.1 * (1 << t % 5);  // the nearest float is above it
+  assert(__double2float_rd(tenth) < tenth && __double2float_ru(tenth) == float(tenth));
+  assert(__double2float_rz(tenth) == __double2float_rd(tenth) && __double2float_rz(-tenth) == -__double2float_rd(tenth));
   put(expf(v) + tanhf(v)), put(pow(2.0, v)), put(rsqrtf(2 + v)), put(fmaf(v, v, 1)), put(std::fabs(v) < 0.5f && !flip);
   put(std::clamp(v, -0.25f, std::numeric_limits<float>::epsilon())), put(isnan(logf(v))), put(ldexpf(v, t % 5));
   int exponent;

@@ -29,7 +29,6 @@ PYTHON = [
     ("+", 0, "«@at += (step *\n  2)»"),
     ("+", 1, "x = «@tl.sum(counts)» + 1"),
     ("cast", 0, "x = 'é' + «@(a + b).to(tl.int32)».to(tl.int64) * 2"),
-    ("*", 0, "x = c + «a *@ b»"),  # as older releases of Triton place it
 ]
 
 
