@@ -52,7 +52,7 @@ def project(tmp_path, monkeypatch):
 def audited(nbytes=16 * GIB, reason=NO_NCCL, **states):
     gate = KernelId("op.py", "gate")
     finding = Finding(FindingKind.SIGNED_OVERFLOW, Place("op.py", 1), "it fails")
-    call = FailingCall("test", "rows", 1, nbytes, {}, False, finding, None)
+    call = FailingCall("test", "rows", 1, nbytes, {}, finding, None, "")
     states = {"gate": State.FAULT if nbytes else State.CLEAN, "unused": State.NOT_REACHED} | states
     test = SubjectResult("tests/test_op.py::test_shards", "tests/test_op.py", "failed" if reason else "", reason)
     test.reaches = [Reach(gate, 1)]
