@@ -290,3 +290,12 @@ def test_every_value_of_every_parameter_is_in_a_row_that_is_not_skipped():
     chosen = [row for row in tried if row.name in not_skipped]
     assert tried[0].sizes == {"n": 4} and len(tried) <= 30
     assert len({row.choices["a"] for row in chosen}) == len({row.choices["b"] for row in chosen}) == 20
+
+
+def test_a_known_fault_does_not_hide_one_that_another_row_has_at_smaller_sizes():
+    def library(rows, scaled):
+        is_reached = scaled == "yes" and rows * 256 < 2**31  # a launch stops at its first fault
+        return ran(launch(rows * 256, rows * 256, rows * 2**16 if is_reached else None, code_path=scaled))
+
+    result = audit(library, choices=({"scaled": "no"}, {"scaled": "yes"}), rows=8)
+    assert [(finding.place.line, finding.smallest.value) for finding in result.findings] == [(6, 2**15), (5, 2**23)]
