@@ -22,6 +22,7 @@ _PROBE = 16  # the factor by which a size grows, to see what it does to a site t
 # The fit is rough, so a site is tried even if it is foretold to fall this many times short, or to need that much more.
 _MARGIN = 4
 _PROGRESS = 1.2
+_BRINK = 1.001
 _WALL_TRIALS = 7  # to find where a site is lost; one that is not foretold need not be exact
 
 
@@ -34,7 +35,7 @@ class Aim:
     def settle(self, target: Quantity) -> SiteResult:
         """Raises OutOfTrials."""
         walls: dict[Direction, Wall] = {}
-        for _ in range(_MOST_AIMS):
+        for tries in range(_MOST_AIMS):
             if passed := self._passed(target):
                 if target.measure is Measure.SITE and not passed.findings and passed.values[target] < 2 * target.limit:
                     self._try_once(target, _WELL_PAST, is_everyday=False)
@@ -43,6 +44,8 @@ class Aim:
             if law is None or not law.growing:
                 return self._constant(target)
             walls = self._walls(target, law) | walls
+            if tries > len(law.growing) and self._is_guarded(target, law, walls):
+                return SiteResult(SiteState.LIMITED, target.name, "the code that has it runs only while it fits")
             if result := self._aim(target, law, walls):
                 return result
         what = f"{target.name} was still growing after {_MOST_AIMS} tries to take it past its limit"
@@ -58,6 +61,11 @@ class Aim:
             point = solve(problem)
             if law.at(point) >= problem.goal / _PAST and problem.bytes_at(point) <= self._limits.ceiling:
                 self._samples.at(point)
+
+    def _is_guarded(self, target: Quantity, law: PowerLaw, walls: dict[Direction, Wall]) -> bool:
+        """Says whether each size that it grows with takes it to the brink, and then to other code or to a refusal."""
+        most = max(each.values.get(target, 0) for each in self._samples)
+        return most * _BRINK >= target.limit and all(each in walls and not walls[each].doubt for each in law.growing)
 
     def _passed(self, target: Quantity) -> Sample | None:
         within = (each for each in self._samples if each.bytes <= self._limits.ceiling or not each.findings)

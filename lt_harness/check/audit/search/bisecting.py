@@ -10,6 +10,7 @@ from lt_harness.check.audit.search.samples import Sample, Samples
 _MOST_GUESSES = 5
 _MOST_TRIALS = 24
 _NEAR = 1.001  # as a ratio; a gap of a few values is searched to its end all the same
+_A_TILE = 1.02
 _FEW_VALUES = 8
 _NEARLY_LINEAR = 1.25  # as an exponent
 
@@ -34,13 +35,15 @@ def bisect(
         likely = [each for guess in guessed for each in (guess, direction.before(guess)) if low < each < high]
         if not likely and len(guessed) < _MOST_GUESSES:
             fresh = map(direction.at_least, guesses(samples.line(through, direction)))
-            if guess := next((each for each in fresh if low < each <= high and _is_new(each, guessed)), None):
+            in_reach = (each for each in fresh if low / _NEAR < each <= high * _NEAR)
+            if guess := next((each for each in in_reach if _is_new(each, guessed)), None):
                 guessed.append(guess)
-                likely = [guess if guess < high else direction.before(guess)]
+                likely = [each for each in (guess, direction.before(guess)) if low < each < high]
         if not likely and high <= low * _NEAR and high - low > _FEW_VALUES * (direction.step or 1):
             break
         # A quantity that grows in steps, as a count of tiles does, puts a guess off by less than one of them.
-        beside = (direction.at_most(guess * ratio) for guess in guessed for ratio in (_NEAR**0.5, _NEAR**-0.5))
+        ratios = [(guess, _NEAR**0.5) for guess in guessed] + [(guess, _A_TILE) for guess in guessed[:1]]
+        beside = (direction.at_most(guess * ratio**sign) for guess, ratio in ratios for sign in (1, -1))
         value = next((each for each in (*likely, *beside) if low < each < high), None) or _between(direction, low, high)
         if holds(samples.at(through.moved(direction, value))):
             low = value
@@ -54,6 +57,8 @@ def crossing(line: dict[int, Sample], quantity: Quantity, mark: float) -> int | 
     points = [(value, each.values[quantity]) for value, each in line.items() if each.values.get(quantity)]
     if not points:
         return None
+    if len(points) == 1:  # most quantities are in proportion to a size, if they grow with it at all
+        return math.ceil(points[0][0] * mark / points[0][1])
     near, near_amount = min(points, key=lambda point: abs(math.log(point[1] / mark)))
     others = [(value, amount) for value, amount in points if (value - near) * (amount - near_amount) > 0]
     if not others:
