@@ -57,7 +57,7 @@ class DoubtKind(StrEnum):
         "unknown-indices",
         Cost.CLEAN | Cost.DATA_FINDINGS,
         "not even the range is known of the indices in {what}, launched{at}",
-        "To settle it, make them with `randint`, `arange` or `rand`, or `clamp` them to their range",
+        "To settle it, make them on the GPU as random integers or as a range, or clamp them to their range",
     )
     LOOSE_INDICES = ("loose-indices", Cost.DATA_FINDINGS, "the values of {what} were made up")
     UNCONFIRMED = ("unconfirmed", Cost.CLEAN, "this may come from {what}")

@@ -42,7 +42,7 @@ from lt_harness.virtual.launching import Effort
 
 _POLL_SECONDS = 0.05
 _CHILDREN_SECONDS = 1  # between looks at the processes that a test has started, which are slow
-_BUILD_ALLOWANCE = 10  # times the timeout, for a test whose compilers are at work
+_WALL_ALLOWANCE = 20  # times the timeout, for a test that waits for its compilers or for a core
 
 _Runner = Callable[[Attempt, Precedent], Trial]
 
@@ -64,19 +64,21 @@ class _Child:
     def run(self, attempt: Attempt, setup: ServerSetup, precedents: dict[str, Precedent]) -> Trial:
         """The server keeps what each row has shown, so that it outlasts a child."""
         started, cpu_at_start = time.monotonic(), self._cpu_seconds()
-        looked_at, childrens_bytes = started, 0
+        looked_at, childrens_bytes, idle = started, 0, 0.0
         self._pipe.send((attempt, precedents.get(attempt.row, Precedent())))
         while not self._pipe.poll(_POLL_SECONDS):
-            waited = time.monotonic() - started
-            if time.monotonic() - looked_at > _CHILDREN_SECONDS:
-                looked_at, childrens_bytes = time.monotonic(), self._childrens_bytes()
+            now, working = time.monotonic(), self._cpu_seconds() - cpu_at_start
+            if now - looked_at > _CHILDREN_SECONDS:
+                idle += 0 if self._is_busy() else now - looked_at
+                looked_at, childrens_bytes = now, self._childrens_bytes()
             if self._process.memory_info().rss - self._bytes_at_start + childrens_bytes > setup.host_bytes:
                 return Trial(Ending.OUT_OF_MEMORY, f"it took over {format_bytes(setup.host_bytes)} of host memory")
-            if attempt.cpu_seconds and self._cpu_seconds() - cpu_at_start > attempt.cpu_seconds:
+            if attempt.cpu_seconds and working > attempt.cpu_seconds:
                 reason = f"it was still at work after {attempt.cpu_seconds:.0f} s"
                 return Trial(Ending.TIMED_OUT, reason, cpu_seconds=attempt.cpu_seconds)
-            if waited > setup.timeout and (waited > _BUILD_ALLOWANCE * setup.timeout or not self._awaits_work()):
-                return Trial(Ending.TIMED_OUT, f"it had not ended after {waited:.0f} s; --timeout allows more")
+            # Waiting for a core does not count, so that a loaded machine gives the same answer.
+            if working + idle > setup.timeout or now - started > _WALL_ALLOWANCE * setup.timeout:
+                return Trial(Ending.TIMED_OUT, f"it had not ended after {setup.timeout:.0f} s; --timeout allows more")
         try:
             answer: tuple[Trial, Precedent] = self._pipe.recv()
         except (EOFError, ConnectionError):
@@ -97,10 +99,12 @@ class _Child:
         times = self._process.cpu_times()
         return times.user + times.system
 
-    def _awaits_work(self) -> bool:
+    def _is_busy(self) -> bool:
+        """Says whether it, or a compiler that it has started, is running or waits for a core or the disk."""
         with contextlib.suppress(psutil.NoSuchProcess):
+            compilers = (child for child in self._children() if not _is_python(child))
             busy = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
-            return any(child.status() in busy for child in self._children() if not _is_python(child))
+            return any(process.status() in busy for process in (self._process, *compilers))
         return True
 
     def _childrens_bytes(self) -> int:
