@@ -26,6 +26,9 @@ def why_not_expressed(case, route):
     arguments = [each for _, sized in case.launches for each in _leaves(sized.arguments)]
     if any(kind == "input-written" for *_, kind in case.answer.findings):
         return "a tensor that is only an input"
+    has_gaps = any(tensor.span > tensor.size for _, sized in case.launches for tensor in sized.tensors)
+    if has_gaps and any(kind == "out-of-bounds" for *_, kind in case.answer.findings):
+        return "the gaps of a strided view"
     if any(sized.variables for _, sized in case.launches) or any(isinstance(each, PointerTable) for each in arguments):
         return "device variables or a table of pointers"
     if case.file.kernel.arch != DEFAULT_ARCH:
