@@ -35,6 +35,9 @@ else
 fi
 step ci/baseline.sh --check
 
+# A few cases take the path to a real card: NVRTC, CuPy, cuBLAS and NVML.
+ON_THE_VIRTUAL_GPU="matmul-float32 or topk-ties-float32-70x40 or relu-float16"
+
 # A run keeps about one core busy, so the two devices go side by side.
 on_sim() {
   lt-harness run unit tests/data/mxnet-vectors nightly --device sim --out "$runs/sim"
@@ -44,6 +47,7 @@ simulating=$!
 step lt-harness run unit memory tests/data/mxnet-vectors --device cpu --build int32 --build int64 --build auto --out "$runs/cpu"
 wait $simulating || { cat "$runs/sim.log"; exit 1; }
 step tail -n 3 "$runs/sim.log"
+step lt-harness run unit --device cuda --virtual -k "$ON_THE_VIRTUAL_GPU" --out "$runs/virtual"
 step lt-harness compare reports/baseline.csv "$runs/cpu" --suite unit --suite memory --out "$runs/compared"
 
 step env LT_TEST_NEEDS_BROWSER=1 ci/test.sh -q

@@ -37,6 +37,11 @@ _KERNEL_NAME = re.compile(r"__global__\b(?:[^(;]|__launch_bounds__\s*\([^)]*\))*
 _CUPYS_NAMES = re.compile(r"_?cupyx?_|_tensordot_core_|(arg)?partition_\w*kernel$|feistel_bijection_choice$")
 _RUN_USERS_CODE = re.compile(r"cupyx\.(jit|profiler)|cupy\.(testing|_functional|_core\._?fusion)")
 _GENERATED = re.compile(r"\bCUPY_FOR\(i, _ind|\b_type_reduce\b")
+# sim can skip through a reduction's long loop only if its bound is not read from memory at each turn.
+_SKIPPABLE_LOOP = (
+    "for (ptrdiff_t _j = _i + _j_offset; _j < _in_ind.size();",
+    "const ptrdiff_t _j_end = _in_ind.size(); for (ptrdiff_t _j = _i + _j_offset; _j < _j_end;",
+)
 _REGISTERS_THAT_FIT = 64  # any block
 _RUNS_ON_NVRTC = compiler._compile_using_nvrtc_no_warning
 
@@ -184,6 +189,7 @@ def _image(
 ) -> tuple[bytes, dict[str, str] | None]:
     """Returns what stands for the cubin, and the mangled name of each expression."""
     named = _KERNEL_NAME.search(text)
+    text = text.replace(*_SKIPPABLE_LOOP)
     source = CupySource(text, named[1] if named else "module", tuple(options), tuple(name_expressions or ()))
     module = _Module(replace(source, is_for_nvrtc=backend == "nvrtc"))
     mapping = None

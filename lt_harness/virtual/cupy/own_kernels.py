@@ -26,6 +26,7 @@ from lt_harness.virtual.cupy.ranges import Operand
 from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, ArrayView, as_integers, take_time
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
+from lt_harness.virtual.memory import SMALL_BYTES
 from lt_harness.virtual.profiling import the_profiler
 
 LIBRARY = "CuPy"
@@ -35,6 +36,10 @@ _EXACT = {
     *("add", "subtract", "multiply", "true_divide", "negative", "bitwise_and", "bitwise_or", "bitwise_xor"),
     *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "logical_and", "logical_or"),
 }
+# It differs from these by rounding at most, so it takes their place where sim would take seconds.
+_CLOSE = {"exp", "log", "sqrt", "sin", "cos", "tanh", "absolute", "square", "floor", "ceil", "minimum", "maximum"}
+_REDUCTIONS = {"sum", "min", "max", "any", "all"}
+_MANY = 2**16
 _COPIES = ("copy", "fill")
 _RENAMED = {"random_x_mod_1": "mod1"}
 _C_TYPES = {
@@ -158,13 +163,30 @@ class OwnKernel:
         return bool(summary and not summary.made_up)
 
     def _compute_with_numpy(self, inputs: list[Operand], outputs: list[ArrayView]) -> bool:
-        if self._operation not in (*_EXACT, *_COPIES):
+        is_slow = max((each.size for each in _arrays(inputs)), default=0) > _MANY
+        if self._operation in _REDUCTIONS and is_slow:
+            return self._reduce_with_numpy(_arrays(inputs)[0], outputs[0])
+        if self._operation not in (*_EXACT, *_COPIES, *(_CLOSE if is_slow else ())):
             return False
         values = [each.values() if isinstance(each, ArrayView) else each for each in inputs]
         result = self._with_numpy(values, outputs[0].dtype)
         if result is not None:
             outputs[0].store(result)
         return result is not None
+
+    def _reduce_with_numpy(self, given: ArrayView, output: ArrayView) -> bool:
+        """The kernel sees the reduced axes first."""
+        if given.dtype.kind not in "biuf" or given.dtype == np.float16 or given.nbytes > SMALL_BYTES:
+            return False
+        if output.dtype.kind not in (
+            "b" if self._operation in ("any", "all") else "f" if given.dtype.kind == "f" else "iu"
+        ):
+            return False
+        terms = given.values().reshape(-1, output.size)
+        options = {"dtype": np.float64} if self._operation == "sum" and given.dtype.kind == "f" else {}
+        with np.errstate(all="ignore"):
+            output.store(getattr(terms, self._operation)(0, **options).reshape(output.shape))
+        return True
 
     def _with_numpy(self, values: list[Any], dtype: DType) -> Any:
         """Returns None unless NumPy does just what the kernel does. It makes integers of floats in its own way."""
@@ -178,7 +200,7 @@ class OwnKernel:
         try:
             with np.errstate(all="ignore"):
                 operands = [_cast(value, each) for value, each in zip(values, types, strict=False)]
-                if self._operation in _EXACT:
+                if self._operation in (*_EXACT, *_CLOSE):
                     return _cast(_cast(getattr(np, self._operation)(*operands), types[-1]), dtype)
                 return _cast(_cast(operands[0], types[-1]), dtype) if self._operation in _COPIES else None
         except TypeError:

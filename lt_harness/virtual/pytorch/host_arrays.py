@@ -1,7 +1,6 @@
 """Stand-ins for NumPy's arrays and for lists that would be too large for the host. The virtual GPU holds their data."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,22 +8,11 @@ import numpy as np
 import torch
 
 from lt_harness.errors import TooLargeForHost
-from lt_harness.units import MIB
+from lt_harness.virtual.host_shapes import LARGEST_ON_HOST, is_numpys, large_shape
 from lt_harness.virtual.pytorch.values import CUDA
 
-LARGEST_ON_HOST = 4 * MIB
 _MOST_ITEMS = 256
 
-# For each of NumPy's random functions, the place of `size` among its arguments.
-_SIZE_AT = {
-    "random": 0,
-    "random_sample": 0,
-    "standard_normal": 0,
-    "normal": 2,
-    "uniform": 2,
-    "randint": 2,
-    "integers": 2,
-}
 _TORCH_NAMES = {"power": "pow", "equal": "eq", "transpose": "permute", "max": "amax", "min": "amin", "copy": "clone"}
 
 
@@ -52,6 +40,11 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         if name.startswith("_"):
             raise AttributeError(name)
         return _from_torch(self.tensor.T) if name == "T" else functools.partial(_through_torch, name, self)
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        """By which CuPy takes it."""
+        return self.tensor.__cuda_array_interface__
 
     def astype(self, dtype: Any, **options: Any) -> Any:
         return _from_torch(self.tensor.to(_torch_dtype(dtype)))
@@ -108,8 +101,7 @@ def _first_items(items: DeviceArray | DeviceList) -> Iterator[Any]:
 def off_the_host(function: Callable[..., Any]) -> Callable[..., Any]:
     """Returns a function like this one of NumPy's, which gives a stand-in where its array would be large."""
     name = getattr(function, "__name__", "")
-    owner = getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
-    if function is not torch.from_numpy and not owner.startswith("numpy"):
+    if function is not torch.from_numpy and not is_numpys(function):
         return function
 
     def call(*args: Any, **options: Any) -> Any:
@@ -129,20 +121,7 @@ def _made(name: str, args: Sequence[Any], options: dict[str, Any]) -> torch.Tens
     def given(place: int, keyword: str, default: Any = None) -> Any:
         return args[place] if len(args) > place else options.get(keyword, default)
 
-    if name in ("rand", "randn"):
-        shape: Any = args
-    elif name in _SIZE_AT:
-        shape = given(_SIZE_AT[name], "size")
-    elif name == "arange" and args and all(isinstance(each, int) for each in args):
-        shape = len(range(*args))
-    elif name in ("empty", "zeros", "ones", "full", "permutation"):
-        shape = given(0, "shape")
-    else:
-        shape = given(2, "num") if name == "linspace" else None
-    shape = (shape,) if isinstance(shape, int | np.integer) else shape
-    if not isinstance(shape, list | tuple) or not all(isinstance(each, int | np.integer) for each in shape):
-        return None
-    if 8 * math.prod(shape := tuple(map(int, shape))) <= LARGEST_ON_HOST:
+    if (shape := large_shape(name, args, options)) is None:
         return None
     dtype = given(1, "dtype") if name in ("empty", "zeros", "ones") else options.get("dtype")
     place = {"device": CUDA, "dtype": dtype and _torch_dtype(dtype)}

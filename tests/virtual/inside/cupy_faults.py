@@ -132,6 +132,11 @@ def test_a_reduction_names_its_expression(judged, rows, expected):
     assert found(judged()) == [(kind, '* 2048]",') for kind in expected]
 
 
+def test_a_reduction_of_one_block_gets_to_its_end(judged):
+    cp.ReductionKernel("T x", "T y", "x * x", "a + b", "y = a", "0", "squares")(cp.random.rand(HUGE, dtype="f"))
+    assert judged().word == "clean" and judged().largest_offset == HUGE - 1
+
+
 @jit.rawkernel()
 def first_of_row(x, out, width):
     row = cp.int32(jit.blockIdx.x)

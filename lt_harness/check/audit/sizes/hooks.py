@@ -77,6 +77,10 @@ class SizedRun:
 
                 calls = stack.enter_context(TorchCalls(self.pace, self.wraps, is_quick, bool(self.sizes)))
                 self._array_function = calls.array_function
+            elif "cupy" in sys.modules and is_quick and self.sizes:
+                from lt_harness.virtual.cupy.host_arrays import off_the_host
+
+                self._array_function = off_the_host
             stack.enter_context(self.on_any_gpu())
             yield
 
