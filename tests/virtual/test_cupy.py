@@ -25,7 +25,7 @@ def test_values_and_faults_with_no_gxx_and_nothing_in_cupys_cache(tmp_path):
 def test_a_program_that_needs_another_language_is_told_so_first(tmp_path):
     (tmp_path / "numba").mkdir()
     (tmp_path / "numba/__init__.py").write_text("")
-    (tmp_path / "numba/cuda.py").write_text("def to_device(x): raise RuntimeError('no driver')")
+    (tmp_path / "numba/cuda.py").write_text("def to_device(x): raise SystemExit('no driver')")
     (tmp_path / "program.py").write_text("from numba import cuda\ncuda.to_device(1)")
     done = lt_harness("check", "--", sys.executable, "program.py", cwd=tmp_path)
     assert done.returncode == 3 and "does not support Numba's CUDA kernels" in done.stdout.splitlines()[1]
@@ -79,7 +79,7 @@ def test_virtual_is_only_for_the_cuda_device():
 
 def test_an_audit_grows_a_test_whose_data_comes_from_numpy(tmp_path):
     (tmp_path / "op.py").write_text(
-        "import cupy\nmirror = cupy.ElementwiseKernel('raw T x', 'T y', 'int at = i; y = x[x.size() - 1 - at]', 'mirror')\n"
+        "import cupy\nmirror = cupy.ElementwiseKernel('raw T x', 'T y', 'int at = i; y = x[x.size() - 1 - at]', 'k')\n"
     )
     (tmp_path / "test_op.py").write_text(
         "import cupy, numpy, op\n"

@@ -104,7 +104,7 @@ class _VirtualCard:
             return between_samples
 
         before = memory.on_allocate, memory.on_free
-        memory.on_allocate, memory.on_free = map(sampled, before)
+        memory.on_allocate, memory.on_free = sampled(memory.on_allocate), sampled(memory.on_free)
         try:
             yield
         finally:

@@ -15,7 +15,7 @@ from lt_harness.virtual.cupy.runtime import refusal, the_runtime
 from lt_harness.virtual.cupy.views import ArrayView
 
 _VERSION = 130601
-_PREFIXES = {"s": np.dtype("f4"), "d": np.dtype("f8"), "c": np.dtype("c8"), "z": np.dtype("c16")}
+_PREFIXES: dict[str, DType] = {"s": np.dtype("f4"), "d": np.dtype("f8"), "c": np.dtype("c8"), "z": np.dtype("c16")}
 _CUDA_TYPES = {  # by cudaDataType
     number: np.dtype(name)
     for number, name in {

@@ -63,7 +63,12 @@ def compile_source(source: CupySource) -> CupyCode:
     def code_with(hidden: Sequence[str], text: str = "") -> CupyCode:
         opening = _opening(hidden)
         folders = (_INCLUDE_FOLDER, _cupys_headers(), opening.parent, *clang.library_folders())
-        own = ["-include", opening, *(["-std=c++20"] if flags.standard == "c++20" else []), *flags.arguments()]
+        own: list[str | Path] = [
+            "-include",
+            opening,
+            *(["-std=c++20"] if flags.standard == "c++20" else []),
+            *flags.arguments(),
+        ]
         return CupyCode(text, folders, file, flags, _arguments(source.is_for_nvrtc, own), key)
 
     def build(folder: Path) -> None:

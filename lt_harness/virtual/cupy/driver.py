@@ -100,12 +100,13 @@ class DriverCalls(KernelCalls):
 
     def cuFuncGetAttribute(self, result: int, attribute: int, kernel: int) -> None:
         """Only NVRTC knows a kernel's registers and local memory, so those read as 0."""
-        asked = {
+        answers: dict[int, Callable[[int], int]] = {
             _MAX_THREADS: self.most_threads,
             _SHARED_BYTES: self.static_shared_bytes,
             _MAX_DYNAMIC_BYTES: self.most_dynamic_shared_bytes,
             **dict.fromkeys((_PTX_VERSION, _BINARY_VERSION), lambda kernel: CARD.arch_macro // 10),
-        }.get(attribute)
+        }
+        asked = answers.get(attribute)
         write_int(result, asked(kernel) if asked else self._hints.get((kernel, attribute), 0))
 
     def cuFuncSetAttribute(self, kernel: int, attribute: int, value: int) -> CudaStatus:

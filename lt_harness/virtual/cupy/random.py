@@ -16,6 +16,7 @@ from lt_harness.virtual.cupy.closed import compute
 from lt_harness.virtual.cupy.views import UNKNOWN, ArraySummary, ArrayView
 
 _API = "cupy.random._generator_api"
+_FLOATS: dict[str, DType] = {"": np.dtype("f4"), "Double": np.dtype("f8")}  # by the end of a function's name
 _FRACTIONS = ArraySummary(FloatRange(0.0, 1 - 2.0**-24))
 # The methods of `Generator` that launch precompiled kernels, with their parameters and the type of their result.
 _DISTRIBUTIONS = {
@@ -82,14 +83,11 @@ CURAND: dict[str, Callable[..., Any]] = {
     "generate": functools.partial(_generate_bits, np.dtype("u4")),
     "generateLongLong": functools.partial(_generate_bits, np.dtype("u8")),
     "generatePoisson": functools.partial(_generate, "poisson", np.dtype("u4")),
+    **{f"generateUniform{suffix}": functools.partial(_generate_uniform, dtype) for suffix, dtype in _FLOATS.items()},
     **{
-        f"generate{name}{suffix}": functools.partial(*function, np.dtype(dtype))
-        for suffix, dtype in (("", "f4"), ("Double", "f8"))
-        for name, function in {
-            "Uniform": (_generate_uniform,),
-            "Normal": (_generate, "normal"),
-            "LogNormal": (_generate, "lognormal"),
-        }.items()
+        f"generate{name}{suffix}": functools.partial(_generate, name.lower(), dtype)
+        for name in ("Normal", "LogNormal")
+        for suffix, dtype in _FLOATS.items()
     },
 }
 

@@ -223,7 +223,7 @@ class CupyRuntime:
 
 def _error_text(status: int, which: int) -> int:
     text = _ERRORS.get(status, _ERRORS[CudaStatus.INVALID_VALUE])[which]
-    return ctypes.cast(text, ctypes.c_void_p).value or 0
+    return ctypes.cast(ctypes.c_char_p(text), ctypes.c_void_p).value or 0
 
 
 def refusal(what: str) -> NotSupported:

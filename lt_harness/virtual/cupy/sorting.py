@@ -1,6 +1,6 @@
 """Thrust's sorts, which CuPy has precompiled. Each sorts along the last axis, and is stable."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,4 +49,4 @@ def _lexsort(dtype: Any, result: int, keys: int, key_count: int, length: int) ->
     compute("Thrust", "lexsort", output, [view], np.lexsort, _positions(length))
 
 
-FUNCTIONS = {"sort": _sort, "argsort": _argsort, "lexsort": _lexsort}
+FUNCTIONS: dict[str, Callable[..., None]] = {"sort": _sort, "argsort": _argsort, "lexsort": _lexsort}

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from lt_harness.virtual.pytorch.host_arrays import LARGEST_ON_HOST, DeviceArray, DeviceList, DeviceRows
+from lt_harness.virtual.host_shapes import LARGEST_ON_HOST
+from lt_harness.virtual.pytorch.host_arrays import DeviceArray, DeviceList, DeviceRows
 from lt_harness.virtual.pytorch.operators import META
 from lt_harness.virtual.pytorch.ranges import tensors_in
 from lt_harness.virtual.pytorch.values import CPU, CUDA, UNKNOWN, describe
