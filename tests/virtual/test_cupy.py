@@ -48,12 +48,12 @@ def test_a_profile_counts_arrays_by_line_and_what_the_pool_reserves(tmp_path):
         done = lt_harness("profile", *options, "--", sys.executable, "program.py", cwd=tmp_path)
         (row,) = results(tmp_path / memory)
         figures[memory] = done.returncode, *(int(float(row[name])) >> 30 for name in ("peak_bytes", "reserved_bytes"))
-        assert "program.py:3" in done.stdout
+        assert "program.py:3" in done.stderr
     assert figures == {"80GiB": (0, 4, 7), "5GiB": (0, 4, 4), "3.5GiB": (1, 4, 4)}
 
 
 def test_the_cuda_device_runs_on_the_virtual_gpu_and_gives_a_models_figures(tmp_path):
-    assert lt_harness("init", cwd=tmp_path).returncode == 0
+    assert lt_harness("init", tmp_path).returncode == 0
     (tmp_path / "cases.py").write_text(
         "import lt_harness as lt\n"
         "CASES = [lt.Case('scale_rows', [lt.Random((rows, 1024)), lt.Random(rows)]) for rows in (7, 2**18)]\n"

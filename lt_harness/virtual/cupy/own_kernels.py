@@ -40,6 +40,8 @@ _EXACT = {
 _CLOSE = {"exp", "log", "sqrt", "sin", "cos", "tanh", "absolute", "square", "floor", "ceil", "minimum", "maximum"}
 _REDUCTIONS = {"sum", "min", "max", "any", "all"}
 _MANY = 2**16
+# Made-up floats are finite, so that a guard against NaN takes the way that it takes in a sound run.
+_IF_FINITE = {"isnan": False, "isinf": False, "isfinite": True}
 _COPIES = ("copy", "fill")
 _RENAMED = {"random_x_mod_1": "mod1"}
 _C_TYPES = {
@@ -100,6 +102,10 @@ class OwnKernel:
             simulate()
             return
         take_time(views)
+        if not is_real and self._operation in _IF_FINITE:
+            the_gpu().doubt(DoubtKind.TAKEN_AS_FINITE, self._operation)
+            outputs[0].describe(ArraySummary(Fill(bytes([_IF_FINITE[self._operation]])), made_up=False))
+            return
         is_small = all(view.is_worth_computing for view in outputs) and all(
             view.can_be_read for view in _arrays(inputs)
         )

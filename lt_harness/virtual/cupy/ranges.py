@@ -52,6 +52,8 @@ _LINEAR = ("copy", "positive", "add", "subtract", "multiply", "negative")
 # The values of these come from their first array.
 _SELECTING = ("take", "take_scalar", "getitem_mask", "min", "max", "nanmin", "nanmax")
 _POSITIONS = ("argmin", "argmax", "nanargmin", "nanargmax")
+# On made-up values these answer that all is well, so that a program goes on to its later launches.
+_GUESSES = {"all": 1, "any": 0}
 SCANS = ("bsum_shfl", "bsum_smem", "scan_naive", "scan_btree")
 
 
@@ -65,8 +67,16 @@ def summary_of(operation: str, inputs: list[Operand], output: ArrayView) -> Arra
         return _sequence(step, step, output)
     if operation.startswith("sum") and (term := _constant(inputs[0])) is not None and isinstance(inputs[0], ArrayView):
         return _sequence(term * (inputs[0].size // output.size), 0, output)
+    if operation in _GUESSES:
+        return _truth(operation, inputs[0])
     interval = _interval_of_result(operation, inputs, output)
     return _as_summary(interval, output)
+
+
+def _truth(operation: str, operand: Operand) -> ArraySummary:
+    if (constant := _constant(operand)) is not None:
+        return ArraySummary(Fill(bytes([bool(constant)])), made_up=False)
+    return ArraySummary(Range(np.dtype(np.uint8), _GUESSES[operation], _GUESSES[operation]))
 
 
 def _interval_of_result(operation: str, inputs: list[Operand], output: ArrayView) -> Interval | None:
@@ -75,8 +85,12 @@ def _interval_of_result(operation: str, inputs: list[Operand], output: ArrayView
     match operation, intervals:
         case "arange" | "linspace", [Interval(start), Interval(step)]:
             return _hull([start, start + step * (output.size - 1)])
+        case "min" | "nanmin", [Interval(low, _, attained)] if output.size == 1:
+            return Interval(low, low, attained)
+        case "max" | "nanmax", [Interval(_, high, attained)] if output.size == 1:
+            return Interval(high, high, attained)
         case _ if operation in _SELECTING:
-            return intervals[0] and intervals[0]._replace(attained=intervals[0].attained and "min" not in operation)
+            return intervals[0]
         case _ if operation in _POSITIONS:
             return Interval(0, largest // output.size - 1)
         case "nonzero_kernel" | "nonzero_kernel_incomplete_scan", _ if isinstance(inputs[0], ArrayView):

@@ -162,6 +162,11 @@ def test_a_made_up_value_decides_nothing_in_silence(judged, size, expected):
     assert doubts(judged()) == expected
 
 
+def test_a_guard_against_nan_lets_made_up_floats_pass(judged):
+    assert not cp.isnan(cp.random.randn(2**28)).any()
+    assert doubts(judged()) == {DoubtKind.TAKEN_AS_FINITE}
+
+
 @pytest.mark.parametrize(
     ("indices", "word"),
     [(lambda n: cp.random.randint(0, 9, n), "clean"), (lambda n: cp.random.randn(n).astype(int), "inconclusive")],
