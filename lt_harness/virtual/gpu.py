@@ -82,6 +82,7 @@ class VirtualGpu:
         notes: Sequence[str] = (),
         is_trial: bool = False,
         is_librarys: bool = False,
+        misreads: Sequence[Finding] = (),
     ) -> Launched:
         """Check one launch, leave its results in memory, and record how it went.
 
@@ -89,7 +90,8 @@ class VirtualGpu:
         dynamic shared memory that the host opted in to. `call` is the line of host code that launched it, if that
         is not Python. `notes` are added to its findings. A trial is checked, but leaves memory as it was.
         A fault raises nothing, so that the program goes on. The launch of a library's own kernel is not recorded:
-        the caller knows what that library means by it, and records what stands.
+        the caller knows what that library means by it, and records what stands. `misreads` are faults in its
+        arguments, which take the place of what follows from them.
         """
 
         def run(grid: Dim3, is_trial: bool = True) -> Launched:
@@ -104,6 +106,7 @@ class VirtualGpu:
                 return run(grid, is_trial)
             self.launch_count += 1
             launched = run(grid, is_trial)
+            launched.findings = tuple(misreads) or launched.findings
             if launched.gaps and not launched.findings and not is_trial:
                 pointers = map(functools.partial(pointers_in_argument, self.memory), program.parameters, arguments)
                 allocations = dict.fromkeys(allocation for found in pointers for _, allocation in found)

@@ -24,9 +24,9 @@ def shortfall(kernel: CompiledKernel, count: int) -> Finding | None:
     return Finding(FindingKind.INVALID_CALL, python_call(), headline) if count < wanted else None
 
 
-def check(gpu: VirtualGpu, kernel: CompiledKernel, given: Sequence[Any], packed: Sequence[bytes]) -> None:
-    """Reports each number that the kernel reads as another."""
-    sites = []
+def misreads(gpu: VirtualGpu, kernel: CompiledKernel, given: Sequence[Any], packed: Sequence[bytes]) -> list[Finding]:
+    """Returns a finding for each number that the kernel reads as another. An audit hears how large each one is."""
+    sites, findings = [], []
     for number, (parameter, value, data) in enumerate(zip(kernel.program.parameters, given, packed, strict=False)):
         is_integer = isinstance(value, int | np.integer)
         if parameter.type.pointer or parameter.type.kind not in _NUMPY_KINDS:
@@ -37,9 +37,10 @@ def check(gpu: VirtualGpu, kernel: CompiledKernel, given: Sequence[Any], packed:
             if parameter.type.size <= 4:
                 sites.append(SiteReach(parameter.place, "cast", number, _limit(parameter.type), abs(int(value)), False))
         if (is_integer or isinstance(value, float | np.floating)) and (finding := _misread(parameter, value, data)):
-            gpu.host_finding(finding)
+            findings.append(finding)
     if sites and gpu.measures_sites:
         gpu.record(HostSites(tuple(sites), gpu.memory.allocated_bytes))
+    return findings
 
 
 def _limit(of: Parameter) -> int:

@@ -140,9 +140,6 @@ class DriverCalls(KernelCalls):
         self, kernel: LoadedKernel, grid: Dim3, block: Dim3, shared_bytes: int, arguments: list[bytes]
     ) -> Launched:
         given = python_launch.get()
-        python_arguments.check(self._gpu, kernel.compiled, given.arguments, arguments)
-        if given.runner is None:
-            return super()._run(kernel, grid, block, shared_bytes, arguments)
         launch = functools.partial(
             self._gpu.launch,
             grid=grid,
@@ -151,5 +148,6 @@ class DriverCalls(KernelCalls):
             arguments=arguments,
             name=kernel.compiled.name,
             max_shared_bytes=kernel.opted_in_bytes,
+            misreads=python_arguments.misreads(self._gpu, kernel.compiled, given.arguments, arguments),
         )
-        return given.runner(kernel.compiled, launch)
+        return given.runner(kernel.compiled, launch) if given.runner else launch(kernel.compiled.program)

@@ -95,6 +95,7 @@ def test_no_pool_hides_one_element_too_many(judged, allocator, count, expected):
 def test_an_argument_that_the_kernel_reads_as_another_number(judged, arguments, headline):
     FILL((1,), (32,), (cp.zeros(32, cp.int8), *arguments))
     assert [headline in each.finding.headline for each in judged().findings] == [True] * bool(headline)
+    assert all(kernel.has_findings == bool(headline) for kernel in judged().kernels)
 
 
 def test_a_grid_that_cupy_would_cut_to_32_bits(judged):
