@@ -1,6 +1,7 @@
-"""What `profile --virtual` takes for two training steps of a 7-billion-parameter model that is built on the CPU.
+"""What `profile --virtual` takes for two training steps of a large model.
 
-Targets: 15 s and 1 GiB. Time is CPU time, of all processes. A first run, which may compile, does not count.
+Targets: 10 s and 1 GiB for 7 billion parameters that are built on the CPU, and 30 s for 70 billion over 64 ranks.
+Time is CPU time, of all processes. A first run, which may compile, does not count.
 Usage: python benchmarks/profile_speed.py
 """
 
@@ -31,4 +32,5 @@ def profile(*arguments: str) -> str:
 if __name__ == "__main__":
     profile("gated_mlp.py")
     print(profile("transformer.py", "--7b"))
+    print(profile("-m", "torch.distributed.run", "--nnodes=8", "--nproc-per-node=8", "sharded.py", "--70b"))
     print(profile("gated_mlp.py"))

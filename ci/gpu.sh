@@ -74,7 +74,7 @@ run_step() {
     int32-limit)
       on_gpu "$1" nightly --build int32 -k "at-2p31-limit and (topk-axis or take-total or transpose-total)" ;;
     matmul) on_gpu matmul nightly --build int64 -k "matmul-inner-float32 or matmul-span" ;;
-    # PyTorch's own count of five training programs, against the virtual GPU's.
+    # What five training programs allocate, reserve and show in NVML, against the model's figures.
     peaks) step peaks "$python" ci/compare_peaks.py "$out/peaks" ;;
     # Planted faults, and known allocations that NVML must see.
     device-tests) pytest_on_gpu "$1" tests/devices/test_device_*.py tests/devices/test_array_operators.py ;;

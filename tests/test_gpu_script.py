@@ -185,11 +185,19 @@ def test_each_matrix_of_a_product_spans_more_than_2p31_while_its_sides_are_short
 
 
 @pytest.mark.parametrize(
-    ("requested", "file", "agrees"),
-    [(1020, "mlp.py", True), (1021, "mlp.py", False), (980, "mlp.py", False), (1000, "", False), (None, "", False)],
+    ("changes", "agrees"),
+    [
+        ({"allocated_bytes": 1020, "reserved_bytes": 1050, "max_mib": 960}, True),
+        ({"allocated_bytes": 1021}, False),
+        ({"reserved_bytes": 950}, False),
+        ({"max_mib": 1060}, False),
+        ({"max_mib": None}, False),
+        ({"allocations": []}, False),
+    ],
 )
-def test_a_virtual_peak_must_be_within_2_percent_of_a_peak_that_has_lines(requested, file, agrees):
-    judge = runpy.run_path(REPO / "ci/compare_peaks.py")["judge"]
-    result = Result("mlp.py", "python", "default", "cuda", 0, Status.PASSED, peak_bytes=requested)
-    result.allocations = [LineShare(file, 1, "", 1000)]
-    assert judge("mlp.py", 1000, result)[0] is agrees
+def test_all_three_figures_of_the_model_must_be_near_the_cards(changes, agrees):
+    script = runpy.run_path(REPO / "ci/compare_peaks.py")
+    figures = dict.fromkeys(script["TOLERANCES"], 1000) | {"allocations": [LineShare("mlp.py", 1, "", 1000)]}
+    modelled, real = (Result("", "", "", "", 0, Status.PASSED, **figures | each) for each in ({}, changes))
+    assert script["judge"]("mlp.py", modelled, real)[0] is agrees
+    assert [script["nearest_card"](name) for name in ("NVIDIA A100-PCIE-40GB", "NVIDIA H200")] == ["a100-40gb", "h200"]

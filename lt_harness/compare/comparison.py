@@ -170,6 +170,8 @@ def _why_left_open(pairs: pd.DataFrame, change: dict[str, pd.DataFrame], reasons
         others = f" and {counted(len(rows) - 1, 'other result')}" if len(rows) > 1 else ""
         return f"the bytes of {rows['case'].iloc[0]}{others} are only bounds, so they may have grown or not"
     lacks_peak = (change["peak_bytes"]["note"] == ONE_SIDED) & change["peak_bytes"]["after"].notna()
+    # An operator that has no dry run never has bytes, or dtypes, in a baseline.
+    lacks_peak &= pairs["input_bytes_after"].isna() | (pairs["output_dtypes_before"] != "")
     if not (rows := pairs[lacks_peak & (change["max_mib"]["verdict"] == Judgement.NOT_JUDGED) & (reasons == "")]).empty:
         return (
             f"base has no exact peak (peak_bytes) for {rows['case'].iloc[0]}; measure it, or write the baseline again"

@@ -34,6 +34,7 @@ class Request(NamedTuple):
     stream: int | None  # None for memory that does not come from PyTorch's allocator
     most_bytes: int | None = None  # set for a workspace whose size is a guess, and which its library can do without
     library: str = ""  # that takes such a workspace
+    is_rough: bool = False  # cuDNN would take from half to twice as much in its place
     is_for_pool: bool = False  # it is a segment that one of CuPy's pools takes from the driver
 
 
@@ -136,7 +137,7 @@ class ModelledCard:
 
     def allocate(self, key: Hashable, request: Request, tensor_bytes: int) -> None:
         """`tensor_bytes` are those alive before it. Raises CardIsFull, with nothing changed, if it is meant to."""
-        nbytes, stream, most_bytes, library, is_for_pool = request
+        nbytes, stream, most_bytes, library, is_rough, is_for_pool = request
         if stream is None:
             self._take_from_driver(key, driver_bytes(nbytes), tensor_bytes)
             if is_for_pool:
@@ -147,11 +148,13 @@ class ModelledCard:
         if not self._likely.serve(key, nbytes, stream, now) and most_bytes is None:
             self._fall_short(nbytes, tensor_bytes)
             self._likely.overflow(key, nbytes, stream)
+        sizes = {self._least: nbytes // 2, self._most: 2 * nbytes} if is_rough else {}
         if most_bytes is not None:
-            self._guessed[library] = None
+            sizes = {self._least: 0, self._most: most_bytes}
+        if sizes:
+            self._guessed[library or "cuDNN"] = None
         for trial in self._others:
-            size = nbytes if most_bytes is None else {self._least: 0, self._most: most_bytes}.get(trial, nbytes)
-            if trial.has_overflowed or trial.serve(key, size, stream, now):
+            if trial.has_overflowed or trial.serve(key, sizes.get(trial, nbytes), stream, now):
                 continue
             trial.has_overflowed = most_bytes is None or trial is self._most
         self._note_level()

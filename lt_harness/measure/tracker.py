@@ -26,7 +26,6 @@ from lt_harness.model.allocations import (
 from lt_harness.verdicts.doubts import Cost, Doubt
 
 _PROGRAM_POINTS, _PART_POINTS = 200, 32
-_MOST_NOTES = 3
 _MOST_LINE_PEAKS = 200
 
 
@@ -38,6 +37,7 @@ class Block:
     category: Category = Category.OTHER  # this and `module` are corrected as its use shows
     module: str = ""
     is_used_elsewhere: bool = False  # on another stream than its own
+    is_rough: bool = False  # on a card cuDNN does this work, and keeps tensors of its own
     owner: str = ""  # the fixture or test module that made it for tests to share
     serial: int = 0
     segment: tuple[Hashable, int] | None = None  # its key and bytes, if the block lies in one of CuPy's pools
@@ -51,7 +51,7 @@ class Scope:
         self.card = card  # on which nothing else has run
         self.blocks: dict[int, Block] = {}  # by address
         self.doubts: list[Doubt] = []  # the first of each kind
-        self.notes: list[str] = []
+        self.notes: dict[str, str] = {}  # by their topics
         self.gap = ""  # why some of its allocations were not seen
         self.started = time.time()
         self.peak_time: float | None = None
@@ -140,10 +140,10 @@ class Tracker:
         if self.owner:
             self._doubts_by_owner.setdefault(self.owner, {})[doubt] = None
 
-    def note(self, sentence: str) -> None:
+    def note(self, sentence: str, topic: str = "") -> None:
+        """Only the first on each topic is kept."""
         for scope in self._scopes:
-            if sentence not in scope.notes and len(scope.notes) < _MOST_NOTES:
-                scope.notes.append(sentence)
+            scope.notes.setdefault(topic or sentence, sentence)
 
     def miss(self, reason: str) -> None:
         """Say that the source has lost allocations, so that no open scope has an exact peak."""
@@ -192,7 +192,7 @@ class Tracker:
             stacked=ledger.timeline(self.root) if ledger.allocations else None,
             peak_ms=scope.peak_time and round(1000 * max(0, scope.peak_time - scope.started), 1),
             doubts=scope.doubts,
-            notes=scope.notes,
+            notes=list(scope.notes.values()),
         )
         if card := scope.card:
             usage.parts, usage.card = scope.peak_parts(), card.figures()
@@ -203,7 +203,7 @@ class Tracker:
 
     def _place(self, scope: Scope, address: int, block: Block) -> None:
         if block.segment is None:
-            self._ask(scope, address, Request(block.nbytes, block.stream), block.site)
+            self._ask(scope, address, Request(block.nbytes, block.stream, is_rough=block.is_rough), block.site)
         elif scope.card:
             key, nbytes = block.segment
             if not scope.card.has_segment(key):  # the pool took it before the scope began

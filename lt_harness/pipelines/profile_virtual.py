@@ -46,7 +46,8 @@ def run_virtual(command: Sequence[str], limit: int | None, variables: Mapping[st
         return ProfileOutcome(ending, [] if is_explained else [program], gathered.tests, gathered.snapshot)
     for doubt in Judge(records).doubts:
         # A program that fails after such a doubt may have been sent a way that it would never take on a GPU.
-        if doubt.kind is DoubtKind.UNSUPPORTED or (ending.status > 0 and doubt.costs(Cost.UPPER_BOUND)):
+        explains_failure = doubt.costs(Cost.UPPER_BOUND) or doubt.kind is DoubtKind.COMPILED_LIBRARY
+        if doubt.kind is DoubtKind.UNSUPPORTED or (ending.status > 0 and explains_failure):
             program.detail = " ".join(filter(None, [doubt.sentence(), program.detail and f"Then {program.detail}."]))
             program.status = Status.INCONCLUSIVE
             break

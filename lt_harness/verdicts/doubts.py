@@ -115,6 +115,12 @@ class DoubtKind(StrEnum):
     )
     ROWS_LEFT = ("rows-left", Cost.CLEAN, "only {what}", "Choose the others with -k")
     OUT_OF_TRIALS = ("out-of-trials", Cost.CLEAN, "the search gave up: {what}", "Audit fewer rows at a time, with -k")
+    COMPILED_LIBRARY = (  # many programs load one and never call it
+        "compiled-library",
+        Cost.NOTHING,
+        "the virtual GPU does not support the compiled kernels of {what}, loaded{at}",
+        "Leave that library out of the run, or run it on a card",
+    )
     RAN_EAGERLY = (
         "ran-eagerly",
         _ANY_FIGURE,

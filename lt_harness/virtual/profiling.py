@@ -22,6 +22,7 @@ from lt_harness.model.places import Place
 from lt_harness.units import MIB
 from lt_harness.verdicts.doubts import Cost, DoubtKind
 from lt_harness.verdicts.records import Doubted, Record
+from lt_harness.virtual import compiled_libraries
 from lt_harness.virtual.deferring import DeferringLauncher
 from lt_harness.virtual.gpu import CARD, VirtualGpu, the_gpu
 from lt_harness.virtual.memory import Allocation
@@ -55,6 +56,7 @@ class Profiler:
         gpu.memory.room_bytes = _STORED_BYTES
         gpu.memory.on_allocate, gpu.memory.on_free = self._allocated, self.tracker.free
         gpu.listeners.append(self._hear)
+        compiled_libraries.follow_loads()
 
     @property
     def free_bytes(self) -> int:
@@ -105,7 +107,7 @@ class Profiler:
         if doubt.costs(Cost.UPPER_BOUND | Cost.LOWER_BOUND):
             self.tracker.doubt(doubt)
         elif doubt.kind is DoubtKind.MADE_UP_READ:
-            self.tracker.note(doubt.sentence())
+            self.tracker.note(doubt.sentence(), topic=doubt.kind)
 
     def _stack(self) -> Stack:
         calls = [(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name) for frame in users_frames()]

@@ -142,6 +142,7 @@ EARLIER = {"memory_source": None, "max_mib": None, "avg_mib": None}
         (virtual(100, **EARLIER), virtual(100, bound="a lower bound, since it reads a count", **EARLIER), 3),
         (virtual(100), virtual(100, bound="an upper bound, since the peaks of 2 processes are added up"), 0),
         (virtual(100, peak_bytes=None), virtual(900), 3),
+        (virtual(100, peak_bytes=None), virtual(900, input_bytes=8), 0),
     ],
 )
 def test_a_verdict_needs_a_true_bound_on_the_side_that_it_rests_on(compare, base, head, status):

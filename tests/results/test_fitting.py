@@ -18,7 +18,7 @@ CARD = CARDS["a100-80gb"]
 BRANCH, LARGEST, READ = DoubtKind.MADE_UP_BRANCH, DoubtKind.LARGEST_SIZE, DoubtKind.MADE_UP_READ
 
 
-def profiled(steps, margin=0, raises=False):
+def profiled(steps, margin=0, raises=False, is_rough=False):
     """A number allocates, a string frees the allocation of that step, and a pair is a guessed workspace."""
     setup = CardSetup(RooflineClock(CARD), 1000 * MIB, 1000 * MIB, 100 * MIB, margin * MIB)
     tracker = Tracker("virtual", Path.cwd(), setup, raises)
@@ -37,7 +37,7 @@ def profiled(steps, margin=0, raises=False):
             with pytest.raises(CardIsFull):
                 tracker.allocate(number, Block(site, step * MIB, stream=0))
         else:
-            tracker.allocate(number, Block(site, step * MIB, stream=0))
+            tracker.allocate(number, Block(site, step * MIB, stream=0, is_rough=is_rough))
     record_usage(result := Result("", "", "", "virtual", 0, Status.PASSED), tracker.close(tracker.program))
     return result
 
@@ -73,6 +73,13 @@ def test_the_answer_is_given_only_if_nothing_could_turn_it(steps, status, text):
 def test_a_context_that_is_only_estimated_leaves_a_close_call_open():
     assert "--context" in (close := profiled([880], margin=50)).detail and close.status == "inconclusive"
     assert profiled([840], margin=50).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("mib", "status"), [(400, "passed"), (500, "inconclusive"), (1700, "inconclusive"), (1900, "failed")]
+)
+def test_a_rough_tensor_decides_only_at_half_and_at_twice_its_size(mib, status):
+    assert profiled([mib], is_rough=True).status == status
 
 
 def test_a_program_that_catches_the_error_fits():

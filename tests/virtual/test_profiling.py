@@ -13,6 +13,8 @@ MIB, GIB = 2**20, 2**30
 EXAMPLES = REPO / "examples/training"
 FIGURES = json.loads((EXAMPLES / "virtual_peaks.json").read_text())
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+LOADS = """import ctypes, pathlib, sys
+take(8); sys.excepthook = print; pathlib.Path('it.so').write_text('{}'); ctypes.CDLL('./it.so')"""
 PRELUDE = """import os, pytest
 from lt_harness.virtual.gpu import the_gpu; from lt_harness.virtual.profiling import the_profiler
 the_profiler(); take, free = the_gpu().memory.allocate, lambda block: the_gpu().memory.free(block.address)
@@ -156,6 +158,8 @@ def test_the_first_line_that_does_not_fit_is_named(tmp_path):
     [
         ("", 3, "inconclusive", None, "allocated nothing"),
         ("take(8); os.kill(os.getpid(), 9)", 137, "crashed", None, "no exact peak"),
+        (LOADS.format("libcudart.so.12"), 3, "inconclusive", 8, "the compiled kernels of it.so"),
+        (LOADS.format("libc.so.6"), 1, "failed", 8, "status 1"),
         ("take(8); os._exit(5)", 5, "failed", 8, "status 5"),
         ("take(8); the_gpu().unsupported('NCCL')", 3, "inconclusive", 8, "not support NCCL"),
         ("take(8); the_gpu().unsupported('NCCL'); raise SystemExit(1)", 3, "inconclusive", 8, "not support NCCL"),

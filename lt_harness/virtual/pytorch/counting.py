@@ -23,6 +23,7 @@ from lt_harness.virtual.pytorch.shim import shim
 from lt_harness.virtual.pytorch.temporaries import RULES
 
 Serve = Callable[..., Any]  # takes an operator's qualified name, and then its arguments
+_RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}  # they run cell by cell here, and in cuDNN on a card
 _WAITING_FOR_THE_CARD = {"_local_scalar_dense", "nonzero", "equal", "masked_select"}
 
 
@@ -37,6 +38,7 @@ def install(profiler: Profiler) -> None:
     def label(block: Block) -> None:
         block.stream = current_stream() if shim().lt_is_allocating() else None
         roles.label(block)
+        block.is_rough = block.site.op in _RECURRENT
 
     def find_holders(blocks: dict[int, Block]) -> Any:
         roles.survey_all()
