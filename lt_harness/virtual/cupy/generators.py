@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from lt_harness.model.frames import caller
 from lt_harness.model.places import Place
 from lt_harness.virtual import patches
 from lt_harness.virtual.cupy.source_lines import mark
@@ -21,6 +22,8 @@ def follow_jit() -> None:
 
 def follow_fusion() -> None:
     patches.wrap("cupy._core.fusion.Fusion.__call__", _call_fused)
+    patches.wrap("cupy._core.fusion._FusionOp.__init__", _begin_operation)
+    patches.wrap("cupy._core.fusion._FusionOp.code", _operation_code)
 
 
 def _parse(original: Callable[[Any], tuple[ast.FunctionDef, str]], function: Any) -> tuple[ast.FunctionDef, str]:
@@ -40,6 +43,15 @@ def _transpile_function(original: Callable[..., tuple[str, Any]], tree: ast.AST,
 
 def _transpile_statement(original: Callable[..., list[Any]], statement: ast.AST, *args: Any) -> list[Any]:
     return [mark(vars(statement).get("origin")), *original(statement, *args)]
+
+
+def _begin_operation(original: Callable[..., None], operation: Any, *args: Any) -> None:
+    original(operation, *args)
+    operation.origin = caller()
+
+
+def _operation_code(original: Callable[..., str], operation: Any, *args: Any) -> str:
+    return "\n".join(["", mark(operation.origin), original(operation, *args), mark(None), ""])
 
 
 def _call_fused(original: Callable[..., Any], fusion: Any, *args: Any) -> Any:

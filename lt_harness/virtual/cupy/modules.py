@@ -70,9 +70,9 @@ class _Module:
         return line_map.relocated(program, self.file.code.source) if line_map else program
 
     def _users_lines(self, text: str, files: list[str]) -> LineMap:
-        if self.fused_at:
-            return LineMap.all_at(text, self.fused_at)
-        return LineMap.of_marks(text) or self._lines_in(text, files) or LineMap.all_at(text, caller())
+        if marked := LineMap.of_marks(text, self.fused_at):
+            return marked
+        return (None if self.fused_at else self._lines_in(text, files)) or LineMap({}, self.fused_at or caller())
 
     def _lines_in(self, text: str, files: list[str]) -> LineMap | None:
         return LineMap.by_text(text, self.name, literals.fragments_like(text, self.name, files)) if files else None

@@ -37,16 +37,12 @@ class _Part(NamedTuple):
 
 
 class LineMap:
-    def __init__(self, parts: dict[int, list[_Part]]) -> None:
-        """`parts` are by the index of the compiled line."""
-        self._parts = parts
+    def __init__(self, parts: dict[int, list[_Part]], otherwise: Place | None = None) -> None:
+        """`parts` are by the index of the compiled line. `otherwise` is for a line that has none, and no caller."""
+        self._parts, self._otherwise = parts, otherwise
 
     @classmethod
-    def all_at(cls, source: str, place: Place) -> "LineMap":
-        return cls({index: [_Part(1, place)] for index in range(source.count("\n") + 1)})
-
-    @classmethod
-    def of_marks(cls, source: str) -> "LineMap | None":
+    def of_marks(cls, source: str, otherwise: Place | None) -> "LineMap | None":
         """For source that has the lines of `mark`."""
         if _MARK not in source:
             return None
@@ -56,7 +52,7 @@ class LineMap:
             if marked := _MARKED.match(line):
                 current = [_Part(1, Place(marked[1], int(marked[2])))] if marked[1] else []
             parts[index] = current
-        return cls(parts)
+        return cls(parts, otherwise)
 
     @classmethod
     def by_text(cls, source: str, name: str, fragments: Sequence[Fragment]) -> "LineMap | None":
@@ -91,7 +87,7 @@ class LineMap:
         if place.file != compiled:
             return place
         if not (parts := self._parts.get(place.line - 1)):
-            return place.caller and self._moved(place.caller, compiled)
+            return self._moved(place.caller, compiled) if place.caller else self._otherwise
         start, origin = next((part for part in reversed(parts) if part.column <= place.column), parts[0])
         column = origin.column + place.column - start if origin.column and place.column >= start else 0
         return Place(origin.file, origin.line, column, place.caller)

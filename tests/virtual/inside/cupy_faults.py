@@ -149,6 +149,17 @@ def test_jit_names_the_statement(judged):
     assert found(judged()) == [("signed-overflow", "out[row] = x[row * width]")]
 
 
+@cp.fuse()
+def offset_of_next(row, width):
+    following = row + 1
+    return following * width
+
+
+def test_a_fused_function_names_the_operation(judged):
+    offset_of_next(cp.arange(2**24, dtype=cp.int32), cp.int32(1024))
+    assert found(judged()) == [("signed-overflow", "return following * width")]
+
+
 def test_cupys_own_kernels_are_checked_but_may_wrap_elements(judged):
     cp.square(cp.full(HUGE, 100_000, cp.int32))
     assert judged().word == "clean" and [each.library for each in judged().launches] == ["CuPy"] * 2
