@@ -16,7 +16,7 @@ from lt_harness.check.patching.edits import Edit, Flaw
 from lt_harness.check.patching.proof import Proof, ProofJob, Shown, key_of
 from lt_harness.check.patching.rules import Rule, Target
 from lt_harness.check.patching.texts import ProjectTexts
-from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.kinds import Basis, FindingKind
 
 # It gets the edited files and the jobs, by the test's name.
 Prover = Callable[[Mapping[str, str], Mapping[str, ProofJob]], dict[str, Proof]]
@@ -133,12 +133,14 @@ class Mender:
         choice, chooser = choices[target], self._chooser
         served = {flaw for each in choices.values() for flaw in each.served}
         own = [flaw for flaw in shown if choice.concerns(flaw)]
+        # A fault of another kind that the user's own code has too is no reason to keep an overflow.
+        related = [flaw for flaw in own if flaw in self._uncovered_by or flaw.kind.basis is Basis.INTEGER]
         smallest = min(self._calls_of(choice), key=lambda call: call.bytes)
         if persisting := [flaw for flaw in shown if flaw in choice.served]:
             chooser.reject(target, choice.candidate, f"the edit left a finding at {persisting[0].place}")
         elif not served.isdisjoint(own):
             pass  # another edit of these kernels has failed, and this one is tried again with the next
-        elif near := [flaw for flaw in own if _spoils(target, smallest, flaw, shown[flaw])]:
+        elif near := [flaw for flaw in related if _spoils(target, smallest, flaw, shown[flaw])]:
             reason = f"the kernel would still fail at {near[0].place}: {shown[near[0]][0].finding.headline}"
             if near[0] in self._uncovered_by:
                 chooser.reject(target, choice.candidate, reason)

@@ -104,6 +104,13 @@ def test_a_test_is_never_edited(tmp_path):
     assert "never changes a test" in propose(tmp_path, {"test_op.py": source("a = «n * stride")}).reason
 
 
+def test_only_the_parameter_that_was_too_narrow_is_widened(tmp_path):
+    text = HEAD.replace("n, stride", "n: int, stride: tl.int32").replace("def", "«def") + "    pass\n"
+    assert propose(tmp_path, {"op.py": text}, "argument", parameter="n").new_lines() == [
+        "def kernel(x, ids, n: tl.int64, stride: tl.int32, B: tl.constexpr):"
+    ]
+
+
 STORE = "«tl.store(ids + 1, tl.program_id(0).to(tl.int64) * n)"
 LAUNCHER = "def run(x, {}):\n    {}\n    kernel[(1,)](x, where, 1, 1, B=1)\n    return {}\n"
 ALLOCATION = "where = torch.empty(9, dtype=torch.int32)"

@@ -119,20 +119,13 @@ def _is_only_an_index(parent: ast.AST | None, name: ast.Name) -> bool:
 
 
 def parameter_candidates(texts: ProjectTexts, flaws: Sequence[Flaw]) -> list[Candidate]:
-    kernel = kernel_of(texts, flaws[0])
+    """A launch names only its first argument that does not fit, so after two of them all are widened."""
+    kernel, named = kernel_of(texts, flaws[0]), {flaw.parameter for flaw in flaws}
     file = kernel.file
-    changes = [
-        Change(
-            file.place(each),
-            f"widen the parameter `{each.arg}` to 64 bits",
-            [file.replace(each.annotation, f"{file.language}.int64")],
-            list(flaws),
-        )
-        for each in kernel.function.args.args
-        if each.annotation
-        and last_name(each.annotation) in _NARROW_DTYPES
-        and each.arg in {flaw.parameter for flaw in flaws}
-    ]
-    if not changes:
-        raise NoSafeEdit("the kernel declares no narrow parameter")
-    return [Candidate("widen parameters", changes)]
+    narrow = [each for each in kernel.function.args.args if last_name(each.annotation) in _NARROW_DTYPES]
+    chosen = [each for each in narrow if each.arg in named or len(named) > 1]
+    if not chosen:
+        raise NoSafeEdit("the kernel does not declare that parameter's type")
+    edits = [file.replace(each.annotation, f"{file.language}.int64") for each in chosen if each.annotation]
+    summary = f"widen {', '.join(f'`{each.arg}`' for each in chosen)} to 64 bits"
+    return [Candidate("widen parameters", [Change(file.place(chosen[0]), summary, edits, list(flaws))])]
