@@ -104,11 +104,11 @@ class Chooser:
         if not uses:
             return rivals
         fewest = min(use.instructions or 0 for use in uses)
-        ranked = sorted(zip(rivals, counts, strict=True), key=lambda pair: _cost(pair[1], fewest))
+        ranked = sorted(zip(rivals, counts, strict=True), key=lambda pair: cost_of(pair[1], fewest))
         return [each for each, count in ranked if not (isinstance(count, NotCounted) and count.is_refusal)]
 
 
-def _cost(count: Count, fewest_instructions: int) -> tuple[float, ...]:
+def cost_of(count: Count, fewest_instructions: int) -> tuple[float, ...]:
     if isinstance(count, NotCounted):
         return (1,)
     extra = (count.instructions or 0) - fewest_instructions

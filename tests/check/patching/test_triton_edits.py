@@ -100,6 +100,11 @@ def test_an_offset_of_a_block_pointer_has_no_edit(edit):
     assert "only 32 bits" in edit("tl.make_block_ptr(x, (n,), (1,), («tl.program_id(0) * B,), (B,), (0,))").reason
 
 
+def test_a_packed_word_has_no_edit(edit):
+    assert "packed" in edit("key = («tl.load(ids) << 16) | tl.arange(0, B)").reason
+    assert edit("at = («tl.load(ids) << 16) + 1").new_lines() == ["at = (tl.load(ids).to(tl.int64) << 16) + 1"]
+
+
 def test_a_test_is_never_edited(tmp_path):
     assert "never changes a test" in propose(tmp_path, {"test_op.py": source("a = «n * stride")}).reason
 

@@ -248,3 +248,17 @@ def test_the_compile_cache_knows_what_changes_a_kernel(run_anew):
 def test_a_kernel_that_reads_its_warps_is_compiled_for_each(run_anew):
     results = [run_anew(term="tl.extra.cuda.num_warps()", num_warps=warps) for warps in (2, 8, 2)]
     assert [value for value, _ in results] == [3, 9, 3] and results[-1][1] == 0
+
+
+@triton.jit
+def divide_and_sum(x, out, by, WIDE: tl.constexpr, N: tl.constexpr):
+    at = tl.arange(0, N)
+    tl.store(out, tl.sum(tl.load(x + (at.to(tl.int64) * tl.num_programs(0) if WIDE else at) // by)))
+
+
+def test_the_real_compiler_says_what_a_kernel_takes():
+    x, out = torch.ones(512, device="cuda"), torch.empty(1, device="cuda")
+    one, four = (divide_and_sum[(1,)](x, out, 3, warps > 1, 512, num_warps=warps) for warps in (1, 4))
+    assert (one.metadata.shared, four.metadata.shared) == (0, 16)  # a float for each warp
+    assert one.n_regs > 16 and one.n_spills == 0 and ".entry divide_and_sum" in one.asm["ptx"]
+    assert one.use.wide_divisions == 0 < four.use.wide_divisions

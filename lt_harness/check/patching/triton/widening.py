@@ -99,6 +99,8 @@ class _Widening:
             found = found or sorted(around, key=lambda each: len(self._file.quote(each)))[:1]
             found = found or [node for each in statements for node in self._counter_of(each)]
             found = found or self._arguments_of_library(on_line)
+        if any(isinstance(getattr(self._file.parent(node), "op", None), ast.BitOr) for node in found):
+            raise NoSafeEdit("the value is packed into a word with another, and other code relies on that layout")
         found = [node for node in found if not widths.is_wide(node)]
         if not found:
             raise NoSafeEdit("the line has no 32-bit operation of its own that a cast would widen")
