@@ -38,6 +38,11 @@ class _PathsOrScript(click.Command):
 )
 @click.option("--update-accepted", is_flag=True, help="Write all that this audit finds into the --accepted file.")
 @click.option("--patch", is_flag=True, help="Also write fixes.patch: edits that were proved on a copy.")
+@click.option(
+    "--changed",
+    metavar="BASE_REV",
+    help="Audit only what has changed since this revision, there and in the working tree. Only what is new fails.",
+)
 @gpu_options(checks_kernels=True)
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help=f"Default: {_DEFAULT_OUT}.")
 @click.option(
@@ -62,6 +67,7 @@ def command(
     accepted: Path | None,
     update_accepted: bool,
     patch: bool,
+    changed: str | None,
     gpu: GpuOptions,
     out: Path | None,
     jobs: int | None,
@@ -79,12 +85,17 @@ def command(
 
     from lt_harness.check.audit.accepted import AcceptedFile
     from lt_harness.check.audit.search.limits import Limits
-    from lt_harness.pipelines.audit import AuditRequest, audit_and_report, recorded_request
+    from lt_harness.pipelines.audit import AuditOptions, AuditRequest, audit_and_report, recorded_request
     from lt_harness.run.scheduling.fleet import Placement
     from lt_harness.settings import project_defaults
 
     if update_accepted and not accepted:
         raise UsageError("--update-accepted needs the file's name, as in: --accepted accepted.toml --update-accepted")
+    if changed == "":
+        raise UsageError("--changed needs a revision, as in: --changed main")
+    for name, is_given in (("--update-accepted", update_accepted), ("--resume", resume), ("--scheduler", scheduler)):
+        if changed and is_given:
+            raise UsageError(f"{name} is for a whole audit; leave out either it or --changed")
     script = _script_in(program, has_tests=bool(paths or expression))
     paths = (str(script_file(script)),) if script else paths
     if resume and not out and len(paths) == 1 and recorded_request(Path(paths[0])):
@@ -105,7 +116,8 @@ def command(
             gpu=gpu.over(recorded.gpu),
         )
     known = AcceptedFile(accepted, may_be_missing=update_accepted) if accepted else None
-    raise SystemExit(audit_and_report(request, Placement(jobs, scheduler), out, known, update_accepted, resume, patch))
+    options = AuditOptions(Placement(jobs, scheduler), out, known, update_accepted, resume, patch, changed)
+    raise SystemExit(audit_and_report(request, options))
 
 
 def _script_in(program: list[str], has_tests: bool) -> tuple[str, ...]:

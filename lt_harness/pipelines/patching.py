@@ -6,7 +6,7 @@ import queue
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +25,7 @@ from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.check.patching.writing import write_patch
 from lt_harness.check.programs import prepare
 from lt_harness.errors import UsageError
+from lt_harness.pipelines.processes import variable
 from lt_harness.units import counted
 from lt_harness.virtual import recipes
 
@@ -46,7 +47,7 @@ class Patcher:
         self._stack = contextlib.ExitStack()
         folder = tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True)
         self._scratch = Path(self._stack.enter_context(folder)).resolve()
-        self._stack.enter_context(_variable(recipes.FOLDER_VARIABLE, str(self._scratch)))
+        self._stack.enter_context(variable(recipes.FOLDER_VARIABLE, str(self._scratch)))
         self._compilers = self._stack.enter_context(contextlib.closing(Compilers(processes)))
 
     def patch(
@@ -78,7 +79,7 @@ class _CopyProver:
         self._copy = self._copy or ProjectCopy(self._texts, self._roots, self._scratch, will_build=bool(gpu.prepare))
         try:
             self._copy.write(edited)
-            with contextlib.chdir(self._copy.folder), _variable("PYTHONPATH", self._copy.import_path()):
+            with contextlib.chdir(self._copy.folder), variable("PYTHONPATH", self._copy.import_path()):
                 self._has_built = bool(gpu.prepare)
                 prepare(gpu)
                 return self._run(self._setup_for(jobs), jobs)
@@ -128,14 +129,3 @@ class _CopyProver:
     def close(self) -> None:
         if self._has_built:  # the command may have installed the copy's build in place of the user's
             prepare(self._rerun.setup.gpu)
-
-
-@contextlib.contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    earlier = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        del os.environ[name]
-        os.environ.update({} if earlier is None else {name: earlier})

@@ -2,7 +2,8 @@
 
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +21,18 @@ def importing_from(folders: Sequence[Path]) -> dict[str, str]:
     """Return this environment, with these folders first on the import path."""
     inherited = [Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [*folders, *inherited]))}
+
+
+@contextmanager
+def variable(name: str, value: str) -> Iterator[None]:
+    """Within this, the processes that are started get this environment variable."""
+    earlier = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        os.environ.update({} if earlier is None else {name: earlier})
 
 
 def run_process(

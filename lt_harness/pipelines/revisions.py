@@ -97,14 +97,14 @@ class Repository:
         """
         folders = set()
         places = {root, root / "src", self.top, self.top / "src", *(Path(entry).resolve() for entry in sys.path)}
-        ours = [place for place in places if self._holds(place) and place.is_dir()]
+        ours = [place for place in places if self.holds(place) and place.is_dir()]
         for name in {entry.name.partition(".")[0] for place in ours for entry in place.iterdir()} - {
             "lt_harness",
             "__main__",
         }:
             if name.isidentifier() and (spec := importlib.util.find_spec(name)):
                 location = next(iter(spec.submodule_search_locations or ()), spec.origin if spec.has_location else None)
-                if location and self._holds(path := Path(location).resolve()):
+                if location and self.holds(path := Path(location).resolve()):
                     copy = folder / path.relative_to(self.top)
                     if path.name.partition(".")[0] == name and not (copy.parent / "lt_harness").exists():
                         folders.add(copy.parent)
@@ -112,7 +112,7 @@ class Repository:
                         (links / f"{name}{''.join(path.suffixes)}").symlink_to(copy)
         return [links, *sorted(folders)]
 
-    def _holds(self, path: Path) -> bool:
+    def holds(self, path: Path) -> bool:
         environment = Path(sys.prefix).resolve()
         installed = environment.is_relative_to(self.top) and path.is_relative_to(environment)
         return path.is_relative_to(self.top) and not installed

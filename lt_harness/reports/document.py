@@ -19,6 +19,7 @@ class Column:
     group: str = ""  # a heading shared with its neighbours
     tones: Sequence[Tone] = ()
     bars: Literal["", "%", "bytes", "MiB"] = ""  # the values' unit, if the page also draws them as bars
+    links: Sequence[str] = ()  # for each row, the anchor of a callout
 
     def texts(self, rows: slice) -> list[str]:
         values, spell = self.values[rows], self.spell or one_line
@@ -66,6 +67,7 @@ class Callout:
     detail: str
     command: str
     tone: Tone = "bad"
+    anchor: str = ""
 
 
 @dataclass
@@ -76,6 +78,7 @@ class Section:
     callouts: list[Callout] = field(default_factory=list)
     terminal_rows: int = 12  # 0 leaves the section out of the terminal
     terminal_callouts: int = 10
+    is_folded: bool = False  # its callouts are closed at first
 
 
 @dataclass

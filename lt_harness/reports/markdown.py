@@ -33,8 +33,8 @@ def _render(report: Report, rows: int) -> str:
 
 def _section(section: Section, rows: int) -> list[str]:
     blocks = [f"### {_escape(section.title)}", *map(_escape, section.notes)]
-    blocks += map(_callout, section.callouts[:rows])
-    blocks.append(_left_out(len(section.callouts) - rows))
+    callouts = [*map(_callout, section.callouts[:rows]), _left_out(len(section.callouts) - rows)]
+    blocks += [_folded("Details", "\n\n".join(callouts))] if section.is_folded else callouts
     if (table := section.table) is not None:
         if table.lead:
             blocks.append(_table(table, 0, table.lead, rows))

@@ -5,6 +5,7 @@ import platform
 import re
 import shutil
 import subprocess
+import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
@@ -31,6 +32,13 @@ def commit_of(root: Path) -> tuple[str | None, bool]:
     if commit is None:
         return None, False
     return commit[1], any(not line.startswith("#") for line in status.splitlines())
+
+
+def project_name(root: Path) -> str:
+    """Return the name in the project's pyproject.toml, or else that of its folder."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return str(tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]["name"])
+    return root.name
 
 
 def describe_machine() -> dict[str, str]:

@@ -20,7 +20,7 @@ HEADING = "# Findings and gaps that `lt-harness audit --accepted` lets pass. Giv
 _KEYS = {"finding": ("file", "kernel", "kind", "source"), "gap": ("file", "kernel", "state"), "test": ("name",)}
 _OPTIONAL_KEYS: dict[str, dict[str, type]] = {"finding": {"bytes": int}, "gap": {}, "test": {"problem": str}}
 _PATHS = "paths"  # of the tests that the file was written for
-_FAR_LESS = 4  # times less memory, at which a finding is new again; a leaner test alone may need half
+FAR_LESS = 4  # times less memory, at which a finding is new again; a leaner test alone may need half
 _LONGEST_PROBLEM = 100
 _PLACE_OR_ROW = re.compile(r" at \S+:\d+(?=: )| \(in \S+::.*$")
 _PATH_OR_NUMBER = re.compile(r"\S*/\S*|\b0x[0-9a-f]+|\b\d+(?:[.,]\d+)*")
@@ -42,7 +42,7 @@ class _Seen(NamedTuple):
 
     def change_since(self, entry: dict[str, Any]) -> str:
         """Returns why the entry with this key does not cover it, or nothing if it does."""
-        if self.bytes is not None and self.bytes * _FAR_LESS < entry.get("bytes", 0):
+        if self.bytes is not None and self.bytes * FAR_LESS < entry.get("bytes", 0):
             return f"it needed {format_bytes(entry['bytes'])} then, and {format_bytes(self.bytes)} now"
         if "problem" in entry and not str(self.problem).startswith(_general(entry["problem"])):
             return f"its problem is now `{self.problem}`"
@@ -211,9 +211,13 @@ def _of_finding(finding: AuditedFinding) -> list[_Seen]:
 
 
 def _of_test(test: SubjectResult) -> _Seen:
-    problem = _general(f"{test.problem}: {test.reason}")
+    problem = general_problem(test)
     is_wrong_result = bool(test.reaches) and problem.startswith(_FAILED_ASSERTIONS)
     return _Seen(_Key("test", (test.name,)), problem=problem, is_wrong_result=is_wrong_result)
+
+
+def general_problem(test: SubjectResult) -> str:
+    return _general(f"{test.problem}: {test.reason}")
 
 
 def _general(problem: str) -> str:

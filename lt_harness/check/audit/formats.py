@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from lt_harness.check.audit.outcome import Audit, AuditedFinding
+from lt_harness.check.audit.outcome import Audit, AuditedFinding, ChangeUnderReview
 from lt_harness.check.audit.results import FailingCall
 from lt_harness.check.patching.remedies import Remedy
 from lt_harness.check.repository import repository_root
@@ -31,6 +31,7 @@ def audit_json(audit: Audit) -> dict[str, Any]:
             "file": kernel.id.file,
             "line": kernel.line,
             **{key: getattr(kernel, key) for key in ("state", "largest_offset", "largest_tensor", "limit", "detail")},
+            "next_step": audit.next_steps.get(kernel.id),
             "doubts": [doubt_json(doubt) for doubt in kernel.doubts],
             "beyond": [{"site": site.name, "bytes": site.beyond_bytes} for site in kernel.beyond],
             "tests": kernel.tests,
@@ -50,10 +51,21 @@ def audit_json(audit: Audit) -> dict[str, Any]:
         "findings": [_finding_json(finding) for finding in audit.findings],
         "beyond": [_finding_json(finding) for finding in audit.beyond],
         "kernels": kernels,
+        "kernels_elsewhere": audit.kernels_elsewhere,
+        "change": audit.change and _change_json(audit.change),
         "tests": tests,
         "notes": audit.notes,
         "patch": audit.patch and [_remedy_json(each) for each in audit.patch.remedies],
     }
+
+
+def _change_json(change: ChangeUnderReview) -> dict[str, Any]:
+    """A mended finding's line is base's."""
+    mended = [
+        place_json(each.place) | {"kind": each.smallest.finding.kind, "kernels": [k.name for k in each.kernels]}
+        for each in change.mended
+    ]
+    return {key: getattr(change, key) for key in ("base", "commit", "files", "scope")} | {"mended": mended}
 
 
 def _finding_json(finding: AuditedFinding) -> dict[str, Any]:
@@ -95,10 +107,10 @@ def _remedy_json(remedy: Remedy) -> dict[str, Any]:
 
 
 def audit_sarif(audit: Audit) -> dict[str, Any]:
-    """An accepted finding is there as a suppressed one. A gap that is not accepted is a warning at its kernel."""
+    """Leaves out what is accepted, since GitHub ignores suppressions. A gap is a warning at its kernel."""
     root = repository_root(Path.cwd() / "any") or Path.cwd()
     results = []
-    for finding in audit.findings:
+    for finding in audit.new_findings:
         call = finding.smallest
         sentences = [
             f"{located(finding).message}.",
@@ -108,11 +120,9 @@ def audit_sarif(audit: Audit) -> dict[str, Any]:
         result = sarif_result(call.finding.kind, "error", sentences, finding.place, call.call, root)
         if finding.remedy and finding.remedy.is_mended:
             result["fixes"] = [sarif_fix(finding.remedy.summary, finding.remedy.replacements, root)]
-        if finding.accepted:
-            result["suppressions"] = [{"kind": "external", "justification": finding.accepted}]
         results.append(result)
     for kernel in audit.new_gaps if audit.verdict == "inconclusive" else ():
-        sentence = f"{kernel.id.name} is {kernel.state}: {kernel.detail}"
+        sentence = f"{kernel.id.name} is {kernel.state}: {kernel.detail}. {audit.next_steps.get(kernel.id, '')}".strip()
         results.append(
             sarif_result("inconclusive", "warning", [sentence], Place(kernel.id.file, kernel.line), None, root)
         )

@@ -48,7 +48,7 @@ def _is_project_root(folder: Path) -> bool:
     settings = folder / "pyproject.toml"
     if (folder / "setup.py").exists() or (settings.exists() and Path.cwd().is_relative_to(folder)):
         return True
-    return os.access(settings, os.R_OK) and bool(_PROJECT_TABLE.search(_text_of(settings)))
+    return os.access(settings, os.R_OK) and bool(_PROJECT_TABLE.search(text_of(settings)))
 
 
 def source_files(root: Path, suffixes: tuple[str, ...] = _SOURCE_SUFFIXES) -> Iterator[Path]:
@@ -77,7 +77,7 @@ def kernels_in(files: Iterable[Path]) -> Inventory:
     named: dict[KernelId, int] = {}
     called, launched = set[str](), set[str]()
     for file in (file for file in files if file.stat().st_size <= _LARGEST_SOURCE):
-        text, name = _text_of(file), str(shown(file))
+        text, name = text_of(file), str(shown(file))
         if file.suffix != ".py":
             inventory.lines.update({KernelId(name, kernel): line for kernel, line in _cuda_kernels(text)})
             continue
@@ -112,7 +112,7 @@ def _kernels_in_strings(source: PythonSource) -> Iterator[tuple[str, int]]:
                 yield kernel, first_line + line - 1
 
 
-def _text_of(file: Path) -> str:
+def text_of(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace")
 
 

@@ -42,6 +42,17 @@ class AuditedFinding:
 
 
 @dataclass
+class ChangeUnderReview:
+    """What `--changed` adds to an audit."""
+
+    base: str  # as the user named it
+    commit: str
+    files: list[str]
+    scope: str = ""  # which tests ran, or why none did
+    mended: list[AuditedFinding] = field(default_factory=list)  # base's
+
+
+@dataclass
 class Audit:
     findings: list[AuditedFinding]
     kernels: list[AuditedKernel]
@@ -51,6 +62,10 @@ class Audit:
     notes: list[str] = field(default_factory=list)
     beyond: list[AuditedFinding] = field(default_factory=list)  # they need more memory than the ceiling
     patch: Patch | None = None
+    change: ChangeUnderReview | None = None
+    kernels_elsewhere: int = 0  # of the project, which these tests or this change have nothing to do with
+    next_steps: dict[KernelId, str] = field(default_factory=dict)  # for each gap
+    blocked: set[KernelId] = field(default_factory=set)  # not reached, and a test that may launch them went wrong
 
     @property
     def new_findings(self) -> list[AuditedFinding]:
@@ -69,7 +84,7 @@ class Audit:
         if self.new_findings:
             return Word.FAULT
         has_launched = any(kernel.tests for kernel in self.kernels) or bool(self.findings)
-        is_covered = has_launched and not (self.new_gaps or self.new_problems or self.tests_left)
+        is_covered = (has_launched or bool(self.change)) and not (self.new_gaps or self.new_problems or self.tests_left)
         return Word.CLEAN if is_covered else Word.INCONCLUSIVE
 
 

@@ -18,6 +18,11 @@ class Selection:
         """Whether every test in the files that it names was asked for."""
         return not self.expression and not any("::" in path for path in self.paths)
 
+    @property
+    def is_part(self) -> bool:
+        """Whether it asks about some tests only, and not about the project."""
+        return any(not Path(path).is_dir() for path in self.paths) or not self.covers(self.neighbours())
+
     def relative_paths(self) -> list[str]:
         return [os.path.relpath(path.partition("::")[0]) for path in self.paths]
 

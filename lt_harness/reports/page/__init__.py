@@ -60,6 +60,8 @@ def _column(column: Column) -> dict[str, object]:
         # JSON has no infinity, and a growth from 0 must still sort as the largest share.
         values = np.clip(np.round(column.values, 4), -_LARGEST, _LARGEST).tolist()
         content["values"] = [None if math.isnan(value) else value for value in values]
+    if column.links:
+        content["links"] = column.links
     if column.group:
         content["title"] = column.title
     if column.bars:

@@ -5,6 +5,12 @@ const LONG_TEXT = 32;
 const MOST_NEW_ROWS = 1000;  // for one click, so that the page stays quick
 const FROM_ZERO = 1e300;  // stands for an infinite percentage
 
+function linkTo(anchor, text) {
+  const link = html("a", { href: `#${anchor}` }, text);
+  link.onclick = () => Object.assign(document.getElementById(anchor), { open: true, hidden: false });
+  return link;
+}
+
 class TableView {
   constructor(section) {
     Object.assign(this, JSON.parse(section.querySelector("script").textContent));
@@ -83,7 +89,7 @@ class TableView {
     const cells = this.columns.map((column, index) => {
       const text = column.texts[row];
       const classes = [this.headers[index].className, column.tones[row] ?? "", text.length > LONG_TEXT ? "long" : ""];
-      return html("td", { class: classes.join(" ") }, text);
+      return html("td", { class: classes.join(" ") }, column.links ? linkTo(column.links[row], text) : text);
     });
     const line = html("tr", { "data-row": row }, ...cells);
     if (this.plots[row]?.length) {

@@ -102,8 +102,7 @@ def test_accepted_findings_and_gaps_survive_moved_lines_and_only_new_ones_fail(l
     answer = audit(library, "--accepted", accepted, "--update-accepted")
     assert (answer["verdict"], answer["findings"][0]["accepted"]) == ("clean", "rare")
     assert "# ours" in accepted.read_text() and "[[gap]]" not in accepted.read_text()
-    (result,) = json.loads((library / "out/findings.sarif").read_text())["runs"][0]["results"]
-    assert result["suppressions"][0]["justification"] == "rare"
+    assert json.loads((library / "out/findings.sarif").read_text())["runs"][0]["results"] == []
     (library / "kernels.cu").write_text(KERNELS.replace("int64_t(blockIdx.x) * 256", "int(blockIdx.x) * 256"))
     answer = audit(library, "--accepted", accepted)
     assert {each["kernel"]: each["accepted"] for each in answer["findings"]} == {"count_up": None, "narrowly": "rare"}
@@ -210,7 +209,7 @@ def test_a_users_own_file_in_the_folder_is_never_overwritten(tmp_path, monkeypat
 
 
 def test_an_id_whose_file_cannot_be_imported_shows_why_and_an_unsupported_kernel_is_a_gap(library):
-    (library / "test_missing.py").write_text("import no_such_package")
+    (library / "test_missing.py").write_text("import no_such_package\nfrom paint import paint")
     (library / "paint.py").write_text("from numba import cuda\n@cuda.jit\ndef paint(x): pass")
     answer = audit(library, "./test_missing.py::test_any", "test_op.py::test_wide")
     assert "No module named 'no_such_package'" in answer["tests"][0]["reason"]

@@ -1,0 +1,196 @@
+"""Cuts a source file into its top-level definitions, each with the names that it gives and those that it uses."""
+
+import ast
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from lt_harness.model.places import SILENCER
+
+_FRAMEWORKS = frozenset({"torch", "triton", "numpy", "cupy", "pytest", *sys.stdlib_module_names} - {"test"})
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_CPP_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
+_INCLUDE = re.compile(r'#\s*include\s*[<"]([^>"]+)')
+_NAMED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+@dataclass(eq=False)
+class Definition:
+    """A function, class, variable, imported name or other statement at the top of a file, or a whole C++ file."""
+
+    file: str
+    lines: range
+    names: set[str]  # none for a statement that runs only for its effect
+    nodes: Sequence[ast.AST] = ()  # the conditions that it stands under, and then itself
+    text: str = ""  # what else tells one version of it from another
+    imported: tuple[str, str] | None = None  # the module, and the name in it if there is one
+    variables: set[str] = field(default_factory=set)
+    paths: set[tuple[str, ...]] = field(default_factory=set)  # such as a.b.c; the first is "" after a call or an index
+    words: set[str] = field(default_factory=set)  # in its strings
+    parameters: set[str] = field(default_factory=set)  # which may name fixtures
+    searched: set[str] = field(default_factory=set)  # variables in which it looks up a computed name; "" for its file
+    local_imports: set[str] = field(default_factory=set)  # the parts of the names that it imports as it runs
+    is_autouse: bool = False
+    is_main: bool = False  # it runs only when the file is a script
+
+    @property
+    def is_python(self) -> bool:
+        return self.file.endswith(".py")
+
+    @property
+    def decorators(self) -> list[tuple[str, ...]]:
+        decorators = getattr(self.nodes[-1], "decorator_list", ()) if self.nodes else ()
+        return [dotted(each.func if isinstance(each, ast.Call) else each) for each in decorators]
+
+    @property
+    def is_container(self) -> bool:
+        """Whether a function could be kept in it: a variable that is no plain constant, or a class."""
+        node = self.nodes[-1] if self.nodes and not self.imported else None
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            return not isinstance(node.value, ast.Constant) or node.value.value is None
+        return isinstance(node, ast.ClassDef)
+
+    @property
+    def has_call(self) -> bool:
+        """Whether it is a variable that is given the result of a call."""
+        return bool(self.nodes) and isinstance(getattr(self.nodes[-1], "value", None), ast.Call)
+
+    def fingerprint(self) -> str:
+        """Returns a text that comments, docstrings and layout do not change."""
+        return "\n".join([*map(ast.dump, self.nodes), self.text, str(self.imported)])
+
+
+def is_framework(module: str) -> bool:
+    return module.partition(".")[0] in _FRAMEWORKS
+
+
+def dotted(node: ast.AST) -> tuple[str, ...]:
+    if isinstance(node, ast.Attribute):
+        return (*dotted(node.value), node.attr)
+    return (node.id if isinstance(node, ast.Name) else "",)
+
+
+def definitions_in(file: str, text: str) -> list[Definition]:
+    """Python that cannot be parsed is one statement, which may use any of its words."""
+    lines = text.split("\n")
+    whole = range(1, len(lines) + 1)
+    if not file.endswith(".py"):
+        return [_of_cpp(file, text, whole)]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = list(_of_statements(file, ast.parse(text).body, ()))
+    except (SyntaxError, ValueError, RecursionError):
+        return [Definition(file, whole, set(), text=text, words=set(_WORD.findall(text)))]
+    for each in found if SILENCER in text else ():
+        each.text += "".join(lines[number - 1].strip() for number in each.lines if SILENCER in lines[number - 1])
+    return found
+
+
+def cpp_code(text: str) -> str:
+    """Leaves out empty lines and comments, but for those that silence a finding."""
+    code = _CPP_COMMENT_OR_STRING.sub(lambda match: match[0] if match[1] or SILENCER in match[0] else " ", text)
+    return "\n".join(filter(None, map(str.strip, code.split("\n"))))
+
+
+def _of_cpp(file: str, text: str, lines: range) -> Definition:
+    """Python knows it by its file's name, or by a name that it binds in a string."""
+    code = cpp_code(text)
+    bound = re.findall(r'"(?:\w+::)?(\w+)["(]', code)
+    included = {PurePath(name).stem for name in _INCLUDE.findall(code)}
+    return Definition(file, lines, {PurePath(file).stem, *bound}, text=code, words=included)
+
+
+def _of_statements(file: str, body: Sequence[ast.stmt], conditions: tuple[ast.AST, ...]) -> Iterator[Definition]:
+    for node in body:
+        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        lines = range(first, (node.end_lineno or first) + 1)
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'" and not node.orelse:
+            yield _with_uses(Definition(file, lines, set(), (node,), is_main=True))
+        elif isinstance(node, ast.If):
+            yield from _of_statements(file, node.body, (*conditions, node.test))
+            yield from _of_statements(file, node.orelse, (*conditions, ast.UnaryOp(ast.Not(), node.test)))
+        elif isinstance(node, ast.Try):
+            yield from _of_statements(file, [*node.body, *node.orelse, *node.finalbody], conditions)
+            for handler in node.handlers:
+                yield from _of_statements(file, handler.body, (*conditions, handler.type or ast.Pass()))
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for name, imported in _imports(file, node):
+                yield _with_uses(Definition(file, lines, {name}, conditions, imported=imported))
+        elif not _does_nothing(node):
+            yield _with_uses(Definition(file, lines, _names_given(node), (*conditions, node)))
+
+
+def _imports(file: str, node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, tuple[str, str]]]:
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            yield alias.asname or alias.name.partition(".")[0], (alias.name, "")
+        else:
+            package = PurePath(file).parts[: -node.level] if node.level else ()
+            yield alias.asname or alias.name, (".".join(filter(None, [*package, node.module])), alias.name)
+
+
+def _does_nothing(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        return dotted(node.value.func)[0] == "__all__"
+    is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_text or isinstance(node, ast.Pass) or _names_given(node) == {"__all__"}
+
+
+def _names_given(node: ast.stmt) -> set[str]:
+    if isinstance(node, _NAMED):
+        return {node.name}
+    if not isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        return set()
+    targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+    parts = [part for target in targets for part in ast.walk(target)]
+    if any(isinstance(part, ast.Attribute | ast.Subscript) for part in parts):
+        return set()
+    return {part.id for part in parts if isinstance(part, ast.Name)}
+
+
+def _with_uses(definition: Definition) -> Definition:
+    """Also takes the docstrings out of its code."""
+    for node in (node for root in definition.nodes for node in ast.walk(root)):
+        if isinstance(node, ast.Name):
+            definition.variables.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            definition.paths.add(dotted(node))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if " " not in node.value or re.search(r"import |\.py\b|\.cu\b|::|\w\(", node.value):  # no prose
+                definition.words.update(_WORD.findall(node.value))
+        elif isinstance(node, ast.arg):
+            definition.parameters.add(node.arg)
+        elif isinstance(node, ast.keyword):
+            definition.is_autouse |= node.arg == "autouse"
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for _, (module, name) in _imports(definition.file, node):
+                definition.local_imports.update([*module.split("."), name])
+                definition.paths.add(("", module.rpartition(".")[2], name))
+        elif isinstance(node, ast.Call):
+            definition.searched.update(_searched_by(node))
+        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
+            definition.searched.update(_owner_of_names(node.value))
+        elif isinstance(node, _NAMED) and ast.get_docstring(node, clean=False) is not None:
+            vars(node.body.pop(0))["value"].value = None  # the walk has it in its queue already
+    return definition
+
+
+def _searched_by(call: ast.Call) -> Iterator[str]:
+    function, arguments = dotted(call.func)[-1], call.args
+    is_computed = function == "getattr" and len(arguments) > 1 and not isinstance(arguments[1], ast.Constant)
+    if function in ("eval", "exec") and isinstance(call.func, ast.Name):
+        yield ""
+    elif isinstance(call.func, ast.Attribute):
+        yield from _owner_of_names(call.func.value)
+    if arguments and (is_computed or function in ("vars", "getmembers")) and (owner := dotted(arguments[0])[0]):
+        yield owner
+
+
+def _owner_of_names(table: ast.expr) -> Iterator[str]:
+    if isinstance(table, ast.Call) and dotted(table.func) == ("globals",):
+        yield ""
+    elif isinstance(table, ast.Attribute) and table.attr == "__dict__":
+        yield dotted(table)[0]

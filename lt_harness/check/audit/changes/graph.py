@@ -1,0 +1,192 @@
+"""Links each definition of a project to those that it may use. Where a name could mean several, it means them all."""
+
+import os
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePath
+
+from lt_harness.check.audit.changes.definitions import Definition, definitions_in, is_framework
+from lt_harness.check.audit.inventory import text_of
+from lt_harness.verdicts.records import KernelId
+
+Links = Mapping[Definition, set[Definition]]
+_RUN_BY_PYTEST = ("pytest", "setup_", "teardown_", "setUpModule", "tearDownModule")
+_KEEPING = (
+    "register",
+    "impl",
+    "custom_op",
+    "triton_op",
+)  # in the name of a framework's decorator that keeps a function
+
+
+class SourceGraph:
+    """Files are named as from the working folder."""
+
+    def __init__(self, files: Iterable[Path], kernels: Mapping[KernelId, int]) -> None:
+        self.files = {name: definitions_in(name, text_of(Path(name))) for name in map(os.path.relpath, files)}
+        self.definitions = [each for its in self.files.values() for each in its]
+        self.kernels: dict[KernelId, Definition] = {}
+        for kernel, line in kernels.items():
+            for each in self.files.get(os.path.relpath(kernel.file), ()):
+                if line in each.lines:
+                    self.kernels[kernel] = each
+                    each.names.update([] if each.is_python else [kernel.name])
+        self._index()
+        self.uses = {each: set(self._used_by(each)) - {each} for each in self.definitions}
+        self.unknown_keepers = {each for each in self.definitions if not self._link_to_keepers(each)}
+        self.users: dict[Definition, set[Definition]] = {each: set() for each in self.definitions}
+        for user, used in self.uses.items():
+            for each in used:
+                self.users[each].add(user)
+
+    def below(self, starts: Iterable[Definition]) -> dict[Definition, Definition]:
+        """Returns these and all that they may use, each with the nearest of them."""
+        return _spread(starts, self.uses)
+
+    def above(self, starts: Iterable[Definition]) -> dict[Definition, Definition]:
+        """Returns these and all that may use them, each with the nearest of them."""
+        return _spread(starts, self.users)
+
+    def is_imported(self, file: str) -> bool:
+        """A script, a benchmark or a file of tests is not, unless another file names it."""
+        path = PurePath(file)
+        is_in_package = os.path.normpath(path.with_name("__init__.py")) in self.files and not is_pytest_file(file)
+        return is_in_package or path.stem in self._named_modules or not file.endswith(".py")
+
+    def modules(self, name: str) -> list[str]:
+        """Returns the files that an import of this module may mean."""
+        return self._modules.get(name, [])
+
+    def tests(self) -> list[Definition]:
+        return [each for file, its in self.files.items() if has_tests(file, its) for each in its]
+
+    def of_test(self, name: str) -> list[Definition]:
+        """Returns what a test's id stands for, and what pytest runs with it. That is its whole file, if in doubt."""
+        file, _, rest = name.partition("::")
+        file, top = os.path.relpath(file), rest.partition("::")[0]
+        own = self._in_file[file].get(top)
+        folders = {os.path.normpath(folder / "conftest.py") for folder in PurePath(file).parents}
+        around = [each for other in (file, *sorted(folders)) for each in self.files.get(other, ())]
+        return [*(own or self.files.get(file, ())), *filter(runs_unasked, around)]
+
+    def _index(self) -> None:
+        self._modules: dict[str, list[str]] = defaultdict(list)
+        self._in_file: dict[str, dict[str, list[Definition]]] = defaultdict(dict)
+        self._anywhere: dict[str, list[Definition]] = defaultdict(list)
+        self._fixtures: dict[str, list[Definition]] = defaultdict(list)
+        self._named_modules = {"conftest", "sitecustomize"}
+        for file in filter(lambda file: file.endswith(".py"), self.files):
+            parts = [part for part in PurePath(file).with_suffix("").parts if part != "__init__"]
+            for start in range(len(parts)):
+                self._modules[".".join(parts[start:])].append(file)
+        for each in self.definitions:
+            self._named_modules.update(".".join(each.imported or ()).split("."), each.words, each.local_imports)
+        for each in self.definitions:
+            is_fixture = any(decorator[-1] == "fixture" for decorator in each.decorators)
+            is_foreign = each.imported and is_framework(each.imported[0])
+            for name in each.names:
+                self._in_file[each.file].setdefault(name, []).append(each)
+                if (is_fixture or self.is_imported(each.file)) and not is_foreign:
+                    self._anywhere[name].append(each)
+            for name in (*each.names, *each.words) if is_fixture else ():
+                self._fixtures[name].append(each)
+
+    def _used_by(self, user: Definition) -> Iterator[Definition]:
+        own = self._in_file[user.file]
+        if user.imported:
+            yield from self._imported(*user.imported)
+        for name in user.variables:
+            yield from own.get(name, ())
+            if "*" in own:
+                yield from self._anywhere.get(name, ())
+        for path in user.paths:
+            yield from self._of_path(user.file, path)
+        for word in user.words:
+            yield from (each for each in self._anywhere.get(word, ()) if user.is_python or not each.is_python)
+            yield from own.get(word, ())
+            for file in self.modules(word) if user.is_python else ():  # it may be run as a script
+                yield from (each for each in self.files[file] if not each.names)
+        for name in user.parameters:
+            yield from self._fixtures.get(name, ())
+        for name in user.searched:
+            for file in self._modules_called(user.file, name) if name else [user.file]:
+                yield from (each for each in self.files[file] if each.names)
+
+    def _imported(self, module: str, name: str) -> list[Definition]:
+        files = self.modules(module)
+        if name == "*":
+            return [each for file in files for each in self.files[file]]
+        found = [each for file in files for each in self._in_file[file].get(name, ())]
+        if found or not name or self.modules(f"{module}.{name}") or (is_framework(module) and not files):
+            return found
+        lazy = [each for file in files for each in self._in_file[file].get("__getattr__", ())]
+        return [*self._anywhere.get(name, ()), *lazy]
+
+    def _of_path(self, file: str, path: tuple[str, ...]) -> list[Definition]:
+        if self._is_frameworks(file, path[0]) and "ops" not in path:
+            return []
+        owners = self._modules_called(file, path[0]) if len(path) == 2 else []
+        if exact := [each for owner in owners for each in self._in_file[owner].get(path[-1], ())]:
+            return exact
+        in_namesakes = [each for owner in self.modules(path[-2]) for each in self._in_file[owner].get(path[-1], ())]
+        return [*self._anywhere.get(path[-1], ()), *in_namesakes]
+
+    def _is_frameworks(self, file: str, name: str) -> bool:
+        given = self._in_file[file].get(name, ())
+        return bool(given) and all(
+            each.imported and is_framework(each.imported[0]) and not self.modules(each.imported[0]) for each in given
+        )
+
+    def _modules_called(self, file: str, name: str) -> list[str]:
+        imports = (each.imported for each in self._in_file[file].get(name, ()) if each.imported)
+        modules = (each for module, part in imports for each in (f"{module}.{part}".strip("."), part or name))
+        return [found for module in modules for found in self.modules(module)]
+
+    def _link_to_keepers(self, function: Definition) -> bool:
+        """A decorator may keep its function in a table. Returns False if it cannot be told where."""
+        for path in function.decorators:
+            own = self._in_file[function.file].get(path[0], [])
+            if not own and "*" not in self._in_file[function.file]:  # one of Python's own
+                continue
+            if self._is_frameworks(function.file, path[0]):
+                if any(word in path[-1] for word in _KEEPING):
+                    return False
+                continue
+            code = self.below([*own, *(self._of_path(function.file, path) if len(path) > 1 else ())])
+            if all(each.imported for each in code):
+                return False
+            keepers = [each for each in code if each.is_container or (len(path) > 1 and not each.imported)]
+            for keeper in keepers:
+                self.uses[keeper].add(function)
+        return True
+
+
+def is_pytest_file(file: str) -> bool:
+    return PurePath(file).match("test_*.py") or PurePath(file).match("*_test.py")
+
+
+def has_tests(file: str, definitions: Iterable[Definition]) -> bool:
+    """A project may tell pytest of other names for its files."""
+    named = (name for each in definitions if each.is_python and not each.imported for name in each.names)
+    return is_pytest_file(file) or any(name.startswith(("test_", "Test")) for name in named)
+
+
+def runs_unasked(definition: Definition) -> bool:
+    """Whether it acts though nothing names it: a bare statement, a hook of pytest, or a fixture for every test."""
+    if definition.imported or not definition.is_python:
+        return False
+    is_hook = any(name.startswith(_RUN_BY_PYTEST) for name in definition.names)
+    is_for_pytest = is_pytest_file(definition.file) or PurePath(definition.file).name == "conftest.py"
+    return (not definition.names and not definition.is_main) or (is_hook and is_for_pytest) or definition.is_autouse
+
+
+def _spread(starts: Iterable[Definition], links: Links) -> dict[Definition, Definition]:
+    nearest = {each: each for each in starts}
+    waiting = deque(nearest)
+    while waiting:
+        current = waiting.popleft()
+        for each in links[current]:
+            if each not in nearest:
+                nearest[each] = nearest[current]
+                waiting.append(each)
+    return nearest
