@@ -1,9 +1,11 @@
 """Lists a project's kernels from its source, so that an audit can name those that no test reaches."""
 
 import ast
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +31,18 @@ _CALL_OR_BRACKET = re.compile(r"(\w+)\s*(?:<[^()]*>)?\s*\(|[()]")
 class Inventory(NamedTuple):
     lines: dict[KernelId, int]
     unsupported: dict[KernelId, str]  # the language of each kernel that the virtual GPU cannot run
+
+
+@dataclass
+class _PythonKernels:
+    """What one file has. Each table of integers gives the line of a name."""
+
+    kernels: dict[str, int]
+    named: dict[str, int]  # in a call of CuPy
+    jitted: dict[str, int] = field(default_factory=dict)  # Triton's kernels and helpers
+    unsupported: dict[str, str] = field(default_factory=dict)
+    called: set[str] = field(default_factory=set)
+    launched: set[str] = field(default_factory=set)
 
 
 def project_root(path: Path) -> Path:
@@ -81,27 +95,36 @@ def kernels_in(files: Iterable[Path]) -> Inventory:
         if file.suffix != ".py":
             inventory.lines.update({KernelId(name, kernel): line for kernel, line in _cuda_kernels(text)})
             continue
-        launched.update(re.findall(r"\b(\w+)\[", text))
-        source = PythonSource(text)
-        inventory.lines.update({KernelId(name, kernel): line for kernel, line in _kernels_in_strings(source)})
-        named.update({KernelId(name, kernel): line for kernel, line in source.cupy_kernels()})
-        for function, language in source.compiled_functions():
-            kernel_id = KernelId(name, function.name)
-            if language not in (Language.TRITON, Language.CUPY):
-                inventory.unsupported[kernel_id] = language
-            if language not in (Language.TRITON, Language.GLUON):
-                inventory.lines[kernel_id] = function.lineno
-                continue
-            inner = [each for statement in function.body for each in ast.walk(statement)]
-            called.update(each.id for each in inner if isinstance(each, ast.Name))
-            called.update(each.attr for each in inner if isinstance(each, ast.Attribute))
-            if not any(isinstance(each, ast.Return) and each.value for each in inner):
-                jitted[kernel_id] = function.lineno
+        found = _in_python(text)
+        launched |= found.launched
+        called |= found.called
+        for all_files, own in ((inventory.lines, found.kernels), (named, found.named), (jitted, found.jitted)):
+            all_files.update({KernelId(name, kernel): line for kernel, line in own.items()})
+        inventory.unsupported.update({KernelId(name, kernel): each for kernel, each in found.unsupported.items()})
     helpers = called - launched
     inventory.lines.update({kernel: line for kernel, line in jitted.items() if kernel.name not in helpers})
     defined = {kernel.name for kernel in inventory.lines}  # a raw kernel's source may lie in another file
     inventory.lines.update({kernel: line for kernel, line in named.items() if kernel.name not in defined})
     return inventory
+
+
+@functools.cache  # two revisions share most of their files
+def _in_python(text: str) -> _PythonKernels:
+    source = PythonSource(text)
+    found = _PythonKernels(dict(_kernels_in_strings(source)), dict(source.cupy_kernels()))
+    found.launched.update(re.findall(r"\b(\w+)\[", text))
+    for function, language in source.compiled_functions():
+        if language not in (Language.TRITON, Language.CUPY):
+            found.unsupported[function.name] = language
+        if language not in (Language.TRITON, Language.GLUON):
+            found.kernels[function.name] = function.lineno
+            continue
+        inner = [each for statement in function.body for each in ast.walk(statement)]
+        found.called.update(each.id for each in inner if isinstance(each, ast.Name))
+        found.called.update(each.attr for each in inner if isinstance(each, ast.Attribute))
+        if not any(isinstance(each, ast.Return) and each.value for each in inner):
+            found.jitted[function.name] = function.lineno
+    return found
 
 
 def _kernels_in_strings(source: PythonSource) -> Iterator[tuple[str, int]]:

@@ -1,6 +1,7 @@
 """Cuts a source file into its top-level definitions, each with the names that it gives and those that it uses."""
 
 import ast
+import functools
 import re
 import sys
 import warnings
@@ -15,6 +16,8 @@ _WORD = re.compile(r"[A-Za-z_]\w*")
 _CPP_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
 _INCLUDE = re.compile(r'#\s*include\s*[<"]([^>"]+)')
 _NAMED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_NOTED = (ast.Attribute, ast.Constant, ast.Call, ast.arg, ast.Subscript, ast.Import, ast.ImportFrom, *_NAMED)
+_CODE_IN_STRING = re.compile(r"import |\.py\b|\.cu\b|::|\w\(")  # or else a string with spaces is prose
 
 
 @dataclass(eq=False)
@@ -24,8 +27,7 @@ class Definition:
     file: str
     lines: range
     names: set[str]  # none for a statement that runs only for its effect
-    nodes: Sequence[ast.AST] = ()  # the conditions that it stands under, and then itself
-    text: str = ""  # what else tells one version of it from another
+    text: str = ""  # its code and the conditions that it stands under, without comments, docstrings or layout
     imported: tuple[str, str] | None = None  # the module, and the name in it if there is one
     variables: set[str] = field(default_factory=set)
     paths: set[tuple[str, ...]] = field(default_factory=set)  # such as a.b.c; the first is "" after a call or an index
@@ -33,6 +35,9 @@ class Definition:
     parameters: set[str] = field(default_factory=set)  # which may name fixtures
     searched: set[str] = field(default_factory=set)  # variables in which it looks up a computed name; "" for its file
     local_imports: set[str] = field(default_factory=set)  # the parts of the names that it imports as it runs
+    decorators: list[tuple[str, ...]] = field(default_factory=list)
+    is_container: bool = False  # a function could be kept in it: a class, or a variable that is no plain constant
+    has_call: bool = False  # it is a variable that is given the result of a call
     is_autouse: bool = False
     is_main: bool = False  # it runs only when the file is a script
 
@@ -40,27 +45,9 @@ class Definition:
     def is_python(self) -> bool:
         return self.file.endswith(".py")
 
-    @property
-    def decorators(self) -> list[tuple[str, ...]]:
-        decorators = getattr(self.nodes[-1], "decorator_list", ()) if self.nodes else ()
-        return [dotted(each.func if isinstance(each, ast.Call) else each) for each in decorators]
-
-    @property
-    def is_container(self) -> bool:
-        """Whether a function could be kept in it: a variable that is no plain constant, or a class."""
-        node = self.nodes[-1] if self.nodes and not self.imported else None
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            return not isinstance(node.value, ast.Constant) or node.value.value is None
-        return isinstance(node, ast.ClassDef)
-
-    @property
-    def has_call(self) -> bool:
-        """Whether it is a variable that is given the result of a call."""
-        return bool(self.nodes) and isinstance(getattr(self.nodes[-1], "value", None), ast.Call)
-
     def fingerprint(self) -> str:
         """Returns a text that comments, docstrings and layout do not change."""
-        return "\n".join([*map(ast.dump, self.nodes), self.text, str(self.imported)])
+        return f"{self.text}\n{self.imported}"
 
 
 def is_framework(module: str) -> bool:
@@ -73,6 +60,7 @@ def dotted(node: ast.AST) -> tuple[str, ...]:
     return (node.id if isinstance(node, ast.Name) else "",)
 
 
+@functools.cache  # two revisions share most of their files
 def definitions_in(file: str, text: str) -> list[Definition]:
     """Python that cannot be parsed is one statement, which may use any of its words."""
     lines = text.split("\n")
@@ -108,7 +96,7 @@ def _of_statements(file: str, body: Sequence[ast.stmt], conditions: tuple[ast.AS
         first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
         lines = range(first, (node.end_lineno or first) + 1)
         if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'" and not node.orelse:
-            yield _with_uses(Definition(file, lines, set(), (node,), is_main=True))
+            yield _with_uses(Definition(file, lines, set(), is_main=True), (node,))
         elif isinstance(node, ast.If):
             yield from _of_statements(file, node.body, (*conditions, node.test))
             yield from _of_statements(file, node.orelse, (*conditions, ast.UnaryOp(ast.Not(), node.test)))
@@ -118,9 +106,19 @@ def _of_statements(file: str, body: Sequence[ast.stmt], conditions: tuple[ast.AS
                 yield from _of_statements(file, handler.body, (*conditions, handler.type or ast.Pass()))
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for name, imported in _imports(file, node):
-                yield _with_uses(Definition(file, lines, {name}, conditions, imported=imported))
+                yield _with_uses(Definition(file, lines, {name}, imported=imported), conditions)
         elif not _does_nothing(node):
-            yield _with_uses(Definition(file, lines, _names_given(node), (*conditions, node)))
+            yield _with_uses(_of_statement(file, lines, node), (*conditions, node))
+
+
+def _of_statement(file: str, lines: range, node: ast.stmt) -> Definition:
+    definition = Definition(file, lines, _names_given(node), is_container=isinstance(node, ast.ClassDef))
+    if isinstance(node, _NAMED):
+        definition.decorators = [dotted(getattr(each, "func", each)) for each in node.decorator_list]
+    elif isinstance(node, ast.Assign | ast.AnnAssign):
+        definition.is_container = not isinstance(node.value, ast.Constant) or node.value.value is None
+        definition.has_call = isinstance(node.value, ast.Call)
+    return definition
 
 
 def _imports(file: str, node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, tuple[str, str]]]:
@@ -151,31 +149,48 @@ def _names_given(node: ast.stmt) -> set[str]:
     return {part.id for part in parts if isinstance(part, ast.Name)}
 
 
-def _with_uses(definition: Definition) -> Definition:
-    """Also takes the docstrings out of its code."""
-    for node in (node for root in definition.nodes for node in ast.walk(root)):
+def _with_uses(definition: Definition, roots: Sequence[ast.AST]) -> Definition:
+    """Fills in its text and what it uses, in one walk, since a large project has millions of nodes."""
+    waiting: list[object] = list(roots)
+    text = []
+    while waiting:
+        node = waiting.pop()
         if isinstance(node, ast.Name):
             definition.variables.add(node.id)
-        elif isinstance(node, ast.Attribute):
-            definition.paths.add(dotted(node))
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if " " not in node.value or re.search(r"import |\.py\b|\.cu\b|::|\w\(", node.value):  # no prose
-                definition.words.update(_WORD.findall(node.value))
-        elif isinstance(node, ast.arg):
-            definition.parameters.add(node.arg)
-        elif isinstance(node, ast.keyword):
-            definition.is_autouse |= node.arg == "autouse"
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            for _, (module, name) in _imports(definition.file, node):
-                definition.local_imports.update([*module.split("."), name])
-                definition.paths.add(("", module.rpartition(".")[2], name))
-        elif isinstance(node, ast.Call):
-            definition.searched.update(_searched_by(node))
-        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
-            definition.searched.update(_owner_of_names(node.value))
-        elif isinstance(node, _NAMED) and ast.get_docstring(node, clean=False) is not None:
-            vars(node.body.pop(0))["value"].value = None  # the walk has it in its queue already
+            text.append(node.id)
+        elif isinstance(node, list):
+            waiting += node
+            text.append(str(len(node)))
+        elif isinstance(node, ast.AST):
+            if isinstance(node, _NOTED):
+                _note_uses(definition, node)
+            waiting += [getattr(node, name, None) for name in node._fields]
+            text.append(type(node).__name__)
+        else:
+            text.append(repr(node))
+    definition.text = " ".join(text)
     return definition
+
+
+def _note_uses(definition: Definition, node: ast.AST) -> None:
+    if isinstance(node, ast.Attribute):
+        definition.paths.add(dotted(node))
+    elif isinstance(node, ast.Constant):
+        if isinstance(node.value, str) and (" " not in node.value or _CODE_IN_STRING.search(node.value)):
+            definition.words.update(_WORD.findall(node.value))
+    elif isinstance(node, ast.Call):
+        definition.searched.update(_searched_by(node))
+        definition.is_autouse |= any(each.arg == "autouse" for each in node.keywords)
+    elif isinstance(node, ast.arg):
+        definition.parameters.add(node.arg)
+    elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
+        definition.searched.update(_owner_of_names(node.value))
+    elif isinstance(node, ast.Import | ast.ImportFrom):
+        for _, (module, name) in _imports(definition.file, node):
+            definition.local_imports.update([*module.split("."), name])
+            definition.paths.add(("", module.rpartition(".")[2], name))
+    elif isinstance(node, _NAMED) and ast.get_docstring(node, clean=False) is not None:
+        del node.body[0]
 
 
 def _searched_by(call: ast.Call) -> Iterator[str]:

@@ -11,12 +11,8 @@ from lt_harness.verdicts.records import KernelId
 
 Links = Mapping[Definition, set[Definition]]
 _RUN_BY_PYTEST = ("pytest", "setup_", "teardown_", "setUpModule", "tearDownModule")
-_KEEPING = (
-    "register",
-    "impl",
-    "custom_op",
-    "triton_op",
-)  # in the name of a framework's decorator that keeps a function
+# In the name of another package's decorator that keeps its function.
+_KEEPING = ("register", "impl", "custom_op", "triton_op", "dispatch")
 
 
 class SourceGraph:
@@ -78,15 +74,18 @@ class SourceGraph:
         for file in filter(lambda file: file.endswith(".py"), self.files):
             parts = [part for part in PurePath(file).with_suffix("").parts if part != "__init__"]
             for start in range(len(parts)):
-                self._modules[".".join(parts[start:])].append(file)
+                is_inner = start and str(PurePath(*parts[:start], "__init__.py")) in self.files
+                if not (is_inner and is_framework(parts[start])):  # `import triton` is not mylib.triton
+                    self._modules[".".join(parts[start:])].append(file)
         for each in self.definitions:
             self._named_modules.update(".".join(each.imported or ()).split("."), each.words, each.local_imports)
+        imported = set(filter(self.is_imported, self.files))
         for each in self.definitions:
             is_fixture = any(decorator[-1] == "fixture" for decorator in each.decorators)
             is_foreign = each.imported and is_framework(each.imported[0])
             for name in each.names:
                 self._in_file[each.file].setdefault(name, []).append(each)
-                if (is_fixture or self.is_imported(each.file)) and not is_foreign:
+                if (is_fixture or each.file in imported) and not is_foreign:
                     self._anywhere[name].append(each)
             for name in (*each.names, *each.words) if is_fixture else ():
                 self._fixtures[name].append(each)
@@ -146,14 +145,10 @@ class SourceGraph:
         """A decorator may keep its function in a table. Returns False if it cannot be told where."""
         for path in function.decorators:
             own = self._in_file[function.file].get(path[0], [])
-            if not own and "*" not in self._in_file[function.file]:  # one of Python's own
-                continue
-            if self._is_frameworks(function.file, path[0]):
-                if any(word in path[-1] for word in _KEEPING):
-                    return False
-                continue
-            code = self.below([*own, *(self._of_path(function.file, path) if len(path) > 1 else ())])
-            if all(each.imported for each in code):
+            code = self.below([*own, *(self._of_path(function.file, path) if own and len(path) > 1 else ())])
+            if "*" in self._in_file[function.file]:
+                code |= self.below(self._anywhere.get(path[0], ()))
+            if all(each.imported for each in code) and any(word in path[-1] for word in _KEEPING):
                 return False
             keepers = [each for each in code if each.is_container or (len(path) > 1 and not each.imported)]
             for keeper in keepers:
