@@ -40,6 +40,7 @@ class Site(NamedTuple):
     traits: Trait = Trait.NONE
     symbol: str = ""  # of its operation, and how many like it lie around it; see analysis/sites.py
     depth: int = 0
+    in_library: bool = False  # it comes from a library's header, inlined at that place
     assigned_to: Variable | None = None  # if the instruction is nothing but the assignment to a signed variable
     is_short_mask: bool = False  # it is the narrowing within `offset & ~31u`
     trap_message: str = ""
@@ -120,6 +121,14 @@ class Program:
         code = self.code.copy()
         code["flags"] |= int(InstructionFlag.SILENCED)
         return replace(self, code=code)
+
+    def without_sites_in_libraries(self) -> "Program":
+        """Returns the program in which an audit measures none of its headers' arithmetic. Faults there still show."""
+        sites = self.sites
+        kept = {
+            n: limit for n, limit in self.site_limits.items() if not sites[n].in_library or sites[n].symbol == "atomic"
+        }
+        return replace(self, site_limits=kept)
 
     def uses(self, *ops: Op) -> bool:
         return not set(self.code["op"].tolist()).isdisjoint(ops)

@@ -342,7 +342,8 @@ class _Translator:
         for instruction in block:
             variable = self._function.variables.get(instruction.result)
             place, traits = instruction.place or self.site.place, self._idioms.traits(instruction)
-            self.site = Site(place, variable, traits, symbol_of(instruction), self._depths.get(instruction, 0))
+            depth = self._depths.get(instruction, 0)
+            self.site = Site(place, variable, traits, symbol_of(instruction), depth, instruction.in_library)
             try:
                 if max(instruction.type.bits, instruction.operand_type.bits) > 64:
                     raise Unsupported(instruction.message or "integers of this width")

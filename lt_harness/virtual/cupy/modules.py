@@ -102,7 +102,12 @@ class _Kernel(LoadedKernel):
     @functools.cached_property
     def compiled(self) -> CompiledKernel:
         compiled = super().compiled
-        return compiled if self.own else compiled._replace(program=self.module.relocated(compiled.program))
+        if self.own:
+            return compiled
+        program = self.module.relocated(compiled.program)
+        # CuPy indexes its arrays in 32 bits only while they are small enough, and then compiles the kernel anew.
+        is_indexed_by_cupy = "CArray<" in self.module.source.text
+        return compiled._replace(program=program.without_sites_in_libraries() if is_indexed_by_cupy else program)
 
     @functools.cached_property
     def registers(self) -> RegisterCheck:

@@ -112,6 +112,13 @@ def test_an_elementwise_kernel_names_its_own_line_among_equal_ones(judged):
     assert finding.kind == "narrowing" and '"used"' in finding.place.text
 
 
+def test_an_audit_aims_at_the_users_arithmetic_and_not_at_cupys_indexing(judged, monkeypatch):
+    monkeypatch.setattr(the_gpu(), "measures_sites", True)
+    monkeypatch.setattr(the_gpu().launcher, "measures_sites", True)
+    cp.ElementwiseKernel("T x", "int64 y", "y = (int)i", "positions")(cp.ones((3, 4)).T)
+    assert [site.operation for site in judged().launches[0].sites] == ["cast"]
+
+
 def test_a_comment_of_pythons_silences_a_line(judged):
     kernel = cp.ElementwiseKernel("", "int32 y", "y = i", "silenced")  # lt-harness: ignore
     kernel(cp.empty(HUGE, cp.int32))
