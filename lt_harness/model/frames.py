@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from types import CodeType, FrameType
 
+from lt_harness.model.generated import frame_at, is_generated, provenance_of
 from lt_harness.model.places import Place
 
 PACKAGE_FOLDERS = ("site-packages", "dist-packages")
@@ -21,6 +22,8 @@ _TEST_FILE = re.compile(r"test_.*|.*_test|conftest")
 def is_users_file(file: str) -> bool:
     """A library of models or kernels counts as the user's. Python, PyTorch, pytest and the harness do not."""
     path = Path(file)
+    if is_generated(file):
+        return False
     if path.is_relative_to(_HARNESS):
         return path.is_relative_to(_HARNESS / "shipped")
     for folder in path.parents:
@@ -43,15 +46,29 @@ def is_users_frame(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
     if file.startswith("<"):  # generated code, such as a dataclass's, belongs to the module that it was made for
         file = frame.f_globals.get("__file__") or file
+    if file.startswith("<") and frame.f_globals.get("__name__") != "__main__" and frame.f_back:
+        return is_users_file(file) and is_users_frame(frame.f_back)  # or else to whoever runs it
     return is_users_file(file)
 
 
 def users_frames() -> Iterator[FrameType]:
-    """Yields the user's frames that are running in this thread, from the innermost outward."""
+    """Yields the user's frames that are running in this thread, from the innermost outward.
+
+    A frame of compiled code gives one for each of the user's lines that its running line was made from.
+    """
     frame: FrameType | None = sys._getframe()
+    rewritten = None  # the compiled function, whose own frame no longer knows its line
     while frame:
+        code = frame.f_code
         if is_users_frame(frame):
-            yield frame
+            if (code.co_filename, code.co_name) != rewritten:
+                yield frame
+            rewritten = None
+        elif is_generated(code.co_filename):
+            for call in provenance_of(frame).calls:
+                if is_users_file(call.file):
+                    rewritten = call.file, call.function
+                    yield frame_at(call)
         frame = frame.f_back
 
 

@@ -124,8 +124,14 @@ class DoubtKind(StrEnum):
     RAN_EAGERLY = (
         "ran-eagerly",
         _ANY_FIGURE,
-        "{what} ran eagerly{at}, and its fused kernels would keep other tensors",
-        "To settle it, profile it on a card; or set TORCH_COMPILE_DISABLE=1 to ask about the eager code",
+        "torch.compile failed here, so {what} ran eagerly{at}: its fused kernels were not checked, "
+        "and would keep other tensors",
+        "To settle it, run it on a card; or set TORCH_COMPILE_DISABLE=1 to ask about the eager code",
+    )
+    NOT_TUNED = (
+        "not-tuned",
+        Cost.NOTHING,
+        "on a card, the code that is compiled{at} may differ: there Inductor {what}",
     )
     TAKEN_AS_FINITE = ("taken-as-finite", Cost.NOTHING, "made-up floats were taken to be finite{at} ({what})")
     UNUSED_SPACE = ("unused-space", Cost.NOTHING, "check that this is meant, since nothing fills the gap: {what}")

@@ -25,7 +25,7 @@ PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
 _VISIBLE_CARDS = "CUDA_VISIBLE_DEVICES"
 _EXTRAS = {"torch": "torch", "triton": "triton", "cupy": "cupy-cuda13x"}  # with their names for pip
 # The children of these are compilers and queries about the machine, which the verdict has no reason to name.
-_TOOL_USERS = ("lt_harness", "triton", "ctypes", "platform", "uuid")
+_TOOL_USERS = ("lt_harness.", "triton.", "torch._dynamo.", "torch._inductor.", "ctypes.", "platform.", "uuid.")
 # The modules of languages whose kernels the virtual GPU cannot run. Gluon's are refused when they are compiled.
 _FOREIGN = {"numba.cuda": "Numba's CUDA kernels", "cutlass": "CuTe DSL", "warp": "Warp"}
 _CUPYS_LATER_PARTS = (
@@ -49,6 +49,16 @@ AFTER_IMPORT = {
     "torch.distributed.launcher.api": "lt_harness.virtual.launchers:install",
     "torch.distributed.tensor._random": "lt_harness.virtual.pytorch.ranks:draw_shards_plainly",
     "torch.utils.cpp_extension": "lt_harness.virtual.cuda.extensions:install",
+    "torch._dynamo.convert_frame": "lt_harness.virtual.inductor.tracing:install",
+    "torch._dynamo.eval_frame": "lt_harness.virtual.inductor.tracing:allow_eager_runs_of_whole_graphs",
+    "torch._inductor.async_compile": "lt_harness.virtual.inductor.graphs:compile_in_this_process",
+    "torch._inductor.codegen.wrapper": "lt_harness.virtual.inductor.marks:install_in_wrapper",
+    "torch._inductor.compile_fx": "lt_harness.virtual.inductor.graphs:install",
+    "torch._inductor.remote_cache": "lt_harness.virtual.inductor.caches:use_no_remote_cache",
+    "torch._inductor.runtime.cache_dir_utils": "lt_harness.virtual.inductor.caches:use_own_folder",
+    "torch._inductor.runtime.triton_heuristics": "lt_harness.virtual.inductor.launchers:install",
+    "torch._inductor.scheduler": "lt_harness.virtual.inductor.marks:install",
+    "torch._inductor.select_algorithm": "lt_harness.virtual.inductor.graphs:choose_without_timing",
     "cupy._core": "lt_harness.virtual.cupy.setup:install_pools",
     "cupy": "lt_harness.virtual.cupy.setup:install",
     **dict.fromkeys(_CUPYS_LATER_PARTS, "lt_harness.virtual.cupy.setup:install_part"),
@@ -106,7 +116,7 @@ def _follow_children(journals: Path) -> None:
         frame = sys._getframe(1)
         while frame.f_back and frame.f_globals.get("__name__") == "subprocess":
             frame = frame.f_back
-        if str(frame.f_globals.get("__name__")).partition(".")[0] in _TOOL_USERS:
+        if f"{frame.f_globals.get('__name__')}.".startswith(_TOOL_USERS):
             start(child, *args, **options)
             return
         given = os.environ if options.get("env") is None else options["env"]

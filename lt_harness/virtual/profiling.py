@@ -32,6 +32,8 @@ _CONTEXT_MARGIN = 256 * MIB  # a context grows with the driver, and with the ker
 
 # The segment of one of CuPy's pools, with its bytes, for which the next allocation stands.
 pool_segment: ContextVar[tuple[int, int] | None] = ContextVar("pool_segment", default=None)
+# The operator whose result compiled code is allocating.
+compiled_op: ContextVar[str] = ContextVar("compiled_op", default="")
 _is_asked_for = False
 
 
@@ -64,7 +66,8 @@ class Profiler:
         return max(0, CARD.memory_bytes - self.card.used_bytes)
 
     def site(self) -> AllocationSite:
-        return calling_site(self.current_op())
+        op = self.current_op()
+        return calling_site(op.replace("empty_strided", compiled_op.get()) if compiled_op.get() else op)
 
     def change_settings(self, change: Callable[[AllocatorSettings], AllocatorSettings]) -> None:
         """PyTorch reads the environment when it first needs its allocator, so a script may still set it itself."""
@@ -108,6 +111,8 @@ class Profiler:
             self.tracker.doubt(doubt)
         elif doubt.kind is DoubtKind.MADE_UP_READ:
             self.tracker.note(doubt.sentence(), topic=doubt.kind)
+        elif doubt.kind is DoubtKind.NOT_TUNED:
+            self.tracker.note(doubt.sentence(), topic=doubt.what)
 
     def _stack(self) -> Stack:
         calls = [(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name) for frame in users_frames()]

@@ -86,7 +86,6 @@ def modelled(tmp_path_factory):
     statuses = {name: row["status"] for name, row in rows.items() if row["status"] != "passed"}
     expected = {
         "test_too_large": "failed",
-        "test_compiled": "inconclusive",
         "test_a_pipeline_is_unsupported": "inconclusive",
     }
     assert statuses == expected, done.stdout + done.stderr
@@ -117,6 +116,12 @@ def test_the_peak_by_category_and_by_module(modelled):
     state = dict.fromkeys(["parameters", "gradients", "optimiser"], 128)
     assert parts_of(row, "category") == state | {"activations": 256, "temporaries": 320}
     assert parts_of(row, "module") == {"Sequential.*.0": 384, "Sequential.*.1": 128, "": 448}
+
+
+def test_compiled_code_has_the_memory_of_its_fused_kernels(modelled):
+    row = modelled["test_compiled"]
+    assert row["peak_bytes"] == 2 * 256 * MIB
+    assert ("exp", "return x.sin().cos().exp()") in {(each["op"], each["source"]) for each in row["peak_lines"]}
 
 
 def test_what_holds_a_leak_is_named(modelled):

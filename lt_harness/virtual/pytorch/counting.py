@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +9,7 @@ import torch
 
 from lt_harness.measure.modelled_card import CardIsFull
 from lt_harness.measure.tracker import Block
-from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual import patches
-from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.profiling import Profiler
 from lt_harness.virtual.pytorch import attention, holders, host_models, memory_api, norms, special
 from lt_harness.virtual.pytorch.operators import operator_named
@@ -59,7 +56,6 @@ def follow_cuda_functions(profiler: Profiler) -> None:
 
     patches.replace({"torch._C._cuda_synchronize": profiler.clock.synchronise})
     patches.replace({"torch._C._cuda_clearCublasWorkspaces": clear_cublas_workspaces})
-    patches.wrap("torch.compile", _doubted_when_called)
 
 
 def counted(profiler: Profiler, serve: Serve, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -97,25 +93,3 @@ def _bytes_touched(tensor: torch.Tensor) -> int:
 def _record_stream(profiler: Profiler, tensor: torch.Tensor, stream: torch.Stream) -> None:
     if (block := profiler.tracker.live.get(tensor.untyped_storage().data_ptr())) and stream.stream_id != block.stream:
         block.is_used_elsewhere = True
-
-
-def _doubted_when_called(compile_: Callable[..., Any], model: Any = None, **options: Any) -> Any:
-    """Code is often compiled as it is imported, and the doubt belongs to each test that runs it."""
-    compiled = compile_(model, **options)
-    is_off = options.get("disable") or os.environ.get("TORCH_COMPILE_DISABLE") == "1"
-    if model is None or is_off or options.get("backend") == "eager":
-        return compiled
-
-    def doubt(*_: Any) -> None:
-        the_gpu().doubt(DoubtKind.RAN_EAGERLY, "compiled code")
-
-    if isinstance(compiled, torch.nn.Module):
-        compiled.register_forward_pre_hook(doubt)
-        return compiled
-
-    @functools.wraps(compiled)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        doubt()
-        return compiled(*args, **kwargs)
-
-    return run

@@ -4,7 +4,6 @@ Most of `torch.cuda` is Python over `torch._C._cuda_*`, so those are what is rep
 CUDA build's would call the driver.
 """
 
-import os
 import types
 import uuid
 from collections.abc import Callable
@@ -117,7 +116,6 @@ def install() -> None:
     _replace_cuda_functions()
     _replace_storage_methods()
     patches.wrap("torch._tensor_str._tensor_str", _print_if_real)
-    _run_compiled_code_eagerly()
 
 
 def _replace_bindings() -> None:
@@ -211,16 +209,6 @@ def _print_if_real(print_values: Callable[..., str], tensor: torch.Tensor, inden
         return print_values(tensor, indent)
     the_gpu().made_up("printing", DoubtKind.MADE_UP_READ)
     return f"<values not computed on the virtual GPU, size {tuple(tensor.shape)}>"
-
-
-def _run_compiled_code_eagerly() -> None:
-    os.environ["TORCHDYNAMO_DISABLE"] = "1"
-
-    def compile_nothing(compile_: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        the_gpu().not_checked("torch.compile", "the kernels that it would generate")
-        return compile_(*args, **options)
-
-    patches.wrap("torch.compile", compile_nothing)
 
 
 def _exchange_device(index: int) -> int:

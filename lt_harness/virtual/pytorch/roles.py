@@ -51,11 +51,16 @@ class Roles:
 
     def survey(self, root: torch.nn.Module) -> None:
         """Name a model's modules, and mark their parameters and gradients."""
+        if (compiled := root._modules.get("_orig_mod")) is not None:  # torch.compile's wrapper takes its model's name
+            self.survey(compiled)
+            self._names[root] = self._names[compiled]
+            return
         name = self._names.get(root)
         if name is not None and root not in self._roots:
             return  # it is a part of a model that is known
         self._roots.setdefault(root, False)
         for path, module in root.named_modules(prefix=type(root).__name__):
+            path = path.replace("._orig_mod", "")
             self._names[module] = _LAYER_NUMBER.sub("*", path + ("." if module._modules else "")).removesuffix(".")
             if module is not root:
                 self._roots.pop(module, None)

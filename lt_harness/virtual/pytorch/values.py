@@ -45,6 +45,8 @@ def is_small(tensor: torch.Tensor) -> bool:
 
 
 def is_made_up(tensor: torch.Tensor) -> bool:
+    if type(tensor).__module__.startswith("torch._subclasses."):  # the compiler traces with these, which have no memory
+        return False
     allocation = allocation_of(tensor)
     return allocation is not None and allocation.made_up
 

@@ -28,8 +28,12 @@ def install() -> None:
     patches.replace({f"{module}.compile": _compile for module in modules})
 
 
+def settings_for(options: dict[str, Any]) -> Any:
+    return make_backend(TARGET).parse_options({**options, **_OPTIONS})
+
+
 def _compile(source: Any, target: object = None, options: dict[str, Any] | None = None, **_: object) -> VirtualKernel:
-    settings = make_backend(TARGET).parse_options({**(options or {}), **_OPTIONS})
+    settings = settings_for(options or {})
     if type(source) is not ASTSource:
         what = "Gluon kernels" if isinstance(source, ASTSource) else "Triton kernels that are given as IR"
         the_gpu().unsupported(what)

@@ -7,6 +7,7 @@ from typing import Any
 from triton.runtime.jit import KernelInterface
 
 from lt_harness.model.frames import users_frames
+from lt_harness.model.generated import is_stand_in
 from lt_harness.model.places import Place
 from lt_harness.virtual.gpu import python_call
 
@@ -20,7 +21,8 @@ def launch_site(function: Any) -> Place | None:
         if depth > _MOST_WRAPPERS:
             break
         is_forwarder = bool(frame.f_code.co_flags & inspect.CO_VARARGS)
-        if _names_as_global(frame, function) or (not is_forwarder and _mentions(frame, function.__name__)):
+        is_mentioned = not is_forwarder and _mentions(frame, function.__name__)
+        if is_stand_in(frame) or is_mentioned or _names_as_global(frame, function):
             return python_call(skipping=depth)
         if fallback is None and not is_forwarder:
             fallback = depth

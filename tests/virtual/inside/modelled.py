@@ -133,15 +133,13 @@ def test_a_loss_that_keeps_its_graph():
     KEPT.append({"loss": floats(16 * MIB, requires_grad=True).exp().sum()})
 
 
+@torch.compile
+def fused(x):
+    return x.sin().cos().exp()
+
+
 def test_compiled():
-    COMPILED(floats(8))
-
-
-def test_beside_compiled_code():
-    floats(8)
-
-
-COMPILED = torch.compile(torch.sin)
+    fused(floats(64 * MIB))
 
 
 @pytest.fixture(scope="module")
