@@ -121,7 +121,7 @@ def test_the_peak_by_category_and_by_module(modelled):
 def test_compiled_code_has_the_memory_of_its_fused_kernels(modelled):
     row = modelled["test_compiled"]
     assert row["peak_bytes"] == 2 * 256 * MIB
-    assert ("exp", "return x.sin().cos().exp()") in {(each["op"], each["source"]) for each in row["peak_lines"]}
+    assert ("exp", "return x.sin().cos().exp()") in {(each["op"], each["source"]) for each in row["allocations"]}
 
 
 def test_what_holds_a_leak_is_named(modelled):

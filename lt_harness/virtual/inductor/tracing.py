@@ -60,10 +60,6 @@ def _eagerly(from_now_on: bool) -> Any:
 
 
 def _reason(error: BaseException) -> str:
-    import os, traceback
-
-    if os.environ.get("LT_DEBUG_COMPILE"):
-        traceback.print_exception(error)
     cause = getattr(error, "inner_exception", error)
     first_line = str(cause).strip().partition("\n")[0]
     return clip(f"{type(cause).__name__}: {first_line}", _LONGEST_REASON)
