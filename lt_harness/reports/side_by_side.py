@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 
+from lt_harness.model.allocations import MODELLED
 from lt_harness.reports.document import Column, Line, Plot, Section, Table
 from lt_harness.reports.figures import (
     FIGURE,
@@ -45,6 +46,7 @@ def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
 
     # An operator is sampled in a pass of its own. A program's or a test's samples are of the very run that was timed.
     has_own_pass = has_baseline and not (table["suite"] == "pytest").any()
+    has_own_pass &= not (table["memory_source"] == MODELLED).any()  # the model takes no samples, and no time
     plots = _timelines(builds, memory_label(max(table["memory_source"])))
 
     def section(title: str, notes: list[str], columns: list[Column], rows: int, charted: bool = False) -> list[Section]:
@@ -66,7 +68,8 @@ def memory_sections(device: str, table: pd.DataFrame) -> list[Section]:
     sections = section("Memory", [" ".join(notes)] if notes else [], memory, terminal_rows, charted=not has_own_pass)
     sections += section("Held memory", [], held, terminal_rows)
     if not has_own_pass:
-        sections += section("Time and average memory", [], _figures(builds, ("time_ms", "avg_mib")), terminal_rows)
+        title = "Time and average memory" if table["time_ms"].notna().any() else "Average memory"
+        sections += section(title, [], _figures(builds, ("time_ms", "avg_mib")), terminal_rows)
     else:
         is_host = table["memory_source"].str.startswith("rss").any()
         sections += section("Time", [], _figures(builds, ("time_ms",)), terminal_rows)
