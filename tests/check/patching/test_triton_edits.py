@@ -36,6 +36,7 @@ WIDENINGS = {
         ["tl.load(x + i * tl.cast(stride, tl.int64))"],
     ),
     "a loop's own count": ("«for i in range(0, n, B):\n    pass", ["for i in range(0, tl.cast(n, tl.int64), B):"]),
+    "a constant bound": ("«for i in range(0, B, 8):\n    pass", ["for i in range(0, tl.cast(B, tl.int64), 8):"]),
     "a carried sum starts wide": (
         "at = 0\nfor i in range(n):\n    tl.load(x + at)\n    «at += stride",
         ["at = tl.cast(0, tl.int64)", "at += tl.cast(stride, tl.int64)"],

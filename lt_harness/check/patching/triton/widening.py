@@ -116,8 +116,11 @@ class _Widening:
     def _counter_of(self, statement: ast.stmt) -> list[ast.expr]:
         if isinstance(statement, ast.AugAssign) and last_name(statement.target) not in self._widths.pointers:
             return [statement.value]
-        is_range = isinstance(statement, ast.For) and isinstance(statement.iter, ast.Call) and statement.iter.args
-        return [max(statement.iter.args, key=self._widths.origin)] if is_range else []  # type: ignore[attr-defined]
+        bounds = statement.iter.args if isinstance(statement, ast.For) and isinstance(statement.iter, ast.Call) else []
+        return [self._likeliest_index(bounds)] if bounds else []
+
+    def _likeliest_index(self, values: Sequence[ast.expr]) -> ast.expr:
+        return max(values, key=lambda each: (self._widths.origin(each), not isinstance(each, ast.Constant)))
 
     def _arguments_of_library(self, on_line: list[ast.expr]) -> list[ast.expr]:
         """An overflow within `tl.cdiv` or `tl.cumsum` is placed at its call."""
@@ -196,8 +199,7 @@ class _Widening:
                 if self._widths.variables.reaching(assignment.target)[0]
                 else assignment.statement.value
             )
-        values = sources(assignment)
-        return max(values, key=lambda each: (self._widths.origin(each), not isinstance(each, ast.Constant)))
+        return self._likeliest_index(sources(assignment))
 
     def _with_companions(self, casts: list[ast.expr], depth: int, earlier: Casts) -> list[ast.expr]:
         """Triton refuses a variable whose type changes in a loop or between branches, so all its values are widened."""
