@@ -41,6 +41,7 @@ class Plot:
     lines: list[Line]
     marks: Sequence[tuple[int, str]] = ()  # x positions to flag, each with a word for what happened
     stacked: bool = False  # the lines have the same xs, and are drawn as areas on top of each other
+    limit: float | None = None  # the card's memory, drawn as a level
 
 
 @dataclass

@@ -111,18 +111,21 @@ def _timelines(named: list[tuple[str, Row]]) -> Section | None:
     seconds = [row["peak_ms"] / 1000 for _, row in named]
     if not pd.isna(seconds).all():
         columns.append(Column("after, s", seconds, "{:,.2f}".format))
-    plots = [[_stacked_plot(timeline)] for timeline in timelines]
+    plots = [[_stacked_plot(row)] for _, row in named]
     table = Table(columns, len(named), plots=plots, x_label="allocations")
     return Section("When the peak came", table=table, terminal_rows=_MOST_NAMED)
 
 
-def _stacked_plot(timeline: StackedTimeline) -> Plot:
+def _stacked_plot(row: Row) -> Plot:
+    timeline: StackedTimeline = row["stacked"]
     is_large = max(max(band.mib) for band in timeline.bands) >= 2048
     unit, scale = ("GiB", 1024) if is_large else ("MiB", 1)
     lines = [
         Line(band.name, [round(mib / scale, 4) for mib in band.mib], timeline.allocations) for band in timeline.bands
     ]
-    return Plot(f"{unit} of tensors", lines, marks=[(timeline.peak, "peak")], stacked=True)
+    is_near = row["limit_bytes"] < 2 * row["peak_bytes"]  # a far limit would flatten the chart
+    limit = row["limit_bytes"] / MIB / scale if is_near else None
+    return Plot(f"{unit} of tensors", lines, marks=[(timeline.peak, "peak")], stacked=True, limit=limit)
 
 
 def _lines(title: str, named: list[tuple[str, list[LineShare]]], is_single: bool) -> Section | None:

@@ -8,8 +8,17 @@ import pytest
 from made_up import HOSTILE_NAMES, MIB, invoke, result, words, write_run
 from playwright.sync_api import expect, sync_playwright
 
+from lt_harness.check.audit.kernel_states import AuditedKernel, State
+from lt_harness.check.audit.outcome import Audit, AuditedFinding
+from lt_harness.check.audit.results import FailingCall
 from lt_harness.model.allocations import LineShare
+from lt_harness.model.places import Place
+from lt_harness.reports.audit_report import audit_report
+from lt_harness.reports.page import render_page
 from lt_harness.reports.run_report import publish
+from lt_harness.verdicts.findings import Finding
+from lt_harness.verdicts.kinds import FindingKind
+from lt_harness.verdicts.records import KernelId
 
 LAPTOP = {"width": 1280, "height": 720}
 
@@ -113,7 +122,7 @@ def test_a_history_marks_the_growth_and_reads_out_a_run(tmp_path, show):
     assert chart.locator(".mark").count() == 1
     width = chart.locator("svg").bounding_box()["width"]
     chart.locator("svg").hover(position={"x": width - 5, "y": 50})
-    assert chart.locator(".legend").inner_text() == "\u25a0 exact peak 120night-8"
+    assert chart.locator(".legend").inner_text() == "\u25a0 exact peak 120 MiBnight-8"
 
 
 def test_a_history_tells_its_events_apart_and_says_how_to_reproduce_them(tmp_path, show):
@@ -166,7 +175,7 @@ def test_a_timeline_is_that_of_the_repeat_whose_maximum_the_table_shows(tmp_path
     chart = show(tmp_path / "report.html").locator("figure").first
     assert "maximum 300.0" in chart.locator(".legend").inner_text()
     chart.locator("svg").press("End")
-    assert "int32 300at 5 ms" in chart.locator(".legend").inner_text()
+    assert "int32 300 MiBat 5 ms" in chart.locator(".legend").inner_text()
 
 
 @pytest.mark.parametrize("command", ["run", "compare", "history"])
@@ -220,3 +229,53 @@ def test_names_stay_text(tmp_path, show):
     page = show(tmp_path / "report.html")
     assert cases(section(page, "Memory on cpu"))[:3] == HOSTILE_NAMES[:3]
     assert page.locator("img").count() == 0 and "owned" not in page.title()
+
+
+def test_only_a_build_is_found_in_a_columns_title_and_typing_does_not_scroll(tmp_path, show):
+    names = ["maximum", *(f"take-{n}" for n in range(60))]
+    results = [result(name, build) for name in names for build in ("int32", "int64")]
+    publish(write_run(tmp_path, [*results, result("take-wide", "int64")]))
+    page = show(tmp_path / "report.html", viewport=LAPTOP)
+    page.click("#filter")
+    page.evaluate("scrollTo(0, 500)")
+    page.keyboard.type("wide")
+    assert page.evaluate("scrollY") == 500
+    for typed, rows in [("wide int64", ["take-wide"]), ("wide int32", []), ("maximum", ["maximum"])]:
+        page.fill("#filter", typed)
+        assert cases(section(page, "Memory on cpu")) == rows
+
+
+def test_a_click_in_the_first_table_charts_that_case(tmp_path, show):
+    publish(write_run(tmp_path, suite()))
+    page = show(tmp_path / "report.html", viewport=LAPTOP)
+    section(page, "Memory on cpu").locator("td").get_by_text("medium", exact=True).click()
+    assert section(page, "The sampling pass on cpu").locator("figcaption").all_inner_texts() == ["medium"]
+
+
+def large_audit():
+    """Has 300 findings at 150 lines to edit, of which the last is accepted, and 4,000 kernels."""
+    kernels = [AuditedKernel(KernelId(f"lib/ops/op_{n}.py", f"kernel_{n}"), 3) for n in range(4000)]
+    findings = []
+    for n in range(300):
+        kernel = kernels[n // 2]
+        kernel.state, kernel.tests, kernel.detail = State.FAULT, ["test_it"], "fails at lines 10, 11"
+        found = Finding(FindingKind.SIGNED_OVERFLOW, Place(kernel.id.file, 10 + n % 2), "65,536 * 32,768 does not fit")
+        call = FailingCall("test_op.py::test_it", "rows", 9, (n + 1) * MIB, {"rows": 9}, found, None, "rows > 2^31")
+        reason = "too rare" if n >= 298 else None
+        findings.append(AuditedFinding([kernel.id], [call], accepted=reason, place_to_edit=Place(kernel.id.file, 5)))
+    return Audit(findings, kernels, [], next_steps={kernel.id: "Add a test" for kernel in kernels})
+
+
+def test_a_large_audit_says_what_it_is_of_and_leads_from_each_row_to_its_line_to_edit(tmp_path, show):
+    facts = {"Project": "mylib", "Commit": "0123456789ab", "Date": "2026-01-02 03:04 UTC"}
+    (tmp_path / "report.html").write_text(render_page(audit_report(large_audit(), facts)))
+    page = show(tmp_path / "report.html", viewport=LAPTOP)
+    assert "mylib at commit 0123456789ab, on 2026-01-02" in page.inner_text("header")
+    assert page.locator("tbody tr").count() < 40 and page.locator(".finding").count() == 150
+    assert cases(section(page, "Gaps")) == ["kernel_150, kernel_151 and 3,848 more"]
+    page.fill("#filter", "op_149.py")
+    assert section(page, "Kernels").locator("td.bad").count() == 0
+    section(page, "Findings").get_by_role("link", name="lib/ops/op_149.py:5").last.click()
+    details = page.locator(".finding:target")
+    expect(details).to_be_in_viewport()
+    assert all(text in details.inner_text() for text in ("op_149.py:10", "op_149.py:11", "too rare", "--lt-size"))

@@ -12,6 +12,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from lt_harness.model.builds import BUILDS
 from lt_harness.reports.document import Column, Report, Table
 from lt_harness.text import printable
 
@@ -62,8 +63,8 @@ def _column(column: Column) -> dict[str, object]:
         content["values"] = [None if math.isnan(value) else value for value in values]
     if column.links:
         content["links"] = column.links
-    if column.group:
-        content["title"] = column.title
+    if build := next((word for word in (column.title, column.group.partition(",")[0]) if word in BUILDS), None):
+        content["build"] = build
     if column.bars:
         content["bars"] = {"title": f"{column.group.partition(',')[0]}: difference", "unit": column.bars}
     return content

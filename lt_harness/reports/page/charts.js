@@ -56,7 +56,7 @@ function lineChart(title, plot, xLabel, xNames) {
   const totals = () => lines[0].map((_, point) => lines.reduce((sum, line) => sum + line[point][1], 0));
   const maxima = plot.lines.map((line) => line.maximum ?? 0);
   const values = plot.stacked ? totals() : [...points.map(([, value]) => value ?? 0), ...maxima];
-  const yTicks = roundTicks(Math.min(0, ...values), Math.max(0, ...values));
+  const yTicks = roundTicks(Math.min(0, ...values), Math.max(plot.limit ?? 0, ...values));
   const end = (xNames.length ? xNames.length - 1 : Math.max(...points.map(([at]) => at))) || 1;
   const x = (at) => (left + ((right - left) * at) / end).toFixed(1);
   const y = (value) => (bottom - ((bottom - top) * (value - yTicks[0])) / (yTicks.at(-1) - yTicks[0])).toFixed(1);
@@ -94,6 +94,10 @@ function lineChart(title, plot, xLabel, xNames) {
       chart.append(svg("line", { class: "maximum", ...level, style: `stroke: ${colour(index)}` }));
     });
   }
+  if (plot.limit) {
+    chart.append(svg("line", { class: "mark broke limit", x1: left, x2: right, y1: y(plot.limit), y2: y(plot.limit) }));
+    label("the card's memory", left + 4, y(plot.limit) - 4, "start");
+  }
   plot.marks.forEach(([at, kind], index) => {
     const side = at > end / 2 ? { x: x(at) - 4, "text-anchor": "end" } : { x: +x(at) + 4 };
     chart.append(
@@ -104,14 +108,21 @@ function lineChart(title, plot, xLabel, xNames) {
 
   const legend = html("div", { class: "legend", "aria-live": "polite" });
   let position = null;
+  const unit = plot.y_label.match(/^[KMG]iB/)?.[0].replace(/^/, " ") ?? "";
+  const valueAt = (index, at) =>
+    at === null || at > lines[index].at(-1)[0] ? null : lines[index].findLast(([from]) => from <= at)?.[1];
   const readOut = (at) => {
     position = at;
     const entries = plot.lines.map((line, index) => {
-      const value = at === null || at > lines[index].at(-1)[0] ? null : lines[index].findLast(([from]) => from <= at)?.[1];
+      const value = valueAt(index, at);
       const atRest = at === null && line.maximum != null ? ` maximum ${oneDecimal(line.maximum)}` : "";
-      const text = `\u25A0 ${line.name}${value == null ? atRest : " " + spell(value)}`;
+      const text = `\u25A0 ${line.name}${value == null ? atRest : " " + spell(value) + unit}`;
       return html("span", { style: `color: ${colour(index)}` }, text);
     });
+    if (plot.stacked && at !== null) {
+      const total = lines.reduce((sum, _, index) => sum + (valueAt(index, at) ?? 0), 0);
+      entries.push(html("span", {}, `in all ${spell(total)}${unit}`));
+    }
     legend.replaceChildren(...entries, at === null ? "" : (xNames[at] ?? `at ${spell(at)} ${xLabel}`));
   };
   chart.onpointermove = (event) => {
@@ -153,11 +164,12 @@ function barChart(title, bars, scale) {
   bars.forEach(([name, value, text], index) => {
     const y = 4 + index * pitch;
     const short = name.length > 40 ? `${name.slice(0, 16)}\u2026${name.slice(-23)}` : name;
+    const label = text.endsWith(" MiB") && scale.size < 2 ** 20 ? `${oneDecimal(value / scale.size)} ${scale.unit}` : text;
     const box = { x: x(Math.min(0, value)), y, width: Math.abs(x(value) - x(0)), height: pitch - 6 };
     chart.append(
       svg("text", { x: left - 8, y: y + 10, "text-anchor": "end" }, short, svg("title", {}, name)),
       svg("rect", { ...box, style: `fill: ${colour(value > 0 ? 1 : 0)}` }),
-      svg("text", { x: x(Math.max(0, value)) + 5, y: y + 10 }, text),
+      svg("text", { x: x(Math.max(0, value)) + 5, y: y + 10 }, label),
     );
   });
   return html("figure", { class: "bars" }, html("figcaption", {}, caption), chart);

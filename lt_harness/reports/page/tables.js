@@ -25,7 +25,6 @@ class TableView {
       this.limit += this.nextRows;
       this.draw();
     };
-    this.draw();
   }
 
   name(row) {
@@ -33,11 +32,12 @@ class TableView {
   }
 
   filter(words) {
+    // A row is of each build in whose column it has a figure.
+    const text = (column, row) => (column.values ? (column.values[row] !== null && column.build) || "" : column.texts[row]);
     this.haystacks ??= this.columns[0].texts.map((_, row) =>
-      this.columns.map((column) => (column.values ? "" : column.texts[row])).join(" ").toLowerCase());
-    // A build that heads a column is in every row.
-    const titles = this.columns.map((column) => column.title?.toLowerCase());
-    this.words = words.filter((word) => !titles.includes(word));
+      this.columns.map((column) => text(column, row)).join(" ").toLowerCase());
+    this.words = words;
+    this.chosen = null;
     this.limit = this.words.length ? this.pageRows : Math.min(this.lead, this.pageRows);
     this.draw();
   }
@@ -92,7 +92,8 @@ class TableView {
       return html("td", { class: classes.join(" ") }, column.links ? linkTo(column.links[row], text) : text);
     });
     const line = html("tr", { "data-row": row }, ...cells);
-    if (this.plots[row]?.length) {
+    const charted = this.plots[row]?.length ? [this, row] : this.chartedElsewhere(row);
+    if (charted) {
       line.className = row === this.chosen ? "plotted chosen" : "plotted";
       line.title = "Click or press Enter to chart this row";
       line.tabIndex = 0;
@@ -101,18 +102,29 @@ class TableView {
         event.preventDefault();
         line.click();
       };
-      line.onclick = () => {
-        this.chosen = row === this.chosen ? null : row;
-        this.draw();
-        this.section.querySelector(`[data-row="${row}"]`).focus({ preventScroll: true });
-        if (this.chosen !== null) this.section.querySelector(".charts").scrollIntoView({ block: "nearest" });
-      };
+      line.onclick = () => charted[0].choose(charted[1], charted[0] === this);
     }
     return line;
   }
 
+  // Returns the table and the row that have a chart for a case which has none here.
+  chartedElsewhere(row) {
+    for (const view of views) {
+      view.chartedRows ??= new Map(view.plots.flatMap((plots, at) => (plots.length ? [[view.name(at), at]] : [])));
+      if (view.chartedRows.has(this.name(row))) return [view, view.chartedRows.get(this.name(row))];
+    }
+    return null;
+  }
+
+  choose(row, isOwnClick) {
+    this.chosen = isOwnClick && row === this.chosen ? null : row;
+    this.draw();
+    if (isOwnClick) this.section.querySelector(`[data-row="${row}"]`).focus({ preventScroll: true });
+    if (this.chosen !== null) this.section.querySelector(".charts").scrollIntoView({ block: "nearest" });
+  }
+
   drawCharts(rows) {
-    const plotted = rows.includes(this.chosen) ? [this.chosen] : rows;
+    const plotted = this.chosen === null ? rows : [this.chosen];
     const plots = plotted.flatMap((row) => (this.plots[row] ?? []).map((plot) => [this.name(row), plot]));
     const charts = plots.slice(0, MOST_PLOTS).map(([name, plot]) => lineChart(name, plot, this.xLabel, this.xNames));
     this.section.querySelector(".charts").replaceChildren(...charts, ...this.barCharts(rows));
@@ -133,9 +145,12 @@ class TableView {
 }
 
 const views = [...document.querySelectorAll("section:has(table)")].map((section) => new TableView(section));
+for (const view of views) view.draw();
 const filterBox = document.getElementById("filter");
 filterBox.oninput = () => {
   const words = filterBox.value.toLowerCase().split(/\s+/).filter(Boolean);
+  // A page that got shorter would scroll.
+  document.body.style.minHeight = words.length ? `${window.scrollY + window.innerHeight}px` : "";
   for (const view of views) view.filter(words);
   for (const finding of document.querySelectorAll(".finding")) {
     finding.hidden = !words.every((word) => finding.textContent.toLowerCase().includes(word));

@@ -63,7 +63,7 @@ class SourceGraph:
         own = self._in_file[file].get(top)
         folders = {os.path.normpath(folder / "conftest.py") for folder in PurePath(file).parents}
         around = [each for other in (file, *sorted(folders)) for each in self.files.get(other, ())]
-        return [*(own or self.files.get(file, ())), *filter(runs_unasked, around)]
+        return [*(own or self.files.get(file, [])), *filter(runs_unasked, around)]
 
     def _index(self) -> None:
         self._modules: dict[str, list[str]] = defaultdict(list)
