@@ -29,7 +29,7 @@ step ruff format --check .
 step mypy
 step lint-imports --no-cache
 if command -v actionlint >/dev/null; then
-  step actionlint .github/workflows/*.yml lt_harness/starter/.github/workflows/*.yml
+  step actionlint .github/workflows/*.yml lt_harness/starter/.github/workflows/*.yml lt_harness/commands/*.yml
 else
   echo "== NOT CHECKED: the workflows, because actionlint is not installed"
 fi

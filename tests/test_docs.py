@@ -11,6 +11,7 @@ from running import COMMAND, REPO, lt_harness
 
 from lt_harness import api
 from lt_harness.commands import main
+from lt_harness.commands.manual import with_current_options
 from lt_harness.run.discovery.project import operators_in
 from lt_harness.verdicts.kinds import manual_table
 
@@ -50,12 +51,12 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_has_every_public_name_command_and_option():
     reference = (REPO / "docs/reference.md").read_text()
-    manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in api.__all__ if f"`lt.{name}" not in reference] == []
+    assert reference == with_current_options(reference), "run: python -m lt_harness.commands.manual docs/reference.md"
     for name in main.list_commands(None):
-        assert f"lt-harness {name}" in reference
-        options = [parameter.opts[0] for parameter in main.get_command(None, name).params]
-        assert [option for option in options if option.startswith("-") and option not in manual] == []
+        section = reference.partition(f"\n### {name}\n")[2].partition("\n#")[0]
+        options = [each.opts[0] for each in main.get_command(None, name).params if not getattr(each, "hidden", True)]
+        assert section and [option for option in options if option not in section] == []
 
 
 def test_the_architecture_lists_the_layers_of_the_import_contracts():

@@ -38,7 +38,10 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Test CUDA operators in int32 and int64 builds, past 2^32 elements, with or without a GPU.
+    """Find 32-bit index overflow in GPU code and patch it, and count its memory, with no GPU.
+
+    PyTorch, Triton, CuPy and CUDA code runs on a virtual GPU. Start with `audit` for a library's tests, `check` for one
+    program, `ab` for what a change costs in memory, or `run` for operators in int32 and int64 builds.
 
     Exit status: 0 all is well; 1 a failure, finding or regression; 2 bad usage, input or environment,
     or an error in lt-harness; 3 something got no verdict.

@@ -28,7 +28,9 @@ class _PathsOrScript(click.Command):
         return rest
 
 
-@click.command("audit", cls=_PathsOrScript, short_help="Grow a library's own tests until something breaks.")
+@click.command(
+    "audit", cls=_PathsOrScript, short_help="Grow a library's tests until they overflow, and write the patch."
+)
 @click.argument("paths", nargs=-1, metavar="[PATH... | -- python SCRIPT...]")
 @click.option("-k", "expression", default="", metavar="EXPR", help="Only tests whose names match, as in pytest.")
 @click.option(

@@ -1,7 +1,7 @@
 import click
 
 
-@click.command("info")
+@click.command("info", short_help="List builds, devices and versions.")
 def command() -> None:
     """List builds, devices and versions, and why anything is unavailable."""
     from lt_harness.pipelines.info import describe_installation

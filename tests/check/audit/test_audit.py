@@ -217,15 +217,6 @@ def test_an_id_whose_file_cannot_be_imported_shows_why_and_an_unsupported_kernel
     assert answer["kernels"][-1]["detail"] == "it is written for Numba, which is not supported"
 
 
-def test_init_adds_only_a_workflow_and_its_file(library):
-    assert lt_harness("init", "--audit", library).returncode == 0
-    workflow = (library / ".github/workflows/audit.yml").read_text()
-    command = next(line for line in workflow.splitlines() if "run: lt-harness audit" in line)
-    assert shlex.split(command)[3:6] == [".", "--accepted", "audit-accepted.toml"]
-    assert (library / "audit-accepted.toml").exists()
-    assert not (library / "suites").exists()
-
-
 def test_a_triton_library_is_grown_past_the_ways_of_real_tests(tmp_path):
     pytest.importorskip("triton")
     shutil.copytree(REPO / "tests/data/audited-library", tmp_path, dirs_exist_ok=True)

@@ -19,8 +19,8 @@ jobs:
           python-version: "3.12"
       - name: Install lt-harness
         env:
-          SOURCE: ${{ vars.LT_HARNESS_SOURCE }}
-        run: python3 -m pip install "${SOURCE:?set the repository variable LT_HARNESS_SOURCE to the git URL or wheel of lt-harness}"
+          SOURCE: "@SOURCE@"
+        run: python3 -m pip install "$SOURCE"
       - run: lt-harness run unit --device cpu --device sim --out "$RUNNER_TEMP/unit"
       - name: Check past 2^32 elements, with no GPU and little memory
         run: lt-harness run nightly --device sim --out "$RUNNER_TEMP/nightly"

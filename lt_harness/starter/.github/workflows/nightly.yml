@@ -21,8 +21,8 @@ jobs:
           python-version: "3.12"
       - name: Install lt-harness
         env:
-          SOURCE: ${{ vars.LT_HARNESS_SOURCE }}
-        run: python3 -m pip install "${SOURCE:?set the repository variable LT_HARNESS_SOURCE to the git URL or wheel of lt-harness}"
+          SOURCE: "@SOURCE@"
+        run: python3 -m pip install "$SOURCE"
       - name: Run every suite and gate on reports/baseline.csv
         # On a runner with an NVIDIA GPU, install the extra cuda13 and use --device cuda.
         run: lt-harness nightly "$RUNNER_TEMP/history" --device sim

@@ -22,8 +22,8 @@ jobs:
           python-version: "3.12"
       - name: Install lt-harness
         env:
-          SOURCE: ${{ vars.LT_HARNESS_SOURCE }}
-        run: python3 -m pip install "${SOURCE:?set the repository variable LT_HARNESS_SOURCE to the git URL or wheel of lt-harness}"
+          SOURCE: "@SOURCE@"
+        run: python3 -m pip install "$SOURCE"
       - name: Compare with the base branch
         # A commit accepts a change with a trailer, "Accept: CASE REASON", which ends with its pull request.
         # One that touches no operator passes. Any other lack of a verdict, exit 3, fails the job.

@@ -1,0 +1,49 @@
+"""Makes the reference's options from the commands. To renew them: python -m lt_harness.commands.manual FILE"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from lt_harness.commands import main
+
+_RANGE = re.compile(r"; x>=\d+|\[[\d.<=]*x[\d.<>=]*\]")  # which click adds to the help
+_START, _END = "<!-- made by lt_harness/commands/manual.py -->\n", "<!-- end of what is made -->\n"
+
+
+def with_current_options(page: str) -> str:
+    before, _, rest = page.partition(_START)
+    return before + _START + "\n".join(_lines()) + "\n" + _END + rest.partition(_END)[2]
+
+
+def _lines() -> Iterator[str]:
+    """An option is described once, and only named under the later commands in which it means the same."""
+    described: dict[tuple[str, str], str] = {}
+    top = click.Context(main, info_name="lt-harness")
+    for name in main.list_commands(top):
+        command = main.get_command(top, name)
+        assert command
+        context = click.Context(command, top, name)
+        usage = " ".join(piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]")
+        yield from ("", f"### {name}", "", f"    lt-harness {name} {usage}".rstrip())
+        rows, shared = [], dict[str, list[str]]()
+        for option in command.params:
+            if isinstance(option, click.Option) and (record := option.get_help_record(context)):
+                if described.setdefault(record, name) == name:
+                    plain = record[0].replace("INTEGER RANGE", "N"), _RANGE.sub("", record[1])
+                    spelling, meaning = (" ".join(text.split()).replace("|", "\\|") for text in plain)
+                    rows.append(f"| `{spelling}` | {meaning} |")
+                else:
+                    shared.setdefault(described[record], []).append(f"`{option.opts[0]}`")
+        if rows:
+            yield from ("", "| Option | Meaning |", "|---|---|", *rows)
+        if shared:
+            yield from ("", " ".join(f"As in [{other}](#{other}): {', '.join(its)}." for other, its in shared.items()))
+    yield ""
+
+
+if __name__ == "__main__":
+    file = Path(sys.argv[1])
+    file.write_text(with_current_options(file.read_text(encoding="utf-8")), encoding="utf-8")
