@@ -59,7 +59,7 @@ def audit_report(audit: Audit, facts: dict[str, str]) -> Report:
         callouts = cause_callouts(accepted, len(audit.new_findings) + 1)
         sections.append(Section(f"Findings {_old(audit)}", callouts=callouts, terminal_rows=0, is_folded=True))
     if audit.beyond:
-        note = "These need more memory than the ceiling, so they do not fail the audit."
+        note = "These need more memory than the ceiling, or a row of almost 2^31 elements, so they do not fail."
         table = findings_table([[each] for each in audit.beyond], len(audit.beyond))
         sections.append(Section("Beyond the ceiling", [note], table))
     if gaps := audit.new_gaps:

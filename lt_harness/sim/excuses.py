@@ -100,7 +100,9 @@ def _is_hash(wrap: Wrap) -> bool:
         return wrap.passes_this_launch or Path.MIXED in wrap.path
     if wrap.sink is Stop.AT_ADDRESS:
         return Path.CUT | Path.MIXED in wrap.path and wrap.passes_any_launch
-    return wrap.passes_any_launch
+    is_plain = Trait.PLAIN_PRODUCT in wrap.traits and not wrap.path & (Path.CUT | Path.MIXED)
+    is_number = is_plain and (wrap.cause is Cause.OVERFLOW or not wrap.keeps_its_width)
+    return wrap.passes_any_launch and not is_number
 
 
 def _is_table_index(wrap: Wrap) -> bool:
@@ -132,6 +134,8 @@ def _happens_when_small(wrap: Wrap) -> bool:
     if wrap.sink is Stop.AT_ADDRESS:
         may_be_hash = Path.BOUNDED in wrap.path and not wrap.is_stepped_index
         return may_be_hash and wrap.cause in (Cause.WRAP, Cause.OVERFLOW) and not wrap.is_forbidden
+    if wrap.cause is Cause.OVERFLOW and wrap.sink is Stop.AT_OUTPUT and wrap.origin_bits == 32 < wrap.stored_bits:
+        return False  # the output has room for the true value, so that was meant
     is_narrow_index = wrap.cause is Cause.NARROWING and Flag.FROM_DATA not in wrap.origin_flags
     return wrap.sink in _IDIOM_FOR and (wrap.keeps_its_width or not is_narrow_index)
 

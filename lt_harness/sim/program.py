@@ -26,6 +26,7 @@ class Trait(Flag):
     IDIOM_FOR_FLOAT = auto()
     SUMS_DATA = auto()  # both terms come from the elements of buffers
     MULTIPLIES_POSITIONS = auto()  # both factors change with the thread or the iteration
+    PLAIN_PRODUCT = auto()  # no factor is a large constant, or the product's own earlier value
     # One factor is a position, and the product goes straight into a remainder by a size: `i * step % n`.
     FIRST_IS_STEP = auto()
     SECOND_IS_STEP = auto()

@@ -49,7 +49,7 @@ class BlockSample:
         self.steps = 0
         self.skipped = False  # whether some block skipped loop iterations
         self.guessed = False  # whether some block worked on values that a GPU would not have had
-        self.largest_offset = 0  # in elements, into any buffer
+        self.offsets: dict[VirtualBuffer, int] = {}  # the largest into each, in elements
         self.used: set[VirtualBuffer] = set()
         self.written: set[VirtualBuffer] = set()
         self._run_in_order_below = 0  # these blocks ran, and most kept no row
@@ -188,7 +188,7 @@ class BlockSample:
             return int(rows[:, self.interpreter.column(buffer, figure)].max(initial=in_last_block))
 
         highest = greatest("highest")
-        self.largest_offset = max(self.largest_offset, highest // self.interpreter.element_bytes[buffer])
+        self.offsets[buffer] = max(self.offsets.get(buffer, 0), highest // self.interpreter.element_bytes[buffer])
         if highest >= 0:
             self.used.add(buffer)
         if greatest("stored"):

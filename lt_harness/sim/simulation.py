@@ -37,7 +37,7 @@ class Outcome:
     skipped_iterations: bool = False
     findings: list[Finding] = field(default_factory=list)
     excused: list[ExcusedWrap] = field(default_factory=list)
-    largest_offset: int = 0  # in elements
+    offsets: dict[VirtualBuffer, int] = field(default_factory=dict)  # the largest into each, in elements
     unset_variables: list[str] = field(default_factory=list)  # read, though nothing gave them a value
     unfinished: str = ""  # why the planned sample did not finish
     was_stopped: bool = False  # by a fault that the launch could not go on after
@@ -47,6 +47,10 @@ class Outcome:
     arguments: list[BufferArgument] = field(default_factory=list)
     gaps: dict[VirtualBuffer, Finding] = field(default_factory=dict)  # faults, unless another launch fills them
     sites: tuple[SiteReach, ...] = ()  # if the launch measures them
+
+    @property
+    def largest_offset(self) -> int:
+        return max(self.offsets.values(), default=0)
 
     @property
     def is_whole(self) -> bool:
@@ -131,7 +135,7 @@ def _run(interpreter: Interpreter, goal: Goal, seed: int, calibration: Calibrati
     except Stopped as stopped:
         stop = stopped.incident
     outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped
-    outcome.largest_offset, outcome.guessed = sample.largest_offset, sample.guessed
+    outcome.offsets, outcome.guessed = sample.offsets, sample.guessed
     outcome.used, outcome.written = sample.used, sample.written
     return _judge(outcome, sample, stop, calibration)
 

@@ -60,6 +60,12 @@ class DoubtKind(StrEnum):
         "To settle it, make them on the GPU as random integers or as a range, or clamp them to their range",
     )
     LOOSE_INDICES = ("loose-indices", Cost.DATA_FINDINGS, "the values of {what} were made up")
+    UNREACHED = (
+        "unreached",
+        Cost.CLEAN,
+        "made-up values of {what}, launched{at}",
+        "To settle it, give values with a known range, such as those of `rand` or `randint`",
+    )
     UNCONFIRMED = ("unconfirmed", Cost.CLEAN, "this may come from {what}")
     MADE_UP_BRANCH = (
         "made-up-branch",
@@ -83,6 +89,12 @@ class DoubtKind(StrEnum):
         Cost.LOWER_BOUND,
         "unknown data may set a size{at}, and the largest was taken ({what})",
     )
+    MADE_UP_KEEPING = (
+        "made-up-keeping",
+        _ANY_FIGURE,
+        "a value that was made up decides what is kept{at} ({what})",
+        _USE_REAL_VALUES + ", or take the condition out",
+    )
     MADE_UP_READ = (
         "made-up-read",
         Cost.NOTHING,
@@ -100,6 +112,12 @@ class DoubtKind(StrEnum):
         Cost.CLEAN,
         "a size could grow no further: {what}",
         "Let the test take that size, or declare its limit in `size-limits`",
+    )
+    FIXED_INDICES = (
+        "fixed-indices",
+        Cost.CLEAN,
+        "the indices that go into {what} do not grow with the tensor that they index",
+        "Let its test draw them from that tensor's size, as with `randint`",
     )
     HANDED_OVER = (
         "handed-over",
@@ -149,6 +167,7 @@ MADE_UP_ON_HOST = (
     DoubtKind.MADE_UP_SIZE,
     DoubtKind.PLAUSIBLE_SIZE,
     DoubtKind.LARGEST_SIZE,
+    DoubtKind.MADE_UP_KEEPING,
     DoubtKind.MADE_UP_READ,
 )
 

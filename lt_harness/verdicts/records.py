@@ -27,6 +27,12 @@ class KernelId(NamedTuple):
 class TensorSize(NamedTuple):
     elements: int
     itemsize: int
+    largest_offset: int | None = None  # into it, if that was measured
+
+    @property
+    def is_barely_reached(self) -> bool:
+        """Whether it is large enough for an offset to overflow, and yet the offsets into it stayed small."""
+        return self.elements > 2**31 and self.largest_offset is not None and self.largest_offset < 2**28
 
 
 class Gap(NamedTuple):

@@ -56,9 +56,11 @@ def doubt_about(value: ReadValue) -> DoubtKind:
     has_a_size = value in (ReadValue.PLAUSIBLE_INTEGER, ReadValue.LARGEST_INTEGER)
     if Use.BRANCHES in use or (Use.SKIPS_WORK_IF_EMPTY in use and not has_a_size):
         return DoubtKind.MADE_UP_BRANCH
-    if value is ReadValue.FLOAT_OR_TRUTH:
-        return DoubtKind.MADE_UP_SIZE if Use.ROUNDED_AND_PASSED_ON in use else DoubtKind.MADE_UP_READ
-    return SIZE_DOUBTS[value] if use & (Use.PASSED_ON | Use.SKIPS_WORK_IF_EMPTY) else DoubtKind.MADE_UP_READ
+    if value is ReadValue.FLOAT_OR_TRUTH and Use.ROUNDED_AND_PASSED_ON in use:
+        return DoubtKind.MADE_UP_SIZE
+    if value is not ReadValue.FLOAT_OR_TRUTH and use & (Use.PASSED_ON | Use.SKIPS_WORK_IF_EMPTY):
+        return SIZE_DOUBTS[value]
+    return DoubtKind.MADE_UP_KEEPING if Use.KEEPS in use else DoubtKind.MADE_UP_READ
 
 
 def current_use() -> Use:

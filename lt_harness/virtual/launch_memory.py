@@ -272,18 +272,18 @@ def _keep_written(binding: Binding, is_complete: bool, guessed: bool) -> None:
         if not is_complete and isinstance(binding.before, Blank):
             values = allocation.tracked().view(buffer.dtype)
             poison = np.frombuffer(bytes([POISON]) * values.itemsize, values.dtype)[0]
-            allocation.describe(_range_of(values[values != poison]))
+            allocation.describe(_range_of(values[values != poison], guessed))
     elif is_complete and allocation.is_small and (buffer.dtype.kind in "iu" or not guessed):
         values, knowledge = buffer.gather(np.arange(buffer.count))
         allocation.write(0, values.view(np.uint8), guessed or bool((knowledge == Knowledge.DOUBTFUL).any()))
     else:
         # The sample has the first and last blocks, so its values are a fair guess at the range of them all.
-        written = _range_of(buffer.written_values()) if buffer.dtype.kind in "iu" else Unknown()
+        written = _range_of(buffer.written_values(), guessed) if buffer.dtype.kind in "iu" else Unknown()
         assert binding.before is not None
         allocation.describe(mixed(binding.before, allocation.nbytes, written, allocation.nbytes))
 
 
-def _range_of(values: Array) -> Contents:
+def _range_of(values: Array, guessed: bool) -> Contents:
     if values.dtype.kind not in "iu" or values.size == 0:
         return Unknown()
-    return Range(values.dtype, int(values.min()), int(values.max()))
+    return Range(values.dtype, int(values.min()), int(values.max()), attained=not guessed)

@@ -10,6 +10,7 @@ from lt_harness.model.launches import Dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import (
     Calibration,
+    ElementUse,
     Goal,
     Outcome,
     PackedLaunch,
@@ -26,6 +27,8 @@ from lt_harness.verdicts.records import Launched, TensorSize
 from lt_harness.virtual.contents import Blank, FloatRange, Range
 from lt_harness.virtual.launch_memory import Binding, LaunchMemory
 from lt_harness.virtual.memory import Memory
+
+_LARGEST_CALIBRATION = 2**14  # elements; the square of a position up to here still fits 32 bits
 
 
 class Effort(Enum):
@@ -75,7 +78,7 @@ class Launcher:
                 arch=self._arch,
                 measures_sites=self.measures_sites,
             )
-            outcome = self._simulate(launch, bound.goal, self._affordable_goal(bound, is_trial))
+            outcome = self._simulate(launch, bound, self._affordable_goal(bound, is_trial))
             bindings = list(bound.bindings.values())
             outcome.gaps = _gaps(outcome, program, bindings)
             if not is_trial:
@@ -88,7 +91,9 @@ class Launcher:
         ]
         launched.findings = tuple(each.with_notes(*map(_note_about, made_up)) for each in launched.findings)
         launched.doubts += tuple(_doubt_about(each, name, call) for each in made_up if not each.is_plausible)
-        launched.tensors = tuple(TensorSize(each.buffer.count, each.buffer.dtype.itemsize) for each in bindings)
+        launched.tensors = tuple(_size_of(each, outcome) for each in bindings)
+        if what := _unreached(bindings, outcome):
+            launched.doubts += (Doubt(DoubtKind.UNREACHED, f"{what} in {name}", call),)
         launched.call = call
         if self.measures_sites:
             launched.code_path, launched.lines = self._code_path(program)
@@ -120,12 +125,15 @@ class Launcher:
             self._code_paths[id(program)] = program, (digest[:16], tuple(sorted(lines)))
         return self._code_paths[id(program)][1]
 
-    def _simulate(self, launch: PackedLaunch, needed: Goal, goal: Goal) -> Outcome:
-        """Each launch on small tensors shows wraps that are deliberate, and calibrates the large ones after it."""
-        program = launch.program
-        if needed is Goal.FAULTS_OF_MANY:
-            known = self._wraps_when_small.get(id(program))
+    def _simulate(self, launch: PackedLaunch, bound: LaunchMemory, goal: Goal) -> Outcome:
+        """Each launch on tiny tensors shows wraps that are deliberate, and calibrates the larger ones after it."""
+        program, known = launch.program, self._wraps_when_small.get(id(launch.program))
+        if bound.goal is Goal.FAULTS_OF_MANY:
             return simulate(launch, goal, self._seed, Calibration(True, known[1]) if known else None)
+        # An audit's first row has the sizes at which the test is known to pass.
+        elements = max((binding.buffer.count for binding in bound.bindings.values()), default=0)
+        if elements > _LARGEST_CALIBRATION and self.effort is not Effort.MODEST:
+            return simulate(launch, goal, self._seed, Calibration(True, known[1]) if known and known[1] else None)
         calibration = Calibration()
         outcome = simulate(launch, goal, self._seed, calibration)
         self._wraps_when_small.setdefault(id(program), (program, set()))[1].update(calibration.origins)
@@ -144,6 +152,23 @@ def _gaps(outcome: Outcome, program: Program, bindings: list[Binding]) -> dict[V
         if is_new_output and (written := binding.elements_written()) < buffer.count:
             gaps[buffer] = unwritten(program, outputs[buffer], f"only {written:,} of its {buffer.count:,} elements are")
     return gaps
+
+
+def _size_of(binding: Binding, outcome: Outcome) -> TensorSize:
+    return TensorSize(binding.buffer.count, binding.buffer.dtype.itemsize, outcome.offsets.get(binding.buffer))
+
+
+def _unreached(bindings: list[Binding], outcome: Outcome) -> str:
+    """Names made-up values and a huge tensor, if they may be why the kernel stayed away from its far end."""
+    if outcome.findings:
+        return ""
+    guesses = [each for each in bindings if each.was_made_up and not each.is_plausible and each.buffer in outcome.used]
+    for tensor in (each for each in bindings if _size_of(each, outcome).is_barely_reached):
+        is_skipped = bool(tensor.use) and tensor.buffer not in outcome.used
+        steering = ElementUse.INTEGERS_INDEX | (ElementUse.FLOATS_COMPARED if is_skipped else ElementUse.NONE)
+        if guess := next((each for each in guesses if each.use & steering), None):
+            return f"`{guess.name}` may be why nothing came near the far end of `{tensor.name}`"
+    return ""
 
 
 def _doubt_about(binding: Binding, kernel: str, call: Place | None) -> Doubt:

@@ -1,4 +1,4 @@
-"""Follows a value through the source of one Python file, to tell whether it can change what a program runs.
+"""Follows a value through the user's Python source, to tell whether it can change what a program runs.
 
 The analysis goes by names, and so errs towards saying that it can.
 """
@@ -7,9 +7,13 @@ import ast
 import functools
 import linecache
 import re
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from enum import Flag, auto
+from types import ModuleType
+
+from lt_harness.model.frames import is_users_file
 
 _Position = tuple[int | None, int | None]  # a line and a column
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
@@ -18,7 +22,8 @@ _REPORTS = re.compile(
     r"|add_scalars?|set_postfix\w*|set_description\w*|approx)"
 )
 _FORGETS = {"isfinite", "isnan", "isinf", "len", "isinstance", "type"}  # made-up floats are finite
-_SHAPE = {"shape", "size", "numel", "dtype", "device", "ndim", "dim", "stride", "is_cuda", "is_contiguous", "grad_fn"}
+_EXTENTS = {"len", "shape", "size", "numel"}
+_LAYOUT = {"dtype", "device", "ndim", "dim", "stride", "is_cuda", "is_contiguous", "grad_fn"}
 _ROUNDS = {"int", "ceil", "floor", "trunc", "round"}
 _COMPUTES = {"float", "bool", "abs", "min", "max", "sum", "any", "all", "list", "tuple", "zip", "enumerate", "sorted"}
 _COMPUTES |= {"item", "tolist", "cpu", "numpy", "to", "detach", "mean", "sqrt", "exp", "allclose", "equal", "isclose"}
@@ -33,12 +38,13 @@ class Use(Flag):
     ROUNDED_AND_PASSED_ON = auto()  # so that even a float may set a size
     SKIPS_WORK_IF_EMPTY = auto()  # as in `if mask.any():` or `if count == 0: continue`
     BRANCHES = auto()
+    KEEPS = auto()  # it decides whether something else, which may be a tensor, goes into a list
     RETURNED = auto()
 
 
 class SourceFlow:
-    def __init__(self, tree: ast.Module) -> None:
-        self._tree = tree
+    def __init__(self, tree: ast.Module, file: str) -> None:
+        self._tree, self._file = tree, file
         self._parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
         self._functions = {node.name: node for node in self._parents if isinstance(node, ast.FunctionDef)}
         self._by_end: dict[_Position, list[ast.expr | ast.stmt]] = {}
@@ -54,7 +60,7 @@ class SourceFlow:
         node = next(iter(exact or [each for each in reversed(ending) if isinstance(each, ast.Call)]), None)
         if node is None:
             return unknown_use(is_test)
-        walk = _Walk(self)
+        walk = _Walk(self, set())
         if is_test and (tests := _tests_of(node)):
             walk.follow_all(tests)
         elif isinstance(node, ast.Call) and not is_returned:
@@ -75,8 +81,14 @@ class SourceFlow:
             if isinstance(node, _SCOPES):
                 return
 
-    def callee(self, call: ast.Call) -> ast.FunctionDef | None:
-        return self._functions.get(_called_name(call))
+    def callee(self, call: ast.Call) -> "tuple[SourceFlow, ast.FunctionDef] | None":
+        """Finds a function of this file, or one that it has imported from another file of the user's."""
+        flow: SourceFlow | None = self
+        if _called_name(call) not in self._functions:
+            code = getattr(_imported(self._file, call.func), "__code__", None)
+            flow = flow_of(code.co_filename) if code and is_users_file(code.co_filename) else None
+        function = flow._functions.get(_called_name(call)) if flow else None
+        return (flow, function) if flow and function else None
 
     def readers(self, target: ast.AST) -> Iterator[ast.AST]:
         """Yields the expressions that may read what is assigned to this target."""
@@ -113,10 +125,9 @@ class SourceFlow:
 
 
 class _Walk:
-    def __init__(self, flow: SourceFlow) -> None:
+    def __init__(self, flow: SourceFlow, seen: set[tuple[ast.AST, bool]]) -> None:
         self.use = Use.NONE
-        self._flow = flow
-        self._seen: set[tuple[ast.AST, bool]] = set()
+        self._flow, self._seen = flow, seen
 
     def follow_all(self, nodes: Iterable[ast.AST], is_rounded: bool = False) -> None:
         for node in nodes:
@@ -132,6 +143,8 @@ class _Walk:
                 self._branch(parent)
             case ast.IfExp(test, body, orelse) if node is test and _works([body, orelse]):
                 self.use |= Use.BRANCHES
+            case ast.IfExp(chooser) | ast.Subscript(slice=chooser) if node is chooser:
+                self.follow(parent, is_rounded=True)  # it may choose an integer, or how many elements there are
             case ast.BoolOp(values=values) if node is not values[-1] and self._is_statement(parent):
                 self.use |= Use.BRANCHES
             case ast.comprehension(ifs=tests) if node in tests:
@@ -154,7 +167,7 @@ class _Walk:
                 self.into_call(call, is_rounded, parent)
             case ast.Slice():
                 self._pass_on(is_rounded)
-            case ast.Attribute(attr=name) if name in _SHAPE or name in _FORGETS:
+            case ast.Attribute(attr=name) if _forgets(name, is_rounded):
                 pass
             case ast.Compare() if _holds_for_any_finite_value(parent):
                 pass
@@ -163,14 +176,17 @@ class _Walk:
 
     def into_call(self, call: ast.Call, is_rounded: bool, argument: ast.AST | None = None) -> None:
         name = _called_name(call)
-        if name in _FORGETS or _is_report(call):
+        if (name in _FORGETS and _forgets(name, is_rounded)) or _is_report(call):
             return
         if name in _COLLECTS and isinstance(call.func, ast.Attribute):
             self._assign([call.func.value], is_rounded)
         if argument and (callee := self._flow.callee(call)):
-            self._assign(_parameters_for(argument, call, callee), is_rounded)
-        elif name not in _COMPUTES | _ROUNDS | _COLLECTS:
-            self._pass_on(is_rounded)
+            flow, function = callee
+            inner = _Walk(flow, self._seen)
+            inner._assign(_parameters_for(argument, call, function), is_rounded)
+            self.use |= inner.use & ~Use.RETURNED  # what it returns is followed from here
+        elif name not in _COMPUTES | _ROUNDS | _COLLECTS | _FORGETS | _EXTENTS:
+            self._pass_on(is_rounded or name == "arange")
         self.follow(call, is_rounded or (name in _ROUNDS and len(call.args) == 1))
 
     def _pass_on(self, is_rounded: bool) -> None:
@@ -190,6 +206,7 @@ class _Walk:
             assigned = [node for each in statements for node in ast.walk(each) if _is_target(node)]
             self._assign(assigned, is_rounded=True)
             self.use |= Use.RETURNED if _leaves(statements) else Use.NONE
+            self.use |= Use.KEEPS if _collected(statements) - _names([branch.test]) else Use.NONE
             return
         is_true_if_any = _true_unless_empty(branch.test)
         full, empty = (branch.body, branch.orelse) if is_true_if_any else (branch.orelse, branch.body)
@@ -203,7 +220,7 @@ def flow_of(file: str) -> SourceFlow | None:
     """Returns None if the source is not to be had."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return SourceFlow(ast.parse(source)) if (source := "".join(linecache.getlines(file))) else None
+            return SourceFlow(ast.parse(source), file) if (source := "".join(linecache.getlines(file))) else None
     except (SyntaxError, ValueError, RecursionError):
         return None
 
@@ -219,6 +236,34 @@ def _tests_of(node: ast.AST) -> list[ast.expr]:
     if isinstance(node, ast.BoolOp):
         return node.values[:1]
     return [test for generator in getattr(node, "generators", ()) for test in generator.ifs]
+
+
+def _imported(file: str, function: ast.expr) -> object:
+    """Returns what `name` or `module.name` stands for in the module with this file."""
+    if isinstance(function, ast.Attribute):
+        module = _imported(file, function.value)
+        return vars(module).get(function.attr) if isinstance(module, ModuleType) else None
+    return _globals_of(file).get(getattr(function, "id", ""))
+
+
+@functools.cache
+def _globals_of(file: str) -> dict[str, object]:
+    modules = (vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType)
+    return next((each for each in modules if each.get("__file__") == file), {})
+
+
+def _forgets(name: str, is_rounded: bool) -> bool:
+    """The extents of what a value has selected do depend on it."""
+    return not is_rounded if name in _EXTENTS else name in _FORGETS | _LAYOUT
+
+
+def _names(nodes: Iterable[ast.AST]) -> set[str]:
+    return {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _collected(statements: Iterable[ast.stmt]) -> set[str]:
+    calls = [each for statement in statements for each in ast.walk(statement) if isinstance(each, ast.Call)]
+    return _names(argument for call in calls if _called_name(call) in _COLLECTS for argument in call.args)
 
 
 def _called_name(call: ast.Call) -> str:

@@ -1,5 +1,7 @@
 """What a made-up value may decide, going by the code that reads it."""
 
+import runpy
+import sys
 import textwrap
 
 import pytest
@@ -23,7 +25,7 @@ def doubts(source, known, folder):
 
     file = folder / "program.py"
     file.write_text("import math, sys\n" + textwrap.dedent(source))
-    exec(compile(file.read_text(), str(file), "exec"), {"x": MadeUp(), "work": lambda *_, **__: 0})
+    runpy.run_path(str(file), {"x": MadeUp(), "work": lambda *_, **__: 0})
     return seen
 
 
@@ -65,6 +67,12 @@ def this_file_is_a_framework(monkeypatch):
         ("[work() for _ in range(2) if x]", BRANCH),
         ("if (x\n  .item()) > 5: work()", BRANCH),
         ("work(int(x.item() * 100))", SIZE),
+        ("width = 4096 if x.item() > 5 else 1\nwork(width)", SIZE),
+        ("work(len({True: ''}[x.item() > 0]))", SIZE),
+        ("work(len([x.item()]))", READ),
+        ("arange = work\narange(0, x.item(), 0.001)", SIZE),
+        ("kept, batch = [], 0\nif x.item() > 5: kept.append(batch)", "made-up-keeping"),
+        ("kept, loss = [], x.item()\nif loss > 5: kept.append(loss)", READ),
     ],
 )
 def test_a_float(source, doubt, tmp_path):
@@ -88,3 +96,14 @@ def test_a_float(source, doubt, tmp_path):
 def test_an_integer(source, if_unknown, if_largest, tmp_path):
     assert doubts(source, ReadValue.UNKNOWN_INTEGER, tmp_path) == {if_unknown}
     assert doubts(source, ReadValue.LARGEST_INTEGER, tmp_path) == {if_largest}
+
+
+@pytest.mark.parametrize(("name", "doubt"), [("adapt", BRANCH), ("grid", SIZE), ("halve", READ)])
+def test_a_value_is_followed_into_another_file(name, doubt, tmp_path, monkeypatch):
+    (tmp_path / "reads_helpers.py").write_text(
+        "def adapt(loss):\n  if loss > 5: bytes(9)\ndef grid(top): bytes(int(top / 2))\ndef halve(x): return x / 2"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "reads_helpers", raising=False)
+    source = f"import reads_helpers\nreads_helpers.{name}(x.item())"
+    assert doubts(source, ReadValue.FLOAT_OR_TRUTH, tmp_path) == {doubt}

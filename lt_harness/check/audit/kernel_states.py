@@ -1,20 +1,16 @@
 """Says of one kernel how far all the tests together took it. It is clean only if every site is settled."""
 
-import ast
-import linecache
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from lt_harness.check.audit.branches import branches_never_compiled
 from lt_harness.check.audit.results import Reach, SiteResult, SiteState
 from lt_harness.model.places import Place
 from lt_harness.units import counted
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.judge import Word
 from lt_harness.verdicts.records import KernelId
-
-_ACCESSES = ("load", "store", "atomic_", "make_block_ptr")
 
 
 class State(StrEnum):
@@ -54,7 +50,7 @@ def audited_kernel(
     tensors = reach.sites.get(Reach.TENSORS, SiteResult(SiteState.CONSTANT, ""))
     sites = [site for key, site in reach.sites.items() if key != Reach.TENSORS]
     doubts = [*reach.doubts, *(site.doubt for site in (tensors, *sites) if site.doubt)]
-    doubts += _branches_never_compiled(id_, reach.compiled_lines)
+    doubts += branches_never_compiled(id_, reach.compiled_lines)
     if tensors.state is SiteState.CONSTANT and not reach.doubts:
         doubts.insert(0, Doubt(DoubtKind.NEVER_GROWN, id_.name))
     kernel = AuditedKernel(
@@ -87,32 +83,3 @@ def _detail(kernel: AuditedKernel, faults: Sequence[Place | None]) -> str:
     if not kernel.limit and offset >= 2**31:
         detail += ", past 2^32" if offset >= 2**32 else ", past 2^31"
     return f"{detail}; for {kernel.beyond[0].name}, {kernel.beyond[0].limit}" if kernel.beyond else detail
-
-
-def _branches_never_compiled(kernel: KernelId, lines: set[int]) -> Iterator[Doubt]:
-    """Triton leaves out an arm that a `constexpr` rules out, so no site stands for it."""
-    if not lines or not kernel.file.endswith(".py"):
-        return
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("".join(linecache.getlines(kernel.file)))
-    except (SyntaxError, ValueError):
-        return
-
-    def ran(nodes: Sequence[ast.stmt]) -> bool:
-        return any(nodes[0].lineno <= line <= (nodes[-1].end_lineno or 0) for line in lines)
-
-    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and ran(node.body)]
-    branches = [node for function in functions for node in ast.walk(function) if isinstance(node, ast.If)]
-    reported = 0  # the last line of the last such arm, within which others may lie
-    for arm in sorted(
-        (arm for node in branches for arm in (node.body, node.orelse) if arm), key=lambda arm: arm[0].lineno
-    ):
-        if arm[0].lineno > reported and not ran(arm) and _has_access(arm):
-            reported = arm[-1].end_lineno or 0
-            yield Doubt(DoubtKind.BRANCH_NOT_TAKEN, "a load or a store", Place(kernel.file, arm[0].lineno))
-
-
-def _has_access(arm: Sequence[ast.stmt]) -> bool:
-    calls = (node for statement in arm for node in ast.walk(statement) if isinstance(node, ast.Call))
-    return any(getattr(call.func, "attr", "").startswith(_ACCESSES) for call in calls)

@@ -60,7 +60,7 @@ class Audit:
     tests_left: int = 0  # that an interruption kept from running
     accepted_tests: dict[str, str] = field(default_factory=dict)  # reasons, by name
     notes: list[str] = field(default_factory=list)
-    beyond: list[AuditedFinding] = field(default_factory=list)  # they need more memory than the ceiling
+    beyond: list[AuditedFinding] = field(default_factory=list)  # they need more than the ceiling, or a row of 2^31
     patch: Patch | None = None
     change: ChangeUnderReview | None = None
     kernels_elsewhere: int = 0  # of the project, which these tests or this change have nothing to do with
@@ -94,7 +94,7 @@ def join_results(
     launched = {reach.kernel for result in results for reach in result.reaches}
     names = {kernel: _in_project(kernel, inventory) for kernel in launched}
     found = _findings([fault for result in results for fault in result.faults], names, ceiling)
-    findings = [finding for finding in found if finding.smallest.bytes <= ceiling]
+    findings = [finding for finding in found if finding.smallest.counts(ceiling)]
     reaches: dict[KernelId, list[tuple[str, Reach]]] = {}
     for result in results:
         for reach in result.reaches:
@@ -104,7 +104,7 @@ def join_results(
         faults = [finding.place for finding in findings if kernel in finding.kernels]
         kernels.append(audited_kernel(kernel, inventory.get(kernel), by_test, faults))
     kernels.sort(key=lambda kernel: (list(State).index(kernel.state), kernel.id.file, kernel.line))
-    beyond = [finding for finding in found if finding.smallest.bytes > ceiling]
+    beyond = [finding for finding in found if not finding.smallest.counts(ceiling)]
     return Audit(findings, kernels, [result for result in results if not result.is_partial], tests_left, beyond=beyond)
 
 
@@ -124,7 +124,7 @@ def _in_project(kernel: KernelId, inventory: Mapping[KernelId, int]) -> KernelId
 
 def _findings(faults: Iterable[AuditFault], names: Mapping[KernelId, KernelId], ceiling: int) -> list[AuditedFinding]:
     def rank(call: FailingCall) -> tuple[bool, bool, int]:
-        return call.bytes > ceiling, is_far_fetched(call.sizes), call.bytes
+        return not call.counts(ceiling), is_far_fetched(call.sizes), call.bytes
 
     by_id: dict[FaultId, AuditedFinding] = {}
     for fault in faults:

@@ -50,15 +50,14 @@ def resize(name: str, value: Any, choose: Choose) -> Any:
 
 
 def _size_of(name: str, value: Any) -> int:
-    """A list of offsets or of lengths is one size, which is its largest element. Returns 0 for what is no size."""
+    """A list of offsets, lengths or indices is one size: its largest element. Returns 0 for what is no size."""
     largest = max(_integers(value)) if type(value) is int or _moves_as_one(name, value) else 0
     return largest if words.may_be_size(name, largest) else 0
 
 
 def _moves_as_one(name: str, value: Any) -> bool:
-    return _are_offsets(name, value) or (
-        words.names_lengths(name) and type(value) is not int and bool(_integers(value))
-    )
+    is_named = words.names_lengths(name) or words.names_positions(name)
+    return _are_offsets(name, value) or (is_named and type(value) is not int and bool(_integers(value)))
 
 
 def _are_offsets(name: str, value: Any) -> bool:

@@ -26,6 +26,10 @@ class FailingCall:
     condition: str  # in words such as `rows * width > 2^31`
     is_joint: bool = False  # whether it takes several sizes that could each move alone
     is_exact: bool = True  # whether the value just below was seen to pass
+    is_last_tile: bool = False  # whether only a row of just under 2^31 elements fails, which is listed and no fault
+
+    def counts(self, ceiling: int) -> bool:
+        return self.bytes <= ceiling and not self.is_last_tile
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What the code around each instruction shows about it. Nothing here asks whether a constant looks like a hash."""
+"""What the code around each instruction shows about it. Nothing here knows any particular hash's constants."""
 
 from lt_harness.sim.analysis.dataflow import ARITHMETIC, INTEGER_CASTS, Dataflow, accesses, closure
 from lt_harness.sim.analysis.generators import seeds_generator
@@ -31,6 +31,7 @@ _IDIOM_SINKS = {
     Operation.TO_FLOAT: Trait.IDIOM_FOR_FLOAT,
 }
 _LARGEST_START = 2**24
+_LARGEST_FACTOR = 2**16
 _LARGEST_ALIGNMENT = 2**24
 
 
@@ -100,12 +101,19 @@ class Idioms:
             are_positions = self._positions.issuperset(map(self._function.definition, operands))
             if are_positions and not any(map(self._flow.is_from_data, operands)):
                 return Trait.MULTIPLIES_POSITIONS
-            return self._step_traits(instruction)
+            return self._step_traits(instruction) | self._plain_product_trait(instruction)
         if op is Operation.SHIFT_LEFT and (self._rotates(instruction) or self._isolates_field(instruction)):
             return _ANY_IDIOM
         if op in (Operation.TRUNCATE, Operation.AND):
             return self._low_word_idioms(instruction)
         return Trait.NONE
+
+    def _plain_product_trait(self, product: Instruction) -> Trait:
+        """A hash that mixes no bits has a large multiplier, or folds its own state. Without either, it is a number."""
+        parts = closure(self._flow.producers(product), self._producers_in_registers)
+        numbers = [each for part in (product, *parts) if part.op is not Operation.LOAD for each in part.operands]
+        has_large_constant = any(isinstance(each, int) and each % 2 and abs(each) > _LARGEST_FACTOR for each in numbers)
+        return Trait.NONE if has_large_constant or product in parts else Trait.PLAIN_PRODUCT
 
     def _step_traits(self, product: Instruction) -> Trait:
         """Recognises `i * step % n` and `(i * step + start) % n`, where i is a plain position and n is no constant."""

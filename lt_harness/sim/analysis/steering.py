@@ -7,6 +7,7 @@ from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closu
 from lt_harness.sim.ir import Instruction, Operation, TypeKind
 
 _COMPARISONS = (Operation.COMPARE, Operation.FLOAT_COMPARE)
+_CLAMP = {Operation.MINIMUM, Operation.MAXIMUM}
 _LARGEST_TABLE = 2**16  # an index that is masked to less cannot overflow anything
 
 
@@ -17,6 +18,7 @@ class ElementUse(Flag):
     INTEGERS_INDEX = auto()
     FLOATS_INDEX = auto()
     FLOATS_STEER = auto()  # they become integers that go into any address or comparison
+    FLOATS_COMPARED = auto()  # which may choose a branch or a mask
 
 
 class Steering:
@@ -34,12 +36,15 @@ class Steering:
         ]
         indexing = self._loads_behind([*(each for each in pointers if not flow.is_own(each)), *bounds], far=True)
         steering = self._loads_behind([*pointers, *(each for test in tests for each in test.operands)], far=False)
+        float_tests = [each for each in instructions if each.op is Operation.FLOAT_COMPARE]
+        compared = self._loads_behind((each for test in float_tests for each in test.operands), far=False)
 
         self._uses: dict[str, ElementUse] = {}
         for instruction in instructions:
             for pointer, writes in accesses(instruction):
                 if not writes:
                     use = _use_by(instruction, instruction in indexing, instruction in steering)
+                    use |= ElementUse.FLOATS_COMPARED if instruction in compared else ElementUse.NONE
                     for base in flow.bases(pointer):
                         self._uses[base] = self._uses.get(base, ElementUse.NONE) | use
 
@@ -69,7 +74,7 @@ class Steering:
         flow = self._flow
 
         def sources(instruction: Instruction) -> list[Instruction]:
-            if instruction.op in _COMPARISONS or (far and _is_small_mask(instruction)):
+            if instruction.op in _COMPARISONS or (far and self._is_kept_small(instruction)):
                 return []
             if instruction.op is Operation.LOAD:
                 return [each for each in flow.sources(instruction) if each.op is Operation.STORE]
@@ -78,10 +83,17 @@ class Steering:
 
         return closure(flow.definitions(each for each in values if isinstance(each, str)), sources)
 
+    def _is_kept_small(self, instruction: Instruction) -> bool:
+        """Recognises `x & 255`, and a clamp between two small constants."""
+        if not self._has_small_operand(instruction):
+            return False
+        inner = self._flow.producers(instruction)
+        clamps = any({instruction.op, each.op} == _CLAMP and self._has_small_operand(each) for each in inner)
+        return instruction.op is Operation.AND or clamps
 
-def _is_small_mask(instruction: Instruction) -> bool:
-    constants = [each for each in instruction.operands if isinstance(each, int)]
-    return instruction.op is Operation.AND and any(0 <= each < _LARGEST_TABLE for each in constants)
+    @staticmethod
+    def _has_small_operand(instruction: Instruction) -> bool:
+        return any(isinstance(each, int) and 0 <= each < _LARGEST_TABLE for each in instruction.operands)
 
 
 def _use_by(load: Instruction, indexes: bool, steers: bool) -> ElementUse:

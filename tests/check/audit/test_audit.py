@@ -95,6 +95,8 @@ def test_a_finding_has_its_smallest_call_in_every_file_and_shows_again(library):
 
 def test_accepted_findings_and_gaps_survive_moved_lines_and_only_new_ones_fail(library):
     accepted = library / "accepted.toml"
+    small = "def test_narrow_and_fixed():\n    launcher.count_up(len('abc'))\n"
+    (library / "test_op.py").write_text(PREAMBLE + BOTH.replace("count(8)", "") + small)
     assert audit(library, "-k", "narrow", "--accepted", accepted, "--update-accepted")["verdict"] == "clean"
     assert "[[gap]]" in accepted.read_text() and "only-small" in accepted.read_text()
     accepted.write_text("# ours\n" + accepted.read_text().replace("not reviewed yet", "rare"))
@@ -229,5 +231,5 @@ def test_a_triton_library_is_grown_past_the_ways_of_real_tests(tmp_path):
         "test_op.py::test_backward_comes_after_a_comparison": 2**25 + 1,
         "test_op.py::test_tensors_start_on_the_host": 2**25 + 1,
     }
-    assert "rows above 33,554,432 is refused: AssertionError" in answer["kernels"][2]["detail"]
+    assert "refused (AssertionError" in (tmp_path / "out/trace.txt").read_text()
     assert reproduce(tmp_path, finding) == [("op.py", finding["line"])]

@@ -18,10 +18,11 @@ CALL = Place("op.cu", 90)
 
 def launch(elements, *peaks, kernel="scale", line=5, grid=(1, 1, 1), fault=None, **more):
     """Each peak is that of a site on a line of its own, which fails from 2^31. `fault` is the kind of another."""
-    sites = [SiteReach(Place("op.cu", line + number), "*", 0, 2**31, peak, False) for number, peak in enumerate(peaks)]
+    loaded = more.pop("from_data", False)
+    sites = [SiteReach(Place("op.cu", line + number), "*", 0, 2**31, peak, loaded) for number, peak in enumerate(peaks)]
     findings = [Finding(FindingKind.SIGNED_OVERFLOW, site.place, "") for site in sites if (site.peak or 0) >= 2**31]
     findings += [Finding(FindingKind(fault), Place("op.cu", 80), "")] if fault else []
-    more |= {"tensors": (TensorSize(elements, 4),), "grid": grid, "call": CALL}
+    more |= {"tensors": (TensorSize(elements, 4, more.pop("offset", None)),), "grid": grid, "call": CALL}
     if grid[1] > 65_535:
         return Launched(kernel, Place("op.cu", 1), 1, findings=(Finding(FindingKind.LAUNCH_LIMIT, CALL, ""),), **more)
     more |= {"sites": tuple(sites), "findings": tuple(findings), "largest_offset": elements - 1}
@@ -299,3 +300,47 @@ def test_a_known_fault_does_not_hide_one_that_another_row_has_at_smaller_sizes()
 
     result = audit(library, choices=({"scaled": "no"}, {"scaled": "yes"}), rows=8)
     assert [(finding.place.line, finding.smallest.value) for finding in result.findings] == [(6, 2**15), (5, 2**23)]
+
+
+def test_a_position_grows_with_the_tensor_that_it_indexes():
+    def library(batch, length, position):
+        fault = "out-of-bounds" if position >= length else None
+        offset = ((batch - 1) * length + position) * 128
+        return ran(launch(batch * length * 128, position * 128, offset=offset, fault=fault))
+
+    (finding,) = audit(library, batch=2, length=32, position=5).findings
+    assert finding.place.line == 5 and finding.smallest.sizes["position"] == 2**24
+
+
+@pytest.mark.parametrize(("from_data", "state"), [(True, ("inconclusive", "fixed-indices")), (False, ("clean",))])
+def test_indices_that_do_not_grow_with_their_table_are_a_doubt(from_data, state):
+    result = audit(lambda slots: ran(launch(slots * 128, 9 * 128, offset=9 * 128, from_data=from_data)), slots=16)
+    assert states(result) == {"scale": state}
+
+
+def test_a_row_with_another_order_of_strides_is_grown():
+    def library(heads, length, layout):
+        head, token = (64, heads * 64) if layout == "tokens first" else (length * 64, 64)
+        if heads > 128:
+            return Trial(Ending.REFUSED, "too many heads")
+        return ran(launch(heads * length * 64, (heads - 1) * head, integers=(("head", head), ("token", token))))
+
+    assert not audit(library, choices=[{"layout": "tokens first"}], heads=4, length=24).findings
+    assert audit(library, choices=[{"layout": "tokens first"}, {"layout": "heads first"}], heads=4, length=24).findings
+
+
+def test_a_site_that_its_launcher_guards_is_settled():
+    def library(rows, width):
+        return ran(launch(rows * width, *[rows * width] * (rows * width < 2**31)))
+
+    assert states(audit(library, rows=12, width=3)) == {"scale": ("clean",)}
+
+
+@pytest.mark.parametrize(("sizes", "counts"), [({"rows": 2, "width": 100}, (0, 1)), ({"n": 100}, (1, 0))])
+def test_the_last_tile_below_2_to_the_31_fails_a_flat_tensor_and_is_listed_for_a_row(sizes, counts):
+    def library(rows=1, width=0, n=0):
+        length = width or n
+        return ran(launch(rows * length, *[length + 1024] * (length < 2**31), integers=(("length", length),)))
+
+    result = audit(library, **sizes)
+    assert (len(result.findings), len(result.beyond)) == counts

@@ -17,6 +17,7 @@ from lt_harness.verdicts.doubts import Doubt, DoubtKind
 
 _PAST = 1.03  # times its limit
 _WELL_PAST = 2.1  # a site that is past its limit with no finding may be so only in masked lanes
+_VERY_FAR = 64
 _MOST_AIMS = 6  # at one site
 _PROBE = 16  # the factor by which a size grows, to see what it does to a site that the scouts did not show with it
 # The fit is rough, so a site is tried even if it is foretold to fall this many times short, or to need that much more.
@@ -37,8 +38,8 @@ class Aim:
         walls: dict[Direction, Wall] = {}
         for tries in range(_MOST_AIMS):
             if passed := self._passed(target):
-                if target.measure is Measure.SITE and not passed.findings and passed.values[target] < 2 * target.limit:
-                    self._try_once(target, _WELL_PAST, is_everyday=False)
+                if target.measure is Measure.SITE and not passed.findings:
+                    self._try_around_the_limit(target)
                 return SiteResult(SiteState.PASSED, target.name)
             law = self._law(target)
             if law is None or not law.growing:
@@ -54,6 +55,12 @@ class Aim:
     def try_everyday(self, target: Quantity) -> None:
         """For a site that has failed only at far-fetched sizes, looks for a call that users might make."""
         self._try_once(target, _PAST, is_everyday=True)
+
+    def _try_around_the_limit(self, target: Quantity) -> None:
+        """Just past its limit, only masked lanes may have overflowed. Very far past it, a wrap may pass for a hash."""
+        times = [each.values.get(target, 0) / target.limit for each in self._samples]
+        if max(times) < 2 or min(each for each in times if each >= 1) > _VERY_FAR > min(times):
+            self._try_once(target, _WELL_PAST, is_everyday=False)
 
     def _try_once(self, target: Quantity, times: float, is_everyday: bool) -> None:
         if (law := self._law(target)) and law.growing:

@@ -8,13 +8,13 @@ from functools import partial
 
 from lt_harness.check.audit.results import Reach, SiteResult, SiteState, SubjectResult
 from lt_harness.check.audit.search.aiming import Aim
-from lt_harness.check.audit.search.directions import Direction
+from lt_harness.check.audit.search.directions import Direction, Point
 from lt_harness.check.audit.search.growth import Growth
 from lt_harness.check.audit.search.limits import Limits
 from lt_harness.check.audit.search.plausibility import is_far_fetched
-from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
+from lt_harness.check.audit.search.quantities import HOST, INT32_END, Measure, Quantity, site_quantity
 from lt_harness.check.audit.search.rows import choices_never_tried, chosen_rows
-from lt_harness.check.audit.search.samples import OutOfTrials, Samples
+from lt_harness.check.audit.search.samples import OutOfTrials, Sample, Samples
 from lt_harness.check.audit.search.scouting import Lessons, Scouts
 from lt_harness.check.audit.search.thresholds import Faults
 from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
@@ -29,6 +29,7 @@ _TEST_TRIALS = 1200
 _THRESHOLD_TRIALS = 200  # on top of a row's, so that a fault which was found gets its smallest call
 _MOST_HANGS = 3  # or crashes, among a test's grown runs
 _HANG_SECONDS = 20  # of CPU time for one grown run, beyond a few times the most that a row took at its own sizes
+_SAME_RATIO = 2  # an argument that is rounded up may be this far from what is foretold
 _DTYPE_RATIO = 4  # how much less memory another row's dtype may take
 
 Progress = Callable[[SubjectResult], None]
@@ -58,6 +59,7 @@ class _Search:
         self._reaches: dict[KernelId, Reach] = {}
         self._faults, self._lessons = Faults(limits.ceiling), Lessons()
         self._paths: set[object] = set()  # that the grown rows took
+        self._grown: list[tuple[Samples, Growth]] = []
         self._is_new_layout = False  # of the row that is being grown
         self._pass = ""
         self._last_trial = 0  # that the budget allows
@@ -107,6 +109,8 @@ class _Search:
         paths = {*sites, *((each.kernel_id, each.code_path, each.call) for each in start.launches)}
         # A stride of 1 or a flag of 0 in another place lets a site that has been settled grow in another way.
         layouts = {(each.kernel_id, *(name for name, value in each.integers if value > 1)) for each in start.launches}
+        if not self._is_foretold(row, samples.own):  # so does another order of the strides
+            layouts |= {(each.kernel_id, _order_of(dict(each.integers))) for each in start.launches}
         if start.launches and not start.ending.is_costly and not paths | layouts <= self._paths:
             is_thorough = not start.kernels <= self._paths
             self._is_new_layout = not layouts <= self._paths
@@ -117,6 +121,19 @@ class _Search:
         for quantity in {each for sample in samples for each in sample.not_taken}:
             doubt = Doubt(DoubtKind.BRANCH_NOT_TAKEN, "a 32-bit operation", quantity.place)
             self._note(quantity, SiteResult(SiteState.NOT_TAKEN, quantity.name, doubt=doubt), samples)
+
+    def _is_foretold(self, row: Row, own: Sample) -> bool:
+        """Says whether a row that has been grown would give about the same arguments at this row's sizes."""
+        sizes = row.sizes | {size.name: size.value for size in own.trial.declared}
+        arguments = {
+            each: value for each, value in own.values.items() if each.measure is Measure.ARGUMENT and value > 1
+        }
+        for samples, growth in self._grown:
+            point = Point({each: sizes.get(each.name, each.own) for each in samples.directions})
+            laws = ((growth.law(each), value) for each, value in arguments.items())
+            if all(law and law.at(point) / _SAME_RATIO <= value <= law.at(point) * _SAME_RATIO for law, value in laws):
+                return True
+        return False
 
     def _is_open(self, target: Quantity) -> bool:
         """Says whether this row could take it further than the earlier ones did, as one with a smaller dtype may."""
@@ -134,7 +151,7 @@ class _Search:
         self._last_trial = min(result.trials + _ROW_TRIALS, _TEST_TRIALS)
         with suppress(OutOfTrials):
             self._pass = "sizes"
-            scouts.find_sizes(list(row.sizes), is_thorough)
+            scouts.find_sizes(is_thorough)
             self._pass = "scout"
             scouts.scout(is_thorough)
             aim = Aim(samples, growth, self._limits, scouts.refused_at_limit)
@@ -150,6 +167,7 @@ class _Search:
             self._note(
                 target, SiteResult(SiteState.IN_DOUBT, target.name, doubt=Doubt(DoubtKind.OUT_OF_TRIALS, what)), samples
             )
+        self._grown.append((samples, growth))
         result.rows_grown += bool(samples.directions)
         result.sizes = list(dict.fromkeys([*result.sizes, *(each.name for each in samples.directions)]))
         stuck = [each.wall.reason for each in samples.directions if each.wall and each.wall.doubt]
@@ -165,6 +183,8 @@ class _Search:
         result = aim.settle(target)
         if result.state in (SiteState.PASSED, SiteState.IN_DOUBT):
             return result
+        if _has_fixed_indices(target, samples):
+            return SiteResult(SiteState.IN_DOUBT, target.name, doubt=Doubt(DoubtKind.FIXED_INDICES, target.name))
         # Nothing is known of a size that could not even be doubled, but its value may show in the launch.
         for direction in scouts.immovable:
             assert direction.wall
@@ -246,8 +266,23 @@ def _targets(samples: Samples) -> list[Quantity]:
     return sorted(nearness, key=lambda each: (each.measure is Measure.REACH, -nearness[each], each))
 
 
+def _order_of(integers: Mapping[str, int]) -> tuple[str, ...]:
+    return tuple(sorted(integers, key=integers.__getitem__))
+
+
 def _key(target: Quantity) -> str:
     return Reach.TENSORS if target.measure is Measure.REACH else f"{target.file}:{target.line} {target.detail}"
+
+
+def _has_fixed_indices(target: Quantity, samples: Samples) -> bool:
+    """Says whether the site works on loaded values, in a kernel with a tensor that grew far and was barely reached."""
+    launches = [each for sample in samples for each in sample.trial.launches if each.kernel_id == target.kernel]
+    sites = (site for launch in launches for site in launch.sites if site.from_data)
+    if target not in {site_quantity(target.kernel, site) for site in sites}:
+        return False
+    huge = [pair for launch in launches for pair in enumerate(launch.tensors) if pair[1].elements > INT32_END]
+    reached = {number for number, tensor in huge if not tensor.is_barely_reached}
+    return any(number not in reached and tensor.largest_offset for number, tensor in huge)
 
 
 def _may_grow(direction: Direction, target: Quantity, samples: Samples) -> bool:

@@ -58,7 +58,7 @@ def measured(trial: Trial, doubted: set[KernelId]) -> dict[Quantity, int | None]
         if isinstance(record, Launched):
             found = _of_launch(record, record.kernel_id not in doubted)
         elif isinstance(record, HostSites):
-            found = (_of_site(HOST, site) for site in record.sites)
+            found = ((site_quantity(HOST, site), site.peak) for site in record.sites)
         else:
             continue
         for quantity, value in found:
@@ -84,12 +84,12 @@ def _of_launch(launch: Launched, is_trusted: bool) -> Iterator[tuple[Quantity, i
     if is_trusted and (launch.blocks_run or launch.largest_offset):
         largest = max((tensor.elements for tensor in launch.tensors), default=0)
         yield Quantity(Measure.REACH, kernel, "", 0, "", INT32_END), largest
-        yield from (_of_site(kernel, site) for site in launch.sites)
+        yield from ((site_quantity(kernel, site), site.peak) for site in launch.sites)
 
 
-def _of_site(kernel: KernelId, site: SiteReach) -> tuple[Quantity, int | None]:
+def site_quantity(kernel: KernelId, site: SiteReach) -> Quantity:
     place = site.place or Place("", 0)
     detail, caller = f"{site.operation} {place.column}.{site.number}", place.caller
     while caller:
         detail, caller = f"{detail} from {caller.line}", caller.caller
-    return Quantity(Measure.SITE, kernel, place.file, place.line, detail, site.limit), site.peak
+    return Quantity(Measure.SITE, kernel, place.file, place.line, detail, site.limit)

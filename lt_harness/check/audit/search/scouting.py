@@ -10,7 +10,7 @@ from lt_harness.check.audit.search.directions import LARGEST_SIZE, Direction, Po
 from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
 from lt_harness.check.audit.search.samples import Sample, Samples, SampleStatus
 from lt_harness.model.sizes import Size
-from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.doubts import Cost, Doubt, DoubtKind
 
 _MOST_SIZES = 24
 _MOST_COMPANIONS = 8  # that are tried for one size
@@ -35,7 +35,7 @@ class Scouts:
         self.immovable = [_left_out(size) for size in sizes[_MOST_SIZES:]]  # those that were not even doubled
         self.refused_at_limit: set[Quantity] = set()  # the library refuses to let these pass their limits
 
-    def find_sizes(self, parameters: Sequence[str], is_thorough: bool) -> None:
+    def find_sizes(self, is_thorough: bool) -> None:
         """Doubles each integer. It is a size if that grows a tensor or brings another kernel."""
         directions = self._samples.directions
         for size in self._sizes:
@@ -48,12 +48,8 @@ class Scouts:
                 self.immovable.append(direction)
                 continue
             direction, sample = self._with_companions(direction, min(2 * size.value, direction.declared_most))
-            if sample.status is SampleStatus.RAN and not self._grows(sample) and size.name in parameters:
-                padded = min(direction.at_least(_PAST_PADDING), direction.declared_most)
-                sample = self._samples.at(Point({direction: padded})) if padded > 2 * size.value else sample
-                is_size = sample.status is SampleStatus.RAN and self._grows(sample)
-            elif sample.status is SampleStatus.RAN:
-                is_size = self._grows(sample)
+            if sample.status is SampleStatus.RAN:
+                direction, is_size = (direction, True) if self._grows(sample) else self._look_further(direction, sample)
             else:
                 direction.wall, is_size = sample.wall(direction, size.value), False
                 self.immovable.append(direction)
@@ -89,6 +85,31 @@ class Scouts:
         ran = [sample for sample in self._samples if sample.status is SampleStatus.RAN]
         self.refused_at_limit -= {each for sample in ran for each, value in sample.values.items() if value > each.limit}
 
+    def _look_further(self, direction: Direction, doubled: Sample) -> tuple[Direction, bool]:
+        """Doubling it grew no tensor. It may be padded, or be a position that is valid only in a larger tensor."""
+        samples = self._samples
+        if _offsets(doubled) > _offsets(samples.own):
+            value = min(_FAR[1] * direction.own, direction.declared_most)
+            for companions in self._candidates(direction):
+                tied = Direction(direction.size, companions)
+                if self._holds_together(tied, value, doubled) and self._grows(samples.at(Point({tied: value}))):
+                    samples.forget(direction)
+                    samples.at(Point({tied: doubled.point[direction]}))
+                    self._lessons.companions[direction.name] = [each.name for each in companions]
+                    return tied, True
+                samples.forget(tied)
+        padded = min(direction.at_least(_PAST_PADDING), direction.declared_most)
+        sample = samples.at(Point({direction: padded})) if padded > 2 * direction.own else doubled
+        return direction, sample.status is SampleStatus.RAN and self._grows(sample)
+
+    def _holds_together(self, tied: Direction, value: int, alone: Sample) -> bool:
+        """A finding that is gone only because the indices are now made up shows nothing."""
+        if value > tied.declared_most:
+            return False
+        together = self._samples.at(Point({tied: value}), to_the_end=True)
+        is_blind = bool(self._samples.suspect_findings(alone)) and _has_loose_data(together) > _has_loose_data(alone)
+        return together.status is SampleStatus.RAN and not is_blind and not self._samples.suspect_findings(together)
+
     def _top(self, direction: Direction) -> int:
         """Returns the last doubling at which one launch's tensors are foretold to be within the ceiling."""
         line = [each for each in self._samples.line(Point(), direction).values() if each.status is SampleStatus.RAN]
@@ -122,13 +143,11 @@ class Scouts:
         is_limit = sample.status is SampleStatus.REFUSED and (direction.name in self._lessons.walls or not is_near)
         for companions in () if is_limit else self._candidates(direction):
             tied = Direction(direction.size, companions)
-            if value <= tied.declared_most:
-                together = samples.at(Point({tied: value}), to_the_end=True)
-                if together.status is SampleStatus.RAN and not samples.suspect_findings(together):
-                    samples.forget(direction)
-                    self._lessons.companions[direction.name] = [each.name for each in companions]
-                    return tied, together
-                samples.forget(tied)
+            if self._holds_together(tied, value, sample):
+                samples.forget(direction)
+                self._lessons.companions[direction.name] = [each.name for each in companions]
+                return tied, samples.at(Point({tied: value}))
+            samples.forget(tied)
         if sample.status is SampleStatus.INVALID and is_near and sample.trial.launches and not sample.trial.findings:
             samples.forget_point(sample.point)  # only its reference objects, and no other size mends that
             sample = samples.at(Point({direction: value}))
@@ -207,6 +226,14 @@ class Scouts:
             last = samples.at(Point({direction: low})).values
             at_limit = (each for each, value in last.items() if _AT_A_LIMIT * each.limit <= value <= each.limit)
             self.refused_at_limit.update(each for each in at_limit if each.kernel != HOST)
+
+
+def _offsets(sample: Sample) -> int:
+    return sum(tensor.largest_offset or 0 for launch in sample.trial.launches for tensor in launch.tensors)
+
+
+def _has_loose_data(sample: Sample) -> bool:
+    return any(doubt.costs(Cost.DATA_FINDINGS) for launch in sample.trial.launches for doubt in launch.doubts)
 
 
 def _rate(before: int | None, after: int, times: float) -> float:

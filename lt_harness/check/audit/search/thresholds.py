@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from lt_harness.check.audit.results import AuditFault, FailingCall
 from lt_harness.check.audit.search.bisecting import bisect, crossings
 from lt_harness.check.audit.search.directions import Direction
 from lt_harness.check.audit.search.growth import Growth
-from lt_harness.check.audit.search.plausibility import is_far_fetched
-from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
+from lt_harness.check.audit.search.plausibility import is_far_fetched, most_in_a_model
+from lt_harness.check.audit.search.quantities import HOST, INT32_END, Measure, Quantity
 from lt_harness.check.audit.search.samples import OutOfTrials, Sample, Samples, SampleStatus
 from lt_harness.check.audit.trials import Row
 from lt_harness.verdicts.judge import FaultId, JudgedFinding
 from lt_harness.verdicts.kinds import FindingKind
 
+_LARGEST_TILE = 2**20
 _NEARLY_ONE = 0.1  # a factor that differs from 1 by less is left out of a condition
 
 
@@ -29,7 +31,7 @@ class Faults:
         fault = self.by_id.get(FaultId(quantity.file, quantity.line, family))
         if fault is None or (quantity.kernel not in fault.kernels and quantity.kernel != HOST):
             return []
-        return [call for call in fault.failing if call.bytes <= self._ceiling]
+        return [call for call in fault.failing if call.counts(self._ceiling)]
 
     def take(self, row: Row, samples: Samples, growth: Growth) -> None:
         """Finds the thresholds of what the samples show. That may bring more to light, which gets its turn too."""
@@ -38,7 +40,9 @@ class Faults:
             fault_id, alone, sample = todo
             done.add((fault_id, alone))
             fault = self.by_id.setdefault(fault_id, AuditFault(fault_id, [], []))
-            if self._is_news(fault, sample, alone):
+            if row_length := _in_last_tile(samples, sample, fault_id):
+                fault.failing += [] if fault.failing else [_last_tile_call(row, sample, fault_id, row_length)]
+            elif self._is_news(fault, sample, alone):
                 fault.failing.append(_threshold(row, samples, growth, fault_id, sample))
         for sample in samples:
             for fault_id, judged in sample.findings.items():
@@ -46,7 +50,7 @@ class Faults:
                 kernels += [kernel for kernel in judged.kernels if kernel not in kernels]
 
     def _is_news(self, fault: AuditFault, sample: Sample, alone: Direction | None) -> bool:
-        known = [call for call in fault.failing if call.bytes <= self._ceiling]
+        known = [call for call in fault.failing if call.counts(self._ceiling)]
         if any(not call.sizes for call in known):
             return False
         if alone:
@@ -60,11 +64,33 @@ class Faults:
 def _to_bisect(samples: Samples) -> Iterator[tuple[FaultId, Direction | None, Sample]]:
     """Yields each finding with the size that alone shows it, if one does. The likeliest calls come first."""
     failing = [sample for sample in samples if sample.findings]
-    for sample in sorted(
-        failing, key=lambda each: (min(len(each.point), 2), is_far_fetched(each.point.sizes()), each.bytes)
-    ):
-        alone = next(iter(sample.point)) if len(sample.point) == 1 else None
-        yield from ((fault_id, alone, sample) for fault_id in sample.findings)
+    failing.sort(key=lambda each: (min(len(each.point), 2), is_far_fetched(each.point.sizes()), each.bytes))
+    found = [(fault_id, sample) for sample in failing for fault_id in sample.findings]
+    for fault_id, sample in sorted(found, key=lambda each: bool(_in_last_tile(samples, each[1], each[0]))):
+        yield fault_id, next(iter(sample.point)) if len(sample.point) == 1 else None, sample
+
+
+def _in_last_tile(samples: Samples, sample: Sample, fault_id: FaultId) -> Direction | None:
+    """Returns the length of a row, if that is just under 2^31 and passes once Triton has widened it.
+
+    Every tiled loop's counter overflows there. Only a flat tensor is ever that long, and it has no other size.
+    """
+    for direction, value in sample.point.items():
+        is_row = most_in_a_model(direction.name) or direction in samples.directions[1:][-1:]
+        if is_row and INT32_END - _LARGEST_TILE <= value < INT32_END:
+            above = [each for other, each in samples.line(sample.point, direction).items() if other >= INT32_END]
+            if above and all(each.status is SampleStatus.RAN and fault_id not in each.findings for each in above):
+                return direction
+    return None
+
+
+def _last_tile_call(row: Row, sample: Sample, fault_id: FaultId, length: Direction) -> FailingCall:
+    judged, point = sample.findings[fault_id], sample.point
+    condition = f"{length.name} is within a tile of 2^31"
+    call = FailingCall(
+        row.name, length.name, point[length], sample.bytes, point.sizes(), judged.finding, judged.record.call, condition
+    )
+    return replace(call, is_joint=len(point) > 1, is_exact=False, is_last_tile=True)
 
 
 def _threshold(row: Row, samples: Samples, growth: Growth, fault_id: FaultId, sample: Sample) -> FailingCall:

@@ -261,7 +261,7 @@ def _starts_at_zero(node: ast.expr) -> bool:
 
 
 def _lists_extents(name: str) -> bool:
-    return words.names_lengths(name) or words.names_offsets(name)
+    return words.names_lengths(name) or words.names_offsets(name) or words.names_positions(name)
 
 
 def _comes_from_outside(node: ast.expr) -> bool:

@@ -14,6 +14,7 @@ _NEVER = re.compile(
 _AXIS_IF_SMALL = re.compile(r"((start|end|reduce|reduction|cat|split|scatter|gather) )?dims?( \d)?")
 _OFFSETS = re.compile(r"(.* )?(cu|offs|offsets?|indptr|ptrs?|bounds|boundaries|ends|starts)( .*)?")
 _LENGTHS = re.compile(r"(.* )?(\w*lens|\w*lengths|splits|counts|(split|group|m) sizes|len list|per \w+)")
+_POSITIONS = re.compile(r"(.* )?(slots|slot mapping|indices|ids|idxs|positions|locs|(block|page) tables?)")
 _REFERENCE = re.compile(r"(.* )?(refs?|references?|naive|golden|eager|baseline|expected|wanted)( .*)?|(py)?torch .*")
 _REFERENCE_FILE = re.compile(r"naive(_\w+)?|references?|refs?|(?!test)\w+_(ref|naive)")
 
@@ -31,6 +32,10 @@ def names_offsets(name: str) -> bool:
 
 def names_lengths(name: str) -> bool:
     return bool(_LENGTHS.fullmatch(_words(name)))
+
+
+def names_positions(name: str) -> bool:
+    return bool(_POSITIONS.fullmatch(_words(name)))
 
 
 def names_tile(name: str) -> bool:
