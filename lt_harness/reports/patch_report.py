@@ -27,7 +27,7 @@ def write_patch_files(audit: Audit, patch: Patch, facts: dict[str, str], folder:
 
 
 def patch_summary(audit: Audit, patch: Patch) -> list[str]:
-    mended = sum(bool(finding.remedy and finding.remedy.is_mended) for finding in audit.new_findings)
+    mended = sum(bool(finding.treatment and finding.treatment.is_mended) for finding in audit.new_findings)
     if not patch.diff:
         return [f"The patch is empty: {'no edit was proved' if audit.new_findings else 'there is nothing to mend'}."]
     changes = counted(sum(remedy.is_mended for remedy in patch.remedies), "change")
@@ -56,10 +56,10 @@ def patch_sections(audit: Audit, patch: Patch) -> list[Section]:
 def _pull_request_report(audit: Audit, patch: Patch, facts: dict[str, str]) -> Report:
     mended = [remedy for remedy in patch.remedies if remedy.is_mended]
     left = [remedy for remedy in patch.remedies if not remedy.is_mended]
-    findings = [finding for remedy in mended for finding in _findings_of(audit, remedy)]
-    least = format_bytes(min(finding.smallest.bytes for finding in findings))
+    findings = [each for each in audit.findings if each.treatment and each.treatment.replacements]
+    least = format_bytes(min(finding.smallest.bytes for finding in findings or audit.findings))
     summary = [
-        f"This mends {counted(len(findings), 'faulty line')}. The smallest failing call needs {least} of GPU memory.",
+        f"This is for {counted(len(findings), 'faulty line')}. The smallest failing call needs {least} of GPU memory.",
         "lt-harness found them, and checked the change, on a virtual GPU. Nothing has run on a real one.",
     ]
     callouts = [_callout(remedy, _findings_of(audit, remedy), with_price=False) for remedy in mended]
@@ -71,7 +71,7 @@ def _pull_request_report(audit: Audit, patch: Patch, facts: dict[str, str]) -> R
 
 
 def _findings_of(audit: Audit, remedy: Remedy) -> list[AuditedFinding]:
-    return [finding for finding in audit.findings if finding.remedy is remedy]
+    return [finding for finding in audit.findings if finding.treatment and remedy in finding.treatment.remedies]
 
 
 def _callout(remedy: Remedy, findings: list[AuditedFinding], with_price: bool = True) -> Callout:
@@ -91,8 +91,8 @@ def _callout(remedy: Remedy, findings: list[AuditedFinding], with_price: bool = 
     if with_price:
         lines += [f"price: {describe_price(price)}" for price in remedy.prices] or ["price: no kernel's code changes"]
     lines += [f"proof: {remedy.proof}", *(f"left: {each}" for each in remedy.left)]
-    if findings:
-        after = "and none after it" if remedy.is_command_clean else "and only other findings after it"
+    if findings and (treatment := findings[0].treatment):
+        after = "and none after it" if treatment.is_command_clean else "and still a finding after it"
         lines.append(f"The command below shows this fault before the patch, {after}.")
     return Callout(f"{spot(remedy.place)}: {remedy.summary}", "\n".join(lines), command, "good")
 

@@ -78,7 +78,7 @@ def _finding_json(finding: AuditedFinding) -> dict[str, Any]:
         ],
         "condition": finding.smallest.condition,
         "cause": place_json(finding.cause),
-        "mended": finding.remedy and finding.remedy.is_mended,
+        "mended": finding.treatment and finding.treatment.is_mended,
         "command": finding.command(),
         "gpu_command": finding.command(on_real_gpu=True) or None,
         "accepted": finding.accepted,
@@ -118,8 +118,8 @@ def audit_sarif(audit: Audit) -> dict[str, Any]:
             f"To see it again: {finding.command()}",
         ]
         result = sarif_result(call.finding.kind, "error", sentences, finding.place, call.call, root)
-        if finding.remedy and finding.remedy.is_mended:
-            result["fixes"] = [sarif_fix(finding.remedy.summary, finding.remedy.replacements, root)]
+        if finding.treatment and finding.treatment.replacements:
+            result["fixes"] = [sarif_fix(finding.treatment.summary, finding.treatment.replacements, root)]
         results.append(result)
     for kernel in audit.new_gaps if audit.verdict == "inconclusive" else ():
         sentence = f"{kernel.id.name} is {kernel.state}: {kernel.detail}. {audit.next_steps.get(kernel.id, '')}".strip()

@@ -8,7 +8,7 @@ from lt_harness.check.audit.commands import command_for
 from lt_harness.check.audit.kernel_states import AuditedKernel, State, audited_kernel
 from lt_harness.check.audit.results import AuditFault, FailingCall, Reach, SubjectResult
 from lt_harness.check.audit.search.plausibility import is_far_fetched
-from lt_harness.check.patching.remedies import Patch, Remedy
+from lt_harness.check.patching.remedies import Patch, Treatment
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import Place
 from lt_harness.verdicts.judge import FaultId, Word
@@ -22,7 +22,7 @@ class AuditedFinding:
     gpu: GpuOptions = field(default_factory=GpuOptions)  # of the audit
     accepted: str | None = None
     place_to_edit: Place | None = None
-    remedy: Remedy | None = None  # with --patch
+    treatment: Treatment | None = None  # with --patch
 
     @property
     def smallest(self) -> FailingCall:

@@ -33,15 +33,30 @@ class Remedy:
     summary: str  # of the change; empty if the cause was not mended
     reason: str = ""
     diff: str = ""
-    replacements: list[Replacement] = field(default_factory=list)
     prices: list[Price] = field(default_factory=list)  # empty if no kernel's code changes
     proof: str = ""  # what was run on the patched copy
     left: list[str] = field(default_factory=list)  # what still keeps its kernels from being clean
-    is_command_clean: bool = False  # whether the command that showed its smallest finding now shows none
 
     @property
     def is_mended(self) -> bool:
         return bool(self.summary)
+
+
+@dataclass
+class Treatment:
+    """What the patch does for one finding, whose line may have several causes."""
+
+    remedies: list[Remedy]
+    replacements: list[Replacement]
+    is_command_clean: bool  # whether the command that showed it shows no finding at all after the patch
+
+    @property
+    def is_mended(self) -> bool:
+        return all(remedy.is_mended for remedy in self.remedies)
+
+    @property
+    def summary(self) -> str:
+        return "; ".join(remedy.summary for remedy in self.remedies if remedy.is_mended)
 
 
 @dataclass

@@ -96,7 +96,9 @@ def candidates(texts: ProjectTexts, target: Target, flaws: Sequence[Flaw]) -> li
     """Returns at least one, which may have no edit. Those that mend most with the fewest edits come first."""
     try:
         if target.rule is Rule.NONE:
-            raise NoSafeEdit("no edit is known for this kind of finding")
+            is_refusal = flaws[0].kind is FindingKind.LAUNCH_LIMIT
+            what = "a refused launch, unless its grid is too long on y or z" if is_refusal else "this kind of finding"
+            raise NoSafeEdit(f"no edit is known for {what}")
         texts.require_editable(flaws[0].place.file)
         propose = _for_cpp if is_cpp(texts, flaws[0].place) else _for_triton
         found = [each for each in propose(texts, target, flaws) if not overlap(each.edits)]

@@ -1,23 +1,24 @@
 """Makes the patch from the edits that were proved, with a diff, a price and a proof for each cause."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from lt_harness.check.audit.kernel_states import State
 from lt_harness.check.audit.outcome import Audit, join_results
 from lt_harness.check.patching.causes import flaw_of
 from lt_harness.check.patching.choosing import Choice
-from lt_harness.check.patching.edits import Edit, Flaw, differences, unified_diff
+from lt_harness.check.patching.edits import Change, Edit, Flaw, differences, unified_diff
 from lt_harness.check.patching.formatting import Formatters
 from lt_harness.check.patching.mending import Mended
 from lt_harness.check.patching.pricing import Pricer
 from lt_harness.check.patching.proof import Proof, key_of
-from lt_harness.check.patching.remedies import Patch, Remedy, Replacement
+from lt_harness.check.patching.remedies import Patch, Remedy, Replacement, Treatment
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.units import counted
 
 
 def write_patch(texts: ProjectTexts, audit: Audit, mended: Mended, pricer: Pricer, ceiling: int) -> Patch:
-    """Also gives each finding its remedy, and the place of that as its cause."""
+    """Also gives each finding its treatment, and the place of that as its cause."""
     formatters = Formatters(texts)
 
     def edited(edits: Iterable[Edit]) -> list[tuple[str, str, str]]:
@@ -27,39 +28,57 @@ def write_patch(texts: ProjectTexts, audit: Audit, mended: Mended, pricer: Price
 
     changes = [change for choice in mended.choices.values() for change in choice.candidate.changes]
     prices = pricer.prices(changes)
-    remedies: dict[object, Remedy] = {}
-    of_flaws: dict[Flaw, Remedy] = {}
+    left: dict[object, Remedy] = {}
+    edits_of: dict[Remedy, list[Edit]] = {}
+    of_flaws: dict[Flaw, list[Remedy]] = defaultdict(list)
     for target, choice in mended.choices.items():
         for flaw, reason in choice.candidate.left.items():
-            of_flaws[flaw] = remedies.setdefault(
-                (flaw.place.file, flaw.place.line, reason), Remedy(flaw.place, "", reason)
-            )
-        for change in choice.candidate.changes:
-            remedy = Remedy(change.place, change.summary)
-            remedy.prices = [prices[kernel] for kernel in pricer.kernels_of(change)]
-            for file, old, new in edited(change.edits):
-                remedy.diff += unified_diff(file, old, new, context=1)
-                remedy.replacements += [_replacement(texts, edit) for edit in differences(file, old, new)]
-            _add_proof(remedy, choice, mended.proofs[target], ceiling)
-            replays = {key: trial for proof in mended.proofs[target] for key, trial in proof.replays.items()}
-            smallest = min((call for flaw in change.flaws for call in mended.calls[flaw]), key=lambda call: call.bytes)
-            remedy.is_command_clean = key_of(smallest) in replays and not replays[key_of(smallest)].findings
-            remedy = remedies.setdefault(frozenset(change.edits), remedy)
-            of_flaws = dict.fromkeys(change.flaws, remedy) | of_flaws
+            key = flaw.place.file, flaw.place.line, reason
+            of_flaws[flaw].append(left.setdefault(key, Remedy(flaw.place, "", reason)))
+        for group in _by_line(choice.candidate.changes):
+            edits = [edit for change in group for edit in change.edits]
+            remedy = next((each for each in edits_of if edits_of[each] == edits), None)  # two targets may need it
+            if remedy is None:
+                remedy = Remedy(group[0].place, ", and ".join(dict.fromkeys(change.summary for change in group)))
+                remedy.prices = [
+                    prices[each]
+                    for each in sorted({kernel for change in group for kernel in pricer.kernels_of(change)})
+                ]
+                remedy.diff = "".join(unified_diff(*each, context=1) for each in edited(edits))
+                _add_proof(remedy, choice, mended.proofs[target], ceiling)
+                edits_of[remedy] = edits
+            for flaw in {flaw for change in group for flaw in change.flaws}:
+                of_flaws[flaw].append(remedy)
 
+    replays = {
+        key: trial for proofs in mended.proofs.values() for proof in proofs for key, trial in proof.replays.items()
+    }
     for finding in audit.new_findings:
         flaws = filter(None, (flaw_of(texts, call, finding.kernels) for call in finding.fails_from))
-        own = [of_flaws[flaw] for flaw in flaws if flaw in of_flaws] or [Remedy(None, "", "the finding has no line")]
-        finding.remedy = min(own, key=lambda remedy: remedy.is_mended)
-        finding.place_to_edit = finding.remedy.place if finding.remedy.is_mended else finding.place_to_edit
-    first = [finding.remedy for finding in audit.new_findings if finding.remedy]
-    ordered = dict.fromkeys([*first, *(each for each in remedies.values() if each.is_mended)])
+        remedies = list(dict.fromkeys(remedy for flaw in flaws for remedy in of_flaws[flaw]))
+        files = edited(edit for remedy in remedies for edit in edits_of.get(remedy, ()))
+        replay = replays.get(key_of(finding.smallest))
+        finding.treatment = Treatment(
+            remedies or [Remedy(finding.place, "", "the source does not show where to edit")],
+            [_replacement(texts, edit) for each in files for edit in differences(*each)],
+            is_command_clean=bool(replay and not replay.findings),
+        )
+        finding.place_to_edit = next((each.place for each in remedies if each.is_mended), finding.place_to_edit)
+    first = [remedy for finding in audit.new_findings if finding.treatment for remedy in finding.treatment.remedies]
+    ordered = dict.fromkeys([*first, *edits_of])
     diff = "".join(unified_diff(*each) for each in edited(edit for change in changes for edit in change.edits))
     notes = [
         f"The project names {tool}, which is not installed, so the edits are not formatted."
         for tool in sorted(formatters.missing)
     ]
     return Patch(list(ordered), diff, notes)
+
+
+def _by_line(changes: list[Change]) -> list[list[Change]]:
+    groups: dict[tuple[str, int], list[Change]] = defaultdict(list)
+    for change in changes:
+        groups[change.place.file, change.place.line].append(change)
+    return list(groups.values())
 
 
 def _replacement(texts: ProjectTexts, edit: Edit) -> Replacement:
