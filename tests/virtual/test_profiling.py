@@ -124,6 +124,11 @@ def test_compiled_code_has_the_memory_of_its_fused_kernels(modelled):
     assert ("exp", "return x.sin().cos().exp()") in {(each["op"], each["source"]) for each in row["allocations"]}
 
 
+def test_a_compiled_product_that_a_card_may_pad_is_named(modelled):
+    aligned, ragged = (modelled[f"test_compiled_product[{columns}]"] for columns in (4096, 4097))
+    assert "padded copies" in str(ragged) and "padded copies" not in str(aligned)
+
+
 def test_what_holds_a_leak_is_named(modelled):
     holders = [
         (each["name"].replace("tests.virtual.inside.", ""), each["bytes"])

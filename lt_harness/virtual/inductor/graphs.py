@@ -12,8 +12,8 @@ from lt_harness.model.generated import provenance_of
 from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import the_gpu
-from lt_harness.virtual.inductor import marks
-from lt_harness.virtual.profiling import compiled_op
+from lt_harness.virtual.inductor import marks, profiles
+from lt_harness.virtual.profiling import compiled_op, the_profiler
 
 _OWN_SETTINGS = {
     # These choose by timing.
@@ -46,6 +46,9 @@ def install() -> None:
     patches.require(*(f"torch._inductor.config.{name}" for name in (*_OWN_SETTINGS, *_ON_A_CARD, _PART_OF_THE_KEY)))
     patches.wrap("torch._inductor.compile_fx.compile_fx", _compile)
     patches.replace({"torch._C._dynamo.guards._empty_strided_cuda": _empty_strided})
+    if the_profiler():
+        profiles.leave_out_the_compilers_examples()
+        profiles.note_products_that_may_be_padded()
 
 
 def compile_in_this_process() -> None:

@@ -26,7 +26,14 @@ from lt_harness.virtual.timings import made_up_milliseconds
 _CUDA_VERSION = "12.8"  # for a CPU build, which has none
 _IS_CPU_BUILD = torch.version.cuda is None
 
-_PROPERTIES = types.SimpleNamespace(
+
+class _DeviceProperties(types.SimpleNamespace):
+    """Dynamo knows these for a constant by their class."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+_PROPERTIES = _DeviceProperties(
     name=CARD.name,
     gcnArchName=CARD.name,
     major=CARD.capability[0],
@@ -147,6 +154,7 @@ def _replace_cuda_functions() -> None:
     patches.replace({"torch.cuda._get_device_properties": lambda index: _PROPERTIES}, may_be_absent=True)
     patches.replace(
         {
+            "torch.cuda._CudaDeviceProperties": _DeviceProperties,
             "torch.cuda._initialized": True,
             "torch.cuda._cached_device_count": 1,
             "torch.cuda._is_in_bad_fork": lambda: False,

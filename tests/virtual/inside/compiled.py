@@ -81,7 +81,7 @@ def double(x, out, stride, WIDE: tl.constexpr):
 def doubled(x):
     out = torch.empty_like(x)
     double[(x.shape[0],)](x, out, 1024)
-    return out + 1
+    return out + torch.cuda.get_device_properties(x.device).warp_size // 32
 
 
 def test_a_users_kernel_keeps_its_lines_and_all_its_configurations_at_every_call():

@@ -138,6 +138,11 @@ def fused(x):
     return x.sin().cos().exp()
 
 
+@pytest.mark.parametrize("columns", [4096, 4097])
+def test_compiled_product(columns):
+    torch.compile(torch.mm, dynamic=False)(floats(4096, 64), floats(64, columns))
+
+
 def test_compiled():
     fused(floats(64 * MIB))
 
