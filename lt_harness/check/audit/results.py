@@ -75,6 +75,7 @@ class Reach:
     sites: dict[str, SiteResult] = field(default_factory=dict)
     doubts: list[Doubt] = field(default_factory=list)  # that no other test can settle
     compiled_lines: set[int] = field(default_factory=set)  # of the kernel's file
+    deliberate_lines: set[int] = field(default_factory=set)  # at which a rule excused a wrap
 
     def add(self, key: str, site: SiteResult) -> None:
         if key not in self.sites or _rank(site) > _rank(self.sites[key]):

@@ -39,7 +39,7 @@ class Mender:
         self._accepted: set[tuple[str, int]] = set()
         for finding in audit.findings:
             for call in finding.fails_from:
-                if call.bytes <= ceiling and (flaw := flaw_of(texts, call, finding.kernels)):
+                if call.counts(ceiling) and (flaw := flaw_of(texts, call, finding.kernels)):
                     if finding.accepted is None:
                         self._calls[flaw].append(call)
                     else:

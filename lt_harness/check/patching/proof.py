@@ -74,10 +74,11 @@ def prove(subject: Subject | None, run: Callable[[Attempt], Trial], limits: Limi
             Shown(call, tuple(fault.kernels))
             for fault in proof.result.faults
             for call in fault.failing
-            if call.bytes <= limits.ceiling
+            if call.counts(limits.ceiling)
         ]
         if proof.result.problem and not job.before.problem:
             proof.objection = f"{subject.name} {proof.result.problem}: {proof.result.reason}"
+        proof.objection = proof.objection or _lost_wraps(job.before, proof.result)
         for row in [*dict.fromkeys(call.test for call in job.calls if call.test not in with_values)][:_MOST_SMALL_ROWS]:
             watched(Attempt(subject.name, row, is_quick=False))
     for row, trial in with_values.items():
@@ -87,3 +88,12 @@ def prove(subject: Subject | None, run: Callable[[Attempt], Trial], limits: Limi
         if trial.ending is Ending.FINISHED and trial.launches and not trial.findings and is_real:
             proof.passed_rows.add(row)
     return proof
+
+
+def _lost_wraps(before: SubjectResult, after: SubjectResult) -> str:
+    """A hash that is widened gives other values at every size, which a test of its statistics may not notice."""
+    kept = {reach.kernel.name: len(reach.deliberate_lines) for reach in after.reaches}
+    for reach in before.reaches:
+        if kept.get(reach.kernel.name, len(reach.deliberate_lines)) < len(reach.deliberate_lines):
+            return f"it would widen arithmetic of {reach.kernel.name} that is meant to wrap, such as a hash"
+    return ""

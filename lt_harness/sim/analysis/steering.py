@@ -7,7 +7,7 @@ from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closu
 from lt_harness.sim.ir import Instruction, Operation, TypeKind
 
 _COMPARISONS = (Operation.COMPARE, Operation.FLOAT_COMPARE)
-_CLAMP = {Operation.MINIMUM, Operation.MAXIMUM}
+_CLAMPS = ({Operation.MINIMUM, Operation.MAXIMUM}, {Operation.SELECT})
 _LARGEST_TABLE = 2**16  # an index that is masked to less cannot overflow anything
 
 
@@ -84,16 +84,18 @@ class Steering:
         return closure(flow.definitions(each for each in values if isinstance(each, str)), sources)
 
     def _is_kept_small(self, instruction: Instruction) -> bool:
-        """Recognises `x & 255`, and a clamp between two small constants."""
-        if not self._has_small_operand(instruction):
+        """Recognises `x & 255`, and a clamp between two small constants. Triton's is a pair of choices."""
+        if not self._is_bound(instruction):
             return False
-        inner = self._flow.producers(instruction)
-        clamps = any({instruction.op, each.op} == _CLAMP and self._has_small_operand(each) for each in inner)
-        return instruction.op is Operation.AND or clamps
+        inner = (each for each in self._flow.producers(instruction) if self._is_bound(each))
+        return instruction.op is Operation.AND or any({instruction.op, each.op} in _CLAMPS for each in inner)
 
-    @staticmethod
-    def _has_small_operand(instruction: Instruction) -> bool:
-        return any(isinstance(each, int) and 0 <= each < _LARGEST_TABLE for each in instruction.operands)
+    def _is_bound(self, instruction: Instruction) -> bool:
+        constants = {each for each in instruction.operands if isinstance(each, int) and 0 <= each < _LARGEST_TABLE}
+        if instruction.op is not Operation.SELECT:
+            return bool(constants)
+        test = self._flow.function.definition(instruction.operands[0])
+        return bool(constants and test and test.op is Operation.COMPARE and test.operands == instruction.operands[1:])
 
 
 def _use_by(load: Instruction, indexes: bool, steers: bool) -> ElementUse:

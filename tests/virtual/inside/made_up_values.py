@@ -5,6 +5,7 @@ import torch
 import triton
 import triton.language as tl
 
+from lt_harness.errors import TooLargeForHost
 from lt_harness.verdicts.judge import Judge
 from lt_harness.virtual.gpu import the_gpu
 
@@ -160,3 +161,76 @@ def test_a_grid_that_is_capped_is_a_fault_and_room_in_an_output_is_not(judged, r
     x = cuda(torch.randn, 100_000, 256)
     double[(rows,)](x, torch.empty_like(x), 256)
     assert kinds(judged()) == found
+
+
+@triton.jit
+def copy_high_rows(x, scores, out, WIDTH: tl.constexpr):
+    at = tl.program_id(0).to(tl.int64) * WIDTH + tl.arange(0, WIDTH)
+    if tl.load(scores + tl.program_id(0)) > 3:
+        tl.store(out + at, tl.load(x + at))
+
+
+@pytest.mark.parametrize(("is_made_up", "word"), [(True, "inconclusive"), (False, "clean")])
+def test_made_up_floats_that_close_a_branch_are_a_doubt(judged, is_made_up, word):
+    x = cuda(torch.randn, ROWS, WIDTH)
+    copy_high_rows[(ROWS,)](x, x.amax(1) if is_made_up else cuda(torch.zeros, ROWS), torch.zeros_like(x), WIDTH)
+    assert judged().word == word
+
+
+@triton.jit
+def best_column(x, ids, WIDTH: tl.constexpr):
+    row = tl.program_id(0).to(tl.int64)
+    tl.store(ids + row, tl.argmax(tl.load(x + row * WIDTH + tl.arange(0, WIDTH)), 0))
+
+
+@pytest.mark.parametrize(("width", "word"), [(2**24, "inconclusive"), (2**16, "clean")])
+def test_indices_that_a_kernel_chose_by_made_up_floats_prove_nothing_of_a_huge_table(judged, width, word):
+    ids = cuda(torch.empty, ROWS, dtype=torch.int32)
+    best_column[(ROWS,)](cuda(torch.randn, ROWS, 256), ids, 256)
+    look_up[(ROWS,)](cuda(torch.randn, 256, width), ids, cuda(torch.empty, ROWS), width, tl.int32)
+    assert judged().word == word
+
+
+@triton.jit
+def count_bins(x, bins, CLAMPS: tl.constexpr):
+    at = tl.load(x + tl.program_id(0)).to(tl.int32)
+    at = tl.minimum(tl.maximum(at, 0), 255) if CLAMPS else tl.maximum(at, 0)
+    tl.atomic_add(bins + at, 1)
+
+
+@pytest.mark.parametrize(("clamps", "word"), [(True, "clean"), (False, "inconclusive")])
+def test_a_kernel_may_clamp_its_own_indices(judged, clamps, word):
+    count_bins[(2**26,)](cuda(torch.randn, 2**26), cuda(torch.zeros, 256, dtype=torch.int64), clamps)
+    assert judged().word == word
+
+
+@triton.jit
+def scaled_positions(out, n, FACTOR: tl.constexpr):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + at, tl.where(at * FACTOR > 0, 1.0, 0.0), at < n)
+
+
+@pytest.mark.parametrize(
+    ("n", "factor", "word"),
+    [
+        (2**26, 10_000, "fault"),  # too large to be a position, and yet no hash
+        (2**26, 1_664_525, "clean"),
+        (2**16, 88_200, "fault"),  # small enough for real values, and too large to show what is deliberate
+        (2**12, 1_664_525, "clean"),
+    ],
+)
+def test_a_plain_product_is_no_hash_at_any_size(judged, n, factor, word):
+    scaled_positions[(n // 1024,)](cuda(torch.empty, n), n, factor)
+    assert judged().word == word
+
+
+def test_a_grown_run_does_not_unroll_without_end(monkeypatch):
+    @triton.jit
+    def unrolled(x, TURNS: tl.constexpr):
+        for turn in tl.static_range(TURNS):
+            tl.store(x + turn, 0)
+
+    monkeypatch.setattr(the_gpu(), "most_unrolled", 4)
+    unrolled[(1,)](cuda(torch.zeros, 8), 4)
+    with pytest.raises(TooLargeForHost):
+        unrolled[(1,)](cuda(torch.zeros, 8), 5)

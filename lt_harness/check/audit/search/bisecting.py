@@ -12,6 +12,7 @@ _MOST_TRIALS = 24
 _NEAR = 1.001  # as a ratio; a gap of a few values is searched to its end all the same
 _A_TILE = 1.02
 _FEW_VALUES = 8
+_CREEPS_FROM = 2**28
 _NEARLY_LINEAR = 1.25  # as an exponent
 
 Guesses = Callable[[dict[int, Sample]], Iterable[int]]  # from the samples on the line, values that may be the first
@@ -77,8 +78,9 @@ def crossings(line: dict[int, Sample], quantities: Iterable[Quantity], past: int
 
 
 def _is_new(guess: int, guessed: list[int]) -> bool:
-    """Guesses from a quantity that grows in steps would creep along one of them."""
-    return guess not in guessed and sum(abs(math.log(guess / each)) < _NEAR - 1 for each in guessed) < 2
+    """Guesses from a quantity that grows in steps, or has stopped growing, would creep along."""
+    near = [each for each in guessed if abs(math.log(guess / each)) < _NEAR - 1]
+    return guess not in guessed and len(near) < 2 and (guess < _CREEPS_FROM or guess + 1 not in near)
 
 
 def _between(direction: Direction, low: int, high: int) -> int:

@@ -80,14 +80,13 @@ class _Search:
             result.rows_run += 1
             launching.update([row.name] if start.launches else [])
             self._hang_seconds = max(self._hang_seconds, _HANG_SECONDS + 3 * start.cpu_seconds)
-            if start.ending is not Ending.FINISHED and not start.findings and not result.problem:
-                result.problem = Ending.FAILED if start.ending is Ending.REFUSED else start.ending
-                result.reason = start.reason if len(self._subject.rows) == 1 else f"{start.reason} (in {row.name})"
+            first = start
             if result.rows_run == 1 and start.launches and not start.ending.is_costly:
                 # An assertion may have stood before the last launches.
                 again = self._trial(Attempt(self._subject.name, row.name, cpu_seconds=self._hang_seconds))
                 if again.kernels >= start.kernels and again.findings.keys() >= start.findings.keys():
                     start = again
+            self._note_problem(row, start if first.ending is Ending.STOPPED else first)
             self._audit_row(row, start)
             if start.ending.is_costly:
                 break
@@ -99,6 +98,12 @@ class _Search:
             for reach in self._reaches.values():
                 reach.doubts.append(Doubt(DoubtKind.ROWS_LEFT, what))
         self._publish()
+
+    def _note_problem(self, row: Row, trial: Trial) -> None:
+        result = self._result
+        if trial.ending is not Ending.FINISHED and not trial.findings and not result.problem:
+            result.problem = Ending.FAILED if trial.ending is Ending.REFUSED else trial.ending
+            result.reason = trial.reason if len(self._subject.rows) == 1 else f"{trial.reason} (in {row.name})"
 
     def _audit_row(self, row: Row, start: Trial) -> None:
         """A row is grown if it takes a path that no earlier one took: other code, other types or other branches."""
@@ -250,6 +255,8 @@ class _Search:
             kernel = launch.kernel_id
             reach = self._reaches.setdefault(kernel, Reach(kernel, launch.place.line if launch.place else 0))
             reach.compiled_lines.update(launch.lines)
+            if not trial.findings:  # or else a wrap may only follow from the fault
+                reach.deliberate_lines.update(each.finding.place.line for each in launch.excused if each.finding.place)
             if trial.ending is not Ending.FAILED or not attempt.sizes:
                 reach.largest_offset = max(reach.largest_offset, launch.largest_offset)
                 reach.largest_tensor = max([reach.largest_tensor, *(tensor.elements for tensor in launch.tensors)])

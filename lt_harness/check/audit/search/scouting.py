@@ -25,7 +25,6 @@ class Lessons:
 
     not_sizes: set[str] = field(default_factory=set)
     companions: dict[str, list[str]] = field(default_factory=dict)
-    takes_any_value: dict[str, bool] = field(default_factory=dict)
     walls: dict[str, int] = field(default_factory=dict)
 
 
@@ -77,7 +76,7 @@ class Scouts:
                 if sample.status is not SampleStatus.RAN:
                     blocked = sample
                     break
-            self._find_step(direction, is_thorough)
+            self._find_step(direction)
             if blocked:
                 self._find_wall(direction, blocked)
             elif direction.declared_most < direction.most:
@@ -172,23 +171,21 @@ class Scouts:
         has_new_kernel = not sample.trial.kernels <= own.trial.kernels
         return has_new_kernel or any(each.measure is Measure.TENSOR for each in grown)
 
-    def _find_step(self, direction: Direction, is_thorough: bool) -> None:
+    def _find_step(self, direction: Direction) -> None:
         """The probe at an odd size also shows a grid that is rounded down, which no site does."""
-        least, known = direction.size.multiple_of, self._lessons.takes_any_value
+        least = direction.size.multiple_of
 
         def is_valid(value: int) -> bool:
             if value > direction.declared_most:
                 return True
             return self._samples.at(Point({direction: value}), to_the_end=True).status is SampleStatus.RAN
 
-        if is_thorough or direction.name not in known:
-            odd = direction.own + least if direction.own > least else 3 * least
-            known[direction.name] = is_valid(odd)
-            if not known[direction.name]:
-                self._samples.forget_point(Point({direction: odd}))
-        if known[direction.name]:
+        odd = direction.own + least if direction.own > least else 3 * least
+        if is_valid(odd):
             direction.step = least
-        elif is_valid(3 * direction.own):
+            return
+        self._samples.forget_point(Point({direction: odd}))
+        if is_valid(3 * direction.own):
             direction.step = direction.own
         else:
             self._samples.forget_point(Point({direction: 3 * direction.own}))

@@ -114,6 +114,7 @@ def _threshold(row: Row, samples: Samples, growth: Growth, fault_id: FaultId, sa
             grids = [each for each in sample.values if each.measure is Measure.GRID and each.kernel in judged.kernels]
             yield from sorted(crossings(line, tensors, past=1))
             yield from sorted(crossings(line, grids))
+            yield INT32_END
 
         if low < high:
             low, high = bisect(
