@@ -86,10 +86,9 @@ def command(
     from dataclasses import replace
 
     from lt_harness.check.audit.accepted import AcceptedFile
-    from lt_harness.check.audit.search.limits import Limits
-    from lt_harness.pipelines.audit import AuditOptions, AuditRequest, audit_and_report, recorded_request
+    from lt_harness.pipelines.audit import audit_and_report
+    from lt_harness.pipelines.audit_sweep import AuditOptions, AuditRequest, declared_limits, recorded_request
     from lt_harness.run.scheduling.fleet import Placement
-    from lt_harness.settings import project_defaults
 
     if update_accepted and not accepted:
         raise UsageError("--update-accepted needs the file's name, as in: --accepted accepted.toml --update-accepted")
@@ -103,9 +102,7 @@ def command(
     if resume and not out and len(paths) == 1 and recorded_request(Path(paths[0])):
         out, paths = Path(paths[0]), ()
     out = out or _DEFAULT_OUT
-    defaults = project_defaults(Path.cwd())
-    limits = Limits(defaults.get("size_limits", {}), defaults.get("memory_limit"))
-    request = AuditRequest(paths or (".",), expression, timeout or _DEFAULT_TIMEOUT, limits, gpu, script)
+    request = AuditRequest(paths or (".",), expression, timeout or _DEFAULT_TIMEOUT, declared_limits(), gpu, script)
     if resume and not paths:
         if not (recorded := recorded_request(out)):
             raise UsageError(f"no audit has begun in {out}; name its folder with --out, or give the tests' paths")

@@ -22,7 +22,7 @@ from lt_harness.pipelines.processes import importing_from, variable
 from lt_harness.pipelines.revisions import Repository
 from lt_harness.units import counted
 
-_CACHES = ("__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis")
+_CACHES = ("__pycache__", ".egg-info", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis")
 
 
 class ChangeReview:
@@ -150,7 +150,7 @@ class ChangeReview:
         files = {*self._repository.working_files(), *in_base}
         outputs = {file.parent for file in files if file.name in (log_name, "pyvenv.cfg")} - {Path()}
         for file in sorted(files):
-            is_output = not outputs.isdisjoint(file.parents) or any(part in _CACHES for part in file.parts)
+            is_output = not outputs.isdisjoint(file.parents) or any(part.endswith(_CACHES) for part in file.parts)
             if not is_output and not _is_same(top / file, self._top / file):
                 yield top / file
 

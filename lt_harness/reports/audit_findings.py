@@ -67,7 +67,10 @@ def _callout(number: int, group: Group) -> Callout:
     if cause and spot(cause) != spot(first.place):
         lines.insert(0, f"the line to edit: {cause.text.strip()}")
     for other in group[1:]:
-        lines += ["", _detail(other), f"  reproduce: {other.command()}"]
+        call = other.smallest
+        lines.append(f"also at {spot(other.place)}, in {kernel_names(other)}: {call.finding.headline}")
+        lines.append(f"  from {describe_sizes(call)} ({format_bytes(call.bytes)})")
+        lines += [f"  shown by: {other.command()}"] if other.command() != first.command() else []
     numbers = f"{number}-{number + len(group) - 1}" if len(group) > 1 else str(number)
     count = f" ({counted(len(group), 'finding')})" if len(group) > 1 else ""
     title = f"{numbers}. {kernel_names(first)}, from {format_bytes(first.smallest.bytes)}: {spot(cause)}{count}"

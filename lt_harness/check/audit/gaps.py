@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 
-from lt_harness.check.audit.changes.definitions import Definition
+from lt_harness.check.audit.changes.definitions import SourceDefinition
 from lt_harness.check.audit.changes.graph import SourceGraph
 from lt_harness.check.audit.kernel_states import AuditedKernel, State
 from lt_harness.check.audit.outcome import Audit
@@ -18,7 +18,7 @@ _LONGEST_REASON = 120
 def explain_gaps(audit: Audit, graph: SourceGraph) -> None:
     """The reason comes from the tests whose source leads to the kernel."""
 
-    def leading(is_wanted: Callable[[SubjectResult], object]) -> dict[Definition, SubjectResult]:
+    def leading(is_wanted: Callable[[SubjectResult], object]) -> dict[SourceDefinition, SubjectResult]:
         starts = {each: test for test in audit.tests if is_wanted(test) for each in graph.of_test(test.name)}
         return {each: starts[start] for each, start in graph.below(starts).items()}
 
@@ -38,6 +38,7 @@ def explain_gaps(audit: Audit, graph: SourceGraph) -> None:
         elif own in skipped:
             kernel.detail = f"{skipped[own].name} was skipped: {clip(skipped[own].reason, _LONGEST_REASON)}"
             step = "Give that test what it asks for, such as a package or another --card"
+            audit.blocked.add(kernel.id)
         elif own in faulty:
             kernel.detail = f"{faulty[own].name} may lead to it, but meets a fault at its own sizes"
             step = "Mend that fault, and audit again"

@@ -65,7 +65,7 @@ class Audit:
     change: ChangeUnderReview | None = None
     kernels_elsewhere: int = 0  # of the project, which these tests or this change have nothing to do with
     next_steps: dict[KernelId, str] = field(default_factory=dict)  # for each gap
-    blocked: set[KernelId] = field(default_factory=set)  # not reached, and a test that may launch them went wrong
+    blocked: set[KernelId] = field(default_factory=set)  # not reached, and a test that may launch them did not run
 
     @property
     def new_findings(self) -> list[AuditedFinding]:

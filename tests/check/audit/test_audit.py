@@ -40,7 +40,7 @@ def shape(request):
     return request.param
 
 def test_narrow(shape):
-    count(8)
+    count(len("no size!"))
     assert shape == (3, 256)  # stands for a comparison before the backward pass
     count(shape[0] * shape[1], "narrowly")
 """

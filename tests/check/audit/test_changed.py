@@ -114,6 +114,15 @@ def test_a_change_whose_tests_cannot_run_in_either_revision_is_not_green(project
     assert "could not be imported: ModuleNotFoundError" in answer["kernels"][0]["detail"]
 
 
+def test_a_wider_limit_brings_the_fault_that_it_had_kept_out(project):
+    (project / "pyproject.toml").write_text("[tool.lt-harness]\nsize-limits = { rows = 4096 }")
+    git(project, "add", ".")
+    git(project, "commit", "-qm", "declare a limit")
+    (project / "pyproject.toml").write_text("")
+    answer = audit(project, "test_second.py", "--changed=HEAD")
+    assert [(each["kernel"], each["accepted"]) for each in answer["findings"]] == [("fill_b", None)]
+
+
 def test_one_file_of_tests_is_judged_on_what_it_can_reach(project):
     (project / "kernels.cu").write_text(kernels(fill_a=WIDE))
     (project / "skipped.py").write_text(TRITON.format("needs_two"))

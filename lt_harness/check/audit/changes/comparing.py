@@ -28,13 +28,14 @@ class BaseAudit:
 def compare_audits(base: BaseAudit, head: Audit, impact: Impact, change: ChangeUnderReview) -> None:
     """Gives a reason, as an accepted file would, to each thing in `head` that base had too."""
     reason = f"already in {change.base}"
-    left = list(base.audit.findings)
+    left, unmatched = list(base.audit.findings), list(head.findings)
     for is_same in (_is_same_line, _is_edited_line):
-        for finding in head.new_findings:
+        for finding in list(unmatched):
             if earlier := next((each for each in left if is_same(base, each, finding)), None):
                 left.remove(earlier)
+                unmatched.remove(finding)
                 if earlier.smallest.bytes <= FAR_LESS * finding.smallest.bytes:
-                    finding.accepted = reason
+                    finding.accepted = finding.accepted or reason
                 else:
                     head.notes.append(
                         f"The fault at {finding.place} is in {change.base} too, but now comes far sooner."

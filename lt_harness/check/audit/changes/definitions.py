@@ -21,7 +21,7 @@ _CODE_IN_STRING = re.compile(r"import |\.py\b|\.cu\b|::|\w\(")  # or else a stri
 
 
 @dataclass(eq=False)
-class Definition:
+class SourceDefinition:
     """A function, class, variable, imported name or other statement at the top of a file, or a whole C++ file."""
 
     file: str
@@ -61,7 +61,7 @@ def dotted(node: ast.AST) -> tuple[str, ...]:
 
 
 @functools.cache  # two revisions share most of their files
-def definitions_in(file: str, text: str) -> list[Definition]:
+def definitions_in(file: str, text: str) -> list[SourceDefinition]:
     """Python that cannot be parsed is one statement, which may use any of its words."""
     lines = text.split("\n")
     whole = range(1, len(lines) + 1)
@@ -71,7 +71,7 @@ def definitions_in(file: str, text: str) -> list[Definition]:
         with warnings.catch_warnings(action="ignore"):
             found = list(_of_statements(file, ast.parse(text).body, ()))
     except (SyntaxError, ValueError, RecursionError):
-        return [Definition(file, whole, set(), text=text, words=set(_WORD.findall(text)))]
+        return [SourceDefinition(file, whole, set(), text=text, words=set(_WORD.findall(text)))]
     for each in found if SILENCER in text else ():
         each.text += "".join(lines[number - 1].strip() for number in each.lines if SILENCER in lines[number - 1])
     return found
@@ -83,20 +83,20 @@ def cpp_code(text: str) -> str:
     return "\n".join(filter(None, map(str.strip, code.split("\n"))))
 
 
-def _of_cpp(file: str, text: str, lines: range) -> Definition:
+def _of_cpp(file: str, text: str, lines: range) -> SourceDefinition:
     """Python knows it by its file's name, or by a name that it binds in a string."""
     code = cpp_code(text)
     bound = re.findall(r'"(?:\w+::)?(\w+)["(]', code)
     included = {PurePath(name).stem for name in _INCLUDE.findall(code)}
-    return Definition(file, lines, {PurePath(file).stem, *bound}, text=code, words=included)
+    return SourceDefinition(file, lines, {PurePath(file).stem, *bound}, text=code, words=included)
 
 
-def _of_statements(file: str, body: Sequence[ast.stmt], conditions: tuple[ast.AST, ...]) -> Iterator[Definition]:
+def _of_statements(file: str, body: Sequence[ast.stmt], conditions: tuple[ast.AST, ...]) -> Iterator[SourceDefinition]:
     for node in body:
         first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
         lines = range(first, (node.end_lineno or first) + 1)
         if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'" and not node.orelse:
-            yield _with_uses(Definition(file, lines, set(), is_main=True), (node,))
+            yield _with_uses(SourceDefinition(file, lines, set(), is_main=True), (node,))
         elif isinstance(node, ast.If):
             yield from _of_statements(file, node.body, (*conditions, node.test))
             yield from _of_statements(file, node.orelse, (*conditions, ast.UnaryOp(ast.Not(), node.test)))
@@ -106,13 +106,13 @@ def _of_statements(file: str, body: Sequence[ast.stmt], conditions: tuple[ast.AS
                 yield from _of_statements(file, handler.body, (*conditions, handler.type or ast.Pass()))
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for name, imported in _imports(file, node):
-                yield _with_uses(Definition(file, lines, {name}, imported=imported), conditions)
+                yield _with_uses(SourceDefinition(file, lines, {name}, imported=imported), conditions)
         elif not _does_nothing(node):
             yield _with_uses(_of_statement(file, lines, node), (*conditions, node))
 
 
-def _of_statement(file: str, lines: range, node: ast.stmt) -> Definition:
-    definition = Definition(file, lines, _names_given(node), is_container=isinstance(node, ast.ClassDef))
+def _of_statement(file: str, lines: range, node: ast.stmt) -> SourceDefinition:
+    definition = SourceDefinition(file, lines, _names_given(node), is_container=isinstance(node, ast.ClassDef))
     if isinstance(node, _NAMED):
         definition.decorators = [dotted(getattr(each, "func", each)) for each in node.decorator_list]
     elif isinstance(node, ast.Assign | ast.AnnAssign):
@@ -149,7 +149,7 @@ def _names_given(node: ast.stmt) -> set[str]:
     return {part.id for part in parts if isinstance(part, ast.Name)}
 
 
-def _with_uses(definition: Definition, roots: Sequence[ast.AST]) -> Definition:
+def _with_uses(definition: SourceDefinition, roots: Sequence[ast.AST]) -> SourceDefinition:
     """Fills in its text and what it uses, in one walk, since a large project has millions of nodes."""
     waiting: list[object] = list(roots)
     text = []
@@ -172,7 +172,7 @@ def _with_uses(definition: Definition, roots: Sequence[ast.AST]) -> Definition:
     return definition
 
 
-def _note_uses(definition: Definition, node: ast.AST) -> None:
+def _note_uses(definition: SourceDefinition, node: ast.AST) -> None:
     if isinstance(node, ast.Attribute):
         definition.paths.add(dotted(node))
     elif isinstance(node, ast.Constant):

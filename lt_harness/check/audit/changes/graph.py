@@ -5,11 +5,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 
-from lt_harness.check.audit.changes.definitions import Definition, definitions_in, is_framework
+from lt_harness.check.audit.changes.definitions import SourceDefinition, definitions_in, is_framework
 from lt_harness.check.audit.inventory import text_of
 from lt_harness.verdicts.records import KernelId
 
-Links = Mapping[Definition, set[Definition]]
+Links = Mapping[SourceDefinition, set[SourceDefinition]]
 _RUN_BY_PYTEST = ("pytest", "setup_", "teardown_", "setUpModule", "tearDownModule")
 # In the name of another package's decorator that keeps its function.
 _KEEPING = ("register", "impl", "custom_op", "triton_op", "dispatch")
@@ -21,7 +21,7 @@ class SourceGraph:
     def __init__(self, files: Iterable[Path], kernels: Mapping[KernelId, int]) -> None:
         self.files = {name: definitions_in(name, text_of(Path(name))) for name in map(os.path.relpath, files)}
         self.definitions = [each for its in self.files.values() for each in its]
-        self.kernels: dict[KernelId, Definition] = {}
+        self.kernels: dict[KernelId, SourceDefinition] = {}
         for kernel, line in kernels.items():
             for each in self.files.get(os.path.relpath(kernel.file), ()):
                 if line in each.lines:
@@ -30,16 +30,16 @@ class SourceGraph:
         self._index()
         self.uses = {each: set(self._used_by(each)) - {each} for each in self.definitions}
         self.unknown_keepers = {each for each in self.definitions if not self._link_to_keepers(each)}
-        self.users: dict[Definition, set[Definition]] = {each: set() for each in self.definitions}
+        self.users: dict[SourceDefinition, set[SourceDefinition]] = {each: set() for each in self.definitions}
         for user, used in self.uses.items():
             for each in used:
                 self.users[each].add(user)
 
-    def below(self, starts: Iterable[Definition]) -> dict[Definition, Definition]:
+    def below(self, starts: Iterable[SourceDefinition]) -> dict[SourceDefinition, SourceDefinition]:
         """Returns these and all that they may use, each with the nearest of them."""
         return _spread(starts, self.uses)
 
-    def above(self, starts: Iterable[Definition]) -> dict[Definition, Definition]:
+    def above(self, starts: Iterable[SourceDefinition]) -> dict[SourceDefinition, SourceDefinition]:
         """Returns these and all that may use them, each with the nearest of them."""
         return _spread(starts, self.users)
 
@@ -53,10 +53,10 @@ class SourceGraph:
         """Returns the files that an import of this module may mean."""
         return self._modules.get(name, [])
 
-    def tests(self) -> list[Definition]:
+    def tests(self) -> list[SourceDefinition]:
         return [each for file, its in self.files.items() if has_tests(file, its) for each in its]
 
-    def of_test(self, name: str) -> list[Definition]:
+    def of_test(self, name: str) -> list[SourceDefinition]:
         """Returns what a test's id stands for, and what pytest runs with it. That is its whole file, if in doubt."""
         file, _, rest = name.partition("::")
         file, top = os.path.relpath(file), rest.partition("::")[0]
@@ -67,9 +67,9 @@ class SourceGraph:
 
     def _index(self) -> None:
         self._modules: dict[str, list[str]] = defaultdict(list)
-        self._in_file: dict[str, dict[str, list[Definition]]] = defaultdict(dict)
-        self._anywhere: dict[str, list[Definition]] = defaultdict(list)
-        self._fixtures: dict[str, list[Definition]] = defaultdict(list)
+        self._in_file: dict[str, dict[str, list[SourceDefinition]]] = defaultdict(dict)
+        self._anywhere: dict[str, list[SourceDefinition]] = defaultdict(list)
+        self._fixtures: dict[str, list[SourceDefinition]] = defaultdict(list)
         self._named_modules = {"conftest", "sitecustomize"}
         for file in filter(lambda file: file.endswith(".py"), self.files):
             parts = [part for part in PurePath(file).with_suffix("").parts if part != "__init__"]
@@ -90,7 +90,7 @@ class SourceGraph:
             for name in (*each.names, *each.words) if is_fixture else ():
                 self._fixtures[name].append(each)
 
-    def _used_by(self, user: Definition) -> Iterator[Definition]:
+    def _used_by(self, user: SourceDefinition) -> Iterator[SourceDefinition]:
         own = self._in_file[user.file]
         if user.imported:
             yield from self._imported(*user.imported)
@@ -111,7 +111,7 @@ class SourceGraph:
             for file in self._modules_called(user.file, name) if name else [user.file]:
                 yield from (each for each in self.files[file] if each.names)
 
-    def _imported(self, module: str, name: str) -> list[Definition]:
+    def _imported(self, module: str, name: str) -> list[SourceDefinition]:
         files = self.modules(module)
         if name == "*":
             return [each for file in files for each in self.files[file]]
@@ -121,7 +121,7 @@ class SourceGraph:
         lazy = [each for file in files for each in self._in_file[file].get("__getattr__", ())]
         return [*self._anywhere.get(name, ()), *lazy]
 
-    def _of_path(self, file: str, path: tuple[str, ...]) -> list[Definition]:
+    def _of_path(self, file: str, path: tuple[str, ...]) -> list[SourceDefinition]:
         if self._is_frameworks(file, path[0]) and "ops" not in path:
             return []
         owners = self._modules_called(file, path[0]) if len(path) == 2 else []
@@ -141,7 +141,7 @@ class SourceGraph:
         modules = (each for module, part in imports for each in (f"{module}.{part}".strip("."), part or name))
         return [found for module in modules for found in self.modules(module)]
 
-    def _link_to_keepers(self, function: Definition) -> bool:
+    def _link_to_keepers(self, function: SourceDefinition) -> bool:
         """A decorator may keep its function in a table. Returns False if it cannot be told where."""
         for path in function.decorators:
             own = self._in_file[function.file].get(path[0], [])
@@ -160,13 +160,13 @@ def is_pytest_file(file: str) -> bool:
     return PurePath(file).match("test_*.py") or PurePath(file).match("*_test.py")
 
 
-def has_tests(file: str, definitions: Iterable[Definition]) -> bool:
+def has_tests(file: str, definitions: Iterable[SourceDefinition]) -> bool:
     """A project may tell pytest of other names for its files."""
     named = (name for each in definitions if each.is_python and not each.imported for name in each.names)
     return is_pytest_file(file) or any(name.startswith(("test_", "Test")) for name in named)
 
 
-def runs_unasked(definition: Definition) -> bool:
+def runs_unasked(definition: SourceDefinition) -> bool:
     """Whether it acts though nothing names it: a bare statement, a hook of pytest, or a fixture for every test."""
     if definition.imported or not definition.is_python:
         return False
@@ -175,7 +175,7 @@ def runs_unasked(definition: Definition) -> bool:
     return (not definition.names and not definition.is_main) or (is_hook and is_for_pytest) or definition.is_autouse
 
 
-def _spread(starts: Iterable[Definition], links: Links) -> dict[Definition, Definition]:
+def _spread(starts: Iterable[SourceDefinition], links: Links) -> dict[SourceDefinition, SourceDefinition]:
     nearest = {each: each for each in starts}
     waiting = deque(nearest)
     while waiting:

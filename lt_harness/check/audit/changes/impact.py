@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from pathlib import PurePath
 
-from lt_harness.check.audit.changes.definitions import Definition
+from lt_harness.check.audit.changes.definitions import SourceDefinition
 from lt_harness.check.audit.changes.graph import SourceGraph, has_tests, runs_unasked
 from lt_harness.model.frames import is_test_file
 from lt_harness.verdicts.records import KernelId
@@ -44,7 +44,7 @@ def is_prose(file: str) -> bool:
 
 def impact_of(changed_files: Collection[str], base: SourceGraph, head: SourceGraph) -> Impact:
     impact = Impact()
-    changed: tuple[list[Definition], list[Definition]] = [], []
+    changed: tuple[list[SourceDefinition], list[SourceDefinition]] = [], []
     for file in sorted(changed_files):
         if file not in base.files and file not in head.files:
             impact.everything = impact.everything or f"{file} has changed, and any test may depend on it"
@@ -59,7 +59,7 @@ def impact_of(changed_files: Collection[str], base: SourceGraph, head: SourceGra
     return impact
 
 
-def _follow(graph: SourceGraph, changed: list[Definition], impact: Impact, is_head: bool) -> None:
+def _follow(graph: SourceGraph, changed: list[SourceDefinition], impact: Impact, is_head: bool) -> None:
     touched = graph.above(changed)
     launched = {used for each in touched for used in graph.uses[each]}
     launched |= {used for each in launched if each.imported for used in graph.uses[each]}
@@ -80,14 +80,14 @@ def _follow(graph: SourceGraph, changed: list[Definition], impact: Impact, is_he
 
 def _doubts(
     graph: SourceGraph,
-    changed: list[Definition],
-    touched: Collection[Definition],
-    selected: Collection[Definition],
+    changed: list[SourceDefinition],
+    touched: Collection[SourceDefinition],
+    selected: Collection[SourceDefinition],
     is_head: bool,
 ) -> Iterator[str]:
     """Yields each way in which the change may reach a test that does not name it."""
 
-    def is_shared(each: Definition) -> bool:
+    def is_shared(each: SourceDefinition) -> bool:
         return graph.is_imported(each.file) or PurePath(each.file).name in _BUILD_SCRIPTS
 
     for each in changed:
@@ -111,7 +111,7 @@ def _doubts(
                 yield f"no test names {_where(each)}, which leads to a kernel, but one may reach it in another way"
 
 
-def _imported_for_effect(graph: SourceGraph, statement: Definition) -> list[Definition]:
+def _imported_for_effect(graph: SourceGraph, statement: SourceDefinition) -> list[SourceDefinition]:
     """Returns what a whole module holds. Of one from which a name is taken, only the bare statements."""
     module, name = statement.imported or ("", "")
     whole = graph.modules(f"{module}.{name}".strip("."))
@@ -119,5 +119,5 @@ def _imported_for_effect(graph: SourceGraph, statement: Definition) -> list[Defi
     return [*parts, *(each for file in whole for each in graph.files[file])]
 
 
-def _where(definition: Definition) -> str:
+def _where(definition: SourceDefinition) -> str:
     return f"{definition.file}:{definition.lines[0]}"
