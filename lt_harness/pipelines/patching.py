@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lt_harness.check.audit.client import TrialServer
+from lt_harness.check.audit.commands import without_card
+from lt_harness.check.audit.other_cards import ServersByCard
 from lt_harness.check.audit.outcome import Audit
 from lt_harness.check.audit.search.limits import Limits
 from lt_harness.check.audit.trials import ServerSetup
@@ -105,16 +106,18 @@ class _CopyProver:
         for name in sorted(jobs, key=lambda name: -jobs[name].before.cpu_seconds):
             waiting.put(name)
         proofs: dict[str, Proof] = {}
-        servers = [TrialServer(setup, Path.cwd()) for _ in range(min(self._rerun.processes, len(jobs)))]
+        servers = [ServersByCard(setup, Path.cwd()) for _ in range(min(self._rerun.processes, len(jobs)))]
         stopped = threading.Event()
 
-        def work(server: TrialServer) -> None:
+        def work(server: ServersByCard) -> None:
             with contextlib.suppress(queue.Empty), contextlib.ExitStack() as stack:
                 stack.callback(server.stop)
                 server.start()
                 while not stopped.is_set():
                     name = waiting.get_nowait()
-                    proofs[name] = prove(server.subjects.get(name), server.run, self._rerun.limits, jobs[name])
+                    proofs[name] = prove(
+                        server.subjects.get(without_card(name)), server.run, self._rerun.limits, jobs[name]
+                    )
 
         with ThreadPoolExecutor(len(servers)) as pool:
             try:

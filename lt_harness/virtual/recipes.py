@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from lt_harness.model.gpu_options import chosen_card
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.places import shown
 from lt_harness.verdicts.records import KernelId, Launched
@@ -33,6 +34,7 @@ class CudaRecipe(NamedTuple):
 class Recipe(NamedTuple):
     rank: tuple[bool, int]  # the lowest is priced: a launch that had a finding, and then the smallest instance
     kernel: KernelId
+    arch: str  # a test may have run on another card than the audit's
     content: CudaRecipe | bytes  # the bytes are those of triton/portable.py
 
 
@@ -52,7 +54,9 @@ def keep(launched: Launched, content: Callable[[], CudaRecipe | bytes], size: Ca
         _best_ranks[kernel] = rank
         draft = Path(_FOLDER, uuid.uuid4().hex)
         draft.write_bytes(
-            msgspec.msgpack.encode(Recipe(rank, KernelId(portable_name(kernel.file), kernel.name), content()))
+            msgspec.msgpack.encode(
+                Recipe(rank, KernelId(portable_name(kernel.file), kernel.name), chosen_card().arch, content())
+            )
         )
         draft.rename(draft.with_suffix(".recipe"))
 

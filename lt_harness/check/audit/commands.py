@@ -16,6 +16,11 @@ def on_card(row: str, card: str) -> str:
     return f"{row}{_ON_CARD}{card}"
 
 
+def without_card(row: str) -> str:
+    plain_row, _, card = row.rpartition(_ON_CARD)
+    return plain_row if plain_row and card in CARDS else row
+
+
 def command_for(row: str, sizes: Mapping[str, int], gpu: GpuOptions, on_real_gpu: bool = False) -> str:
     """Returns "" for a launch file on a real GPU, where it cannot run."""
     plain_row, _, card = row.rpartition(_ON_CARD)

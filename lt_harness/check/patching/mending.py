@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from lt_harness.check.audit.commands import without_card
 from lt_harness.check.audit.outcome import Audit
 from lt_harness.check.audit.results import FailingCall
 from lt_harness.check.patching.causes import flaw_of
@@ -82,7 +83,8 @@ class Mender:
         return sorted(launching.union(map(self._test_of, self._calls_of(choice))))
 
     def _test_of(self, call: FailingCall) -> str:
-        return max((name for name in self._tests if f"{call.test}[".startswith(f"{name}[")), key=len)
+        row = f"{without_card(call.test)}["
+        return max((name for name in self._tests if row.startswith(f"{without_card(name)}[")), key=len)
 
     def _try(self, choices: dict[Target, Choice], pending: list[Target]) -> None:
         draft = PatchDraft(self._texts, {edit for choice in choices.values() for edit in choice.candidate.edits})

@@ -17,7 +17,7 @@ from lt_harness.check.patching.reach import recompiled
 from lt_harness.check.patching.remedies import Price
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.children.linked import LinkedChild
-from lt_harness.model.cards import Card
+from lt_harness.model.cards import ARCHITECTURES, Card
 from lt_harness.model.kernels import KernelUse
 from lt_harness.text import clip, one_line
 from lt_harness.verdicts.records import KernelId
@@ -147,7 +147,8 @@ class Pricer:
         recipe = self._recipes[kernel]
         if kernel.file in texts:  # it may have been launched from an installed copy
             texts[recipe.kernel.file] = texts[kernel.file]
-        return _Order(recipe, self._card, self._texts.folder, texts, [change.wide_tensor for change in changes])
+        card = self._card if recipe.arch == self._card.arch else ARCHITECTURES[recipe.arch]
+        return _Order(recipe, card, self._texts.folder, texts, [change.wide_tensor for change in changes])
 
 
 def serve() -> None:

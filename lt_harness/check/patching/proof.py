@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from lt_harness.check.audit.commands import without_card
 from lt_harness.check.audit.results import FailingCall, SubjectResult
 from lt_harness.check.audit.search.limits import Limits
 from lt_harness.check.audit.search.passes import audit_subject
@@ -16,7 +17,7 @@ _FAILURES = (Ending.FAILED, Ending.REFUSED, Ending.CRASHED)
 
 
 def key_of(call: FailingCall) -> CallKey:
-    return call.test, tuple(sorted(call.sizes.items()))
+    return without_card(call.test), tuple(sorted(call.sizes.items()))
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ def prove(subject: Subject | None, run: Callable[[Attempt], Trial], limits: Limi
         return trial
 
     for call in {key_of(call): call for call in job.calls}.values():
-        trial = proof.replays[key_of(call)] = watched(Attempt(subject.name, call.test, call.sizes))
+        row = without_card(call.test)
+        if row != call.test and row not in with_values:  # a row finds its card when it skips at its own sizes
+            watched(Attempt(subject.name, row, is_quick=False))
+        trial = proof.replays[key_of(call)] = watched(Attempt(subject.name, row, call.sizes))
         for judged in trial.judge.findings:
             proof.shown.append(
                 Shown(replace(call, finding=judged.finding, call=judged.record.call), tuple(judged.kernels))
@@ -79,7 +83,8 @@ def prove(subject: Subject | None, run: Callable[[Attempt], Trial], limits: Limi
         if proof.result.problem and not job.before.problem:
             proof.objection = f"{subject.name} {proof.result.problem}: {proof.result.reason}"
         proof.objection = proof.objection or _lost_wraps(job.before, proof.result)
-        for row in [*dict.fromkeys(call.test for call in job.calls if call.test not in with_values)][:_MOST_SMALL_ROWS]:
+        rows = dict.fromkeys(without_card(call.test) for call in job.calls)
+        for row in [row for row in rows if row not in with_values][:_MOST_SMALL_ROWS]:
             watched(Attempt(subject.name, row, is_quick=False))
     for row, trial in with_values.items():
         if trial.ending in _FAILURES and not trial.findings and not job.before.problem:

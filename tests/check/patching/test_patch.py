@@ -174,6 +174,12 @@ def test_a_cuda_kernel_is_mended_and_keeps_its_line_ends(library):
     )
 
 
+def test_a_test_that_needs_another_card_proves_its_patch_there(library):
+    skip = "if CARD.capability < (9, 0): pytest.skip('needs compute capability 9')"
+    write(library, {"test_op.py": "from lt_harness.virtual.gpu import CARD\n" + CUDA_TEST.format(skip)})
+    assert [(each["mended"], "--card" in each["command"]) for each in patch(library)["findings"]] == [(True, True)]
+
+
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
