@@ -142,9 +142,14 @@ class DoubtKind(StrEnum):
     RAN_EAGERLY = (
         "ran-eagerly",
         _ANY_FIGURE,
-        "torch.compile failed here, so {what} ran eagerly{at}: its fused kernels were not checked, "
-        "and would keep other tensors",
+        "{what} failed to compile here and ran eagerly{at}, so its fused kernels were neither checked nor counted",
         "To settle it, run it on a card; or set TORCH_COMPILE_DISABLE=1 to ask about the eager code",
+    )
+    NOT_COMPILED = (
+        "not-compiled",
+        Cost.NOTHING,
+        "an audit runs compiled functions eagerly, so the kernels that {what} generates were not checked",
+        "To check them, run `lt-harness check` at your largest size",
     )
     NOT_TUNED = (
         "not-tuned",

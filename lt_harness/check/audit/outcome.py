@@ -105,7 +105,9 @@ def join_results(
         kernels.append(audited_kernel(kernel, inventory.get(kernel), by_test, faults))
     kernels.sort(key=lambda kernel: (list(State).index(kernel.state), kernel.id.file, kernel.line))
     beyond = [finding for finding in found if not finding.smallest.counts(ceiling)]
-    return Audit(findings, kernels, [result for result in results if not result.is_partial], tests_left, beyond=beyond)
+    finished = [result for result in results if not result.is_partial]
+    notes = list(dict.fromkeys(note for result in results for note in result.notes))
+    return Audit(findings, kernels, finished, tests_left, notes=notes, beyond=beyond)
 
 
 def _in_project(kernel: KernelId, inventory: Mapping[KernelId, int]) -> KernelId:

@@ -107,6 +107,7 @@ class SubjectResult:
     cpu_seconds: float = 0.0
     sizes: list[str] = field(default_factory=list)  # that were grown
     obstacles: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # for the whole audit
     reaches: list[Reach] = field(default_factory=list)
     faults: list[AuditFault] = field(default_factory=list)
     trace: list[str] = field(default_factory=list)  # a line for each trial

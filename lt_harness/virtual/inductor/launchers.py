@@ -12,6 +12,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.errors import OutOfResources
 
 from lt_harness.virtual import patches
+from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.inductor import marks
 from lt_harness.virtual.inductor.own_kernels import GeneratedKernel
 from lt_harness.virtual.profiling import the_profiler
@@ -81,6 +82,9 @@ class _TunedKernel:
     def _make_launcher(self, number: int) -> Callable[..., None]:
         """Inductor's launcher works out the grid, and fills in the constants."""
         tuner, config = self._tuner, self._configs[number]
+        if tuner.fn.is_gluon():
+            the_gpu().unsupported("Gluon kernels")
+            raise NotImplementedError("the virtual GPU does not support Gluon kernels")
         meta = tuner._create_compile_meta(config)
         source = ASTSource(self._original or tuner.fn, meta["signature"], meta["constants"])
         options = {"num_warps": config.num_warps, "num_stages": config.num_stages}

@@ -38,7 +38,7 @@ def _convert(convert: Callable[..., Any], converter: Any, frame: Any, *arguments
     if code.co_filename.startswith(_HARNESS):  # such as what stands for an operator, after a graph break
         return _eagerly(from_now_on=True)
     if the_gpu().launcher.effort is not Effort.FULL:
-        the_gpu().not_checked(LIBRARY, "its own kernels, which `check` runs and an audit does not")
+        the_gpu().doubt(DoubtKind.NOT_COMPILED, LIBRARY)
         return _eagerly(from_now_on=False)
     if code not in _failures:
         try:

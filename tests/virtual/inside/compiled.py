@@ -14,7 +14,6 @@ from lt_harness.model.generated import is_generated
 from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.verdicts.judge import Judge, Word
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.verdicts.records import NotChecked
 from lt_harness.virtual.gpu import python_call, the_gpu
 from lt_harness.virtual.launching import Effort
 
@@ -179,7 +178,7 @@ def test_an_audit_launches_the_users_kernels_itself():
     finally:
         the_gpu().set_effort(Effort.FULL)
     assert {each.kernel for each in Judge(records).launches} == {"double"}
-    assert "torch.compile" in {each.library for each in records if isinstance(each, NotChecked)}
+    assert {doubt.kind for doubt in Judge(records).doubts} == {DoubtKind.NOT_COMPILED}
 
 
 def test_the_cache_is_the_harnesss_own():

@@ -227,6 +227,8 @@ class _Search:
 
     def _note_own_doubts(self, samples: Samples) -> None:
         start = samples.own.trial
+        eager = (each.sentence() for each in start.judge.doubts if each.kind is DoubtKind.NOT_COMPILED)
+        self._result.notes = list(dict.fromkeys([*self._result.notes, *eager]))
         steering = (DoubtKind.MADE_UP_BRANCH, DoubtKind.MADE_UP_SIZE)
         in_library = [
             each
