@@ -14,6 +14,7 @@ from lt_harness.check.audit.results import FailingCall
 from lt_harness.model.allocations import LineShare
 from lt_harness.model.places import Place
 from lt_harness.reports.audit_report import audit_report
+from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table
 from lt_harness.reports.page import render_page
 from lt_harness.reports.run_report import publish
 from lt_harness.verdicts.findings import Finding
@@ -279,3 +280,14 @@ def test_a_large_audit_says_what_it_is_of_and_leads_from_each_row_to_its_line_to
     details = page.locator(".finding:target")
     expect(details).to_be_in_viewport()
     assert all(text in details.inner_text() for text in ("op_149.py:10", "op_149.py:11", "too rare", "--lt-size"))
+
+
+def test_charts_speak_in_their_own_unit_and_show_the_total_and_the_limit(tmp_path, show):
+    plot = Plot("GiB of tensors", [Line("a", [1, 2]), Line("b", [1, 5])], stacked=True, limit=6)
+    growth = Column("diff", [0.01], "{:.1f}".format, "maximum, MiB", bars="MiB")
+    table = Table([Column("case", ["sort"]), growth], 1, plots=[[plot]])
+    (tmp_path / "report.html").write_text(render_page(Report("run", "OK", "", [], [Section("All", table=table)], {})))
+    stack, bars = show(tmp_path / "report.html").locator("figure").all()
+    stack.locator("svg").press("End")
+    assert "in all 7 GiB" in stack.locator(".legend").inner_text() and stack.locator(".limit").count() == 1
+    assert "10.2 KiB" in bars.locator("text").all_text_contents()
