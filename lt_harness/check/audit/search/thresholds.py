@@ -17,6 +17,7 @@ from lt_harness.verdicts.judge import FaultId, JudgedFinding
 from lt_harness.verdicts.kinds import FindingKind
 
 _LARGEST_TILE = 2**20
+_NEARLY_SAME = 0.02
 _NEARLY_ONE = 0.1  # a factor that differs from 1 by less is left out of a condition
 
 
@@ -175,6 +176,9 @@ def _condition(growth: Growth, causes: list[Quantity], sample: Sample) -> str:
 
 
 def _in_brief(factor: float) -> str:
+    """An offset stops a row short of its tensor's end, which makes 1,023 of 1,024."""
+    power_of_two = 2.0 ** round(math.log2(factor))
+    factor = power_of_two if abs(factor / power_of_two - 1) < _NEARLY_SAME else factor
     return f"{factor:,.0f}" if factor >= 10 else f"{factor:.2g}"
 
 
