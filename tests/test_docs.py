@@ -85,6 +85,6 @@ def test_the_readmes_exact_bytes_are_real(tmp_path):
 
 def test_the_readmes_finding_is_what_its_command_prints(tmp_path):
     pytest.importorskip("triton")
-    shown = re.search(r"lt-harness audit\n\n```text\n(.*?)```", (REPO / "README.md").read_text(), re.S)[1]
-    done = lt_harness("audit", "--out", tmp_path, cwd=REPO / "examples/first_check")
+    shown = re.search(r"lt-harness audit --patch\n\n```text\n(.*?)```", (REPO / "README.md").read_text(), re.S)[1]
+    done = lt_harness("audit", "--patch", "--out", tmp_path, cwd=REPO / "examples/first_check")
     assert done.returncode == 1 and set(shown.splitlines()) <= set(done.stdout.splitlines()), done.stdout
