@@ -28,6 +28,7 @@ from lt_harness.virtual.gpu import CARD, VirtualGpu, the_gpu
 from lt_harness.virtual.memory import Allocation
 
 _STORED_BYTES = 64 * MIB  # less than when checking, since computing real values is most of a profile's time
+_EXAMPLE_BYTES = MIB  # the most that is taken for one of a compiler's own examples
 _CONTEXT_MARGIN = 256 * MIB  # a context grows with the driver, and with the kernels that are loaded
 
 # The segment of one of CuPy's pools, with its bytes, for which the next allocation stands.
@@ -52,6 +53,8 @@ class Profiler:
         # PyTorch's part replaces these.
         self.current_op: Callable[[], str] = lambda: ""
         self.label: Callable[[Block], None] = lambda block: None
+        # The compiler works on a few examples unless its cache has the graph. Every run must count the same.
+        self.is_compiling: Callable[[], bool] = lambda: False
         self._announced_pid = 0
         self._has_settings = False
         gpu.launcher = DeferringLauncher(gpu.memory, gpu.seed, self.clock)
@@ -96,6 +99,8 @@ class Profiler:
             self._announced_pid = os.getpid()
             in_process.announce_use()
             self.change_settings(lambda settings: settings)
+        if allocation.nbytes <= _EXAMPLE_BYTES and self.is_compiling():
+            return
         self.tracker.catch_up()
         block = Block(self.site(), allocation.nbytes, segment=pool_segment.get())
         self.label(block)

@@ -46,9 +46,8 @@ def install() -> None:
     patches.require(*(f"torch._inductor.config.{name}" for name in (*_OWN_SETTINGS, *_ON_A_CARD, _PART_OF_THE_KEY)))
     patches.wrap("torch._inductor.compile_fx.compile_fx", _compile)
     patches.replace({"torch._C._dynamo.guards._empty_strided_cuda": _empty_strided})
-    if the_profiler():
-        profiles.leave_out_the_compilers_examples()
-        profiles.note_products_that_may_be_padded()
+    if profiler := the_profiler():
+        profiles.install(profiler)
 
 
 def compile_in_this_process() -> None:

@@ -9,26 +9,15 @@ from lt_harness.units import MIB
 from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import the_gpu
-from lt_harness.virtual.memory import Allocation
+from lt_harness.virtual.profiling import Profiler
 
-_EXAMPLE_BYTES = MIB  # the most that is taken for one of the compiler's own examples
 _ALIGNMENT_BYTES = 16  # to which Inductor may pad the rows of a matrix
 _WORTH_A_NOTE_BYTES = 16 * MIB
 
 
-def leave_out_the_compilers_examples() -> None:
-    """It makes a few tiny tensors unless its cache has the graph, and a second run must count what the first did."""
-    memory, current_context = the_gpu().memory, patches.find("torch._guards.CompileContext.try_get")
-    count = memory.on_allocate
-
-    def count_if_the_programs(allocation: Allocation) -> None:
-        if allocation.nbytes > _EXAMPLE_BYTES or not current_context():
-            count(allocation)
-
-    memory.on_allocate = count_if_the_programs
-
-
-def note_products_that_may_be_padded() -> None:
+def install(profiler: Profiler) -> None:
+    current_context = patches.find("torch._guards.CompileContext.try_get")
+    profiler.is_compiling = lambda: current_context() is not None
     for name in ("mm", "addmm", "bmm"):
         patches.wrap(f"torch._inductor.select_algorithm.extern_kernels.{name}", _multiply)
 

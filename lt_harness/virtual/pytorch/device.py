@@ -138,7 +138,7 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
         torch._C._AutoDispatchBelowADInplaceOrView(),
         torch._C._ExcludeDispatchKeyGuard(_CPU_AUTOCAST),
     ):
-        if profiler := the_profiler():
+        if (profiler := the_profiler()) and not profiler.is_compiling():
             return counting.counted(profiler, _serve, name, *args, **kwargs)
         return _serve(name, *args, **kwargs)
 
