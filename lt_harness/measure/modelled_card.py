@@ -13,7 +13,7 @@ from lt_harness.measure.caching.allocator import CachingAllocator
 from lt_harness.measure.caching.pools import Chunk
 from lt_harness.measure.caching.settings import AllocatorSettings
 from lt_harness.measure.meter import Trace
-from lt_harness.measure.roofline import RooflineClock
+from lt_harness.measure.roofline import LAUNCH_SECONDS, RooflineClock
 from lt_harness.measure.usage import CardFigures, Fit, Shortfall
 
 _TIMELINE_POINTS = 60
@@ -177,7 +177,7 @@ class ModelledCard:
         self._note_level()
 
     def figures(self) -> CardFigures:
-        self._trace.add(self.used_bytes, self._setup.clock.device)
+        self._trace.add(self.used_bytes, self._setup.clock.device + LAUNCH_SECONDS)  # so that the last level counts
         trace, limit = self._trace, self._setup.limit_bytes
         averages = round(trace.avg_mib, 2), round(trace.max_mib, 2)
         fit = None if limit is None else self._fit(limit)

@@ -4,7 +4,7 @@ from collections import deque
 
 from lt_harness.model.cards import Card
 
-_LAUNCH_SECONDS = 8e-6  # what the host takes for each operation
+LAUNCH_SECONDS = 8e-6  # what the host takes for each operation
 _QUEUE_LENGTH = 1024  # the host waits once it is this many operations ahead
 _HOST_LINK_BYTES_PER_SECOND = 16e9
 _CARD_LINK_BYTES_PER_SECOND = 100e9
@@ -30,7 +30,7 @@ class RooflineClock:
         self.host = self.device
 
     def _take(self, seconds: float) -> None:
-        self.host += _LAUNCH_SECONDS
+        self.host += LAUNCH_SECONDS
         self.device = max(self.device + seconds, self.host)
         self._queue.append(self.device)
         if len(self._queue) > _QUEUE_LENGTH:

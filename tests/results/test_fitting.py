@@ -90,4 +90,5 @@ def test_a_program_that_catches_the_error_fits():
 def test_the_average_is_weighted_by_the_estimated_time():
     result = profiled([100, 3.0, 400, 1.0, "2"])
     assert (result.avg_mib, result.max_mib, result.memory_source) == (300, 600, "nvml-model")
+    assert profiled([100, 400]).avg_mib == 600  # with no operator, no time passes
     assert (result.allocated_bytes, result.reserved_bytes) == (500 * MIB, 500 * MIB)
