@@ -73,7 +73,9 @@ def run_largest(name: str, command: Sequence[str], limit: int, variables: Mappin
             raise _NoAnswer
         most = format_bytes(MIB * max(result.max_mib or 0 for result in results))
         print(f"lt-harness: {name} = {value:,} {_answer(outcome)} ({most} by the model)", file=sys.stderr)
-        needed = max((result.allocated_bytes or 0) + (result.context_bytes or 0) for result in results)
+        needed = max(
+            max(each.allocated_bytes or 0, each.peak_bytes or 0) + (each.context_bytes or 0) for each in results
+        )
         return SizeTrial(all(result.status is Status.PASSED for result in results), needed)
 
     try:
