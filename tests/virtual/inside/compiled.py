@@ -106,7 +106,8 @@ def test_a_fault_in_inductors_own_kernel_names_the_users_line():
 
 
 def test_an_overflow_of_inductors_is_found(monkeypatch):
-    monkeypatch.setattr("torch._inductor.codegen.simd.SIMDScheduling.can_use_32bit_indexing", lambda *_: True)
+    features = "torch._inductor.codegen.simd_kernel_features.SIMDKernelFeatures"
+    monkeypatch.setattr(f"{features}.select_index_dtype", lambda _: torch.int32)
     with torch._inductor.config.patch(fx_graph_cache=False), torch._functorch.config.patch(enable_autograd_cache=False):
         [found] = judged(torch.compile(lambda x: x[:, :2].cos()), floats(2**21 + 8, 1024))[1].findings
     assert found.finding.kind is FindingKind.SIGNED_OVERFLOW and found.finding.place.file == __file__
