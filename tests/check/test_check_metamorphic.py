@@ -62,4 +62,4 @@ def test_the_fault_is_still_found(tmp_path, statement, stride, is_constexpr, unr
 @pytest.mark.parametrize("unrelated", HASHES)
 def test_the_hashes_alone_are_clean(tmp_path, unrelated):
     found = verdict(tmp_path, "y[row] = x[position];", 50_257, False, unrelated)
-    assert found.word == "clean" and found.excused, found.text()
+    assert found.word == "clean" and found.json()["excused"], found.text()

@@ -222,7 +222,7 @@ def test_only_a_subsequence_that_passes_its_32_bits_is_found(tmp_path, state, su
     verdict = verdict_of(write_launch(tmp_path, source, "blocks", 256, "f32[n]; f32[blocks, 256] out; n", sizes))
     found = [(each["kind"], each["line"]) for each in verdict.json()["findings"]]
     assert found == [(kind, HEADER.count("\n") + 4) for kind in kinds], verdict.text()
-    assert kinds or (verdict.word, verdict.excused) == ("clean", []), verdict.text()
+    assert kinds or (verdict.word, verdict.json()["excused"]) == ("clean", []), verdict.text()
 
 
 def test_nvrtc_takes_nvidias_curand_or_says_where_to_get_it():
