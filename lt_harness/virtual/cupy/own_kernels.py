@@ -96,7 +96,7 @@ class OwnKernel:
                 if outputs:
                     self._give_up(outputs)
                     return
-            launch(functools.partial(self._run, is_huge, is_real, outputs))
+            launch(functools.partial(self._run, is_huge, is_real and (is_huge or not is_in_bounds), outputs))
 
         if not outputs or not is_in_bounds:
             simulate()
@@ -215,11 +215,12 @@ class OwnKernel:
     def _run(
         self,
         is_huge: bool,
-        is_real: bool,
+        may_overrun: bool,
         outputs: list[ArrayView],
         kernel: CompiledKernel,
         launch: Callable[..., Launched],
     ) -> Launched:
+        """CuPy keeps within small arrays, so an overrun counts only if one is huge or lies outside its allocation."""
         gpu = the_gpu()
         for output in outputs:
             gpu.note_filled(output.allocation)
@@ -229,7 +230,7 @@ class OwnKernel:
         launched = launch(self._placed() if judges_wraps else self._ignoring_wraps, is_librarys=True)
 
         def stands(finding: Finding) -> bool:
-            return finding.is_wrong_integer or (is_real and finding.kind in _STAND_WITH_REAL_DATA)
+            return finding.is_wrong_integer or (may_overrun and finding.kind in _STAND_WITH_REAL_DATA)
 
         standing = tuple(filter(stands, launched.findings))
         is_unfinished = any(doubt.kind is DoubtKind.UNFINISHED for doubt in launched.doubts)
