@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import Flag, auto
 
 from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closure
-from lt_harness.sim.ir import Instruction, Operation, TypeKind
+from lt_harness.sim.ir import Instruction, Operand, Operation, TypeKind
 
 _COMPARISONS = (Operation.COMPARE, Operation.FLOAT_COMPARE)
 _CLAMPS = ({Operation.MINIMUM, Operation.MAXIMUM}, {Operation.SELECT})
@@ -58,10 +58,17 @@ class Steering:
         for each in flow.function.instructions:
             if each.op is Operation.MOVE and (each.type.kind is TypeKind.POINTER) != self._has_pointer_operand(each):
                 return True
+            pointers = each.operands[:1] if each.op is Operation.OFFSET else [one.pointer for one in accesses(each)]
+            if any(map(self._is_loaded_integer, pointers)):  # a cast to a pointer leaves no instruction
+                return True
             is_of_pointer = TypeKind.POINTER in (each.type.kind, each.operand_type.kind) or each.op is Operation.COPY
             if is_of_pointer and any(not flow.is_own(access.pointer) for access in accesses(each)):
                 return True
         return False
+
+    def _is_loaded_integer(self, value: Operand) -> bool:
+        source = self._flow.function.definition(value)
+        return source is not None and source.op is Operation.LOAD and source.type.kind is TypeKind.INTEGER
 
     def _has_pointer_operand(self, move: Instruction) -> bool:
         source = self._flow.function.definition(move.operands[0])

@@ -19,6 +19,7 @@ WORDS = np.array([2**31 - 1, 300, -5, 7], np.int32)
         lambda xp, x: (x.T * 2 + 1)[::2] > x[0, :6],
         lambda xp, x: xp.exp(x).sum(1),  # CUB's would fail unseen
         lambda xp, x: xp.cumsum(x),
+        lambda xp, x: xp.concatenate((x[:, :1].copy(), x[:, 1:2].copy()) * 10, 1),  # through a table of addresses
         lambda xp, x: xp.tanh(xp.broadcast_to(x, (300, 6, 40))).transpose(1, 2, 0).max(1),  # NumPy stands in
         lambda xp, x: (xp.broadcast_to(x, (300, 6, 40)) > 0).sum((0, 2)),
         lambda xp, x: x[x > 0],
