@@ -48,6 +48,12 @@ def _gap_in(launched: Launched, serial: int) -> Finding | None:
     return next((gap.finding for gap in launched.gaps if gap.buffer == serial), None)
 
 
+def _reaches_further(trial: Launched, launched: Launched) -> bool:
+    """A sample may fail to infer a gap that is still there, so the lack of one is not enough."""
+    pairs = zip(trial.tensors, launched.tensors, strict=True)
+    return any((after.largest_offset or 0) > (before.largest_offset or 0) for after, before in pairs)
+
+
 def _why_short(launched: Launched, axis: int, serial: int, try_grid: Callable[[Dim3], Launched]) -> str | None:
     grid = launched.grid
 
@@ -68,7 +74,7 @@ def _why_short(launched: Launched, axis: int, serial: int, try_grid: Callable[[D
     for growth in _GROWTHS:
         trial = try_extent(min(grid[axis] * growth, GRID_LIMIT[axis]))
         is_unfinished = any(doubt.kind is DoubtKind.UNFINISHED for doubt in trial.doubts)
-        if trial.findings or is_unfinished or _gap_in(trial, serial) == _gap_in(launched, serial):
+        if trial.findings or is_unfinished or not _reaches_further(trial, launched):
             return None
         if not _gap_in(trial, serial):
             return f"{said}; with more blocks, the kernel writes more of it and stays in bounds"
