@@ -189,6 +189,7 @@ def _summarise_values(host: torch.Tensor, made_up: bool) -> Summary:
         return Summary(Blank(), made_up=False)
     if _span(host) == host.element_size():
         return Summary(fill_of(host.resolve_conj().resolve_neg()), made_up)
+    host = host[tuple(slice(None) if stride else slice(1) for stride in host.stride())]  # undoes an `expand`
     if host.dtype in (torch.float32, torch.float64) and not made_up and host.numel() <= _MOST_FLOATS_SCANNED:
         least, most = map(float, host.detach().aminmax())
         return Summary(FloatRange(least, most), made_up=True) if math.isfinite(most - least) else UNKNOWN

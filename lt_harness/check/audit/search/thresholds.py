@@ -108,7 +108,7 @@ def _threshold(row: Row, samples: Samples, growth: Growth, fault_id: FaultId, sa
 
         def guesses(line: dict[int, Sample]) -> Iterator[int]:
             """Most faults begin where their site, or else one of their kernel's tensors, passes its limit."""
-            yield from sorted(crossings(line, causes))
+            yield from sorted(crossings(line, causes)) or [point[direction]]  # a scout may have hit a power of two
             tensors = [
                 each for each in sample.values if each.measure is Measure.TENSOR and each.kernel in judged.kernels
             ]
