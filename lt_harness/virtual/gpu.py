@@ -45,7 +45,7 @@ class VirtualGpu:
         self.memory = Memory()
         self.test = ""  # pytest's id of the test that is running
         self.listeners: list[Callable[[Record], None]] = []
-        self.most_unrolled: int | None = None  # turns of a Triton loop; an audit's grown runs have a limit
+        self.is_grown = False  # whether an audit has changed the sizes of what is running
         self.seed = chosen_seed()
         self.launcher = Launcher(self.memory, self.seed)
         self.launch_count = 0

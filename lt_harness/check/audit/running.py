@@ -7,6 +7,7 @@ from lt_harness.check.audit.sizes.hooks import SizedRun
 from lt_harness.check.audit.sizes.pacing import Precedent, Work
 from lt_harness.check.audit.trials import Attempt, Trial
 from lt_harness.text import clip, one_line
+from lt_harness.virtual.gpu import the_gpu
 
 _LONGEST_REASON = 240
 
@@ -15,6 +16,7 @@ def run_trial(
     attempt: Attempt, precedent: Precedent, run: SizedRun, execute: Callable[[], BaseException | None]
 ) -> Trial:
     """`execute` returns what ended the code, if anything did. The launches are in the journals, not in the answer."""
+    the_gpu().is_grown = bool(attempt.sizes)
     with run.on_virtual_gpu(attempt.is_quick, precedent if attempt.sizes else None, may_stop=not attempt.to_the_end):
         error = execute()
     ending, reason = ending_of(error, run, precedent)

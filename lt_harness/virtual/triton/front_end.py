@@ -12,10 +12,10 @@ import triton
 from triton._C.libtriton import ir, passes
 from triton.compiler import ASTSource, make_backend
 
-from lt_harness.errors import CompileError, TooLargeForHost
+from lt_harness.errors import CompileError
 from lt_harness.sim import UNSIGNED_MARK, Program, Unsupported, read_triton_kernel
 from lt_harness.virtual import patches
-from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.triton import unrolling
 from lt_harness.virtual.triton.driver import TARGET
 
 LIBRARY = Path(triton.__file__).parent
@@ -30,6 +30,7 @@ class Translation(NamedTuple):
     program: Program | str  # or else what the kernel uses that sim lacks
     digest: str  # the same for two that have the same program
     reads_scheduling: bool
+    unrolled_turns: int
 
 
 class _WatchedOptions:
@@ -47,16 +48,9 @@ class _WatchedOptions:
 def install() -> None:
     for name in _SIGNLESS_OPERATIONS:
         patches.wrap(f"triton.language.semantic.TritonSemantic.{name}", _mark_if_unsigned)
-    patches.wrap("triton.language.core.static_range.__init__", _limit_unrolling)
+    unrolling.install()
     if not patches.exists("triton.runtime.jit.get_def_col_number"):
         patches.wrap(f"{_GENERATOR}.visit", _visit_with_exact_places)
-
-
-def _limit_unrolling(initialise: Callable[..., None], loop: Any, *arguments: Any, **keywords: Any) -> None:
-    initialise(loop, *arguments, **keywords)
-    most = the_gpu().most_unrolled
-    if most and (turns := len(range(loop.start.value, loop.end.value, loop.step.value))) > most:
-        raise TooLargeForHost(f"a kernel would be unrolled {turns:,} times, which takes too long to compile")
 
 
 def _visit_with_exact_places(visit: Callable[..., Any], generator: Any, node: ast.AST | None) -> Any:
@@ -83,10 +77,11 @@ def _mark_if_unsigned(operation: Callable[..., Any], semantic: Any, *arguments: 
 def translate(source: Any, options: Any) -> Translation:
     """Raises Triton's CompilationError."""
     watched = _WatchedOptions(options)
-    text = make_ttir(source.fn, source.signature, source.constants, watched)
+    with unrolling.counted(source.fn) as unrolled:
+        text = make_ttir(source.fn, source.signature, source.constants, watched)
     unsigned = tuple(name for name, of in source.signature.items() if str(of).lstrip("*k").startswith("u"))
     digest = hashlib.sha256(repr((text, unsigned)).encode()).hexdigest()
-    return Translation(_read(text, unsigned), digest, not SCHEDULING_OPTIONS.isdisjoint(watched.read))
+    return Translation(_read(text, unsigned), digest, not SCHEDULING_OPTIONS.isdisjoint(watched.read), unrolled.turns)
 
 
 def make_ttir(function: Any, signature: dict[str, Any], constants: dict[Any, Any], options: Any) -> str:

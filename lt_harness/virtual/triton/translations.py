@@ -15,6 +15,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 
 from lt_harness.sim import Program
 from lt_harness.toolchain.cache import cached
+from lt_harness.virtual.triton import unrolling
 from lt_harness.virtual.triton.driver import TARGET
 from lt_harness.virtual.triton.fingerprints import fingerprint
 from lt_harness.virtual.triton.front_end import LIBRARY, SCHEDULING_OPTIONS, Translation, translate
@@ -32,7 +33,9 @@ def translation_of(source: Any, options: Any) -> Translation:
     """Raises Triton's CompilationError. An argument's alignment makes no difference, since sim has no use for it."""
     every = vars(options)
     found = _look_up(source, options, {name: every[name] for name in every if name not in SCHEDULING_OPTIONS})
-    return _look_up(source, options, every) if found.reads_scheduling else found
+    found = _look_up(source, options, every) if found.reads_scheduling else found
+    unrolling.admit(source.fn, found.unrolled_turns)  # so that the answer is the same with a warm cache
+    return found
 
 
 def _look_up(source: Any, options: Any, deciding: dict[str, Any]) -> Translation:

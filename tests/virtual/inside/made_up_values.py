@@ -230,7 +230,8 @@ def test_a_grown_run_does_not_unroll_without_end(monkeypatch):
         for turn in tl.static_range(TURNS):
             tl.store(x + turn, 0)
 
-    monkeypatch.setattr(the_gpu(), "most_unrolled", 4)
-    unrolled[(1,)](cuda(torch.zeros, 8), 4)
+    unrolled[(1,)](cuda(torch.zeros, 64), 8)
+    monkeypatch.setattr(the_gpu(), "is_grown", True)
+    unrolled[(1,)](cuda(torch.zeros, 64), 40)
     with pytest.raises(TooLargeForHost):
-        unrolled[(1,)](cuda(torch.zeros, 8), 5)
+        unrolled[(1,)](cuda(torch.zeros, 64), 41)

@@ -21,7 +21,6 @@ from lt_harness.virtual import journal
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
 
-_MOST_UNROLLED = 128
 _UNSEEN_WORK = Work(
     statements=2**20, calls=2**13, launches=2**13
 )  # allowed for a test that has not run at its own sizes
@@ -68,7 +67,6 @@ class SizedRun:
         gpu = the_gpu()
         self._is_quick = is_quick
         self.pace = Pace(is_quick, precedent, may_stop)
-        gpu.most_unrolled = _MOST_UNROLLED if precedent else None
         _seed(gpu.seed)
         with ExitStack() as stack:
             self.records = stack.enter_context(gpu.recording())
