@@ -28,7 +28,7 @@ from lt_harness.virtual.cupy.driver import PythonLaunch, python_launch
 from lt_harness.virtual.cupy.generators import fused_at
 from lt_harness.virtual.cupy.own_kernels import OwnKernel
 from lt_harness.virtual.cupy.runtime import refusal, the_runtime
-from lt_harness.virtual.cupy.source_lines import LineMap
+from lt_harness.virtual.cupy.source_lines import LineMap, has_marks
 from lt_harness.virtual.cupy.views import ArrayView, note_types
 from lt_harness.virtual.gpu import the_gpu
 
@@ -52,7 +52,8 @@ class _Module:
     def __init__(self, source: CupySource) -> None:
         self.name, self.fused_at = source.stem, fused_at.get()
         self._cupys_files = _cupys_running_files()
-        is_cupys = bool(self._cupys_files or _CUPYS_NAMES.match(self.name))
+        # CuPy names the kernel of `vectorize`, but makes it from the user's Python.
+        is_cupys = bool(self._cupys_files or (_CUPYS_NAMES.match(self.name) and not has_marks(source.text)))
         files = literals.users_files()
         self.is_cupys = is_cupys and not literals.has_string(files, self.name)
         self.line_map = None if self.is_cupys else self._users_lines(source.text, files)
@@ -70,7 +71,7 @@ class _Module:
         return line_map.relocated(program, self.file.code.source) if line_map else program
 
     def _users_lines(self, text: str, files: list[str]) -> LineMap:
-        if marked := LineMap.of_marks(text, self.fused_at):
+        if marked := LineMap.of_marks(text, self.fused_at or caller()):
             return marked
         return (None if self.fused_at else self._lines_in(text, files)) or LineMap({}, self.fused_at or caller())
 

@@ -44,7 +44,7 @@ class LineMap:
     @classmethod
     def of_marks(cls, source: str, otherwise: Place | None) -> "LineMap | None":
         """For source that has the lines of `mark`."""
-        if _MARK not in source:
+        if not has_marks(source):
             return None
         parts: dict[int, list[_Part]] = {}
         current: list[_Part] = []
@@ -96,6 +96,10 @@ class LineMap:
 def mark(place: Place | None) -> str:
     """Returns a line for generated source, which says where the lines after it come from."""
     return f"{_MARK}{f'{place.file}:{place.line}' if place else 'nowhere'}"
+
+
+def has_marks(source: str) -> bool:
+    return _MARK in source
 
 
 def _key(text: str) -> str:

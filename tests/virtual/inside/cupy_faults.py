@@ -156,6 +156,17 @@ def test_jit_names_the_statement(judged):
     assert found(judged()) == [("signed-overflow", "out[row] = x[row * width]")]
 
 
+@cp.vectorize
+def offset_of_row(row, width):
+    return row * width
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(2**11 + 1, [("signed-overflow", "return row * width")]), (2**11, [])])
+def test_a_vectorized_function_is_the_users_though_cupy_names_its_kernel(judged, rows, expected):
+    offset_of_row(cp.arange(rows, dtype=cp.int32), cp.int32(2**20))
+    assert found(judged()) == expected
+
+
 @cp.fuse()
 def offset_of_next(row, width):
     following = row + 1
