@@ -19,6 +19,7 @@ class ElementUse(Flag):
     FLOATS_INDEX = auto()
     FLOATS_STEER = auto()  # they become integers that go into any address or comparison
     FLOATS_COMPARED = auto()  # which may choose a branch or a mask
+    FLOATS_CHOOSE = auto()  # a comparison of them chooses an address, as an argmax may
 
 
 class Steering:
@@ -38,6 +39,8 @@ class Steering:
         steering = self._loads_behind([*pointers, *(each for test in tests for each in test.operands)], far=False)
         float_tests = [each for each in instructions if each.op is Operation.FLOAT_COMPARE]
         compared = self._loads_behind((each for test in float_tests for each in test.operands), far=False)
+        choices = self._loads_behind((each for each in pointers if not flow.is_own(each)), far=True) & {*float_tests}
+        choosing = self._loads_behind((each for test in choices for each in test.operands), far=False)
 
         self._uses: dict[str, ElementUse] = {}
         for instruction in instructions:
@@ -45,6 +48,7 @@ class Steering:
                 if not writes:
                     use = _use_by(instruction, instruction in indexing, instruction in steering)
                     use |= ElementUse.FLOATS_COMPARED if instruction in compared else ElementUse.NONE
+                    use |= ElementUse.FLOATS_CHOOSE if instruction in choosing else ElementUse.NONE
                     for base in flow.bases(pointer):
                         self._uses[base] = self._uses.get(base, ElementUse.NONE) | use
 

@@ -17,7 +17,7 @@ from lt_harness.model.launches import as_dim3
 from lt_harness.model.places import Place
 from lt_harness.sim import Program
 from lt_harness.text import clip
-from lt_harness.verdicts.doubts import Cost
+from lt_harness.verdicts.doubts import Cost, DoubtKind
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import Basis
 from lt_harness.verdicts.records import Launched
@@ -85,7 +85,8 @@ class GeneratedKernel:
         standing = [each for each in launched.findings if not (rests_on_guesses and each.kind.basis is Basis.DATA)]
         is_unjudged = launched.findings or any(doubt.forbids_clean for doubt in launched.doubts)
         if is_unjudged and not standing:
-            why = "its indices were made up" if rests_on_guesses else "it did not finish"
+            is_unreached = any(doubt.kind is DoubtKind.UNREACHED for doubt in launched.doubts)
+            why = "its indices were made up" if rests_on_guesses or is_unreached else "it did not finish"
             gpu.not_checked(LIBRARY, f"{launched.kernel} ({why})")
             return
         launched.findings = tuple(_at_users_line(each, launched.call, note) for each in standing)

@@ -235,3 +235,15 @@ def test_a_grown_run_does_not_unroll_without_end(monkeypatch):
     unrolled[(1,)](cuda(torch.zeros, 64), 40)
     with pytest.raises(TooLargeForHost):
         unrolled[(1,)](cuda(torch.zeros, 64), 41)
+
+
+@triton.jit
+def look_up_best(table, scores, out, width):
+    best = tl.argmax(tl.load(scores + tl.program_id(0) * 256 + tl.arange(0, 256)), 0)
+    tl.store(out + tl.program_id(0), tl.load(table + best * width))
+
+
+@pytest.mark.parametrize(("width", "word"), [(2**24, "inconclusive"), (2**16, "clean")])
+def test_made_up_floats_that_choose_an_address_prove_nothing_of_a_huge_table(judged, width, word):
+    look_up_best[(ROWS,)](cuda(torch.randn, 256, width), cuda(torch.randn, ROWS, 256), cuda(torch.empty, ROWS), width)
+    assert judged().word == word
