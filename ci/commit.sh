@@ -35,19 +35,20 @@ else
 fi
 step ci/baseline.sh --check
 
-# A few cases take the path to a real card: NVRTC, CuPy, cuBLAS and NVML.
-ON_THE_VIRTUAL_GPU="matmul-float32 or topk-ties-float32-70x40 or relu-float16"
-
-# A run keeps about one core busy, so the two devices go side by side.
-on_sim() {
-  lt-harness run unit tests/data/mxnet-vectors nightly --device sim --out "$runs/sim"
+# The suites are mostly compilation, which the tests share, so the two go side by side. The nightly job has every case.
+ON_SIM="topk or take or softmax or sum- or matmul or transpose"
+ON_THE_VIRTUAL_GPU="matmul-float32 or topk-ties-float32-70x40 or relu-float16" # by NVRTC, CuPy, cuBLAS and NVML
+suites() {
+  step lt-harness run unit memory tests/data/mxnet-vectors --device cpu --out "$runs/cpu"
+  step lt-harness compare reports/baseline.csv "$runs/cpu" --suite unit --suite memory --out "$runs/compared"
+  step lt-harness run unit nightly --device sim -k "$ON_SIM" --out "$runs/sim"
+  step lt-harness run unit --device cuda --virtual -k "$ON_THE_VIRTUAL_GPU" --out "$runs/virtual"
 }
-on_sim >"$runs/sim.log" 2>&1 &
-simulating=$!
-step lt-harness run unit memory tests/data/mxnet-vectors --device cpu --build int32 --build int64 --build auto --out "$runs/cpu"
-wait $simulating || { cat "$runs/sim.log"; exit 1; }
-step tail -n 3 "$runs/sim.log"
-step lt-harness run unit --device cuda --virtual -k "$ON_THE_VIRTUAL_GPU" --out "$runs/virtual"
-step lt-harness compare reports/baseline.csv "$runs/cpu" --suite unit --suite memory --out "$runs/compared"
+suites >"$runs/suites.log" 2>&1 &
+running=$!
 
-step env LT_TEST_NEEDS_BROWSER=1 ci/test.sh -q
+tests=0
+step env LT_TEST_NEEDS_BROWSER=1 ci/test.sh -q || tests=$?
+wait $running || { cat "$runs/suites.log"; exit 1; }
+grep -E '^(==|OK)' "$runs/suites.log"
+exit $tests

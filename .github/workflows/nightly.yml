@@ -14,7 +14,7 @@ jobs:
       fail-fast: false
       matrix:
         # The repository variable GPU_RUNNER, the label of a runner with an NVIDIA GPU, adds the cuda job.
-        device: ${{ fromJSON(vars.GPU_RUNNER && '["cpu", "cuda"]' || '["cpu"]') }}
+        device: ${{ fromJSON(vars.GPU_RUNNER && '["cpu", "sim", "cuda"]' || '["cpu", "sim"]') }}
     runs-on: ${{ matrix.device == 'cuda' && vars.GPU_RUNNER || 'ubuntu-latest' }}
     timeout-minutes: 300
     concurrency: nightly-${{ matrix.device }}

@@ -165,10 +165,10 @@ def _unreached(bindings: list[Binding], outcome: Outcome) -> str:
     guesses = [each for each in bindings if each.was_made_up and not each.is_plausible and each.buffer in outcome.used]
     for tensor in (each for each in bindings if _size_of(each, outcome).is_barely_reached):
         is_skipped = bool(tensor.use) and tensor.buffer not in outcome.used
-        steering = ElementUse.INTEGERS_INDEX | ElementUse.FLOATS_CHOOSE
-        steering |= ElementUse.FLOATS_COMPARED if is_skipped else ElementUse.NONE
-        if guess := next((each for each in guesses if each.use & steering), None):
-            return f"`{guess.name}` may be why nothing came near the far end of `{tensor.name}`"
+        for guess in guesses:
+            by_floats = ElementUse.FLOATS_CHOOSE | (ElementUse.FLOATS_COMPARED if is_skipped else ElementUse.NONE)
+            if guess.use & (ElementUse.INTEGERS_INDEX if guess.buffer.dtype.kind in "iu" else by_floats):
+                return f"`{guess.name}` may be why nothing came near the far end of `{tensor.name}`"
     return ""
 
 

@@ -47,7 +47,7 @@ def test_a_local_copy_travels_as_a_wheel_and_nothing_else_is_needed(tmp_path):
 )
 def test_only_a_public_url_is_named(monkeypatch, url, requirement):
     origin = json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": "c0"}})
-    monkeypatch.setattr(metadata.PathDistribution, "read_text", lambda _, name: origin)
+    monkeypatch.setattr(type(metadata.distribution("lt-harness")), "read_text", lambda _, name: origin)
     assert install_source.__wrapped__().requirement.endswith(requirement)
 
 
