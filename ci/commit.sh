@@ -36,7 +36,7 @@ fi
 step ci/baseline.sh --check
 
 # The suites are mostly compilation, which the tests share, so the two go side by side. The nightly job has every case.
-ON_SIM="topk or take or softmax or sum- or matmul or transpose"
+ON_SIM="topk or take or softmax"
 ON_THE_VIRTUAL_GPU="matmul-float32 or topk-ties-float32-70x40 or relu-float16" # by NVRTC, CuPy, cuBLAS and NVML
 suites() {
   step lt-harness run unit memory tests/data/mxnet-vectors --device cpu --out "$runs/cpu"

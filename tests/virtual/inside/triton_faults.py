@@ -1,6 +1,5 @@
 """What is a finding in Triton, and what is not. test_triton.py runs this file on the virtual GPU."""
 
-import functools
 import runpy
 import sys
 import textwrap
@@ -14,7 +13,6 @@ import triton.language as tl
 
 from lt_harness.verdicts.judge import Judge
 from lt_harness.verdicts.records import Launched
-from lt_harness.virtual import launching
 from lt_harness.virtual.gpu import the_gpu
 
 CASES = Path(__file__).parents[2] / "data/triton-cases"
@@ -318,7 +316,7 @@ LOOP_FAULTS = {
 
 
 def test_one_launch_names_each_line_and_measures_each_site(records, tmp_path, monkeypatch):
-    monkeypatch.setattr(launching, "PackedLaunch", functools.partial(launching.PackedLaunch, measures_sites=True))
+    monkeypatch.setattr(the_gpu().launcher, "measures_sites", True)
     body = """
         start = row * width
         loaded = tl.load(x + (start + lanes), mask=lanes < 5)
