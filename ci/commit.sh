@@ -35,13 +35,14 @@ else
 fi
 step ci/baseline.sh --check
 
-# The suites are mostly compilation, which the tests share, so the two go side by side. The nightly job has every case.
+# The suites are mostly compilation, which the tests share, so the two go side by side. The nightly job has all of sim's.
+EVERY_BUILD=(--build int32 --build int64 --build auto) # as the baseline has them
 ON_SIM="topk or take or softmax"
 ON_THE_VIRTUAL_GPU="matmul-float32 or topk-ties-float32-70x40 or relu-float16" # by NVRTC, CuPy, cuBLAS and NVML
 suites() {
-  step lt-harness run unit memory tests/data/mxnet-vectors --device cpu --out "$runs/cpu"
+  step lt-harness run unit memory tests/data/mxnet-vectors --device cpu "${EVERY_BUILD[@]}" --out "$runs/cpu"
   step lt-harness compare reports/baseline.csv "$runs/cpu" --suite unit --suite memory --out "$runs/compared"
-  step lt-harness run unit nightly --device sim -k "$ON_SIM" --out "$runs/sim"
+  step lt-harness run unit nightly tests/data/mxnet-vectors --device sim -k "$ON_SIM" --out "$runs/sim"
   step lt-harness run unit --device cuda --virtual -k "$ON_THE_VIRTUAL_GPU" --out "$runs/virtual"
 }
 suites >"$runs/suites.log" 2>&1 &
