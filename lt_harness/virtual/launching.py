@@ -92,7 +92,7 @@ class Launcher:
         launched.findings = tuple(each.with_notes(*map(_note_about, made_up)) for each in launched.findings)
         launched.doubts += tuple(_doubt_about(each, name, call) for each in made_up if not each.is_plausible)
         launched.tensors = tuple(_size_of(each, outcome) for each in bindings)
-        if what := _unreached(bindings, outcome):
+        if what := _unreached(bindings, launched.tensors, outcome):
             launched.doubts += (Doubt(DoubtKind.UNREACHED, f"{what} in {name}", call),)
         launched.call = call
         if self.measures_sites:
@@ -127,17 +127,20 @@ class Launcher:
 
     def _simulate(self, launch: PackedLaunch, bound: LaunchMemory, goal: Goal) -> Outcome:
         """Each launch on tiny tensors shows wraps that are deliberate, and calibrates the larger ones after it."""
-        program, known = launch.program, self._wraps_when_small.get(id(launch.program))
-        if bound.goal is Goal.FAULTS_OF_MANY:
-            return simulate(launch, goal, self._seed, Calibration(True, known[1]) if known else None)
-        # An audit's first row has the sizes at which the test is known to pass.
-        elements = max((binding.buffer.count for binding in bound.bindings.values()), default=0)
-        if elements > _LARGEST_CALIBRATION and self.effort is not Effort.MODEST:
-            return simulate(launch, goal, self._seed, Calibration(True, known[1]) if known and known[1] else None)
+        _, origins = self._wraps_when_small.get(id(launch.program), (None, None))
+        if not self._calibrates(bound):
+            # A tiny launch without wraps says nothing of those that a small one's real elements may have.
+            is_calibrated = origins is not None and (bool(origins) or bound.goal is Goal.FAULTS_OF_MANY)
+            return simulate(launch, goal, self._seed, Calibration(True, origins or set()) if is_calibrated else None)
         calibration = Calibration()
         outcome = simulate(launch, goal, self._seed, calibration)
-        self._wraps_when_small.setdefault(id(program), (program, set()))[1].update(calibration.origins)
+        self._wraps_when_small[id(launch.program)] = launch.program, calibration.origins | (origins or set())
         return outcome
+
+    def _calibrates(self, bound: LaunchMemory) -> bool:
+        """An audit's first row has the sizes at which the test is known to pass, so it need not be tiny."""
+        is_tiny = all(binding.buffer.count <= _LARGEST_CALIBRATION for binding in bound.bindings.values())
+        return bound.goal is not Goal.FAULTS_OF_MANY and (is_tiny or self.effort is Effort.MODEST)
 
 
 def _gaps(outcome: Outcome, program: Program, bindings: list[Binding]) -> dict[VirtualBuffer, Finding]:
@@ -158,15 +161,15 @@ def _size_of(binding: Binding, outcome: Outcome) -> TensorSize:
     return TensorSize(binding.buffer.count, binding.buffer.dtype.itemsize, outcome.offsets.get(binding.buffer))
 
 
-def _unreached(bindings: list[Binding], outcome: Outcome) -> str:
+def _unreached(bindings: list[Binding], sizes: Sequence[TensorSize], outcome: Outcome) -> str:
     """Names made-up values and a huge tensor, if they may be why the kernel stayed away from its far end."""
     if outcome.findings:
         return ""
-    guesses = [each for each in bindings if each.was_made_up and not each.is_plausible and each.buffer in outcome.used]
-    for tensor in (each for each in bindings if _size_of(each, outcome).is_barely_reached):
+    guesses = [each for each in bindings if not each.is_plausible and each.buffer in outcome.used]
+    for tensor in (each for each, size in zip(bindings, sizes, strict=True) if size.is_barely_reached):
         is_skipped = bool(tensor.use) and tensor.buffer not in outcome.used
+        by_floats = ElementUse.FLOATS_CHOOSE | (ElementUse.FLOATS_COMPARED if is_skipped else ElementUse.NONE)
         for guess in guesses:
-            by_floats = ElementUse.FLOATS_CHOOSE | (ElementUse.FLOATS_COMPARED if is_skipped else ElementUse.NONE)
             if guess.use & (ElementUse.INTEGERS_INDEX if guess.buffer.dtype.kind in "iu" else by_floats):
                 return f"`{guess.name}` may be why nothing came near the far end of `{tensor.name}`"
     return ""

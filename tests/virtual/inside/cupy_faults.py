@@ -9,20 +9,10 @@ from cupyx import jit
 
 from lt_harness.errors import NotSupported
 from lt_harness.verdicts.doubts import DoubtKind
-from lt_harness.verdicts.judge import Judge
 from lt_harness.virtual.gpu import the_gpu
 
 HERE = Path(__file__)
 HUGE = 2**31 + 2**20
-
-
-@pytest.fixture
-def judged():
-    """Gives the judge of what has happened. The pytest plugin does not hear it, and so lets the test pass."""
-    kept, listeners = [], the_gpu().listeners
-    the_gpu().listeners = [kept.append]
-    yield lambda: Judge(kept)
-    the_gpu().listeners = listeners
 
 
 def found(judge):

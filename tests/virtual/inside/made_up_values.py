@@ -6,19 +6,9 @@ import triton
 import triton.language as tl
 
 from lt_harness.errors import TooLargeForHost
-from lt_harness.verdicts.judge import Judge
 from lt_harness.virtual.gpu import the_gpu
 
 ROWS, WIDTH = 600_000, 4096  # offsets pass 2^31
-
-
-@pytest.fixture
-def judged():
-    """Gives the judge of what has happened. The pytest plugin does not hear it, and so lets the test pass."""
-    kept, listeners = [], the_gpu().listeners
-    the_gpu().listeners = [kept.append]
-    yield lambda: Judge(kept)
-    the_gpu().listeners = listeners
 
 
 def kinds(judge):

@@ -16,19 +16,9 @@ from lt_harness.verdicts.doubts import MADE_UP_ON_HOST
 from lt_harness.verdicts.judge import Judge
 from lt_harness.verdicts.records import NotChecked
 from lt_harness.virtual.contents import Range, Unknown
-from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.pytorch.values import bounds, is_made_up, summarise
 
 LARGE = 3_000_000_000
-
-
-@pytest.fixture
-def records():
-    """What the test makes the GPU record. The pytest plugin does not hear it, and so lets the test pass."""
-    kept, listeners = [], the_gpu().listeners
-    the_gpu().listeners = [kept.append]
-    yield kept
-    the_gpu().listeners = listeners
 
 
 def made_up(records):

@@ -21,15 +21,6 @@ SIGNATURE = "x, out, numbers, rows, width, size, WIDTH: tl.constexpr"
 OPENING = ["row = tl.program_id(0)", "wide = row.to(tl.int64)", "lanes = tl.arange(0, WIDTH)"]
 
 
-@pytest.fixture
-def records():
-    """What the test makes the GPU record. The pytest plugin does not hear it, and so lets the test pass."""
-    kept, listeners = [], the_gpu().listeners
-    the_gpu().listeners = [kept.append]
-    yield kept
-    the_gpu().listeners = listeners
-
-
 def findings(records):
     return [judged.finding for judged in Judge(records).findings]
 
