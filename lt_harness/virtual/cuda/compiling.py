@@ -25,35 +25,17 @@ from lt_harness.model.gpu_options import chosen_card
 from lt_harness.sim import MODULE_FLAGS
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cache_folder, cached, source_digest, with_headers
-from lt_harness.toolchain.cub import cub_folder
 from lt_harness.virtual.cuda.constant_faults import WARNING_FLAGS, read_warnings
 from lt_harness.virtual.cuda.device_code import COMPILE_SECONDS, DeviceCode
 from lt_harness.virtual.cuda.flags import Flags
+from lt_harness.virtual.cuda.headers import INCLUDE_FOLDER, toolkit_folders
 from lt_harness.virtual.cuda.instrumenting import instrument
 
 _Output = subprocess.CompletedProcess[bytes]
 
 HERE = Path(__file__).parent
-INCLUDE_FOLDER = HERE / "include"
 _CORES = threading.Semaphore(min(len(os.sched_getaffinity(0)), 8))  # each compiler may take a GiB
 
-_RUNTIME_HEADERS = (
-    "cuda.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h device_launch_parameters.h device_functions.h "
-    "driver_types.h library_types.h math_constants.h vector_types.h vector_functions.h"
-)
-_LIBRARY_HEADERS = (
-    "cublas_v2.h cublasLt.h cusparse.h cusolverDn.h cusolver_common.h nvToolsExt.h nvtx3/nvToolsExt.h "
-    "nvtx3/nvToolsExtCudaRt.h"
-)
-_STAND_INS = {
-    **{name: headers for name, headers in clang.STAND_INS.items() if name.startswith("cuda/")},
-    **dict.fromkeys(_RUNTIME_HEADERS.split(), ()),
-    **dict.fromkeys(_LIBRARY_HEADERS.split(), ("lt_libraries.h",)),
-    **dict.fromkeys(("thrust/pair.h", "thrust/swap.h"), ("thrust/tuple.h",)),
-    # Only PyTorch's CUDA builds have these two.
-    "THC/THCAtomics.cuh": ("ATen/cuda/Atomic.cuh",),
-    "THC/THCDeviceUtils.cuh": ("ATen/cuda/DeviceUtils.cuh", "ATen/ceil_div.h"),
-}
 _MISSING_FROM_TOOLKIT = re.compile(
     r"^(?P<place>.*:\d+):\d+: fatal error: '(?P<header>(thrust/|cub/|cuda[/_]|cooperative_groups/|nvtx3/|mma\.h|nccl"
     r"|nvml|nvrtc|cudnn|cufft|curand|cusparse|cusolver|cublas)[^']*)' file not found",
@@ -133,9 +115,7 @@ def tracing_library() -> Path:
 
 def library_folders(pytorch: PyTorch | None) -> tuple[Path, ...]:
     """The folders of headers that are not the user's, in the order in which they are searched."""
-    stand_ins = cached([repr(_STAND_INS)], _write_stand_ins)
-    own = (INCLUDE_FOLDER, stand_ins, clang.PRELUDE_FOLDER, cub_folder())
-    return *own, *(pytorch.include_dirs if pytorch else ()), *_system_folders()
+    return *toolkit_folders(), *(pytorch.include_dirs if pytorch else ()), *_system_folders()
 
 
 def _source_key(source: TranslationUnit, pytorch: PyTorch | None) -> str:
@@ -150,7 +130,14 @@ def _source_key(source: TranslationUnit, pytorch: PyTorch | None) -> str:
 def _own_key() -> str:
     files = clang.files_digest((HERE, "*.py"), (HERE, "**/*.h"), (HERE, "**/*.cpp"))
     compiler = _gxx().resolve()
-    ingredients = (*clang.toolchain_key(), files, Mode.DEVICE.value, compiler, compiler.stat().st_mtime)
+    ingredients = (
+        *clang.toolchain_key(),
+        files,
+        toolkit_folders(),
+        Mode.DEVICE.value,
+        compiler,
+        compiler.stat().st_mtime,
+    )
     return hashlib.sha256(repr(ingredients).encode()).hexdigest()
 
 
@@ -243,12 +230,6 @@ def _precompiled_headers(pytorch: PyTorch) -> dict[Mode, Path]:
     with (cache_folder() / f"precompiling-{release}.lock").open("w") as lock, ThreadPoolExecutor() as pool:
         fcntl.flock(lock, fcntl.LOCK_EX)
         return dict(zip(modes, pool.map(entry, modes), strict=True))
-
-
-def _write_stand_ins(folder: Path) -> None:
-    for name, included in _STAND_INS.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text("".join(f"#include <{header}>\n" for header in ("lt_hosted.h", *included)))
 
 
 def _clang(arguments: Sequence[str | Path], text: str = "") -> _Output:

@@ -89,22 +89,24 @@ class KernelCalls:
         """A program may ask for too much to see whether it gets it, so only the launch is a fault."""
         if shared_bytes + self.static_shared_bytes(kernel) > CARD.shared_bytes_opt_in:
             return CudaStatus.INVALID_VALUE
-        self._kernel(kernel).opted_in_bytes = shared_bytes
+        self.kernel_at(kernel).opted_in_bytes = shared_bytes
         return CudaStatus.SUCCESS
 
     def static_shared_bytes(self, kernel: int) -> int:
-        return self._kernel(kernel).compiled.program.static_shared_bytes
+        return self.kernel_at(kernel).compiled.program.static_shared_bytes
 
     def most_dynamic_shared_bytes(self, kernel: int) -> int:
-        opted_in = self._kernel(kernel).opted_in_bytes
+        opted_in = self.kernel_at(kernel).opted_in_bytes
         return SHARED_LIMIT - self.static_shared_bytes(kernel) if opted_in is None else opted_in
 
     def most_threads(self, kernel: int) -> int:
-        return self._kernel(kernel).registers.most_threads()
+        return self.kernel_at(kernel).registers.most_threads()
 
     def resident_blocks(self, kernel: int, threads: int, shared_bytes: int) -> int:
         """The occupancy that threads and shared memory allow, or 0 for a block that would be refused."""
-        if shared_bytes > self.most_dynamic_shared_bytes(kernel) or not self._kernel(kernel).registers.admits(threads):
+        if shared_bytes > self.most_dynamic_shared_bytes(kernel) or not self.kernel_at(kernel).registers.admits(
+            threads
+        ):
             return 0
         warps = -(-threads // WARP_SIZE)
         shared = shared_bytes + self.static_shared_bytes(kernel) + RESERVED_SHARED_BYTES
@@ -113,7 +115,7 @@ class KernelCalls:
 
     def launch(self, address: int, grid: Dim3, block: Dim3, shared_bytes: int, table: int) -> CudaStatus:
         """`table` is the address of the arguments' addresses."""
-        kernel = self._kernel(address)
+        kernel = self.kernel_at(address)
         try:
             compiled = kernel.compiled
         except NotSupported as error:
@@ -124,13 +126,7 @@ class KernelCalls:
             what = f"made-up values: the grid of {compiled.name} is empty"
             self._no_verdict(compiled.name, compiled.program.place, grid, DoubtKind.UNCONFIRMED, what)
             return CudaStatus.SUCCESS
-        parameters = compiled.program.parameters[: len(compiled.program.parameters) - len(compiled.variables)]
-        arguments = []
-        for number, parameter in enumerate(parameters):
-            place = ctypes.c_uint64.from_address(table + 8 * number).value
-            arguments.append(ctypes.string_at(place, parameter.field.size))
-            sink = Sink.SEED if number in compiled.seeds else Sink.KERNEL_ARGUMENT
-            self._check_argument(parameter.field, place, sink, compiled.name)
+        arguments = self.read_arguments(compiled, table)
         self._refuse_pinned(arguments)
         threads, call = math.prod(block), current_call.get()
         if refusals := kernel.registers.findings(threads, call):
@@ -138,7 +134,7 @@ class KernelCalls:
             return CudaStatus.LAUNCH_OUT_OF_RESOURCES
         for doubt in kernel.registers.doubts(threads):
             self._gpu.record(Doubted(doubt, call=call))
-        arguments += [self._variable_address(kernel.file, name).to_bytes(8, "little") for name in compiled.variables]
+        arguments += self.variable_arguments(kernel)
         launched = self._run(kernel, grid, block, shared_bytes, arguments)
         recipes.keep(launched, lambda: recipes.CudaRecipe.of(kernel.source, threads, shared_bytes))
         if not any(finding.kind is FindingKind.LAUNCH_LIMIT for finding in launched.findings):
@@ -146,6 +142,21 @@ class KernelCalls:
         is_too_much_memory = shared_bytes > self.most_dynamic_shared_bytes(address)
         is_past_bounds = (compiled.program.most_threads or THREAD_LIMIT) < threads <= THREAD_LIMIT
         return CudaStatus.INVALID_VALUE if is_too_much_memory or is_past_bounds else CudaStatus.INVALID_CONFIGURATION
+
+    def read_arguments(self, compiled: CompiledKernel, table: int) -> list[bytes]:
+        """Returns the bytes of each, and reports the wrong values among them."""
+        parameters = compiled.program.parameters[: len(compiled.program.parameters) - len(compiled.variables)]
+        arguments = []
+        for number, parameter in enumerate(parameters):
+            place = ctypes.c_uint64.from_address(table + 8 * number).value
+            arguments.append(ctypes.string_at(place, parameter.field.size))
+            sink = Sink.SEED if number in compiled.seeds else Sink.KERNEL_ARGUMENT
+            self._check_argument(parameter.field, place, sink, compiled.name)
+        return arguments
+
+    def variable_arguments(self, kernel: LoadedKernel) -> list[bytes]:
+        """Returns the addresses of the device variables that it uses, which it takes after its own arguments."""
+        return [self._variable_address(kernel.file, name).to_bytes(8, "little") for name in kernel.compiled.variables]
 
     def _run(
         self, kernel: LoadedKernel, grid: Dim3, block: Dim3, shared_bytes: int, arguments: list[bytes]
@@ -170,7 +181,7 @@ class KernelCalls:
         launched.call = current_call.get()
         self._gpu.record(launched)
 
-    def _kernel(self, address: int) -> LoadedKernel:
+    def kernel_at(self, address: int) -> LoadedKernel:
         if address not in self._kernels:
             raise InvalidCall(
                 FindingKind.INVALID_CALL, "this is not a __global__ function", CudaStatus.INVALID_DEVICE_FUNCTION
