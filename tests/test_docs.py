@@ -11,11 +11,11 @@ from running import COMMAND, REPO, lt_harness
 
 from lt_harness import api
 from lt_harness.commands import main
-from lt_harness.commands.manual import with_current_options
+from lt_harness.commands.manual import renewed
 from lt_harness.run.discovery.project import operators_in
-from lt_harness.verdicts.kinds import manual_table
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+MANUAL = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+PAGES = [*MANUAL, REPO / "CHANGELOG.md", *sorted(REPO.glob("examples/*/README.md"))]
 FILE_OR_COMMAND = re.compile(r"^`(\S+)`:\n\n```\w+\n(.*?)^```|^    ((?:lt-harness|pytest|cd) [^\n]+)", re.M | re.S)
 PROGRAMS = {"lt-harness": COMMAND, "pytest": [sys.executable, "-m", "pytest"]}
 
@@ -38,7 +38,7 @@ def test_a_tutorial_works_as_written(tmp_path, page):
     assert commands >= 4
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPO)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -52,7 +52,6 @@ def test_links_lead_somewhere(page):
 def test_the_reference_has_every_public_name_command_and_option():
     reference = (REPO / "docs/reference.md").read_text()
     assert [name for name in api.__all__ if f"`lt.{name}" not in reference] == []
-    assert reference == with_current_options(reference), "run: python -m lt_harness.commands.manual docs/reference.md"
     for name in main.list_commands(None):
         section = reference.partition(f"\n### {name}\n")[2].partition("\n#")[0]
         options = [each.opts[0] for each in main.get_command(None, name).params if not getattr(each, "hidden", True)]
@@ -67,12 +66,19 @@ def test_the_architecture_lists_the_layers_of_the_import_contracts():
     assert [set(re.findall(r"`(\w+)(?:/|\.py)`", cell)) for cell in first_cells] == layers
 
 
-def test_the_manual_has_the_table_of_kinds():
-    assert manual_table() in (REPO / "docs/sim.md").read_text()
+@pytest.mark.parametrize("page", ["docs/reference.md", "docs/findings.md"])
+def test_what_is_made_from_the_code_is_up_to_date(page):
+    assert (REPO / page).read_text() == renewed(REPO / page), f"run: python -m lt_harness.commands.manual {page}"
+
+
+def test_the_users_manual_is_short_and_the_readme_leads_to_all_of_it():
+    users = [page for page in MANUAL if page.stem != "architecture" and not page.stem.endswith("-internals")]
+    assert sum(len(page.read_text().split()) for page in users) <= 18_000
+    assert [page.name for page in users[1:] if f"(docs/{page.name})" not in users[0].read_text()] == []
 
 
 def test_every_operator_is_documented():
-    text = (REPO / "docs/operators.md").read_text() + (REPO / "docs/planning.md").read_text()
+    text = (REPO / "docs/operators.md").read_text()
     assert [name for name in operators_in(REPO) if f"`{name}`" not in text] == []
 
 

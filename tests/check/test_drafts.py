@@ -152,7 +152,6 @@ def test_the_example_does_what_its_page_says_and_its_sarif_points_into_the_repos
 
 
 def test_sarif_has_a_rule_for_each_kind_in_the_manual():
-    table = (REPO / "docs/sim.md").read_text().partition("## What it finds")[2].partition("##")[0]
-    kinds = re.findall(r"`([a-z-]+)`", "".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE)))
+    kinds = re.findall(r"^## (.*)", (REPO / "docs/findings.md").read_text(), re.MULTILINE)
     (run,) = sarif_log([], [], [], "", {})["runs"]
     assert {*kinds, "inconclusive"} == {rule["id"] for rule in run["tool"]["driver"]["rules"]}
