@@ -30,6 +30,7 @@ class Calibration:
 
     has_run: bool = False
     origins: set[int] = field(default_factory=set)  # the sites at which integers went wrong there
+    is_declared: bool = True  # False if nobody said that the kernel is right there, and only its tensors are small
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,12 @@ class Wrap:
     def keeps_its_width(self) -> bool:
         return self.stored_bits <= self.origin_bits
 
+    @property
+    def is_number(self) -> bool:
+        """Whether it is a plain product, as of a row and a stride, whose upper bits nothing was meant to drop."""
+        is_plain = Trait.PLAIN_PRODUCT in self.traits and not self.path & (Path.CUT | Path.MIXED)
+        return is_plain and (self.cause is Cause.OVERFLOW or not self.keeps_its_width)
+
 
 def position_bits(elements: int) -> int:
     """Returns how many bits are enough for any position among that many elements."""
@@ -100,9 +107,7 @@ def _is_hash(wrap: Wrap) -> bool:
         return wrap.passes_this_launch or Path.MIXED in wrap.path
     if wrap.sink is Stop.AT_ADDRESS:
         return Path.CUT | Path.MIXED in wrap.path and wrap.passes_any_launch
-    is_plain = Trait.PLAIN_PRODUCT in wrap.traits and not wrap.path & (Path.CUT | Path.MIXED)
-    is_number = is_plain and (wrap.cause is Cause.OVERFLOW or not wrap.keeps_its_width)
-    return wrap.passes_any_launch and not is_number
+    return wrap.passes_any_launch and not wrap.is_number
 
 
 def _is_table_index(wrap: Wrap) -> bool:
@@ -238,9 +243,6 @@ def fault_among(wraps: list[Wrap]) -> Wrap | None:
 
 def _wraps(interpreter: Interpreter, calibration: Calibration | None) -> list[Wrap]:
     arrivals = [arrival for arrival in interpreter.arrivals() if arrival.first.is_wrap]
-    if calibration and not calibration.has_run:
-        calibration.origins = {arrival.first.origin.site for arrival in arrivals}
-        calibration.has_run = True
 
     # One expression wraps at different steps in different threads, so evidence is pooled at each sink.
     def pool(arrival: Arrival) -> tuple[int, int, int]:
@@ -274,4 +276,14 @@ def _wraps(interpreter: Interpreter, calibration: Calibration | None) -> list[Wr
             happens_when_small=calibration is not None and parting.site in calibration.origins,
         )
 
+    if calibration and not calibration.has_run:
+        shown = (wrap for wrap in map(describe, arrivals) if calibration.is_declared or not _may_be_a_size(wrap))
+        calibration.origins = {wrap.incident.origin.site for wrap in shown}
+        calibration.has_run = True
     return [describe(arrival) for arrival in arrivals]
+
+
+def _may_be_a_size(wrap: Wrap) -> bool:
+    """A launch on tiny tensors may still be given the sizes of huge ones, as when it works out their offsets."""
+    is_of_sizes = wrap.origin_bits >= 32 and Flag.FROM_POSITION in wrap.origin_flags
+    return is_of_sizes and wrap.is_number and Path.BOUNDED not in wrap.path

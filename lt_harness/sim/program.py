@@ -135,5 +135,9 @@ class Program:
         return not set(self.code["op"].tolist()).isdisjoint(ops)
 
     @property
+    def sums_in_16_bits(self) -> bool:
+        return bool((self.float_sums["significant_bits"] < 16).any())
+
+    @property
     def static_shared_bytes(self) -> int:
         return sum(array.size or 0 for array in self.arrays if array.space is Space.SHARED)

@@ -67,6 +67,12 @@ class DoubtKind(StrEnum):
         "To settle it, give values with a known range, such as those of `rand` or `randint`",
     )
     UNCONFIRMED = ("unconfirmed", Cost.CLEAN, "this may come from {what}")
+    DEPENDS_ON_DATA = (
+        "depends-on-data",
+        Cost.CLEAN,
+        "nothing is known of a large input, and random values in it give this: {what}",
+        "To settle it, give values with a known range, such as those of `rand` or `randint`",
+    )
     MADE_UP_BRANCH = (
         "made-up-branch",
         Cost.CLEAN | _ANY_FIGURE,

@@ -53,6 +53,13 @@ class FloatRange(Unknown):
     attained: bool = True
 
 
+@dataclass(frozen=True)
+class Varied(Unknown):
+    """Noise, which one trial of a launch takes for real values."""
+
+    known: FloatRange | None
+
+
 Contents = Blank | Fill | Sequence | Range | Unknown
 
 

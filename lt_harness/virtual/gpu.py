@@ -24,6 +24,7 @@ from lt_harness.virtual.launch_memory import pointers_in_argument
 from lt_harness.virtual.launching import Effort, Launcher
 from lt_harness.virtual.memory import STORED_BYTES, Allocation, Memory
 from lt_harness.virtual.short_grids import ShortGrids
+from lt_harness.virtual.varied_inputs import VariedInputs
 
 _MOST_CALLERS = 6
 _ROOM_FOR_FLOATS = {Effort.FULL: STORED_BYTES, Effort.MODEST: 16 * MIB, Effort.FAULTS_ONLY: 0}
@@ -51,7 +52,7 @@ class VirtualGpu:
         self.launch_count = 0
         self.measures_sites = False
         self.host_sites: SiteMeter | None = None  # once such code is loaded
-        self._grids = ShortGrids()
+        self._grids, self._varied = ShortGrids(), VariedInputs()
         self._launch_lock = threading.Lock()
         self._named: set[tuple[str, str]] = set()
         self._last_record: Record | None = None
@@ -106,11 +107,18 @@ class VirtualGpu:
             if is_librarys:
                 return run(grid, is_trial)
             self.launch_count += 1
+            reached = [
+                (parameter, allocation)
+                for parameter, data in zip(program.parameters, arguments, strict=True)
+                for _, allocation in pointers_in_argument(self.memory, parameter, data)
+            ]
+            is_brief = is_trial or self.launcher.effort is Effort.FAULTS_ONLY
+            varied = self._varied.findings(program, [] if is_brief else reached, lambda: run(grid))
             launched = run(grid, is_trial)
             launched.findings = tuple(misreads) or launched.findings
+            varied.add_to(launched)
             if launched.gaps and not launched.findings and not is_trial:
-                pointers = map(functools.partial(pointers_in_argument, self.memory), program.parameters, arguments)
-                allocations = dict.fromkeys(allocation for found in pointers for _, allocation in found)
+                allocations = dict.fromkeys(allocation for _, allocation in reached)
                 launched.gaps = self._grids.blame(launched, allocations, run)
         launched.findings = tuple(each.with_notes(*notes) for each in launched.findings)
         self.record(launched)

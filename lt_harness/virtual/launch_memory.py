@@ -4,6 +4,7 @@ sim has addresses of its own, so pointers are translated on the way in: in argum
 of pointers that a kernel loads from.
 """
 
+import functools
 import struct
 from collections.abc import Sequence as SequenceOf
 from dataclasses import dataclass
@@ -12,11 +13,23 @@ from typing import Any
 import numpy as np
 
 from lt_harness.model.dtypes import is_float
+from lt_harness.model.inputs import default_range, random_values
 from lt_harness.model.lazy import TABLE_SIZE, LazyArray
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.model.tensors import Array, DType
 from lt_harness.sim import ElementUse, Field, Goal, KernelParameter, Knowledge, Outcome, Program, VirtualBuffer
-from lt_harness.virtual.contents import POISON, Blank, Contents, Fill, FloatRange, Range, Sequence, Unknown, mixed
+from lt_harness.virtual.contents import (
+    POISON,
+    Blank,
+    Contents,
+    Fill,
+    FloatRange,
+    Range,
+    Sequence,
+    Unknown,
+    Varied,
+    mixed,
+)
 from lt_harness.virtual.memory import Allocation, Memory
 
 _LARGEST_TABLE = 2**20  # in bytes; larger allocations are not searched for pointers
@@ -72,6 +85,10 @@ class _Reached:
     may_be_stored: bool = False
     is_argument: bool = False
 
+    @property
+    def may_be_sum(self) -> bool:
+        return self.pointer is not None and self.may_be_stored and ElementUse.ADDED_TO in self.use
+
 
 class LaunchMemory:
     def __init__(self, memory: Memory, program: Program, arguments: SequenceOf[bytes]) -> None:
@@ -96,6 +113,7 @@ class LaunchMemory:
             self.goal = Goal.FAULTS if any(allocation.made_up for allocation in self._reached) else Goal.VALUES
         else:
             self.goal = Goal.FAULTS_OF_MANY
+        self._note_stand_ins()
         self.bindings = {allocation: self._bind(allocation, reached) for allocation, reached in self._reached.items()}
         self.arguments = [self._translated(*each) for each in self._packed]
         others = (each for each in self.bindings.values() if not self._reached[each.allocation].is_argument)
@@ -137,8 +155,23 @@ class LaunchMemory:
         is_narrow = pointer is not None and pointer.kind in _NUMPY_KINDS and pointer.size in (2, 4)
         return self._program.keeps_pointers_in_buffers and not is_narrow and _has_stored_words(allocation)
 
+    def _note_stand_ins(self) -> None:
+        """Finds the blank allocations that stand for data.
+
+        Code cannot tell `x += y` on such an `x` from a sum that nothing has cleared. The rest of the program can: one
+        that troubles to give values to its large inputs does not use `empty` for data.
+        """
+        reached = self._reached if self.goal is Goal.FAULTS_OF_MANY else {}
+        self._stand_ins = {each for each, how in reached.items() if _may_stand_for_an_input(each, how)}
+        sums = {each for each in self._stand_ins if reached[each].may_be_sum}
+        for allocation in self._stand_ins - sums:
+            allocation.is_stand_in = not allocation.is_small
+        inputs = (each for each, how in reached.items() if ElementUse.LOADED in how.use and not each.is_small)
+        if sums and any(not isinstance(each.contents, Blank) for each in inputs) and not self._memory.has_stand_ins:
+            self._stand_ins -= sums
+
     def _bind(self, allocation: Allocation, reached: _Reached) -> Binding:
-        is_input = self.goal is Goal.FAULTS_OF_MANY and _stands_for_an_input(allocation, reached)
+        is_input = allocation in self._stand_ins
         if is_input and not reached.may_be_stored:
             allocation.describe(Unknown())
         before, made_up = allocation.contents, allocation.made_up
@@ -150,7 +183,7 @@ class LaunchMemory:
             buffer.track_unwritten(_still_unwritten(allocation))
         else:
             buffer = _described_buffer(before, count, dtype, reached.use)
-            buffer.state.partial = made_up or is_input
+            buffer.state.partial = (made_up or is_input) and not isinstance(before, Varied)
         return Binding(allocation, reached.name, reached.use, buffer, before, made_up, is_in_place)
 
     def _translated(self, parameter: KernelParameter, data: bytes) -> bytes:
@@ -197,7 +230,7 @@ def pointers_in_table(memory: Memory, table: Allocation) -> list[tuple[int, Allo
     return [(number, target) for number in numbers if (target := memory.find(int(words[number])))]
 
 
-def _stands_for_an_input(allocation: Allocation, reached: _Reached) -> bool:
+def _may_stand_for_an_input(allocation: Allocation, reached: _Reached) -> bool:
     """To try a large size, programs often pass `torch.empty` for data. A few integers would be indices, though.
 
     A small one that a kernel both loads and stores is a sum that nothing has cleared.
@@ -258,11 +291,19 @@ def _described_buffer(contents: Contents, count: int, dtype: DType, use: Element
             return VirtualBuffer.sequence(count, dtype, start, step)
         case Range(low=low, high=high):
             return VirtualBuffer.made_up(count, dtype, (low, high))
+        case Varied(known):
+            bounds = (known.low, known.high) if known and is_float(dtype) else default_range(dtype)
+            return VirtualBuffer.holding(LazyArray((count,), _noise(dtype, bounds)[:count]))
         case FloatRange(low=low, high=high) if ElementUse.FLOATS_STEER in use and dtype.kind == "f":
             values = np.random.default_rng(0).uniform(low, high, min(count, TABLE_SIZE)).astype(dtype)
             values[::16], values[1::16] = high, low  # offsets go wrong at the ends of the range
             return VirtualBuffer.holding(LazyArray((count,), values))
     return VirtualBuffer.made_up(count, dtype)
+
+
+@functools.lru_cache(8)
+def _noise(dtype: DType, bounds: tuple[float, float]) -> Array:
+    return random_values((TABLE_SIZE,), dtype, bounds, not is_float(dtype), seed=0, position=0).table
 
 
 def _keep_written(binding: Binding, is_complete: bool, guessed: bool) -> None:

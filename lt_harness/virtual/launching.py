@@ -132,7 +132,7 @@ class Launcher:
             # A tiny launch without wraps says nothing of those that a small one's real elements may have.
             is_calibrated = origins is not None and (bool(origins) or bound.goal is Goal.FAULTS_OF_MANY)
             return simulate(launch, goal, self._seed, Calibration(True, origins or set()) if is_calibrated else None)
-        calibration = Calibration()
+        calibration = Calibration(is_declared=self.effort is Effort.MODEST)
         outcome = simulate(launch, goal, self._seed, calibration)
         self._wraps_when_small[id(launch.program)] = launch.program, calibration.origins | (origins or set())
         return outcome

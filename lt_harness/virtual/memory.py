@@ -59,6 +59,7 @@ class Allocation:
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
         self.unwritten: Bytes | None = None  # while it is stored, a bit for each byte that nothing may have written
         self.has_gap = False  # the last kernel that wrote it left a part unwritten
+        self.is_stand_in = False  # it is large, and a kernel was given it for data while it was blank
         self._made_up = False
 
     def __del__(self) -> None:
@@ -207,6 +208,11 @@ class Memory:
     def has_room(self) -> bool:
         """Whether more floats may be stored."""
         return Allocation.stored_bytes < self.room_bytes
+
+    @property
+    def has_stand_ins(self) -> bool:
+        with self._lock:
+            return any(each.is_stand_in for each in self._allocations.values())
 
     @property
     def extent(self) -> tuple[int, int]:

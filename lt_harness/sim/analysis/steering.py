@@ -8,6 +8,8 @@ from lt_harness.sim.ir import Instruction, Operand, Operation, TypeKind
 
 _COMPARISONS = (Operation.COMPARE, Operation.FLOAT_COMPARE)
 _CLAMPS = ({Operation.MINIMUM, Operation.MAXIMUM}, {Operation.SELECT})
+_SUMS = (Operation.ADD, Operation.SUBTRACT, Operation.FLOAT_ADD, Operation.FLOAT_SUBTRACT)
+_KEEP_THE_VALUE = (Operation.PHI, Operation.MOVE, Operation.EXTEND, Operation.FLOAT_CONVERT, Operation.WIDEN)
 _LARGEST_TABLE = 2**16  # an index that is masked to less cannot overflow anything
 
 
@@ -20,6 +22,7 @@ class ElementUse(Flag):
     FLOATS_STEER = auto()  # they become integers that go into any address or comparison
     FLOATS_COMPARED = auto()  # which may choose a branch or a mask
     FLOATS_CHOOSE = auto()  # a comparison of them chooses an address, as an argmax may
+    ADDED_TO = auto()  # something else that was loaded is added to them as they are
 
 
 class Steering:
@@ -49,6 +52,7 @@ class Steering:
                     use = _use_by(instruction, instruction in indexing, instruction in steering)
                     use |= ElementUse.FLOATS_COMPARED if instruction in compared else ElementUse.NONE
                     use |= ElementUse.FLOATS_CHOOSE if instruction in choosing else ElementUse.NONE
+                    use |= ElementUse.ADDED_TO if self._is_added_to(instruction) else ElementUse.NONE
                     for base in flow.bases(pointer):
                         self._uses[base] = self._uses.get(base, ElementUse.NONE) | use
 
@@ -67,6 +71,17 @@ class Steering:
                 return True
             is_of_pointer = TypeKind.POINTER in (each.type.kind, each.operand_type.kind) or each.op is Operation.COPY
             if is_of_pointer and any(not flow.is_own(access.pointer) for access in accesses(each)):
+                return True
+        return False
+
+    def _is_added_to(self, load: Instruction) -> bool:
+        flow = self._flow
+        copies = closure([load], lambda each: [use for use in flow.users(each) if use.op in _KEEP_THE_VALUE])
+        names = {each.result for each in copies}
+        for use in (use for each in copies for use in flow.users(each)):
+            is_product = use.op is Operation.DOT or (use.op is Operation.MATH and use.callee.startswith("fma"))
+            terms = use.operands[2:] if is_product else use.operands if use.op in _SUMS else []
+            if names.intersection(terms) and any(flow.is_from_data(each) for each in use.operands if each not in names):
                 return True
         return False
 

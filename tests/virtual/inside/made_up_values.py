@@ -128,7 +128,63 @@ def test_a_large_empty_tensor_may_be_updated_in_place(judged):
     assert judged().word == "clean"
 
 
-def test_but_atomics_may_not_add_to_one(judged):
+@triton.jit
+def add_onto(x, out, WIDTH: tl.constexpr):
+    at = tl.program_id(0).to(tl.int64) * WIDTH + tl.arange(0, WIDTH)
+    tl.store(out + at, tl.load(out + at) + tl.load(x + at))
+
+
+@pytest.mark.parametrize(("make", "found"), [(torch.randn, ["uninitialised"]), (torch.empty, [])])
+def test_a_sum_must_be_cleared_unless_the_program_takes_empty_tensors_for_data(judged, make, found):
+    x, doubled = cuda(make, ROWS, WIDTH), cuda(torch.empty, ROWS, WIDTH)
+    double[(ROWS,)](x, doubled, WIDTH)
+    add_onto[(ROWS,)](doubled, torch.empty_like(x), WIDTH)
+    assert kinds(judged()) == found
+
+
+@triton.jit
+def last_low_position(x, out, TYPE: tl.constexpr):
+    start = tl.program_id(0) * 64
+    best = start.to(TYPE)
+    for step in range(64):
+        if tl.load(x + start + step) < 0.1:
+            best = (start + step).to(TYPE)
+    tl.store(out + tl.program_id(0), best.to(tl.int64))
+
+
+@pytest.mark.parametrize(
+    ("make", "held_as", "word"),
+    [(torch.rand, tl.float32, "fault"), (torch.randn, tl.float32, "inconclusive"), (torch.randn, tl.int32, "clean")],
+)
+def test_a_fault_that_takes_differing_elements_is_not_missed(judged, make, held_as, word):
+    last_low_position[(2**20,)](cuda(make, 2**26), cuda(torch.empty, 2**20, dtype=torch.int64), held_as)
+    assert judged().word == word
+
+
+@triton.jit
+def total_of_bytes(x, total):
+    tl.atomic_add(total, tl.sum(tl.load(x + tl.program_id(0).to(tl.int64) * 1024 + tl.arange(0, 1024)).to(tl.int32)))
+
+
+@pytest.mark.parametrize(("dtype", "word"), [(torch.int32, "inconclusive"), (torch.int64, "clean")])
+def test_unknown_integers_may_add_up_to_anything(judged, dtype, word):
+    total_of_bytes[(2**21,)](cuda(torch.randn, 2**31).to(torch.uint8), cuda(torch.zeros, 1, dtype=dtype))
+    assert judged().word == word
+
+
+@triton.jit
+def row_starts(out, stride, MIXES: tl.constexpr):
+    starts = tl.arange(0, 1024) * stride
+    tl.store(out + tl.arange(0, 1024), starts ^ (starts >> 7) if MIXES else starts)
+
+
+@pytest.mark.parametrize(("mixes", "word"), [(False, "fault"), (True, "clean")])
+def test_a_tiny_launch_that_works_out_huge_offsets_does_not_excuse_itself(judged, mixes, word):
+    row_starts[(1,)](cuda(torch.empty, 1024, dtype=torch.int32), 3_000_000, mixes)
+    assert judged().word == word
+
+
+def test_atomics_may_not_add_to_a_large_empty_tensor(judged):
     add_up[(10**7,)](cuda(torch.ones, 1), cuda(torch.empty, 10**7))
     assert kinds(judged()) == ["uninitialised"]
 
