@@ -39,15 +39,15 @@ def sarif(verdicts: Sequence[Verdict], word: str, errors: Sequence[str], categor
 def sarif_log(
     results: list[dict[str, Any]], errors: Sequence[str], notes: Sequence[str], name: str, properties: dict[str, Any]
 ) -> dict[str, Any]:
-    texts = {kind.value: (kind.meaning, f"{kind.meaning} To fix it, {kind.fix}.") for kind in FindingKind}
+    texts = {kind.value: (kind.meaning, kind.entry) for kind in FindingKind}
     rules = [
         {
             "id": rule,
             "shortDescription": {"text": meaning},
             "fullDescription": {"text": meaning},
-            "help": {"text": advice},
+            "help": {"text": entry, "markdown": entry},
         }
-        for rule, (meaning, advice) in (texts | {"inconclusive": (_NO_VERDICT, _NO_VERDICT)}).items()
+        for rule, (meaning, entry) in (texts | {"inconclusive": (_NO_VERDICT, _NO_VERDICT)}).items()
     ]
     notifications = [
         *({"level": "error", "message": _message([error])} for error in errors),

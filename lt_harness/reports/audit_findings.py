@@ -6,6 +6,7 @@ from lt_harness.check.audit.formats import describe_sizes, located
 from lt_harness.check.audit.outcome import AuditedFinding
 from lt_harness.model.places import spot
 from lt_harness.reports.document import Callout, Column, Table
+from lt_harness.reports.kind_entries import kind_anchor
 from lt_harness.units import counted, format_bytes
 
 Group = list[AuditedFinding]  # those that one edit mends
@@ -25,12 +26,13 @@ def findings_table(groups: list[Group], lead: int, rest: str = "") -> Table:
     links = [_anchor(first) for first, group in _numbered(groups, 1) for _ in group] if rest else []
     is_elsewhere = [spot(each.cause) != spot(each.place) for each in findings]
     places = [spot(each.place) if differs else "" for each, differs in zip(findings, is_elsewhere, strict=True)]
+    kinds = [finding.smallest.finding.kind for finding in findings]
     columns = [
         Column("#", range(1, len(findings) + 1), "{:,.0f}".format),
         Column("Line to edit", [spot(finding.cause) for finding in findings], links=links),
         *([Column("Fails at", places)] if any(places) else []),
         Column("GPU memory", [finding.smallest.bytes for finding in findings], format_bytes),
-        Column("Kind", [finding.smallest.finding.kind for finding in findings]),
+        Column("Kind", kinds, links=list(map(kind_anchor, kinds))),
         Column("Fails from", [describe_sizes(finding.smallest) for finding in findings]),
         Column("Kernel", [kernel_names(finding) for finding in findings]),
     ]

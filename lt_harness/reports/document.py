@@ -19,7 +19,7 @@ class Column:
     group: str = ""  # a heading shared with its neighbours
     tones: Sequence[Tone] = ()
     bars: Literal["", "%", "bytes", "MiB"] = ""  # the values' unit, if the page also draws them as bars
-    links: Sequence[str] = ()  # for each row, the anchor of a callout
+    links: Sequence[str] = ()  # for each row, the anchor of a callout, or of a kind's entry
 
     def texts(self, rows: slice) -> list[str]:
         values, spell = self.values[rows], self.spell or one_line

@@ -3,6 +3,7 @@
 import html
 import re
 
+from lt_harness.reports import kind_entries
 from lt_harness.reports.document import Callout, Column, Report, Section, Table
 from lt_harness.text import clip, one_line, printable
 
@@ -25,6 +26,8 @@ def _render(report: Report, rows: int) -> str:
     blocks = [f"## {_escape(report.verdict)}", _bullets(report.summary)]
     for section in report.sections:
         blocks += _section(section, rows)
+    if kinds := kind_entries.kinds_in(report):
+        blocks.append(_folded(kind_entries.TITLE, "\n".join(f"- **{kind}**: {kind.entry}" for kind in kinds)))
     facts = [f"{name}: {text}" for name, text in report.facts.items()]
     blocks.append(_folded(f"About this {report.title}", _bullets(facts)))
     # Without the empty line at the end, the heading of a report that is joined to this one would be part of its HTML.

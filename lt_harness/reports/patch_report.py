@@ -76,8 +76,8 @@ def _findings_of(audit: Audit, remedy: Remedy) -> list[AuditedFinding]:
 
 def _callout(remedy: Remedy, findings: list[AuditedFinding], with_price: bool = True) -> Callout:
     lines = [
-        f"{spot(each.place)}: {each.smallest.finding.kind} from {describe_sizes(each.smallest)} "
-        f"({format_bytes(each.smallest.bytes)} of GPU memory)"
+        f"{spot(each.place)}: fails from {describe_sizes(each.smallest)} "
+        f"({format_bytes(each.smallest.bytes)} of GPU memory) [{each.smallest.finding.kind}]"
         for each in findings
     ] or ["This fault showed only once another was mended."]
     command = findings[0].command() if findings else ""

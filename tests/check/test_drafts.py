@@ -152,6 +152,9 @@ def test_the_example_does_what_its_page_says_and_its_sarif_points_into_the_repos
 
 
 def test_sarif_has_a_rule_for_each_kind_in_the_manual():
-    kinds = re.findall(r"^## (.*)", (REPO / "docs/findings.md").read_text(), re.MULTILINE)
+    page = (REPO / "docs/findings.md").read_text()
+    kinds = re.findall(r"^## (.*)", page, re.MULTILINE)
     (run,) = sarif_log([], [], [], "", {})["runs"]
-    assert {*kinds, "inconclusive"} == {rule["id"] for rule in run["tool"]["driver"]["rules"]}
+    helps = {rule["id"]: rule["help"]["markdown"] for rule in run["tool"]["driver"]["rules"]}
+    assert {*kinds, "inconclusive"} == helps.keys()
+    assert all(f"## {kind} {helps[kind]}" in " ".join(page.split()) for kind in kinds)

@@ -14,7 +14,8 @@ from lt_harness.check.audit.results import FailingCall
 from lt_harness.model.allocations import LineShare
 from lt_harness.model.places import Place
 from lt_harness.reports.audit_report import audit_report
-from lt_harness.reports.document import Column, Line, Plot, Report, Section, Table
+from lt_harness.reports.document import Callout, Column, Line, Plot, Report, Section, Table
+from lt_harness.reports.markdown import render_markdown
 from lt_harness.reports.page import render_page
 from lt_harness.reports.run_report import publish
 from lt_harness.verdicts.findings import Finding
@@ -280,6 +281,18 @@ def test_a_large_audit_says_what_it_is_of_and_leads_from_each_row_to_its_line_to
     details = page.locator(".finding:target")
     expect(details).to_be_in_viewport()
     assert all(text in details.inner_text() for text in ("op_149.py:10", "op_149.py:11", "too rare", "--lt-size"))
+    for place in (details, section(page, "Findings")):
+        place.get_by_role("link", name="signed-overflow").first.click()
+        expect(page.locator("dt:target + dd")).to_be_in_viewport()
+        expect(page.locator("dt:target + dd")).to_contain_text("Widen an operand first: int64_t(row) * cols")
+
+
+def test_a_report_carries_the_entries_of_the_kinds_that_it_names_and_no_others():
+    detail = Finding(FindingKind.RACE, None, "<b> reads x[trap]").render("in int32") + "\nfailed [int32]"
+    report = Report("run", "FAILED", "bad", [], [Section("Failures", callouts=[Callout("a", detail, "")])], {})
+    assert '&lt;b&gt; reads x[trap] [<a href="#kind-race">race</a>]' in render_page(report)
+    for text in (render_page(report), render_markdown(report)):
+        assert FindingKind.RACE.meaning in text and FindingKind.TRAP.meaning not in text
 
 
 def test_charts_speak_in_their_own_unit_and_show_the_total_and_the_limit(tmp_path, show):

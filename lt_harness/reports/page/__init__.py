@@ -6,13 +6,15 @@ script draws only those in view, which keeps a table of 100,000 rows quick.
 
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from lt_harness.model.builds import BUILDS
+from lt_harness.reports import kind_entries
 from lt_harness.reports.document import Column, Report, Table
 from lt_harness.text import printable
 
@@ -30,9 +32,24 @@ def render_page(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters.update(with_links=_with_links, with_code=_with_code)
     return environment.get_template("page.html").render(
-        report=report, table_json=_table_json, first_rows=_first_rows, open_callouts=_OPEN_CALLOUTS
+        report=report,
+        table_json=_table_json,
+        first_rows=_first_rows,
+        open_callouts=_OPEN_CALLOUTS,
+        kind_entries=kind_entries,
     )
+
+
+def _with_links(detail: str) -> Markup:
+    """Links each finding to the entry of its kind."""
+    link = rf'<a href="#{kind_entries.kind_anchor("")}\1">\1</a>'
+    return Markup(kind_entries.NAMED_KIND.sub(link, str(escape(printable(detail)))))
+
+
+def _with_code(entry: str) -> Markup:
+    return Markup(re.sub(r"`(.*?)`", r"<code>\1</code>", str(escape(entry))))
 
 
 def _first_rows(table: Table) -> list[tuple[str, ...]]:
