@@ -5,22 +5,15 @@ The analysis goes by names, and so errs towards saying that it can.
 
 import ast
 import functools
-import linecache
 import re
-import sys
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Flag, auto
-from types import ModuleType
 
-from lt_harness.model.frames import is_users_file
+from lt_harness.virtual.host_names import Function, Namespace, tree_of
+from lt_harness.virtual.host_work import is_report, works
 
 _Position = tuple[int | None, int | None]  # a line and a column
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
-_REPORTS = re.compile(
-    r"_?(p?print\w*|log|logs?_\w+|debug|info|warn\w*|error|write|format|str|repr|fail|assert\w*|save\w*|dump\w*"
-    r"|add_scalars?|set_postfix\w*|set_description\w*|approx)"
-)
 _FORGETS = {"isfinite", "isnan", "isinf", "len", "isinstance", "type"}  # made-up floats are finite
 _EXTENTS = {"len", "shape", "size", "numel"}
 _LAYOUT = {"dtype", "device", "ndim", "dim", "stride", "is_cuda", "is_contiguous", "grad_fn"}
@@ -81,14 +74,12 @@ class SourceFlow:
             if isinstance(node, _SCOPES):
                 return
 
-    def callee(self, call: ast.Call) -> "tuple[SourceFlow, ast.FunctionDef] | None":
-        """Finds a function of this file, or one that it has imported from another file of the user's."""
-        flow: SourceFlow | None = self
-        if _called_name(call) not in self._functions:
-            code = getattr(_imported(self._file, call.func), "__code__", None)
-            flow = flow_of(code.co_filename) if code and is_users_file(code.co_filename) else None
-        function = flow._functions.get(_called_name(call)) if flow else None
-        return (flow, function) if flow and function else None
+    def function_named(self, name: str) -> ast.FunctionDef | None:
+        return self._functions.get(name)
+
+    def namespace(self, node: ast.AST) -> Namespace:
+        *_, scope = self.ancestors(node)
+        return Namespace(self._file, scope)
 
     def readers(self, target: ast.AST) -> Iterator[ast.AST]:
         """Yields the expressions that may read what is assigned to this target."""
@@ -111,13 +102,12 @@ class SourceFlow:
                 for part in parts:
                     yield from self.readers(part)
 
-    def has_work_after(self, statement: ast.stmt) -> bool:
-        """Says whether a `return`, `continue` or `break` within the statement could skip any work."""
+    def statements_after(self, statement: ast.stmt) -> list[ast.stmt]:
+        """Returns those that a `return`, `continue` or `break` within the statement could skip."""
         *_, scope = self.ancestors(statement)
         loop = self._outermost_loop(statement)
         last_line = loop.lineno - 1 if loop else statement.end_lineno or 0
-        later = [node for node in ast.walk(scope) if isinstance(node, ast.stmt) and node.lineno > last_line]
-        return _works(later)
+        return [node for node in ast.walk(scope) if isinstance(node, ast.stmt) and node.lineno > last_line]
 
     def _outermost_loop(self, node: ast.AST) -> ast.For | ast.While | None:
         loops = [each for each in self.ancestors(node) if isinstance(each, ast.For | ast.While)]
@@ -125,9 +115,11 @@ class SourceFlow:
 
 
 class _Walk:
-    def __init__(self, flow: SourceFlow, seen: set[tuple[ast.AST, bool]]) -> None:
+    def __init__(self, flow: SourceFlow, seen: set[tuple[ast.AST, bool]], callee: Namespace | None = None) -> None:
+        """`callee` is the function that the value has been passed to, if any."""
         self.use = Use.NONE
         self._flow, self._seen = flow, seen
+        self._namespaces = {callee.node: callee} if callee else {}
 
     def follow_all(self, nodes: Iterable[ast.AST], is_rounded: bool = False) -> None:
         for node in nodes:
@@ -141,14 +133,14 @@ class _Walk:
         match parent := self._flow.parent(node):
             case ast.If() | ast.While():
                 self._branch(parent)
-            case ast.IfExp(test, body, orelse) if node is test and _works([body, orelse]):
+            case ast.IfExp(test, body, orelse) if node is test and self._works([body, orelse]):
                 self.use |= Use.BRANCHES
             case ast.IfExp(chooser) | ast.Subscript(slice=chooser) if node is chooser:
                 self.follow(parent, is_rounded=True)  # it may choose an integer, or how many elements there are
             case ast.BoolOp(values=values) if node is not values[-1] and self._is_statement(parent):
                 self.use |= Use.BRANCHES
             case ast.comprehension(ifs=tests) if node in tests:
-                self.use |= Use.BRANCHES if _works([self._flow.parent(parent)]) else Use.NONE
+                self.use |= Use.BRANCHES if self._works([self._flow.parent(parent)]) else Use.NONE
                 self.follow(self._flow.parent(parent), is_rounded)
             case ast.Assign(targets):
                 self._assign(targets, is_rounded)
@@ -176,18 +168,31 @@ class _Walk:
 
     def into_call(self, call: ast.Call, is_rounded: bool, argument: ast.AST | None = None) -> None:
         name = _called_name(call)
-        if (name in _FORGETS and _forgets(name, is_rounded)) or _is_report(call):
+        if (name in _FORGETS and _forgets(name, is_rounded)) or is_report(call, self._names(call)):
             return
         if name in _COLLECTS and isinstance(call.func, ast.Attribute):
             self._assign([call.func.value], is_rounded)
-        if argument and (callee := self._flow.callee(call)):
-            flow, function = callee
-            inner = _Walk(flow, self._seen)
-            inner._assign(_parameters_for(argument, call, function), is_rounded)
+        callee = self._callee(call) if argument else None
+        if argument and callee and isinstance(callee.node, Function) and (flow := flow_of(callee.file)):
+            inner = _Walk(flow, self._seen, callee)
+            inner._assign(_parameters_for(argument, call, callee.node), is_rounded)
             self.use |= inner.use & ~Use.RETURNED  # what it returns is followed from here
         elif name not in _COMPUTES | _ROUNDS | _COLLECTS | _FORGETS | _EXTENTS:
             self._pass_on(is_rounded or name == "arange")
         self.follow(call, is_rounded or (name in _ROUNDS and len(call.args) == 1))
+
+    def _names(self, node: ast.AST) -> Namespace:
+        names = self._flow.namespace(node)
+        return self._namespaces.setdefault(names.node, names)
+
+    def _callee(self, call: ast.Call) -> Namespace | None:
+        """If it is not known what is called, it may be a function of that name in this file."""
+        names = self._names(call)
+        namesake = self._flow.function_named(_called_name(call))
+        return names.callee(call) or (namesake and Namespace(names.file, namesake))
+
+    def _works(self, nodes: Sequence[ast.AST]) -> bool:
+        return bool(nodes) and works(nodes, self._names(nodes[0]))
 
     def _pass_on(self, is_rounded: bool) -> None:
         self.use |= Use.PASSED_ON | (Use.ROUNDED_AND_PASSED_ON if is_rounded else Use.NONE)
@@ -202,15 +207,16 @@ class _Walk:
     def _branch(self, branch: ast.If | ast.While) -> None:
         arms = [arm for arm in (branch.body, branch.orelse) if not _fails(arm)]
         statements = [statement for arm in arms for statement in arm]
-        if not _works(statements) and not (_leaves(statements) and self._flow.has_work_after(branch)):
+        skipped = self._flow.statements_after(branch) if _leaves(statements) else []
+        if not self._works([*statements, *skipped]):
             assigned = [node for each in statements for node in ast.walk(each) if _is_target(node)]
             self._assign(assigned, is_rounded=True)
             self.use |= Use.RETURNED if _leaves(statements) else Use.NONE
-            self.use |= Use.KEEPS if _collected(statements) - _names([branch.test]) else Use.NONE
+            self.use |= Use.KEEPS if _collected(statements) - _identifiers([branch.test]) else Use.NONE
             return
         is_true_if_any = _true_unless_empty(branch.test)
         full, empty = (branch.body, branch.orelse) if is_true_if_any else (branch.orelse, branch.body)
-        only_skips = not _leaves(full) and not _works([each for each in empty if not isinstance(each, ast.Return)])
+        only_skips = not _leaves(full) and not self._works([each for each in empty if not isinstance(each, ast.Return)])
         is_guard = isinstance(branch, ast.If) and is_true_if_any is not None and only_skips
         self.use |= Use.SKIPS_WORK_IF_EMPTY if is_guard else Use.BRANCHES
 
@@ -218,11 +224,7 @@ class _Walk:
 @functools.cache
 def flow_of(file: str) -> SourceFlow | None:
     """Returns None if the source is not to be had."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return SourceFlow(ast.parse(source), file) if (source := "".join(linecache.getlines(file))) else None
-    except (SyntaxError, ValueError, RecursionError):
-        return None
+    return SourceFlow(tree, file) if (tree := tree_of(file)) else None
 
 
 def unknown_use(is_test: bool) -> Use:
@@ -238,44 +240,25 @@ def _tests_of(node: ast.AST) -> list[ast.expr]:
     return [test for generator in getattr(node, "generators", ()) for test in generator.ifs]
 
 
-def _imported(file: str, function: ast.expr) -> object:
-    """Returns what `name` or `module.name` stands for in the module with this file."""
-    if isinstance(function, ast.Attribute):
-        module = _imported(file, function.value)
-        return vars(module).get(function.attr) if isinstance(module, ModuleType) else None
-    return _globals_of(file).get(getattr(function, "id", ""))
-
-
-@functools.cache
-def _globals_of(file: str) -> dict[str, object]:
-    modules = (vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType)
-    return next((each for each in modules if each.get("__file__") == file), {})
-
-
 def _forgets(name: str, is_rounded: bool) -> bool:
     """The extents of what a value has selected do depend on it."""
     return not is_rounded if name in _EXTENTS else name in _FORGETS | _LAYOUT
 
 
-def _names(nodes: Iterable[ast.AST]) -> set[str]:
+def _identifiers(nodes: Iterable[ast.AST]) -> set[str]:
     return {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
 def _collected(statements: Iterable[ast.stmt]) -> set[str]:
     calls = [each for statement in statements for each in ast.walk(statement) if isinstance(each, ast.Call)]
-    return _names(argument for call in calls if _called_name(call) in _COLLECTS for argument in call.args)
+    return _identifiers(argument for call in calls if _called_name(call) in _COLLECTS for argument in call.args)
 
 
 def _called_name(call: ast.Call) -> str:
     return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
-def _is_report(call: ast.Call) -> bool:
-    is_logarithm = ast.unparse(call.func) in ("math.log", "np.log", "torch.log") or not (call.args or call.keywords)
-    return bool(_REPORTS.fullmatch(_called_name(call))) and not (_called_name(call) == "log" and is_logarithm)
-
-
-def _parameters_for(argument: ast.AST, call: ast.Call, callee: ast.FunctionDef) -> list[ast.arg]:
+def _parameters_for(argument: ast.AST, call: ast.Call, callee: Function) -> list[ast.arg]:
     parameters = [*callee.args.posonlyargs, *callee.args.args, *callee.args.kwonlyargs]
     parameters = [each for each in parameters if each.arg not in ("self", "cls")]
     if isinstance(argument, ast.keyword):
@@ -287,21 +270,6 @@ def _parameters_for(argument: ast.AST, call: ast.Call, callee: ast.FunctionDef) 
 
 def _is_target(node: ast.AST) -> bool:
     return isinstance(getattr(node, "ctx", None), ast.Store)
-
-
-def _works(nodes: Iterable[ast.AST]) -> bool:
-    """Says whether running these may launch or allocate anything, or end the program as if all were well."""
-    for node in nodes:
-        if isinstance(node, ast.Raise | ast.Assert) or (isinstance(node, ast.Call) and _is_report(node)):
-            continue
-        if isinstance(node, ast.Call):
-            if _called_name(node) not in _FORGETS | _ROUNDS | _COLLECTS | {"float", "abs", "min", "max", "item"}:
-                return True
-        elif isinstance(node, ast.BinOp):
-            return True
-        if _works(ast.iter_child_nodes(node)):
-            return True
-    return False
 
 
 def _leaves(statements: Iterable[ast.stmt]) -> bool:

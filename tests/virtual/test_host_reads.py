@@ -53,6 +53,17 @@ def this_file_is_a_framework(monkeypatch):
         ("work(scale=x.item())", READ),
         ("print(round(x.item(), 2), int(x.item()))", READ),
         ("def same():\n  if x.item() > 5: return False\n  return True\nprint(same())\nwork()", READ),
+        ("def log_samples(): work()\nif x: log_samples()", BRANCH),
+        ("def log_samples(): print('best')\nif x: log_samples()", READ),
+        ("save_all = work\nif x: save_all()", BRANCH),
+        ("if x: print(work())", BRANCH),
+        ("def log_loss(loss):\n  if loss > 5: work()\nlog_loss(x.item())", BRANCH),
+        ("class A:\n  def update(a): work()\ndef go(a):\n  if x: a.update()\ngo(A())", BRANCH),
+        ("import logging\ndef go(to, n):\n  if x: to.debug(f'{100 * n}')\ngo(logging.getLogger(), 1)", READ),
+        (
+            "def keep(to):\n  with open(to + 'null', 'w') as file: file.write('{}'.format(1))\nif x: keep('/dev/')",
+            READ,
+        ),
         ("if x: work()", BRANCH),
         ("if x.item() > 5: sys.exit(0)\nwork()", BRANCH),
         ("error = float(x)\nif math.sqrt(error) > 5: work()", BRANCH),
@@ -107,3 +118,17 @@ def test_a_value_is_followed_into_another_file(name, doubt, tmp_path, monkeypatc
     monkeypatch.delitem(sys.modules, "reads_helpers", raising=False)
     source = f"import reads_helpers\nreads_helpers.{name}(x.item())"
     assert doubts(source, ReadValue.FLOAT_OR_TRUTH, tmp_path) == {doubt}
+
+
+def test_looking_at_a_functions_variables_keeps_none_of_them_alive(tmp_path):
+    source = """
+        import weakref
+        def step(report=print):
+            tensor = set()
+            alive = weakref.ref(tensor)
+            if x: report()
+            del tensor
+            assert not alive()
+        step()
+    """
+    assert doubts(source, ReadValue.FLOAT_OR_TRUTH, tmp_path) == {READ}

@@ -55,6 +55,24 @@ def test_a_training_step_with_its_guards_gets_a_verdict(judged):
     assert judged().word == "clean" and judged().launches
 
 
+def save_checkpoint(model, folder, step):
+    torch.save({"model": model.state_dict(), "step": step + 1}, folder / f"{step}.pt")
+
+
+def log_activations(x):
+    print((x @ x.T).mean())
+
+
+def test_a_branch_goes_by_what_it_calls_and_not_by_its_name(judged, tmp_path):
+    x, model = cuda(torch.randn, ROWS, WIDTH), cuda(torch.nn.Linear, 2, 2)
+    if x.mean().item() < 9:
+        save_checkpoint(model, tmp_path, 0)
+    assert judged().word == "clean"
+    if x.mean().item() > 9:
+        log_activations(x)
+    assert judged().word == "inconclusive"
+
+
 def test_real_values_that_are_not_finite_are_still_seen(judged):
     x = cuda(torch.tensor, [1.0, torch.inf, torch.nan])
     assert [each(x).tolist() for each in (torch.isfinite, torch.isinf, torch.isnan)] == torch.eye(3).bool().tolist()
