@@ -146,7 +146,7 @@ def _clashes(diagnostics: str, library_folders: Sequence[Path]) -> set[str]:
             quoted = re.match(r"redefinition of '(\w+)'", error)
             name = quoted[1] if quoted else re.split(r"\W", note["line"][int(note["column"]) - 1 :])[0]
             names.add(name)
-    return names - {""}
+    return names - {"", "operator"}
 
 
 @functools.cache
