@@ -189,7 +189,7 @@ class _Walk:
         """If it is not known what is called, it may be a function of that name in this file."""
         names = self._names(call)
         namesake = self._flow.function_named(_called_name(call))
-        return names.callee(call) or (namesake and Namespace(names.file, namesake))
+        return names.callee(call) or (Namespace(names.file, namesake) if namesake else None)
 
     def _works(self, nodes: Sequence[ast.AST]) -> bool:
         return bool(nodes) and works(nodes, self._names(nodes[0]))

@@ -66,9 +66,6 @@ class DriverCalls(KernelCalls):
         self._modules[handle := next(self._handles)] = module
         return _IMAGE % handle
 
-    def loaded(self, handle: int) -> LoadedKernel:
-        return self._kernel(handle)
-
     def cuModuleLoadData(self, result: int, image: int) -> None:
         if own := re.fullmatch(_IMAGE.replace(b"%d", rb"(\d+)"), ctypes.string_at(image)):
             write_word(result, int(own[1]))

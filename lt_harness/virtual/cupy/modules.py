@@ -166,7 +166,7 @@ class _Function(function.Function):  # type: ignore[misc]
         self._start(args, None, functools.partial(super().linear_launch, size, args, *more, **options))
 
     def _start(self, args: Any, grid: Any, through_cupy: Callable[[], None]) -> None:
-        kernel = the_runtime().driver.loaded(self.ptr)
+        kernel = the_runtime().driver.kernel_at(self.ptr)
         assert isinstance(kernel, _Kernel)
         kernel.start(args, grid, through_cupy)
 
