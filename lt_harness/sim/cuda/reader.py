@@ -123,6 +123,7 @@ class _BodyReader:
         self.code = Splicer()
         self._ptx = PtxLowering(self.code)
         self._aliases: dict[str, Operand] = {}
+        self._last_loaded = ""
         self._unassigned_values: dict[str, Instruction] = {}  # by the phi that may take each
         # These describe the line that is being read.
         self._line = ""
@@ -159,6 +160,7 @@ class _BodyReader:
     ) -> Instruction:
         instruction = Instruction(op, result, of, [_operand(value) for value in operands], operand_type)
         self.code.add(instruction)
+        self._last_loaded = result if op is Operation.LOAD else self._last_loaded
         return instruction
 
     def _add_offset(self, result: str, pointer: Value, index: Value, stride: int) -> str:
@@ -254,6 +256,10 @@ class _BodyReader:
         _require_scalars(opcode, source, target)
         if opcode in opcodes.SAME_BITS and source.bits == target.bits:
             self._aliases[self._result] = _operand(value)
+        elif opcode == "trunc" and target.bits == 1 and value == self._last_loaded:
+            # clang takes a stored bool by its lowest bit, and NVIDIA's compilers by all of them.
+            test = self._add(Operation.COMPARE, self._result, ir.BOOL, [value, 0], _scalar_type(source))
+            test.predicate = opcodes.INTEGER_PREDICATES["ne"]
         elif opcode in opcodes.UNARY:
             op = opcodes.UNARY[opcode]
             instruction = self._add(op, self._result, _scalar_type(target), [value], _scalar_type(source))

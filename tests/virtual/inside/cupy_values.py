@@ -132,3 +132,8 @@ def test_the_card_is_the_chosen_one():
     properties = cp.cuda.runtime.getDeviceProperties(0)
     assert (properties["name"], properties["maxGridSize"][1]) == (b"NVIDIA A100-SXM4-80GB", 65535)
     assert (cp.cuda.Device().compute_capability, cp.cuda.Device().attributes["MultiProcessorCount"]) == ("80", 108)
+
+
+def test_any_byte_but_zero_is_true():
+    truths = cp.array([0, 1, 4, -2], cp.int8).view(bool)
+    assert (truths + cp.zeros(4, cp.complex64)).real.tolist() == [0, 1, 1, 1]
