@@ -147,9 +147,15 @@ class DoubtKind(StrEnum):
     )
     RAN_EAGERLY = (
         "ran-eagerly",
-        _ANY_FIGURE,
+        Cost.CLEAN | _ANY_FIGURE,
         "{what} failed to compile here and ran eagerly{at}, so its fused kernels were neither checked nor counted",
         "To settle it, run it on a card; or set TORCH_COMPILE_DISABLE=1 to ask about the eager code",
+    )
+    UNJUDGED = (
+        "unjudged",
+        Cost.CLEAN,
+        "a kernel that torch.compile generated{at} could not be judged ({what})",
+        "To settle it, give its indices a known range; or set TORCH_COMPILE_DISABLE=1 to ask about the eager code",
     )
     NOT_COMPILED = (
         "not-compiled",

@@ -112,6 +112,8 @@ class VirtualGpu:
                 for parameter, data in zip(program.parameters, arguments, strict=True)
                 for _, allocation in pointers_in_argument(self.memory, parameter, data)
             ]
+            for _, allocation in reached:
+                allocation.drop_assumption()
             is_brief = is_trial or self.launcher.effort is Effort.FAULTS_ONLY
             varied = self._varied.findings(program, [] if is_brief else reached, lambda: run(grid))
             launched = run(grid, is_trial)
@@ -142,6 +144,10 @@ class VirtualGpu:
     def unsupported(self, what: str, call: Place | None = None) -> None:
         """Rule out a clean verdict, even if the program catches the error that the caller goes on to raise."""
         self.doubt(DoubtKind.UNSUPPORTED, what, call)
+
+    def note_second_gpu(self) -> None:
+        """The program may be right on its own machine, so the error that it gets is not its failure."""
+        self.unsupported("a second GPU (under `torchrun`, one rank stands for all)")
 
     def not_checked(self, library: str, function: str) -> None:
         if (library, function) not in self._named:

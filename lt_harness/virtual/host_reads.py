@@ -51,6 +51,12 @@ def report_read(how: str, value: ReadValue, copy: tuple[int, int] | None = None)
         the_gpu().made_up(how, doubt_about(value))
 
 
+def report_assumed_read(is_one_truth: bool) -> None:
+    """Reports that the host reads what is right only if made-up floats are finite. A guard may go by it."""
+    if not is_one_truth and Use.PASSED_ON in current_use():
+        the_gpu().made_up("which or how many made-up floats are finite", DoubtKind.MADE_UP_SIZE)
+
+
 def doubt_about(value: ReadValue) -> DoubtKind:
     use = current_use()
     has_a_size = value in (ReadValue.PLAUSIBLE_INTEGER, ReadValue.LARGEST_INTEGER)

@@ -60,6 +60,7 @@ class Allocation:
         self.unwritten: Bytes | None = None  # while it is stored, a bit for each byte that nothing may have written
         self.has_gap = False  # the last kernel that wrote it left a part unwritten
         self.is_stand_in = False  # it is large, and a kernel was given it for data while it was blank
+        self.assumes_finite = False  # its values are right only if some made-up floats are finite
         self._made_up = False
 
     def __del__(self) -> None:
@@ -124,8 +125,14 @@ class Allocation:
         if self.contents is None:
             self._mapping.madvise(mmap.MADV_DONTNEED)
             Allocation.stored_bytes -= self.nbytes
-        self._contents, self.unwritten = contents, None
+        self._contents, self.unwritten, self.assumes_finite = contents, None, False
         self.made_up = made_up or isinstance(contents, Range | Unknown)
+
+    def drop_assumption(self) -> None:
+        """Makes up a mask of NaNs that is to select or steer, since real data may have some. A lone flag stays."""
+        if self.assumes_finite and self.nbytes > (self.dtype.itemsize if self.dtype is not None else 1):
+            is_mask = self.dtype is None or self.dtype.itemsize == 1
+            self.describe(Range(np.dtype(np.uint8), 0, 1) if is_mask else Unknown())
 
     def assume_written(self) -> None:
         """Work that did not run may have written it, so a later read of it is no fault.

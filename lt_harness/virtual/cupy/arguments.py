@@ -1,16 +1,16 @@
 """CuPy passes a raw kernel its arguments with no look at its parameters. This compares the two."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lt_harness.model.signatures import Kind, Parameter
-from lt_harness.sim import CompiledKernel, KernelParameter, misfit
+from lt_harness.sim import CompiledKernel, KernelParameter, integer_arguments, misfit
 from lt_harness.units import counted
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.verdicts.records import HostSites
+from lt_harness.verdicts.records import HostSites, Launched
 from lt_harness.verdicts.sites import SiteReach
 from lt_harness.virtual.gpu import VirtualGpu, python_call
 
@@ -41,6 +41,19 @@ def misreads(gpu: VirtualGpu, kernel: CompiledKernel, given: Sequence[Any], pack
     if sites and gpu.measures_sites:
         gpu.record(HostSites(tuple(sites), gpu.memory.allocated_bytes))
     return findings
+
+
+def wrapped_sizes(launched: Launched, kernel: CompiledKernel, packed: Sequence[bytes]) -> Iterator[Finding]:
+    """NumPy's integers wrap before CuPy sees them. What is left are the low bits of a huge array's size."""
+    narrow = {each.name for each in kernel.program.parameters if each.type.size == 4}
+    for name, value in integer_arguments(kernel.program, packed):
+        for tensor in launched.tensors if name in narrow and not launched.findings else ():
+            # The same bits may be a width or an offset, but then the launch does not end just there.
+            ends_there = tensor.largest_offset == value - 1 if value else not launched.used
+            if tensor.elements != value and (tensor.elements - value) % 2**32 == 0 and (value < -1 or ends_there):
+                headline = f"`{name}` is given {value:,}, the low 32 bits of an array's size, {tensor.elements:,}"
+                advice = "work out the size with Python's integers, and make the parameter 64 bits wide"
+                yield Finding(FindingKind.ARGUMENT, python_call(), headline, (), advice)
 
 
 def _limit(of: Parameter) -> int:

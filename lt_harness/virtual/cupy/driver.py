@@ -147,4 +147,9 @@ class DriverCalls(KernelCalls):
             max_shared_bytes=kernel.opted_in_bytes,
             misreads=python_arguments.misreads(self._gpu, kernel.compiled, given.arguments, arguments),
         )
-        return given.runner(kernel.compiled, launch) if given.runner else launch(kernel.compiled.program)
+        if given.runner:
+            return given.runner(kernel.compiled, launch)
+        launched = launch(kernel.compiled.program)
+        for finding in python_arguments.wrapped_sizes(launched, kernel.compiled, arguments):
+            self._gpu.host_finding(finding)
+        return launched

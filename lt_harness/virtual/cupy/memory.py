@@ -15,7 +15,7 @@ from lt_harness.virtual.cuda.calls import CudaStatus, write_word
 from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls
 from lt_harness.virtual.gpu import VirtualGpu
-from lt_harness.virtual.host_reads import ReadValue, report_read
+from lt_harness.virtual.host_reads import ReadValue, report_assumed_read, report_read
 from lt_harness.virtual.memory import Allocation
 from lt_harness.virtual.profiling import the_profiler
 
@@ -95,6 +95,8 @@ class CupyMemoryCalls(MemoryCalls):
         return CudaStatus.SUCCESS
 
     def _copy_to_host(self, to: int, source: Allocation, offset: int, nbytes: int) -> None:
+        if source.assumes_finite:
+            report_assumed_read(is_one_truth=nbytes == 1)
         if nbytes <= _LARGEST_COPY_TO_HOST:
             super()._copy_to_host(to, source, offset, nbytes)
         else:

@@ -1,6 +1,7 @@
 """Stands in for CuPy's compiler. What it makes never reaches CuPy's own cache of kernels."""
 
 import functools
+import itertools
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 import cupy
+import numpy as np
 from cupy.cuda import compiler, function
 
 from lt_harness.errors import CompileError, NotSupported
@@ -22,7 +24,7 @@ from lt_harness.virtual import patches
 from lt_harness.virtual.cuda.device_code import DeviceCode
 from lt_harness.virtual.cuda.kernel_calls import LoadedFile, LoadedKernel
 from lt_harness.virtual.cuda.registers import RegisterCheck
-from lt_harness.virtual.cupy import arguments, literals
+from lt_harness.virtual.cupy import arguments, literals, users_kernels
 from lt_harness.virtual.cupy.compiling import CupySource, compile_source, mangled_names
 from lt_harness.virtual.cupy.driver import PythonLaunch, python_launch
 from lt_harness.virtual.cupy.generators import fused_at
@@ -31,8 +33,8 @@ from lt_harness.virtual.cupy.runtime import refusal, the_runtime
 from lt_harness.virtual.cupy.source_lines import LineMap, has_marks
 from lt_harness.virtual.cupy.views import ArrayView, note_types
 from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.memory import Allocation
 
-_KERNEL_NAME = re.compile(r"__global__\b(?:[^(;]|__launch_bounds__\s*\([^)]*\))*?(?!__launch_bounds__)\b(\w+)\s*\(")
 # The kernels of CuPy's compiled modules, which leave no frame on the stack.
 _CUPYS_NAMES = re.compile(r"_?cupyx?_|_tensordot_core_|(arg)?partition_\w*kernel$|feistel_bijection_choice$")
 _RUN_USERS_CODE = re.compile(r"cupyx\.(jit|profiler)|cupy\.(testing|_functional|_core\._?fusion)")
@@ -55,7 +57,7 @@ class _Module:
         # CuPy names the kernel of `vectorize`, but makes it from the user's Python.
         is_cupys = bool(self._cupys_files or (_CUPYS_NAMES.match(self.name) and not has_marks(source.text)))
         files = literals.users_files()
-        self.is_cupys = is_cupys and not literals.has_string(files, self.name)
+        self.is_cupys = is_cupys and not (users_kernels.is_users(self.name) or literals.has_string(files, self.name))
         self.line_map = None if self.is_cupys else self._users_lines(source.text, files)
         self.source = replace(source, text=self.line_map.with_silencers(source.text)) if self.line_map else source
         self.file = LoadedFile(self._compile)
@@ -138,12 +140,18 @@ class _Kernel(LoadedKernel):
         if self.own:
             self.own.start(views, lambda: self.compiled, lambda runner: launch(PythonLaunch((), grid, runner)))
         elif self.module.fused_at and all(each.is_in_small_allocation for each in views if isinstance(each, ArrayView)):
-            launch(PythonLaunch((), grid, self._run_as_numpy_wraps))
+            launch(PythonLaunch((), grid, functools.partial(self._run_fused, _overlapping(views))))
         elif not self._lacks_arguments(len(given)):
             launch(PythonLaunch(given, grid))
 
-    def _run_as_numpy_wraps(self, kernel: CompiledKernel, launch: Callable[..., Launched]) -> Launched:
-        return launch(self._as_numpy_wraps)
+    def _run_fused(
+        self, overlapping: list[Allocation], kernel: CompiledKernel, launch: Callable[..., Launched]
+    ) -> Launched:
+        """What `x += x.T` gives depends on the order in which a card's threads run."""
+        launched = launch(self._as_numpy_wraps)
+        for allocation in overlapping:
+            allocation.made_up |= allocation.serial in launched.written
+        return launched
 
     def _lacks_arguments(self, count: int) -> bool:
         try:
@@ -176,6 +184,18 @@ class _CupyModule(function.Module):  # type: ignore[misc]
         return _Function(self, name.decode() if isinstance(name, bytes) else name)
 
 
+def _overlapping(arguments: Sequence[Any]) -> list[Allocation]:
+    """Returns the small allocations in which two different views share an element."""
+    views = dict.fromkeys(each for each in arguments if isinstance(each, ArrayView))
+    return [
+        first.allocation
+        for first, second in itertools.combinations(views, 2)
+        if first.allocation
+        and first.allocation is second.allocation
+        and np.shares_memory(first.values(), second.values())
+    ]
+
+
 def _cupys_running_files() -> list[str]:
     """Returns the files of CuPy's that are running since the user's last line, unless they only run the user's code."""
     files = []
@@ -194,9 +214,9 @@ def _image(
     text: str, options: Sequence[str], name_expressions: Sequence[str] | None, backend: str
 ) -> tuple[bytes, dict[str, str] | None]:
     """Returns what stands for the cubin, and the mangled name of each expression."""
-    named = _KERNEL_NAME.search(text)
+    name = users_kernels.first_kernel_in(text) or "module"
     text = text.replace(*_SKIPPABLE_LOOP)
-    source = CupySource(text, named[1] if named else "module", tuple(options), tuple(name_expressions or ()))
+    source = CupySource(text, name, tuple(options), tuple(name_expressions or ()))
     module = _Module(replace(source, is_for_nvrtc=backend == "nvrtc"))
     mapping = None
     if not module.is_cupys or name_expressions:
@@ -210,10 +230,14 @@ def _image(
 
 
 def _ask_nvrtc(source: CupySource) -> None:
-    """Raises what CuPy would on a card, if the mistake is the program's."""
+    """Raises what CuPy would on a card, if the mistake is the program's. There the toolkit has more headers."""
     core = cupy._core.core
     options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(source.options))
-    _RUNS_ON_NVRTC(source.text, options, name_expressions=source.name_expressions, cache_in_memory=True)
+    try:
+        _RUNS_ON_NVRTC(source.text, options, name_expressions=source.name_expressions, cache_in_memory=True)
+    except compiler.CompileException as error:
+        if not re.search(r'cannot open source file "(cu|nv)', str(error)):
+            raise
 
 
 def _compile_module(
@@ -246,6 +270,7 @@ def _compile_using_nvrtc(
 
 
 def install() -> None:
+    users_kernels.install()
     patches.replace(
         {
             "cupy.cuda.compiler._compile_module_with_cache": _compile_module,

@@ -83,8 +83,23 @@ class OwnKernel:
         self, arguments: Sequence[Any], compiled: Callable[[], CompiledKernel], launch: Callable[[Runner], None]
     ) -> None:
         """`arguments` has a View for each array. `launch` has CuPy launch the kernel, which then goes to the runner."""
-        views = [each for each in arguments if isinstance(each, ArrayView)]
         inputs, outputs = self._operands(arguments)
+        assumed = [each.allocation for each in _arrays(inputs) if each.allocation and each.allocation.assumes_finite]
+        for allocation in assumed if self._operation in ranges.SCANS else ():  # a selection begins with a scan
+            allocation.drop_assumption()
+        is_guard = self._operation in _IF_FINITE and any(view.is_made_up for view in _arrays(inputs))
+        self._start([each for each in arguments if isinstance(each, ArrayView)], inputs, outputs, compiled, launch)
+        for allocation in filter(None, (each.allocation for each in outputs if assumed or is_guard)):
+            allocation.assumes_finite = not allocation.made_up
+
+    def _start(
+        self,
+        views: list[ArrayView],
+        inputs: list[Operand],
+        outputs: list[ArrayView],
+        compiled: Callable[[], CompiledKernel],
+        launch: Callable[[Runner], None],
+    ) -> None:
         is_in_bounds = all(view.allocation or not view.size for view in views)
         is_real = not any(view.is_made_up for view in _arrays(inputs))
         is_huge = any(max(len(view.span), view.size) >= _HUGE for view in views)

@@ -139,6 +139,8 @@ class CupyRuntime:
     cuCtxGetDevice = cudaGetDevice
 
     def cudaSetDevice(self, device: int) -> int:
+        if device:
+            the_gpu().note_second_gpu()
         return _INVALID_DEVICE if device else CudaStatus.SUCCESS
 
     def cudaGetDeviceProperties(self, result: int, device: int) -> int:

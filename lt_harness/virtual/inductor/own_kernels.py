@@ -1,7 +1,4 @@
-"""Checks a kernel that Inductor wrote, and puts what it finds down to the user's line that the kernel came from.
-
-Like any work of PyTorch's that is not the program's own kernel, one that cannot be judged is named as not checked.
-"""
+"""Checks a kernel that Inductor wrote, and puts what it finds down to the user's line that the kernel came from."""
 
 import functools
 import math
@@ -59,10 +56,12 @@ class GeneratedKernel:
         if math.prod(grid) <= 0:
             return
         if isinstance(program, str):
-            gpu.not_checked(LIBRARY, f"{self._source.name} ({program.partition(' (')[0]})")
+            gpu.doubt(DoubtKind.UNJUDGED, f"{self._source.name}: {program.partition(' (')[0]}")
             for allocation in () if is_trial else self._outputs(given):
                 allocation.describe(Unknown())
             return
+        for allocation in filter(None, map(allocation_of, given)):
+            allocation.drop_assumption()
         values = list(flattened(tuple(signature.values()), given))
         arguments = packed(program.parameters, values, ())
         name = self._source.name
@@ -83,17 +82,19 @@ class GeneratedKernel:
         gpu = the_gpu()
         rests_on_guesses = any(doubt.costs(Cost.DATA_FINDINGS) for doubt in launched.doubts)
         standing = [each for each in launched.findings if not (rests_on_guesses and each.kind.basis is Basis.DATA)]
-        is_unjudged = launched.findings or any(doubt.forbids_clean for doubt in launched.doubts)
-        if is_unjudged and not standing:
+        if not standing and (launched.findings or any(doubt.forbids_clean for doubt in launched.doubts)):
             is_unreached = any(doubt.kind is DoubtKind.UNREACHED for doubt in launched.doubts)
             why = "its indices were made up" if rests_on_guesses or is_unreached else "it did not finish"
-            gpu.not_checked(LIBRARY, f"{launched.kernel} ({why})")
+            gpu.doubt(DoubtKind.UNJUDGED, f"{launched.kernel}: {why}")
             return
+        launched.excused = tuple(
+            each._replace(finding=_at_users_line(each.finding, launched.call, note)) for each in launched.excused
+        )
         launched.findings = tuple(_at_users_line(each, launched.call, note) for each in standing)
         launched.place = launched.call and replace(launched.call, caller=None)
         launched.library = LIBRARY
         # Several kernels may fill one buffer, and some is padding.
-        launched.doubts = launched.excused = launched.gaps = ()
+        launched.doubts = launched.gaps = ()
         gpu.record(launched)
 
 

@@ -16,7 +16,6 @@ from lt_harness.model.launches import SHARED_LIMIT
 from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual import patches
 from lt_harness.virtual.gpu import CARD, the_gpu
-from lt_harness.virtual.profiling import the_profiler
 from lt_harness.virtual.pytorch import memory_api
 from lt_harness.virtual.pytorch.operators import refuse
 from lt_harness.virtual.pytorch.special import new_storage, resize_storage
@@ -221,8 +220,7 @@ def _print_if_real(print_values: Callable[..., str], tensor: torch.Tensor, inden
 
 def _exchange_device(index: int) -> int:
     if index > 0:
-        if the_profiler():
-            the_gpu().unsupported("a second GPU; under `torchrun`, one rank stands for all")
+        the_gpu().note_second_gpu()
         raise RuntimeError("CUDA error: invalid device ordinal; the virtual GPU is cuda:0 alone")
     return index
 

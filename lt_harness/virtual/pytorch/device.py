@@ -1,5 +1,6 @@
 """Makes the virtual GPU PyTorch's `cuda` device, by giving every ATen operator a kernel for it."""
 
+import ctypes
 import functools
 from typing import Any
 
@@ -17,6 +18,7 @@ from lt_harness.virtual.pytorch import (
     convolutions,
     counting,
     cuda_api,
+    finite_guards,
     memory_api,
     ranks,
     special,
@@ -73,7 +75,7 @@ def install() -> None:
     if profiler := the_profiler():
         counting.install(profiler)
     shim().lt_silence_warnings(True)
-    shim().lt_install_device(_reserve_callback)
+    shim().lt_install_device(_reserve_callback, _second_gpu_callback)
     _register_kernels()
     shim().lt_silence_warnings(False)
     cuda_api.install()
@@ -99,7 +101,9 @@ def _reserve(nbytes: int, kind: bytes, itemsize: int) -> int | None:
     return allocation.address
 
 
-_reserve_callback = Reserve(_reserve)  # C++ keeps only its address
+# C++ keeps only their addresses.
+_reserve_callback = Reserve(_reserve)
+_second_gpu_callback = ctypes.CFUNCTYPE(None)(lambda: the_gpu().note_second_gpu())
 
 
 def _register_kernels() -> None:
@@ -144,7 +148,10 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _serve(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    is_assumed = finite_guards.weigh_inputs(name, args, kwargs)
     if name in special.KERNELS:
-        return special.KERNELS[name](*args, **kwargs)
-    operator = operator_named(name)
-    return operator.serve(operator.named(args, kwargs))
+        result = special.KERNELS[name](*args, **kwargs)
+    else:
+        operator = operator_named(name)
+        result = operator.serve(operator.named(args, kwargs))
+    return finite_guards.assume(result) if is_assumed else result

@@ -23,7 +23,10 @@ namespace {
 
 const c10::Device kDevice(c10::kCUDA, 0);
 
+void (*note_second_gpu)() = nullptr;
+
 void check_device(c10::Device device) {
+  if (device.index() > 0) note_second_gpu();
   TORCH_CHECK(device.index() <= 0, "CUDA error: invalid device ordinal; the virtual GPU is cuda:0 alone");
 }
 
@@ -262,7 +265,8 @@ EXPORT void lt_silence_warnings(int is_silent) {
   c10::WarningUtils::set_warning_handler(is_silent ? &silence : nullptr);
 }
 
-EXPORT void lt_install_device(Reserve reserve) {
+EXPORT void lt_install_device(Reserve reserve, void (*on_second_gpu)()) {
+  note_second_gpu = on_second_gpu;
   allocator.reserve = reserve;
   c10::SetAllocator(c10::kCUDA, &allocator, UINT8_MAX);
   c10::impl::DeviceGuardImplRegistrar(c10::kCUDA, new Guard);

@@ -9,6 +9,7 @@ from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual.contents import Fill, Range, Unknown
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.host_reads import ReadValue, current_use, report_read, report_real_item
+from lt_harness.virtual.pytorch import finite_guards
 from lt_harness.virtual.pytorch.operators import META, has_room, operator_named
 from lt_harness.virtual.pytorch.shim import shim
 from lt_harness.virtual.pytorch.values import (
@@ -151,7 +152,7 @@ def _serve_test_for_finite(name: str, answer: bool, on_real_values: Kernel) -> N
         if not tensor.is_floating_point() or not is_made_up(tensor):
             return on_real_values(tensor)
         the_gpu().doubt(DoubtKind.TAKEN_AS_FINITE, name)
-        return torch.full(tensor.shape, answer, device=CUDA)
+        return finite_guards.assume(torch.full(tensor.shape, answer, device=CUDA))
 
     (COMPOSITES if name == "isfinite" else KERNELS)[f"aten::{name}"] = kernel
 

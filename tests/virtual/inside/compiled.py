@@ -121,6 +121,12 @@ def test_integers_that_wrap_as_they_do_eagerly_are_no_fault():
     keys = torch.arange(10_000, 10_064, device="cuda", dtype=torch.int32)
     result, judge = judged(torch.compile(hashed), keys)
     assert judge.word is Word.CLEAN and torch.equal(result, hashed(keys))
+    assert {each.finding.place.text.strip() for each in judge.excused} == {"return keys * 1_000_003 + 12_345"}
+
+
+def test_a_generated_kernel_that_cannot_be_judged_is_not_clean():
+    gather = torch.compile(lambda table, at: table[at])
+    assert judged(gather, floats(8), floats(2**24).exp().long())[1].obstacle.kind is DoubtKind.UNJUDGED
 
 
 def test_memory_is_put_down_to_its_line_though_another_function_has_the_same_graph():
@@ -167,6 +173,7 @@ def test_what_does_not_compile_runs_eagerly_with_a_doubt_at_every_call(is_suppre
         with torch._dynamo.config.patch(suppress_errors=is_suppressed):
             result, judge = judged(function, x)
         [doubt] = judge.doubts
+        assert judge.word is Word.INCONCLUSIVE
         assert doubt.kind is DoubtKind.RAN_EAGERLY and "no compiler" in doubt.what and torch.equal(result, x + 1)
 
 

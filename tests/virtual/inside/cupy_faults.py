@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 import cupy as cp
+import numpy as np
 import pytest
 from cupyx import jit
 
 from lt_harness.errors import NotSupported
-from lt_harness.verdicts.doubts import DoubtKind
+from lt_harness.verdicts.doubts import Cost, DoubtKind
 from lt_harness.virtual.gpu import the_gpu
 
 HERE = Path(__file__)
@@ -86,6 +87,33 @@ def test_an_argument_that_the_kernel_reads_as_another_number(judged, arguments, 
     FILL((1,), (32,), (cp.zeros(32, cp.int8), *arguments))
     assert [headline in each.finding.headline for each in judged().findings] == [True] * bool(headline)
     assert all(kernel.has_findings == bool(headline) for kernel in judged().kernels)
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "word"),
+    [(HUGE, HUGE, "fault"), (2**32, 0, "fault"), (2**32 + 5, 5, "fault"), (2**32 + 5, 6, "clean")],
+)
+def test_a_size_that_numpy_has_already_wrapped(judged, size, count, word):
+    code = 'extern "C" __global__ void clear(char* out, int n) { if ((int)threadIdx.x < n) out[threadIdx.x] = 0; }'
+    cp.RawKernel(code, "clear")((1,), (32,), (cp.zeros(size, cp.int8), np.int64(count).astype(np.int32)))
+    assert judged().word == word
+
+
+def test_a_kernel_that_is_named_like_cupys_own_is_still_the_users(judged):
+    kernel = cp.ElementwiseKernel("int32 row, int32 width", "int64 y", "y = width * row", "_".join(["cupy", "starts"]))
+    kernel(cp.arange(70_000, dtype=cp.int32), 32768)
+    assert [kind for kind, _ in found(judged())] == ["signed-overflow"]
+    assert isinstance(cp._core.ElementwiseKernel("", "T y", ""), cp.ElementwiseKernel)
+
+
+def test_a_fused_function_that_reads_what_other_threads_write_has_no_real_result(judged):
+    @cp.fuse()
+    def add_to(x, y):
+        x += y
+
+    for other, is_made_up in ((lambda x: x, False), (lambda x: x.T, True)):
+        add_to(x := cp.ones((4, 4)), other(x))
+        assert the_gpu().memory.find(x.data.ptr).made_up == is_made_up
 
 
 def test_a_grid_that_cupy_would_cut_to_32_bits(judged):
@@ -184,7 +212,20 @@ def test_a_made_up_value_decides_nothing_in_silence(judged, size, expected):
 
 def test_a_guard_against_nan_lets_made_up_floats_pass(judged):
     assert not cp.isnan(cp.random.randn(2**28)).any()
+    assert not cp.isnan(cp.random.randn(2**28)).sum() > 0
     assert doubts(judged()) == {DoubtKind.TAKEN_AS_FINITE}
+
+
+@pytest.mark.parametrize("size", [2**10, 2**26])
+def test_but_a_selection_of_the_nans_is_not_empty(judged, size):
+    x = cp.random.randn(2**26)[:size]
+    assert len(x[cp.isnan(x) | cp.isinf(x)]) > 0
+    assert any(doubt.costs(Cost.LOWER_BOUND) for doubt in judged().doubts)
+
+
+def test_nor_does_their_number_set_a_size(judged):
+    cp.empty(int(cp.isnan(cp.random.randn(2**26)).sum()))
+    assert DoubtKind.MADE_UP_SIZE in doubts(judged())
 
 
 @pytest.mark.parametrize(

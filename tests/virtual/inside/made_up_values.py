@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 from lt_harness.errors import TooLargeForHost
+from lt_harness.verdicts.doubts import Cost
 from lt_harness.virtual.gpu import the_gpu
 
 ROWS, WIDTH = 600_000, 4096  # offsets pass 2^31
@@ -53,6 +54,26 @@ def test_a_training_step_with_its_guards_gets_a_verdict(judged):
         double[(ROWS,)](x, torch.empty_like(x), WIDTH)
         steps.append(loss.item())
     assert judged().word == "clean" and judged().launches
+
+
+def test_a_count_of_nans_may_guard_a_step(judged):
+    x = cuda(torch.randn, ROWS, WIDTH)
+    if (x.isnan() | x.isinf()).sum().item() == 0 and x.isfinite().all():
+        double[(ROWS,)](x, torch.empty_like(x), WIDTH)
+    assert judged().word == "clean" and judged().launches
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        lambda x: x[x[:, 0].isnan()],
+        lambda x: x[~x.isfinite().all(1)],
+        lambda x: x.new_empty(x[:, 0].isnan().sum().item()),
+    ],
+)
+def test_but_no_size_rests_on_there_being_none(judged, select):
+    select(cuda(torch.randn, ROWS, WIDTH))
+    assert any(doubt.costs(Cost.LOWER_BOUND) for doubt in judged().doubts)
 
 
 def save_checkpoint(model, folder, step):
@@ -239,6 +260,12 @@ def test_made_up_floats_that_close_a_branch_are_a_doubt(judged, is_made_up, word
     x = cuda(torch.randn, ROWS, WIDTH)
     copy_high_rows[(ROWS,)](x, x.amax(1) if is_made_up else cuda(torch.zeros, ROWS), torch.zeros_like(x), WIDTH)
     assert judged().word == word
+
+
+def test_a_kernel_that_mends_nans_is_checked_on_some(judged):
+    x = cuda(torch.randn, ROWS, WIDTH)
+    look_up_rows(x[:, 0].isnan().int() * (ROWS - 1))
+    assert judged().word == "inconclusive"
 
 
 @triton.jit

@@ -191,11 +191,16 @@ def test_other_threads_have_the_device():
     assert results == [6]
 
 
+@pytest.mark.parametrize("use", [lambda: torch.ones(3).to("cuda:1"), lambda: torch.cuda.set_device(1)])
+def test_a_second_gpu_is_not_supported_and_so_no_failure_of_the_program(judged, use):
+    with pytest.raises(RuntimeError, match="invalid device ordinal"):
+        use()
+    assert judged().obstacle.kind == "unsupported"
+
+
 def test_wrong_calls_are_refused_as_on_a_gpu():
     with pytest.raises(RuntimeError, match="same device"):
         torch.ones(3, device="cuda") + torch.ones(3)
-    with pytest.raises(RuntimeError, match="invalid device ordinal"):
-        torch.ones(3, device="cuda:1")
     with pytest.raises(RuntimeError, match=r"must match|broadcast"):
         torch.ones(LARGE, device="cuda") + torch.ones(3, device="cuda")
 

@@ -5,3 +5,4 @@
 #include <lt_prelude.h>
 
 #include <initializer_list>
+#include <new>  // before the pragma that would make its operators clash
