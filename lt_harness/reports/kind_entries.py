@@ -11,7 +11,7 @@ NAMED_KIND = re.compile(rf"(?<= \[)({'|'.join(FindingKind)})(?=\]$)", re.MULTILI
 
 
 def kinds_in(report: Report) -> list[FindingKind]:
-    named = set()
+    named: set[str] = set()
     for section in report.sections:
         named.update(kind for callout in section.callouts for kind in NAMED_KIND.findall(callout.detail))
         for column in section.table.columns if section.table else ():

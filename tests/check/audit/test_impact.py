@@ -87,6 +87,79 @@ def test_a_change_selects_the_tests_that_it_can_affect(tmp_path, file, old, new,
     assert (ALL if impact.everything else chosen) == selected, impact.everything
 
 
+# `fill` changes, and test_named names it. Each route is a second test's only way to it, or only looks like one.
+FILL = "import triton\n@triton.jit\ndef _kernel(x):\n    pass\nPREFIX\ndef fill(x):\n    _kernel[(1,)](x + 1)\nSUFFIX"
+AROUND = {
+    "lib/__init__.py": "",
+    "lib/ops/__init__.py": "from . import filling as writing",
+    "lib/quiet.py": "def rest():\n    pass",
+    "lib/table.py": "OPS = {}\ndef keep(name, f):\n    OPS[name] = f\n    return f\n"
+    "class Op:\n    def __init_subclass__(cls):\n        OPS[cls.__name__] = cls\nclass Plain:\n    pass\n"
+    "def as_method(f):\n    setattr(torch.Tensor, 'f', f)\nimport torch",
+    "tests/test_named.py": "from lib.ops import filling\ndef test_named():\n    filling.fill(filling.more)",
+    "tests/test_quiet.py": "from lib.quiet import rest\ndef test_quiet():\n    rest()",
+}
+IMPORTS = "import importlib, pickle, runpy, subprocess, sys, plugins, lib.ops\nfrom lib import quiet, table\n"
+TABLE = "from ..table import keep, Op, Plain, as_method\n"
+SUBCLASS = TABLE + "class more({}):\n    def run(self):\n        fill(1)"
+LOAD_ALL = "import importlib, os\nfor name in os.listdir():\n    module = importlib.import_module(name)\n    {}"
+FIXTURE = "import pytest\nfrom lib.ops.filling import fill\n@pytest.fixture\ndef filled():\n    fill(1)"
+ROUTES = {
+    "a computed import": ("getattr(importlib.import_module(a), b)(1)", {}, True),
+    "a computed import under the project": ("m = importlib.import_module(f'lib.ops.{a}'); vars(m)[b](1)", {}, True),
+    "a computed import of another package": ("getattr(importlib.import_module(f'scipy.{a}'), b)(1)", {}, False),
+    "a computed import for its version": ("m = importlib.import_module(a); print(m.__version__)", {}, False),
+    "a loaded module": ("getattr(sys.modules[a], b)(1)", {}, True),
+    "a package as a value": ("call(lib.ops, a)", {}, True),
+    "a module under another name": ("call(lib.ops.writing, a)", {}, True),
+    "a module that is imported late": ("import lib.ops.filling as m; getattr(m, a)(1)", {}, True),
+    "another module as a value": ("call(quiet, a)", {}, False),
+    "entry points": ("[each.load()(1) for each in importlib.metadata.entry_points()]", {}, True),
+    "a pickle": ("pickle.loads(a)(1)", {}, True),
+    "a file by its path": ("runpy.run_path(a)[b](1)", {}, True),
+    "another file by its path": ("runpy.run_path('lib/quiet.py')[b](1)", {}, False),
+    "another process": ("subprocess.run([sys.executable, a])", {}, True),
+    "a table that a call fills": ("table.OPS[a](1)", {"SUFFIX": TABLE + "more = keep('x', fill)"}, True),
+    "a table that a base class fills": ("table.OPS[a]().run()", {"SUFFIX": SUBCLASS.format("Op")}, True),
+    "a base class that fills none": ("table.Plain()", {"SUFFIX": SUBCLASS.format("Plain")}, False),
+    "all subclasses": ("table.Plain.__subclasses__()[0]().run()", {"SUFFIX": SUBCLASS.format("Plain")}, True),
+    "a table that a search fills": (
+        "table.OPS[a](1)",
+        {"lib/found.py": LOAD_ALL.format("OPS.update(vars(module))") + "\nfrom .table import OPS"},
+        True,
+    ),
+    "names that a search sets": (
+        "from lib.found import fast; fast(1)",
+        {"lib/found.py": LOAD_ALL.format("globals()[name] = module.best(module)")},
+        True,
+    ),
+    "another package's table": ("plugins.run(a)", {"PREFIX": "import plugins\n@plugins.hook"}, True),
+    "a table of a package that it does not use": ("pass", {"PREFIX": "import plugins\n@plugins.hook"}, False),
+    "a computed fixture": ("a.getfixturevalue(b)", {"tests/conftest.py": FIXTURE}, True),
+    "C++ that imports Python": ("ext.go()", {"ext.cpp": 'void go() { py::module::import(n); } auto x = "go";'}, True),
+    "a fixture in the settings": ("pass", {"conftest.py": FIXTURE, "pytest.ini": "usefixtures = filled"}, ALL),
+    "a hook in a plugin": ("pass", {"SUFFIX": "def pytest_runtest_setup():\n    fill(1)"}, ALL),
+    "an entry point": ("pass", {"pyproject.toml": '[project.entry-points.a]\nb = "lib.ops.filling:fill"'}, ALL),
+    "a console script": ("pass", {"pyproject.toml": '[project.scripts]\nb = "lib.ops.filling:fill"'}, False),
+    "a method of PyTorch's": ("pass", {"PREFIX": TABLE + "@as_method"}, ALL),
+    "an operator of PyTorch's": ("pass", {"SUFFIX": "import torch\nmore = torch.library.impl('a', 'b', fill)"}, ALL),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_test_is_selected_if_it_may_reach_the_change_without_naming_it(tmp_path, route):
+    body, extras, expected = ROUTES[route]
+    fill = FILL.replace("PREFIX", extras.get("PREFIX", "")).replace("SUFFIX", extras.get("SUFFIX", ""))
+    files = AROUND | extras | {"tests/test_route.py": f"{IMPORTS}def test_route(a, b):\n    {body}"}
+    base = graph_of(tmp_path / "a", files | {"lib/ops/filling.py": fill})
+    head = graph_of(tmp_path / "b", files | {"lib/ops/filling.py": fill.replace("x + 1", "x + 2")})
+    impact = impact_of(["lib/ops/filling.py"], base, head)
+    assert (ALL if impact.everything else impact.selects("tests/test_route.py::test_route")) == expected
+    assert expected == ALL or not impact.selects("tests/test_quiet.py::test_quiet")
+
+
 def test_documents_are_told_from_what_a_test_may_read():
     assert all(map(is_prose, ["README.md", "LICENSE", "docs/a.png", ".github/workflows/a.yml"]))
-    assert not any(map(is_prose, ["CMakeLists.txt", "requirements.txt", "pyproject.toml", "CHANGES.py", "a.json"]))
+    assert not any(
+        map(is_prose, ["CMakeLists.txt", "requirements.txt", "pyproject.toml", "CHANGES.py", "CHANGES.json", "a.json"])
+    )

@@ -9,14 +9,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from lt_harness.check.audit.changes.indirections import ANY_MODULE, Indirections, dotted, receivers_of
 from lt_harness.model.places import SILENCER
 
 _FRAMEWORKS = frozenset({"torch", "triton", "numpy", "cupy", "pytest", *sys.stdlib_module_names} - {"test"})
-_WORD = re.compile(r"[A-Za-z_]\w*")
+_WORD = re.compile(r"_*[A-Za-z]\w*")
 _CPP_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
 _INCLUDE = re.compile(r'#\s*include\s*[<"]([^>"]+)')
+_IMPORTS_PYTHON = re.compile(r"\bmodule_?::import\b|\bPyImport_|\bpy::(exec|eval)\b")
 _NAMED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_NOTED = (ast.Attribute, ast.Constant, ast.Call, ast.arg, ast.Subscript, ast.Import, ast.ImportFrom, *_NAMED)
+_STATEMENTS = (ast.Expr, ast.Assign, ast.Global, ast.Import, ast.ImportFrom, *_NAMED)
+_NOTED = (ast.Attribute, ast.Constant, ast.Call, ast.arg, ast.Subscript, *_STATEMENTS)
 _CODE_IN_STRING = re.compile(r"import |\.py\b|\.cu\b|::|\w\(")  # or else a string with spaces is prose
 
 
@@ -36,6 +39,7 @@ class SourceDefinition:
     searched: set[str] = field(default_factory=set)  # variables in which it looks up a computed name; "" for its file
     local_imports: set[str] = field(default_factory=set)  # the parts of the names that it imports as it runs
     decorators: list[tuple[str, ...]] = field(default_factory=list)
+    indirections: Indirections = field(default_factory=Indirections)
     is_container: bool = False  # a function could be kept in it: a class, or a variable that is no plain constant
     has_call: bool = False  # it is a variable that is given the result of a call
     is_autouse: bool = False
@@ -52,12 +56,6 @@ class SourceDefinition:
 
 def is_framework(module: str) -> bool:
     return module.partition(".")[0] in _FRAMEWORKS
-
-
-def dotted(node: ast.AST) -> tuple[str, ...]:
-    if isinstance(node, ast.Attribute):
-        return (*dotted(node.value), node.attr)
-    return (node.id if isinstance(node, ast.Name) else "",)
 
 
 @functools.cache  # two revisions share most of their files
@@ -88,7 +86,9 @@ def _of_cpp(file: str, text: str, lines: range) -> SourceDefinition:
     code = cpp_code(text)
     bound = re.findall(r'"(?:\w+::)?(\w+)["(]', code)
     included = {PurePath(name).stem for name in _INCLUDE.findall(code)}
-    return SourceDefinition(file, lines, {PurePath(file).stem, *bound}, text=code, words=included)
+    definition = SourceDefinition(file, lines, {PurePath(file).stem, *bound}, text=code, words=included)
+    definition.indirections.modules.update([ANY_MODULE] if _IMPORTS_PYTHON.search(code) else [])
+    return definition
 
 
 def _of_statements(file: str, body: Sequence[ast.stmt], conditions: tuple[ast.AST, ...]) -> Iterator[SourceDefinition]:
@@ -113,6 +113,7 @@ def _of_statements(file: str, body: Sequence[ast.stmt], conditions: tuple[ast.AS
 
 def _of_statement(file: str, lines: range, node: ast.stmt) -> SourceDefinition:
     definition = SourceDefinition(file, lines, _names_given(node), is_container=isinstance(node, ast.ClassDef))
+    definition.indirections.receivers = list(receivers_of(node))
     if isinstance(node, _NAMED):
         definition.decorators = [dotted(getattr(each, "func", each)) for each in node.decorator_list]
     elif isinstance(node, ast.Assign | ast.AnnAssign):
@@ -157,6 +158,7 @@ def _with_uses(definition: SourceDefinition, roots: Sequence[ast.AST]) -> Source
         node = waiting.pop()
         if isinstance(node, ast.Name):
             definition.variables.add(node.id)
+            definition.indirections.note(node)
             text.append(node.id)
         elif isinstance(node, list):
             waiting += node
@@ -164,6 +166,7 @@ def _with_uses(definition: SourceDefinition, roots: Sequence[ast.AST]) -> Source
         elif isinstance(node, ast.AST):
             if isinstance(node, _NOTED):
                 _note_uses(definition, node)
+                definition.indirections.note(node)
             waiting += [getattr(node, name, None) for name in node._fields]
             text.append(type(node).__name__)
         else:

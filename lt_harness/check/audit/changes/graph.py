@@ -7,12 +7,12 @@ from pathlib import Path, PurePath
 
 from lt_harness.check.audit.changes.definitions import SourceDefinition, definitions_in, is_framework
 from lt_harness.check.audit.inventory import text_of
+from lt_harness.model.frames import is_test_file
 from lt_harness.verdicts.records import KernelId
 
 Links = Mapping[SourceDefinition, set[SourceDefinition]]
+_SETTINGS = ("pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini")
 _RUN_BY_PYTEST = ("pytest", "setup_", "teardown_", "setUpModule", "tearDownModule")
-# In the name of another package's decorator that keeps its function.
-_KEEPING = ("register", "impl", "custom_op", "triton_op", "dispatch")
 
 
 class SourceGraph:
@@ -21,6 +21,9 @@ class SourceGraph:
     def __init__(self, files: Iterable[Path], kernels: Mapping[KernelId, int]) -> None:
         self.files = {name: definitions_in(name, text_of(Path(name))) for name in map(os.path.relpath, files)}
         self.definitions = [each for its in self.files.values() for each in its]
+        folders = {folder for file in self.files for folder in PurePath(file).parents}
+        settings = (Path(folder, name) for folder in sorted(folders) for name in _SETTINGS)
+        self.settings = [text_of(file) for file in settings if file.is_file()]
         self.kernels: dict[KernelId, SourceDefinition] = {}
         for kernel, line in kernels.items():
             for each in self.files.get(os.path.relpath(kernel.file), ()):
@@ -29,7 +32,8 @@ class SourceGraph:
                     each.names.update([] if each.is_python else [kernel.name])
         self._index()
         self.uses = {each: set(self._used_by(each)) - {each} for each in self.definitions}
-        self.unknown_keepers = {each for each in self.definitions if not self._link_to_keepers(each)}
+        for each in self.definitions:
+            self._link_to_keepers(each)
         self.users: dict[SourceDefinition, set[SourceDefinition]] = {each: set() for each in self.definitions}
         for user, used in self.uses.items():
             for each in used:
@@ -52,6 +56,14 @@ class SourceGraph:
     def modules(self, name: str) -> list[str]:
         """Returns the files that an import of this module may mean."""
         return self._modules.get(name, [])
+
+    def modules_starting(self, start: str) -> list[str]:
+        return [file for name, files in self._modules.items() if name.startswith(start) for file in files]
+
+    def named(self, file: str, name: str) -> list[SourceDefinition]:
+        """Returns what gives a file that name, or could do so by `import *`."""
+        own = self._in_file[file]
+        return own.get(name) or (self._anywhere.get(name, []) if "*" in own else [])
 
     def tests(self) -> list[SourceDefinition]:
         return [each for file, its in self.files.items() if has_tests(file, its) for each in its]
@@ -79,9 +91,10 @@ class SourceGraph:
                     self._modules[".".join(parts[start:])].append(file)
         for each in self.definitions:
             self._named_modules.update(".".join(each.imported or ()).split("."), each.words, each.local_imports)
+        self._test_files = {file for file, its in self.files.items() if is_test_file(file) or has_tests(file, its)}
         imported = set(filter(self.is_imported, self.files))
         for each in self.definitions:
-            is_fixture = any(decorator[-1] == "fixture" for decorator in each.decorators)
+            is_fixture = any("fixture" in path[-1] for path in each.indirections.receivers)
             is_foreign = each.imported and is_framework(each.imported[0])
             for name in each.names:
                 self._in_file[each.file].setdefault(name, []).append(each)
@@ -99,9 +112,9 @@ class SourceGraph:
             if "*" in own:
                 yield from self._anywhere.get(name, ())
         for path in user.paths:
-            yield from self._of_path(user.file, path)
+            yield from self.of_path(user.file, path)
         for word in user.words:
-            yield from (each for each in self._anywhere.get(word, ()) if user.is_python or not each.is_python)
+            yield from (each for each in self._namesakes(user.file, word) if user.is_python or not each.is_python)
             yield from own.get(word, ())
             for file in self.modules(word) if user.is_python else ():  # it may be run as a script
                 yield from (each for each in self.files[file] if not each.names)
@@ -118,19 +131,31 @@ class SourceGraph:
         found = [each for file in files for each in self._in_file[file].get(name, ())]
         if found or not name or self.modules(f"{module}.{name}") or (is_framework(module) and not files):
             return found
-        lazy = [each for file in files for each in self._in_file[file].get("__getattr__", ())]
-        return [*self._anywhere.get(name, ()), *lazy]
+        return [*self._anywhere.get(name, ()), *self._makers_of_names(files)]
 
-    def _of_path(self, file: str, path: tuple[str, ...]) -> list[SourceDefinition]:
-        if self._is_frameworks(file, path[0]) and "ops" not in path:
+    def _makers_of_names(self, files: Iterable[str]) -> list[SourceDefinition]:
+        """Returns what can give these modules a name that their source does not show."""
+        own = (each for file in files for each in self.files[file])
+        return [each for each in own if "__getattr__" in each.names or each.indirections.sets_globals]
+
+    def of_path(self, file: str, path: tuple[str, ...]) -> list[SourceDefinition]:
+        if self.is_frameworks(file, path[0]) and "ops" not in path:
             return []
         owners = self._modules_called(file, path[0]) if len(path) == 2 else []
         if exact := [each for owner in owners for each in self._in_file[owner].get(path[-1], ())]:
             return exact
         in_namesakes = [each for owner in self.modules(path[-2]) for each in self._in_file[owner].get(path[-1], ())]
-        return [*self._anywhere.get(path[-1], ()), *in_namesakes]
+        if path[-1] and not (path[0] or in_namesakes or self.modules(".".join(path[1:]))):  # an import in a function
+            owners = self.modules(path[-2])
+        makers = [] if path[-1].startswith("__") else self._makers_of_names(owners)
+        return [*self._namesakes(file, path[-1]), *in_namesakes, *makers]
 
-    def _is_frameworks(self, file: str, name: str) -> bool:
+    def _namesakes(self, file: str, name: str) -> list[SourceDefinition]:
+        """A library gets a test's code only from that test, which then names it."""
+        found = self._anywhere.get(name, [])
+        return found if file in self._test_files else [each for each in found if each.file not in self._test_files]
+
+    def is_frameworks(self, file: str, name: str) -> bool:
         given = self._in_file[file].get(name, ())
         return bool(given) and all(
             each.imported and is_framework(each.imported[0]) and not self.modules(each.imported[0]) for each in given
@@ -141,19 +166,16 @@ class SourceGraph:
         modules = (each for module, part in imports for each in (f"{module}.{part}".strip("."), part or name))
         return [found for module in modules for found in self.modules(module)]
 
-    def _link_to_keepers(self, function: SourceDefinition) -> bool:
-        """A decorator may keep its function in a table. Returns False if it cannot be told where."""
-        for path in function.decorators:
+    def _link_to_keepers(self, function: SourceDefinition) -> None:
+        """A decorator may keep its function in a table."""
+        for path in () if has_tests("", [function]) else function.decorators:
             own = self._in_file[function.file].get(path[0], [])
-            code = self.below([*own, *(self._of_path(function.file, path) if own and len(path) > 1 else ())])
+            code = self.below([*own, *(self.of_path(function.file, path) if own and len(path) > 1 else ())])
             if "*" in self._in_file[function.file]:
                 code |= self.below(self._anywhere.get(path[0], ()))
-            if all(each.imported for each in code) and any(word in path[-1] for word in _KEEPING):
-                return False
             keepers = [each for each in code if each.is_container or (len(path) > 1 and not each.imported)]
             for keeper in keepers:
                 self.uses[keeper].add(function)
-        return True
 
 
 def is_pytest_file(file: str) -> bool:
@@ -170,9 +192,9 @@ def runs_unasked(definition: SourceDefinition) -> bool:
     """Whether it acts though nothing names it: a bare statement, a hook of pytest, or a fixture for every test."""
     if definition.imported or not definition.is_python:
         return False
-    is_hook = any(name.startswith(_RUN_BY_PYTEST) for name in definition.names)
     is_for_pytest = is_pytest_file(definition.file) or PurePath(definition.file).name == "conftest.py"
-    return (not definition.names and not definition.is_main) or (is_hook and is_for_pytest) or definition.is_autouse
+    is_hook = any(name.startswith(_RUN_BY_PYTEST if is_for_pytest else "pytest_") for name in definition.names)
+    return (not definition.names and not definition.is_main) or is_hook or definition.is_autouse
 
 
 def _spread(starts: Iterable[SourceDefinition], links: Links) -> dict[SourceDefinition, SourceDefinition]:

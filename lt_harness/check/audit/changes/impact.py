@@ -9,11 +9,12 @@ from pathlib import PurePath
 
 from lt_harness.check.audit.changes.definitions import SourceDefinition
 from lt_harness.check.audit.changes.graph import SourceGraph, has_tests, runs_unasked
+from lt_harness.check.audit.changes.unnamed_routes import UnnamedRoutes
 from lt_harness.model.frames import is_test_file
 from lt_harness.verdicts.records import KernelId
 
 _PROSE = re.compile(
-    r".*\.(md|rst|adoc|png|jpe?g|gif|svg|pdf|ipynb|cff|pyi|patch)|(LICEN[CS]E|NOTICE|AUTHORS|CODEOWNERS|README|CHANGE).*"
+    r".*\.(md|rst|adoc|png|jpe?g|gif|svg|pdf|ipynb|cff|pyi|patch)|(LICEN[CS]E|NOTICE|AUTHORS|CODEOWNERS|README|CHANGE)[^.]*(\.txt)?"
     r"|\.(gitignore|gitattributes|editorconfig|clang-format|pre-commit-config\.yaml)"
 )
 _BUILD_SCRIPTS = ("setup.py", "conftest.py")
@@ -71,7 +72,12 @@ def _follow(graph: SourceGraph, changed: list[SourceDefinition], impact: Impact,
     below = graph.below([*changed, *in_tests])
     selected = graph.above([*changed, *relaunched.values(), *filter(below.__contains__, graph.kernels.values())])
     impact.everything = impact.everything or next(_doubts(graph, changed, touched, selected, is_head), "")
-    for each in selected:
+    if impact.everything:
+        return
+    routes = UnnamedRoutes(graph)
+    reached = routes.above(selected)
+    impact.everything = next(_unnamed_doubts(graph, routes, reached), "")
+    for each in reached:
         impact.files.add(each.file)
         is_whole_file = runs_unasked(each) or "*" in each.names
         impact.tests.update((each.file, name) for name in ([""] if is_whole_file else each.names))
@@ -86,29 +92,43 @@ def _doubts(
     is_head: bool,
 ) -> Iterator[str]:
     """Yields each way in which the change may reach a test that does not name it."""
-
-    def is_shared(each: SourceDefinition) -> bool:
-        return graph.is_imported(each.file) or PurePath(each.file).name in _BUILD_SCRIPTS
-
     for each in changed:
         if not each.is_python:
             yield f"{each.file} has changed, and compiled code can reach any test through the build"
-        if is_shared(each) and any(runs_unasked(its) or its.decorators for its in _imported_for_effect(graph, each)):
+        if _is_shared(graph, each) and any(
+            runs_unasked(its) or its.decorators for its in _imported_for_effect(graph, each)
+        ):
             yield f"{_where(each)} imports a module that acts as it is imported"
     for each in sorted(selected, key=_where):
         is_dropped_result = each in touched and each.has_call and not graph.users[each]
         is_script = each.is_main and PurePath(each.file).name in _BUILD_SCRIPTS
-        if is_shared(each) and (runs_unasked(each) or is_dropped_result or is_script):
+        if _is_shared(graph, each) and (runs_unasked(each) or is_dropped_result or is_script):
             yield f"the change reaches {_where(each)}, which runs though no test names it"
-        if each in graph.unknown_keepers and is_shared(each) and not has_tests(each.file, [each]):
-            yield f"the change reaches {_where(each)}, whose decorator may hand it to any test"
     tested = graph.below(graph.tests())
     kernels = set(graph.kernels.values())
     for each in changed if is_head else ():
-        if each not in tested and not each.imported and (is_shared(each) or each in kernels):
+        if each not in tested and not each.imported and (_is_shared(graph, each) or each in kernels):
             near = graph.below(graph.above([each]))
             if any(other in kernels or not other.is_python for other in near):
                 yield f"no test names {_where(each)}, which leads to a kernel, but one may reach it in another way"
+
+
+def _unnamed_doubts(graph: SourceGraph, routes: UnnamedRoutes, reached: Collection[SourceDefinition]) -> Iterator[str]:
+    """Yields each place at which the change may leave the project, or get to what pytest runs for every test."""
+    shared = [
+        each for each in sorted(reached, key=_where) if _is_shared(graph, each) and not has_tests(each.file, [each])
+    ]
+    in_settings = set(routes.named_in_settings())
+    may_run_on_import = any(runs_unasked(each) for each in shared)
+    for each in shared:
+        if each in in_settings or (each.names and runs_unasked(each)):
+            yield f"the change may reach {_where(each)}, which runs though no test names it"
+        if routes.is_given_away(each) or (may_run_on_import and routes.alters_a_framework(each)):
+            yield f"the change may reach {_where(each)}, which another package is given and may run for any test"
+
+
+def _is_shared(graph: SourceGraph, definition: SourceDefinition) -> bool:
+    return graph.is_imported(definition.file) or PurePath(definition.file).name in _BUILD_SCRIPTS
 
 
 def _imported_for_effect(graph: SourceGraph, statement: SourceDefinition) -> list[SourceDefinition]:
