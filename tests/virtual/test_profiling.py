@@ -1,6 +1,8 @@
 """`profile --virtual`. PyTorch takes seconds to import, so its tests share one run, and the others do without it."""
 
 import json
+import os
+import shutil
 import sys
 from collections import Counter
 from pathlib import Path
@@ -258,3 +260,14 @@ def test_a_module_that_cannot_be_imported_is_a_failure(tmp_path):
     )
     row = read_rows(tmp_path / "run")[-1]
     assert (row["case"], row["status"], row["cause"]) == ("test_it.py", "failed", "not-built")
+
+
+def test_our_better_counting_is_no_regression_against_a_baseline_that_the_first_release_wrote(tmp_path):
+    """That release left out the 2 GiB which `sum` takes for a mask."""
+    written = REPO / "tests/data/release-baseline"
+    (tmp_path / "reports").mkdir()
+    shutil.copy(written / "baseline.csv", tmp_path / "reports")
+    shutil.copy(written / "step.py", tmp_path)
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = lt_harness("baseline", "--check", "--virtual", "--", "python", "step.py", cwd=tmp_path, env=path)
+    assert done.returncode == 3 and "+2.0 GiB" in done.stdout and "an earlier release wrote" in done.stdout
