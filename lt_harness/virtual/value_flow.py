@@ -209,8 +209,8 @@ class _Walk:
         statements = [statement for arm in arms for statement in arm]
         skipped = self._flow.statements_after(branch) if _leaves(statements) else []
         if not self._works([*statements, *skipped]):
-            assigned = [node for each in statements for node in ast.walk(each) if _is_target(node)]
-            self._assign(assigned, is_rounded=True)
+            for target in (node for each in statements for node in ast.walk(each) if _is_target(node)):
+                self._assign([target], is_rounded=not _gives_a_float(self._flow.parent(target)))
             self.use |= Use.RETURNED if _leaves(statements) else Use.NONE
             self.use |= Use.KEEPS if _collected(statements) - _identifiers([branch.test]) else Use.NONE
             return
@@ -270,6 +270,18 @@ def _parameters_for(argument: ast.AST, call: ast.Call, callee: Function) -> list
 
 def _is_target(node: ast.AST) -> bool:
     return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def _gives_a_float(node: ast.AST) -> bool:
+    """Says whether an assignment surely does, as `rate /= 4` does."""
+    match node:
+        case ast.AugAssign(op=ast.Div()) | ast.BinOp(op=ast.Div()) | ast.Constant(float()):
+            return True
+        case ast.Assign(value=value) | ast.AugAssign(value=value):
+            return _gives_a_float(value)
+        case ast.BinOp(left, _, right):
+            return _gives_a_float(left) or _gives_a_float(right)
+    return False
 
 
 def _leaves(statements: Iterable[ast.stmt]) -> bool:

@@ -78,6 +78,8 @@ def this_file_is_a_framework(monkeypatch):
         ("[work() for _ in range(2) if x]", BRANCH),
         ("if (x\n  .item()) > 5: work()", BRANCH),
         ("work(int(x.item() * 100))", SIZE),
+        ("rate = 20\nif x: rate /= 4\nwork(rate)", READ),
+        ("batch = 20\nif x: batch //= 4\nwork(batch)", SIZE),
         ("width = 4096 if x.item() > 5 else 1\nwork(width)", SIZE),
         ("work(len({True: ''}[x.item() > 0]))", SIZE),
         ("work(len([x.item()]))", READ),
