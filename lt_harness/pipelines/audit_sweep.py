@@ -3,7 +3,7 @@
 import shlex
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from lt_harness.check.audit.inventory import Inventory, kernels_in, project_root
 from lt_harness.check.audit.kernel_states import State
 from lt_harness.check.audit.outcome import Audit, join_results
 from lt_harness.check.audit.results import SubjectResult
+from lt_harness.check.audit.search.groundwork import in_series
 from lt_harness.check.audit.search.limits import Limits, matches
 from lt_harness.check.audit.selection import Selection
 from lt_harness.check.audit.trials import Ending, ServerSetup, Subject
@@ -156,9 +157,14 @@ class Sweep:
             collected = _collect(fleet, setup)
             _begin_log(out, beginning, list(done.values()))
             self.subjects = {name: subject for name, subject in collected.items() if is_wanted(name)}
-            left = [name for name in self.subjects if name not in done or done[name].is_partial]
-            jobs = [AuditJob(name, Path.cwd(), setup, request.limits) for name in left]
-            _run(jobs, fleet, self.subjects, done, out, request.limits.ceiling)
+            _run(list(self._jobs_left(setup)), fleet, self.subjects, done, out, request.limits.ceiling)
+
+    def _jobs_left(self, setup: ServerSetup) -> Iterator[AuditJob]:
+        finished = {name: result for name, result in self._done.items() if not result.is_partial}
+        for series in in_series(self.subjects, lambda name: self.subjects[name].file):
+            earlier = tuple(finished[name] for name in series if name in finished)
+            for name in (name for name in series if name not in finished):
+                yield AuditJob(name, Path.cwd(), setup, self._request.limits, series[0], earlier)
 
     def joined(self) -> Audit:
         request, subjects = self._request, self.subjects

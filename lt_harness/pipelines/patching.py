@@ -14,6 +14,8 @@ from pathlib import Path
 from lt_harness.check.audit.commands import without_card
 from lt_harness.check.audit.other_cards import ServersByCard
 from lt_harness.check.audit.outcome import Audit
+from lt_harness.check.audit.results import SubjectResult
+from lt_harness.check.audit.search.groundwork import in_series
 from lt_harness.check.audit.search.limits import Limits
 from lt_harness.check.audit.trials import ServerSetup
 from lt_harness.check.patching.choosing import Chooser
@@ -102,11 +104,12 @@ class _CopyProver:
         return os.path.relpath(word, self._texts.folder) if Path(word).is_relative_to(self._texts.folder) else word
 
     def _run(self, setup: ServerSetup, jobs: Mapping[str, ProofJob]) -> dict[str, Proof]:
-        waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
-        for name in sorted(jobs, key=lambda name: -jobs[name].before.cpu_seconds):
-            waiting.put(name)
+        all_series = list(in_series(jobs, lambda name: jobs[name].before.file))
+        waiting: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
+        for series in sorted(all_series, key=lambda names: -sum(jobs[name].before.cpu_seconds for name in names)):
+            waiting.put(series)
         proofs: dict[str, Proof] = {}
-        servers = [ServersByCard(setup, Path.cwd()) for _ in range(min(self._rerun.processes, len(jobs)))]
+        servers = [ServersByCard(setup, Path.cwd()) for _ in range(min(self._rerun.processes, len(all_series)))]
         stopped = threading.Event()
 
         def work(server: ServersByCard) -> None:
@@ -114,10 +117,11 @@ class _CopyProver:
                 stack.callback(server.stop)
                 server.start()
                 while not stopped.is_set():
-                    name = waiting.get_nowait()
-                    proofs[name] = prove(
-                        server.subjects.get(without_card(name)), server.run, self._rerun.limits, jobs[name]
-                    )
+                    earlier: list[SubjectResult] = []
+                    for name in waiting.get_nowait():
+                        subject = server.subjects.get(without_card(name))
+                        proofs[name] = prove(subject, server.run, self._rerun.limits, jobs[name], earlier)
+                        earlier += filter(None, [proofs[name].result])
 
         with ThreadPoolExecutor(len(servers)) as pool:
             try:

@@ -21,6 +21,8 @@ from lt_harness.virtual import boot, journal
 _SERVER = "import sys; from lt_harness.check.audit.server import main; sys.exit(main())"
 # A pool of threads does not survive a fork, and pytest's ids must be the same in every server.
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+# Every launch takes and frees some megabytes, and new pages cost more than the launch.
+_ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 _IMPORT_ALLOWANCE = 10  # times the timeout, since an import may build an extension
 _LOG_LINES = 12
 

@@ -110,5 +110,6 @@ class SubjectResult:
     notes: list[str] = field(default_factory=list)  # for the whole audit
     reaches: list[Reach] = field(default_factory=list)
     faults: list[AuditFault] = field(default_factory=list)
+    covered: list[str] = field(default_factory=list)  # digests of what it settled; see search/groundwork.py
     trace: list[str] = field(default_factory=list)  # a line for each trial
     is_partial: bool = False  # its search had not ended

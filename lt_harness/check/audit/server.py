@@ -40,6 +40,7 @@ from lt_harness.virtual import boot, journal
 from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # compiling a kernel makes very many, and little garbage
 _POLL_SECONDS = 0.05
 _CHILDREN_SECONDS = 1  # between looks at the processes that a test has started, which are slow
 _WALL_ALLOWANCE = 20  # times the timeout, for a test that waits for its compilers or for a core
@@ -127,11 +128,13 @@ def _answer_attempts(pipe: Connection, run: _Runner) -> NoReturn:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         memory, kept_bytes = the_gpu().memory, 0
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         while True:
             attempt, precedent = pipe.recv()
-            if memory.allocated_bytes != kept_bytes:  # the last trial's tensors must not count towards this one's bytes
-                gc.collect()
-                kept_bytes = memory.allocated_bytes
+            for generation in (1, 2):  # the last trial's tensors must not count towards this one's bytes
+                if memory.allocated_bytes != kept_bytes:
+                    gc.collect(generation)
+            kept_bytes = memory.allocated_bytes
             the_gpu().set_effort(Effort.FAULTS_ONLY if attempt.is_quick else Effort.MODEST)
             try:
                 trial = run(attempt, precedent)

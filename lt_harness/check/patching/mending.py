@@ -102,7 +102,8 @@ class Mender:
                 [call for call in calls if self._test_of(call) == name],
                 lambda shown: flaw_in(shown) in (None, *left),
             )
-            for name in sorted({name for names in tests.values() for name in names})
+            for name in self._tests
+            if any(name in names for names in tests.values())
         }
         proofs = self._prover(draft.files, jobs)
 

@@ -45,7 +45,13 @@ class Proof:
     files_run: set[str] = field(default_factory=set)  # of the kernels and their callers; the copy's are relative
 
 
-def prove(subject: Subject | None, run: Callable[[Attempt], Trial], limits: Limits, job: ProofJob) -> Proof:
+def prove(
+    subject: Subject | None,
+    run: Callable[[Attempt], Trial],
+    limits: Limits,
+    job: ProofJob,
+    earlier: Sequence[SubjectResult],
+) -> Proof:
     proof = Proof()
     if subject is None or subject.error:
         proof.objection = f"{job.before.name} is no longer collected{f': {subject.error}' if subject else ''}"
@@ -73,7 +79,7 @@ def prove(subject: Subject | None, run: Callable[[Attempt], Trial], limits: Limi
                 Shown(replace(call, finding=judged.finding, call=judged.record.call), tuple(judged.kernels))
             )
     if all(map(job.is_expected, proof.shown)):
-        proof.result = audit_subject(subject, watched, limits)
+        proof.result = audit_subject(subject, watched, limits, earlier)
         proof.shown += [
             Shown(call, tuple(fault.kernels))
             for fault in proof.result.faults

@@ -111,6 +111,7 @@ class Dispatcher(Generic[_Job]):
         job = batch.jobs.popleft()
         slot = slot if slot in self._fleet.slots else None
         if batch.jobs:
+            batch.jobs[0] = batch.jobs[0].following(job, done)
             rest = _Batch(batch.order, batch.jobs)
             if slot:
                 self._start(slot, rest)

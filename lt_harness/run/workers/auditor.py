@@ -1,7 +1,7 @@
 """Runs an audit's jobs. They go through the same slots, dispatcher and cluster as those of a run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lt_harness.check.audit.results import SubjectResult
     from lt_harness.check.audit.search.limits import Limits
     from lt_harness.check.audit.trials import ServerSetup, Subject
+    from lt_harness.run.workers.protocol import AnyJob, Done
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,13 @@ class AuditJob:
     folder: Path  # in which the audit began
     setup: "ServerSetup"
     limits: "Limits"
+    batch: str  # the first test of its series
+    earlier: tuple["SubjectResult", ...] = ()  # the tests before it there
     device: str = "sim"
 
-    @property
-    def batch(self) -> object:
-        return self.name
+    def following(self, job: "AnyJob", done: "Done") -> "AuditJob":
+        assert isinstance(job, AuditJob)
+        return replace(self, earlier=(*job.earlier, done.audited) if done.audited else job.earlier)
 
     def result(self, status: Status, detail: str = "") -> Result:
         return Result(self.name, "", "", self.device, 0, status, detail)
@@ -54,7 +57,9 @@ class Auditor:
         subject = self.subjects(job.setup, job.folder).get(job.name)
         if subject is None or self._server is None:
             raise UsageError(f"{job.name} was collected at first, but not by every worker")
-        return self._server.with_cards_named(audit_subject(subject, self._server.run, job.limits, self.on_fault))
+        return self._server.with_cards_named(
+            audit_subject(subject, self._server.run, job.limits, job.earlier, self.on_fault)
+        )
 
     def kill(self) -> None:
         if server := self._server:

@@ -36,6 +36,10 @@ class Job:
         """Jobs in a row that agree in this stay on one slot where they can."""
         return self.entry.name, self.device, self.seed
 
+    def following(self, job: "AnyJob", done: "Done") -> "Job":
+        """Returns this job as it runs after the one before it in its batch."""
+        return self
+
     def result(self, status: Status, detail: str = "") -> Result:
         result = Result(self.entry.name, self.entry.op, self.build, self.device, self.seed, status, detail)
         result.suite, result.stands_in_for = self.entry.suite, self.stands_in_for

@@ -103,7 +103,9 @@ class Steering:
             if instruction.op in _COMPARISONS or (far and self._is_kept_small(instruction)):
                 return []
             if instruction.op is Operation.LOAD:
-                return [each for each in flow.sources(instruction) if each.op is Operation.STORE]
+                stores = [each for each in flow.sources(instruction) if each.op is Operation.STORE]
+                # Dynamic shared memory is one array, which kernels divide between their floats and their integers.
+                return [each for each in stores if each.operand_type.kind is instruction.type.kind] or stores
             is_store = instruction.op is Operation.STORE
             return flow.definitions(instruction.operands[1:]) if is_store else flow.producers(instruction)
 

@@ -1,5 +1,7 @@
 """The search, against libraries that are only arithmetic."""
 
+from functools import partial
+
 import pytest
 
 from lt_harness.check.audit.outcome import join_results
@@ -344,3 +346,83 @@ def test_the_last_tile_below_2_to_the_31_fails_a_flat_tensor_and_is_listed_for_a
 
     result = audit(library, **sizes)
     assert (len(result.findings), len(result.beyond)) == counts
+
+
+def test_a_size_that_fails_only_below_where_wider_code_takes_over_has_its_threshold():
+    def library(frames, repeats):
+        return ran(launch(frames * repeats * 48, *[frames * repeats * 48] * (frames * 48 < 2**31)))
+
+    assert thresholds(audit(library, frames=10, repeats=4)) == [[{"frames": 11_184_811}, {"repeats": 4_473_925}]]
+
+
+@pytest.mark.parametrize(("switch", "verdict"), [(2**30, "clean"), (10**9, "clean"), (2**32, "fault")])
+def test_a_launcher_that_switches_to_wider_code_early_is_clean(switch, verdict):
+    def library(rows, cols):
+        return ran(launch(rows * cols, *[rows * cols] * (rows * cols < switch)))
+
+    assert audit(library, rows=12, cols=300).verdict == verdict
+
+
+def test_a_size_that_must_be_odd_still_grows():
+    def library(window):
+        return ran(launch(window * 64, window * 64)) if window % 2 else Trial(Ending.REFUSED, "it must be odd")
+
+    (finding,) = audit(library, window=5).findings
+    assert finding.smallest.sizes == {"window": 2**25 + 1} and finding.smallest.value == 2**25 + 1
+
+
+def test_a_refusal_at_a_power_of_two_takes_few_trials():
+    result = audit(lambda heads: ran(launch(heads)) if heads <= 2**15 else Trial(Ending.REFUSED), heads=41)
+    assert "above 32,768" in result.kernels[0].limit and result.tests[0].trials < 18
+
+
+def audit_in_series(*tests):
+    """Each test is a library and its sizes."""
+    results = []
+    for number, (library, sizes) in enumerate(tests):
+        subject = Subject(f"test_{number}", "test_op.py", (Row(f"test_{number}", sizes, {}),))
+        run = partial(lambda library, sizes, attempt: library(**sizes | dict(attempt.sizes)), library, sizes)
+        results.append(audit_subject(subject, run, Limits(), tuple(results)))
+    return join_results(results, {}, 0, Limits().ceiling)
+
+
+def scale(rows, width=64):
+    return ran(launch(rows * width, rows * width, integers=(("rows", rows), ("width", width))))
+
+
+def test_a_test_that_repeats_an_earlier_one_takes_few_trials_and_still_gives_a_smaller_threshold():
+    result = audit_in_series(*((scale, {"rows": 8, "width": width}) for width in (64, 64, 256)))
+    first, same, wider = (test.trials for test in result.tests)
+    assert same < wider < first
+    assert {call.value for call in result.findings[0].fails_from if call.parameter == "rows"} == {2**25, 2**23}
+
+
+def test_a_later_test_whose_code_switches_with_size_is_searched():
+    def tidy(rows):
+        return ran(launch(rows * 64))
+
+    def switching(rows):
+        return ran(launch(rows * 64, *[rows * 64] * (rows > 1000)))
+
+    assert audit_in_series((tidy, {"rows": 8}), (tidy, {"rows": 8})).verdict == "clean"
+    assert audit_in_series((tidy, {"rows": 8}), (switching, {"rows": 8})).verdict == "fault"
+
+
+def test_a_later_test_that_can_grow_another_size_is_searched():
+    def product(m, n=48):
+        inputs = launch(m * 2**17, kernel="pack_a"), launch(n * 2**17, kernel="pack_b")
+        return ran(*inputs, launch(m * n, m * n - 1))
+
+    assert not audit_in_series((product, {"m": 32})).findings
+    assert audit_in_series((product, {"m": 32}), (product, {"m": 32, "n": 48})).findings
+
+
+def test_a_later_test_settles_what_an_error_in_an_earlier_one_left_in_doubt():
+    def tidy(rows):
+        return ran(launch(rows * 64))
+
+    def failing(rows):
+        return Trial(Ending.FAILED, "its reference is wrong") if rows > 1000 else tidy(rows)
+
+    assert audit_in_series((failing, {"rows": 8}), (failing, {"rows": 8})).verdict == "inconclusive"
+    assert audit_in_series((failing, {"rows": 8}), (tidy, {"rows": 8})).verdict == "clean"

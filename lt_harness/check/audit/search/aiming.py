@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lt_harness.check.audit.results import SiteResult, SiteState
-from lt_harness.check.audit.search.bisecting import bisect, crossings
+from lt_harness.check.audit.search.bisecting import bisect, crossing, crossings
 from lt_harness.check.audit.search.directions import LARGEST_SIZE, Direction, Point, Wall
 from lt_harness.check.audit.search.growth import Growth, PowerLaw
 from lt_harness.check.audit.search.limits import Limits
@@ -56,6 +56,19 @@ class Aim:
         """For a site that has failed only at far-fetched sizes, looks for a call that users might make."""
         self._try_once(target, _PAST, is_everyday=True)
 
+    def try_each_size_alone(self, target: Quantity) -> None:
+        """A size may fail only in a window, below where other code takes over, and the scouts may have leapt that."""
+        for direction in self._samples.directions:
+            line = self._samples.line(Point(), direction)
+            lost = [
+                value for value, each in line.items() if each.status is SampleStatus.RAN and target not in each.values
+            ]
+            has_passed = any(each.values.get(target, 0) >= target.limit for each in line.values())
+            if not has_passed and sum(target in each.values for each in line.values()) > 1:
+                value = direction.at_least(crossing(line, target, _PAST * target.limit) or LARGEST_SIZE)
+                if value < max(lost, default=0):
+                    self._samples.at(Point({direction: value}))
+
     def _try_around_the_limit(self, target: Quantity) -> None:
         """Just past its limit, only masked lanes may have overflowed. Very far past it, a wrap may pass for a hash."""
         times = [each.values.get(target, 0) / target.limit for each in self._samples]
@@ -70,9 +83,17 @@ class Aim:
                 self._samples.at(point)
 
     def _is_guarded(self, target: Quantity, law: PowerLaw, walls: dict[Direction, Wall]) -> bool:
-        """Says whether each size that it grows with takes it to the brink, and then to other code or to a refusal."""
+        """Says whether other code or a refusal takes over before it overflows, whichever size it grows with."""
+        if not all(each in walls and not walls[each].doubt for each in law.growing):
+            return False
         most = max(each.values.get(target, 0) for each in self._samples)
-        return most * _BRINK >= target.limit and all(each in walls and not walls[each].doubt for each in law.growing)
+        if most * _BRINK >= target.limit:
+            return True
+        # A launcher may switch well below the limit, on a product of the same sizes. Then no shape gets round it.
+        ran = (each for each in self._samples if each.status is SampleStatus.RAN and target not in each.values)
+        lost = [each.point for each in ran if most < law.at(each.point) <= _PROGRESS * target.limit]
+        values = ([point[direction] for point in lost] for direction in law.growing)
+        return bool(lost) and all(max(each) >= _PROBE * min(each) for each in values)
 
     def _passed(self, target: Quantity) -> Sample | None:
         within = (each for each in self._samples if each.bytes <= self._limits.ceiling or not each.findings)
@@ -199,10 +220,11 @@ class Aim:
 
     def _bisect(self, target: Quantity, through: Point, direction: Direction, low: int, high: int) -> Wall:
         def guesses(line: dict[int, Sample]) -> Iterator[int]:
-            """Triton widens an argument at 2^31, and launchers switch where a tensor gets there."""
+            """Triton widens an argument at 2^31, and launchers switch where a tensor gets there, or half way."""
             seen = line[low].values
-            others = (each for each in seen if each.measure is not Measure.SITE and each.kernel == target.kernel)
-            return iter(sorted(crossings(line, others)))
+            others = [each for each in seen if each.measure is not Measure.SITE and each.kernel == target.kernel]
+            yield from sorted(crossings(line, others))
+            yield from sorted(crossings(line, (each for each in others if each.measure is Measure.REACH), -(2**30)))
 
         if not self._samples.at(through.moved(direction, high)).trial.ending.is_costly:
             low, high = bisect(

@@ -13,6 +13,7 @@ _NEAR = 1.001  # as a ratio; a gap of a few values is searched to its end all th
 _A_TILE = 1.02
 _FEW_VALUES = 8
 _CREEPS_FROM = 2**28
+_DOUBLINGS = frozenset(2**power for power in range(64))
 _NEARLY_LINEAR = 1.25  # as an exponent
 
 Guesses = Callable[[dict[int, Sample]], Iterable[int]]  # from the samples on the line, values that may be the first
@@ -45,7 +46,8 @@ def bisect(
         # A quantity that grows in steps, as a count of tiles does, puts a guess off by less than one of them.
         ratios = [(guess, _NEAR**0.5) for guess in guessed] + [(guess, _A_TILE) for guess in guessed[:1]]
         beside = (direction.at_most(guess * ratio**sign) for guess, ratio in ratios for sign in (1, -1))
-        value = next((each for each in (*likely, *beside) if low < each < high), None) or _between(direction, low, high)
+        candidates = (*likely, *_round_limits(direction, low, high), *beside)
+        value = next((each for each in candidates if low < each < high), None) or _between(direction, low, high)
         if holds(samples.at(through.moved(direction, value))):
             low = value
         else:
@@ -81,6 +83,17 @@ def _is_new(guess: int, guessed: list[int]) -> bool:
     """Guesses from a quantity that grows in steps, or has stopped growing, would creep along."""
     near = [each for each in guessed if abs(math.log(guess / each)) < _NEAR - 1]
     return guess not in guessed and len(near) < 2 and (guess < _CREEPS_FROM or guess + 1 not in near)
+
+
+def _round_limits(direction: Direction, low: int, high: int) -> Iterator[int]:
+    """Within one doubling, a limit tends to be a power of two or a doubling of the test's own value, or just below."""
+    if high > 2 * low:
+        return
+    if low.bit_count() == 1 or (low / direction.own) in _DOUBLINGS:
+        yield direction.after(low)
+    yield direction.at_most(1 << low.bit_length())
+    if high.bit_count() == 1 or (high / direction.own) in _DOUBLINGS:
+        yield direction.before(high)
 
 
 def _between(direction: Direction, low: int, high: int) -> int:

@@ -26,6 +26,7 @@ class Direction:
 
     size: Size
     companions: tuple[Size, ...] = ()
+    is_odd: bool = False  # an even value stands for the odd one above it
     step: int | None = None  # every multiple of this is a valid value; None if only doublings are known to be
     wall: Wall | None = None
 
@@ -105,6 +106,7 @@ class Point(Mapping[Direction, int]):
         values = {
             size: -(-top // (bottom * size.multiple_of)) * size.multiple_of for size, (top, bottom) in scaled.items()
         }
+        values |= {each.size: values[each.size] | 1 for each in self._values if each.is_odd}
         return {size.name: value for size, value in values.items() if value != size.value}
 
     def most_grown(self) -> Direction:

@@ -1,7 +1,7 @@
 """Runs the passes of the search over one test, within counted budgets, and keeps what they show."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,6 +9,7 @@ from functools import partial
 from lt_harness.check.audit.results import Reach, SiteResult, SiteState, SubjectResult
 from lt_harness.check.audit.search.aiming import Aim
 from lt_harness.check.audit.search.directions import Direction, Point
+from lt_harness.check.audit.search.groundwork import Groundwork, layout_of
 from lt_harness.check.audit.search.growth import Growth
 from lt_harness.check.audit.search.limits import Limits
 from lt_harness.check.audit.search.plausibility import is_far_fetched
@@ -36,13 +37,17 @@ Progress = Callable[[SubjectResult], None]
 
 
 def audit_subject(
-    subject: Subject, run: Callable[[Attempt], Trial], limits: Limits, on_fault: Progress = lambda so_far: None
+    subject: Subject,
+    run: Callable[[Attempt], Trial],
+    limits: Limits,
+    earlier: Sequence[SubjectResult] = (),
+    on_fault: Progress = lambda so_far: None,
 ) -> SubjectResult:
-    """`on_fault` is given the result so far whenever it has gained a fault."""
+    """`earlier` has the tests before it in its series. `on_fault` is given the result so far at each new fault."""
     result = SubjectResult(subject.name, subject.file, rows=len(subject.rows))
     if subject.error:
         return replace(result, problem="" if subject.is_skipped else "not collected", reason=subject.error)
-    _Search(subject, run, limits, result, on_fault).run()
+    _Search(subject, run, limits, Groundwork(earlier, result), result, on_fault).run()
     return result
 
 
@@ -52,12 +57,15 @@ class _Search:
         subject: Subject,
         run: Callable[[Attempt], Trial],
         limits: Limits,
+        groundwork: Groundwork,
         result: SubjectResult,
         on_fault: Progress,
     ) -> None:
         self._subject, self._run, self._limits, self._result, self._on_fault = subject, run, limits, result, on_fault
         self._reaches: dict[KernelId, Reach] = {}
-        self._faults, self._lessons = Faults(limits.ceiling), Lessons()
+        self._groundwork = groundwork
+        self._faults, self._lessons = Faults(limits.ceiling, groundwork.faults), Lessons()
+        self._goes_further = False  # whether it has met a site that the earlier tests had not settled
         self._paths: set[object] = set()  # that the grown rows took
         self._grown: list[tuple[Samples, Growth]] = []
         self._is_new_layout = False  # of the row that is being grown
@@ -110,18 +118,19 @@ class _Search:
         samples = Samples(start, partial(self._grown_trial, row))
         growth = Growth(samples)
         self._note_own_doubts(samples)
-        sites = {each for each, value in samples.own.values.items() if each.measure is Measure.SITE}
+        sites = {each for each in samples.own.values if each.measure is Measure.SITE}
         paths = {*sites, *((each.kernel_id, each.code_path, each.call) for each in start.launches)}
-        # A stride of 1 or a flag of 0 in another place lets a site that has been settled grow in another way.
-        layouts = {(each.kernel_id, *(name for name, value in each.integers if value > 1)) for each in start.launches}
-        if not self._is_foretold(row, samples.own):  # so does another order of the strides
+        layouts: set[object] = set(map(layout_of, start.launches))
+        if not self._is_foretold(row, samples.own):  # another order of the strides is another layout too
             layouts |= {(each.kernel_id, _order_of(dict(each.integers))) for each in start.launches}
         if start.launches and not start.ending.is_costly and not paths | layouts <= self._paths:
-            is_thorough = not start.kernels <= self._paths
+            is_first, is_familiar = not start.kernels <= self._paths, self._groundwork.has_grown(samples.own)
             self._is_new_layout = not layouts <= self._paths
-            if is_thorough or any(self._is_open(each) for each in samples.own.values if each.is_target):
-                self._grow(row, samples, growth, is_thorough)
+            has_open_site = any(self._is_open(each) for each in samples.own.values if each.is_target)
+            if is_first or (has_open_site and (self._goes_further or not is_familiar)):
+                self._grow(row, samples, growth, is_thorough=is_first and not is_familiar)
             self._paths |= paths | layouts | start.kernels
+            self._groundwork.note_grown(samples.own)
         self._take_faults(row, samples, growth)
         for quantity in {each for sample in samples for each in sample.not_taken}:
             doubt = Doubt(DoubtKind.BRANCH_NOT_TAKEN, "a 32-bit operation", quantity.place)
@@ -164,7 +173,7 @@ class _Search:
             while targets := [each for each in _targets(samples) if each not in settled]:
                 for target in targets:
                     self._pass = f"aim at {target.name}"
-                    self._note(target, self._settle(target, aim, scouts, samples), samples)
+                    self._aim_at(target, aim, scouts, samples, growth)
                     settled.add(target)
                 self._take_faults(row, samples, growth)
         for target in (each for each in _targets(samples) if each not in settled):
@@ -178,10 +187,22 @@ class _Search:
         stuck = [each.wall.reason for each in samples.directions if each.wall and each.wall.doubt]
         result.obstacles = list(dict.fromkeys([*result.obstacles, *stuck]))
 
+    def _aim_at(self, target: Quantity, aim: Aim, scouts: Scouts, samples: Samples, growth: Growth) -> None:
+        law, groundwork = growth.law(target), self._groundwork
+        sizes = sum(law.powers.get(each, 1) > 0 for each in samples.directions) if law else 0
+        is_familiar = groundwork.has_grown(samples.own)
+        if is_familiar and groundwork.has_settled(target, sizes) and not self._faults.calls_at(target):
+            return
+        result = self._settle(target, aim, scouts, samples)
+        self._goes_further |= is_familiar and not groundwork.has_settled(target, sizes)
+        self._note(target, result, samples)
+        groundwork.note_settled(target, sizes, result.state)
+
     def _settle(self, target: Quantity, aim: Aim, scouts: Scouts, samples: Samples) -> SiteResult:
         if calls := self._faults.calls_at(target):
             if all(is_far_fetched(call.sizes) for call in calls):
                 aim.try_everyday(target)
+            aim.try_each_size_alone(target)
             return SiteResult(SiteState.PASSED, target.name)
         if (known := self._known(target)) and known.state >= SiteState.LIMITED and not self._is_open(target):
             return known
@@ -211,7 +232,7 @@ class _Search:
             self._on_fault(self._result)
 
     def _publish(self) -> None:
-        self._result.reaches, self._result.faults = list(self._reaches.values()), list(self._faults.by_id.values())
+        self._result.reaches, self._result.faults = list(self._reaches.values()), self._faults.shown()
 
     def _known(self, target: Quantity) -> SiteResult | None:
         """Returns the furthest that earlier rows took it."""

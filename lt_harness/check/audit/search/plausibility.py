@@ -1,6 +1,7 @@
 """Tells a call that users will make, such as one with more tokens, from one with 65,536 experts.
 
-Only a size's name can tell. That orders findings and steers the search, and never decides a verdict.
+Only a size's name can tell. That orders findings and steers the search. Its one say in a verdict is that a row
+of just under 2^31 elements counts as beyond the limits; see thresholds.py.
 """
 
 import re

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lt_harness.check.audit.search.bisecting import bisect, crossings
 from lt_harness.check.audit.search.directions import LARGEST_SIZE, Direction, Point, Wall
@@ -46,7 +46,8 @@ class Scouts:
                 direction.wall = _declared(direction)
                 self.immovable.append(direction)
                 continue
-            direction, sample = self._with_companions(direction, min(2 * size.value, direction.declared_most))
+            doubled = min(2 * size.value, direction.declared_most)
+            direction, sample = self._with_companions(self._kept_odd_if_needed(direction, doubled), doubled)
             if sample.status is SampleStatus.RAN:
                 direction, is_size = (direction, True) if self._grows(sample) else self._look_further(direction, sample)
             else:
@@ -84,13 +85,25 @@ class Scouts:
         ran = [sample for sample in self._samples if sample.status is SampleStatus.RAN]
         self.refused_at_limit -= {each for sample in ran for each, value in sample.values.items() if value > each.limit}
 
+    def _kept_odd_if_needed(self, direction: Direction, doubled: int) -> Direction:
+        """A window's width often must be odd, so that it has a centre. The refusal of its double is then no limit."""
+        samples = self._samples
+        if direction.own % 2 == 0 or direction.own == 1 or doubled >= direction.declared_most:
+            return direction
+        if samples.at(Point({direction: doubled}), to_the_end=True).status is SampleStatus.RAN:
+            return direction
+        odd = replace(direction, is_odd=True)
+        is_valid = samples.at(Point({odd: doubled}), to_the_end=True).status is SampleStatus.RAN
+        samples.forget(direction if is_valid else odd)
+        return odd if is_valid else direction
+
     def _look_further(self, direction: Direction, doubled: Sample) -> tuple[Direction, bool]:
         """Doubling it grew no tensor. It may be padded, or be a position that is valid only in a larger tensor."""
         samples = self._samples
         if _offsets(doubled) > _offsets(samples.own):
             value = min(_FAR[1] * direction.own, direction.declared_most)
             for companions in self._candidates(direction):
-                tied = Direction(direction.size, companions)
+                tied = Direction(direction.size, companions, direction.is_odd)
                 if self._holds_together(tied, value, doubled) and self._grows(samples.at(Point({tied: value}))):
                     samples.forget(direction)
                     samples.at(Point({tied: doubled.point[direction]}))
@@ -141,7 +154,7 @@ class Scouts:
         # Sizes that a library wants to agree, such as channels and their groups, show that early.
         is_limit = sample.status is SampleStatus.REFUSED and (direction.name in self._lessons.walls or not is_near)
         for companions in () if is_limit else self._candidates(direction):
-            tied = Direction(direction.size, companions)
+            tied = Direction(direction.size, companions, direction.is_odd)
             if self._holds_together(tied, value, sample):
                 samples.forget(direction)
                 self._lessons.companions[direction.name] = [each.name for each in companions]
@@ -204,12 +217,8 @@ class Scouts:
             yield from (each + 1 for each in named[:2])
             others = [each for each in samples.own.values if each.measure is not Measure.SITE]
             yield from sorted(crossings(line, others))[:2]
-            # Or at a power of two, or just below one.
-            fine = max(value for value, each in line.items() if value < top and each.status is SampleStatus.RAN)
-            refused = min(value for value in line if value > fine)
-            yield from (fine + 1, refused) if refused <= 2 * fine else ()
 
-        step, top = direction.step, high
+        step = direction.step
         if blocked.status is not SampleStatus.REFUSED:
             direction.step = None
         if not blocked.trial.ending.is_costly:

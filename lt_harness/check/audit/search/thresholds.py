@@ -1,13 +1,13 @@
 """Keeps the faults that one test shows, each with the smallest value of each size at which it does."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from lt_harness.check.audit.results import AuditFault, FailingCall
 from lt_harness.check.audit.search.bisecting import bisect, crossings
-from lt_harness.check.audit.search.directions import Direction
+from lt_harness.check.audit.search.directions import Direction, Point
 from lt_harness.check.audit.search.growth import Growth
 from lt_harness.check.audit.search.plausibility import is_far_fetched, most_in_a_model
 from lt_harness.check.audit.search.quantities import HOST, INT32_END, Measure, Quantity
@@ -22,36 +22,54 @@ _NEARLY_ONE = 0.1  # a factor that differs from 1 by less is left out of a condi
 
 
 class Faults:
-    def __init__(self, ceiling: int) -> None:
+    def __init__(self, ceiling: int, earlier: Sequence[AuditFault]) -> None:
+        """`earlier` has those of the earlier tests of the series."""
         self._ceiling = ceiling
         self.by_id: dict[FaultId, AuditFault] = {}
+        self._earlier: dict[FaultId, AuditFault] = {}
+        for fault in earlier:
+            known = self._earlier.setdefault(fault.id, AuditFault(fault.id, [], []))
+            known.kernels += fault.kernels
+            known.failing += fault.failing
+
+    def shown(self) -> list[AuditFault]:
+        """One for which this test has no smaller call keeps that of the earlier test."""
+        return [
+            each if each.failing else replace(each, failing=[self._earlier[each.id].smallest])
+            for each in self.by_id.values()
+        ]
 
     def calls_at(self, quantity: Quantity) -> list[FailingCall]:
         """Returns the calls within the ceiling that are known to make this site or grid fail."""
         family = FindingKind.LAUNCH_LIMIT if quantity.measure is Measure.GRID else "integer"
-        fault = self.by_id.get(FaultId(quantity.file, quantity.line, family))
-        if fault is None or (quantity.kernel not in fault.kernels and quantity.kernel != HOST):
-            return []
-        return [call for call in fault.failing if call.counts(self._ceiling)]
+        fault_id = FaultId(quantity.file, quantity.line, family)
+        faults = filter(None, (self.by_id.get(fault_id), self._earlier.get(fault_id)))
+        own = (fault for fault in faults if quantity.kernel in (*fault.kernels, HOST))
+        return [call for fault in own for call in fault.failing if call.counts(self._ceiling)]
 
     def take(self, row: Row, samples: Samples, growth: Growth) -> None:
         """Finds the thresholds of what the samples show. That may bring more to light, which gets its turn too."""
         done: set[tuple[FaultId, Direction | None]] = set()
-        while todo := next((each for each in _to_bisect(samples) if each[:2] not in done), None):
-            fault_id, alone, sample = todo
+        while waiting := next((each for each in _to_bisect(samples) if each[:2] not in done), None):
+            fault_id, alone, sample = waiting
             done.add((fault_id, alone))
             fault = self.by_id.setdefault(fault_id, AuditFault(fault_id, [], []))
             if row_length := _in_last_tile(samples, sample, fault_id):
                 fault.failing += [] if fault.failing else [_last_tile_call(row, sample, fault_id, row_length)]
-            elif self._is_news(fault, sample, alone):
+            elif self._is_news(fault, samples, sample, alone):
                 fault.failing.append(_threshold(row, samples, growth, fault_id, sample))
         for sample in samples:
             for fault_id, judged in sample.findings.items():
                 kernels = self.by_id[fault_id].kernels
                 kernels += [kernel for kernel in judged.kernels if kernel not in kernels]
 
-    def _is_news(self, fault: AuditFault, sample: Sample, alone: Direction | None) -> bool:
-        known = [call for call in fault.failing if call.counts(self._ceiling)]
+    def _is_news(self, fault: AuditFault, samples: Samples, sample: Sample, alone: Direction | None) -> bool:
+        earlier = self._earlier[fault.id].failing if fault.id in self._earlier else []
+        if alone:  # among this test's other sizes, the same one may fail sooner
+            causes = _causes(sample.findings[fault.id], sample)
+            foretold = min(crossings(samples.line(Point(), alone), causes), default=sample.point[alone])
+            earlier = [call for call in earlier if (call.value or 0) * (1 - _NEARLY_SAME) <= foretold or not call.sizes]
+        known = [call for call in (*fault.failing, *earlier) if call.counts(self._ceiling)]
         if any(not call.sizes for call in known):
             return False
         if alone:
@@ -123,9 +141,10 @@ def _threshold(row: Row, samples: Samples, growth: Growth, fault_id: FaultId, sa
             )
             is_exact = high - low == 1 and samples.at(point.moved(direction, low)).status is SampleStatus.RAN
     sample = next(each for each in samples.line(point, direction).values() if fault_id in each.findings)
-    judged, value = sample.findings[fault_id], sample.point[direction]
+    judged = sample.findings[fault_id]
     condition = _condition(growth, _causes(judged, sample) or causes, sample) or _as_inequalities(sample)
     sizes, call = sample.point.sizes(), judged.record.call
+    value = sizes.get(direction.name, direction.own)
     return FailingCall(
         row.name, direction.name, value, sample.bytes, sizes, judged.finding, call, condition, len(point) > 1, is_exact
     )

@@ -303,8 +303,7 @@ HOOK Word lt_call_python(const char* name, const Word* words, int count) {
     reach(nullptr, operand_at(words + number, sizeof(Word)), false, sink, what);
   }
   forget_touched();
-  const Callback callback = python;
-  return callback ? callback(name, words, count, state.call) : kUnloading;
+  return call_python(name, words, count, state.call);
 }
 
 HOOK void lt_unsupported(const char* symbol) { tell("missing_function", thread().call, symbol); }

@@ -63,10 +63,28 @@ inline Thread& thread() {
 
 inline const Site* or_call(const Site* site) { return site ? site : thread().call; }
 
+extern "C" {
+[[gnu::weak]] int PyGILState_Ensure();
+[[gnu::weak]] void PyGILState_Release(int state), PyErr_Fetch(void** type, void** value, void** traceback),
+    PyErr_Restore(void* type, void* value, void* traceback);
+}
+
+// A binding's code may run while it is raising an error in Python, which the call must neither see nor lose.
+inline Word call_python(const char* name, const Word* words, int count, const Site* site) {
+  const Callback callback = python;
+  if (!callback) return kUnloading;
+  const int gil = PyGILState_Ensure();
+  void *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  const Word answer = callback(name, words, count, site);
+  PyErr_Restore(type, value, traceback);
+  PyGILState_Release(gil);
+  return answer;
+}
+
 template <class... Argument> Word tell(const char* name, const Site* site, Argument... arguments) {
   const Word words[] = {Word(arguments)...};
-  const Callback callback = python;
-  return callback ? callback(name, words, sizeof...(arguments), site) : kUnloading;
+  return call_python(name, words, sizeof...(arguments), site);
 }
 
 inline void report_pooled() {

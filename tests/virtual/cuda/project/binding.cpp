@@ -18,7 +18,13 @@ at::Tensor make_scratch(const at::Tensor& x) {
 
 float peek(const at::Tensor& x) { return x.data_ptr<float>()[0]; }  // finds host-access
 
+void refuse_late(const at::Tensor& x) {
+  first_of_rows(x);
+  TORCH_CHECK(false, "refused after a launch");
+}
+
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+  module.def("refuse_late", &refuse_late);
   module.def("first_of_rows", &first_of_rows);
   module.def("workspace_bytes", &workspace_bytes);
   module.def("make_scratch", &make_scratch);

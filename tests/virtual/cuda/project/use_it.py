@@ -12,6 +12,8 @@ for dtype in (torch.float32, torch.float16, torch.bfloat16):
 x = torch.arange(-3.0, 9.0, device="cuda").view(4, 3)
 assert _C.first_of_rows(x).tolist() == [-3, 0, 3, 6]
 assert (_C.count_positive(x), _C.workspace_bytes(x), _C.make_scratch(x).shape) == (8, 48, (2, 12))
+with contextlib.suppress(RuntimeError):  # any other error would end the program
+    _C.refuse_late(x)
 _C.reseed(torch.empty(4, dtype=torch.int32, device="cuda"), 123_456_789_012)
 
 torch.manual_seed(0)
