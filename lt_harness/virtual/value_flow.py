@@ -204,13 +204,22 @@ class _Walk:
     def _is_statement(self, node: ast.AST) -> bool:
         return isinstance(self._flow.parent(node), ast.Expr)
 
+    def _may_choose_a_size(self, assignment: ast.AST) -> bool:
+        """Says whether a branch that makes this assignment may turn a float into an integer."""
+        match assignment:
+            case ast.withitem():
+                return False
+            case ast.Assign(value=ast.Name(name)) if any(getattr(node, "id", "") == name for node, _ in self._seen):
+                return False  # as in `best = loss`
+        return not _gives_a_float(assignment)
+
     def _branch(self, branch: ast.If | ast.While) -> None:
         arms = [arm for arm in (branch.body, branch.orelse) if not _fails(arm)]
         statements = [statement for arm in arms for statement in arm]
         skipped = self._flow.statements_after(branch) if _leaves(statements) else []
         if not self._works([*statements, *skipped]):
             for target in (node for each in statements for node in ast.walk(each) if _is_target(node)):
-                self._assign([target], is_rounded=not _gives_a_float(self._flow.parent(target)))
+                self._assign([target], is_rounded=self._may_choose_a_size(self._flow.parent(target)))
             self.use |= Use.RETURNED if _leaves(statements) else Use.NONE
             self.use |= Use.KEEPS if _collected(statements) - _identifiers([branch.test]) else Use.NONE
             return

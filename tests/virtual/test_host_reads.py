@@ -78,6 +78,7 @@ def this_file_is_a_framework(monkeypatch):
         ("[work() for _ in range(2) if x]", BRANCH),
         ("if (x\n  .item()) > 5: work()", BRANCH),
         ("work(int(x.item() * 100))", SIZE),
+        ("loss = x.item()\nif loss < 9:\n  with open('/dev/null') as file: best = loss\nwork(file, best)", READ),
         ("rate = 20\nif x: rate /= 4\nwork(rate)", READ),
         ("batch = 20\nif x: batch //= 4\nwork(batch)", SIZE),
         ("width = 4096 if x.item() > 5 else 1\nwork(width)", SIZE),
