@@ -4,22 +4,20 @@ import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from lt_harness.children.resizing import size_variables
-from lt_harness.children.running import NotStarted, run_child, run_prepare
+from lt_harness.children.running import NotStarted, run_child
 from lt_harness.errors import CompileError, NotSupported, UsageError
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.records import Doubted, Record
 from lt_harness.virtual import boot, journal
 from lt_harness.virtual.cuda.programs import command_for
-from lt_harness.virtual.cuda.setup_builds import build_project
 
 
 @dataclass(frozen=True)
@@ -51,44 +49,11 @@ def not_built(name: str, error: NotSupported) -> ProgramRun:
     return ProgramRun(name, 0, 0, {0: [Doubted(Doubt(DoubtKind.UNSUPPORTED, str(error)))]}, [])
 
 
-@contextmanager
-def building_environment(base: Mapping[str, str], gpu: GpuOptions) -> Iterator[dict[str, str]]:
-    """Gives an environment in which a build sees the virtual GPU. What it launches there is no part of a verdict."""
-    with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as journals:
-        try:
-            yield boot.environment({**base, **gpu.variables()}, Path(journals))
-        finally:
-            journal.read(Path(journals))  # raises if the virtual GPU could not start
-
-
-def prepare(gpu: GpuOptions) -> None:
-    """Runs the command of --prepare, if there is one."""
-    if gpu.prepare:
-        with building_environment(os.environ, gpu) as environment:
-            run_prepare(gpu.prepare, environment)
-
-
-@contextmanager
-def built_extensions(gpu: GpuOptions, folder: Path = Path()) -> Iterator[dict[str, str]]:
-    """Builds the extensions of --setup, if any, and gives the variables with which a program gets them and its card."""
-    if gpu.setup is None:
-        yield gpu.variables()
-        return
-    with tempfile.TemporaryDirectory(prefix="lt-harness-") as built:
-        with building_environment(os.environ, gpu) as environment:
-            variables = build_project(folder / gpu.setup, Path(built), environment)
-        yield gpu.variables() | variables
-
-
 def run_program(
     command: Sequence[str], name: str, gpu: GpuOptions, output_to_stderr: bool, sizes: dict[str, int]
 ) -> ProgramRun:
-    """Raises NotSupported if the extensions of --setup need what sim lacks."""
-    with (
-        built_extensions(gpu) as variables,
-        tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as folder,
-    ):
-        environment = boot.environment(os.environ | variables | size_variables(sizes), Path(folder))
+    with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as folder:
+        environment = boot.environment(os.environ | gpu.variables() | size_variables(sizes), Path(folder))
         try:  # a time limit that stops this command stops the program, and what it had found is still reported
             ended = run_child(command, environment, stdout=sys.stderr if output_to_stderr else None)
         except NotStarted as error:

@@ -127,16 +127,19 @@ def _check_program(
 ) -> None:
     from lt_harness.check.audit.parameters import parse_sizes
     from lt_harness.check.program_verdict import ProgramVerdict
-    from lt_harness.check.programs import build_program, not_built, prepare, run_program
+    from lt_harness.check.programs import build_program, not_built, run_program
     from lt_harness.check.sarif import sarif
+    from lt_harness.pipelines.preparing import prepared
 
     name = shlex.join([*map(str, sources), *program])
-    prepare(gpu)
     try:
-        if sources:
-            os.environ.update(gpu.variables())  # the build runs in this process
-            program = [*build_program(sources, include_dirs, defines), *program]
-        run = run_program(program, name, gpu, output_to_stderr=as_json, sizes=parse_sizes(sizes))
+        with prepared(gpu) as copy:
+            program = [copy.moved(word) for word in program]
+            if sources:
+                os.environ.update(gpu.variables())  # the build runs in this process
+                files, folders = ([Path(copy.moved(str(path))) for path in paths] for paths in (sources, include_dirs))
+                program = [*build_program(files, folders, defines), *program]
+            run = copy.restored(run_program(program, name, gpu, output_to_stderr=as_json, sizes=parse_sizes(sizes)))
     except NotSupported as error:
         run = not_built(name, error)
     verdict = ProgramVerdict(run, gpu.strict)
@@ -157,27 +160,26 @@ def _check(
     from lt_harness.check.launch_file import LaunchFile
     from lt_harness.check.launch_verdict import LaunchFileVerdict, joined_json
     from lt_harness.check.sarif import sarif
+    from lt_harness.pipelines.preparing import prepared
     from lt_harness.verdicts.judge import Word
 
-    if gpu.prepare:
-        from lt_harness.check.programs import prepare
-
-        prepare(gpu)
-    files = [file for path in paths for file in _launch_files(path)]
-    is_single = files == list(paths[:1])
     verdicts, errors = [], []
-    for path in files:
-        try:
-            file = LaunchFile(path, gpu.arch)
-            if sizes:
-                file.keep_only(*_changed_size(sizes))
-            verdicts.append(LaunchFileVerdict(file, check_file(file, gpu.seed), gpu.strict))
-        except UsageError as error:
-            click.echo(f"error: {error}", err=True)
-            errors.append(str(error))
-            continue
-        if not as_json:
-            click.echo(verdicts[-1].text() + ("" if is_single else "\n"))
+    with prepared(gpu) as copy:
+        files = [file for path in paths for file in _launch_files(Path(copy.moved(str(path))))]
+        is_single = len(files) == 1 and not paths[0].is_dir()
+        for path in files:
+            try:
+                file = LaunchFile(path, gpu.arch)
+                if sizes:
+                    file.keep_only(*_changed_size(sizes))
+                verdicts.append(LaunchFileVerdict(file, check_file(file, gpu.seed), gpu.strict))
+            except UsageError as error:
+                click.echo(f"error: {error}", err=True)
+                errors.append(str(error))
+                continue
+            if not as_json:
+                click.echo(verdicts[-1].text() + ("" if is_single else "\n"))
+        verdicts = copy.restored(verdicts)
     if not verdicts:
         raise SystemExit(Exit.USAGE)
     words = [verdict.word for verdict in verdicts] + [Word.INCONCLUSIVE] * len(errors)

@@ -67,7 +67,11 @@ _OPTIONS: dict[str, Callable[[Callback], Callback]] = {
         type=click.Path(exists=True),
         help="First build this project's CUDA extensions for the virtual GPU. Its real build is left alone.",
     ),
-    "prepare": click.option("--prepare", metavar="COMMAND", help="A shell command to run once first, such as a build."),
+    "prepare": click.option(
+        "--prepare",
+        metavar="COMMAND",
+        help="A shell command that builds the project first, in a copy and with a stand-in nvcc.",
+    ),
     "seed": seed_option,
     "strict": click.option("--strict", is_flag=True, help="Report the wraps that a rule would excuse as findings too."),
 }

@@ -19,6 +19,7 @@ from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
 from lt_harness.pipelines.ab_setup import Review, Revision, log_tail
 from lt_harness.pipelines.files_read import FilesRead, check_code, files_read
+from lt_harness.pipelines.preparing import building_variables, import_folders
 from lt_harness.pipelines.processes import importing_from, profile_command
 from lt_harness.pipelines.same_code import Trees
 from lt_harness.results.record import Status
@@ -45,7 +46,7 @@ def run_ab_command(review: Review, program: Sequence[str], virtual: bool, gpu: G
     checkout = review.repository.top
     # Outside the checkout, so that tools which search upward for their settings never find head's.
     with tempfile.TemporaryDirectory(prefix="lt-harness-ab-", ignore_cleanup_errors=True) as scratch:
-        base, head = review.revisions(Path(scratch).resolve())
+        base, head = review.revisions(Path(scratch).resolve(), has_setup=bool(gpu.setup))
         trees = Trees(checkout, base.top, head.top)
         changed = trees.changed_files(review.repository.working_files() if head.top == checkout else None)
         # Each side runs straight after it is built, since building may install into a shared environment.
@@ -106,11 +107,15 @@ def _profile(
     run, log = review.out / revision.name, review.out / f"{revision.name}.log"
     folder = _working_folder(revision, review.repository.top)
     words = _in_any_revision(program, review)
+    inherited = importing_from(revision.import_path)
+    if virtual and (gpu.prepare or gpu.setup):
+        inherited = importing_from([*import_folders(revision.top), *revision.import_path])
+        inherited |= building_variables(revision.top, gpu)
     # The side has been prepared already.
     gpu = replace(gpu, prepare=None, setup=gpu.setup and _in_any_revision([gpu.setup], review)[0])
     with tempfile.NamedTemporaryFile() as listing:
         command = profile_command(words, virtual, gpu, run, case=shlex.join(program))
-        environment = booting(importing_from(revision.import_path), {FILES_READ_VARIABLE: listing.name})
+        environment = booting(inherited, {FILES_READ_VARIABLE: listing.name})
         status = review.run_logged(command, environment, folder, log.name)
         files = files_read(Path(listing.name), [folder / word for word in words])
     side = load_side(shown(run)) if (run / RUN_FILE).exists() else None

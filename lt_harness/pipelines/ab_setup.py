@@ -7,13 +7,13 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lt_harness.check.programs import building_environment
 from lt_harness.compare.comparison import RevisionFacts, compare
 from lt_harness.compare.limits import RegressionLimits
 from lt_harness.compare.sides import Side
 from lt_harness.errors import Exit, UsageError
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
+from lt_harness.pipelines.preparing import building_environment, building_variables
 from lt_harness.pipelines.processes import importing_from, run_process
 from lt_harness.pipelines.revisions import Repository
 from lt_harness.pipelines.trailers import Trailers, read_trailers
@@ -63,12 +63,12 @@ class Review:
         check_out_folder(self.out)
         refuse_overwrite(self.out, "base", "head", COPIES)
 
-    def revisions(self, copies: Path) -> tuple[Revision, Revision]:
+    def revisions(self, copies: Path, has_setup: bool = False) -> tuple[Revision, Revision]:
         """Return base and head. The working tree is copied too if it must be built, so that it is only ever read."""
         base = self._copy("base", self._base_commit, copies)
         if self.options.head_rev:
             return base, self._copy("head", self._head_commit, copies)
-        if self.options.prepare:
+        if self.options.prepare or has_setup:
             return base, self._copy("head", None, copies)
         return base, Revision("head", None, self.repository.top, self.root)
 
@@ -77,7 +77,9 @@ class Review:
         if not self.options.prepare:
             return ""
         base = importing_from(side.import_path)
-        with building_environment(base, gpu) if gpu else nullcontext(base) as environment:
+        with (
+            building_environment(base | building_variables(side.top, gpu)) if gpu else nullcontext(base) as environment
+        ):
             command = ["sh", "-c", self.options.prepare]
             status = self.run_logged(command, environment, folder, f"{side.name}-prepare.log")
         if not status:

@@ -12,10 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from lt_harness.check.audit.outcome import Audit
+from lt_harness.check.audit.trials import ServerSetup
 from lt_harness.check.patching.causes import find_causes
 from lt_harness.check.patching.texts import ProjectTexts
-from lt_harness.check.programs import prepare
-from lt_harness.errors import Exit, UsageError
+from lt_harness.errors import Exit, NotSupported, UsageError
 from lt_harness.model.places import shown
 from lt_harness.pipelines.audit_changes import ChangeReview
 from lt_harness.pipelines.audit_sweep import (
@@ -30,6 +30,7 @@ from lt_harness.pipelines.audit_sweep import (
     say,
 )
 from lt_harness.pipelines.patching import Patcher
+from lt_harness.pipelines.preparing import Prepared, prepared
 from lt_harness.results import provenance
 from lt_harness.results.replacing import replace_text
 from lt_harness.results.store import writing_to
@@ -58,7 +59,11 @@ def audit_and_report(request: AuditRequest, options: AuditOptions) -> Exit:
                 _publish(Audit([], [], [], change=review.change), request, options, started)
                 return Word.CLEAN.exit_status
         patcher = stack.enter_context(closing(Patcher(options.placement.jobs or 1))) if options.patch else None
-        return _audit(request, options, review, patcher, started)
+        try:
+            return _audit(request, options, review, patcher, started)
+        except NotSupported as error:
+            say(f"There is no audit: the virtual GPU does not support {error}.")
+            return Exit.NO_VERDICT
 
 
 def _audit_base(request: AuditRequest, options: AuditOptions, review: ChangeReview) -> bool:
@@ -66,22 +71,41 @@ def _audit_base(request: AuditRequest, options: AuditOptions, review: ChangeRevi
     if not review.choose(setup := request.setup()):
         return False
     roots = [review.moved(root) for root in request.roots()]
-    with review.in_base(review.narrowed(setup)) as setup, tempfile.TemporaryDirectory() as out:
-        prepare(setup.gpu)
-        sweep = Sweep(replace(request, limits=declared_limits()), roots)  # a wider limit can bring a fault
-        sweep.run(setup, replace(options, out=Path(out)), review.impact.selects)
-        review.keep_base(sweep.joined())
+    with (
+        review.in_base(review.narrowed(setup)) as setup,
+        tempfile.TemporaryDirectory() as out,
+        prepared(setup.gpu, home=review.top) as copy,
+    ):
+        # A wider limit can bring a fault.
+        sweep = Sweep(replace(request, limits=declared_limits()), _moved(roots, copy))
+        sweep.run(_in_copy(setup, copy), replace(options, out=Path(out)), review.impact.selects)
+        review.keep_base(copy.restored(sweep.joined()))
     return True
+
+
+def _moved(paths: list[Path], copy: Prepared) -> list[Path]:
+    return [copy.copy.moved(path) for path in paths] if copy.copy else paths
+
+
+def _in_copy(setup: ServerSetup, copy: Prepared) -> ServerSetup:
+    tests, script = (tuple(map(copy.moved, words)) for words in (setup.tests, setup.script))
+    return replace(setup, tests=tests, script=script, variables=tuple(copy.variables.items()))
 
 
 def _audit(
     request: AuditRequest, options: AuditOptions, review: ChangeReview | None, patcher: Patcher | None, started: float
 ) -> Exit:
-    prepare(request.gpu)  # once for all slots, and before the sources are listed, since it may write some
-    setup = review.narrowed(request.setup()) if review else request.setup()
-    sweep = Sweep(request, request.roots())
+    roots, out = request.roots(), options.out.absolute()
+    sweep = Sweep(request, [])
     try:
-        sweep.run(setup, options, review.impact.selects if review else lambda name: True)
+        with prepared(request.gpu) as copy:  # once for all slots
+            setup = review.narrowed(request.setup()) if review else request.setup()
+            sweep = Sweep(request, _moved(roots, copy))  # the build may have written sources
+            try:
+                is_wanted = review.impact.selects if review else lambda name: True
+                sweep.run(_in_copy(setup, copy), replace(options, out=out), is_wanted)
+            finally:
+                sweep = copy.restored(sweep)
     except (KeyboardInterrupt, UsageError):
         if sweep.subjects:
             _publish(_judged(sweep, request, replace(options, update=False), review), request, options, started)
@@ -113,7 +137,7 @@ def _judged(sweep: Sweep, request: AuditRequest, options: AuditOptions, review: 
         # A change selects some of the tests, as -k does.
         accepted.apply(audit, replace(request.selection, expression="changed") if review else request.selection)
     if review:
-        review.judge(audit, is_prepared=bool(request.gpu.prepare))
+        review.judge(audit, is_prepared=bool(request.gpu.prepare or request.gpu.setup))
     else:
         sweep.keep_to_selection(audit)
     return audit

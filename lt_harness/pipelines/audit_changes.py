@@ -17,7 +17,7 @@ from lt_harness.check.audit.inventory import kernels_in, source_files
 from lt_harness.check.audit.kernel_states import State
 from lt_harness.check.audit.outcome import Audit, ChangeUnderReview
 from lt_harness.check.audit.trials import ServerSetup
-from lt_harness.errors import UsageError
+from lt_harness.errors import NotSupported, UsageError
 from lt_harness.pipelines.processes import importing_from, variable
 from lt_harness.pipelines.revisions import Repository
 from lt_harness.units import counted
@@ -31,6 +31,7 @@ class ChangeReview:
     def __init__(self, revision: str, log_name: str, own_files: Iterable[Path]) -> None:
         """`own_files` are the audit's. They are no part of the change, nor is a folder with a file of `log_name`."""
         self._repository = repository = Repository(Path.cwd())
+        self.top = repository.top
         commit = repository.base_commit(revision, repository.commit("HEAD"))
         self._stack = contextlib.ExitStack()
         scratch = tempfile.TemporaryDirectory(prefix="lt-harness-base-", ignore_cleanup_errors=True)
@@ -95,7 +96,7 @@ class ChangeReview:
                 tests = tuple(test for test in tests if Path(test.partition("::")[0]).exists())
                 launch_files = tuple(filter(os.path.exists, setup.launch_files))
                 yield replace(setup, tests=tests, launch_files=launch_files, script=script, gpu=gpu)
-        except UsageError as error:
+        except (UsageError, NotSupported) as error:
             self._why_no_base = str(error).strip().splitlines()[-1]
         print("head: the working tree", file=sys.stderr)
 

@@ -26,8 +26,8 @@ from lt_harness.check.patching.proof import Proof, ProofJob, prove
 from lt_harness.check.patching.remedies import Patch
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.check.patching.writing import write_patch
-from lt_harness.check.programs import prepare
-from lt_harness.errors import UsageError
+from lt_harness.errors import NotSupported, UsageError
+from lt_harness.pipelines.preparing import prepared
 from lt_harness.pipelines.processes import variable
 from lt_harness.units import counted
 from lt_harness.virtual import recipes
@@ -71,7 +71,7 @@ class _CopyProver:
     def __init__(self, texts: ProjectTexts, roots: list[Path], rerun: _Rerun, scratch: Path) -> None:
         self._texts, self._roots, self._rerun, self._scratch = texts, roots, rerun, scratch
         self._copy: ProjectCopy | None = None
-        self._has_built = False
+        self._has_prepared = False
 
     def prove(self, edited: Mapping[str, str], jobs: Mapping[str, ProofJob]) -> dict[str, Proof]:
         gpu = self._rerun.setup.gpu
@@ -79,25 +79,26 @@ class _CopyProver:
             f"trying edits of {counted(len(edited), 'file')} on a copy, with {counted(len(jobs), 'test')}",
             file=sys.stderr,
         )
-        self._copy = self._copy or ProjectCopy(self._texts, self._roots, self._scratch, will_build=bool(gpu.prepare))
         try:
+            if gpu.prepare or gpu.setup:  # the copy that the audit built needs only the edited files again
+                self._has_prepared = bool(gpu.prepare)
+                with prepared(gpu, edited={self._texts.folder / file: text for file, text in edited.items()}):
+                    return self._run(self._setup_for(jobs), jobs)
+            self._copy = self._copy or ProjectCopy(self._texts, self._roots, self._scratch)
             self._copy.write(edited)
             with contextlib.chdir(self._copy.folder), variable("PYTHONPATH", self._copy.import_path()):
-                self._has_built = bool(gpu.prepare)
-                prepare(gpu)
                 return self._run(self._setup_for(jobs), jobs)
-        except UsageError as error:  # such as a build that the edits break
+        except (UsageError, NotSupported) as error:  # such as a build that the edits break
             return {name: Proof(objection=str(error).partition("\n")[0]) for name in jobs}
 
     def _setup_for(self, jobs: Mapping[str, ProofJob]) -> ServerSetup:
         """Only the files of these tests are imported, and no path leads back to the user's folder."""
         setup, files = self._rerun.setup, dict.fromkeys(job.before.file for job in jobs.values())
-        gpu = replace(setup.gpu, setup=setup.gpu.setup and self._relative(setup.gpu.setup))
         if setup.script:
-            return replace(setup, script=tuple(map(self._relative, setup.script)), gpu=gpu)
+            return replace(setup, script=tuple(map(self._relative, setup.script)))
         launch_files = tuple(file for file in files if file in setup.launch_files)
         return replace(
-            setup, tests=tuple(file for file in files if file not in launch_files), launch_files=launch_files, gpu=gpu
+            setup, tests=tuple(file for file in files if file not in launch_files), launch_files=launch_files
         )
 
     def _relative(self, word: str) -> str:
@@ -134,5 +135,6 @@ class _CopyProver:
         return proofs
 
     def close(self) -> None:
-        if self._has_built:  # the command may have installed the copy's build in place of the user's
-            prepare(self._rerun.setup.gpu)
+        if self._has_prepared:  # the command may have installed the edited build
+            with prepared(self._rerun.setup.gpu):
+                pass

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -50,19 +50,14 @@ def profile(
     model: ModelOptions = ModelOptions(),
 ) -> int:
     """Returns the program's exit status or, where that is 0 on the virtual GPU, that of its results."""
-    with ExitStack() as built:
-        try:
-            variables = _build(gpu, virtual, built)
-        except NotSupported as error:
-            print(f"There is no figure: the virtual GPU does not support {error}.", file=sys.stderr)
-            return Exit.NO_VERDICT
-        if shutil.which(command[0]) is None:
-            raise UsageError(f"cannot run {command[0]!r}: there is no such executable; give the program after --")
-        folder = out or (runs_folder(Path.cwd()) / "profile" if case or build else fresh_folder(Path.cwd(), "-profile"))
-        if virtual:
-            outcome, notice = _profile_virtual(command, folder, gpu, model, variables)
-        else:
-            outcome, notice = _profile_real(command, folder)
+    folder = out or (runs_folder(Path.cwd()) / "profile" if case or build else fresh_folder(Path.cwd(), "-profile"))
+    try:
+        outcome, notice = (
+            _profile_virtual(command, folder, gpu, model) if virtual else _profile_real(command, folder, gpu)
+        )
+    except NotSupported as error:
+        print(f"There is no figure: the virtual GPU does not support {error}.", file=sys.stderr)
+        return Exit.NO_VERDICT
     results = [replace(result, case=case or result.case) for result in outcome.programs] + outcome.tests
     results = [replace(result, build=build) if build and result.build == NO_BUILD else result for result in results]
     with redirect_stdout(sys.stderr):  # standard output is the program's alone
@@ -74,32 +69,30 @@ def profile(
     return profile_exit_status(results)
 
 
-def _build(gpu: GpuOptions, virtual: bool, built: ExitStack) -> dict[str, str]:
-    """Runs --prepare and --setup, and returns the variables that the program is to get."""
-    if not virtual:
-        if gpu.prepare:
-            run_prepare(gpu.prepare, os.environ)
-        return {}
-    from lt_harness.check.programs import built_extensions, prepare  # only here, as in _profile_virtual
-
-    prepare(gpu)
-    return built.enter_context(built_extensions(gpu))
+def _require_program(command: Sequence[str]) -> None:
+    if shutil.which(command[0]) is None:
+        raise UsageError(f"cannot run {command[0]!r}: there is no such executable; give the program after --")
 
 
 def _profile_virtual(
-    command: Sequence[str], folder: Path, gpu: GpuOptions, model: ModelOptions, variables: dict[str, str]
+    command: Sequence[str], folder: Path, gpu: GpuOptions, model: ModelOptions
 ) -> tuple[ProfileOutcome, str]:
     """Returns a notice for the user too."""
     # Only here: these would raise the floor under the kernel's count of a real program's memory.
+    from lt_harness.pipelines.preparing import prepared
     from lt_harness.pipelines.profile_virtual import run_largest, run_virtual
 
-    _prepare(folder, {VIRTUAL: f"a model of an {gpu.chosen_card.name}"})
     switches = {in_process.RAISING_VARIABLE: model.raises, in_process.SNAPSHOT_VARIABLE: model.snapshot}
-    variables = variables | {name: "1" if is_on else "" for name, is_on in switches.items()}
-    if model.largest and gpu.limit_bytes:
-        outcome = run_largest(model.largest, command, gpu.limit_bytes, variables)
-    else:
-        outcome = run_virtual(command, gpu.limit_bytes, variables)
+    variables = gpu.variables() | {name: "1" if is_on else "" for name, is_on in switches.items()}
+    here = Path.cwd()
+    with prepared(gpu) as copy:
+        _require_program(command := [copy.moved(word) for word in command])
+        with chdir(here):
+            _prepare(folder, {VIRTUAL: f"a model of an {gpu.chosen_card.name}"})
+        if model.largest and gpu.limit_bytes:
+            outcome = copy.restored(run_largest(model.largest, command, gpu.limit_bytes, variables))
+        else:
+            outcome = copy.restored(run_virtual(command, gpu.limit_bytes, variables))
     return outcome, _write_snapshot(outcome.snapshot, model.snapshot) if model.snapshot else ""
 
 
@@ -113,7 +106,10 @@ def _write_snapshot(snapshot: bytes, file: Path) -> str:
     return f"{file} has the modelled allocator's history; drop it on https://pytorch.org/memory_viz to see it."
 
 
-def _profile_real(command: Sequence[str], folder: Path) -> tuple[ProfileOutcome, str]:
+def _profile_real(command: Sequence[str], folder: Path, gpu: GpuOptions) -> tuple[ProfileOutcome, str]:
+    if gpu.prepare:
+        run_prepare(gpu.prepare, os.environ)
+    _require_program(command)
     cards, no_gpu = _find_cards()
     _prepare(folder, ({"cuda": ", ".join(cards.values())} if cards else {}) | {"cpu": describe_machine()["cpu"]})
     with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as scratch:

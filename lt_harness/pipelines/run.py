@@ -78,10 +78,12 @@ def run_and_report(request: RunRequest, placement: Placement, out: Path | None, 
 
 def _choose_virtual_gpu(gpu: GpuOptions, stack: ExitStack) -> None:
     """Workers inherit their card, and the extensions that were built for it."""
-    from lt_harness.check.programs import built_extensions, prepare  # it takes a while to load
+    from lt_harness.pipelines.preparing import prepared  # it takes a while to load
 
-    prepare(gpu)
-    os.environ.update(stack.enter_context(built_extensions(gpu)))
+    folder = Path.cwd()
+    stack.enter_context(prepared(gpu))
+    os.chdir(folder)  # the suites have been found there
+    os.environ.update(gpu.variables())
 
 
 def _run(jobs: Sequence[Job], fleet: Fleet, writer: RunWriter, sources: Sources, progress: RunProgress) -> None:

@@ -1,5 +1,6 @@
 """The compile cache. An entry is named by all that went into it, and is rebuilt if it is damaged."""
 
+import contextlib
 import errno
 import functools
 import hashlib
@@ -8,9 +9,9 @@ import os
 import re
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lt_harness.errors import CompileError, UsageError
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:  # every command imports this module, and that one brings NumP
     from lt_harness.model.kernels import Kernel
 
 _INCLUDE = re.compile(rb'(?:#\s*include\b|__has_include\s*\()\s*(?:["<]([^">\n]+)[">])?')
+_DEFINE = re.compile(rb'#\s*define\s+\w+\s+["<]([^">\n]+)[">]')
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl")
 _MANIFEST = ".manifest.json"  # the checksum of each file in the entry
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -93,40 +95,61 @@ def source_digest(source: Path, include_dirs: tuple[Path, ...] = ()) -> str:
     if not source.is_file():
         raise CompileError(f"the kernel source {source} does not exist")
     hashes = with_headers(source, include_dirs)
-    return hashlib.sha256(b"".join(bytes(file) + content for file, content in hashes.items())).hexdigest()
+    digest = hashlib.sha256(b"".join(bytes(file) + content for file, content in hashes.items()))
+    # A macro may also paste a name together, which could be that of any header. Those are not read: they may be many.
+    if by_macro := [file.parent for file in hashes if "" in _scanned(file).included]:
+        folders = {source.parent, *include_dirs, *by_macro}
+        for folder in sorted(each for each in folders if folders.isdisjoint(each.parents)):
+            digest.update(repr(sorted(_header_times(folder))).encode(errors="replace"))
+    return digest.hexdigest()
 
 
 def with_headers(source: Path, include_dirs: tuple[Path, ...]) -> dict[Path, bytes]:
-    """Each of those files, with the hash of its text."""
+    """Each of those files that a source names, with the hash of its text."""
     hashes = {}
     pending, seen = [source], {source}
     while pending:
         file = pending.pop()
-        status = file.stat()
-        hashes[file], included = _scan(file, status.st_ctime_ns, status.st_size)
-        for name in included:
-            for header in _candidates(name, (file.parent, source.parent, *include_dirs)):
-                if header not in seen:
-                    seen.add(header)
-                    pending.append(header)
+        hashes[file], included, defined = _scanned(file)
+        folders = dict.fromkeys((file.parent, source.parent, *include_dirs))
+        for header in (folder / name for name in (*included, *defined) if name for folder in folders):
+            if _is_file(header) and (header := header.resolve()) not in seen:
+                seen.add(header)
+                pending.append(header)
     return hashes
 
 
+class _Scan(NamedTuple):
+    digest: bytes
+    included: list[str]  # an empty name stands for a macro
+    defined: list[str]  # the names of headers that macros stand for
+
+
+def _scanned(file: Path) -> _Scan:
+    status = file.stat()
+    return _scan(file, status.st_ctime_ns, status.st_size)
+
+
 @functools.cache
-def _scan(file: Path, changed_ns: int, size: int) -> tuple[bytes, list[str]]:
+def _scan(file: Path, changed_ns: int, size: int) -> _Scan:
     try:
         text = file.read_bytes()
     except OSError:  # the compiler says so, if it does come to include this file
-        return b"", []
-    return hashlib.sha256(text).digest(), [os.fsdecode(name) for name in _INCLUDE.findall(text)]
+        return _Scan(b"", [], [])
+    included, defined = ([os.fsdecode(name) for name in pattern.findall(text)] for pattern in (_INCLUDE, _DEFINE))
+    return _Scan(hashlib.sha256(text).digest(), included, [name for name in defined if name.endswith(_HEADER_SUFFIXES)])
 
 
-def _candidates(name: str, folders: Iterable[Path]) -> list[Path]:
-    if name:
-        return [(folder / name).resolve() for folder in dict.fromkeys(folders) if _is_file(folder / name)]
-    # A macro names the header, so it could be any of them.
-    files = (file for folder in dict.fromkeys(folders) for file in folder.rglob("*") if file.suffix in _HEADER_SUFFIXES)
-    return sorted(filter(_is_file, files))
+def _header_times(top: Path) -> Iterator[tuple[str, str, int, int]]:
+    """Leaves out hidden folders, environments and the compile cache."""
+    for folder, inner, names in os.walk(top):
+        is_foreign = folder != str(top) and ("pyvenv.cfg" in names or "conda-meta" in inner or _MANIFEST in names)
+        inner[:] = [] if is_foreign else [name for name in inner if not name.startswith(".")]
+        for name in names if not is_foreign else ():
+            with contextlib.suppress(OSError):
+                if name.endswith(_HEADER_SUFFIXES):
+                    status = Path(folder, name).stat()
+                    yield folder, name, status.st_size, status.st_mtime_ns
 
 
 def _is_file(path: Path) -> bool:

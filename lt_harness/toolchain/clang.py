@@ -220,6 +220,13 @@ def load_host_library(source: Path, mode: int = ctypes.RTLD_LOCAL, ending: str =
     return ctypes.CDLL(str(cached([*toolchain_key(), own_files, ending], build) / "library.so"), mode)
 
 
+def demangled(symbol: str) -> str:
+    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    demangle.restype = ctypes.c_char_p
+    name: bytes | None = demangle(symbol.encode(), None, None, None) if symbol.startswith("_Z") else None
+    return name.decode() if name else symbol
+
+
 def glibc_minor() -> int:
     name, version = platform.libc_ver()
     if name != "glibc":

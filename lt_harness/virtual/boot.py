@@ -19,7 +19,6 @@ from lt_harness.children.booting import JOURNALS_VARIABLE, booting
 from lt_harness.errors import Exit, UsageError
 from lt_harness.text import printable
 from lt_harness.virtual import journal
-from lt_harness.virtual.cuda import setup_builds
 
 PYTEST_PLUGIN = "lt_harness.virtual.pytest_hooks"
 _VISIBLE_CARDS = "CUDA_VISIBLE_DEVICES"
@@ -79,8 +78,6 @@ def environment(base: Mapping[str, str], journals: Path) -> dict[str, str]:
 def boot() -> None:
     journal.append(b"")  # an empty journal says that this process was checked
     sys.meta_path.insert(0, _HookFinder(_call_hook))
-    if setup_builds.FOLDER_VARIABLE in os.environ:
-        sys.meta_path.insert(0, setup_builds.BuiltFinder())
     _follow_children(Path(journal.FOLDER))
     _keep_real_cards_hidden()
 

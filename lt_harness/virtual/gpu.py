@@ -19,7 +19,6 @@ from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.records import Doubted, Filled, HostFinding, Launched, NotChecked, Record
 from lt_harness.virtual import journal
-from lt_harness.virtual.cuda import setup_builds
 from lt_harness.virtual.launch_memory import pointers_in_argument
 from lt_harness.virtual.launching import Effort, Launcher
 from lt_harness.virtual.memory import STORED_BYTES, Allocation, Memory
@@ -194,5 +193,5 @@ def python_call(skipping: int = 0) -> Place | None:
     """The innermost line of the user's Python code that is running, less `skipping` frames, with its callers."""
     place = None
     for frame in reversed(list(islice(users_frames(), skipping, skipping + _MOST_CALLERS))):
-        place = Place(setup_builds.original_file(frame.f_code.co_filename), frame.f_lineno, caller=place)
+        place = Place(frame.f_code.co_filename, frame.f_lineno, caller=place)
     return place

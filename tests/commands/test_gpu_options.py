@@ -87,9 +87,8 @@ def test_an_audit_keeps_its_options_in_its_findings_and_when_resumed(tmp_path):
     shutil.copy(REPO / "tests/virtual/inside/launcher.py", tmp_path)
     (tmp_path / "kernels.cu").write_text(HASHING)
     (tmp_path / "test_hash.py").write_text(TEST)
-    options = "--card rtx-4090 --prepare 'echo once >>prepared' --seed 5 --strict"
+    options = "--card rtx-4090 --prepare 'echo once >prepared' --seed 5 --strict"
     for words in (shlex.split(options), ["--resume"]):
-        (tmp_path / "prepared").unlink(missing_ok=True)
         done = lt_harness("audit", "--jobs=1", "--out=out", *words, cwd=tmp_path)
         answer = json.loads((tmp_path / "out/audit.json").read_text())
         assert done.returncode == 1 and not answer["tests"][0]["problem"], done

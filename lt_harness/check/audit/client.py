@@ -1,6 +1,5 @@
 """Starts a server for trials, and talks to it."""
 
-import contextlib
 import os
 import shutil
 import sys
@@ -11,10 +10,9 @@ from pathlib import Path
 import pytest
 
 from lt_harness.check.audit.trials import Attempt, ServerSetup, Subject, Trial
-from lt_harness.check.programs import built_extensions
 from lt_harness.children.linked import LinkedChild
 from lt_harness.children.running import describe_exit
-from lt_harness.errors import NotSupported, UsageError
+from lt_harness.errors import UsageError
 from lt_harness.model.places import shown
 from lt_harness.virtual import boot, journal
 
@@ -34,19 +32,11 @@ class TrialServer:
         self.setup, self._folder = setup, folder
         self.subjects: dict[str, Subject] = {}
         self._scratch = Path(tempfile.mkdtemp(prefix="lt-harness-"))
-        self._build = contextlib.ExitStack()
-        self._variables: dict[str, str] = {}
         self._child: LinkedChild | None = None
 
     def start(self) -> None:
         """A file that stops the server as it is imported is left out, and the server starts again."""
         setup, lost = self.setup, []
-        try:
-            self._variables = self._build.enter_context(built_extensions(setup.gpu, self._folder))
-        except NotSupported as error:
-            name = str(setup.gpu.setup)
-            self.subjects = {name: Subject(name, name, error=f"the virtual GPU does not support {error}")}
-            return
         while isinstance(answer := self._collect(setup), Subject):
             lost.append(answer)
             tests = tuple(path for path in setup.tests if self._file_of(path) != self._file_of(answer.file))
@@ -69,12 +59,12 @@ class TrialServer:
     def stop(self) -> None:
         if self._child:
             self._child.stop()
-        self._build.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _collect(self, setup: ServerSetup) -> list[Subject] | Subject:
         """Returns the subjects, or else the file that took the server down."""
-        environment = boot.environment(os.environ | self._variables | _ENVIRONMENT, self._scratch)
+        variables = dict(setup.variables) | setup.gpu.variables() | _ENVIRONMENT
+        environment = boot.environment(os.environ | variables, self._scratch)
         with (self._scratch / "log").open("wb") as log:
             self._child = child = LinkedChild([sys.executable, "-c", _SERVER], environment, self._folder, log)
         self._pipe = child.link

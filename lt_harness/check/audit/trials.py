@@ -23,6 +23,7 @@ class ServerSetup:
     gpu: GpuOptions
     ignored: tuple[str, ...] = ()  # files that have taken a server down as it collected them
     script: tuple[str, ...] = ()  # the words after `python`, in place of tests
+    variables: tuple[tuple[str, str], ...] = ()  # that lead to the project's build, which a cluster's workers lack
 
 
 @dataclass(frozen=True)

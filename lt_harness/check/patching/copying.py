@@ -17,9 +17,9 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class ProjectCopy:
-    def __init__(self, texts: ProjectTexts, roots: Iterable[Path], scratch: Path, will_build: bool) -> None:
+    def __init__(self, texts: ProjectTexts, roots: Iterable[Path], scratch: Path) -> None:
         """`roots` are copied, as far as they lie in the working folder. What lies around them is only linked."""
-        self._texts, self._will_build, self._scratch = texts, will_build, scratch
+        self._texts, self._scratch = texts, scratch
         self._roots = {root if root.is_relative_to(texts.folder) else texts.folder for root in roots}
         self._top = repository_root(texts.folder / "any") or texts.folder
         self._copy = scratch / (self._top.name or "project")
@@ -39,18 +39,14 @@ class ProjectCopy:
                 continue
             if entry.is_symlink():
                 twin.symlink_to(self._moved(entry.resolve()))
-            elif entry.is_dir() and self._will_build and os.path.lexists(entry / "CMakeCache.txt"):
-                continue  # it would build the user's files, in the user's folder
             elif any(root.is_relative_to(entry) for root in self._roots) or (is_copied and _is_plain_folder(entry)):
                 self._mirror(entry, twin)
-            elif is_copied and entry.is_file() and os.access(entry, os.R_OK) and self._is_copied(entry):
+            elif (
+                is_copied and entry.is_file() and os.access(entry, os.R_OK) and entry.stat().st_size <= _LARGEST_COPIED
+            ):
                 shutil.copy2(entry, twin)
             else:
                 twin.symlink_to(entry)
-
-    def _is_copied(self, file: Path) -> bool:
-        """A build would write through a link."""
-        return self._will_build or file.stat().st_size <= _LARGEST_COPIED
 
     def _moved(self, path: Path) -> Path:
         return self._copy / path.relative_to(self._top) if path.is_relative_to(self._top) else path

@@ -3,7 +3,6 @@
 import contextlib
 import importlib.util
 import os
-import sys
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
@@ -28,7 +27,6 @@ from lt_harness.units import MIB
 from lt_harness.verdicts.doubts import MADE_UP_ON_HOST
 from lt_harness.verdicts.judge import Judge
 from lt_harness.virtual import boot, nvml_api
-from lt_harness.virtual.cuda import setup_builds
 from lt_harness.virtual.cupy import cubins, setup
 from lt_harness.virtual.gpu import CARD, the_gpu
 from lt_harness.virtual.launching import Launcher
@@ -61,8 +59,6 @@ class _VirtualCard:
         self.sim = SimBackendWithTriton()
         if not importlib.util.find_spec("triton"):  # otherwise sim's backend has done it
             boot.attach_to_later_imports()
-        if setup_builds.FOLDER_VARIABLE in os.environ:
-            sys.meta_path.insert(0, setup_builds.BuiltFinder())
         backend = _open_cuda()
         assert isinstance(backend, PhysicalBackend) and backend.gpu
         self.backend = backend

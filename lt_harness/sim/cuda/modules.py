@@ -47,6 +47,10 @@ class ModuleSource(Protocol):
     def key(self) -> str:
         """Changes with the file, its headers and its flags."""
 
+    @property
+    def text(self) -> str:
+        """Its LLVM IR."""
+
     def users_text(self) -> str: ...
 
     def compile_with(self, flags: tuple[str, ...]) -> str: ...
@@ -55,8 +59,8 @@ class ModuleSource(Protocol):
 class DeviceModule:
     """The LLVM IR of one file, as MODULE_FLAGS give it. It is read only if a kernel is not in the compile cache."""
 
-    def __init__(self, text: str, library_paths: Sequence[Path], source: ModuleSource) -> None:
-        self._text, self._library_paths, self._source = text, library_paths, source
+    def __init__(self, library_paths: Sequence[Path], source: ModuleSource) -> None:
+        self._library_paths, self._source = library_paths, source
 
     def kernel(self, mangled_name: str) -> CompiledKernel:
         """Raises NotSupported if it uses something that sim lacks."""
@@ -86,7 +90,7 @@ class DeviceModule:
 
     @functools.cached_property
     def _prunable(self) -> PrunableText:
-        return PrunableText(self._text)
+        return PrunableText(self._source.text)
 
     @functools.cached_property
     def _variables(self) -> Module:

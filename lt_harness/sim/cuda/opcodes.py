@@ -74,6 +74,7 @@ _CALLS = {
 }
 _SIGNED_CALLS = {"lt_count_signed", "llvm.smin", "llvm.smax"}
 _LIBM_NAMES = {"minnum": "fmin", "maxnum": "fmax"}
+_LEFT_OUT = "lt.left_out."  # and then, in hexadecimal, what the function that calls this one lacks
 _OVERLOAD_SUFFIX = re.compile(r"(\.(p|i|f)\d+|\.inline)+$")
 
 _ORDERS = {
@@ -124,3 +125,5 @@ def _identify_math(call: Instruction, callee: str, name: str) -> None:
         call.op = Operation.UNSUPPORTED
         call.callee = callee
         call.message = f"the call of {callee}: it has no body here, or it is recursive"
+        if callee.startswith(_LEFT_OUT):
+            call.message = bytes.fromhex(callee.removeprefix(_LEFT_OUT)).decode(errors="replace")

@@ -6,8 +6,9 @@ from contextvars import ContextVar
 from enum import IntEnum
 
 from lt_harness.model.places import Place
+from lt_harness.toolchain import clang
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.virtual.cuda.compiling import tracing_library
+from lt_harness.virtual.cuda.linking import tracing_library
 
 Callback = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64), ctypes.c_int, ctypes.c_void_p
@@ -63,7 +64,4 @@ def write_word(address: int, value: int) -> None:
 
 def demangled(symbol: str) -> str:
     """Return a function's name, without its result and parameters."""
-    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    demangle.restype = ctypes.c_char_p
-    name: bytes = demangle(symbol.encode(), None, None, None) or symbol.encode()
-    return name.decode().replace("(anonymous namespace)::", "").removeprefix("void ").partition("(")[0]
+    return clang.demangled(symbol).replace("(anonymous namespace)::", "").removeprefix("void ").partition("(")[0]

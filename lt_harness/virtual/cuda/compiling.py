@@ -1,211 +1,313 @@
-"""Compiles whole CUDA and C++ files for the virtual GPU, and links them.
+"""Compiles one CUDA or C++ file for the virtual GPU. Every kind of build comes here.
 
-A .cu file is compiled twice, as nvcc does it. Its device side becomes LLVM IR for sim, which travels inside the host
-side's object file in place of a fat binary. The host side is instrumented before it becomes machine code.
+A .cu file is compiled twice, as nvcc does it. The host side is instrumented before it becomes machine code. In place of
+a fat binary it carries a `DeviceSide`, which gives LLVM IR for sim once one of the file's kernels is launched.
 """
 
+import ctypes
 import fcntl
 import functools
 import hashlib
+import json
 import os
+import pickle
 import re
-import shutil
-import subprocess
 import sys
+import sysconfig
 import threading
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from enum import Enum
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import NamedTuple
 
 from lt_harness.errors import CompileError, NotSupported, UsageError
 from lt_harness.model.gpu_options import chosen_card
-from lt_harness.sim import MODULE_FLAGS
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cache_folder, cached, source_digest, with_headers
-from lt_harness.virtual.cuda.constant_faults import WARNING_FLAGS, read_warnings
 from lt_harness.virtual.cuda.device_code import COMPILE_SECONDS, DeviceCode
 from lt_harness.virtual.cuda.flags import Flags
 from lt_harness.virtual.cuda.headers import INCLUDE_FOLDER, toolkit_folders
-from lt_harness.virtual.cuda.instrumenting import instrument
-
-_Output = subprocess.CompletedProcess[bytes]
+from lt_harness.virtual.cuda.leaving_out import Omissions, compile_leaving_out
+from lt_harness.virtual.cuda.system_compiler import system_compiler, system_folders
 
 HERE = Path(__file__).parent
-_CORES = threading.Semaphore(min(len(os.sched_getaffinity(0)), 8))  # each compiler may take a GiB
+PROJECT_VARIABLE = "LT_HARNESS_PROJECT_COPY"  # names the copy of the project in which a build runs
+CORES = min(len(os.sched_getaffinity(0)), 8)  # each compiler may take a GiB
 
-_MISSING_FROM_TOOLKIT = re.compile(
-    r"^(?P<place>.*:\d+):\d+: fatal error: '(?P<header>(thrust/|cub/|cuda[/_]|cooperative_groups/|nvtx3/|mma\.h|nccl"
-    r"|nvml|nvrtc|cudnn|cufft|curand|cusparse|cusolver|cublas)[^']*)' file not found",
-    re.MULTILINE,
-)
+_FREE_CORES = threading.Semaphore(CORES)
 _INCLUDES_PYTORCH = re.compile(rb'#\s*include\s*[<"](?:torch|ATen|c10)/')
+_LENGTH_BYTES = 8
+_LARGEST_OPTIMISED = 4 << 20  # bytes of IR
+_SHAPING_MODULES = (
+    "compiling constant_faults device_code diagnostics flags headers hooks host_findings host_ir instrumenting "
+    "launch_branches leaving_out size_flow"
+)
 _HOST_FLAGS = (
     *(clang.HOST_TARGET, "-fPIC", "-O0", "-Xclang", "-disable-O0-optnone", "-fdiscard-value-names"),
     *("-gline-tables-only", "-fdebug-compilation-dir=/", "-fno-strict-aliasing", "-ffp-contract=off"),
 )
+_SDK_FLAGS = ("-Xclang", "-target-sdk-version=12.4")
 
 
 class Mode(Enum):
     """The ways in which clang reads a file."""
 
-    C = ("-xc", *_HOST_FLAGS)
-    CPP = ("-xc++", *_HOST_FLAGS)
-    HOST = (
-        *("-xcuda", "--cuda-host-only", "-nogpuinc", "-nogpulib", "--cuda-path=/nonexistent", *_HOST_FLAGS),
-        *("-Xclang", "-target-sdk-version=12.4"),
-    )
-    DEVICE = (*MODULE_FLAGS, "-Xclang", "-target-sdk-version=12.4")
+    C = auto()
+    CPP = auto()
+    HOST = auto()
+    DEVICE = auto()
+
+    def flags(self) -> tuple[str, ...]:
+        if self is Mode.DEVICE:
+            from lt_harness.sim import MODULE_FLAGS  # slow to load, and a build starts a process for each file
+
+            return *MODULE_FLAGS, *_SDK_FLAGS, f"-D__CUDA_ARCH__={chosen_card().arch_macro}"
+        if self is Mode.HOST:
+            return (
+                "-xcuda",
+                "--cuda-host-only",
+                "-nogpuinc",
+                "-nogpulib",
+                "--cuda-path=/nonexistent",
+                *_HOST_FLAGS,
+                *_SDK_FLAGS,
+            )
+        return "-xc" if self is Mode.C else "-xc++", *_HOST_FLAGS
 
 
 @dataclass(frozen=True)
 class PyTorch:
     """The installed PyTorch that an extension is built against."""
 
+    folder: Path
     version: str
-    include_dirs: tuple[Path, ...]  # Python's own included
-    library_dir: Path
+
+    @classmethod
+    def at(cls, folder: Path) -> "PyTorch":
+        return cls(folder.resolve(), hashlib.sha256((folder / "version.py").read_bytes()).hexdigest())
+
+    @property
+    def include_dirs(self) -> tuple[Path, ...]:
+        python_headers = Path(sysconfig.get_path("include", scheme="posix_prefix"))
+        return self.folder / "include", self.folder / "include/torch/csrc/api/include", python_headers
 
 
 @dataclass(frozen=True)
 class TranslationUnit:
     path: Path
     flags: Flags
+    pytorch: PyTorch | None = None
+    language: str = ""  # as the option -x names it, in place of what the suffix says
 
     @property
-    def is_cuda(self) -> bool:
-        return self.path.suffix in (".cu", ".cuh")
+    def mode(self) -> Mode:
+        modes = {"cu": Mode.HOST, "cuh": Mode.HOST, "c": Mode.C}
+        return modes.get(self.language or self.path.suffix[1:], Mode.CPP)
+
+    @property
+    def library_folders(self) -> tuple[Path, ...]:
+        """The folders of headers that are not the user's, in the order in which they are searched."""
+        return *_library_folders(self.pytorch), *self.flags.library_dirs
+
+    def users_files(self) -> list[Path]:
+        files = (self.path, *self.flags.forced_includes())
+        return list(dict.fromkeys(each for file in files for each in with_headers(file, self.flags.include_dirs)))
+
+    def key(self) -> str:
+        if not self.path.is_file():
+            raise UsageError(f"the source file {self.path} does not exist")
+        digests = [source_digest(file, self.flags.include_dirs) for file in (self.path, *self.flags.forced_includes())]
+        return repr((compiler_key(), chosen_card().arch, self, digests))
 
 
-class _Sides(NamedTuple):
-    host: str  # LLVM IR, which also carries the device's
-    device: str
-    warnings: str
+class ObjectFile(NamedTuple):
+    path: Path
+    lacking: list[str]  # what is unsupported in the functions that were left out
 
 
-def build_library(
-    sources: Sequence[TranslationUnit], link_flags: Sequence[str], pytorch: PyTorch | None = None, name: str = "program"
-) -> Path:
-    """Return a shared library of `sources`, from the compile cache if it is there."""
-    keys = [_source_key(source, pytorch) for source in sources]
+@dataclass
+class _Reading:
+    """How clang reads one file. It changes until the file compiles."""
+
+    source: TranslationUnit
+    is_precompiled: bool
+    omissions: Omissions = field(default_factory=Omissions)
+
+    def arguments(self, mode: Mode) -> tuple[str | Path, ...]:
+        source = self.source
+        if self.is_precompiled and source.pytorch:  # <assert.h> is read again, for the user's NDEBUG
+            mode = mode if mode is Mode.DEVICE else Mode.HOST
+            headers = _precompiled_headers(source.pytorch)[mode]
+            start = [*_library_flags(mode, source.pytorch), "-include-pch", headers, "-include", "assert.h"]
+        else:
+            start = _library_flags(mode, source.pytorch, source.flags.standard)
+            start += ["-include", "lt_hosted.h"] if source.mode is Mode.HOST else []
+        return *start, *source.flags.arguments()
+
+    def module(self, mode: Mode, *more: str | Path, may_omit: bool = True) -> CompletedProcess[bytes]:
+        """Returns its LLVM IR. Raises NotSupported if the file cannot do without something unsupported."""
+
+        def compile_with(omitting: Sequence[str | Path]) -> CompletedProcess[bytes]:
+            try:
+                return run_clang([*self.arguments(mode), *omitting, *more, "-S", "-emit-llvm", "-o-", self.source.path])
+            except CompileError as error:
+                if not self.is_precompiled or omitting or "file not found" in str(error):
+                    raise
+            self.is_precompiled = False  # it may clash with headers that it does not include, or set macros for them
+            return compile_with(omitting)
+
+        if not may_omit:
+            return compile_with(())
+        return compile_leaving_out(compile_with, self.omissions, self.source.library_folders)
+
+
+@dataclass(frozen=True)
+class DeviceSide:
+    """What it takes to compile a file's device code."""
+
+    source: TranslationUnit
+    key: str
+
+    def to_bytes(self) -> bytes:
+        packed = pickle.dumps(self)
+        return len(packed).to_bytes(_LENGTH_BYTES, "little") + packed
+
+    @staticmethod
+    def at(address: int) -> "DeviceSide":
+        length = int.from_bytes(ctypes.string_at(address, _LENGTH_BYTES), "little")
+        side: DeviceSide = pickle.loads(ctypes.string_at(address + _LENGTH_BYTES, length))
+        return side
+
+    def compiled(self) -> DeviceCode:
+        """Raises CompileError. That is kept too, since each process that launches a kernel asks again."""
+        folder = cached([self.key, "device side"], self._build)
+        outcome: DeviceCode | CompileError = pickle.loads((folder / "outcome.pickle").read_bytes())
+        if isinstance(outcome, CompileError):
+            raise outcome
+        return replace(outcome, ir=folder / "module.ll.z")
+
+    def for_launch(self) -> DeviceCode:
+        """Raises NotSupported, whatever is wrong: the program is under way, and its other kernels can be checked."""
+        try:
+            return self.compiled()
+        except NotSupported:
+            raise
+        except (CompileError, UsageError) as error:
+            raise NotSupported(f"its device code does not compile here: {first_error(error)}") from None
+
+    def _build(self, folder: Path) -> None:
+        source, reading = self.source, _first_reading(self.source)
+        if source.key() != self.key:
+            raise UsageError(f"{source.path}, a header of it or the card has changed since it was built")
+        outcome: DeviceCode | CompileError
+        try:
+            (folder / "module.ll.z").write_bytes(zlib.compress(reading.module(Mode.DEVICE).stdout, 1))
+            arguments = (*reading.arguments(Mode.DEVICE), *reading.omissions.arguments())
+            outcome = DeviceCode("", source.library_folders, source.path, source.flags, arguments, self.key)
+        except CompileError as error:
+            if not isinstance(error, NotSupported) and " error: " not in str(error):  # the compiler was stopped
+                raise
+            outcome = error
+        (folder / "outcome.pickle").write_bytes(pickle.dumps(outcome))
+
+
+def object_file(source: TranslationUnit, may_omit: bool = True) -> ObjectFile:
+    """Returns it from the compile cache if it is there. Raises CompileError, or NotSupported for the whole file."""
+    key = source.key()
 
     def build(folder: Path) -> None:
-        with ThreadPoolExecutor() as pool:
-            tracing = pool.submit(tracing_library)
-            objects = list(pool.map(lambda source: _object_file(source, pytorch), sources))
-        arguments: list[str | Path] = ["-shared", "-Wl,-Bsymbolic", *objects, tracing.result(), *link_flags]
-        _run_gxx([*arguments, "-o", folder / f"{name}.so"])
+        try:
+            lacking = _build_object(source, DeviceSide(source, key), folder, may_omit)
+        except NotSupported as error:
+            lacking = [str(error)]
+        (folder / "lacking.json").write_text(json.dumps(lacking))
 
-    return cached([*keys, *link_flags, name], build) / f"{name}.so"
-
-
-def tracing_library() -> Path:
-    """The library that instrumented code calls. Whatever is linked to it finds it by its name once it is loaded."""
-    name = f"liblt_tracing_{_own_key()[:12]}.so"
-
-    def build(folder: Path) -> None:
-        flags = [clang.HOST_TARGET, "-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", *_system_includes()]
-        (folder / "tracing.o").write_bytes(_clang([*flags, "-c", HERE / "tracing/hooks.cpp", "-o-"]).stdout)
-        _run_gxx(["-shared", f"-Wl,-soname,{name}", folder / "tracing.o", "-o", folder / name])
-
-    return cached([_own_key(), name], build) / name
+    folder = cached([key, f"{may_omit=}"], build)
+    lacking: list[str] = json.loads((folder / "lacking.json").read_text())
+    if not (folder / "host.o").exists():
+        raise NotSupported(lacking[0])
+    # The files of a project's copy stay as they are. Any other may be gone by the time of a launch.
+    if source.mode is Mode.HOST and not is_in_project_copy(source.path):
+        DeviceSide(source, key).compiled()
+    return ObjectFile(folder / "host.o", lacking)
 
 
-def library_folders(pytorch: PyTorch | None) -> tuple[Path, ...]:
-    """The folders of headers that are not the user's, in the order in which they are searched."""
-    return *toolkit_folders(), *(pytorch.include_dirs if pytorch else ()), *_system_folders()
+def _build_object(source: TranslationUnit, device: DeviceSide, folder: Path, may_omit: bool) -> list[str]:
+    # Only here, since they take longer to load than the cache takes to answer.
+    from lt_harness.virtual.cuda.constant_faults import read_warnings
+    from lt_harness.virtual.cuda.instrumenting import instrument
+
+    reading, is_cuda = _first_reading(source), source.mode is Mode.HOST
+    (folder / "device-side").write_bytes(device.to_bytes())
+    carrying = ("-Xclang", "-fcuda-include-gpubinary", "-Xclang", folder / "device-side") if is_cuda else ()
+    host = reading.module(source.mode, *carrying, may_omit=may_omit)
+    faults = read_warnings(os.fsdecode(host.stderr))
+    device_text = device.compiled().text if faults and is_cuda else ""
+    instrumented = instrument(host.stdout.decode(), source.library_folders, faults, device_text)
+    # A program's own loops may be long. A library's are short, and its templates bring far more code.
+    level = "-O0" if source.pytorch or len(host.stdout) > _LARGEST_OPTIMISED else "-O1"
+    (folder / "host.o").write_bytes(assemble(instrumented, level))
+    return reading.omissions.lacking
 
 
-def _source_key(source: TranslationUnit, pytorch: PyTorch | None) -> str:
-    if not source.path.is_file():
-        raise UsageError(f"the source file {source.path} does not exist")
-    files = [source.path, *source.flags.forced_includes()]
-    digests = [source_digest(file, source.flags.include_dirs) for file in files]
-    return repr((_own_key(), chosen_card().arch, pytorch, source, digests))
+def assemble(ir: str, level: str = "-O0") -> bytes:
+    return run_clang([clang.HOST_TARGET, "-fPIC", level, "-w", "-xir", "-c", "-", "-o-"], ir).stdout
+
+
+def preprocessed(source: TranslationUnit) -> bytes:
+    return run_clang([*_Reading(source, is_precompiled=False).arguments(source.mode), "-E", source.path]).stdout
+
+
+def is_in_project_copy(file: Path) -> bool:
+    copy = os.environ.get(PROJECT_VARIABLE)
+    return bool(copy and file.is_relative_to(copy))
+
+
+def first_error(error: Exception) -> str:
+    lines = str(error).splitlines()
+    return next((line for line in lines if " error: " in line and "collect2" not in line), lines[0])
+
+
+def run_clang(arguments: Sequence[str | Path], text: str = "") -> CompletedProcess[bytes]:
+    with _FREE_CORES:
+        return clang.completed("clang", arguments, text, COMPILE_SECONDS)
 
 
 @functools.cache
-def _own_key() -> str:
-    files = clang.files_digest((HERE, "*.py"), (HERE, "**/*.h"), (HERE, "**/*.cpp"))
-    compiler = _gxx().resolve()
-    ingredients = (
-        *clang.toolchain_key(),
-        files,
-        toolkit_folders(),
-        Mode.DEVICE.value,
-        compiler,
-        compiler.stat().st_mtime,
-    )
+def compiler_key() -> str:
+    """Changes with anything of the harness's or the system's that shapes an object file."""
+    modules = ((HERE, f"{name}.py") for name in _SHAPING_MODULES.split())
+    sim = HERE.parents[1] / "sim/cuda"
+    device_flags = (sim, "compiler.py"), (sim, "modules.py"), (sim, "constants/sanitizer.py")
+    files = clang.files_digest(*modules, *device_flags, (INCLUDE_FOLDER, "**/*.*"))
+    compiler = system_compiler().resolve()
+    ingredients = (*clang.toolchain_key(), files, HERE, compiler, compiler.stat().st_mtime)
     return hashlib.sha256(repr(ingredients).encode()).hexdigest()
 
 
-def _object_file(source: TranslationUnit, pytorch: PyTorch | None) -> Path:
-    def build(folder: Path) -> None:
-        if pytorch and _uses_pytorch(source):
-            try:
-                module = _host_module(source, pytorch, folder, precompiled=True)
-            except NotSupported:
-                raise
-            except CompileError:  # it may clash with headers that it does not include, or set macros for them
-                module = _host_module(source, pytorch, folder, precompiled=False)
-        else:
-            module = _host_module(source, pytorch, folder, precompiled=False)
-        # A program's own loops may be long. An extension's are short, and its headers bring far more code.
-        flags = [clang.HOST_TARGET, "-fPIC", "-O0" if pytorch else "-O1", "-w", "-xir", "-c", "-", "-o-"]
-        instrumented = instrument(module.host, library_folders(pytorch), read_warnings(module.warnings), module.device)
-        (folder / "host.o").write_bytes(_clang(flags, instrumented).stdout)
-
-    return cached([_source_key(source, pytorch)], build) / "host.o"
+def _first_reading(source: TranslationUnit) -> _Reading:
+    files = source.users_files() if source.pytorch else []
+    return _Reading(source, any(_INCLUDES_PYTORCH.search(file.read_bytes()) for file in files))
 
 
-def _uses_pytorch(source: TranslationUnit) -> bool:
-    files = with_headers(source.path, source.flags.include_dirs)
-    return any(_INCLUDES_PYTORCH.search(file.read_bytes()) for file in files)
-
-
-def _host_module(source: TranslationUnit, pytorch: PyTorch | None, folder: Path, precompiled: bool) -> _Sides:
-    headers = _precompiled_headers(pytorch) if pytorch and precompiled else {}
-
-    def arguments(mode: Mode) -> tuple[str | Path, ...]:
-        if headers:  # <assert.h> is read again, for the user's NDEBUG
-            start = [*_library_flags(mode, pytorch), "-include-pch", headers[mode], "-include", "assert.h"]
-        else:
-            start = _library_flags(mode, pytorch, source.flags.standard)
-            start += ["-include", "lt_hosted.h"] if source.is_cuda else []
-        return *start, *source.flags.arguments()
-
-    def module(mode: Mode, *more: str | Path) -> _Output:
-        try:
-            return _clang([*arguments(mode), *more, "-S", "-emit-llvm", "-o-", source.path])
-        except CompileError as error:
-            if missing := _MISSING_FROM_TOOLKIT.search(str(error)):
-                raise NotSupported(f"the header {missing['header']}, which {missing['place']} includes") from None
-            raise
-
-    if not source.is_cuda:
-        mode = Mode.HOST if headers else Mode.C if source.path.suffix == ".c" else Mode.CPP
-        host = module(mode)
-        return _Sides(host.stdout.decode(), "", os.fsdecode(host.stderr))
-    text, key = module(Mode.DEVICE).stdout.decode(), _source_key(source, pytorch)
-    code = DeviceCode(text, library_folders(pytorch), source.path, source.flags, arguments(Mode.DEVICE), key)
-    device_code = folder / "device-code"
-    device_code.write_bytes(code.to_bytes())
-    host = module(Mode.HOST, "-Xclang", "-fcuda-include-gpubinary", "-Xclang", device_code)
-    device_code.unlink()
-    return _Sides(host.stdout.decode(), text, os.fsdecode(host.stderr))
+def _library_folders(pytorch: PyTorch | None) -> tuple[Path, ...]:
+    return *toolkit_folders(), *(pytorch.include_dirs if pytorch else ()), *system_folders()
 
 
 def _library_flags(mode: Mode, pytorch: PyTorch | None, standard: str = "") -> list[str | Path]:
     default = "gnu17" if mode is Mode.C else "c++20" if pytorch else "gnu++17"
+    # The toolkit's headers need C++17.
+    standard = re.sub(r"^(c|gnu)\+\+(98|03|0x|11|1y|14)$", default, standard) if mode is not Mode.CPP else standard
     return [
-        *(*mode.value, f"-std={standard or default}", "-nostdinc", "-fdeclspec", "-ferror-limit=5"),
-        *([f"-D__CUDA_ARCH__={chosen_card().arch_macro}"] if mode is Mode.DEVICE else []),
-        *("-Wno-everything", *WARNING_FLAGS),
+        *(*mode.flags(), f"-std={standard or default}", "-nostdinc", "-fdeclspec", "-ferror-limit=100"),
+        *("-Wno-everything", "-Winteger-overflow", "-Wconstant-conversion"),  # constant_faults.py reads these two
         *("-Wno-c++11-narrowing", "-Wno-register", "-Wno-missing-template-arg-list-after-template-kw"),
         *(["-DTORCH_API_INCLUDE_EXTENSION_H", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"] if pytorch else []),
-        *(f"-isystem{folder}" for folder in library_folders(pytorch)),
+        *(f"-isystem{folder}" for folder in _library_folders(pytorch)),
     ]
 
 
@@ -219,52 +321,15 @@ def _precompiled_headers(pytorch: PyTorch) -> dict[Mode, Path]:
                 print("lt-harness: precompiling PyTorch's headers, which is done once ...", file=sys.stderr)
             flags = [*_library_flags(mode, pytorch), "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
             arguments = [*flags, "-S", "-Xclang", "-emit-pch", INCLUDE_FOLDER / "lt_pytorch.h", "-o-"]
-            (folder / "pytorch.pch").write_bytes(_clang(arguments).stdout)
+            (folder / "pytorch.pch").write_bytes(run_clang(arguments).stdout)
 
         headers = clang.files_digest((INCLUDE_FOLDER, "**/*.h"), (clang.PRELUDE_FOLDER, "**/*.*"))
-        key = (clang.compiler_version(), pytorch, headers, _library_flags(mode, pytorch), _gxx().stat().st_mtime)
+        made = system_compiler().stat().st_mtime
+        key = (clang.compiler_version(), pytorch, headers, _library_flags(mode, pytorch), made)
         return cached([repr(key)], build) / "pytorch.pch"
 
     modes = (Mode.HOST, Mode.DEVICE)
-    release = hashlib.sha256(repr(pytorch).encode()).hexdigest()[:16]
+    release = hashlib.sha256(repr((pytorch, HERE)).encode()).hexdigest()[:16]
     with (cache_folder() / f"precompiling-{release}.lock").open("w") as lock, ThreadPoolExecutor() as pool:
         fcntl.flock(lock, fcntl.LOCK_EX)
         return dict(zip(modes, pool.map(entry, modes), strict=True))
-
-
-def _clang(arguments: Sequence[str | Path], text: str = "") -> _Output:
-    with _CORES:
-        return clang.completed("clang", arguments, text, COMPILE_SECONDS)
-
-
-def _gxx() -> Path:
-    found = shutil.which("g++")
-    if found is None:
-        raise UsageError(
-            "host code is built with the system's C++ library, so it needs g++, which was not found. "
-            "Install it, for example with: apt install g++"
-        )
-    return Path(found)
-
-
-def _run_gxx(arguments: Sequence[str | Path]) -> str:
-    """Return what it wrote to standard error."""
-    done = subprocess.run([_gxx(), *arguments], capture_output=True, text=True, env={**os.environ, "LC_ALL": "C"})
-    if done.returncode:
-        raise CompileError(done.stderr.strip())
-    return done.stderr
-
-
-@functools.cache
-def _system_folders() -> tuple[Path, ...]:
-    """libstdc++'s headers, then clang's own, then the C library's."""
-    listing = _run_gxx(["-xc++", "-E", "-v", os.devnull]).partition("<...> search starts here:")[2]
-    folders = [Path(line.strip()).resolve() for line in listing.partition("End of search list")[0].strip().splitlines()]
-    of_cpp = [folder for folder in folders if "c++" in folder.parts]
-    of_gcc = [folder for folder in folders if "gcc" in folder.parts and folder not in of_cpp]
-    of_c = [folder for folder in folders if folder not in (*of_cpp, *of_gcc)]
-    return *of_cpp, clang.zig_folder() / "lib/include", *of_c
-
-
-def _system_includes() -> list[str]:
-    return ["-nostdinc", *(f"-isystem{folder}" for folder in _system_folders())]

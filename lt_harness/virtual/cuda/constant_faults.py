@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from lt_harness.virtual.cuda.host_ir import DebugLocation
 
-WARNING_FLAGS = ("-Winteger-overflow", "-Wconstant-conversion")
 _LARGEST_SIZE = 2**50  # as in tracing/arithmetic.h
 _WARNING = re.compile(
     r"^(/.*):(\d+):(\d+): warning: (?:overflow in expression; result is (?P<result>[-\d']+) with type '(?P<type>[^']+)'"

@@ -1,8 +1,7 @@
-"""The device side of one source file, which lies in the built library where a fat binary would."""
+"""The device side of one source file, as clang compiled it for sim."""
 
-import ctypes
+import functools
 import os
-import pickle
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,27 +12,20 @@ from lt_harness.toolchain.cache import with_headers
 from lt_harness.virtual.cuda.flags import Flags
 
 COMPILE_SECONDS = 1800  # a file of a large library may hold hundreds of kernels
-_LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
 class DeviceCode:
-    text: str  # LLVM IR
+    ir: str | Path  # LLVM IR, or the file that holds it compressed
     library_folders: tuple[Path, ...]
     source: Path
     flags: Flags
     arguments: tuple[str | Path, ...]  # with which clang read the source
     key: str  # of all that went into it
 
-    def to_bytes(self) -> bytes:
-        packed = zlib.compress(pickle.dumps(self), 1)
-        return len(packed).to_bytes(_LENGTH_BYTES, "little") + packed
-
-    @staticmethod
-    def at(address: int) -> "DeviceCode":
-        length = int.from_bytes(ctypes.string_at(address, _LENGTH_BYTES), "little")
-        code: DeviceCode = pickle.loads(zlib.decompress(ctypes.string_at(address + _LENGTH_BYTES, length)))
-        return code
+    @functools.cached_property
+    def text(self) -> str:
+        return self.ir if isinstance(self.ir, str) else zlib.decompress(self.ir.read_bytes()).decode()
 
     def users_text(self) -> str:
         """Returns the macros of the command line, the source and the user's headers."""

@@ -4,7 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
-import sysconfig
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -13,23 +13,16 @@ from typing import Any
 import torch
 
 from lt_harness.errors import CompileError, NotSupported
-from lt_harness.toolchain.cache import cache_folder, cached
+from lt_harness.toolchain.cache import cache_folder
 from lt_harness.virtual import patches
-from lt_harness.virtual.cuda.compiling import HERE, PyTorch, TranslationUnit, build_library
+from lt_harness.virtual.cuda.compiling import PROJECT_VARIABLE, PyTorch, TranslationUnit, first_error
 from lt_harness.virtual.cuda.flags import Flags, shell_words
 from lt_harness.virtual.cuda.inline_sources import placed
-from lt_harness.virtual.cuda.runtime import connect
+from lt_harness.virtual.cuda.linking import build_library
+from lt_harness.virtual.cuda.toolkit.folder import toolkit_folder
 from lt_harness.virtual.gpu import python_call, the_gpu
 
 _BUILDER = "torch.utils.cpp_extension"
-_GPU_LIBRARIES = ("-lcu", "-lnv", "-lnccl", "-lc10_cuda", "-ltorch_cuda")
-_TORCH_LIBRARIES = ("-lc10", "-ltorch", "-ltorch_cpu", "-ltorch_python")
-# Many a setup.py asks nvcc for its version.
-_NVCC = """#!/bin/sh
-case "$1" in -V|--version) echo "Cuda compilation tools, release {version}, V{version}.0"; exit 0;; esac
-echo "lt-harness: the virtual GPU has no nvcc; build with torch.utils.cpp_extension" >&2
-exit 1
-"""
 
 _loaded: dict[Path, ModuleType | str] = {}
 
@@ -59,7 +52,9 @@ def install() -> None:
             f"{_BUILDER}.load_inline": load_inline_elsewhere,
             f"{_BUILDER}._get_build_directory": lambda name, verbose: str(cache_folder()),
             f"{_BUILDER}.remove_extension_h_precompiler_headers": lambda: None,
-            f"{_BUILDER}.CUDA_HOME": str(_toolkit()),
+            f"{_BUILDER}.CUDA_HOME": os.environ["CUDA_HOME"]
+            if PROJECT_VARIABLE in os.environ
+            else str(toolkit_folder()),
         }
     )
 
@@ -68,14 +63,12 @@ def build_extension(
     name: str, sources: Sequence[str], cpp_flags: Sequence[str], cuda_flags: Sequence[str], link_flags: Sequence[str]
 ) -> Path:
     """Return the extension's shared library. `name` is that of its module, without the package."""
-    pytorch = _installed_pytorch()
+    pytorch = PyTorch.at(Path(torch.__file__).parent)
     naming = f"-DTORCH_EXTENSION_NAME={name}"
     of_cpp, of_cuda = (Flags.read([naming, *flags]) for flags in (cpp_flags, cuda_flags))
     paths = [Path(source).resolve() for source in sources]
-    files = [TranslationUnit(path, of_cuda if path.suffix in (".cu", ".cuh") else of_cpp) for path in paths]
-    kept = [flag for flag in link_flags if not flag.startswith(_GPU_LIBRARIES)]
-    linking = [*kept, f"-L{pytorch.library_dir}", *_TORCH_LIBRARIES]
-    return build_library([*files, TranslationUnit(HERE / "pytorch.cpp", Flags())], linking, pytorch, name)
+    files = [TranslationUnit(path, of_cuda if path.suffix in (".cu", ".cuh") else of_cpp, pytorch) for path in paths]
+    return build_library(files, link_flags, name)
 
 
 def _build_and_load(
@@ -98,18 +91,12 @@ def _build_and_load(
         library = build_extension(name, sources, cpp_flags, cuda_flags, shell_words(extra_ldflags))
     except CompileError as error:
         # Programs often fall back on PyTorch's own operators when a build fails, and that must not look clean.
-        failure = f"the extension {name}, which does not compile here ({_first_error(error)})"
+        failure = f"the extension {name}, which does not compile here ({first_error(error)})"
         the_gpu().unsupported(str(error) if isinstance(error, NotSupported) else failure)
         raise RuntimeError(f"Error building extension '{name}': {error}") from None
     if library not in _loaded:
-        connect()
         _loaded[library] = _import(name, library) if is_python_module else _load_operators(library)
     return _loaded[library]
-
-
-def _first_error(error: CompileError) -> str:
-    lines = str(error).splitlines()
-    return next((line for line in lines if " error: " in line and "collect2" not in line), lines[0])
 
 
 def _import(name: str, library: Path) -> ModuleType:
@@ -123,21 +110,3 @@ def _import(name: str, library: Path) -> ModuleType:
 def _load_operators(library: Path) -> str:
     torch.ops.load_library(str(library))
     return str(library)
-
-
-def _installed_pytorch() -> PyTorch:
-    folder = Path(torch.__file__).resolve().parent
-    python_headers = Path(sysconfig.get_path("include", scheme="posix_prefix"))
-    headers = (folder / "include", folder / "include/torch/csrc/api/include", python_headers)
-    return PyTorch(f"{torch.__version__} {torch.version.git_version}", headers, folder / "lib")
-
-
-def _toolkit() -> Path:
-    script = _NVCC.format(version=torch.version.cuda)
-
-    def build(folder: Path) -> None:
-        (folder / "bin").mkdir()
-        (folder / "bin/nvcc").write_text(script)
-        (folder / "bin/nvcc").chmod(0o755)
-
-    return cached([script], build)

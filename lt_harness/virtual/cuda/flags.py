@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _SPELLINGS = {
     "-D": ("--define-macro", "-D"),
     "-U": ("--undefine-macro", "-U"),
@@ -14,7 +15,8 @@ _SPELLINGS = {
     "-maxrregcount": ("--maxrregcount", "-maxrregcount"),
     "-Xcompiler": ("--compiler-options", "-Xcompiler"),
 }
-_OF_A_TOOLKIT = ("cuda_runtime_api.h", "cub/cub.cuh", "torch/extension.h", "torch/all.h", "Python.h")
+_OF_A_TOOLKIT = ("cuda_runtime_api.h", "cub/cub.cuh", "torch/extension.h", "torch/all.h")
+_OF_A_BINDING = ("Python.h", "pybind11/pybind11.h", "nanobind/nanobind.h", "numpy/arrayobject.h")
 
 
 @dataclass(frozen=True)
@@ -24,18 +26,20 @@ class Flags:
     included: tuple[str, ...] = ()  # before the source
     standard: str = ""
     most_registers: int | None = None  # of a thread
+    library_dirs: tuple[Path, ...] = ()  # of headers that bind code to Python, and are not the user's
 
     @classmethod
     def read(cls, words: Iterable[str]) -> "Flags":
         """Optimisation, warnings and architectures are dropped, as are folders that the build brings itself."""
         options = list(_options(iter(words)))
-        folders = (Path(value).resolve() for name, value in options if name == "-I")
+        folders = [folder for folder in _folders(options) if not _has_any(folder, _OF_A_TOOLKIT)]
         return cls(
-            tuple(folder for folder in folders if not any((folder / file).is_file() for file in _OF_A_TOOLKIT)),
+            tuple(folder for folder in folders if not _has_any(folder, _OF_A_BINDING)),
             tuple(name + value for name, value in options if name in ("-D", "-U")),
-            tuple(value for name, value in options if name == "-include"),
+            tuple(_absolute_if_here(value) for name, value in options if name == "-include"),
             next((value for name, value in reversed(options) if name == "-std"), ""),
             next((int(value) for name, value in options if name == "-maxrregcount" and value.isdigit()), None),
+            tuple(folder for folder in folders if _has_any(folder, _OF_A_BINDING)),
         )
 
     @property
@@ -50,7 +54,8 @@ class Flags:
 
     def arguments(self) -> list[str]:
         included = (word for name in self.included for word in ("-include", name))
-        return [*(f"-I{folder}" for folder in self.include_dirs), *self.macros, *included]
+        libraries = (f"-isystem{folder}" for folder in self.library_dirs)
+        return [*(f"-I{folder}" for folder in self.include_dirs), *libraries, *self.macros, *included]
 
     def forced_includes(self) -> list[Path]:
         """The user's own files among those that are included before the source."""
@@ -61,6 +66,23 @@ class Flags:
 def shell_words(flags: Iterable[str] | None) -> list[str]:
     """PyTorch pastes flags into a shell command, so one of them may hold quotes or several words."""
     return [word for flag in flags or () for word in shlex.split(flag)]
+
+
+def include_folders(words: Iterable[str]) -> list[Path]:
+    return _folders(_options(iter(words)))
+
+
+def _folders(options: Iterable[tuple[str, str]]) -> list[Path]:
+    return list(dict.fromkeys(Path(value).resolve() for name, value in options if name == "-I"))
+
+
+def _has_any(folder: Path, files: Iterable[str]) -> bool:
+    return any((folder / file).is_file() for file in files)
+
+
+def _absolute_if_here(name: str) -> str:
+    """Device code is compiled later, from another folder."""
+    return str(Path(name).resolve()) if Path(name).is_file() else name
 
 
 def _options(words: Iterator[str]) -> Iterator[tuple[str, str]]:

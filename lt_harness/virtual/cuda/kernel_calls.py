@@ -20,6 +20,7 @@ from lt_harness.verdicts.records import Doubted, Launched
 from lt_harness.virtual import recipes
 from lt_harness.virtual.contents import Fill
 from lt_harness.virtual.cuda.calls import CudaStatus, InvalidCall, current_call, demangled, text_at, tracing, write_word
+from lt_harness.virtual.cuda.compiling import DeviceSide
 from lt_harness.virtual.cuda.device_code import DeviceCode
 from lt_harness.virtual.cuda.host_findings import Sink
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls, MemoryType
@@ -40,7 +41,7 @@ class LoadedFile:
 
     @functools.cached_property
     def module(self) -> DeviceModule:
-        return DeviceModule(self.code.text, self.code.library_folders, self.code)
+        return DeviceModule(self.code.library_folders, self.code)
 
 
 class LoadedKernel:
@@ -66,7 +67,7 @@ class KernelCalls:
 
     def __init__(self, gpu: VirtualGpu, memory_calls: MemoryCalls) -> None:
         self._gpu, self._memory_calls = gpu, memory_calls
-        self._file = functools.cache(lambda address: LoadedFile(lambda: DeviceCode.at(address)))
+        self._file = functools.cache(lambda address: LoadedFile(lambda: DeviceSide.at(address).for_launch()))
         self._kernels: dict[int, LoadedKernel] = {}
         self._variables: dict[int, tuple[LoadedFile, str]] = {}
 

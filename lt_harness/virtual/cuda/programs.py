@@ -1,18 +1,13 @@
-"""Builds a CUDA program that has a `main`, and runs it inside a Python process, where the virtual GPU lives."""
+"""Builds the CUDA program of `check --run`, which has a `main`."""
 
-import ctypes
-import os
-import signal
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
+from lt_harness.children.running import module_command
 from lt_harness.errors import CompileError, UsageError
-from lt_harness.virtual.cuda.compiling import TranslationUnit, build_library
-from lt_harness.virtual.cuda.flags import Flags
-
-_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+from lt_harness.virtual.cuda.compiling import TranslationUnit
+from lt_harness.virtual.cuda.flags import SOURCE_SUFFIXES, Flags
+from lt_harness.virtual.cuda.linking import build_library
 
 
 def command_for(sources: Sequence[Path], include_dirs: Sequence[Path], defines: Sequence[str]) -> list[str]:
@@ -21,34 +16,18 @@ def command_for(sources: Sequence[Path], include_dirs: Sequence[Path], defines: 
     Raises CompileError if it does not build.
     """
     for source in sources:
-        if source.suffix not in _SUFFIXES:
-            raise UsageError(f"{source} is not a source file; --run takes files that end in {', '.join(_SUFFIXES)}")
+        if source.suffix not in SOURCE_SUFFIXES:
+            endings = ", ".join(SOURCE_SUFFIXES)
+            raise UsageError(f"{source} is not a source file; --run takes files that end in {endings}")
     flags = Flags.read([*(f"-I{folder}" for folder in include_dirs), *(f"-D{macro}" for macro in defines)])
     files = [TranslationUnit(path, flags) for path in dict.fromkeys(source.resolve() for source in sources)]
     try:
-        library = build_library(files, ["-Wl,--no-undefined", "-Wl,--require-defined=main", "-pthread"])
+        library = build_library(files, [], is_program=True)
     except CompileError as error:
-        if "required symbol `main'" not in str(error):
+        if "undefined reference to `main'" not in str(error):
             raise
         raise UsageError(
             f"{', '.join(map(str, sources))} has no main(). Write a short one that allocates the arrays and calls "
             "the launcher, and give that file to --run as well"
         ) from None
-    return [sys.executable, "-P", "-m", __name__, str(library), sources[0].stem]
-
-
-def run(library: str, arguments: Sequence[str]) -> NoReturn:
-    from lt_harness.virtual.cuda.runtime import connect
-
-    connect()
-    for number in (signal.SIGINT, signal.SIGPIPE):  # Python's handlers would not run until main returns
-        signal.signal(number, signal.SIG_DFL)
-    argv = (ctypes.c_char_p * (len(arguments) + 1))(*map(os.fsencode, arguments))
-    status = ctypes.CDLL(library).main(len(arguments), argv, ctypes.c_void_p.in_dll(ctypes.CDLL(None), "environ"))
-    # C's exit runs the program's destructors while Python can still answer their calls.
-    ctypes.CDLL(None).exit(status)
-    raise AssertionError("exit returned")
-
-
-if __name__ == "__main__":
-    run(sys.argv[1], sys.argv[2:])
+    return module_command("lt_harness.virtual.cuda.loading", str(library), sources[0].stem)

@@ -112,5 +112,28 @@ at::TensorBase at::detail::empty_cuda(IntArrayRef size, const TensorOptions& opt
   return at::empty(size, options.device(kCUDA));
 }
 
-// Extensions for PyTorch's stable ABI get their stream from this.
-extern "C" int32_t aoti_torch_get_current_cuda_stream(int32_t, void** stream) { return lt::give(stream, nullptr); }
+// PyTorch's stable ABI.
+extern "C" {
+int32_t aoti_torch_get_current_cuda_stream(int32_t, void** stream) { return lt::give(stream, nullptr); }
+int32_t torch_get_cuda_stream_from_pool(bool, int32_t, void** stream) { return lt::give(stream, nullptr); }
+int32_t torch_set_current_cuda_stream(void*, int32_t) { return 0; }
+int32_t torch_cuda_stream_synchronize(void*, int32_t) { return 0; }
+int32_t torch_get_current_cuda_blas_handle(void** handle) { return lt::give(handle, lt::new_handle<void*>()); }
+
+int32_t torch_c10_cuda_check_msg(int32_t error, const char*, const char*, uint32_t, bool, char** message) {
+  if (error == cudaSuccess) return lt::give(message, nullptr);
+  cudaGetLastError();
+  return lt::give(message, strdup(c10::str("CUDA error: ", cudaGetErrorString(cudaError_t(error))).c_str()));
+}
+void torch_c10_cuda_free_error_msg(char* message) { free(message); }
+}
+
+// These have labels, since a header may declare them with types of its own.
+#define LT_STABLE(name, ...) int32_t lt_##name(__VA_ARGS__) __asm__(#name); int32_t lt_##name(__VA_ARGS__)
+LT_STABLE(aoti_torch_create_cuda_guard, int32_t, void** guard) { return lt::give(guard, lt::new_handle<void*>()); }
+LT_STABLE(aoti_torch_cuda_guard_set_index, void*, int32_t) { return 0; }
+LT_STABLE(aoti_torch_delete_cuda_guard, void*) { return 0; }
+LT_STABLE(aoti_torch_create_cuda_stream_guard, void*, int32_t, void** guard) {
+  return lt::give(guard, lt::new_handle<void*>());
+}
+LT_STABLE(aoti_torch_delete_cuda_stream_guard, void*) { return 0; }

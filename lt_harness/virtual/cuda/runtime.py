@@ -114,8 +114,9 @@ class _Runtime:
                     allocation.write_described(offset, allocation.nbytes - offset, Unknown())
             case "unsupported", [what]:
                 raise NotSupported(text_at(what))
-            case "missing_function", [symbol]:
-                self._gpu.unsupported(f"the function {demangled(text_at(symbol))}", call)
+            case "missing_function" | "cannot_go_on", [what]:
+                is_symbol = name == "missing_function"
+                self._gpu.unsupported(f"the function {demangled(text_at(what))}" if is_symbol else text_at(what), call)
                 sys.stdout.flush()
                 os._exit(Exit.NO_VERDICT)  # it has no result to return
             case _:

@@ -1,10 +1,11 @@
-"""Runs a setup.py only to learn its extensions, and builds those for the virtual GPU. Nothing is written beside it.
+"""Runs a setup.py, in a copy of its project, only to learn its extensions, and builds those in place.
 
-The output folder gets a mirror of each package that has an extension: links to the package's files, and the new
-libraries in place of any that it had.
+It lists the folders from which they are imported in the file `imports` of the folder that it is given.
 """
 
+import importlib.machinery
 import runpy
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -22,19 +23,25 @@ def main(script: str, output: Path) -> None:
     if not any(str(source).endswith(".cu") for extension in extensions for source in extension.sources):
         raise UsageError(
             f"{script} gives setup() no CUDAExtension with a .cu source. If a variable such as FORCE_CUDA turns "
-            "its CUDA parts on, set it. A build that is left to CMake is not supported"
+            "its CUDA parts on, set it. Give any other kind of build to --prepare"
         )
     with ThreadPoolExecutor() as pool:
-        libraries = list(pool.map(_build, extensions))
-    for extension, library in zip(extensions, libraries, strict=True):
+        builds = [pool.submit(_build, extension) for extension in extensions]
+    if len(errors := [error for build in builds if isinstance(error := build.exception(), CompileError)]) > 1:
+        raise CompileError("\n".join(map(str, errors)))
+    package_dir, imports = declared.get("package_dir") or {}, [output, Path.cwd()]
+    for extension, build in zip(extensions, builds, strict=True):
         *packages, module = filter(None, [*declared.get("ext_package", "").split("."), *extension.name.split(".")])
-        folder = output
-        for depth, package in enumerate(packages, 1):
-            folder /= package
-            _mirror(_package_folder(packages[:depth], declared.get("package_dir") or {}), folder)
-        for real_build in (*folder.glob(f"{module}.so"), *folder.glob(f"{module}.*.so")):
-            real_build.unlink()
-        (folder / f"{module}.so").symlink_to(library)
+        (folder := _package_folder(packages, package_dir)).mkdir(parents=True, exist_ok=True)
+        for earlier in (*folder.glob(f"{module}.so"), *folder.glob(f"{module}.*.so")):
+            earlier.unlink()
+        shutil.copy(build.result(), folder / f"{module}{importlib.machinery.EXTENSION_SUFFIXES[0]}")
+        outermost = _package_folder(packages[:1], package_dir).resolve()
+        if not packages or outermost.name == packages[0]:
+            imports.insert(0, outermost.parent if packages else outermost)
+        elif not (output / packages[0]).exists():  # its folder has another name
+            (output / packages[0]).symlink_to(outermost)
+    (output / "imports").write_text("\n".join(map(str, imports)))
 
 
 def _declaration(script: str) -> dict[str, Any]:
@@ -43,7 +50,6 @@ def _declaration(script: str) -> dict[str, Any]:
     setuptools.setup = declared.update
     sys.argv = [script, "build_ext"]
     sys.path.insert(0, str(Path.cwd()))
-    sys.dont_write_bytecode = True
     runpy.run_path(str(Path(script).resolve()), run_name="__main__")
     return declared
 
@@ -70,17 +76,8 @@ def _package_folder(packages: list[str], package_dir: dict[str, str]) -> Path:
     for depth in range(len(packages), -1, -1):
         if (root := package_dir.get(".".join(packages[:depth]))) is not None:
             return Path(root, *packages[depth:])
-    return Path(*packages) if Path(packages[0]).is_dir() else Path("src", *packages)
-
-
-def _mirror(package: Path, mirror: Path) -> None:
-    if mirror.is_symlink():  # writing through it would change the project
-        mirror.unlink()
-    if not mirror.exists():
-        mirror.mkdir(parents=True)
-        for entry in package.glob("*"):
-            if entry.name != "__pycache__":
-                (mirror / entry.name).symlink_to(entry.resolve())
+    is_in_src = packages and Path("src", packages[0]).is_dir() and not Path(packages[0]).is_dir()
+    return Path("src", *packages) if is_in_src else Path(*packages)
 
 
 if __name__ == "__main__":
@@ -89,4 +86,4 @@ if __name__ == "__main__":
     except (UsageError, CompileError) as error:
         prefix = "the virtual GPU does not support " if isinstance(error, NotSupported) else ""
         print(f"lt-harness: {prefix}{error}", file=sys.stderr)
-        sys.exit(Exit.USAGE if isinstance(error, UsageError) else Exit.NO_VERDICT)
+        sys.exit(Exit.NO_VERDICT if isinstance(error, NotSupported) else Exit.USAGE)

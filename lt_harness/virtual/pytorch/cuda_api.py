@@ -22,7 +22,7 @@ from lt_harness.virtual.pytorch.special import new_storage, resize_storage
 from lt_harness.virtual.pytorch.values import CUDA, is_made_up
 from lt_harness.virtual.timings import made_up_milliseconds
 
-_CUDA_VERSION = "12.8"  # for a CPU build, which has none
+_CUDA_VERSION = "12.8"  # for a CPU build, which has none; the stand-in toolkit says the same
 _IS_CPU_BUILD = torch.version.cuda is None
 
 

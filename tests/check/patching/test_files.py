@@ -28,7 +28,7 @@ def test_the_copys_package_comes_before_an_installed_one(tmp_path, monkeypatch):
     (folder / "alias").symlink_to(folder / "src")
     monkeypatch.setenv("PYTHONPATH", f"{folder}/tools:{tmp_path}/overlay")
     (tmp_path / "scratch").mkdir()
-    copy = ProjectCopy(texts, [folder], tmp_path / "scratch", will_build=False)
+    copy = ProjectCopy(texts, [folder], tmp_path / "scratch")
     copy.write({"src/lib/op.py": "new"})
     assert copy.import_path() == f"{copy.folder}/tools:{tmp_path}/overlay:{copy.folder}/src"
     assert [(each / "alias/lib/op.py").read_text() for each in (folder, copy.folder)] == ["old", "new"]
