@@ -1,0 +1,120 @@
+"""--prepare: a project's own build, in a copy, with the stand-in toolkit."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from marked import CUDA_SOURCES, check, found, marked
+from running import lt_harness
+
+from lt_harness.virtual.cuda.diagnostics import read_errors
+from lt_harness.virtual.cuda.toolkit.command_line import CommandLine
+
+PROJECT = CUDA_SOURCES / "own_build"
+# Its rule does not name the header, and its folder can be made only once.
+MAKEFILE = "out/libfill.so: fill.cu\n\tmkdir out && nvcc -Xcompiler -fPIC,-DOWN -shared -o $@ $< -lcudart\n"
+FILL = """#include "width.h"
+__global__ void fill(char* x, int width) {
+  x[blockIdx.x * width] = 1;
+}
+extern "C" void fill_rows(long rows) {
+  char* x;
+  cudaMalloc(&x, rows * WIDTH);
+  cudaMemset(x, 0, rows * WIDTH);
+  fill<<<rows, 1>>>(x, WIDTH);
+}
+"""
+TEST = """import ctypes, pytest
+@pytest.mark.parametrize("rows", [8])
+def test_fill(rows):
+    ctypes.CDLL("out/libfill.so").fill_rows(ctypes.c_long(rows))
+"""
+needs_make = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+
+
+def listing(folder):
+    return {file: file.stat().st_mtime_ns for file in folder.rglob("*") if ".git" not in file.parts}
+
+
+@needs_make
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_cmake_builds_a_library_and_a_program_and_what_is_lacking_costs_only_its_callers(tmp_path):
+    shutil.copytree(PROJECT, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/CMakeCache.txt").write_text("the real build's")
+    before = listing(tmp_path)
+    build = f"cmake -S {tmp_path} -B {tmp_path}/build && cmake --build build"
+    verdict = check("--prepare", build, "--", sys.executable, tmp_path / "use_it.py", cwd=tmp_path)
+
+    lines = enumerate((PROJECT / "use_it.py").read_text().split("\n"), 1)
+    narrowed = {("use_it.py", number, "narrowing") for number, line in lines if line.endswith("finds narrowing")}
+    in_host_code = verdict | {"findings": [each for each in verdict["findings"] if not each["kernel"]]}
+    assert found(in_host_code) == narrowed | marked(PROJECT / "main.cpp"), verdict
+    assert {finding["file"] for finding in in_host_code["findings"]} == {"use_it.py", "main.cpp"}
+    for lacking in (
+        "__from_a_later_cuda, which kernels.cu:8 uses",
+        "cudaFromALaterRelease, which kernels.cu:25 uses",
+        "the function filter, whose file needs cudnnTomorrow_t",
+        "the function filter_directly",
+    ):
+        assert lacking in str(verdict["notes"])
+    assert listing(tmp_path) == before
+
+
+@needs_make
+def test_make_is_not_trusted_with_a_changed_header_and_serves_a_review_and_a_patch(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    files = {"Makefile": MAKEFILE, "fill.cu": FILL, "width.h": "#define WIDTH 1\n", "test_fill.py": TEST}
+    for name, text in files.items():
+        (project / name).write_text(text)
+    for words in ("init -q", "add .", "-c user.name=a -c user.email=a@example.org commit -qm first"):
+        subprocess.run(["git", *words.split()], cwd=project, check=True)
+    (project / "width.h").write_text("#define WIDTH 1024\n")
+    before = listing(project)
+
+    options = ["--prepare=make", "--changed=HEAD", "--patch", "--jobs=1", f"--out={tmp_path}/out"]
+    done = lt_harness("audit", *options, "test_fill.py", cwd=project)
+    (finding,) = json.loads((tmp_path / "out/audit.json").read_text())["findings"][:1]
+    assert (done.returncode, finding["file"], finding["line"]) == (1, "fill.cu", 3), done
+    assert "could not be audited" not in done.stdout and "a/fill.cu" in (tmp_path / "out/fixes.patch").read_text()
+    assert listing(project) == before
+
+    again = lt_harness("check", "--prepare=make", "--", sys.executable, "-V", cwd=project)
+    assert "is up to date" in lt_harness("check", "--prepare=make", "--", "true", cwd=project).stderr, again
+
+
+@needs_make
+def test_every_files_mistakes_are_listed(tmp_path):
+    (tmp_path / "Makefile").write_text("all: a.o b.o\n%.o: %.cu\n\tnvcc -c $<\n")
+    for name in "ab":
+        (tmp_path / f"{name}.cu").write_text(f"int f() {{ return misspelt_{name}; }}")
+    done = lt_harness("check", "--prepare=make", "--", "true", cwd=tmp_path)
+    assert done.returncode == 2 and "'misspelt_a'" in done.stderr and "'misspelt_b'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("message", "is_lack"),
+    [
+        ("use of undeclared identifier 'cudaGraphWarp'", True),
+        ("use of undeclared identifier 'cursor'; did you mean '__cursor'?", False),
+        ("no member named 'DeviceMerge' in namespace 'cub'", True),
+        ("no member named 'sise' in 'Tile'", False),
+        ("'nccl.h' file not found", True),
+        ("'cutlass/cutlass.h' file not found", False),
+        ("expected ';' after expression", False),
+    ],
+)
+def test_only_what_cuda_may_have_is_a_lack(message, is_lack):
+    (error,) = read_errors(f"/work/a.cu:1:2: error: {message}\n    1 | cudaMalloc(&x, 4)\n")
+    assert error.is_lack([]) == is_lack
+
+
+def test_a_command_line_of_nvcc_is_read(tmp_path):
+    (options := tmp_path / "options").write_text('-I"a b" -lm,cublas')
+    words = f"-ccbin g++ -Xptxas -O3 -lineinfo --options-file {options} -dc x.cu y.o -Xlinker=-rpath,/opt -o=z.o -t 4"
+    line = CommandLine.read(words.split(), is_nvcc=True)
+    assert ([str(source) for source in line.sources], line.values["-o"]) == (["x.cu"], "z.o")
+    assert line.linking == ["-lm", "-lcublas", "y.o", "-Xlinker", "-rpath", "-Xlinker", "/opt"]
+    assert "-c" in line.switches and "-Ia b" in line.words
