@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +28,7 @@ from lt_harness.results.usage import record_usage
 
 _FLAGS = {"command": "profile"}
 _TIMELINE_POINTS = 400
+_Beginning = Callable[[dict[str, str]], Path]  # makes the run's folder, given its devices
 _SIGNAL_BASE = 128  # a shell reports death by a signal as this plus its number
 
 
@@ -50,10 +51,18 @@ def profile(
     model: ModelOptions = ModelOptions(),
 ) -> int:
     """Returns the program's exit status or, where that is 0 on the virtual GPU, that of its results."""
-    folder = out or (runs_folder(Path.cwd()) / "profile" if case or build else fresh_folder(Path.cwd(), "-profile"))
+    here = Path.cwd()
+
+    def begin(devices: dict[str, str]) -> Path:
+        """Makes the run's folder, once the program has been built."""
+        with chdir(here):
+            folder = out or (runs_folder(here) / "profile" if case or build else fresh_folder(here, "-profile"))
+            _prepare(folder, devices)
+        return folder
+
     try:
-        outcome, notice = (
-            _profile_virtual(command, folder, gpu, model) if virtual else _profile_real(command, folder, gpu)
+        folder, outcome, notice = (
+            _profile_virtual(command, begin, gpu, model) if virtual else _profile_real(command, begin, gpu)
         )
     except NotSupported as error:
         print(f"There is no figure: the virtual GPU does not support {error}.", file=sys.stderr)
@@ -75,25 +84,23 @@ def _require_program(command: Sequence[str]) -> None:
 
 
 def _profile_virtual(
-    command: Sequence[str], folder: Path, gpu: GpuOptions, model: ModelOptions
-) -> tuple[ProfileOutcome, str]:
-    """Returns a notice for the user too."""
+    command: Sequence[str], begin: _Beginning, gpu: GpuOptions, model: ModelOptions
+) -> tuple[Path, ProfileOutcome, str]:
+    """Returns the run's folder, and a notice for the user too."""
     # Only here: these would raise the floor under the kernel's count of a real program's memory.
     from lt_harness.pipelines.preparing import prepared
     from lt_harness.pipelines.profile_virtual import run_largest, run_virtual
 
     switches = {in_process.RAISING_VARIABLE: model.raises, in_process.SNAPSHOT_VARIABLE: model.snapshot}
     variables = gpu.variables() | {name: "1" if is_on else "" for name, is_on in switches.items()}
-    here = Path.cwd()
     with prepared(gpu) as copy:
         _require_program(command := [copy.moved(word) for word in command])
-        with chdir(here):
-            _prepare(folder, {VIRTUAL: f"a model of an {gpu.chosen_card.name}"})
+        folder = begin({VIRTUAL: f"a model of an {gpu.chosen_card.name}"})
         if model.largest and gpu.limit_bytes:
             outcome = copy.restored(run_largest(model.largest, command, gpu.limit_bytes, variables))
         else:
             outcome = copy.restored(run_virtual(command, gpu.limit_bytes, variables))
-    return outcome, _write_snapshot(outcome.snapshot, model.snapshot) if model.snapshot else ""
+    return folder, outcome, _write_snapshot(outcome.snapshot, model.snapshot) if model.snapshot else ""
 
 
 def _write_snapshot(snapshot: bytes, file: Path) -> str:
@@ -106,14 +113,14 @@ def _write_snapshot(snapshot: bytes, file: Path) -> str:
     return f"{file} has the modelled allocator's history; drop it on https://pytorch.org/memory_viz to see it."
 
 
-def _profile_real(command: Sequence[str], folder: Path, gpu: GpuOptions) -> tuple[ProfileOutcome, str]:
+def _profile_real(command: Sequence[str], begin: _Beginning, gpu: GpuOptions) -> tuple[Path, ProfileOutcome, str]:
     if gpu.prepare:
         run_prepare(gpu.prepare, os.environ)
     _require_program(command)
     cards, no_gpu = _find_cards()
-    _prepare(folder, ({"cuda": ", ".join(cards.values())} if cards else {}) | {"cpu": describe_machine()["cpu"]})
+    folder = begin(({"cuda": ", ".join(cards.values())} if cards else {}) | {"cpu": describe_machine()["cpu"]})
     with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as scratch:
-        return _run_real(command, Path(scratch), list(cards)), no_gpu
+        return folder, _run_real(command, Path(scratch), list(cards)), no_gpu
 
 
 def _find_cards() -> tuple[dict[NvmlCard, str], str]:
