@@ -1,10 +1,11 @@
-"""Names every package that ci/gpu.sh lacks, and how to bring it. It exits 2 if no step can run without one.
+"""Names every package or tool that ci/gpu.sh lacks, and how to bring it. It exits 2 if no step can run without one.
 
 It needs only the standard library.
 """
 
 import re
 import shlex
+import shutil
 import sys
 from importlib import metadata, util
 from pathlib import Path
@@ -78,8 +79,10 @@ def main() -> int:
     import tomllib
 
     lacking = lacks(tomllib.loads(PYPROJECT.read_text())["project"])
+    if not shutil.which("g++"):
+        print("lacks g++, for peaks and programs-on-sim; bring one that has C++20, for example with: apt install g++")
     if not lacking:
-        print("Every package is there.")
+        print("Every Python package is there.")
         return 0
     for lack in lacking:
         print(f"lacks {lack.requirement}{lack.found and f' (it has {lack.found})'}, for {lack.needed_by}")

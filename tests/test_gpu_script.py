@@ -123,6 +123,14 @@ def test_only_a_missing_or_older_package_is_lacking():
     assert [(lack.requirement, bool(lack.found)) for lack in found] == [("click>=999", True), (required[2], False)]
 
 
+@pytest.mark.parametrize("has_compiler", [False, True])
+def test_a_missing_compiler_is_named(monkeypatch, capsys, has_compiler):
+    main = runpy.run_path(REPO / "ci/missing_packages.py")["main"]
+    monkeypatch.setitem(main.__globals__, "lacks", lambda project: [])
+    monkeypatch.setattr("shutil.which", lambda name: f"/bin/{name}" if has_compiler else None)
+    assert main() == 0 and ("lacks g++" in capsys.readouterr().out) != has_compiler
+
+
 # What each program does on the stand-in card. On sim, a bad one overflows and a good one does not.
 ON_THE_CARD = {
     "crashes/bad": ("raise RuntimeError('CUDA error: an illegal memory access was encountered')", "agrees"),

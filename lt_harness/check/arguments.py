@@ -13,7 +13,7 @@ from lt_harness.model.dtypes import ELEMENT_TYPES, INTEGER_KINDS, element_type, 
 from lt_harness.model.inputs import default_range, random_values
 from lt_harness.model.lazy import LazyArray
 from lt_harness.model.places import Place
-from lt_harness.model.signatures import DoesNotFitParameter, Kind, Parameter, pack
+from lt_harness.model.signatures import DoesNotFitParameter, Kind, can_point_at, pack
 from lt_harness.model.tensors import Role, Storage, Tensor
 from lt_harness.sim import DeviceVariable, Field, KernelParameter, Knowledge, VirtualBuffer, misfit
 from lt_harness.verdicts.findings import Finding
@@ -64,7 +64,7 @@ class PackedArguments:
 
     def _pack_pointer(self, argument: TensorArgument, field: Field, position: int) -> bytes:
         tensor = argument.tensor
-        if not _can_point_at(field.type, tensor):
+        if not can_point_at(field.type, tensor, any_sign=True):
             raise argument.item.error(
                 f"for `{field.name}`, the parameter is {field.type}, but the launch passes a tensor of {tensor.dtype}"
             )
@@ -73,7 +73,7 @@ class PackedArguments:
     def _pack_table(self, table: PointerTable, field: Field) -> bytes:
         addresses = np.zeros(len(table.targets), np.uint64)
         tensor = Tensor.contiguous(Storage.without_memory(), addresses.shape, addresses.dtype)
-        if not _can_point_at(field.type, tensor):
+        if not can_point_at(field.type, tensor, any_sign=True):
             raise table.item.error(f"`{field.name}` is {field.type}, which cannot point to a table of pointers")
         for number, target in enumerate(table.targets):
             if target:
@@ -136,19 +136,6 @@ class PackedArguments:
             start = part.offset - field.offset
             data[start : start + part.size] = self._pack(member, part, place)
         return bytes(data)
-
-
-def _can_point_at(parameter: Parameter, tensor: Tensor) -> bool:
-    """The sign may differ, and a struct such as float4 may lie over anything. Bytes may hold 8-bit floats."""
-    if not parameter.pointer:
-        return False
-    if parameter.kind in (Kind.VOID, Kind.STRUCT):
-        return True
-    kind = element_type(tensor.dtype).kind
-    if kind is Kind.FLOAT and tensor.dtype.itemsize == 1:
-        return parameter.size == 1
-    is_same_kind = parameter.kind is kind or (parameter.kind in INTEGER_KINDS and kind in INTEGER_KINDS)
-    return is_same_kind and parameter.size == tensor.dtype.itemsize
 
 
 def make_buffer(argument: TensorArgument, seed: int, position: int) -> VirtualBuffer:

@@ -46,7 +46,7 @@ class Transition:
 
 
 @dataclass
-class _Level:
+class _GrowthBase:
     """Growth is measured from this figure. It stays put, so that a slow creep is caught too."""
 
     value: float
@@ -66,7 +66,7 @@ class History:
         self._most_runs = most_runs
         self._last_pass: dict[Key, int] = {}
         self._broken: dict[Key, Transition] = {}
-        self._levels: dict[tuple[Key, str, str], _Level] = {}
+        self._levels: dict[tuple[Key, str, str], _GrowthBase] = {}
 
     def add(self, name: str, run: Run) -> None:
         table = fold_seeds(results_table(run))
@@ -109,7 +109,7 @@ class History:
         if math.isnan(value):
             return False
         if (level := self._levels.get((key, metric, where))) is None:
-            level = self._levels[key, metric, where] = _Level(value, run)
+            level = self._levels[key, metric, where] = _GrowthBase(value, run)
         grew, is_sampled = False, where not in ("", MODELLED)
         if _has_moved(metric, level.value, value, is_sampled):
             grew = value > level.value

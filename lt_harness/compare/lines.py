@@ -19,7 +19,7 @@ _place = attrgetter("file", "line", "op")
 _LIKENESSES = (("file", "function", "source"), ("file", "source"), ("source",), ("file", "function"))
 
 
-class _Change(NamedTuple):
+class _ShareChange(NamedTuple):
     share: LineShare
     before: int
     after: int
@@ -44,17 +44,17 @@ def changed_lines(pairs: pd.DataFrame, change: dict[str, pd.DataFrame]) -> pd.Da
     return pd.DataFrame(rows, index, _COLUMNS).sort_values("delta", ascending=False, kind="stable")
 
 
-def _changes(pair: dict[Any, Any], column: str) -> list[_Change]:
+def _changes(pair: dict[Any, Any], column: str) -> list[_ShareChange]:
     """Return the lines whose bytes differ, the largest growth first."""
     changes = []
     for old, new in match_lines(*(pair[f"{column}_{side}"] for side in _SIDES)):
         before, after = (side.bytes if side else 0 for side in (old, new))
         if (share := new or old) and before != after:
-            changes.append(_Change(share, before, after))
+            changes.append(_ShareChange(share, before, after))
     return sorted(changes, key=lambda change: change.before - change.after)
 
 
-def _allow_for_a_move(pair: dict[Any, Any], at_peak: list[_Change]) -> tuple[list[_Change], str]:
+def _allow_for_a_move(pair: dict[Any, Any], at_peak: list[_ShareChange]) -> tuple[list[_ShareChange], str]:
     """At another moment, lines that did not change hold other bytes. Then the most that each ever held tells more.
 
     Returns the changes to show, and how the peak moved, if it did.

@@ -124,7 +124,7 @@ class _CuPy(Framework):
         return array, array.data.ptr, array.dtype
 
 
-class _PyTorch(Framework):
+class _PyTorchArrays(Framework):
     module = "torch"
     devices: ClassVar[tuple[str, ...]] = ("cpu", "cuda")
 
@@ -159,11 +159,11 @@ class _PyTorch(Framework):
         return tensor, tensor.data_ptr(), dtype_of_torch(tensor)
 
 
-class _Triton(_PyTorch):
+class _Triton(_PyTorchArrays):
     devices = ("cuda",)  # and sim, through the virtual GPU
 
 
-FRAMEWORKS: dict[str, type[Framework]] = {"numpy": _NumPy, "cupy": _CuPy, "torch": _PyTorch, "triton": _Triton}
+FRAMEWORKS: dict[str, type[Framework]] = {"numpy": _NumPy, "cupy": _CuPy, "torch": _PyTorchArrays, "triton": _Triton}
 
 
 def dtype_of_torch(tensor: Any) -> DType:

@@ -32,7 +32,7 @@ class HighWater:
         return {site: then for site, now in ledger.live.items() if (then := now - self._changes.get(site, 0))}
 
 
-class _Point(NamedTuple):
+class _LedgerPoint(NamedTuple):
     nbytes: int
     allocations: int
     holders: dict[AllocationSite, int]
@@ -47,7 +47,7 @@ class Ledger:
         self.allocations = 0
         self.peak = HighWater()
         self._most_points = timeline_points
-        self._points: list[_Point] = []  # the highest moment of each stretch of allocations
+        self._points: list[_LedgerPoint] = []  # the highest moment of each stretch of allocations
         self._stretch = HighWater()
         self._stretch_length = 1
 
@@ -64,7 +64,12 @@ class Ledger:
     def timeline(self, root: Path) -> StackedTimeline:
         """The lines that ever held most get a band each, and the others share one."""
         unfinished = [self._stretch_point()] if self._stretch.nbytes else []
-        points = [_Point(0, 0, {}), *self._points, *unfinished, _Point(self.live_bytes, self.allocations, self.live)]
+        points = [
+            _LedgerPoint(0, 0, {}),
+            *self._points,
+            *unfinished,
+            _LedgerPoint(self.live_bytes, self.allocations, self.live),
+        ]
         by_line: defaultdict[str, list[int]] = defaultdict(lambda: [0] * len(points))
         for position, point in enumerate(points):
             for site, nbytes in point.holders.items():
@@ -83,8 +88,8 @@ class Ledger:
         self.peak.follow(self, site, change)
         self._stretch.follow(self, site, change)
 
-    def _stretch_point(self) -> _Point:
-        return _Point(self._stretch.nbytes, self._stretch.allocations, self._stretch.holders(self))
+    def _stretch_point(self) -> _LedgerPoint:
+        return _LedgerPoint(self._stretch.nbytes, self._stretch.allocations, self._stretch.holders(self))
 
     def _end_stretch(self) -> None:
         self._points.append(self._stretch_point())

@@ -68,7 +68,7 @@ class _Blocks:
         self.nbytes -= self._sizes.pop(key, 0)
 
 
-class _Trial:
+class _AllocatorVariant:
     def __init__(self, setup: CardSetup) -> None:
         self.allocator = CachingAllocator(setup.settings, total_bytes=setup.total_bytes)
         self.chunks: dict[Hashable, Chunk] = {}
@@ -88,7 +88,7 @@ class _Trial:
 class ModelledCard:
     def __init__(self, setup: CardSetup, raises: bool = False) -> None:
         self._setup, self._raises = setup, raises
-        self._likely, self._least, self._most, self._expandable = (_Trial(setup) for _ in range(4))
+        self._likely, self._least, self._most, self._expandable = (_AllocatorVariant(setup) for _ in range(4))
         self._others = [] if setup.limit_bytes is None else [self._least, self._most, self._expandable]
         self.allocator = self._likely.allocator
         self.shortfall: Shortfall | None = None

@@ -37,7 +37,7 @@ _NARROW_TYPE = re.compile(
 )
 
 
-class _Token(NamedTuple):
+class _SpannedToken(NamedTuple):
     text: str
     span: Span
 
@@ -49,14 +49,14 @@ def cpp_span(source: str, line: int, column: int, is_cast: bool) -> Span | None:
     at = next((n for n, token in enumerate(tokens) if (token.span.line, token.span.column) == (line, column)), None)
     if at is None:
         return None
-    first, last = _Tokens([token.text for token in tokens]).expression_at(at, is_cast)
+    first, last = _NumberedTokens([token.text for token in tokens]).expression_at(at, is_cast)
     if last < first:
         return None
     return tokens[first].span._replace(end_line=tokens[last].span.end_line, end_column=tokens[last].span.end_column)
 
 
 @functools.lru_cache(maxsize=8)
-def _tokens(source: str) -> list[_Token]:
+def _tokens(source: str) -> list[_SpannedToken]:
     text, tokens = source.encode(), []
     line, counted_to = 1, 0
     for found in _TOKEN.finditer(text):
@@ -64,11 +64,13 @@ def _tokens(source: str) -> list[_Token]:
             start, end = found.span()
             line, counted_to = line + text.count(b"\n", counted_to, start), start
             column, end_column = (offset - text.rfind(b"\n", 0, offset) for offset in (start, end))
-            tokens.append(_Token(found[0].decode(), Span(line, column, line + found[0].count(b"\n"), end_column)))
+            tokens.append(
+                _SpannedToken(found[0].decode(), Span(line, column, line + found[0].count(b"\n"), end_column))
+            )
     return tokens
 
 
-class _Tokens:
+class _NumberedTokens:
     """Tokens are known by their numbers."""
 
     def __init__(self, texts: list[str]) -> None:

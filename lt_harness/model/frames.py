@@ -13,7 +13,7 @@ from lt_harness.model.places import Place
 
 PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _FRAMEWORKS = ("torch", "triton", "numpy", "cupy", "cupyx", "_pytest", "pytest", "pluggy", "xdist", "execnet")
-_HARNESS = Path(__file__).parents[1]
+HARNESS_FOLDER = Path(__file__).parents[1]
 TEST_FOLDERS = ("test", "tests", "testing", "unittest", "_pytest")
 _TEST_FILE = re.compile(r"test_.*|.*_test|conftest")
 
@@ -24,8 +24,8 @@ def is_users_file(file: str) -> bool:
     path = Path(file)
     if is_generated(file):
         return False
-    if path.is_relative_to(_HARNESS):
-        return path.is_relative_to(_HARNESS / "shipped")
+    if path.is_relative_to(HARNESS_FOLDER):
+        return path.is_relative_to(HARNESS_FOLDER / "shipped")
     for folder in path.parents:
         if folder.name in PACKAGE_FOLDERS:
             return path.relative_to(folder).parts[0] not in _FRAMEWORKS
@@ -38,8 +38,13 @@ def is_users_file(file: str) -> bool:
 def is_project_file(file: str) -> bool:
     """Whether this file of the user's belongs to no installed package. The shipped operators are a project."""
     path = Path(file)
-    is_installed = not path.is_relative_to(_HARNESS) and any(part in PACKAGE_FOLDERS for part in path.parts)
-    return path.is_absolute() and not is_installed and is_users_file(file)
+    is_of_a_package = not path.is_relative_to(HARNESS_FOLDER) and is_installed(path)
+    return path.is_absolute() and not is_of_a_package and is_users_file(file)
+
+
+def is_installed(file: str | PurePath) -> bool:
+    """Whether it lies among installed packages. A virtual environment may be inside the project."""
+    return any(part in PACKAGE_FOLDERS for part in PurePath(file).parts)
 
 
 def is_users_frame(frame: FrameType) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lt_harness.errors import Fault
-from lt_harness.model.dtypes import ELEMENT_TYPES, element_type
+from lt_harness.model.dtypes import ELEMENT_TYPES, INTEGER_KINDS, element_type
 from lt_harness.model.dtypes import Kind as Kind
 from lt_harness.model.launches import Argument, Launch
 from lt_harness.model.tensors import Tensor
@@ -60,7 +60,7 @@ def pack(argument: Argument, parameter: Parameter) -> bytes:
     if parameter.pointer:
         if argument is None:
             return bytes(8)
-        if isinstance(argument, Tensor) and _can_point_at(parameter, argument):
+        if isinstance(argument, Tensor) and can_point_at(parameter, argument):
             return struct.pack("Q", argument.address)
     elif parameter.kind is Kind.STRUCT:
         if isinstance(argument, np.ndarray | np.void) and argument.nbytes == parameter.size:
@@ -73,12 +73,18 @@ def pack(argument: Argument, parameter: Parameter) -> bytes:
     raise Fault(f"the parameter is {parameter}, but the launch passes {_describe(argument)}")
 
 
-def _can_point_at(parameter: Parameter, tensor: Tensor) -> bool:
-    if parameter.kind in (Kind.VOID, Kind.STRUCT):  # such as float4 over floats
+def can_point_at(parameter: Parameter, tensor: Tensor, any_sign: bool = False) -> bool:
+    """A struct such as float4 may lie over anything, and bytes may hold 8-bit floats."""
+    if not parameter.pointer:
+        return False
+    if parameter.kind in (Kind.VOID, Kind.STRUCT):
         return True
-    if tensor.dtype.name.startswith("float8") and (parameter.kind, parameter.size) == (Kind.UNSIGNED, 1):
-        return True  # __nv_fp8_storage_t
-    return parameter.kind is element_type(tensor.dtype).kind and parameter.size == tensor.dtype.itemsize
+    kinds = {element_type(tensor.dtype).kind}
+    if tensor.dtype.name.startswith("float8"):
+        kinds.add(Kind.UNSIGNED)  # __nv_fp8_storage_t
+    if any_sign and not kinds.isdisjoint(INTEGER_KINDS):
+        kinds.update(INTEGER_KINDS)
+    return parameter.kind in kinds and parameter.size == tensor.dtype.itemsize
 
 
 def _pack_integer(value: int, parameter: Parameter) -> bytes:

@@ -35,7 +35,7 @@ _BUILD_ADVICE = "Base has only the files that git tracks. If it needs building, 
 
 
 @dataclass
-class _Outcome:
+class _ProfiledSide:
     side: Side
     status: int  # the command's
     log: Path
@@ -103,7 +103,7 @@ def _working_folder(side: Revision, checkout: Path) -> Path:
 
 def _profile(
     review: Review, revision: Revision, program: Sequence[str], virtual: bool, gpu: GpuOptions
-) -> _Outcome | None:
+) -> _ProfiledSide | None:
     run, log = review.out / revision.name, review.out / f"{revision.name}.log"
     folder = _working_folder(revision, review.repository.top)
     words = _in_any_revision(program, review)
@@ -124,10 +124,10 @@ def _profile(
         return None
     if status:
         print(f"{revision.name}'s command exited with status {status}; its output is in {shown(log)}", file=sys.stderr)
-    return _Outcome(side, status, log, files)
+    return _ProfiledSide(side, status, log, files)
 
 
-def _why_base_is_no_yardstick(base: _Outcome, head: _Outcome) -> str:
+def _why_base_is_no_yardstick(base: _ProfiledSide, head: _ProfiledSide) -> str:
     """A test that fails in base may be one that head mends, but not if it fails for lack of a module or file."""
     before, after = base.side.table, head.side.table
     passed = before.loc[before["status"] == Status.PASSED, "case"]

@@ -24,6 +24,7 @@ from lt_harness.check.audit.search.limits import Limits, matches
 from lt_harness.check.audit.selection import Selection
 from lt_harness.check.audit.trials import Ending, ServerSetup, Subject
 from lt_harness.errors import UsageError
+from lt_harness.model.frames import HARNESS_FOLDER
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.model.places import shown
 from lt_harness.results import provenance
@@ -45,7 +46,6 @@ from lt_harness.units import GIB
 LOG_FILE = "audit.log.jsonl"  # the beginning, and then a line for each test that is done
 _LOG_START = b'{"request":'
 _HOST_BYTES = GIB
-_HARNESS = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Sweep:
         request, placement, out = self._request, options.placement, options.out
         beginning = _Beginning(request, Sources(), library_versions())
         anchors = Anchors.here()
-        watched = [_HARNESS, *self.files, *(Path(file).resolve() for file in setup.launch_files)]
+        watched = [HARNESS_FOLDER.resolve(), *self.files, *(Path(file).resolve() for file in setup.launch_files)]
         beginning.sources.add(map(anchors.label, watched), anchors)
         self._done = done = _resumed(out, beginning) if options.resume else {}
         if options.base_rev and not (setup.tests or setup.launch_files or setup.script):

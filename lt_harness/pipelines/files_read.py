@@ -9,7 +9,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from lt_harness.compare.comparison import RevisionFacts
-from lt_harness.pipelines.same_code import Trees, is_installed
+from lt_harness.model.frames import PACKAGE_FOLDERS, is_installed
+from lt_harness.pipelines.same_code import Trees
 from lt_harness.toolchain.cache import with_headers
 
 _COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hh", ".hpp", ".cuh", ".inl", ".pyx", ".rs")
@@ -69,7 +70,7 @@ def _may_be_the_projects(file: Path, checkout: Path) -> bool:
         return True
     module = file.parent if file.name == "__init__.py" else file
     if is_installed(file):
-        return file.suffix == ".py" and module.parent.name == "site-packages"
+        return file.suffix == ".py" and module.parent.name in PACKAGE_FOLDERS
     return file.suffix == ".py" and not (module.parent / "__init__.py").exists()
 
 

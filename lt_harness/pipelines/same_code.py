@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from lt_harness.model.frames import is_installed
 from lt_harness.model.places import shown
 from lt_harness.results.provenance import COMMIT_FILE
 from lt_harness.run.discovery.project import SHIPPED_ROOT
@@ -81,8 +82,3 @@ class Trees:
 
 def _files_in(top: Path) -> list[Path]:
     return [file.relative_to(top) for file in top.rglob("*") if file.is_file()]
-
-
-def is_installed(file: Path) -> bool:
-    """A virtual environment may lie inside the checkout."""
-    return "site-packages" in file.parts

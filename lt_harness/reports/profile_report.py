@@ -20,7 +20,7 @@ _MOST_NAMED = 3
 _LONGEST_NAME = 50
 
 
-def exact_rows(table: pd.DataFrame) -> list[Row]:
+def _profiled_rows(table: pd.DataFrame) -> list[Row]:
     """Return the results of programs, tests and blocks that have an exact peak, the largest first."""
     rows = table[table["peak_bytes"].notna() & table["input_bytes"].isna()]
     return rows.sort_values("peak_bytes", ascending=False, kind="stable").to_dict("records")
@@ -28,7 +28,7 @@ def exact_rows(table: pd.DataFrame) -> list[Row]:
 
 def headline(table: pd.DataFrame) -> str:
     """Return the largest peak, to follow the verdict. An exact one goes before NVML's, and that before the host's."""
-    if rows := exact_rows(table):
+    if rows := _profiled_rows(table):
         row = rows[0]
         where = " on the virtual GPU" if row["device"] == VIRTUAL else ""
         doubt = row["bound"].partition(",")[0]
@@ -46,7 +46,7 @@ def headline(table: pd.DataFrame) -> str:
 
 
 def summary(table: pd.DataFrame) -> list[str]:
-    rows, lines = exact_rows(table), []
+    rows, lines = _profiled_rows(table), []
     is_single = len(rows) == 1
     passed = table[(table["status"] == Status.PASSED) & (table["detail"] != "")]
     remarks = [(row["case"], f"The figures are {row['bound']}.") for row in rows if row["bound"]]
@@ -73,7 +73,7 @@ def _split(row: Row) -> str:
 
 
 def line_sections(table: pd.DataFrame) -> list[Section]:
-    rows = exact_rows(table)
+    rows = _profiled_rows(table)
     named = _named(rows)
     modelled = [(name, row) for name, row in named if row["memory_source"] == MODELLED]
     most_held_first = sorted((each for each in named if each[1]["held"]), key=lambda each: -each[1]["held_bytes"])

@@ -28,7 +28,7 @@ _ARRIVALS = {
 def explain(interpreter: Interpreter, incident: Incident) -> list[Finding]:
     if incident.origin.cause in UNDEFINED_CAUSES:
         return [_UndefinedValue(interpreter, incident).finding()]
-    fault = _Fault(interpreter, incident)
+    fault = _FaultExplanation(interpreter, incident)
     if incident.origin.cause == Cause.NO_CAUSE:
         return [fault.finding()]
     wrong_integer = _WrongInteger(interpreter, incident)
@@ -244,7 +244,7 @@ def _with_declaration(variable: Variable) -> str:
     return f"`{variable.name}` ({variable.type_name}, {spot(variable.place)})"
 
 
-class _Fault(_Explanation):
+class _FaultExplanation(_Explanation):
     """Explains what happened where the engine stopped, or where a wrong integer arrived."""
 
     def __init__(self, interpreter: Interpreter, incident: Incident) -> None:

@@ -11,7 +11,7 @@ from lt_harness.sim.widening import Promotion, Widened
 from lt_harness.verdicts.findings import Finding
 
 
-class _Overflow(NamedTuple):
+class _FoundOverflow(NamedTuple):
     origin: int  # the number of its instruction
     finding: Finding
 
@@ -19,7 +19,7 @@ class _Overflow(NamedTuple):
 class Overflows:
     def __init__(self, program: Program) -> None:
         self._promotion = Promotion(program)
-        self._found: list[_Overflow] = []
+        self._found: list[_FoundOverflow] = []
         self._widened: set[int] = set()
 
     def take(self, interpreter: Interpreter, faults: Iterable[Incident], hashes: Collection[int]) -> Widened | None:
@@ -34,7 +34,7 @@ class Overflows:
             promoted = self._promotion.fed_by(_to_widen(origin), apart_from=hashes)
             # A sum may overflow in a block where the product before it just fits. They are one fault.
             self._found = [each for each in self._found if each.origin not in promoted]
-            self._found.append(_Overflow(origin.site, explain(interpreter, fault)[0]))
+            self._found.append(_FoundOverflow(origin.site, explain(interpreter, fault)[0]))
             if promoted:
                 self._widened |= promoted
                 return self._promotion.widened(self._widened)

@@ -115,13 +115,13 @@ def _backups(arguments: list[BufferArgument]) -> list[BufferBackup]:
     return [BufferBackup(buffer) for buffer in stored & kept]
 
 
-class _Run(NamedTuple):
+class _Attempt(NamedTuple):
     outcome: Outcome
     faults: list[Incident]  # its wrong integers, unless something else ended the launch
     deliberate: set[int]  # the instructions whose wraps were excused
 
 
-def _run(interpreter: Interpreter, goal: Goal, seed: int, calibration: Calibration | None) -> _Run:
+def _run(interpreter: Interpreter, goal: Goal, seed: int, calibration: Calibration | None) -> _Attempt:
     launch, program = interpreter.launch, interpreter.program
     outcome = Outcome(launch.blocks, arguments=interpreter.arguments)
     budget = budget_for(goal, launch.grid, interpreter.largest_buffer, program.uses(Op.COUNT), program.uses(Op.TILE))
@@ -152,7 +152,7 @@ def _inferred_gaps(sample: BlockSample) -> dict[VirtualBuffer, Finding]:
     return gaps
 
 
-def _judge(outcome: Outcome, sample: BlockSample, stop: Incident | None, calibration: Calibration | None) -> _Run:
+def _judge(outcome: Outcome, sample: BlockSample, stop: Incident | None, calibration: Calibration | None) -> _Attempt:
     interpreter, program = sample.interpreter, sample.interpreter.program
     is_small_size = calibration is not None and not calibration.has_run
     outcome.was_stopped = stop is not None
@@ -180,8 +180,8 @@ def _judge(outcome: Outcome, sample: BlockSample, stop: Incident | None, calibra
         branches = [
             each for each in triage.faults() if each.stop == Stop.AT_BRANCH and each.origin.site != incident.origin.site
         ]
-        return _Run(outcome, [*branches, incident, *triage.faults()], triage.deliberate)
-    return _Run(outcome, [], triage.deliberate)
+        return _Attempt(outcome, [*branches, incident, *triage.faults()], triage.deliberate)
+    return _Attempt(outcome, [], triage.deliberate)
 
 
 def _may_yet_end(stop: Incident, interpreter: Interpreter) -> bool:

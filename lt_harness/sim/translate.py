@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lt_harness.errors import CompileError
-from lt_harness.model.places import Place
 from lt_harness.model.tensors import Array
+from lt_harness.sim import opcodes
 from lt_harness.sim.analysis.choices import meeting_points
-from lt_harness.sim.analysis.dataflow import ANYWHERE, Dataflow, accesses, closure, stores
+from lt_harness.sim.analysis.dataflow import Dataflow
 from lt_harness.sim.analysis.float_sums import HALF_BITS, FloatSum, find_float_sums
 from lt_harness.sim.analysis.idioms import Idioms
 from lt_harness.sim.analysis.loops import Loop, find_loops
 from lt_harness.sim.analysis.signals import find_work_counter
 from lt_harness.sim.analysis.sites import find_sites, nesting_depths, symbol_of
-from lt_harness.sim.analysis.steering import Steering
 from lt_harness.sim.assembly import SCRATCH, Assembly, EngineInstruction
 from lt_harness.sim.engine import layout
 from lt_harness.sim.engine.layout import Flag, LoopFlag, Op, Promise, Space
@@ -31,67 +30,13 @@ from lt_harness.sim.ir import (
     TypeKind,
     Unsupported,
 )
-from lt_harness.sim.program import DeviceVariable, KernelParameter, OwnArray, Program, Site
+from lt_harness.sim.memory_use import MemoryUse
+from lt_harness.sim.program import KernelParameter, OwnArray, Program, Site
 
-# Each of these becomes one engine instruction, with the width of its operands in `extra`.
-_COMPUTATIONS = {
-    Operation.ADD: Op.ADD,
-    Operation.SUBTRACT: Op.SUB,
-    Operation.MULTIPLY: Op.MUL,
-    Operation.SHIFT_LEFT: Op.SHL,
-    Operation.SHIFT_RIGHT: Op.LSHR,
-    Operation.DIVIDE: Op.UDIV,
-    Operation.REMAINDER: Op.UREM,
-    Operation.AND: Op.AND,
-    Operation.OR: Op.OR,
-    Operation.XOR: Op.XOR,
-    Operation.FLOAT_ADD: Op.FADD,
-    Operation.FLOAT_SUBTRACT: Op.FSUB,
-    Operation.FLOAT_MULTIPLY: Op.FMUL,
-    Operation.FLOAT_DIVIDE: Op.FDIV,
-    Operation.FLOAT_NEGATE: Op.FNEG,
-    Operation.EXTEND: Op.ZEXT,
-    Operation.TRUNCATE: Op.TRUNC,
-    Operation.TO_FLOAT: Op.TO_FLOAT,
-    Operation.TO_INTEGER: Op.TO_INTEGER,
-    Operation.FLOAT_CONVERT: Op.CONVERT,
-}
-_SIGNED_FORMS = {Op.LSHR: Op.ASHR, Op.UDIV: Op.SDIV, Op.UREM: Op.SREM, Op.ZEXT: Op.AS_SIGNED}
-# Each of these becomes one engine instruction that needs nothing but its operands.
-_DIRECT = {
-    Operation.MOVE: Op.MOVE,
-    Operation.UNASSIGNED: Op.UNASSIGNED,
-    Operation.MULTIPLY_HIGH: Op.MUL_HIGH,
-    Operation.POP_COUNT: Op.POP_COUNT,
-    Operation.LEADING_ZEROS: Op.LEADING_ZEROS,
-    Operation.TRAILING_ZEROS: Op.TRAILING_ZEROS,
-    Operation.REVERSE_BITS: Op.REVERSE_BITS,
-    Operation.BARRIER: Op.BARRIER,
-    Operation.BALLOT: Op.BALLOT,
-    Operation.SYNC_WARP: Op.SYNC_WARP,
-    Operation.SHUFFLE: Op.SHUFFLE,
-    Operation.TO_SHARED: Op.TO_SHARED,
-    Operation.FROM_SHARED: Op.FROM_SHARED,
-    Operation.MARK_IN_FLIGHT: Op.MARK_IN_FLIGHT,
-    Operation.COMMIT_COPIES: Op.COMMIT_COPIES,
-    Operation.AWAIT_COPIES: Op.AWAIT_COPIES,
-    Operation.NAMED_BARRIER: Op.NAMED_BARRIER,
-    Operation.ARRIVE: Op.ARRIVE,
-    Operation.MULTIPLY_FRAGMENTS: Op.MULTIPLY_FRAGMENTS,
-    Operation.DIVIDE_WIDE: Op.DIVIDE_WIDE,
-    Operation.UNKNOWN: Op.UNKNOWN,
-    Operation.RETURN: Op.RETURN,
-    Operation.REARRANGE: Op.REARRANGE,
-    Operation.GATHER: Op.GATHER,
-    Operation.HISTOGRAM: Op.HISTOGRAM,
-}
 _PRESET = (Operation.COORDINATE, Operation.TILE)
-_UPDATES = {**_COMPUTATIONS, Operation.MOVE: Op.MOVE, Operation.COMPARE: Op.EQUAL}
-_BRANCHES = {Op.EQUAL: Op.IF_EQUAL, Op.LESS: Op.IF_LESS, Op.BELOW: Op.IF_BELOW}
 # An index may pass through these functions of libm, so the engine works out their true values in doubles too.
 _CARRY_INDICES = ("floor", "ceil", "trunc", "round", "rint", "nearbyint", "fabs", "fmin", "fmax", "fmod", "sqrt", "fma")
 _LOOP_STATE_REGISTERS = 3
-_WIDEST_ACCESS = 16
 
 
 def translate(function: KernelFunction) -> Program:
@@ -140,16 +85,13 @@ class _Translator:
         self._function = function
         self._flow = Dataflow(function)
         self._idioms = Idioms(self._flow)
-        self._steering = Steering(self._flow)
-        self._stores = stores(function.instructions)
         self._loops = find_loops(self._flow)
         loops = self._loops.values()
-        self._left_behind = closure((phi for loop in loops for phi in loop.left_behind), self._flow.users)
+        self._memory_use = MemoryUse(function, self._flow, loops)
         self._loop_exits = {test.comparison for loop in loops for test in loop.tests if test.ends_loop}
         self._float_sums = {each.addition: each for each in find_float_sums(self._flow, self._loops)}
         self._meeting_points = meeting_points(function)
         self._depths = nesting_depths(function)
-        self._accesses = [(each, access) for each in function.instructions for access in accesses(each)]
 
         self._assembly = Assembly(function.globals)
         self._math_functions: list[str | None] = []
@@ -193,12 +135,12 @@ class _Translator:
             functions=self._math_functions,
             arrays=assembly.arrays,
             parameters=parameters,
-            shared_grain=self._shared_grain(),
+            shared_grain=self._memory_use.shared_grain(),
             polls=any(LoopFlag.POLLS in loop.flags for loop in self._loops.values()),
-            keeps_pointers_in_buffers=self._steering.keeps_pointers_in_buffers(),
+            keeps_pointers_in_buffers=self._memory_use.steering.keeps_pointers_in_buffers(),
             takes_tickets=self._flow.takes_tickets(),
             place=next((place for place in places if place), None),
-            variables=self._device_variables(),
+            variables=self._memory_use.device_variables(assembly.array_numbers),
             wording=function.wording,
             tile_memory=tile_memory,
             float_sums=float_sums,
@@ -251,7 +193,7 @@ class _Translator:
         elif atomic.combines is Operation.ADD and atomic.bits == 32:
             op, extra = Op.COUNT, 0
         else:
-            op, extra = _UPDATES[atomic.combines], atomic.small_float or 0
+            op, extra = opcodes.UPDATES[atomic.combines], atomic.small_float or 0
         self._emit_for(atomic, op, atomic.operands, extra=extra, constant=atomic.alignments[0])
 
     def _promise(self, promise: Instruction) -> None:
@@ -265,39 +207,13 @@ class _Translator:
             self._emit(Op.TILE).constant = lanes
         self._emit(Op.MOVE, to=to, a=origin)
 
-    # Parameters and memory
+    # Parameters
 
     def _parameter(self, parameter: KernelInput) -> KernelParameter:
         slot = self._assembly.register(parameter.value) // layout.VALUE.itemsize
         if parameter.by_value:
             slot = self._copy_struct(parameter)
-        writes = [
-            (store, pointer)
-            for store, pointer in self._stores
-            if not parameter.field.type.const and {parameter.value, ANYWHERE} & self._flow.bases(pointer)
-        ]
-        uses = [
-            (instruction, access)
-            for instruction, access in self._accesses
-            if {parameter.value, ANYWHERE} & self._flow.bases(access.pointer)
-            and not (parameter.by_value and self._flow.is_own(access.pointer))
-        ]
-        stored_at = None
-        if writes:
-            first_store, _ = writes[0]
-            stored_at = first_store.place or parameter.place or Place("", 0)
-        return KernelParameter(
-            field=parameter.field,
-            place=parameter.place,
-            in_memory=parameter.by_value,
-            slot=slot,
-            stored_at=stored_at,
-            scatters=any(store.atomic or self._flow.is_from_data(pointer) for store, pointer in writes),
-            lags=any(self._function.definition(pointer) in self._left_behind for _, pointer in writes),
-            is_read=any(not access.writes for _, access in uses),
-            access_bytes=min((_size_divisor(instruction) for instruction, _ in uses), default=0),
-            use=self._steering.use_of(parameter.value),
-        )
+        return self._memory_use.of_parameter(parameter, slot)
 
     def _copy_struct(self, parameter: KernelInput) -> int:
         """Gives each thread a copy that it may change, and returns the number of the array that the launch fills."""
@@ -310,25 +226,6 @@ class _Translator:
         copy.c = assembly.register(size)
         copy.extra = copy.constant = 1  # the alignments
         return passed
-
-    def _device_variables(self) -> dict[str, DeviceVariable]:
-        written = {base for _, pointer in self._stores for base in self._flow.bases(pointer)}
-        variables = {}
-        for symbol, number in self._assembly.array_numbers.items():
-            variable = self._function.globals[symbol]
-            if variable.host_field:
-                needs_setting = not variable.has_initialiser and symbol not in written
-                variables[variable.name] = DeviceVariable(variable.host_field, number, needs_setting)
-        return variables
-
-    def _shared_grain(self) -> int:
-        """Returns log2 of the smallest access that may go to shared memory."""
-        smallest = _WIDEST_ACCESS
-        for instruction in self._function.instructions:
-            for access, alignment in zip(accesses(instruction), instruction.alignments, strict=True):
-                if ANYWHERE in self._flow.bases(access.pointer) or self._flow.is_shared(access.pointer):
-                    smallest = min(smallest, alignment, _size_divisor(instruction))
-        return smallest.bit_length() - 1
 
     # Instructions
 
@@ -355,10 +252,10 @@ class _Translator:
     def _translate(self, instruction: Instruction, next_label: str | None) -> None:
         operands = instruction.operands
         match instruction.op:
-            case operation if operation in _COMPUTATIONS:
+            case operation if operation in opcodes.COMPUTATIONS:
                 self._computation(instruction)
-            case operation if operation in _DIRECT:
-                self._emit_for(instruction, _DIRECT[operation], operands)
+            case operation if operation in opcodes.DIRECT:
+                self._emit_for(instruction, opcodes.DIRECT[operation], operands)
             case Operation.PHI | Operation.COORDINATE | Operation.TILE:
                 pass  # the edges into its block set a phi's register, and the engine sets the others
             case Operation.SELECT | Operation.DOT:
@@ -416,9 +313,9 @@ class _Translator:
                 raise Unsupported(instruction.message or f"the operation {instruction.op.name}")
 
     def _computation(self, instruction: Instruction) -> None:
-        op, source_bits = _COMPUTATIONS[instruction.op], instruction.operand_type.bits
+        op, source_bits = opcodes.COMPUTATIONS[instruction.op], instruction.operand_type.bits
         if instruction.signed:
-            op = _SIGNED_FORMS.get(op, op)
+            op = opcodes.SIGNED_FORMS.get(op, op)
         if op is Op.TRUNC and instruction.type.bits == 1:  # a bool is held as 0 or 1, not sign-extended
             self._emit_for(instruction, Op.AND, [instruction.operands[0], 1]).bits = source_bits
         elif op is Op.AS_SIGNED and source_bits == 1:
@@ -511,7 +408,7 @@ class _Translator:
         else:
             test = _test(condition.predicate, condition)
             self.site = Site(condition.place or self.site.place)
-            emitted = self._compare(condition, _BRANCHES[test.op], [test.a, test.b])
+            emitted = self._compare(condition, opcodes.BRANCHES[test.op], [test.a, test.b])
             emitted.targets = (if_false, if_true) if test.negated else (if_true, if_false)
         if branch in self._meeting_points:
             self._choices.append((emitted, self._meeting_points[branch]))
@@ -600,11 +497,3 @@ class _Translator:
             *(inner_loop, outer_loop),
         )
         return words + (0,) * (len(layout.FLOAT_SUM.names or ()) - len(words))
-
-
-def _size_divisor(access: Instruction) -> int:
-    """Returns the largest power of two that is known to divide the size of an access."""
-    size = access.operands[2] if access.op in (Operation.COPY, Operation.FILL) else (access.bits + 7) // 8
-    if not isinstance(size, int) or size == 0:
-        return 1
-    return size & -size

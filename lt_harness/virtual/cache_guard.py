@@ -36,7 +36,7 @@ def start() -> None:
     """From now on, this process's writes to caches are undone when the run ends."""
     import psutil
 
-    guard = _Guard()
+    guard = _CacheGuard()
     for file in psutil.Process().open_files():
         if file.flags & os.O_RDWR:  # a database is often opened on import
             guard.keep(file.path, _DATABASE_PARTS)
@@ -47,7 +47,7 @@ def start() -> None:
         atexit.register(guard.end)
 
 
-class _Guard:
+class _CacheGuard:
     def __init__(self) -> None:
         self._log = cache_folder() / "undo"
         self._log.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -13,6 +13,7 @@ from lt_harness.check.patching.edits import Edit, NoSafeEdit
 from lt_harness.check.patching.rules import is_cpp
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.check.patching.triton import syntax as python
+from lt_harness.model.python_names import last_name
 from lt_harness.verdicts.records import KernelId
 
 
@@ -65,7 +66,7 @@ def _mentions(texts: ProjectTexts, file: str) -> dict[str, set[str]]:
     with contextlib.suppress(NoSafeEdit):  # a file that cannot be read is taken to call nothing
         source = texts.read(file)
         for function in python.parsed(source).functions if file.endswith(".py") else ():
-            found[function.name].update(map(python.last_name, ast.walk(function)))
+            found[function.name].update(map(last_name, ast.walk(function)))
         for each in functions_in(cpp.parsed(source)):
             if each.body:
                 found[each.name.text].update(node.text for node in each.body.within())

@@ -17,6 +17,7 @@ from lt_harness.check.patching.triton import syntax as python
 from lt_harness.check.patching.triton.widening import widening_candidates
 from lt_harness.check.patching.triton.widths import NARROW_TYPES, Widths, type_argument
 from lt_harness.model.places import Place
+from lt_harness.model.python_names import last_name
 from lt_harness.verdicts.kinds import FindingKind
 
 
@@ -88,8 +89,8 @@ def _is_narrowed_by_a_store(file: python.PythonFile, function: ast.FunctionDef, 
     calls = [
         each for each in python.nodes_of(function, ast.Call) if each.lineno <= flaw.place.line <= (each.end_lineno or 0)
     ]
-    has_cast = any(python.last_name(type_argument(each)) in NARROW_TYPES for each in calls)
-    return access is not None and python.last_name(access) != "load" and not has_cast
+    has_cast = any(last_name(type_argument(each)) in NARROW_TYPES for each in calls)
+    return access is not None and last_name(access) != "load" and not has_cast
 
 
 def candidates(texts: ProjectTexts, target: Target, flaws: Sequence[Flaw]) -> list[Candidate]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from lt_harness.check.patching.edits import Edit, NoSafeEdit, applied, lines_of
-from lt_harness.model.frames import PACKAGE_FOLDERS, is_test_file
+from lt_harness.model.frames import is_installed, is_test_file
 from lt_harness.model.places import Place
 
 
@@ -69,7 +69,7 @@ class ProjectTexts:
     def _own_name(self, file: str) -> str:
         """Returns the project's file for an installed copy of it, and any other name as it is."""
         path = self.folder / file
-        if not _is_installed(file) or not path.is_file():
+        if not is_installed(file) or not path.is_file():
             return file
         namesakes = (each for each in self.files if PurePath(each).parts[-2:] == path.parts[-2:])
         twins = [each for each in namesakes if self.read(each).text == read_exactly(path)]
@@ -82,11 +82,7 @@ class ProjectTexts:
         return file in self._tests or is_test_file(file)
 
     def require_editable(self, file: str) -> None:
-        if PurePath(file).is_absolute() or _is_installed(file):
+        if PurePath(file).is_absolute() or is_installed(file):
             raise NoSafeEdit(f"{file} is not one of the project's sources within the working folder")
         if self.is_test(file):
             raise NoSafeEdit(f"the edit would be in {file}, and a patch never changes a test")
-
-
-def _is_installed(file: str) -> bool:
-    return any(part in PACKAGE_FOLDERS for part in PurePath(file).parts)

@@ -61,7 +61,7 @@ def load_cpu_kernel(kernel: Kernel, index_type: IndexType, serial: bool) -> CpuK
 @functools.cache
 def _load(kernel: Kernel, index_type: IndexType, serial: bool, *source_key: str) -> CpuKernel:
     own_files = clang.files_digest((_HERE, "*.*"))
-    key_parts = [*clang.toolchain_key(), own_files, _cpu_model(), *source_key, index_type]
+    key_parts = [*clang.toolchain_key(), own_files, _cpu_features(), *source_key, index_type]
     folder = cached([*key_parts, f"{serial=}"], functools.partial(_build, kernel, index_type, serial))
     return CpuKernel(kernel.name, folder, serial)
 
@@ -75,7 +75,7 @@ def _runtime() -> Callable[..., bytes | None]:
 
 
 @functools.cache
-def _cpu_model() -> str:
+def _cpu_features() -> str:
     first_core = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
     return repr(re.findall(r"^(?:flags|Features|model name|CPU part)\s*:(.*)", first_core, re.MULTILINE))
 

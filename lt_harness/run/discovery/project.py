@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lt_harness.errors import UsageError
+from lt_harness.model.frames import HARNESS_FOLDER
 from lt_harness.model.operators import AnyOperator, Operator
 from lt_harness.run.discovery.modules import is_helper, load_module, make_importable
 
-_PACKAGE = Path(__file__).resolve().parents[2]
+_PACKAGE = HARNESS_FOLDER.resolve()
 # A wheel carries the shipped project inside the package; a checkout is that project.
 SHIPPED_ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 

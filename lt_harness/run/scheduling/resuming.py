@@ -21,7 +21,7 @@ from lt_harness.run.workers.protocol import Job
 
 
 @dataclass
-class _Flags:
+class _RecordedFlags:
     """The flags in run.json must have these types."""
 
     targets: list[str]
@@ -49,7 +49,7 @@ def load_sources(folder: Path) -> Sources:
 def recorded_request(folder: Path, info: RunInfo, typed: Mapping[str, object]) -> RunRequest:
     """Return the request that began the run. Whatever the user has said again must agree with it."""
     try:
-        flags = vars(msgspec.convert(info.flags, _Flags))
+        flags = vars(msgspec.convert(info.flags, _RecordedFlags))
     except DECODING_ERRORS as error:
         raise UsageError(f"{folder} was not written by `lt-harness run`, or its flags were edited: {error}") from None
     flags["ops_from"] = flags["ops_from"] and Path(flags["ops_from"])

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from lt_harness.model.frames import is_project_file
+from lt_harness.model.frames import HARNESS_FOLDER, is_project_file
 from lt_harness.model.kernels import Kernel
 from lt_harness.run.discovery.entries import CaseEntry, Entry, LaunchFileEntry
 from lt_harness.run.discovery.modules import package_of
 from lt_harness.run.discovery.project import SHIPPED_ROOT, current_root
 from lt_harness.toolchain.cache import with_headers
 
-_HARNESS = Path(__file__).resolve().parents[2]
+_HARNESS = HARNESS_FOLDER.resolve()
 _CODE_SUFFIXES = (".py", ".cu", ".cuh", ".h", ".hh", ".hpp", ".inc", ".inl", ".c", ".cpp")
 
 

@@ -98,7 +98,7 @@ class _Join:
 
 
 @dataclass
-class _Call:
+class _InlinedCall:
     """One inlined call of a function."""
 
     place: Place | None  # that called it
@@ -119,7 +119,7 @@ class _Reader:
     def __init__(self, module: ttir.TtirModule, library: Path) -> None:
         self._module, self._out = module, TileBuilder()
         self._library, self._random_numbers = f"{library}/", f"{library}/language/random.py"
-        self._call = _Call(None)
+        self._call = _InlinedCall(None)
         self._flattened: _Flattened | None = None  # the innermost around this code
         self._is_speculating = False  # whether this code runs for lanes that did not take its branch
 
@@ -151,7 +151,7 @@ class _Reader:
 
     def _inline(self, function: ttir.TtirOperation, arguments: list[Value]) -> list[Value]:
         outer = self._call
-        self._call = _Call(None if function is self._module.kernel else self._out.place)
+        self._call = _InlinedCall(None if function is self._module.kernel else self._out.place)
         results = self._region(function.regions[0], arguments, function.operands)
         self._call = outer
         return results

@@ -18,7 +18,7 @@ CUFFT_C2C, CUFFT_R2C, CUFFT_C2R, CUFFT_Z2Z, CUFFT_D2Z, CUFFT_Z2D = 0x29, 0x2A, 0
 _TO_COMPLEX, _TO_REAL = (CUFFT_R2C, CUFFT_D2Z), (CUFFT_C2R, CUFFT_Z2D)
 _RESULTS = {CUFFT_C2C: "c8", CUFFT_R2C: "c8", CUFFT_C2R: "f4", CUFFT_Z2Z: "c16", CUFFT_D2Z: "c16", CUFFT_Z2D: "f8"}
 
-_current_plan: ContextVar["_Plan | None"] = ContextVar("current_plan", default=None)
+_current_plan: ContextVar["_FftPlan | None"] = ContextVar("current_plan", default=None)
 
 
 class CuFFTError(RuntimeError):
@@ -29,11 +29,11 @@ def getVersion() -> int:
     return 12000
 
 
-def get_current_plan() -> "_Plan | None":
+def get_current_plan() -> "_FftPlan | None":
     return _current_plan.get()
 
 
-class _Plan:
+class _FftPlan:
     gpus = None
 
     def __init__(self, shape: Sequence[int], layout: Sequence[Any], fft_type: int, batch: int) -> None:
@@ -87,7 +87,7 @@ class _Plan:
         return np.fft.ifftn(values, self.shape, axes, "forward")
 
 
-class Plan1d(_Plan):
+class Plan1d(_FftPlan):
     def __init__(self, nx: int, fft_type: int, batch: int, *, devices: Any = None, out: Any = None) -> None:
         super().__init__((nx,), (None, 1, 0) * 2, fft_type, batch)
         self.nx = nx
@@ -103,7 +103,7 @@ class Plan1d(_Plan):
         return self.nx // 2 + 1 if self.fft_type in _TO_COMPLEX else self.nx
 
 
-class PlanNd(_Plan):
+class PlanNd(_FftPlan):
     def __init__(self, shape: Sequence[int], *arguments: Any) -> None:
         super().__init__(shape, arguments[:6], *arguments[6:8])
 

@@ -48,7 +48,7 @@ _REGISTERS_THAT_FIT = 64  # any block
 _RUNS_ON_NVRTC = compiler._compile_using_nvrtc_no_warning
 
 
-class _Module:
+class _SourceModule:
     """One source. CuPy's own is compiled only if sim has to run it."""
 
     def __init__(self, source: CupySource) -> None:
@@ -62,10 +62,10 @@ class _Module:
         self.source = replace(source, text=self.line_map.with_silencers(source.text)) if self.line_map else source
         self.file = LoadedFile(self._compile)
 
-    def kernel(self, mangled_name: str) -> "_Kernel | None":
+    def kernel(self, mangled_name: str) -> "_SourceKernel | None":
         defined = rf'^define [^@]*\bptx_kernel [^@]*@"?{re.escape(mangled_name)}"?\('
         exists = self.is_cupys or re.search(defined, self.file.code.text, re.MULTILINE)
-        return _Kernel(self, mangled_name) if exists else None
+        return _SourceKernel(self, mangled_name) if exists else None
 
     def relocated(self, program: Program) -> Program:
         """CuPy's own lines are looked for only when it matters."""
@@ -96,8 +96,8 @@ class _Module:
         return f"{place}: {found[3]}"
 
 
-class _Kernel(LoadedKernel):
-    def __init__(self, module: _Module, mangled_name: str) -> None:
+class _SourceKernel(LoadedKernel):
+    def __init__(self, module: _SourceModule, mangled_name: str) -> None:
         super().__init__(module.file, mangled_name)
         self.module = module
         self.own = OwnKernel(module.name, module.source.text, self._placed) if module.is_cupys else None
@@ -163,7 +163,7 @@ class _Kernel(LoadedKernel):
         return bool(finding)
 
 
-class _Function(function.Function):  # type: ignore[misc]
+class _CupyFunction(function.Function):  # type: ignore[misc]
     """Sees the arguments while they are still Python's."""
 
     def __call__(self, grid: Any, block: Any, args: Any, *more: Any, **options: Any) -> None:
@@ -175,13 +175,13 @@ class _Function(function.Function):  # type: ignore[misc]
 
     def _start(self, args: Any, grid: Any, through_cupy: Callable[[], None]) -> None:
         kernel = the_runtime().driver.kernel_at(self.ptr)
-        assert isinstance(kernel, _Kernel)
+        assert isinstance(kernel, _SourceKernel)
         kernel.start(args, grid, through_cupy)
 
 
 class _CupyModule(function.Module):  # type: ignore[misc]
-    def get_function(self, name: str | bytes) -> _Function:
-        return _Function(self, name.decode() if isinstance(name, bytes) else name)
+    def get_function(self, name: str | bytes) -> _CupyFunction:
+        return _CupyFunction(self, name.decode() if isinstance(name, bytes) else name)
 
 
 def _overlapping(arguments: Sequence[Any]) -> list[Allocation]:
@@ -217,7 +217,7 @@ def _image(
     name = users_kernels.first_kernel_in(text) or "module"
     text = text.replace(*_SKIPPABLE_LOOP)
     source = CupySource(text, name, tuple(options), tuple(name_expressions or ()))
-    module = _Module(replace(source, is_for_nvrtc=backend == "nvrtc"))
+    module = _SourceModule(replace(source, is_for_nvrtc=backend == "nvrtc"))
     mapping = None
     if not module.is_cupys or name_expressions:
         try:

@@ -1,10 +1,10 @@
 """Keeps Dynamo out of the harness's own code, and lets a function that cannot be compiled here run eagerly."""
 
 from collections.abc import Callable
-from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from lt_harness.model.frames import HARNESS_FOLDER
 from lt_harness.text import clip
 from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.virtual import patches
@@ -12,7 +12,7 @@ from lt_harness.virtual.gpu import the_gpu
 from lt_harness.virtual.launching import Effort
 
 LIBRARY = "torch.compile"
-_HARNESS = f"{Path(__file__).parents[2]}/"
+_HARNESS = f"{HARNESS_FOLDER}/"
 _LONGEST_REASON = 160
 
 _failures: dict[CodeType, str] = {}

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from lt_harness.measure.caching.settings import rounded_up
 from lt_harness.virtual.pytorch.attention_choice import (
     LARGEST_FLASH_HEAD,
     AttentionCall,
@@ -81,8 +82,8 @@ def _flash_backward(gradient: torch.Tensor, *saved: Any, scale: float | None = N
     batch, heads, length, head = query.shape
     scratch = [tensor.transpose(1, 2).contiguous() for tensor in (gradient, output)]
     results = [torch.empty_like(tensor) for tensor in (query, key, value)]
-    rows = batch * heads * _rounded_up(length, 128)
-    scratch += [_floats(rows), _floats(rows, _rounded_up(head, 32) if head <= 192 else LARGEST_FLASH_HEAD)]
+    rows = batch * heads * rounded_up(length, 128)
+    scratch += [_floats(rows), _floats(rows, rounded_up(head, 32) if head <= 192 else LARGEST_FLASH_HEAD)]
     if heads != key.shape[1]:
         scratch += [key.new_empty(batch, key.shape[2], heads, head) for _ in range(2)]
     _fill_results(results, [query, key, value, None], gradient, dropout_p, is_causal, scale)
@@ -102,7 +103,7 @@ def _efficient_forward(
 ) -> tuple[torch.Tensor, ...]:
     batch, heads, length, _ = query.shape
     output = query.new_empty(batch, length, heads, value.shape[3]).transpose(1, 2)
-    log_sums = _floats(batch, heads, _rounded_up(length, 32) if compute_log_sumexp else 0)
+    log_sums = _floats(batch, heads, rounded_up(length, 32) if compute_log_sumexp else 0)
     seed, offset = (torch.zeros((), dtype=torch.int64, device=CPU) for _ in range(2))
     _fill_results([output], [query, key, value, bias], None, dropout_p, is_causal, scale)
     return output, log_sums, seed, offset
@@ -116,8 +117,8 @@ def _efficient_backward(
     scratch = [gradient.transpose(1, 2).contiguous()]
     results = [each.new_empty(each.transpose(1, 2).shape).transpose(1, 2) for each in (query, key, value)]
     if bias is not None and wanted[3]:
-        results.append(bias.new_empty(*bias.shape[:3], _rounded_up(bias.shape[3], 16))[..., : bias.shape[3]])
-    scratch += [_floats(batch, heads, length), _floats(batch, heads, _rounded_up(length, 64), _rounded_up(head, 64))]
+        results.append(bias.new_empty(*bias.shape[:3], rounded_up(bias.shape[3], 16))[..., : bias.shape[3]])
+    scratch += [_floats(batch, heads, length), _floats(batch, heads, rounded_up(length, 64), rounded_up(head, 64))]
     _fill_results(results, [query, key, value, bias], gradient, dropout_p, any(rest), scale)
     return (*results, None)[:4]
 
@@ -206,10 +207,6 @@ def _floats(*shape: int) -> torch.Tensor:
     tensor = torch.empty(shape, dtype=torch.float32, device=CUDA)
     describe(tensor, UNKNOWN)
     return tensor
-
-
-def _rounded_up(size: int, multiple: int) -> int:
-    return size + -size % multiple
 
 
 KERNELS: dict[str, Kernel] = {

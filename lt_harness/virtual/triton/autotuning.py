@@ -48,7 +48,7 @@ def _run(run: Callable[..., Any], tuner: Any, /, *arguments: Any, **keywords: An
     with _lock:
         if len(tuner.configs) == 1:
             return run(tuner, *arguments, **keywords)
-        call = _TunedCall(tuner, arguments, keywords)
+        call = _Tuning(tuner, arguments, keywords)
         chosen, *others = call.worth_checking()
         with launching_for(call=TunedCall(restored={*tuner.reset_to_zero, *tuner.restore_value})):
             if not keywords.get("warmup"):
@@ -66,7 +66,7 @@ def _having_only(tuner: Any, config: Any) -> Iterator[None]:
         tuner.configs = every
 
 
-class _TunedCall:
+class _Tuning:
     """One call of an autotuned kernel."""
 
     def __init__(self, tuner: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ import triton
 from triton._C import libtriton
 from triton.compiler.errors import CompileTimeAssertionFailure
 
+from lt_harness.model.frames import HARNESS_FOLDER
 from lt_harness.sim import Program
 from lt_harness.toolchain.cache import cached
 from lt_harness.virtual.triton import unrolling
@@ -20,7 +21,6 @@ from lt_harness.virtual.triton.driver import TARGET
 from lt_harness.virtual.triton.fingerprints import fingerprint
 from lt_harness.virtual.triton.front_end import LIBRARY, SCHEDULING_OPTIONS, Translation, translate
 
-_HARNESS = Path(__file__).parents[2]
 _TRANSLATING_PACKAGES = ("model", "sim", "virtual/triton")
 _FILE = "translation"
 
@@ -78,8 +78,8 @@ def _from_disk(source: Any, options: Any, deciding: dict[str, Any]) -> Translati
 @functools.cache
 def _translator() -> str:
     """Names the code that translates: Triton's and ours."""
-    files = [file for package in _TRANSLATING_PACKAGES for file in (_HARNESS / package).rglob("*.py")]
-    files += (_HARNESS / "sim").rglob("*.h")  # they number the instructions
+    files = [file for package in _TRANSLATING_PACKAGES for file in (HARNESS_FOLDER / package).rglob("*.py")]
+    files += (HARNESS_FOLDER / "sim").rglob("*.h")  # they number the instructions
     ours = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
     installed = Path(libtriton.__file__).stat().st_mtime_ns
     return repr([ours, sys.version, np.__version__, triton.__version__, LIBRARY, installed, TARGET])

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from lt_harness.check.audit.changes.indirections import ANY_MODULE, Indirections, dotted, receivers_of
+from lt_harness.check.audit.changes.indirections import ANY_MODULE, Indirections, receivers_of
 from lt_harness.model.places import SILENCER
+from lt_harness.model.python_names import dotted
 
 _FRAMEWORKS = frozenset({"torch", "triton", "numpy", "cupy", "pytest", *sys.stdlib_module_names} - {"test"})
 _WORD = re.compile(r"_*[A-Za-z]\w*")

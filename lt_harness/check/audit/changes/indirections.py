@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-DottedName = tuple[str, ...]  # such as a.b.c; the first is "" after a call or an index
+from lt_harness.model.python_names import DottedName, dotted
+
 ANY_MODULE = ""
 # These take a module's dotted name first.
 _IMPORTERS = ("import_module", "__import__", "importorskip")
@@ -123,12 +124,6 @@ class Indirections:
         start = str(name.value).partition("%")[0] if isinstance(name, ast.Constant) else ANY_MODULE
         variable = "" if module in self._unused else self._kept_in.get(module)
         self._imports.append((variable, ANY_MODULE if start.startswith(".") else start))
-
-
-def dotted(node: ast.AST) -> DottedName:
-    if isinstance(node, ast.Attribute):
-        return (*dotted(node.value), node.attr)
-    return (node.id if isinstance(node, ast.Name) else "",)
 
 
 def is_keeping(function: DottedName) -> bool:

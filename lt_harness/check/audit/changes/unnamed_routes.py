@@ -13,8 +13,9 @@ from pathlib import PurePath
 
 from lt_harness.check.audit.changes.definitions import SourceDefinition, is_framework
 from lt_harness.check.audit.changes.graph import SourceGraph, is_pytest_file
-from lt_harness.check.audit.changes.indirections import ANY_MODULE, DottedName, is_keeping
+from lt_harness.check.audit.changes.indirections import ANY_MODULE, is_keeping
 from lt_harness.model.frames import is_test_file
+from lt_harness.model.python_names import DottedName
 
 _SETTINGS_SECTION = re.compile(r"^\[([^\n=]*)\]\s*$", re.MULTILINE)
 _ENTRY_POINT = re.compile(r"=\s*[\"']?([\w.]+):(\w+)")

@@ -5,6 +5,7 @@ import builtins
 from collections.abc import Mapping
 
 from lt_harness.check.audit.sizes import syntax
+from lt_harness.model.python_names import last_name
 
 SHAPE = "shape"
 COUNT = "n"
@@ -51,7 +52,7 @@ _METHODS = _set(
 
 def takes_sizes(call: ast.Call) -> bool:
     """False for a call whose integers are axes, values, seeds and the like."""
-    name = syntax.last_name(call).strip("_")
+    name = last_name(call).strip("_")
     if name.lower().startswith(("assert", "allclose", "isclose")) or "seed" in name.lower():
         return False
     if isinstance(call.func, ast.Name):
@@ -61,10 +62,10 @@ def takes_sizes(call: ast.Call) -> bool:
 
 def roles(call: ast.Call, functions: Mapping[str, syntax.Function]) -> list[str | None]:
     """Returns what each positional argument is: "" for no size, and None where that is not known."""
-    name, count = syntax.last_name(call), len(call.args)
+    name, count = last_name(call), len(call.args)
     is_own = isinstance(call.func, ast.Name) or syntax.first_name(call.func) in ("self", "cls")
     if isinstance(call.func, ast.Subscript):  # a launch
-        name, is_own = syntax.last_name(call.func.value), True
+        name, is_own = last_name(call.func.value), True
         if name not in functions:
             return [None] * count
     if is_own and name in functions:
@@ -85,5 +86,5 @@ def roles(call: ast.Call, functions: Mapping[str, syntax.Function]) -> list[str 
 
 
 def makes_tensor(call: ast.Call) -> bool:
-    name = syntax.last_name(call)
+    name = last_name(call)
     return name in FACTORIES or name in _FROM_DATA or (name in _ROLES and name not in ("cdiv", "topk"))

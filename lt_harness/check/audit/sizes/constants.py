@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lt_harness.check.audit.sizes import syntax
+from lt_harness.model.python_names import last_name
 
 
 def module_constants(module: ast.Module) -> dict[str, ast.expr]:
@@ -41,7 +42,7 @@ def class_constants(module: ast.Module) -> set[str]:
 
 
 def _has_fields(definition: ast.ClassDef) -> bool:
-    names = {syntax.last_name(each) for each in (*definition.decorator_list, *definition.bases)}
+    names = {last_name(each) for each in (*definition.decorator_list, *definition.bases)}
     return bool(names & {"dataclass", "NamedTuple", "Enum", "IntEnum"})
 
 
@@ -55,7 +56,7 @@ def _run_at_import(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 def _may_build(node: ast.AST) -> bool:
     harmless = ("dict", "list", "tuple", "product", "param", "parametrize", "print")
-    return isinstance(node, ast.Call) and syntax.last_name(node) not in harmless
+    return isinstance(node, ast.Call) and last_name(node) not in harmless
 
 
 def _names_changed_in_place(module: ast.Module) -> set[str]:

@@ -5,6 +5,7 @@ import re
 
 from lt_harness.check.audit.sizes import loops, syntax, words
 from lt_harness.check.audit.sizes.syntax import hook
+from lt_harness.model.python_names import last_name
 
 _COMPARISON = re.compile(r"assert_close|assert_equal|assert\w*_allclose|assert_array_\w*equal|assertEqual")
 _AGREEMENTS = ("allclose", "equal", "array_equal")  # comparisons, where they are what is asserted
@@ -94,7 +95,7 @@ class ControlMarker(ast.NodeTransformer):
 
     def visit_Call(self, call: ast.Call) -> ast.AST:
         self.generic_visit(call)
-        if _ARRAY_CALL.fullmatch(syntax.last_name(call)):
+        if _ARRAY_CALL.fullmatch(last_name(call)):
             call.func = hook("array_function", call.func, call.func)
         return call
 
@@ -112,15 +113,15 @@ class ControlMarker(ast.NodeTransformer):
         call = statement.value
         if not isinstance(call, ast.Call):
             return self.generic_visit(statement)
-        if _COMPARISON.fullmatch(syntax.last_name(call)):
+        if _COMPARISON.fullmatch(last_name(call)):
             call.func = hook("comparison", call.func, call.func)
-        elif syntax.last_name(call) == "assertTrue" and call.args:
+        elif last_name(call) == "assertTrue" and call.args:
             _mark_agreement(call.args[0])
         return self._guarded(statement)
 
 
 def _mark_agreement(asserted: ast.expr) -> None:
-    if isinstance(asserted, ast.Call) and syntax.last_name(asserted) in _AGREEMENTS:
+    if isinstance(asserted, ast.Call) and last_name(asserted) in _AGREEMENTS:
         asserted.func = hook("comparison", asserted.func, asserted.func)
 
 

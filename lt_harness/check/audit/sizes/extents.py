@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from lt_harness.check.audit.sizes import calls, syntax
+from lt_harness.model.python_names import last_name
 
 _VALUES = ("high", "fill_value", "step")  # grown alone, these only make indices that point nowhere
 _COUNTS = (calls.COUNT, "end")  # these also set the length of their own tensor
@@ -37,7 +38,7 @@ class Extents:
 
 def _hooks_in(node: ast.expr) -> Iterator[ast.Call]:
     if isinstance(node, ast.Call) and syntax.first_name(node.func) == syntax.HOOKS:
-        if syntax.last_name(node) == "size":
+        if last_name(node) == "size":
             yield node
     elif isinstance(node, ast.Tuple | ast.List | ast.BinOp):
         for part in (node.left, node.right) if isinstance(node, ast.BinOp) else node.elts:

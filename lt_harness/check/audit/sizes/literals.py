@@ -10,6 +10,7 @@ from lt_harness.check.audit.sizes import calls, syntax, words
 from lt_harness.check.audit.sizes.constants import class_constants, module_constants
 from lt_harness.check.audit.sizes.extents import Extents
 from lt_harness.check.audit.sizes.syntax import hook
+from lt_harness.model.python_names import last_name
 
 _COMBINATIONS = ("product", "zip", "enumerate", "list", "tuple", "sorted", "reversed")
 _PARSERS = ("parse_args", "parse_known_args")
@@ -47,7 +48,7 @@ class SizeMarker(ast.NodeTransformer):
     def visit_FunctionDef(self, function: syntax.Function) -> ast.AST:
         if syntax.is_compiled(function):
             return function
-        is_command = any(syntax.last_name(each) == "command" for each in function.decorator_list)
+        is_command = any(last_name(each) == "command" for each in function.decorator_list)
         is_entry = is_command or function.name.startswith("test")
         defaults = syntax.defaults(function)
         prologue: list[ast.stmt] = []
@@ -111,7 +112,7 @@ class SizeMarker(ast.NodeTransformer):
         return self.visit_Assign(node)
 
     def _assigned(self, target: ast.expr, value: ast.expr) -> ast.expr:
-        name = syntax.last_name(target)
+        name = last_name(target)
         if name in self._choices:
             return value
         if not name or name in self._counters:
@@ -120,7 +121,7 @@ class SizeMarker(ast.NodeTransformer):
 
     def visit_Return(self, statement: ast.Return | ast.Yield) -> ast.AST:
         if statement.value and isinstance(function := self._scopes[-1], syntax.Function):
-            is_fixture = any(syntax.last_name(each) == "fixture" for each in function.decorator_list)
+            is_fixture = any(last_name(each) == "fixture" for each in function.decorator_list)
             is_data = is_fixture or isinstance(statement.value, ast.Dict) or syntax.is_plain_data(statement.value)
             statement.value = (self._marked if is_data else self._within)(statement.value, function.name)
         return statement
@@ -136,7 +137,7 @@ class SizeMarker(ast.NodeTransformer):
         self.generic_visit(loop)
         if all(syntax.is_plain_data(each, self._choices) for each in _combined(values)):
             loop.iter = hook("choices", values, _names_of(loop.target), values)
-        elif isinstance(values, ast.Call) and syntax.last_name(values) == "range" and not is_repeat:
+        elif isinstance(values, ast.Call) and last_name(values) == "range" and not is_repeat:
             end = min(1, len(values.args) - 1)
             values.args = [
                 self._marked(each, self._position(each), is_likely=False) if number == end else self.visit(each)
@@ -173,7 +174,7 @@ class SizeMarker(ast.NodeTransformer):
         return statement
 
     def visit_Call(self, call: ast.Call) -> ast.AST:
-        if syntax.last_name(call) in _PARSERS:
+        if last_name(call) in _PARSERS:
             return hook("options", call, call)
         if not calls.takes_sizes(call):
             return self.generic_visit(call)
@@ -189,7 +190,7 @@ class SizeMarker(ast.NodeTransformer):
         return call
 
     def _argument(self, call: ast.Call, value: ast.expr, role: str | None) -> ast.expr:
-        target, is_reshape = self._target, syntax.last_name(call) in calls.RESHAPES
+        target, is_reshape = self._target, last_name(call) in calls.RESHAPES
         if role == "" or (is_reshape and isinstance(value, ast.Constant) and value.value == 1):
             return self._within(value, target)
         if role == calls.DATA:
@@ -251,7 +252,7 @@ def _has_integer(node: ast.AST) -> bool:
 
 def _counter_in(node: ast.AST) -> str:
     if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub):
-        return syntax.last_name(node.target)
+        return last_name(node.target)
     return ""
 
 
@@ -268,13 +269,13 @@ def _comes_from_outside(node: ast.expr) -> bool:
     """Whether this is drawn by Hypothesis, or is an integer from the command line or the environment."""
     if not isinstance(node, ast.Call):
         return False
-    sources = {syntax.last_name(each) for each in ast.walk(node)} & {"argv", "environ", "getenv"}
-    return syntax.last_name(node) == "draw" or (syntax.last_name(node) == "int" and bool(sources))
+    sources = {last_name(each) for each in ast.walk(node)} & {"argv", "environ", "getenv"}
+    return last_name(node) == "draw" or (last_name(node) == "int" and bool(sources))
 
 
 def _combined(values: ast.expr) -> list[ast.expr]:
     """Returns the lists from which a loop takes its values."""
-    if isinstance(values, ast.Call) and syntax.last_name(values) in _COMBINATIONS and values.args:
+    if isinstance(values, ast.Call) and last_name(values) in _COMBINATIONS and values.args:
         return [each for argument in values.args for each in _combined(argument)]
     return [values]
 
@@ -282,4 +283,4 @@ def _combined(values: ast.expr) -> list[ast.expr]:
 def _names_of(target: ast.expr) -> Any:
     if isinstance(target, ast.Tuple | ast.List):
         return tuple(map(_names_of, target.elts))
-    return syntax.last_name(target)
+    return last_name(target)

@@ -4,6 +4,7 @@ import ast
 from typing import NamedTuple
 
 from lt_harness.check.audit.sizes import syntax
+from lt_harness.model.python_names import last_name
 
 Comprehension = ast.ListComp | ast.GeneratorExp
 
@@ -31,7 +32,7 @@ def facts_of_loop(loop: ast.For, scope: ast.AST) -> LoopFacts:
         elif isinstance(node, ast.Yield | ast.YieldFrom):
             is_opaque = True
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            name = syntax.last_name(node.value)
+            name = last_name(node.value)
             if isinstance(node.value.func, ast.Attribute) and (name in _ADDS or name.endswith("_")):
                 changed.add(syntax.first_name(node.value.func))
             elif not name.startswith("assert") and name not in _LEAVES_NOTHING:
@@ -62,6 +63,6 @@ def _is_only_joined(name: str, scope: ast.AST, after_line: int) -> bool:
 
 
 def _joined_in(scope: ast.AST) -> list[ast.expr]:
-    calls = [each for each in ast.walk(scope) if isinstance(each, ast.Call) and syntax.last_name(each) in _JOINS]
+    calls = [each for each in ast.walk(scope) if isinstance(each, ast.Call) and last_name(each) in _JOINS]
     lists = [call.args[0] for call in calls if call.args]
     return [each.value if isinstance(each, ast.Subscript) else each for each in lists]

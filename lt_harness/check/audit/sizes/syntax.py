@@ -5,6 +5,8 @@ import re
 from collections.abc import Container, Iterator
 from typing import Any
 
+from lt_harness.model.python_names import last_name
+
 HOOKS = "@lt_harness"  # a built-in name that no variable of a test can have
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -16,13 +18,6 @@ def hook(name: str, at: ast.AST, *arguments: Any) -> ast.Call:
     function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
     values = [each if isinstance(each, ast.expr) else ast.Constant(each) for each in arguments]
     return ast.copy_location(ast.Call(function, values, []), at)
-
-
-def last_name(node: ast.AST) -> str:
-    """Returns `c` for `a.b.c`, and for a call of it."""
-    if isinstance(node, ast.Call):
-        return last_name(node.func)
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
 def first_name(node: ast.AST) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from lt_harness.check.patching.edits import Candidate, Change, Edit, Flaw, NoSafeEdit
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.check.patching.triton.launches import LaunchSource, kernel_of, launches_of
-from lt_harness.check.patching.triton.syntax import argument, last_name, names_in, nodes_of
+from lt_harness.check.patching.triton.syntax import argument, names_in, nodes_of
 from lt_harness.check.patching.triton.widths import NARROW_TYPES, ValueOrigin, Widths, is_access
+from lt_harness.model.python_names import last_name
 
 _NARROW_DTYPES = (*NARROW_TYPES, "int", "short")
 _MASK_POSITIONS = {"load": 1}  # the others have a value first

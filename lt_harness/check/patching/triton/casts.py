@@ -3,7 +3,7 @@
 import ast
 
 from lt_harness.check.patching.edits import Edit
-from lt_harness.check.patching.triton.syntax import PythonFile, last_name, nodes_of
+from lt_harness.check.patching.triton.syntax import PythonFile, nodes_of
 from lt_harness.check.patching.triton.widths import (
     NARROW_TYPES,
     WIDE_TYPES,
@@ -12,6 +12,7 @@ from lt_harness.check.patching.triton.widths import (
     cast_operand,
     type_argument,
 )
+from lt_harness.model.python_names import last_name
 
 
 def casting(widths: Widths, node: ast.expr, is_unsigned: bool) -> list[Edit]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from lt_harness.check.patching.edits import Candidate, Change, Edit, Flaw, NoSafeEdit
 from lt_harness.check.patching.texts import ProjectTexts
 from lt_harness.check.patching.triton.launches import KernelSource, LaunchSource, kernel_of, launches_of
-from lt_harness.check.patching.triton.syntax import argument, is_jitted, last_name, names_in, nodes_of, parsed
+from lt_harness.check.patching.triton.syntax import argument, is_jitted, names_in, nodes_of, parsed
 from lt_harness.check.patching.triton.variables import Variables
+from lt_harness.model.python_names import last_name
 
 _AXIS_QUERIES = ("program_id", "num_programs")
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from lt_harness.check.patching.edits import Flaw, NoSafeEdit
 from lt_harness.check.patching.texts import ProjectTexts
-from lt_harness.check.patching.triton.syntax import PythonFile, argument, is_jitted, last_name, nodes_of, parsed
+from lt_harness.check.patching.triton.syntax import PythonFile, argument, is_jitted, nodes_of, parsed
 from lt_harness.check.patching.triton.variables import Variables
+from lt_harness.model.python_names import last_name
 
 
 @dataclass(frozen=True)

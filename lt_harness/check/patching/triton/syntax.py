@@ -9,6 +9,7 @@ from typing import TypeVar
 from lt_harness.check.patching.edits import Edit, NoSafeEdit
 from lt_harness.check.patching.texts import SourceText
 from lt_harness.model.places import Place
+from lt_harness.model.python_names import last_name
 
 Positioned = ast.expr | ast.stmt | ast.arg | ast.keyword
 _Node = TypeVar("_Node", bound=ast.AST)
@@ -120,12 +121,6 @@ def nodes_of(root: ast.AST, kind: type[_Node]) -> list[_Node]:
     found = [node for node in ast.walk(root) if isinstance(node, kind)]
     keys = ("lineno", "col_offset", "end_lineno", "end_col_offset")
     return sorted(found, key=lambda node: [getattr(node, key, 0) for key in keys])
-
-
-def last_name(node: ast.AST | None) -> str:
-    """Returns `load` for `tl.load`, and for a call of it."""
-    node = node.func if isinstance(node, ast.Call) else node
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
 def argument(call: ast.Call, position: int, name: str) -> ast.expr | None:

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from lt_harness.check.patching.edits import Candidate, Change, Flaw, NoSafeEdit
 from lt_harness.check.patching.triton.casts import casting, describe_cast
-from lt_harness.check.patching.triton.syntax import last_name, nodes_of
+from lt_harness.check.patching.triton.syntax import nodes_of
 from lt_harness.check.patching.triton.variables import Assignment
 from lt_harness.check.patching.triton.widths import (
     DIVIDING,
@@ -21,6 +21,7 @@ from lt_harness.check.patching.triton.widths import (
     sources,
     type_argument,
 )
+from lt_harness.model.python_names import last_name
 from lt_harness.verdicts.kinds import FindingKind
 
 Casts = frozenset[ast.expr]

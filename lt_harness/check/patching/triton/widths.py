@@ -5,8 +5,9 @@ import enum
 import functools
 from collections.abc import Iterator
 
-from lt_harness.check.patching.triton.syntax import PythonFile, argument, last_name, nodes_of
+from lt_harness.check.patching.triton.syntax import PythonFile, argument, nodes_of
 from lt_harness.check.patching.triton.variables import Assignment, Variables
+from lt_harness.model.python_names import last_name
 
 GROWING = (ast.Add, ast.Sub, ast.Mult, ast.LShift)
 DIVIDING = (ast.FloorDiv, ast.Mod)

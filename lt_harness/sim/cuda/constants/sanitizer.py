@@ -29,7 +29,7 @@ _INTEGER = re.compile(r"-?\d+")
 
 def without_checks(body: str, debug: DebugInfo) -> list[str]:
     """Returns the lines that a function would have without the sanitizer, except for constants that overflow."""
-    arithmetic = _Arithmetic(debug)
+    arithmetic = _CheckRemover(debug)
     return [plain for line in _joined_blocks(body) for plain in arithmetic.plain(line)]
 
 
@@ -71,7 +71,7 @@ def _joined_blocks(body: str) -> Iterator[str]:
             yield _INCOMING.sub(lambda found: f"{first_parts.get(found[1], found[1])} ]", line) if is_phi else line
 
 
-class _Arithmetic:
+class _CheckRemover:
     """Turns checked operations into plain ones, and folds the constants that do not overflow."""
 
     def __init__(self, debug: DebugInfo) -> None:

@@ -49,24 +49,24 @@ class ConstantUse(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Node:
+class _ClangNode:
     kind: str
     text: str  # what follows its positions
     start: Place | None
     end: Place | None
     name_at: Place | None
-    parent: "_Node | None"
-    children: list["_Node"] = field(default_factory=list)
+    parent: "_ClangNode | None"
+    children: list["_ClangNode"] = field(default_factory=list)
 
     @property
-    def expressions(self) -> list["_Node"]:
+    def expressions(self) -> list["_ClangNode"]:
         return [child for child in self.children if child.is_expression]
 
     @property
     def is_expression(self) -> bool:
         return self.kind.endswith(("Expr", "Operator", "Literal"))
 
-    def ancestors(self) -> Iterator["_Node"]:
+    def ancestors(self) -> Iterator["_ClangNode"]:
         node = self.parent
         while node:
             yield node
@@ -108,11 +108,11 @@ def _after_prelude(dump: str, debug: DebugInfo) -> str:
 
 class _Tree:
     def __init__(self, dump: str) -> None:
-        self.references: list[_Node] = []
-        self._declarations: dict[str, _Node] = {}
-        self._values: dict[_Node, Constant | None] = {}
+        self.references: list[_ClangNode] = []
+        self._declarations: dict[str, _ClangNode] = {}
+        self._values: dict[_ClangNode, Constant | None] = {}
         self._file, self._line = "", 0
-        path: list[_Node] = []
+        path: list[_ClangNode] = []
         for line in dump.split("\n"):
             if not (found := _NODE.match(line)):
                 continue
@@ -120,7 +120,7 @@ class _Tree:
             del path[max(len(indent) // 2 - 1, 0) :]
             positions = _POSITIONS.match(text)
             start, end, name_at = map(self._place, positions.groups() if positions else (None, None, None))
-            node = _Node(kind, text[positions.end() if positions else 0 :], start, end or start, name_at, None)
+            node = _ClangNode(kind, text[positions.end() if positions else 0 :], start, end or start, name_at, None)
             if path:
                 node.parent = path[-1]
                 path[-1].children.append(node)
@@ -140,7 +140,9 @@ class _Tree:
             self._file, self._line = self._file if file == "line" else os.path.normpath(file), int(line)
         return Place(self._file, self._line, int(column))
 
-    def evaluate(self, node: _Node, arguments: Mapping[_Node, Constant | None], depth: int = 0) -> Constant | None:
+    def evaluate(
+        self, node: _ClangNode, arguments: Mapping[_ClangNode, Constant | None], depth: int = 0
+    ) -> Constant | None:
         """Returns None for what is not a constant integer, or is beyond this reader."""
         if depth > _DEEPEST or not (of := _integer_type(node)):
             return None
@@ -173,11 +175,11 @@ class _Tree:
             return _binary(op, known[0], _cast(known[1], *of, None), _written_at(node))
         return None
 
-    def _declaration(self, reference: _Node) -> _Node | None:
+    def _declaration(self, reference: _ClangNode) -> _ClangNode | None:
         address = re.search(r" (?:Var|ParmVar|EnumConstant|Function|CXXMethod) (0x\w+)", reference.text)
         return self._declarations.get(address[1]) if address else None
 
-    def _named(self, declaration: _Node, depth: int) -> Constant | None:
+    def _named(self, declaration: _ClangNode, depth: int) -> Constant | None:
         if declaration.kind == "ParmVarDecl" or not declaration.expressions:
             return None
         if declaration.kind == "VarDecl" and "'const " not in declaration.text:
@@ -191,7 +193,7 @@ class _Tree:
             self._values[declaration] = value
         return self._values[declaration]
 
-    def _call(self, call: _Node, arguments: Mapping[_Node, Constant | None], depth: int) -> Constant | None:
+    def _call(self, call: _ClangNode, arguments: Mapping[_ClangNode, Constant | None], depth: int) -> Constant | None:
         """Follows a function whose body is one return statement."""
         callee, *given = call.expressions
         function = self._declaration(callee.children[0]) if callee.children else None
@@ -206,7 +208,7 @@ class _Tree:
         return self.evaluate(body[0].expressions[0], dict(zip(parameters, values, strict=False)), depth + 10)
 
 
-def _integer_type(node: _Node) -> tuple[int, bool] | None:
+def _integer_type(node: _ClangNode) -> tuple[int, bool] | None:
     """Returns its width, and whether it is signed. An enumerator has the type of its initialiser."""
     spelled = _TYPE.search(node.text)
     name = (spelled[2] or spelled[1]).removeprefix("const ") if spelled else ""
@@ -216,7 +218,7 @@ def _integer_type(node: _Node) -> tuple[int, bool] | None:
     return (bits, not name.startswith("unsigned")) if bits else None
 
 
-def _written_at(node: _Node) -> Place | None:
+def _written_at(node: _ClangNode) -> Place | None:
     """Operands that are macros are placed at their definitions, so this gives the declaration or return around it."""
     holder = next(outer for outer in node.ancestors() if not outer.is_expression)
     return holder.name_at if holder.kind.endswith("Decl") else holder.start if holder.kind == "ReturnStmt" else None
