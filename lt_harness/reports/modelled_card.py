@@ -34,12 +34,12 @@ def card_section(named: Named) -> Section | None:
     columns += [
         column("peak", "peak_bytes", "tensors"),
         column("at the end", "held_bytes", "tensors"),
-        column("allocated", "allocated_bytes", "PyTorch's maximum"),
-        column("reserved", "reserved_bytes", "PyTorch's maximum"),
+        column("allocated", "allocated_bytes", "allocator's maximum"),
+        column("reserved", "reserved_bytes", "allocator's maximum"),
         column("average", "avg_mib", _NVML),
         column("maximum", "max_mib", _NVML),
     ]
-    note = "PyTorch's and NVML's figures are a model's, and were not measured on a card."
+    note = "The allocator's and NVML's figures are a model's, and were not measured on a card."
     table = Table(columns, len(rows), plots=[[_nvml_plot(row)] for row in rows], x_label="estimated ms")
     return Section("Memory as the card would show it", [note], table)
 
@@ -77,7 +77,7 @@ def module_section(named: Named) -> Section | None:
     columns.append(Column("module", [module for _, module, _ in rows]))
     columns.append(Column("bytes", [sum(part.bytes for part in parts) for _, _, parts in rows], format_bytes))
     columns += _by_category([parts for _, _, parts in rows], least_share=0.01)
-    note = "Each tensor counts in its innermost module. A `*` stands for all the numbered layers."
+    note = "Each tensor counts in its innermost module. An asterisk stands for all the numbered layers."
     table = Table(columns, min(len(rows), _TOP_ROWS) if len(named) == 1 else len(rows), "smaller modules", keys)
     return Section("The peak by module", [note], table, terminal_rows=_TOP_ROWS)
 

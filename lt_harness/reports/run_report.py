@@ -48,8 +48,8 @@ def write_run_report(run: Run) -> tuple[Report, str]:
 
 def _report(run: Run, table: pd.DataFrame) -> Report:
     folded = fold_seeds(table)
-    sections = [*_failures(table), *_not_verified(folded), *filter(None, [launch_file_section(folded)])]
     is_profile = run.info.flags.get("command") in ("profile", "pytest")
+    sections = [*_failures(table), *_not_verified(folded, is_profile), *filter(None, [launch_file_section(folded)])]
     for device, rows in folded.groupby("device", sort=False):
         # The modelled card has a table of its own, which this one adds to only by setting builds side by side.
         is_told = is_profile and (rows["memory_source"] == MODELLED).any() and rows["build"].nunique() == 1
@@ -67,7 +67,9 @@ def _report(run: Run, table: pd.DataFrame) -> Report:
     if not run.info.complete:
         word, tone = ("Failure, and incomplete", "bad") if outcome is Exit.FAILURE else ("Incomplete", "warn")
         summary.insert(0, "The run stopped before its last case. These are the results that it had by then.")
-    return Report("run", f"{word}: {verdict}", tone, summary, sections, run_facts(run.info))
+    return Report(
+        "profile" if is_profile else "run", f"{word}: {verdict}", tone, summary, sections, run_facts(run.info)
+    )
 
 
 def _summary(run: Run, table: pd.DataFrame) -> list[str]:
@@ -121,10 +123,17 @@ def _failures(table: pd.DataFrame) -> list[Section]:
     return [Section("Failures", callouts=callouts)] if callouts else []
 
 
-def _not_verified(table: pd.DataFrame) -> list[Section]:
+def _not_verified(table: pd.DataFrame, is_profile: bool) -> list[Section]:
     rows = table[~table["status"].isin([Status.PASSED, *FAILURES])]
     if rows.empty:
         return []
+    if is_profile and len(table) == 1:  # a command and its reasons are too long for a table's cells
+        row = rows.iloc[0]
+        return [
+            Section(
+                "Not verified", callouts=[Callout(f"{row['status'].upper()} {row['case']}", row["detail"], "", "warn")]
+            )
+        ]
     rows = rows.sort_values("status", key=lambda statuses: statuses.map(SEVERITY), kind="stable")
     columns = [
         *(Column(name, rows[name].tolist()) for name in KEY),

@@ -16,7 +16,7 @@ import psutil
 from lt_harness.version import __version__
 
 COMMIT_FILE = ".lt-harness-commit"  # marks a copy of a revision, which has no repository of its own
-_PACKAGES = ("numpy", "scipy", "ziglang", "nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x")
+_PACKAGES = ("numpy", "scipy", "ziglang", "torch", "triton", "nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x")
 
 
 def commit_of(root: Path) -> tuple[str | None, bool]:

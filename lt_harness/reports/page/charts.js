@@ -96,13 +96,13 @@ function lineChart(title, plot, xLabel, xNames) {
   }
   if (plot.limit) {
     chart.append(svg("line", { class: "mark broke limit", x1: left, x2: right, y1: y(plot.limit), y2: y(plot.limit) }));
-    label("the card's memory", left + 4, y(plot.limit) - 4, "start");
+    chart.append(svg("text", { class: "broke halo", x: right, y: y(plot.limit) - 4, "text-anchor": "end" }, "the card's memory"));
   }
   plot.marks.forEach(([at, kind], index) => {
     const side = at > end / 2 ? { x: x(at) - 4, "text-anchor": "end" } : { x: +x(at) + 4 };
     chart.append(
       svg("line", { class: `mark ${kind}`, x1: x(at), x2: x(at), y1: top, y2: bottom }),
-      svg("text", { class: kind, y: plot.stacked ? top - 2 : bottom - 6 - 13 * (index % 4), ...side }, kind),
+      svg("text", { class: kind, y: plot.stacked ? top + 9 : bottom - 6 - 13 * (index % 4), ...side }, kind),
     );
   });
 
