@@ -1,6 +1,7 @@
 """Places in users' source files, and how messages show them."""
 
 import functools
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +40,10 @@ class Place:
 
     @property
     def file_lines(self) -> list[str]:
-        return _lines(self.file, Path(self.file).stat().st_ctime_ns) if Path(self.file).is_file() else []
+        try:
+            return _lines(self.file, os.stat(self.file).st_ctime_ns)  # noqa: PTH116 - pathlib takes far longer
+        except OSError:
+            return []
 
     @property
     def text(self) -> str:

@@ -135,6 +135,8 @@ def _answer_attempts(pipe: Connection, run: _Runner) -> NoReturn:
                 if memory.allocated_bytes != kept_bytes:
                     gc.collect(generation)
             kept_bytes = memory.allocated_bytes
+            if not kept_bytes:
+                gc.freeze()  # what is left is mostly compiled kernels, which later collections need not go through
             the_gpu().set_effort(Effort.FAULTS_ONLY if attempt.is_quick else Effort.MODEST)
             try:
                 trial = run(attempt, precedent)

@@ -39,7 +39,7 @@ def _compile(source: Any, target: object = None, options: dict[str, Any] | None 
         the_gpu().unsupported(what)
         raise NotImplementedError(f"the virtual GPU does not support {what}")
     try:
-        return VirtualKernel(source, settings, translation_of(source, settings), options or {})
+        return VirtualKernel(source, settings, translation_of(source, settings, may_lift=True), options or {})
     except CompilationError as error:
         _report_if_size_is_the_cause(source, settings, error)
         raise

@@ -30,7 +30,8 @@ class Translation(NamedTuple):
     program: Program | str  # or else what the kernel uses that sim lacks
     digest: str  # the same for two that have the same program
     reads_scheduling: bool
-    unrolled_turns: int
+    unrolled_turns: int = 0
+    lifted_arguments: tuple[int, ...] = ()  # see lifting.py
 
 
 class _WatchedOptions:
@@ -77,11 +78,10 @@ def _mark_if_unsigned(operation: Callable[..., Any], semantic: Any, *arguments: 
 def translate(source: Any, options: Any) -> Translation:
     """Raises Triton's CompilationError."""
     watched = _WatchedOptions(options)
-    with unrolling.counted(source.fn) as unrolled:
-        text = make_ttir(source.fn, source.signature, source.constants, watched)
+    text = make_ttir(source.fn, source.signature, source.constants, watched)
     unsigned = tuple(name for name, of in source.signature.items() if str(of).lstrip("*k").startswith("u"))
     digest = hashlib.sha256(repr((text, unsigned)).encode()).hexdigest()
-    return Translation(_read(text, unsigned), digest, not SCHEDULING_OPTIONS.isdisjoint(watched.read), unrolled.turns)
+    return Translation(_read(text, unsigned), digest, not SCHEDULING_OPTIONS.isdisjoint(watched.read))
 
 
 def make_ttir(function: Any, signature: dict[str, Any], constants: dict[Any, Any], options: Any) -> str:

@@ -42,7 +42,7 @@ class VirtualKernel:
         self.src, self.name, self._program = source, source.name, translation.program
         self.metadata = Metadata(lambda: self.use, **vars(settings), name=source.name, target=TARGET)
         self._options = options  # the user's own
-        self.reads_scheduling = translation.reads_scheduling
+        self.reads_scheduling, self._lifted_arguments = translation.reads_scheduling, translation.lifted_arguments
         self.threads = WARP_SIZE * settings.num_warps
 
     @functools.cached_property
@@ -85,7 +85,7 @@ class VirtualKernel:
 
     def _launch(self, grid: Dim3, arguments: Sequence[Any]) -> None:
         program, purpose = self._program, current_purpose()
-        values = list(flattened(tuple(self.src.signature.values()), arguments))
+        values = [*flattened(tuple(self.src.signature.values()), arguments), *self._lifted_arguments]
         if self.threads > THREAD_LIMIT and purpose.is_tuning:
             raise OutOfResources(self.threads, THREAD_LIMIT, "threads")
         if refusal := self._refusal(grid):
