@@ -114,7 +114,9 @@ def mixed(kept: Contents, kept_nbytes: int, written: Contents, written_nbytes: i
     old = as_range(kept, new.dtype, kept_nbytes)
     if old is None:
         return Unknown()
-    return Range(new.dtype, *joined_bounds([(old.low, old.high), (new.low, new.high)]), old.attained and new.attained)
+    bounds = [(old.low, old.high), (new.low, new.high)]
+    may_be_columns = len({(low, high) for low, high in bounds if low < high}) > 1  # each with a meaning of its own
+    return Range(new.dtype, *joined_bounds(bounds), old.attained and new.attained and not may_be_columns)
 
 
 def joined_bounds(parts: list[tuple[int, int]]) -> tuple[int, int]:

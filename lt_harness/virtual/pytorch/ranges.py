@@ -176,6 +176,8 @@ def _integers(name: str, arguments: Arguments, result: torch.Tensor) -> Integers
             return Integers(0, arguments["repeats"].numel() - 1)
         case "cat" if result.dim() == 1 and (joined := _joined_line(arguments["tensors"], count)):
             return joined
+        case "cat" if arguments.get("dim", 0) % result.dim():
+            return _union([arguments["tensors"]], are_columns=True)
     if name in _SELECTIONS and not arguments.get("accumulate") and not arguments.get("reduce"):
         return _union([arguments[key] for key in _SELECTIONS[name] if key in arguments])
     first = _operand(arguments.get("self"), count)
@@ -232,14 +234,16 @@ def _joined_line(parts: list[torch.Tensor], count: int) -> Integers | None:
     return None
 
 
-def _union(sources: list[Any]) -> Integers | None:
+def _union(sources: list[Any], are_columns: bool = False) -> Integers | None:
+    """Columns may mean different things, such as a sequence and a position, and then lack the values of each other."""
     scalars = [each for each in sources if not isinstance(each, torch.Tensor | list | tuple)]
     operands = [_operand(each, 1) for each in [*scalars, *(each for each in tensors_in(sources) if each.numel())]]
     known = [each for each in operands if each]
     if not known or len(known) < len(operands):
         return None
-    attained = all(each.attained for each in known)
-    return Integers(*joined_bounds([(each.low, each.high) for each in known]), attained)
+    bounds = [(each.low, each.high) for each in known]
+    attained = all(each.attained for each in known) and not (are_columns and len(set(bounds)) > 1)
+    return Integers(*joined_bounds(bounds), attained)
 
 
 def _unary(name: str, values: Integers, arguments: Arguments, count: int) -> Integers | None:

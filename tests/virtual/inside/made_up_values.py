@@ -338,3 +338,15 @@ def look_up_best(table, scores, out, width):
 def test_made_up_floats_that_choose_an_address_prove_nothing_of_a_huge_table(judged, width, word):
     look_up_best[(ROWS,)](cuda(torch.randn, 256, width), cuda(torch.randn, ROWS, 256), cuda(torch.empty, ROWS), width)
     assert judged().word == word
+
+
+@pytest.mark.parametrize(("sequences", "word"), [(2, "inconclusive"), (2**24, "fault")])
+def test_a_column_is_not_given_the_values_of_its_neighbour(judged, sequences, word):
+    @triton.jit
+    def starts_of(pairs, starts, out):
+        row = tl.program_id(0).to(tl.int64)
+        tl.store(out + row, tl.load(starts + tl.load(pairs + 2 * row)))
+
+    pairs = torch.stack([cuda(torch.randint, high, (2**24,)) for high in (sequences, 2**24)], dim=1)
+    starts_of[(len(pairs),)](pairs, cuda(torch.zeros, 2), cuda(torch.empty, len(pairs)))
+    assert judged().word == word
