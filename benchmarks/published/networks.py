@@ -17,10 +17,9 @@ DATA_SET_ROWS = 4096
 def perceptron(configuration):
     width, classes, depth, shape, batch, activation, drops, norms = PERCEPTRON.fullmatch(configuration).groups()
     widths, classes, depth, batch = [int(width)], int(classes), int(depth), int(batch)
-    for _ in range(depth):
+    for _ in range(depth + (shape == "bottleneck")):  # which is a pyramid with one more layer
         gradual = widths[-1] - (widths[0] - classes) // depth
-        narrower = {"uniform": widths[0], "gradual": gradual, "pyramid": widths[-1] // 2, "bottleneck": widths[-1] // 3}
-        widths.append(max(narrower[shape], classes))
+        widths.append(max({"uniform": widths[0], "gradual": gradual}.get(shape, widths[-1] // 2), classes))
     layers = []
     for wide, narrow in itertools.pairwise(widths):
         layers += [nn.Linear(wide, narrow), *[nn.BatchNorm1d(narrow)] * (norms == "True"), ACTIVATIONS[activation]()]
