@@ -182,7 +182,8 @@ class Sweep:
     def explain(self, audit: Audit, is_of_change: bool) -> None:
         explain_doubts(audit)
         if any(kernel.state is State.NOT_REACHED for kernel in audit.kernels):
-            explain_gaps(audit, self._graph)
+            picks_rows = self._request.expression or any("[" in path for path in self._request.paths)
+            explain_gaps(audit, self._graph, has_all_rows=not picks_rows)
         if is_of_change:
             return
         names = {name for subject in self.subjects.values() for row in subject.rows for name in row.sizes}

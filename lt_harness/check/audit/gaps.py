@@ -15,8 +15,8 @@ from lt_harness.verdicts.doubts import DoubtKind
 _LONGEST_REASON = 120
 
 
-def explain_gaps(audit: Audit, graph: SourceGraph) -> None:
-    """The reason comes from the tests whose source leads to the kernel."""
+def explain_gaps(audit: Audit, graph: SourceGraph, has_all_rows: bool) -> None:
+    """The reason comes from the tests whose source leads to the kernel. `-k` or an id may have left rows out."""
 
     def leading(is_wanted: Callable[[SubjectResult], object]) -> dict[SourceDefinition, SubjectResult]:
         starts = {each: test for test in audit.tests if is_wanted(test) for each in graph.of_test(test.name)}
@@ -42,6 +42,9 @@ def explain_gaps(audit: Audit, graph: SourceGraph) -> None:
         elif own in faulty:
             kernel.detail = f"{faulty[own].name} may lead to it, but meets a fault at its own sizes"
             step = "Mend that fault, and audit again"
+        elif own in ran and not has_all_rows:
+            kernel.detail = f"{ran[own].name} may lead to it, but not in the rows that were selected"
+            step = "Audit all the rows of that test"
         elif own in ran:
             kernel.detail = f"{ran[own].name} may lead to it, but did not launch it"
             step = "Add a test that takes the branch which launches it"

@@ -135,6 +135,14 @@ def test_one_file_of_tests_is_judged_on_what_it_can_reach(project):
     assert "test_two was skipped" in answer["kernels"][-1]["detail"]
 
 
+def test_a_kernel_of_a_row_that_was_left_out_is_not_blamed_on_the_test(project):
+    (project / "kernels.cu").write_text(kernels(fill_a=WIDE))
+    branch = "    if rows == 4:\n        from untested import old\n"
+    (project / "test_first.py").write_text(TEST.replace("NAME", "first").replace("[3]", "[3, 4]") + branch)
+    (gap,) = (each for each in audit(project, "test_first.py", "-k", "3")["kernels"] if each["name"] == "old")
+    assert gap["next_step"] == "Audit all the rows of that test"
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [(["--changed=nowhere"], "knows no commit"), (["--changed=main", "--resume"], "whole audit")],
