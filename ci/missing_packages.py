@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 PYPROJECT = Path(__file__).resolve().parents[1] / "pyproject.toml"
 EVERY_STEP = "every step"
-FOR_SIM_ALONE = ("ziglang", "nvidia-cuda-cccl-cu12")
+FOR_SIM_ALONE = ("ziglang", "nvidia-cuda-cccl-cu12", "nvidia-cuda-runtime-cu12")
 # These come under many names, or with a toolkit, so they are known by their modules.
 MODULES = {"torch": "torch", "triton": "triton", "cupy-cuda13x": "cupy"}
 CUDA_PARTS = {"nvidia-cuda-nvrtc": "nvrtc", "nvidia-cuda-runtime": "cudart", "nvidia-cublas": "cublas"}

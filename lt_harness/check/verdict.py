@@ -10,7 +10,7 @@ from lt_harness.model.places import Place, shown
 from lt_harness.sim import describe_reach
 from lt_harness.text import printable
 from lt_harness.toolchain.extraction.preprocessing import advice
-from lt_harness.verdicts.doubts import Doubt, DoubtKind
+from lt_harness.verdicts.doubts import UNSUPPORTED_KINDS, Doubt, DoubtKind
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.judge import Judge, JudgedFinding, Word
 from lt_harness.verdicts.records import Launched, TestEnded
@@ -79,7 +79,7 @@ class Verdict(ABC):
 
     def text(self) -> str:
         findings = [located.finding.render(located.context) + "\n" for located in self.findings]
-        unsupported = _sentences(doubt for doubt in self.judge.doubts if doubt.kind is DoubtKind.UNSUPPORTED)
+        unsupported = _sentences(doubt for doubt in self.judge.doubts if doubt.kind in UNSUPPORTED_KINDS)
         first = list(unsupported)  # the rest may only follow from these
         details = [
             f"  {line}" for line in (*first, *self.runs(), *(each for each in self.caveats() if each not in first))

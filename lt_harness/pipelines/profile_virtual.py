@@ -18,7 +18,7 @@ from lt_harness.pipelines.profile_gathering import PER_TEST, ProfileOutcome, gat
 from lt_harness.results.record import DOES_NOT_FIT, FAILURES, Result, Status
 from lt_harness.results.usage import record_usage
 from lt_harness.units import MIB, format_bytes
-from lt_harness.verdicts.doubts import Cost, DoubtKind
+from lt_harness.verdicts.doubts import UNSUPPORTED_KINDS, Cost, DoubtKind
 from lt_harness.verdicts.judge import Judge
 from lt_harness.virtual import boot
 
@@ -47,7 +47,7 @@ def run_virtual(command: Sequence[str], limit: int | None, variables: Mapping[st
     for doubt in Judge(records).doubts:
         # A program that fails after such a doubt may have been sent a way that it would never take on a GPU.
         explains_failure = doubt.costs(Cost.UPPER_BOUND) or doubt.kind is DoubtKind.COMPILED_LIBRARY
-        if doubt.kind is DoubtKind.UNSUPPORTED or (ending.status > 0 and explains_failure):
+        if doubt.kind in UNSUPPORTED_KINDS or (ending.status > 0 and explains_failure):
             program.detail = " ".join(filter(None, [doubt.sentence(), program.detail and f"Then {program.detail}."]))
             program.status = Status.INCONCLUSIVE
             break

@@ -36,6 +36,7 @@ _IN_LIBCUDACXX = "algorithm array functional initializer_list limits numeric rat
 STAND_INS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_STANDARD.split(), ()),
     **{f"cuda/std/{name}": (name,) for name in _IN_LIBCUDACXX.split()},
+    "cuda/std/atomic": ("cuda/atomic",),
     "cuda/std/complex": ("lt_cuda_complex.h",),
     "functional": ("__functional/operations.h",),
     "algorithm": ("__algorithm/min.h", "__algorithm/max.h", "__algorithm/clamp.h", "__utility/swap.h"),
@@ -94,7 +95,7 @@ def completed(
 
 
 def files_digest(*patterns: tuple[Path, str]) -> str:
-    files = sorted(file for folder, pattern in patterns for file in folder.glob(pattern))
+    files = sorted(file for folder, pattern in patterns for file in folder.glob(pattern) if file.is_file())
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
 
 
@@ -102,7 +103,7 @@ def files_digest(*patterns: tuple[Path, str]) -> str:
 def toolchain_key() -> tuple[str, ...]:
     """What every compiled kernel depends on, for its cache key."""
     here = Path(__file__).parent
-    own_files = files_digest((here, "*.*"), (PRELUDE_FOLDER, "**/*.*"))
+    own_files = files_digest((here, "*.*"), (PRELUDE_FOLDER, "**/*"))
     return compiler_version(), own_files, platform.machine(), *platform.libc_ver()
 
 

@@ -69,7 +69,7 @@ def cub_folder() -> Path:
 
 
 def _write(folder: Path) -> None:
-    wheel = _wheel_headers()
+    wheel = wheel_headers()
     collectives = _files(wheel, _COLLECTIVES)
     texts = {name: (wheel / name).read_text("utf-8") for name in (*collectives, *_files(wheel, _THEIR_PARTS.split()))}
     for name, text in _edited(texts).items():
@@ -104,7 +104,7 @@ def _missing(what: str) -> UsageError:
     )
 
 
-def _wheel_headers() -> Path:
+def wheel_headers() -> Path:
     found = next(iter(importlib.metadata.distributions(name=_WHEEL)), None)
     if found is None or found.version != _VERSION:
         raise UsageError(f"the cpu and sim devices need CUB's headers; run: pip install {_WHEEL}=={_VERSION}")

@@ -16,7 +16,7 @@ _SIGNS_OF_A_MISSING_PART = (
     r"named '\w+' in (?:namespace )?'(?:cub|cuda|cooperative_groups)\b",
     r"'(?:nvcuda|wmma|__nv_(?:fp[468]|cvt)\w*|__pipeline_\w+|curand\w*|(?:tex|surf)[123]D\w*)'",
     r"'(?:cuda(?:Texture|Surface)Object_t|__cvta_\w+|__\w+_r[zud])'",
-    r"constraint '.*' in asm|invalid instruction mnemonic",
+    r"constraint '.*' in asm|invalid instruction mnemonic|'lt_not_supported'",
 )
 _MISSING_PART = re.compile(rf"error: .*(?:{'|'.join(_SIGNS_OF_A_MISSING_PART)})")
 

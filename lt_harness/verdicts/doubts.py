@@ -40,6 +40,12 @@ class DoubtKind(StrEnum):
         "the virtual GPU does not support {what}{at}",
         "Leave that part out of the run, or run it on a card",
     )
+    REFUSED_CALL = (  # the program may go on with memory or a handle that the call never filled
+        "refused-call",
+        Cost.CLEAN | Cost.DATA_FINDINGS | Cost.UPPER_BOUND,
+        "the virtual GPU does not support {what}{at}",
+        "Leave that part out of the run, or run it on a card",
+    )
     UNFINISHED = ("unfinished", Cost.CLEAN, "{what}", "A smaller size may finish")
     GUESSED_LAUNCH = (
         "guessed-launch",
@@ -179,6 +185,7 @@ class DoubtKind(StrEnum):
     NOT_CHECKED = ("not-checked", Cost.NOTHING, "{what}")
 
 
+UNSUPPORTED_KINDS = (DoubtKind.UNSUPPORTED, DoubtKind.REFUSED_CALL)
 MADE_UP_ON_HOST = (
     DoubtKind.MADE_UP_BRANCH,
     DoubtKind.MADE_UP_SIZE,

@@ -50,8 +50,7 @@ def test_all_refuse(tmp_path, name, device):
 
 
 LACKING = {
-    "atomic-ref": {"includes": "cuda/atomic", "body": "cuda::atomic_ref<float>(*x).store(1);"},
-    "grid-sync": {"includes": "cooperative_groups.h", "body": "cooperative_groups::this_grid().sync();"},
+    "semaphore": {"includes": "cuda/semaphore", "body": "cuda::binary_semaphore<cuda::thread_scope_device>* lock;"},
     "texture": {"body": "*x = tex1Dfetch<float>(cudaTextureObject_t(*i), 0);"},
     "barrier": {"includes": "cuda_awbarrier.h", "body": "nvcuda::experimental::awbarrier barrier;"},
 }
@@ -82,7 +81,7 @@ def what_it_lacks(kernel):
 
 
 def test_nvrtc_settles_a_name_that_sim_has_never_heard_of(tmp_path):
-    assert "__vabsdiffu4" in what_it_lacks(written(tmp_path, "*i = __vabsdiffu4(*i, 1);"))
+    assert "__vimax3_s32" in what_it_lacks(written(tmp_path, "*i = __vimax3_s32(*i, 1, 2);"))
 
 
 def test_the_toolkits_folder_is_never_advised(tmp_path):

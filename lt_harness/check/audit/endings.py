@@ -20,7 +20,7 @@ from lt_harness.check.audit.trials import Ending
 from lt_harness.errors import TooLargeForHost
 from lt_harness.model.frames import is_users_frame
 from lt_harness.model.places import Place
-from lt_harness.verdicts.doubts import MADE_UP_ON_HOST, DoubtKind
+from lt_harness.verdicts.doubts import MADE_UP_ON_HOST, UNSUPPORTED_KINDS
 from lt_harness.verdicts.records import Doubted, Launched, Record
 
 _CHECKS = ("_check", "_check_value", "_check_with", "_assert")  # PyTorch's words for `assert`
@@ -33,7 +33,7 @@ def ending_of(error: BaseException | None, run: SizedRun, precedent: Precedent) 
     if run.sizes and (place := next((each for each in wraps if each not in precedent.wraps), None)):
         return Ending.FAILED, f"the test's own int32 values wrap at {place}"
     doubts = [record.doubt for record in run.records if isinstance(record, Doubted)]
-    lacking = next((doubt for doubt in doubts if doubt.kind is DoubtKind.UNSUPPORTED), None)
+    lacking = next((doubt for doubt in doubts if doubt.kind in UNSUPPORTED_KINDS), None)
     is_too_much = isinstance(error, TooMuchWork | TooLargeForHost | MemoryError) or _is_out_of_memory(error)
     if isinstance(error, NothingFollows) and not lacking:
         return Ending.FINISHED, ""

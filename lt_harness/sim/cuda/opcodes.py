@@ -56,6 +56,7 @@ _CALLS = {
     "__cvta_generic_to_shared": Operation.TO_SHARED,
     "__cvta_shared_to_generic": Operation.FROM_SHARED,
     "lt_trap": Operation.TRAP,
+    "lt_not_supported": Operation.UNSUPPORTED,
     "__umulhi": Operation.MULTIPLY_HIGH,
     "__umul64hi": Operation.MULTIPLY_HIGH,
     "llvm.ctpop": Operation.POP_COUNT,

@@ -42,7 +42,7 @@ def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | 
     instructions = [instruction for block in blocks.values() for instruction in block]
     globals_ = _read_globals(module, instructions)
     for instruction in instructions:
-        if instruction.op is Operation.TRAP and not instruction.message:
+        if instruction.op in (Operation.TRAP, Operation.UNSUPPORTED) and not instruction.message:
             instruction.message = _trap_message(instruction, globals_)
     function = ir.KernelFunction(inputs, blocks, CUDA_WORDING, reader.variables, globals_)
     function.most_threads = module.most_threads(heading)

@@ -23,3 +23,18 @@ __device__ LT_INLINE void __pipeline_memcpy_async(void* to, const void* from, si
 __device__ LT_INLINE void __pipeline_commit() {}
 __device__ LT_INLINE void __pipeline_wait_prior(size_t) {}
 #endif
+
+namespace lt {
+// Of `threads` that copy these bytes together, this is the share of one.
+__device__ LT_INLINE void copy_async(void* to, const void* from, size_t bytes, unsigned rank, unsigned threads) {
+  char* target = static_cast<char*>(to);
+  const char* source = static_cast<const char*>(from);
+#ifdef LT_SIM
+  if (__isShared(to) && !__isShared(from) && ((size_t(to) | size_t(from) | bytes) & 3) == 0) {
+    for (size_t at = 4 * rank; at < bytes; at += 4 * threads) __pipeline_memcpy_async(target + at, source + at, 4);
+    return;
+  }
+#endif
+  for (size_t at = rank; at < bytes; at += threads) target[at] = source[at];
+}
+}  // namespace lt

@@ -12,26 +12,23 @@
 #include <__iterator/iterator_traits.h>
 #endif
 
+#include "cuda/cmath"
+#include "lt_cccl_config.h"
 #include "lt_standard.h"
 
-#define CCCL_MAJOR_VERSION 2
-#define CCCL_MINOR_VERSION 3
-#define CCCL_PATCH_VERSION 2
-#define _CCCL_IMPLICIT_SYSTEM_HEADER_CLANG
-#define _CCCL_DIAG_SUPPRESS_CLANG(warning)
-#define _CCCL_DIAG_SUPPRESS_GCC(warning)
-#define _CCCL_DIAG_SUPPRESS_NVHPC(warning)
-#define _CCCL_DIAG_SUPPRESS_DEPRECATED_PUSH
-#define _CCCL_DIAG_SUPPRESS_DEPRECATED_POP
 #define CUB_DISABLE_NAMESPACE_MAGIC
 #define CUB_IGNORE_NAMESPACE_MAGIC_ERROR
-#define THRUST_NS_QUALIFIER ::thrust
 
 #ifdef LT_SERIAL
 #define LT_IF_SERIAL(serial, parallel) serial
 #else
 #define LT_IF_SERIAL(serial, parallel) parallel
 #endif
+
+#ifdef LT_HOSTED
+#include <thrust/type_traits/integer_sequence.h>
+#else
+#define THRUST_NS_QUALIFIER ::thrust
 
 enum cudaSharedMemConfig { cudaSharedMemBankSizeDefault, cudaSharedMemBankSizeFourByte, cudaSharedMemBankSizeEightByte };
 
@@ -45,3 +42,4 @@ using std::index_sequence;
 template <size_t Count>
 using make_reversed_index_sequence = decltype(lt::reversed(std::make_index_sequence<Count>()));
 }  // namespace thrust
+#endif

@@ -46,6 +46,20 @@ LT_INLINE uint __funnelshift_l(uint low, uint high, uint shift) {
 LT_INLINE uint __funnelshift_r(uint low, uint high, uint shift) {
   return (ulong(high) << 32 | low) >> (shift & 31) & 0xffffffff;
 }
+LT_INLINE uint __funnelshift_lc(uint low, uint high, uint by) { return by < 32 ? __funnelshift_l(low, high, by) : low; }
+LT_INLINE uint __funnelshift_rc(uint low, uint high, uint by) { return by < 32 ? __funnelshift_r(low, high, by) : high; }
+LT_INLINE int __hadd(int a, int b) { return (long(a) + b) >> 1; }
+LT_INLINE int __rhadd(int a, int b) { return (long(a) + b + 1) >> 1; }
+LT_INLINE uint __uhadd(uint a, uint b) { return (ulong(a) + b) >> 1; }
+LT_INLINE uint __urhadd(uint a, uint b) { return (ulong(a) + b + 1) >> 1; }
+// Counts set bits from `base` on, upwards or downwards, and gives the place of the last.
+LT_INLINE uint __fns(uint mask, uint base, int count) {
+  for (int place = base, left = count < 0 ? -count : count; place >= 0 && place < 32; place += count < 0 ? -1 : 1) {
+    if (mask >> place & 1 && --left <= 0) return place;
+    if (count == 0) break;
+  }
+  return ~0u;
+}
 LT_INLINE uint __sad(int a, int b, uint sum) { return sum + (a < b ? uint(b) - a : uint(a) - b); }
 LT_INLINE uint __usad(uint a, uint b, uint sum) { return sum + (a < b ? b - a : a - b); }
 LT_INLINE uint __byte_perm(uint low, uint high, uint selectors) {

@@ -46,6 +46,18 @@ inline double inverse_erf(double y) {
   const double x = copysign(inverse_erfc(1 - fabs(y)), y);
   return fabs(y) < 0.5 ? x - (erf(x) - y) / (M_2_SQRTPI * exp(-x * x)) : x;  // 1 - y lost the digits of a small y
 }
+// Where erfc itself is too small for a double, the start of its asymptotic series serves.
+inline double scaled_erfc(double x) {
+  if (x < 25) return exp(x * x) * erfc(x);
+  double sum = 1;
+  for (int odd = 13; odd > 0; odd -= 2) sum = 1 - sum * odd / (2 * x * x);
+  return sum * M_2_SQRTPI / (2 * x);
+}
+inline double modified_bessel(int order, double x) {
+  double term = order ? x / 2 : 1, sum = term;
+  for (int k = 1; fabs(term) > 1e-17 * fabs(sum); ++k) sum += term *= x * x / 4 / k / (k + order);
+  return sum;
+}
 }  // namespace lt
 
 // One definition for both widths: T is the type, and the call inside picks the overload.
@@ -65,6 +77,8 @@ inline double inverse_erf(double y) {
 #define LT_X(T) (T x)
 #define LT_XY(T) (T x, T y)
 #define LT_XYZ(T) (T x, T y, T z)
+#define LT_XYZW(T) (T x, T y, T z, T w)
+#define LT_N_VALUES(T) (int n, const T* values)
 #define LT_X_N(T) (T x, int n)
 #define LT_X_EXPONENT(T) (T x, int* exponent)
 #define LT_X_WHOLE(T) (T x, T* whole)
@@ -73,6 +87,14 @@ LT_DEFINE(LT_SAME, rsqrt, LT_X, return 1 / sqrt(x))
 LT_DEFINE(LT_SAME, rcbrt, LT_X, return 1 / cbrt(x))
 LT_DEFINE(LT_SAME, rhypot, LT_XY, return 1 / hypot(x, y))
 LT_DEFINE(LT_SAME, norm3d, LT_XYZ, return hypot(hypot(x, y), z))
+LT_DEFINE(LT_SAME, rnorm3d, LT_XYZ, return 1 / norm3d(x, y, z))
+LT_DEFINE(LT_SAME, norm4d, LT_XYZW, return hypot(hypot(x, y), hypot(z, w)))
+LT_DEFINE(LT_SAME, rnorm4d, LT_XYZW, return 1 / norm4d(x, y, z, w))
+LT_DEFINE(LT_SAME, norm, LT_N_VALUES, T length = 0; while (n--) length = hypot(length, values[n]); return length)
+LT_DEFINE(LT_SAME, rnorm, LT_N_VALUES, return 1 / norm(n, values))
+LT_DEFINE(LT_SAME, erfcx, LT_X, return lt::scaled_erfc(x))
+LT_DEFINE(LT_SAME, cyl_bessel_i0, LT_X, return lt::modified_bessel(0, x))
+LT_DEFINE(LT_SAME, cyl_bessel_i1, LT_X, return lt::modified_bessel(1, x))
 LT_DEFINE(LT_SAME, sinpi, LT_X, return x == rint(x) ? 0 * x : T(sin(M_PI * remainder(double(x), 2.0))))
 LT_DEFINE(LT_SAME, cospi, LT_X, return sinpi(0.5 - fabs(remainder(double(x), 2.0))))
 LT_DEFINE(LT_SAME, normcdf, LT_X, return erfc(-x * M_SQRT1_2) / 2)

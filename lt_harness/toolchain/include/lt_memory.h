@@ -10,6 +10,7 @@ extern "C" float lt_count_in_float(void* counter, float old);
 namespace lt {
 
 template <int Bytes> struct Word;
+template <> struct Word<1> : Same<unsigned char> {};
 template <> struct Word<2> : Same<ushort> {};
 template <> struct Word<4> : Same<uint> {};
 template <> struct Word<8> : Same<ulong> {};
@@ -19,7 +20,7 @@ template <class T, class Change> LT_INLINE T update(T* address, Change change) {
   using Bits = typename Word<sizeof(T)>::type;
   Bits* word = reinterpret_cast<Bits*>(address);
   Bits old = __atomic_load_n(word, __ATOMIC_RELAXED);
-#ifdef LT_SIM  // which never switches threads here
+#if defined(LT_SIM) && defined(__CUDA_ARCH__)  // sim never switches threads here
   __atomic_store_n(word, bit_cast<Bits>(T(change(bit_cast<T>(old)))), __ATOMIC_RELAXED);
 #else
   while (!__atomic_compare_exchange_n(word, &old, bit_cast<Bits>(T(change(bit_cast<T>(old)))), true, __ATOMIC_RELAXED,

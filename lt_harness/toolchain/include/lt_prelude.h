@@ -97,7 +97,9 @@ template <class To, class From> LT_INLINE To bit_cast(From value) { return __bui
 #include "lt_memory.h"
 #include "lt_address_spaces.h"
 #include "lt_integers.h"
+#include "lt_packed_integers.h"
 #include "lt_math.h"
+#include "lt_rounding.h"
 
 extern "C" int printf(const char*, ...);
 

@@ -21,6 +21,13 @@ ulong lt_shuffle64(unsigned mask, ulong bits, unsigned source_lane) noexcept;
 #endif
 }
 
+// On sim, a thread that gets here costs the launch its verdict. cpu refuses a kernel that could.
+extern "C" [[noreturn]] void lt_not_supported(const char* what) noexcept
+#ifndef LT_SIM
+    __attribute__((error("cpu lacks this")))
+#endif
+    ;
+
 namespace lt {
 
 enum { kThreadIdx = 0, kBlockIdx = 3, kBlockDim = 6, kGridDim = 9, kLane = 12 };
@@ -116,11 +123,18 @@ LT_INLINE int __syncthreads_or(int vote) { return lt_barrier(vote != 0) != 0; }
 LT_INLINE int __syncthreads_and(int vote) { return lt_barrier(vote == 0) == 0; }
 LT_INLINE void __syncwarp(unsigned mask = ~0u) { lt_sync_warp(mask); }
 [[noreturn]] LT_INLINE void __trap() { lt_trap("__trap() was called"); }
+[[noreturn]] LT_INLINE void __brkpt() { lt_trap("__brkpt() was called"); }
+LT_INLINE void __prof_trigger(int) {}
 
 LT_INLINE unsigned __activemask() { return lt_active_lanes(); }
 LT_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return lt_ballot(mask, vote != 0); }
 LT_INLINE int __any_sync(unsigned mask, int vote) { return lt_ballot(mask, vote != 0) != 0; }
 LT_INLINE int __all_sync(unsigned mask, int vote) { return lt_ballot(mask, vote == 0) == 0; }
+LT_INLINE int __uni_sync(unsigned mask, int vote) { return __all_sync(mask, vote) | !__any_sync(mask, vote); }
+
+// A launch that may overlap the one before it simply follows it here.
+LT_INLINE void cudaGridDependencySynchronize() {}
+LT_INLINE void cudaTriggerProgrammaticLaunchCompletion() {}
 
 #define LT_SHUFFLE(name, Lane, shuffle) \
   template <class T> \
@@ -135,6 +149,10 @@ LT_SHUFFLE(__shfl_up_sync, unsigned, shuffle_up) LT_SHUFFLE(__shfl_down_sync, un
 template <class T> LT_INLINE unsigned __match_any_sync(unsigned mask, T value) {
   const auto note = [=](unsigned all, T other, unsigned lane) { return all | unsigned(other == value) << lane; };
   return lt::over_lanes(mask, value, 0u, note);
+}
+template <class T> LT_INLINE unsigned __match_all_sync(unsigned mask, T value, int* is_same) {
+  *is_same = __match_any_sync(mask, value) == lt_ballot(mask, 1);
+  return *is_same ? mask : 0;
 }
 #define LT_WARP_REDUCE(T, name, start, fold) \
   LT_INLINE T __reduce_##name##_sync(unsigned mask, T value) { \

@@ -18,7 +18,7 @@ current_call: ContextVar[Place | None] = ContextVar("current_call")  # the line 
 
 
 class CudaStatus(IntEnum):
-    """As in include/lt_runtime_types.h."""
+    """As in CUDA's driver_types.h."""
 
     SUCCESS = 0
     INVALID_VALUE = 1
@@ -27,7 +27,9 @@ class CudaStatus(IntEnum):
     INVALID_PITCH_VALUE = 12
     INVALID_SYMBOL = 13
     INVALID_DEVICE_FUNCTION = 98
+    ILLEGAL_STATE = 401
     LAUNCH_OUT_OF_RESOURCES = 701
+    COOPERATIVE_LAUNCH_TOO_LARGE = 720
     NOT_SUPPORTED = 801
     UNKNOWN = 999
 

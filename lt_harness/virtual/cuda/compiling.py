@@ -44,7 +44,7 @@ _LENGTH_BYTES = 8
 _LARGEST_OPTIMISED = 4 << 20  # bytes of IR
 _SHAPING_MODULES = (
     "compiling constant_faults device_code diagnostics flags headers hooks host_findings host_ir instrumenting "
-    "launch_branches leaving_out size_flow"
+    "launch_branches leaving_out missing_calls size_flow"
 )
 _HOST_FLAGS = (
     *(clang.HOST_TARGET, "-fPIC", "-O0", "-Xclang", "-disable-O0-optnone", "-fdiscard-value-names"),
@@ -285,7 +285,7 @@ def compiler_key() -> str:
     device_flags = (sim, "compiler.py"), (sim, "modules.py"), (sim, "constants/sanitizer.py")
     files = clang.files_digest(*modules, *device_flags, (INCLUDE_FOLDER, "**/*.*"))
     compiler = system_compiler().resolve()
-    ingredients = (*clang.toolchain_key(), files, HERE, compiler, compiler.stat().st_mtime)
+    ingredients = (*clang.toolchain_key(), files, toolkit_folders(), compiler, compiler.stat().st_mtime)
     return hashlib.sha256(repr(ingredients).encode()).hexdigest()
 
 
@@ -323,7 +323,7 @@ def _precompiled_headers(pytorch: PyTorch) -> dict[Mode, Path]:
             arguments = [*flags, "-S", "-Xclang", "-emit-pch", INCLUDE_FOLDER / "lt_pytorch.h", "-o-"]
             (folder / "pytorch.pch").write_bytes(run_clang(arguments).stdout)
 
-        headers = clang.files_digest((INCLUDE_FOLDER, "**/*.h"), (clang.PRELUDE_FOLDER, "**/*.*"))
+        headers = clang.files_digest((INCLUDE_FOLDER, "**/*.h"), (clang.PRELUDE_FOLDER, "**/*"))
         made = system_compiler().stat().st_mtime
         key = (clang.compiler_version(), pytorch, headers, _library_flags(mode, pytorch), made)
         return cached([repr(key)], build) / "pytorch.pch"

@@ -33,6 +33,7 @@ _HOOKS = {
     "item": "ptr (ptr, i64)",
     "constant_fault": "void (ptr, ptr, ptr)",
     "unsupported": "void (ptr)",
+    "missing_call": "i32 (ptr)",
 }
 # These do nothing unless one of the traces in these positions is there, which a loop can test for itself.
 _ONLY_WITH_TRACES = {

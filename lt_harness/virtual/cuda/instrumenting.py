@@ -24,6 +24,7 @@ from lt_harness.virtual.cuda.host_ir import (
     split_list,
 )
 from lt_harness.virtual.cuda.launch_branches import LaunchBranches
+from lt_harness.virtual.cuda.missing_calls import with_missing_calls
 from lt_harness.virtual.cuda.size_flow import SizeFlow
 
 _Faults = dict[DebugLocation | None, list[ConstantFault]]
@@ -54,12 +55,6 @@ _SIZE_SINKS = (
 _READS_ITEM = re.compile(r"@_ZN(K2at6Tensor4itemI|2at4_ops(4item|10is_nonzero|5equal|8allclose)4call)")
 _NEVER_RETURNS = re.compile(r"@(_?exit|abort|__assert_fail|__cxa_throw|_ZN3c106detail\d+torch\w+Fail\w+)$")
 _MAKES_SIZES = re.compile(r"@_ZN3c108ArrayRefIlEC")
-# The parts of PyTorch that need a GPU. Those that pytorch.cpp does not define get a body which says so.
-_NEEDS_GPU = re.compile(
-    r"^declare (.*(@_ZNK?(?:3c104cuda|2at4cuda|2at17CUDAGenerator|2at6detail\d+empty\w*_cuda)\w*)\(.*?\))"
-    r"(?: unnamed_addr)?(?: #\d+)?$",
-    re.MULTILINE,
-)
 
 _BINARY = re.compile(r"((?:\w+ )*?)(i\d+|half|float|double) ([^ ,]+), ([^ ,]+)")
 _CAST = re.compile(r"(?:nuw |nsw |nneg )*(\w+) (\S+) to (\w+)")
@@ -83,11 +78,7 @@ def instrument(
         body = _Instrumenter(module, function, constants, faults, branches).body() if is_chosen else function.body
         parts += [function.heading, body, "}", after]
 
-    def stub(declared: re.Match[str]) -> str:
-        report = f"call void @lt_unsupported(ptr {constants.text(declared[2][1:])})"
-        return f"define weak {declared[1]} {{\n  {report}\n  unreachable\n}}"
-
-    code = _NEEDS_GPU.sub(stub, "\n".join(parts))
+    code = with_missing_calls("\n".join(parts), constants)
     # With another version LLVM drops the debug information, which has done its job.
     code = code.replace('!"Debug Info Version", i32 3', '!"Debug Info Version", i32 0')
     return "\n".join([code, *constants.definitions, *hook_declarations(), ""])

@@ -23,7 +23,7 @@ from lt_harness.virtual.cuda.calls import CudaStatus, InvalidCall, current_call,
 from lt_harness.virtual.cuda.compiling import DeviceSide
 from lt_harness.virtual.cuda.device_code import DeviceCode
 from lt_harness.virtual.cuda.host_findings import Sink
-from lt_harness.virtual.cuda.memory_calls import MemoryCalls, MemoryType
+from lt_harness.virtual.cuda.memory_calls import MemoryCalls
 from lt_harness.virtual.cuda.registers import RegisterCheck
 from lt_harness.virtual.gpu import CARD, VirtualGpu
 
@@ -114,6 +114,14 @@ class KernelCalls:
         by_threads = CARD.threads_per_multiprocessor // WARP_SIZE // warps
         return min(CARD.blocks_per_multiprocessor, by_threads, CARD.shared_bytes_per_multiprocessor // shared)
 
+    def cudaLaunchCooperativeKernel(self, kernel: int, blocks: int, threads: int, shared_bytes: int) -> CudaStatus:
+        """Only checks that all the blocks can be on the card at once. The launch itself follows."""
+        most = self.resident_blocks(kernel, threads, shared_bytes) * CARD.multiprocessors
+        if 0 < most < blocks:
+            headline = f"CUDA refuses this cooperative launch: of its {blocks:,} blocks, only {most:,} fit at once"
+            raise InvalidCall(FindingKind.LAUNCH_LIMIT, headline, CudaStatus.COOPERATIVE_LAUNCH_TOO_LARGE)
+        return CudaStatus.SUCCESS
+
     def launch(self, address: int, grid: Dim3, block: Dim3, shared_bytes: int, table: int) -> CudaStatus:
         """`table` is the address of the arguments' addresses."""
         kernel = self.kernel_at(address)
@@ -128,7 +136,6 @@ class KernelCalls:
             self._no_verdict(compiled.name, compiled.program.place, grid, DoubtKind.UNCONFIRMED, what)
             return CudaStatus.SUCCESS
         arguments = self.read_arguments(compiled, table)
-        self._refuse_pinned(arguments)
         threads, call = math.prod(block), current_call.get()
         if refusals := kernel.registers.findings(threads, call):
             self._not_run(Launched(compiled.name, compiled.program.place, math.prod(grid), findings=refusals))
@@ -136,7 +143,8 @@ class KernelCalls:
         for doubt in kernel.registers.doubts(threads):
             self._gpu.record(Doubted(doubt, call=call))
         arguments += self.variable_arguments(kernel)
-        launched = self._run(kernel, grid, block, shared_bytes, arguments)
+        with self._memory_calls.with_pinned_on_device(arguments) as moved:
+            launched = self._run(kernel, grid, block, shared_bytes, moved)
         recipes.keep(launched, lambda: recipes.CudaRecipe.of(kernel.source, threads, shared_bytes))
         if not any(finding.kind is FindingKind.LAUNCH_LIMIT for finding in launched.findings):
             return CudaStatus.SUCCESS
@@ -199,12 +207,6 @@ class KernelCalls:
                 allocation.write(0, np.frombuffer(initial, np.uint8))
             file.variable_addresses[name] = allocation.address
         return file.variable_addresses[name]
-
-    def _refuse_pinned(self, arguments: list[bytes]) -> None:
-        for data in arguments:
-            for word in np.frombuffer(data, np.uint64, len(data) // 8).tolist():
-                if self._memory_calls.memory_type(word) is MemoryType.HOST:
-                    raise NotSupported("a kernel that is given pinned host memory")
 
     def _check_argument(self, parameter: Field, start: int, sink: Sink, kernel: str) -> None:
         """Report each wrong value that the argument at `start` holds."""

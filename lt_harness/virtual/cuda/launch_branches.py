@@ -9,7 +9,7 @@ from lt_harness.virtual.cuda.host_ir import SYMBOL, HostFunction, HostModule, bl
 
 _CALLED = re.compile(rf"^  (?:\S+ = )?(?:tail |notail )?(?:call|invoke) .*?([@%]{SYMBOL})\(", re.MULTILINE)
 _SUCCESSOR = re.compile(rf"(?<!unwind )label (%{SYMBOL})")
-_LAUNCHES = ("@cudaLaunchKernel", "@__cudaPushCallConfiguration")
+_LAUNCHES = ("@cudaLaunchKernel", "@__cudaPushCallConfiguration", "@cudaGraphLaunch", "@lt_launch_algorithm")
 _OF_A_LIBRARY = re.compile(
     r"@(_Z(NK?)?(S[a-z]|2at|3c10|5torch|6caffe2|8pybind11|9__gnu_cxx|[nd])|_[^Z]|llvm\.|lt_|Py|aoti_)"
 )

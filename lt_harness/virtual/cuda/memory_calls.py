@@ -2,6 +2,8 @@
 
 import ctypes
 import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 import numpy as np
@@ -15,6 +17,7 @@ from lt_harness.virtual.cuda.calls import CudaStatus, InvalidCall, current_call,
 from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.gpu import CARD, VirtualGpu
 from lt_harness.virtual.host_reads import ReadValue
+from lt_harness.virtual.launch_memory import pointers_in_table
 from lt_harness.virtual.memory import SMALL_BYTES, Allocation, Bytes, OutOfAddresses
 from lt_harness.virtual.profiling import the_profiler
 
@@ -44,7 +47,7 @@ class MemoryType(IntEnum):
 
 
 class MemoryCalls:
-    """Each public method answers the call of its name, whose arguments arrive as unsigned 64-bit words."""
+    """A method that is named after a call answers it. Its arguments arrive as unsigned 64-bit words."""
 
     def __init__(self, gpu: VirtualGpu, made_up_reads: MadeUpReads) -> None:
         self._gpu, self._made_up_reads = gpu, made_up_reads
@@ -126,12 +129,39 @@ class MemoryCalls:
         is_pinned = any(start <= address < start + nbytes for start, nbytes in self._pinned.items())
         return MemoryType.HOST if is_pinned else MemoryType.UNREGISTERED
 
+    def allocation_bytes(self, address: int) -> int:
+        allocation = self._gpu.memory.find(address)
+        return allocation.nbytes if allocation else 0
+
+    def make_up_targets(self, table: int) -> CudaStatus:
+        """A closed library has written wherever the addresses in this table point."""
+        allocation = self._gpu.memory.find(table)
+        for _, target in pointers_in_table(self._gpu.memory, allocation) if allocation else ():
+            target.describe(Unknown())
+        return CudaStatus.SUCCESS
+
     def cudaMemset(self, address: int, byte: int, nbytes: int) -> CudaStatus:
-        if nbytes and (target := self._allocation("cudaMemset writes", address, nbytes, on_device=True)):
+        return self.fill("cudaMemset", address, bytes([byte]), nbytes)
+
+    def cudaMemset2D(self, address: int, pitch: int, byte: int, width: int, height: int) -> CudaStatus:
+        if width > pitch:
+            raise InvalidCall(
+                FindingKind.INVALID_CALL, f"cudaMemset2D sets rows of {width:,} bytes, but the pitch is {pitch:,}"
+            )
+        nbytes = (height - 1) * pitch + width if width and height else 0
+        target = self.allocation_at("cudaMemset2D writes", address, nbytes, on_device=True) if nbytes else None
+        if width == pitch or (target and not target.is_small):  # a large one is described without its padding
+            return self.cudaMemset(address, byte, nbytes)
+        for row in range(height if nbytes else 0):
+            self.cudaMemset(address + row * pitch, byte, width)
+        return CudaStatus.SUCCESS
+
+    def fill(self, function: str, address: int, element: bytes, nbytes: int) -> CudaStatus:
+        if nbytes and (target := self.allocation_at(f"{function} writes", address, nbytes, on_device=True)):
             self._gpu.note_filled(target)
-            target.write_described(address - target.address, nbytes, Fill(bytes([byte])))
+            target.write_described(address - target.address, nbytes, Fill(element))
         elif nbytes:
-            ctypes.memset(address, byte, nbytes)
+            _host_bytes(address, nbytes).reshape(-1, len(element))[:] = np.frombuffer(element, np.uint8)
         return CudaStatus.SUCCESS
 
     def cudaMemcpy(self, to: int, from_: int, nbytes: int, direction: int) -> CudaStatus:
@@ -181,16 +211,35 @@ class MemoryCalls:
             self._made_up_reads.note_real(allocation.address, allocation.nbytes)
         return allocation.address + allocation.nbytes
 
+    @contextmanager
+    def with_pinned_on_device(self, arguments: list[bytes]) -> Iterator[list[bytes]]:
+        """Gives a kernel's arguments, with each address of pinned host memory moved into a copy of that on the GPU."""
+        copies: dict[int, Allocation] = {}  # by the host's address
+        moved = [bytearray(data) for data in arguments] if self._pinned else []
+        for words in (np.frombuffer(data, np.uint64, len(data) // 8) for data in moved):
+            for start, nbytes in self._pinned.items():
+                if (inside := (words >= start) & (words < start + nbytes)).any():
+                    if start not in copies:
+                        copies[start] = self._gpu.memory.allocate(nbytes)
+                        self._copy(copies[start], copies[start].address, None, start, nbytes)
+                    words[inside] = words[inside] - np.uint64(start) + np.uint64(copies[start].address)
+        described = {start: copy.contents for start, copy in copies.items()}
+        yield [bytes(data) for data in moved] if copies else arguments
+        for start, copy in copies.items():
+            if copy.contents is None or copy.contents is not described[start]:
+                self._copy(None, start, copy, copy.address, copy.nbytes)
+            self._gpu.memory.free(copy.address)
+
     def _ends(
         self, to: int, written: int, from_: int, read: int, direction: int
     ) -> tuple[Allocation | None, Allocation | None]:
         to_device = direction in (CopyDirection.HOST_TO_DEVICE, CopyDirection.DEVICE_TO_DEVICE)
         from_device = direction in (CopyDirection.DEVICE_TO_HOST, CopyDirection.DEVICE_TO_DEVICE)
-        target = self._allocation("cudaMemcpy writes", to, written, to_device)
+        target = self.allocation_at("cudaMemcpy writes", to, written, to_device)
         self._gpu.note_filled(target)
-        return target, self._allocation("cudaMemcpy reads", from_, read, from_device)
+        return target, self.allocation_at("cudaMemcpy reads", from_, read, from_device)
 
-    def _allocation(self, access: str, address: int, nbytes: int, on_device: bool) -> Allocation | None:
+    def allocation_at(self, access: str, address: int, nbytes: int, on_device: bool) -> Allocation | None:
         """The allocation that holds all these bytes, or None for host memory."""
         _refuse_negative(nbytes, access.split()[0])
         allocation = self._gpu.memory.find(address)

@@ -7,18 +7,20 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lt_harness.errors import Exit, NotSupported
 from lt_harness.model.cards import REGISTERS_PER_MULTIPROCESSOR, RESERVED_SHARED_BYTES, WARP_SIZE
-from lt_harness.model.launches import BLOCK_LIMIT, GRID_LIMIT, SHARED_LIMIT, THREAD_LIMIT
+from lt_harness.model.launches import BLOCK_LIMIT, GRID_LIMIT, SHARED_LIMIT, THREAD_LIMIT, Dim3
 from lt_harness.model.places import Place
+from lt_harness.verdicts.doubts import DoubtKind
 from lt_harness.verdicts.findings import IGNORE_COMMENT, ExcusedWrap, Finding
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.records import HostExcuse
 from lt_harness.virtual import host_reads
 from lt_harness.virtual.contents import Unknown
+from lt_harness.virtual.cuda.algorithm_calls import AlgorithmCalls
 from lt_harness.virtual.cuda.calls import Callback, CudaStatus, InvalidCall, current_call, demangled, text_at, tracing
 from lt_harness.virtual.cuda.host_excuses import excuse_of
 from lt_harness.virtual.cuda.host_findings import HostArrival, Sink, explain_wrong_value, place_at
@@ -26,6 +28,7 @@ from lt_harness.virtual.cuda.host_sites import HostSiteMeter
 from lt_harness.virtual.cuda.kernel_calls import KernelCalls
 from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.cuda.memory_calls import LARGEST_PITCH, MemoryCalls
+from lt_harness.virtual.cuda.streams import Streams
 from lt_harness.virtual.gpu import CARD, VirtualGpu, the_gpu
 
 CARD_PROPERTIES = {
@@ -68,19 +71,16 @@ class _Runtime:
         gpu.memory.before_allocation = gpu.host_sites.report
         self._memory_calls = MemoryCalls(gpu, self._made_up_reads)
         self._kernel_calls = KernelCalls(gpu, self._memory_calls)
+        self._streams = Streams(self._attempt)
+        algorithm_calls = AlgorithmCalls(gpu, self._memory_calls, self._kernel_calls, self._streams)
+        self._parts = self._memory_calls, self._kernel_calls, self._streams, algorithm_calls
 
     def answer(self, name: bytes, words: Sequence[int], count: int, site: int | None) -> int:
         """No exception may leave this function, since C++ has called it."""
         call = place_at(site)
         current_call.set(call)
         try:
-            return self._dispatch(name.decode(), words[:count], call)
-        except InvalidCall as error:
-            self._gpu.host_finding(Finding(error.kind, call, error.headline))
-            return error.status
-        except NotSupported as error:
-            self._gpu.unsupported(str(error), call)
-            return CudaStatus.NOT_SUPPORTED
+            return self._attempt(lambda: self._dispatch(name.decode(), words[:count], call))
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             signal.raise_signal(signal.SIGINT)
@@ -90,11 +90,26 @@ class _Runtime:
             self._gpu.unsupported(f"{name.decode()}, in which lt-harness itself failed: {error!r}", call)
             return CudaStatus.UNKNOWN
 
+    def _attempt(self, work: Callable[[], int]) -> int:
+        try:
+            return work()
+        except InvalidCall as error:
+            self._gpu.host_finding(Finding(error.kind, current_call.get(), error.headline))
+            return error.status
+        except NotSupported as error:
+            self._gpu.doubt(DoubtKind.REFUSED_CALL, str(error), current_call.get())
+            return CudaStatus.NOT_SUPPORTED
+
     def _dispatch(self, name: str, words: Sequence[int], call: Place | None) -> int:
         match name, words:
-            case "cudaLaunchKernel", [kernel, x, y, z, block_x, block_y, block_z, shared_bytes, arguments]:
-                block = block_x, block_y, block_z
-                return self._kernel_calls.launch(kernel, (x, y, z), block, shared_bytes, arguments)
+            case "cudaLaunchKernel", [kernel, x, y, z, block_x, block_y, block_z, shared_bytes, table, stream]:
+                return self._launch(kernel, (x, y, z), (block_x, block_y, block_z), shared_bytes, table, stream)
+            case "cudaMemcpy" | "cudaMemcpy2D" | "cudaMemset" | "cudaMemset2D", [*given, stream]:
+                return self._streams.enqueue(stream, functools.partial(getattr(self._memory_calls, name), *given))
+            case "fill", [function, address, element, element_bytes, count, stream]:
+                fill = functools.partial(self._memory_calls.fill, text_at(function), address)
+                data = ctypes.string_at(element, element_bytes)
+                return self._streams.enqueue(stream, lambda: fill(data, count * element_bytes))
             case "card_property", [property_name]:
                 return CARD_PROPERTIES[text_at(property_name)]
             case "card_name", [result]:
@@ -120,9 +135,17 @@ class _Runtime:
                 sys.stdout.flush()
                 os._exit(Exit.NO_VERDICT)  # it has no result to return
             case _:
-                method = getattr(self._memory_calls, name, None) or getattr(self._kernel_calls, name)
+                method = next(getattr(part, name) for part in self._parts if hasattr(part, name))
                 return int(method(*words))
         return CudaStatus.SUCCESS
+
+    def _launch(self, kernel: int, grid: Dim3, block: Dim3, shared_bytes: int, table: int, stream: int) -> CudaStatus:
+        launch = functools.partial(self._kernel_calls.launch, kernel, grid, block, shared_bytes)
+        if not self._streams.graph_of(stream):
+            return launch(table)
+        arguments = self._kernel_calls.read_arguments(self._kernel_calls.kernel_at(kernel).compiled, table)
+        copies = (ctypes.c_char_p * len(arguments))(*arguments)
+        return self._streams.enqueue(stream, lambda: launch(ctypes.addressof(copies)))
 
     def _report(self, finding: Finding, reached_at: Place | None, rule: str | None) -> None:
         if any(place and place.silenced for place in (finding.place, reached_at)):

@@ -195,6 +195,13 @@ void registers() {
   assert(cudaGetLastError() == cudaErrorLaunchOutOfResources);
 }
 
+// The program is not to blame for a pointer that the call never gave.
+void missing_call() {
+  void* shared = nullptr;
+  assert(cudaIpcOpenMemHandle(&shared, {}, 0) == cudaErrorNotSupported);
+  cudaMemset(shared, 0, 4);
+}
+
 int main(int, char** arguments) {
   const std::string part = arguments[1];
   if (part == "values") values();
@@ -204,6 +211,6 @@ int main(int, char** arguments) {
   if (part == "made-up-grid") weigh<float><<<unsigned(large_result()), 1>>>(nullptr, 0);
   if (part == "large-indices") large_indices();
   if (part == "registers") registers();
-  if (part == "graph") values(), cudaStreamBeginCapture(nullptr, cudaStreamCaptureModeGlobal);
+  if (part == "missing-call") missing_call();
   if (part == "fail") values(), exit(7);
 }

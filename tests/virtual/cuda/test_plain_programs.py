@@ -130,7 +130,7 @@ def test_a_large_copy_keeps_its_indices():
         ("large", "clean", ["Made-up values reached the host"]),
         ("product", "clean", ["Made-up values reached the host", "cuBLAS was not checked: cublasSgemm"]),
         ("made-up-grid", "inconclusive", ["the grid of weigh<float> is empty"]),
-        ("graph", "inconclusive", ["does not support cudaStreamBeginCapture at runtime_calls.cu"]),
+        ("missing-call", "inconclusive", ["does not support cudaIpcOpenMemHandle at runtime_calls.cu"]),
         ("fail", "inconclusive", ["ended with status 7"]),
         ("nothing", "inconclusive", ["launched no kernel"]),
     ],

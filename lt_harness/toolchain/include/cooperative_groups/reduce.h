@@ -1,4 +1,4 @@
-// A reduction over a group within a warp.
+// A reduction over a tile or coalesced threads.
 #pragma once
 #pragma clang system_header
 

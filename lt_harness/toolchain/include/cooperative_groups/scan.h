@@ -1,4 +1,4 @@
-// Scans over a group within a warp.
+// Scans over a tile or coalesced threads.
 #pragma once
 #pragma clang system_header
 

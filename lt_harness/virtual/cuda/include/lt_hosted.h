@@ -10,7 +10,9 @@
 #pragma clang force_cuda_host_device begin
 #define _GLIBCXX_INCLUDE_NEXT_C_HEADERS
 #include <math.h>
+#define posix_memalign lt_unused_posix_memalign  // clang's <immintrin.h> declares it again, for the host
 #include <stdlib.h>
+#undef posix_memalign
 #undef _GLIBCXX_INCLUDE_NEXT_C_HEADERS
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +24,9 @@
 #define __builtin_isfinite(x) (__builtin_fabs(x) < __builtin_inf())
 #endif
 #include <bits/std_abs.h>
+// These serve as libcu++'s too, and before C++20 not all of their functions are constexpr.
+#include <tuple>
+#include <utility>
 #pragma clang force_cuda_host_device end
 
 #include <math.h>
@@ -29,7 +34,8 @@
 #include <time.h>
 
 #include <new>
-#include <utility>
+
+extern "C" int posix_memalign(void**, size_t, size_t) noexcept;
 
 #include <lt_prelude.h>
 
@@ -38,11 +44,17 @@ static __device__ LT_INLINE void __assert_fail(const char* condition, const char
   lt_trap(condition);
 }
 
-// clang lets any lambda run on either side.
-#define __CUDACC_EXTENDED_LAMBDA__ 1
-#define __CUDACC_RELAXED_CONSTEXPR__ 1
-#define __nv_is_extended_host_device_lambda_closure_type(Type) true
-#define __nv_is_extended_device_lambda_closure_type(Type) false
+// libstdc++'s overloads of these are for the host alone.
+static __device__ LT_INLINE float modf(float x, float* whole) { return modff(x, whole); }
+static __device__ LT_INLINE float frexp(float x, int* exponent) { return frexpf(x, exponent); }
+namespace std {
+using ::frexp, ::modf;
+}
+
+// Each reading is later than the last, so a loop that waits for some time comes to an end.
+__device__ inline unsigned long long lt_clock = 1;
+static __device__ LT_INLINE long long clock64() { return atomicAdd(&lt_clock, 1024); }
+static __device__ LT_INLINE clock_t clock() { return clock64() & INT_MAX; }
 
 // CUDA still declares the shuffles that have no mask.
 #define LT_OLD_SHUFFLE(name, Lane) \
@@ -56,5 +68,36 @@ LT_OLD_SHUFFLE(__shfl_up, unsigned) LT_OLD_SHUFFLE(__shfl_down, unsigned)
 #undef __NVCC__
 #endif
 
-#include "lt_runtime_types.h"
-#include "lt_runtime_api.h"
+// Hidden, so that a real CUDA runtime in the same process is never mistaken for this one. A call that is declared here
+// and defined nowhere gets a body that names it as unsupported; see missing_calls.py.
+#pragma GCC visibility push(hidden)
+
+// What NVIDIA's headers take from nvcc's. Every file has the runtime's one default stream.
+#define __HOST_DEFINES_H__
+#define CUDARTAPI
+#define __cudart_builtin__
+#define __device_builtin__
+#define __device_builtin_texture_type__
+#define __device_builtin_surface_type__
+#undef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#pragma push_macro("CUDART_VERSION")
+#undef CUDART_VERSION
+#include <lt_nvidia/cuda_runtime.h>
+#pragma pop_macro("CUDART_VERSION")
+#define __CUDART_API_VERSION CUDART_VERSION
+
+#include "lt_runtime_calls.h"
+#include "lt_runtime_device.h"
+#include "lt_runtime_streams.h"
+#include "lt_runtime_memory.h"
+#include "lt_runtime_kernels.h"
+
+#pragma GCC visibility pop
+
+// clang lets any lambda run on either side. With this set earlier, the runtime's header would hide <functional>.
+#ifdef __CUDA__
+#define __CUDACC_EXTENDED_LAMBDA__ 1
+#define __CUDACC_RELAXED_CONSTEXPR__ 1
+#define __nv_is_extended_host_device_lambda_closure_type(Type) true
+#define __nv_is_extended_device_lambda_closure_type(Type) false
+#endif

@@ -5,7 +5,10 @@
 
 #include <cuda_bf16.h>
 
+#define CUBLAS_API_H_
 #define CUBLAS_VERSION 120400
+#define CUBLAS_VER_MAJOR 12
+#define CUBLAS_VER_MINOR 4
 
 typedef struct cublasContext* cublasHandle_t;
 typedef struct cublasLtContext* cublasLtHandle_t;
@@ -46,8 +49,15 @@ enum cublasLtMatmulDescAttributes_t {
   CUBLASLT_MATMUL_DESC_BIAS_POINTER, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER = 11,
   CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE = 26
 };
+enum cublasLtPointerMode_t {
+  CUBLASLT_POINTER_MODE_HOST, CUBLASLT_POINTER_MODE_DEVICE, CUBLASLT_POINTER_MODE_DEVICE_VECTOR,
+  CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_ZERO, CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST
+};
+enum cublasLtOrder_t {
+  CUBLASLT_ORDER_COL, CUBLASLT_ORDER_ROW, CUBLASLT_ORDER_COL32, CUBLASLT_ORDER_COL4_4R2_8C, CUBLASLT_ORDER_COL32_2R_4R4
+};
 enum cublasLtMatrixLayoutAttribute_t {
-  CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT = 5, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET
+  CUBLASLT_MATRIX_LAYOUT_ORDER = 1, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT = 5, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET
 };
 enum cublasLtMatmulPreferenceAttributes_t { CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES = 1 };
 struct cublasLtMatmulAlgo_t { uint64_t data[8]; };
@@ -62,6 +72,11 @@ template <class... Size> cublasStatus_t blas(const char* function, void* output,
   ask("not_checked", "cuBLAS", function, output, sizes...);
   return CUBLAS_STATUS_SUCCESS;
 }
+// `outputs` is an array of their addresses, on the device.
+template <class... Size> cublasStatus_t blas_on_batches(const char* function, const void* outputs, Size... sizes) {
+  ask("make_up_targets", outputs);
+  return blas(function, nullptr, sizes...);
+}
 }  // namespace lt
 
 #define LT_BLAS_CREATE(name) \
@@ -74,6 +89,7 @@ LT_BLAS_CREATE(cublasCreate) LT_BLAS_CREATE(cublasLtCreate)
 LT_BLAS_CREATE(cublasLtMatrixLayoutCreate) LT_BLAS_CREATE(cublasLtMatmulPreferenceCreate)
 LT_BLAS_SETTING(cublasDestroy) LT_BLAS_SETTING(cublasSetStream) LT_BLAS_SETTING(cublasSetMathMode)
 LT_BLAS_SETTING(cublasSetPointerMode) LT_BLAS_SETTING(cublasSetWorkspace) LT_BLAS_SETTING(cublasLtDestroy)
+LT_BLAS_SETTING(cublasLoggerConfigure) LT_BLAS_SETTING(cublasSetAtomicsMode)
 LT_BLAS_SETTING(cublasLtMatrixLayoutSetAttribute) LT_BLAS_SETTING(cublasLtMatrixLayoutDestroy)
 LT_BLAS_SETTING(cublasLtMatmulPreferenceSetAttribute) LT_BLAS_SETTING(cublasLtMatmulPreferenceDestroy)
 inline cublasStatus_t cublasGetStream(cublasHandle_t, cudaStream_t* stream) {
@@ -81,6 +97,12 @@ inline cublasStatus_t cublasGetStream(cublasHandle_t, cudaStream_t* stream) {
 }
 inline cublasStatus_t cublasGetPointerMode(cublasHandle_t, cublasPointerMode_t* mode) {
   return cublasStatus_t(lt::give(mode, CUBLAS_POINTER_MODE_HOST));
+}
+inline cublasStatus_t cublasGetMathMode(cublasHandle_t, cublasMath_t* mode) {
+  return cublasStatus_t(lt::give(mode, CUBLAS_DEFAULT_MATH));
+}
+inline cublasStatus_t cublasGetVersion(cublasHandle_t, int* version) {
+  return cublasStatus_t(lt::give(version, CUBLAS_VERSION));
 }
 inline const char* cublasGetStatusString(cublasStatus_t status) { return status ? "failure" : "success"; }
 
@@ -117,6 +139,54 @@ inline cublasStatus_t cublasGemmStridedBatchedEx(LT_GEMM_START, const void*, con
     long long sc, int batches, int, int) {
   return lt::blas(__func__, c, m, n, k, lda, ldb, ldc, sa, sb, sc, batches);
 }
+
+#define LT_BLAS_BATCHES(letter, T) \
+  inline cublasStatus_t cublas##letter##gemmBatched(LT_GEMM_START, const T*, const T* const*, int lda, const T* const*, \
+                                                    int ldb, const T*, T* const* c, int ldc, int batches) { \
+    return lt::blas_on_batches(__func__, c, batches, m, n, k, lda, ldb, ldc); \
+  } \
+  inline cublasStatus_t cublas##letter##trsmBatched(cublasHandle_t, cublasSideMode_t, cublasFillMode_t, \
+      cublasOperation_t, cublasDiagType_t, int m, int n, const T*, const T* const*, int lda, T* const* b, int ldb, \
+      int batches) { \
+    return lt::blas_on_batches(__func__, b, batches, m, n, lda, ldb); \
+  }
+LT_BLAS_BATCHES(S, float) LT_BLAS_BATCHES(D, double) LT_BLAS_BATCHES(H, __half)
+inline cublasStatus_t cublasGemmBatchedEx(LT_GEMM_START, const void*, const void* const*, cudaDataType, int lda,
+    const void* const*, cudaDataType, int ldb, const void*, void* const* c, cudaDataType, int ldc, int batches, int, int) {
+  return lt::blas_on_batches(__func__, c, batches, m, n, k, lda, ldb, ldc);
+}
+
+// cuBLAS's header is in a wheel of 400 MB, so these stand for the declarations of its other common calls.
+#define LT_BLAS_MISSING(name) \
+  template <class... Argument> cublasStatus_t cublas##name(Argument...) { \
+    lt::ask("unsupported", "cublas" #name); \
+    return CUBLAS_STATUS_NOT_SUPPORTED; \
+  }
+#define LT_BLAS_MISSING_COMPLEX(name) LT_BLAS_MISSING(C##name) LT_BLAS_MISSING(Z##name)
+#define LT_BLAS_MISSING_REAL(name) LT_BLAS_MISSING(S##name) LT_BLAS_MISSING(D##name)
+#define LT_BLAS_MISSING_ALL(name) LT_BLAS_MISSING_REAL(name) LT_BLAS_MISSING_COMPLEX(name)
+LT_BLAS_MISSING_COMPLEX(gemm) LT_BLAS_MISSING_COMPLEX(gemmStridedBatched) LT_BLAS_MISSING_COMPLEX(gemmBatched)
+LT_BLAS_MISSING_COMPLEX(gemv) LT_BLAS_MISSING_COMPLEX(axpy) LT_BLAS_MISSING_COMPLEX(scal)
+LT_BLAS_MISSING_REAL(dot) LT_BLAS_MISSING_REAL(nrm2) LT_BLAS_MISSING_REAL(asum) LT_BLAS_MISSING_REAL(ger)
+LT_BLAS_MISSING_ALL(copy) LT_BLAS_MISSING_ALL(swap) LT_BLAS_MISSING_ALL(geam) LT_BLAS_MISSING_ALL(dgmm)
+LT_BLAS_MISSING_ALL(trsm) LT_BLAS_MISSING_ALL(trsv) LT_BLAS_MISSING_ALL(trmm) LT_BLAS_MISSING_ALL(syrk)
+LT_BLAS_MISSING_ALL(symm) LT_BLAS_MISSING_ALL(getrfBatched) LT_BLAS_MISSING_ALL(getriBatched)
+LT_BLAS_MISSING_ALL(getrsBatched) LT_BLAS_MISSING(Isamax) LT_BLAS_MISSING(Idamax) LT_BLAS_MISSING(SgemmEx)
+LT_BLAS_MISSING(DotEx) LT_BLAS_MISSING(AxpyEx) LT_BLAS_MISSING(ScalEx) LT_BLAS_MISSING(Nrm2Ex)
+LT_BLAS_MISSING(SetVector) LT_BLAS_MISSING(GetVector) LT_BLAS_MISSING(SetMatrix) LT_BLAS_MISSING(GetMatrix)
+LT_BLAS_MISSING(LtMatrixTransform) LT_BLAS_MISSING(LtMatmulDescGetAttribute)
+
+// In cuBLAS, these are the functions, and the names without the suffix are macros.
+#define cublasCreate_v2 cublasCreate
+#define cublasDestroy_v2 cublasDestroy
+#define cublasSetStream_v2 cublasSetStream
+#define cublasGetStream_v2 cublasGetStream
+#define cublasSetWorkspace_v2 cublasSetWorkspace
+#define cublasSetPointerMode_v2 cublasSetPointerMode
+#define cublasSgemm_v2 cublasSgemm
+#define cublasDgemm_v2 cublasDgemm
+#define cublasSgemv_v2 cublasSgemv
+#define cublasSaxpy_v2 cublasSaxpy
 
 inline cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* product, cublasComputeType_t, cudaDataType) {
   return cublasStatus_t(lt::give(product, new lt_MatmulDesc{}));

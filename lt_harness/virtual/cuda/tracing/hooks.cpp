@@ -295,9 +295,11 @@ HOOK const Trace* lt_result(const void* callee, const Trace* otherwise) {
 
 HOOK Word lt_call_python(const char* name, const Word* words, int count) {
   Thread& state = thread();
-  const char* what = std::strcmp(name, "not_checked") ? name : reinterpret_cast<const char*>(words[1]);
   const std::string_view call = name;
-  const Sink sink = call == "cudaLaunchKernel" || call == "cudaMalloc" || call == "cudaMallocManaged" ? kSize : kCount;
+  const bool names_a_function = call == "not_checked" || call == "check_count";
+  const char* what = names_a_function ? reinterpret_cast<const char*>(words[1]) : name;
+  const bool takes_sizes = call == "cudaLaunchKernel" || call == "cudaMalloc" || call == "cudaMallocManaged";
+  const Sink sink = takes_sizes || call == "check_count" ? kSize : kCount;
   report_pooled();
   for (int number = 0; number < count; ++number) {
     reach(nullptr, operand_at(words + number, sizeof(Word)), false, sink, what);
@@ -307,6 +309,7 @@ HOOK Word lt_call_python(const char* name, const Word* words, int count) {
 }
 
 HOOK void lt_unsupported(const char* symbol) { tell("missing_function", thread().call, symbol); }
+HOOK int lt_missing_call(const char* name) { return thread().last_error = tell("unsupported", thread().call, name); }
 HOOK void lt_note_error(int error) { thread().last_error = error; }
 HOOK int lt_last_error() { return thread().last_error; }
 
