@@ -61,7 +61,8 @@ def geometry_problem(grid: Dim3, block: Dim3, shared: SharedMemory, card_shared_
     for part, extents, limits in (("grid", grid, GRID_LIMIT), ("block", block, BLOCK_LIMIT)):
         for axis, extent, limit in zip("xyz", extents, limits, strict=True):
             if not 1 <= extent <= limit:
-                advice = "; cap it and loop in the kernel, or fold it into x" if part == "grid" and extent > 0 else ""
+                fold = "" if axis == "x" else ", or fold it into x"
+                advice = f"; cap it and loop in the kernel{fold}" if part == "grid" and extent > 0 else ""
                 return GeometryProblem(part, f"{part}.{axis} is {extent:,}, but CUDA allows 1 to {limit:,}{advice}")
     if math.prod(block) > THREAD_LIMIT:
         text = f"a block of {block} has {math.prod(block):,} threads, but CUDA allows {THREAD_LIMIT:,}"

@@ -25,7 +25,7 @@ def launch(elements, *peaks, kernel="scale", line=5, grid=(1, 1, 1), fault=None,
     findings = [Finding(FindingKind.SIGNED_OVERFLOW, site.place, "") for site in sites if (site.peak or 0) >= 2**31]
     findings += [Finding(FindingKind(fault), Place("op.cu", 80), "")] if fault else []
     more |= {"tensors": (TensorSize(elements, 4, more.pop("offset", None)),), "grid": grid, "call": CALL}
-    if grid[1] > 65_535:
+    if grid[0] >= 2**31 or grid[1] > 65_535:
         return Launched(kernel, Place("op.cu", 1), 1, findings=(Finding(FindingKind.LAUNCH_LIMIT, CALL, ""),), **more)
     more |= {"sites": tuple(sites), "findings": tuple(findings), "largest_offset": elements - 1}
     return Launched(kernel, Place("op.cu", 1), 1, 1, **more)
@@ -346,6 +346,14 @@ def test_the_last_tile_below_2_to_the_31_fails_a_flat_tensor_and_is_listed_for_a
 
     result = audit(library, **sizes)
     assert (len(result.findings), len(result.beyond)) == counts
+
+
+def test_a_size_whose_launch_is_refused_from_2_to_the_31_has_not_passed_there():
+    def library(classes, tokens):
+        return ran(launch(tokens * classes, (tokens - 1) * classes, grid=(tokens, 1, 1)))
+
+    result = audit(library, Limits({"classes": 2**20}), classes=8, tokens=8)
+    assert not result.beyond and result.findings[0].smallest.finding.kind == "signed-overflow"
 
 
 def test_a_size_that_fails_only_below_where_wider_code_takes_over_has_its_threshold():

@@ -98,9 +98,15 @@ def _in_last_tile(samples: Samples, sample: Sample, fault_id: FaultId) -> Direct
         is_row = most_in_a_model(direction.name) or direction in samples.directions[1:][-1:]
         if is_row and INT32_END - _LARGEST_TILE <= value < INT32_END:
             above = [each for other, each in samples.line(sample.point, direction).items() if other >= INT32_END]
-            if above and all(each.status is SampleStatus.RAN and fault_id not in each.findings for each in above):
+            if above and all(_runs_without(fault_id, each) for each in above):
                 return direction
     return None
+
+
+def _runs_without(fault_id: FaultId, sample: Sample) -> bool:
+    """A launch that CUDA refuses shows nothing of its kernel."""
+    is_refused = any(each.family == FindingKind.LAUNCH_LIMIT for each in sample.findings)
+    return sample.status is SampleStatus.RAN and fault_id not in sample.findings and not is_refused
 
 
 def _last_tile_call(row: Row, sample: Sample, fault_id: FaultId, length: Direction) -> FailingCall:
