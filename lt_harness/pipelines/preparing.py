@@ -39,7 +39,7 @@ class Prepared:
         """Spells each absolute path into the project so that it leads into the copy."""
         if not (copy := self.copy):
             return text
-        pattern = rf"(?<![\w./]){re.escape(str(copy.original))}{_REST_OF_A_PATH}"
+        pattern = rf"(?:(?<![\w./])|(?<=-[A-Za-z])){re.escape(str(copy.original))}{_REST_OF_A_PATH}"
         return re.sub(pattern, lambda found: str(copy.moved(Path(found[0]))), text)
 
     def restored(self, value: Value) -> Value:

@@ -18,8 +18,9 @@ from lt_harness.pipelines.revisions import Repository
 from lt_harness.toolchain.cache import cache_folder
 from lt_harness.units import MIB
 
-_LARGEST_COPIED = 16 * MIB  # data and weights are linked
-_MOST_IGNORED_FILES = 5_000  # in one folder; more are data too
+# Anything larger is data, which is linked once the build is done.
+_LARGEST_COPIED, _LARGEST_IGNORED = 256 * MIB, 16 * MIB
+_MOST_IGNORED_FILES = 5_000  # in one folder
 _MOST_FILES = 200_000
 _MOST_NEIGHBOURS = 200
 _CACHES = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
@@ -138,8 +139,8 @@ class BuildCopy:
             elif entry.name in _CACHES or entry == cache_folder():
                 continue
             elif entry.is_symlink() or entry.is_file():
-                if entry.is_symlink() or not _is_compiled(entry) or self._is_tracked(name, is_untracked):
-                    self._files.append(name)
+                if not _is_compiled(entry) or self._is_tracked(name, is_untracked):
+                    (self._data if _is_data(entry, is_untracked) else self._files).append(name)
             elif _has(entry, _ENVIRONMENT_MARKS):
                 self._environments.append(name)
             elif not entry.is_dir() or _is_output(entry, is_untracked):
@@ -161,9 +162,7 @@ class BuildCopy:
 
     def _link_target(self, file: Path) -> Path | None:
         source = self.original / file
-        if source.is_symlink():
-            return self.moved(source.readlink())
-        return source if not os.access(source, os.R_OK) or source.stat().st_size > _LARGEST_COPIED else None
+        return self.moved(source.readlink()) if source.is_symlink() else None
 
     def _differs(self, file: Path, edited: Mapping[Path, str]) -> bool:
         source, copy = self.original / file, self.top / file
@@ -249,10 +248,15 @@ def _is_output(folder: Path, is_ignored: bool) -> bool:
 
 
 def _is_compiled(file: Path) -> bool:
-    if not os.access(file, os.X_OK | os.R_OK) or _COMPILED.fullmatch(file.name):
+    if file.is_symlink() or not os.access(file, os.X_OK | os.R_OK) or _COMPILED.fullmatch(file.name):
         return bool(_COMPILED.fullmatch(file.name))
     with file.open("rb") as opened:
         return opened.read(4) == b"\x7fELF"
+
+
+def _is_data(file: Path, is_ignored: bool) -> bool:
+    is_large = file.lstat().st_size > (_LARGEST_IGNORED if is_ignored else _LARGEST_COPIED)
+    return is_large or not (file.is_symlink() or os.access(file, os.R_OK))
 
 
 def _is_large(folder: Path) -> bool:

@@ -24,6 +24,7 @@ class Goal(Enum):
     VALUES = auto()  # its outputs will be read, so it runs whole even if that takes a minute
     FAULTS_OF_MANY = auto()  # it is one of many large launches
     SEARCH = auto()  # it is one of thousands, at sizes that an audit tries
+    REPEAT = auto()  # launches like it have been sampled in full already
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ _FOR_VALUES = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000
 _FOR_MANY = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000, rerun=250_000_000)
 _FOR_TILES = replace(_FOR_MANY, rerun=40_000_000)
 _FOR_SEARCH = Budget(whole=2_000_000, sample=2_000_000, block=1_000_000_000, rerun=40_000_000)
+_FOR_REPEATS = replace(_FOR_SEARCH, whole=400_000, sample=400_000)
 
 
 def goal_for(element_counts: Iterable[int]) -> Goal:
@@ -53,6 +55,8 @@ def budget_for(goal: Goal, grid: Dim3, largest_elements: int, has_counters: bool
         return _FOR_VALUES
     if goal is Goal.SEARCH:
         return _FOR_SEARCH
+    if goal is Goal.REPEAT:
+        return _FOR_REPEATS
     if has_tiles:  # a step covers more elements, and made-up floats take none
         return _FOR_TILES
     if goal is Goal.FAULTS_OF_MANY:

@@ -1,6 +1,8 @@
 """Checks one launch on sim, and weighs what it found against the values that were made up."""
 
 import hashlib
+import zlib
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from enum import Enum, auto
@@ -29,6 +31,7 @@ from lt_harness.virtual.launch_memory import Binding, LaunchMemory
 from lt_harness.virtual.memory import Memory
 
 _LARGEST_CALIBRATION = 2**14  # elements; the square of a position up to here still fits 32 bits
+_FULLY_SAMPLED = 4  # of like launches
 
 
 class Effort(Enum):
@@ -48,6 +51,7 @@ class Launcher:
         # By the id of a program, which is kept so that its id stays its own.
         self._wraps_when_small: dict[int, tuple[Program, set[int]]] = {}
         self._code_paths: dict[int, tuple[Program, tuple[str, tuple[int, ...]]]] = {}
+        self._sampled_launches: Counter[tuple[object, ...]] = Counter()  # by what makes them alike
 
     def launch(
         self,
@@ -78,7 +82,8 @@ class Launcher:
                 arch=self._arch,
                 measures_sites=self.measures_sites,
             )
-            outcome = self._simulate(launch, bound, self._affordable_goal(bound, is_trial))
+            goal = self._affordable_goal(bound, is_trial)
+            outcome = self._simulate_among_likes(launch, bound, goal, is_trial)
             bindings = list(bound.bindings.values())
             outcome.gaps = _gaps(outcome, program, bindings)
             if not is_trial:
@@ -111,6 +116,24 @@ class Launcher:
         )
         has_use_for_values = self.effort is Effort.MODEST and bound.goal is Goal.VALUES
         return Goal.FAULTS_OF_MANY if makes_indices or has_use_for_values else Goal.SEARCH
+
+    def _simulate_among_likes(self, launch: PackedLaunch, bound: LaunchMemory, goal: Goal, is_trial: bool) -> Outcome:
+        """A large launch that is like many before it, which could only be sampled, gets a smaller sample.
+
+        Its first and last blocks still run, and every launch whose number is a power of two gets the usual one.
+        """
+        if goal is not Goal.FAULTS_OF_MANY or bound.goal is not Goal.FAULTS_OF_MANY or is_trial:
+            return self._simulate(launch, bound, goal)
+        bindings = bound.bindings.values()
+        indices = (each.allocation.tracked() for each in bindings if each.is_in_place and each.may_hold_indices)
+        sizes = tuple(each.allocation.nbytes for each in bindings)
+        likeness = (id(launch.program), launch.grid, launch.block, sizes, *map(zlib.crc32, indices))
+        number = self._sampled_launches[likeness] + 1
+        is_usual = number <= _FULLY_SAMPLED or number.bit_count() == 1
+        outcome = self._simulate(launch, bound, goal if is_usual else Goal.REPEAT)
+        if not outcome.is_whole:
+            self._sampled_launches[likeness] = number
+        return outcome
 
     def _code_path(self, program: Program) -> tuple[str, tuple[int, ...]]:
         """Returns a digest of its lines and its pointers' types, and those lines that are in the kernel's own file."""

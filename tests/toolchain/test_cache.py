@@ -19,7 +19,7 @@ from lt_harness.errors import UsageError
 from lt_harness.model.kernels import Kernel
 from lt_harness.model.launches import Launch
 from lt_harness.sim.cuda.compiler import load_program
-from lt_harness.toolchain.cache import cached, source_digest
+from lt_harness.toolchain.cache import cached, source_digest, with_headers
 
 DAMAGE = {
     "emptied": lambda file: file.write_bytes(b""),
@@ -102,3 +102,15 @@ def test_a_backend_sees_an_edited_header(tmp_path, device):
         backend.prepare([launch])
         backend.launch(launch)
         assert np.asarray(backend.elements(y)[()]).tolist() == [value]
+
+
+def test_a_macros_header_counts_but_only_one_that_is_named_is_read(tmp_path):
+    (tmp_path / "far/away").mkdir(parents=True)
+    (pasted := tmp_path / "far/away/pasted.h").write_text("// one")
+    (tmp_path / "named.h").touch()
+    (plain := tmp_path / "plain.cu").write_text('#include "named.h"')
+    (source := tmp_path / "k.cu").write_text('#define NAMED "named.h"\n#include NAMED\n#include PASTE(far, pasted)')
+    assert set(with_headers(source, ())) == {source, tmp_path / "named.h"}
+    before = source_digest(source), source_digest(plain)
+    pasted.write_text("// another")
+    assert source_digest(source) != before[0] and source_digest(plain) == before[1]

@@ -103,3 +103,13 @@ def test_what_a_kernel_or_a_copy_left_unwritten_is_found_by_the_next_kernel(writ
     from_kernel = launch("take_before", 10, new(10, "float32"), table.address + 4, ends, 10)
     from_copy = launch("take_rows", 10, new(10, "float32"), table, rows, 10)
     assert [[finding.kind for finding in each.findings] for each in (from_kernel, from_copy)] == [kinds, kinds]
+
+
+def test_like_large_launches_get_smaller_samples_that_still_find_faults():
+    count = LARGE + 4096
+    runs = [launch("count_up", count, new(count, "int64"), count) for _ in range(8)]
+    first, fifth, eighth = (runs[number - 1].blocks_run for number in (1, 5, 8))
+    assert 10 * fifth < first == eighth
+    assert launch("count_up", count + 4096, new(count + 4096, "int64"), count).blocks_run > 10 * fifth
+    too_far = launch("count_up", count, new(count, "int64").address + 8, count)
+    assert [finding.kind for finding in too_far.findings] == ["out-of-bounds"]

@@ -1,6 +1,7 @@
 """The kernels of a whole file that was compiled for the device, found by their mangled names."""
 
 import functools
+import mmap
 import pickle
 import re
 from collections.abc import Sequence
@@ -48,7 +49,7 @@ class ModuleSource(Protocol):
         """Changes with the file, its headers and its flags."""
 
     @property
-    def text(self) -> str:
+    def content(self) -> bytes | mmap.mmap:
         """Its LLVM IR."""
 
     def users_text(self) -> str: ...
@@ -90,7 +91,7 @@ class DeviceModule:
 
     @functools.cached_property
     def _prunable(self) -> PrunableText:
-        return PrunableText(self._source.text)
+        return PrunableText(self._source.content)
 
     @functools.cached_property
     def _variables(self) -> Module:

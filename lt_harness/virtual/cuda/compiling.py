@@ -7,15 +7,16 @@ a fat binary it carries a `DeviceSide`, which gives LLVM IR for sim once one of 
 import ctypes
 import fcntl
 import functools
+import gzip
 import hashlib
 import json
 import os
 import pickle
 import re
+import shutil
 import sys
 import sysconfig
 import threading
-import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -153,7 +154,7 @@ class _Reading:
 
         def compile_with(omitting: Sequence[str | Path]) -> CompletedProcess[bytes]:
             try:
-                return run_clang([*self.arguments(mode), *omitting, *more, "-S", "-emit-llvm", "-o-", self.source.path])
+                return run_clang([*self.arguments(mode), *omitting, "-S", "-emit-llvm", "-o-", *more, self.source.path])
             except CompileError as error:
                 if not self.is_precompiled or omitting or "file not found" in str(error):
                     raise
@@ -188,7 +189,7 @@ class DeviceSide:
         outcome: DeviceCode | CompileError = pickle.loads((folder / "outcome.pickle").read_bytes())
         if isinstance(outcome, CompileError):
             raise outcome
-        return replace(outcome, ir=folder / "module.ll.z")
+        return replace(outcome, ir=folder / "module.ll.gz")
 
     def for_launch(self) -> DeviceCode:
         """Raises NotSupported, whatever is wrong: the program is under way, and its other kernels can be checked."""
@@ -205,7 +206,10 @@ class DeviceSide:
             raise UsageError(f"{source.path}, a header of it or the card has changed since it was built")
         outcome: DeviceCode | CompileError
         try:
-            (folder / "module.ll.z").write_bytes(zlib.compress(reading.module(Mode.DEVICE).stdout, 1))
+            reading.module(Mode.DEVICE, "-o", ir := folder / "module.ll")  # too large, at times, to hold in memory
+            with ir.open("rb") as plain, gzip.open(folder / "module.ll.gz", "wb", compresslevel=1) as packed:
+                shutil.copyfileobj(plain, packed)
+            ir.unlink()
             arguments = (*reading.arguments(Mode.DEVICE), *reading.omissions.arguments())
             outcome = DeviceCode("", source.library_folders, source.path, source.flags, arguments, self.key)
         except CompileError as error:

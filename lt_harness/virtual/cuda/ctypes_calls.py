@@ -113,9 +113,10 @@ def _trace_of(argument: Any, kind: type | None, call: Place) -> int | None:
         advice = "wrap it in ctypes.c_void_p, or give the function its argtypes"
         the_gpu().host_finding(Finding(FindingKind.NARROWING, Place(file, line), headline, (), advice))
         return None
-    if abs(meant) >= 2**63 or (kind is ctypes.c_uint and 0 <= meant < 2**32):
+    if abs(meant) >= 2**63:
         return None
-    instruction = packed("trunc", 32, 64, InstructionFlag.MEASURED)
+    signing = InstructionFlag.NONE if kind is ctypes.c_uint else InstructionFlag.READ_AS_SIGNED
+    instruction = packed("trunc", 32, 64, InstructionFlag.MEASURED | signing)
     trace: int | None = tracing().lt_cast(ctypes.addressof(_site(file, line)), instruction, meant, None)
     return trace
 

@@ -1,8 +1,10 @@
 """The device side of one source file, as clang compiled it for sim."""
 
-import functools
+import gzip
+import mmap
 import os
-import zlib
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,9 +25,18 @@ class DeviceCode:
     arguments: tuple[str | Path, ...]  # with which clang read the source
     key: str  # of all that went into it
 
-    @functools.cached_property
+    @property
     def text(self) -> str:
-        return self.ir if isinstance(self.ir, str) else zlib.decompress(self.ir.read_bytes()).decode()
+        return self.ir if isinstance(self.ir, str) else self.content[:].decode()
+
+    @property
+    def content(self) -> bytes | mmap.mmap:
+        if isinstance(self.ir, str):
+            return self.ir.encode()
+        with gzip.open(self.ir) as packed, tempfile.TemporaryFile(dir=self.ir.parents[1]) as file:
+            shutil.copyfileobj(packed, file)
+            file.flush()
+            return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
 
     def users_text(self) -> str:
         """Returns the macros of the command line, the source and the user's headers."""

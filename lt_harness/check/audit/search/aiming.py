@@ -69,6 +69,20 @@ class Aim:
                 if value < max(lost, default=0):
                     self._samples.at(Point({direction: value}))
 
+    def try_at_the_brink(self, target: Quantity) -> None:
+        """A count that host code narrows is at most 2^31 - 1, and kernels that round it up overflow only just there.
+
+        That number is a prime, so one size has to make it alone.
+        """
+        law = self._growth.law(target)
+        if law and law.growing and all(law.powers[each] == 1 for each in law.growing):
+            *others, last = law.growing
+            least = Point({each: each.at_most(1) for each in others})
+            per_unit = law.at(least) / least[last]
+            point = least.moved(last, last.at_most(round((target.limit - 1) / per_unit, 3)))
+            if point[last] <= (last.wall.most if last.wall and not last.wall.doubt else last.most):
+                self._samples.at(point)
+
     def _try_around_the_limit(self, target: Quantity) -> None:
         """Just past its limit, only masked lanes may have overflowed. Very far past it, a wrap may pass for a hash."""
         times = [each.values.get(target, 0) / target.limit for each in self._samples]

@@ -194,6 +194,8 @@ class _Search:
         if is_familiar and groundwork.has_settled(target, sizes) and not self._faults.calls_at(target):
             return
         result = self._settle(target, aim, scouts, samples)
+        if result.state is SiteState.PASSED and target.kernel == HOST and target.detail.startswith("cast"):
+            aim.try_at_the_brink(target)
         self._goes_further |= is_familiar and not groundwork.has_settled(target, sizes)
         self._note(target, result, samples)
         groundwork.note_settled(target, sizes, result.state)
