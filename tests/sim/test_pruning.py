@@ -20,7 +20,7 @@ __attribute__((device)) void* table = (void*)second;
 
 def test_a_kernel_keeps_what_it_reaches_and_nothing_else():
     whole = clang.run_tool("clang", [*sim.MODULE_FLAGS, "-S", "-emit-llvm", "-o-", "-"], SOURCE)
-    pruned = PrunableText(whole).only(["@first"])
+    pruned = PrunableText(whole.encode()).only(["@first"])
     assert re.findall(r"^define .*@(\w+)\(", pruned, re.MULTILINE) == ["inner", "outer", "first"]
     assert "unwanted" in whole and "unwanted" not in pruned
     assert "@table" in run_passes(pruned)
