@@ -54,7 +54,7 @@ class ChangeReview:
         """Works out what the change can affect. Returns False if that is no test and no kernel."""
         change = self.change
         if not (code := [file for file in change.files if not is_prose(file)]):
-            change.scope = "They are all documents." if change.files else "There is nothing to audit."
+            change.scope = "Only documents differ." if change.files else "There is nothing to audit."
             return False
         with contextlib.chdir(self._folder):
             base = _graph(self._top)

@@ -93,4 +93,4 @@ def _add_proof(remedy: Remedy, choice: Choice, proofs: list[Proof], ceiling: int
     remedy.proof = f"{counted(len(results), 'test')} audited again on a patched copy; {small} with real values"
     for kernel in join_results(results, {}, 0, ceiling).kernels:
         if kernel.id in choice.kernels and kernel.state is not State.CLEAN:
-            remedy.left.append(f"{kernel.id.name} is {kernel.state} after the patch: {kernel.detail}")
+            remedy.left.append(f"{kernel.id.name} has the state `{kernel.state}` after the patch: {kernel.detail}")

@@ -114,6 +114,15 @@ def test_a_change_whose_tests_cannot_run_in_either_revision_is_not_green(project
     assert "could not be imported: ModuleNotFoundError" in answer["kernels"][0]["detail"]
 
 
+def test_a_changed_launcher_that_no_test_runs_in_either_revision_is_not_green(project):
+    (project / "lone.py").write_text(TRITON.format("lone") + "def launch(x):\n    lone[(1,)](x)\n")
+    git(project, "add", ".")
+    git(project, "commit", "-qm", "add a kernel with no test")
+    edit(project / "lone.py", "(1,)", "(1, x)")
+    answer = audit(project, "--changed=HEAD")
+    assert (answer["verdict"], [each["name"] for each in answer["kernels"]]) == ("inconclusive", ["lone"])
+
+
 def test_a_wider_limit_brings_the_fault_that_it_had_kept_out(project):
     (project / "pyproject.toml").write_text("[tool.lt-harness]\nsize-limits = { rows = 4096 }")
     git(project, "add", ".")

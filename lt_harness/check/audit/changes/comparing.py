@@ -44,7 +44,8 @@ def compare_audits(base: BaseAudit, head: Audit, impact: Impact, change: ChangeU
     unseen = {kernel.id for kernel in head.kernels if kernel.state in (State.NOT_REACHED, State.ONLY_SMALL)}
     change.mended = [finding for finding in left if unseen.isdisjoint(finding.kernels)]
     before = {kernel.id: kernel for kernel in base.audit.kernels}
-    blocked = head.blocked & impact.relaunched
+    has_change_run = any(kernel.tests and kernel.id in impact.relaunched for kernel in head.kernels)
+    blocked = head.blocked & impact.relaunched if has_change_run else impact.relaunched
     for kernel in head.new_gaps:
         if kernel.id in before and _is_old_gap(base, before[kernel.id], kernel, impact) and kernel.id not in blocked:
             kernel.accepted = reason
