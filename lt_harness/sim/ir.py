@@ -129,6 +129,7 @@ class Operation(Enum):
 
     COORDINATE = auto()  # coordinate
     BARRIER = auto()  # vote. The result is how many of the block's threads voted 1.
+    GRID_BARRIER = auto()  # The block goes on alone, as if it had skipped the work of the others.
     NAMED_BARRIER = auto()  # its number, how many threads it waits for
     ARRIVE = auto()  # the same. It counts for that barrier, and does not wait.
     BALLOT = auto()  # mask of lanes, vote

@@ -175,6 +175,11 @@ class DoubtKind(StrEnum):
         "on a card, the code that is compiled{at} may differ: there Inductor {what}",
     )
     TAKEN_AS_FINITE = ("taken-as-finite", Cost.NOTHING, "made-up floats were taken to be finite{at} ({what})")
+    TAKEN_AS_RIGHT = (
+        "taken-as-right",
+        Cost.NOTHING,
+        "made-up values were taken to equal what they are compared with{at} ({what}), so that check proves nothing",
+    )
     UNUSED_SPACE = ("unused-space", Cost.NOTHING, "check that this is meant, since nothing fills the gap: {what}")
     TUNED_IN_PLACE = (
         "tuned-in-place",

@@ -61,6 +61,7 @@ class Allocation:
         self.has_gap = False  # the last kernel that wrote it left a part unwritten
         self.is_stand_in = False  # it is large, and a kernel was given it for data while it was blank
         self.assumes_finite = False  # its values are right only if some made-up floats are finite
+        self.accesses = 0  # how often its stored bytes have been handed out
         self._made_up = False
 
     def __del__(self) -> None:
@@ -101,6 +102,7 @@ class Allocation:
     def tracked(self, overwriting: bool = False) -> Bytes:
         """Like `stored`, for a caller that keeps `unwritten` up to date itself."""
         assert self.is_small
+        self.accesses += 1
         memory = np.frombuffer(self._mapping, np.uint8, self.nbytes)
         if self.contents is not None:
             if not overwriting:

@@ -45,6 +45,9 @@ class Steering:
         choices = self._loads_behind((each for each in pointers if not flow.is_own(each)), far=True) & {*float_tests}
         choosing = self._loads_behind((each for test in choices for each in test.operands), far=False)
 
+        loaded = (access.pointer for each in steering | choosing for access in accesses(each) if not access.writes)
+        # The buffers whose elements may decide an address, or a comparison of integers.
+        self.deciding_bases = {base for pointer in loaded if not flow.is_own(pointer) for base in flow.bases(pointer)}
         self._uses: dict[str, ElementUse] = {}
         for instruction in instructions:
             for pointer, writes in accesses(instruction):

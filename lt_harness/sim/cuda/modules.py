@@ -95,7 +95,8 @@ class DeviceModule:
 
     @functools.cached_property
     def _variables(self) -> Module:
-        return self._parse(run_passes(self._prunable.only([])))
+        # The passes would drop an inline variable, since no kernel is there to use it.
+        return self._parse(run_passes(self._prunable.only([]).replace(" = linkonce_odr ", " = weak_odr ")))
 
     @functools.cached_property
     def _overflowed_uses(self) -> list[syntax_tree.ConstantUse]:

@@ -44,6 +44,7 @@ IGNORED_CALLS = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias", "
 _CALLS = {
     "lt_coordinate": Operation.COORDINATE,
     "lt_barrier": Operation.BARRIER,
+    "lt_grid_barrier": Operation.GRID_BARRIER,
     "lt_ballot": Operation.BALLOT,
     "lt_active_lanes": Operation.ACTIVE_LANES,
     "lt_sync_warp": Operation.SYNC_WARP,

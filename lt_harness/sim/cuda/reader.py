@@ -10,6 +10,7 @@ from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.sim import ir
 from lt_harness.sim.cuda import opcodes
 from lt_harness.sim.cuda.constants.sanitizer import without_checks
+from lt_harness.sim.cuda.grid_barriers import refuse_steering_between_blocks
 from lt_harness.sim.cuda.llvm_module import LOCATION, NAME, Module
 from lt_harness.sim.cuda.ptx.lowering import PtxLowering
 from lt_harness.sim.cuda.ptx.unknowns import refuse_steering_unknowns
@@ -47,6 +48,7 @@ def read_function(module: Module, symbol: str, signature: Sequence[Parameter] | 
     function = ir.KernelFunction(inputs, blocks, CUDA_WORDING, reader.variables, globals_)
     function.most_threads = module.most_threads(heading)
     refuse_steering_unknowns(function)
+    refuse_steering_between_blocks(function)
     return function
 
 

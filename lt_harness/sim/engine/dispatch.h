@@ -75,7 +75,7 @@ struct ThreadRunner : TileAccesses {
     &&read, &&write, &&block_copy, &&block_copy, &&counter, &&unassigned, \
     &&barrier, &&warp, &&warp, &&warp, &&warp, &&trap, &&done, \
     &&shared_address, &&shared_pointer, &&in_flight, &&commit, &&await, \
-    &&barrier, &&arrive_early, &&warp, &&divide_wide, &&unknown, \
+    &&barrier, &&arrive_early, &&warp, &&divide_wide, &&unknown, &&grid_barrier, \
     &&tile, &&tile, \
   }
 #define DIRECTLY(handler) &&handler
@@ -190,6 +190,7 @@ await: shared_races.await_copies(thread_number, A.bits); NEXT
 arrive_early: named_barriers.arrive_early(A.bits); NEXT
 divide_wide: EXACT(C.bits ? (__uint128_t(A.bits) << 64 | u64(B.bits)) / u64(C.bits) : -1)
 unknown: guessing = true; EXACT(A.bits)
+grid_barrier: skipped = guessing = true; NEXT
 
 trap: stop(kTrapped, *in);
 barrier: thread->status = kAtBarrier; goto leave;

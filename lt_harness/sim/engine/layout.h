@@ -22,7 +22,7 @@ enum Op : u8 {
   kLoad, kStore, kCopy, kFill, kCount, kUnassigned,
   kBarrier, kBallot, kActiveLanes, kSyncWarp, kShuffle, kTrap, kReturn,
   kToShared, kFromShared, kMarkInFlight, kCommitCopies, kAwaitCopies,
-  kNamedBarrier, kArrive, kMultiplyFragments, kDivideWide, kUnknown,
+  kNamedBarrier, kArrive, kMultiplyFragments, kDivideWide, kUnknown, kGridBarrier,
   kTile, kAtomicTile,  // prefixes; see tiles.h
   kWiden, kNarrow, kRearrange, kGather, kHistogram, kDot, kPromise,  // these only follow a prefix
 };

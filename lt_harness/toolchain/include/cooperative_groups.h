@@ -81,7 +81,11 @@ struct grid_group {
   static LT_INLINE dim3 dim_blocks() { return gridDim; }
   static LT_INLINE bool is_valid() { return true; }
   static LT_INLINE void sync() {
-    if (num_blocks() > 1) lt_not_supported("a barrier across the blocks of a grid");
+#ifdef LT_SIM
+    if (num_blocks() > 1) lt_grid_barrier();
+#else
+    lt_not_supported("a barrier across a grid");
+#endif
     __syncthreads();
   }
 };

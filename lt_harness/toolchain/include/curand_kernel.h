@@ -4,6 +4,7 @@
 
 #include <curand.h>
 #include <curand_philox4x32_x.h>
+#include <lt_sobol.h>
 
 // The real XORWOW reaches a subsequence by powers of a 160 x 160 matrix, which would use up sim's budget in each thread.
 // This one has its size and its rules for skipping, and draws from Philox.

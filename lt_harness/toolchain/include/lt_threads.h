@@ -13,6 +13,7 @@ LT_INLINE unsigned lt_shuffle32(unsigned, unsigned bits, unsigned) { return bits
 LT_INLINE ulong lt_shuffle64(unsigned, ulong bits, unsigned) { return bits; }
 #else
 int lt_barrier(int vote) noexcept;  // returns how many threads voted 1
+void lt_grid_barrier() noexcept;    // only sim has it
 unsigned lt_ballot(unsigned mask, int vote) noexcept;
 unsigned lt_active_lanes() noexcept;
 void lt_sync_warp(unsigned mask) noexcept;

@@ -16,7 +16,9 @@ Operation = IntEnum(
     start=0,
 )
 Cause = IntEnum("Cause", "OVERFLOW WRAP BELOW_ZERO NARROWING", start=0)
-Sink = IntEnum("Sink", "SIZE COUNT KERNEL_ARGUMENT SEED OFFSET COMPARISON DIVISOR RETURNED LAUNCH_BRANCH", start=0)
+Sink = IntEnum(
+    "Sink", "SIZE COUNT KERNEL_ARGUMENT SEED OFFSET COMPARISON DIVISOR RETURNED LAUNCH_BRANCH REFERENCE", start=0
+)
 _ORIGIN_FIELDS = ("site", "cause", "operation", "bits", "a", "b", "result", "in_library")
 _FACTS = ("bits", "path", "peak_bits", "true_bits", "is_low_half", "is_through_float", "pointer")
 

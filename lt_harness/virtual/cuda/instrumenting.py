@@ -57,6 +57,7 @@ _NEVER_RETURNS = re.compile(r"@(_?exit|abort|__assert_fail|__cxa_throw|_ZN3c106d
 _MAKES_SIZES = re.compile(r"@_ZN3c108ArrayRefIlEC")
 
 _BINARY = re.compile(r"((?:\w+ )*?)(i\d+|half|float|double) ([^ ,]+), ([^ ,]+)")
+_EQUALITY = re.compile(r"(eq|ne|oeq|une) ")
 _CAST = re.compile(r"(?:nuw |nsw |nneg )*(\w+) (\S+) to (\w+)")
 _BRANCH = re.compile(rf"i1 (%{SYMBOL}), label (%{SYMBOL}), label (%{SYMBOL})")
 _ACCESSED = re.compile(rf"^  (?:%{SYMBOL} = load (\w+)|store (\w+) [^ ,]+), ptr (%{SYMBOL}),", re.MULTILINE)
@@ -194,6 +195,8 @@ class _Instrumenter:
         if opcode in ("call", "invoke"):
             self._call(result, opcode, operands)
             return
+        if self._is_users and (opcode == "fsub" or (opcode in ("icmp", "fcmp") and _EQUALITY.match(operands))):
+            self._match_reference(result, opcode, operands)
         if opcode == "icmp":
             self._traces[result] = self._compare(operands)
         elif opcode == "fcmp":
@@ -221,6 +224,19 @@ class _Instrumenter:
             whole, index = split_list(operands)[:2]
             if (trace := self._trace(whole.split()[-1])) != _NO_TRACE:  # each register of a struct holds 8 bytes
                 self._traces[result] = self._hook("member", trace, 8 * int(index))
+
+    def _match_reference(self, result: str, opcode: str, operands: str) -> None:
+        """Gives the instruction two zeros where `lt_matches` says so. A test against a literal integer is no check."""
+        found = _BINARY.match(operands)
+        if found is None:
+            return
+        flags, of, *values = found.groups()
+        traces = [self._trace(value) for value in values]
+        if set(traces) == {_NO_TRACE} or (opcode == "icmp" and not all(value.startswith("%") for value in values)):
+            return
+        matches = self._emit(f"icmp ne ptr {self._hook('matches', self._site(), *traces)}, null")
+        a, b = (self._emit(f"select i1 {matches}, {of} zeroinitializer, {of} {value}") for value in values)
+        self._instruction = f"  {result} = {opcode} {flags}{of} {a}, {b}{operands[found.end() :]}"
 
     def _binary(self, result: str, opcode: str, operands: str) -> str:
         found = _BINARY.match(operands)

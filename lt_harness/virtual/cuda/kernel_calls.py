@@ -25,7 +25,9 @@ from lt_harness.virtual.cuda.device_code import DeviceCode
 from lt_harness.virtual.cuda.host_findings import Sink
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls
 from lt_harness.virtual.cuda.registers import RegisterCheck
+from lt_harness.virtual.cuda.repeats import Repeats
 from lt_harness.virtual.gpu import CARD, VirtualGpu
+from lt_harness.virtual.profiling import the_profiler
 
 
 class LoadedFile:
@@ -68,6 +70,7 @@ class KernelCalls:
     def __init__(self, gpu: VirtualGpu, memory_calls: MemoryCalls) -> None:
         self._gpu, self._memory_calls = gpu, memory_calls
         self._file = functools.cache(lambda address: LoadedFile(lambda: DeviceSide.at(address).for_launch()))
+        self._repeats = Repeats(gpu, memory_calls.is_private)
         self._kernels: dict[int, LoadedKernel] = {}
         self._variables: dict[int, tuple[LoadedFile, str]] = {}
 
@@ -170,7 +173,8 @@ class KernelCalls:
     def _run(
         self, kernel: LoadedKernel, grid: Dim3, block: Dim3, shared_bytes: int, arguments: list[bytes]
     ) -> Launched:
-        return self._gpu.launch(
+        run = functools.partial(
+            self._gpu.launch,
             kernel.compiled.program,
             grid,
             block,
@@ -180,6 +184,10 @@ class KernelCalls:
             max_shared_bytes=kernel.opted_in_bytes,
             call=current_call.get(),
         )
+        if the_profiler():  # which seldom runs a launch anyway
+            return run()
+        settings = grid, block, shared_bytes, kernel.opted_in_bytes, current_call.get(), self._gpu.launcher.effort
+        return self._repeats.launch(kernel.compiled.program, arguments, settings, run)
 
     def _no_verdict(self, kernel: str, place: Place | None, grid: Dim3, kind: DoubtKind, what: str) -> None:
         self._not_run(Launched(kernel, place, math.prod(grid), doubts=(Doubt(kind, what, current_call.get()),)))

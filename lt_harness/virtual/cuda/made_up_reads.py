@@ -50,6 +50,8 @@ class MadeUpReads:
         value = ReadValue.PLAUSIBLE_INTEGER if read.value is ReadValue.LARGEST_INTEGER and number % 2 else read.value
         if sink is Sink.LAUNCH_BRANCH:
             self._gpu.made_up(f"from {read.how} at {spot(read.place)}", DoubtKind.MADE_UP_BRANCH, place)
+        elif sink is Sink.REFERENCE:
+            self._gpu.made_up(f"from {read.how} at {spot(read.place)}", DoubtKind.TAKEN_AS_RIGHT, place)
         elif sink is Sink.RETURNED:
             self._gpu.made_up(read.how, doubt_about(value), read.place)
         else:

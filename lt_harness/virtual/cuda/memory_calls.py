@@ -118,6 +118,10 @@ class MemoryCalls:
     def cudaHostUnregister(self, address: int) -> CudaStatus:
         return CudaStatus.INVALID_VALUE if self._pinned.pop(address, None) is None else CudaStatus.SUCCESS
 
+    def is_private(self, allocation: Allocation) -> bool:
+        """Says whether only kernels and the runtime's calls can reach it."""
+        return allocation.address in self._allocated and allocation.address not in self._managed
+
     def free_bytes(self) -> int:
         if profiler := the_profiler():
             return profiler.free_bytes

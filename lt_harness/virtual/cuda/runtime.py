@@ -28,6 +28,7 @@ from lt_harness.virtual.cuda.host_sites import HostSiteMeter
 from lt_harness.virtual.cuda.kernel_calls import KernelCalls
 from lt_harness.virtual.cuda.made_up_reads import MadeUpReads
 from lt_harness.virtual.cuda.memory_calls import LARGEST_PITCH, MemoryCalls
+from lt_harness.virtual.cuda.module_calls import ModuleCalls
 from lt_harness.virtual.cuda.streams import Streams
 from lt_harness.virtual.gpu import CARD, VirtualGpu, the_gpu
 
@@ -73,7 +74,8 @@ class _Runtime:
         self._kernel_calls = KernelCalls(gpu, self._memory_calls)
         self._streams = Streams(self._attempt)
         algorithm_calls = AlgorithmCalls(gpu, self._memory_calls, self._kernel_calls, self._streams)
-        self._parts = self._memory_calls, self._kernel_calls, self._streams, algorithm_calls
+        module_calls = ModuleCalls(self._kernel_calls, self._streams)
+        self._parts = self._memory_calls, self._kernel_calls, self._streams, algorithm_calls, module_calls
 
     def answer(self, name: bytes, words: Sequence[int], count: int, site: int | None) -> int:
         """No exception may leave this function, since C++ has called it."""

@@ -68,7 +68,8 @@ def test_a_block_must_fit_the_registers():
 def test_a_made_up_value_forbids_clean_only_where_it_decides_a_size_or_a_launch():
     source = CUDA_SOURCES / "made_up_values.cu"
     verdict = check("--run", source)
-    deciding = [doubt for doubt in verdict["doubts"] if doubt["kind"] not in ("made-up-read", "not-checked")]
+    harmless = ("made-up-read", "taken-as-right", "not-checked")
+    deciding = [doubt for doubt in verdict["doubts"] if doubt["kind"] not in harmless]
     assert {(source.name, doubt["line"], doubt["kind"]) for doubt in deciding} == marked(source, mark="doubts")
     assert found(verdict) == marked(source)
     assert check("--run", source, "--", "only verify")["verdict"] == "clean"

@@ -14,6 +14,22 @@ inline curandStatus_t curandCreateGenerator(curandGenerator_t* generator, curand
   template <class... Setting> curandStatus_t name(curandGenerator_t, Setting...) { return CURAND_STATUS_SUCCESS; }
 LT_CURAND_SETTING(curandDestroyGenerator) LT_CURAND_SETTING(curandSetStream) LT_CURAND_SETTING(curandGenerateSeeds)
 LT_CURAND_SETTING(curandSetPseudoRandomGeneratorSeed) LT_CURAND_SETTING(curandSetGeneratorOffset)
+LT_CURAND_SETTING(curandSetQuasiRandomGeneratorDimensions) LT_CURAND_SETTING(curandSetGeneratorOrdering)
+
+// The first dimension has cuRAND's vectors. Those of the others are as valid, but are drawn at random.
+#define LT_DIRECTION_VECTORS(bits) \
+  inline curandStatus_t curandGetDirectionVectors##bits(curandDirectionVectors##bits##_t** result, \
+                                                        curandDirectionVectorSet_t) { \
+    static curandDirectionVectors##bits##_t vectors[20000]; \
+    for (ulong number = 0, drawn = 1; number < 20000 * bits; ++number) { \
+      const ulong dimension = number / bits, bit = number % bits; \
+      drawn = drawn * 48271 % 2147483647; \
+      vectors[dimension][bit] = (dimension ? drawn % (2UL << min(bit, 30UL)) | 1 : 1) << (bits - 1 - bit); \
+    } \
+    lt::ask("not_checked", "cuRAND", __func__, nullptr); \
+    return curandStatus_t(lt::give(result, vectors)); \
+  }
+LT_DIRECTION_VECTORS(32) LT_DIRECTION_VECTORS(64)
 
 #define LT_CURAND_FILL(name, T) \
   template <class... Parameter> curandStatus_t name(curandGenerator_t, T* output, size_t count, Parameter...) { \

@@ -8,7 +8,6 @@
 #include <iterator>
 #include <type_traits>
 
-#define LT_LIST(...) __VA_ARGS__
 #ifdef __CUDA__
 #define LT_DEVICE_LAMBDA [=] __device__
 #else  // a C++ file may name these algorithms, but cannot run them

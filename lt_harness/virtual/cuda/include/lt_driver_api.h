@@ -85,6 +85,90 @@ LT_DRIVER_COPY(cuMemcpyDtoD, cuMemcpyDtoDAsync, CUdeviceptr, CUdeviceptr, cudaMe
 LT_DRIVER_FILL(cuMemsetD8, cuMemsetD8Async, unsigned char) LT_DRIVER_FILL(cuMemsetD16, cuMemsetD16Async, ushort)
 LT_DRIVER_FILL(cuMemsetD32, cuMemsetD32Async, unsigned)
 
+inline CUresult cuMemcpy2D(const CUDA_MEMCPY2D* copy) {
+  const auto rows_of = [](CUmemorytype type, const void* host, CUdeviceptr device, CUarray array, size_t pitch) {
+    if (type == CU_MEMORYTYPE_ARRAY) return cudaArray_t(array)->rows;
+    return cudaPitchedPtr{type == CU_MEMORYTYPE_HOST ? const_cast<void*>(host) : (void*)device, pitch};
+  };
+  const auto to = rows_of(copy->dstMemoryType, copy->dstHost, copy->dstDevice, copy->dstArray, copy->dstPitch);
+  const auto from = rows_of(copy->srcMemoryType, copy->srcHost, copy->srcDevice, copy->srcArray, copy->srcPitch);
+  const int kind = (copy->dstMemoryType != CU_MEMORYTYPE_HOST) + 2 * (copy->srcMemoryType != CU_MEMORYTYPE_HOST);
+  const bool is_unified = copy->dstMemoryType == CU_MEMORYTYPE_UNIFIED || copy->srcMemoryType == CU_MEMORYTYPE_UNIFIED;
+  return lt::as_driver([&] {
+    return cudaMemcpy2D(lt::within(to, copy->dstXInBytes, copy->dstY), to.pitch,
+                        lt::within(from, copy->srcXInBytes, copy->srcY), from.pitch, copy->WidthInBytes, copy->Height,
+                        is_unified ? cudaMemcpyDefault : cudaMemcpyKind(kind));
+  });
+}
+
+// Arrays, and textures over them
+
+inline CUresult cuArrayCreate(CUarray* made, const CUDA_ARRAY_DESCRIPTOR* array) {
+  const int format = array->Format, channels = array->NumChannels;
+  if (format > CU_AD_FORMAT_FLOAT) return CUresult(lt::ask("unsupported", "this format of an array"));
+  const bool is_float = format >= CU_AD_FORMAT_HALF, is_signed = format >= CU_AD_FORMAT_SIGNED_INT8;
+  const int bits = is_float ? format : 8 << (format - (is_signed ? CU_AD_FORMAT_SIGNED_INT8 : CU_AD_FORMAT_UNSIGNED_INT8));
+  const cudaChannelFormatDesc texel = {
+      bits, bits * (channels > 1), bits * (channels > 2), bits * (channels > 3),
+      is_float ? cudaChannelFormatKindFloat : is_signed ? cudaChannelFormatKindSigned : cudaChannelFormatKindUnsigned};
+  return lt::as_driver([&] { return cudaMallocArray((cudaArray_t*)made, &texel, array->Width, array->Height); });
+}
+LT_DRIVER(cuArrayDestroy, (CUarray array), cudaFreeArray(cudaArray_t(array)))
+inline CUresult cuTexObjectCreate(CUtexObject* made, const CUDA_RESOURCE_DESC* resource, const CUDA_TEXTURE_DESC* given,
+                                  const CUDA_RESOURCE_VIEW_DESC* view) {
+  if (view || resource->resType != CU_RESOURCE_TYPE_ARRAY) {
+    return CUresult(lt::ask("unsupported", "cuTexObjectCreate for anything but a whole array"));
+  }
+  cudaTextureDesc reading = {};
+  memcpy(reading.addressMode, given->addressMode, sizeof reading.addressMode);
+  memcpy(reading.borderColor, given->borderColor, sizeof reading.borderColor);
+  reading.filterMode = cudaTextureFilterMode(given->filterMode), reading.sRGB = given->flags & CU_TRSF_SRGB;
+  reading.normalizedCoords = (given->flags & CU_TRSF_NORMALIZED_COORDINATES) != 0;
+  const cudaResourceDesc array = {cudaResourceTypeArray, {{cudaArray_t(resource->res.array.hArray)}}};
+  return lt::as_driver([&] { return lt::make_texture(made, array, reading); });
+}
+LT_DRIVER(cuTexObjectDestroy, (CUtexObject texture), cudaDestroyTextureObject(texture))
+
+// Modules, which module_calls.py loads, and their kernels
+
+LT_DRIVER(cuModuleLoad, (CUmodule* made, const char* file), lt::call("cuModuleLoad", made, file))
+LT_DRIVER(cuModuleLoadData, (CUmodule* made, const void* image), lt::call("cuModuleLoadData", made, image))
+inline CUresult cuModuleLoadFatBinary(CUmodule* made, const void* image) { return cuModuleLoadData(made, image); }
+inline CUresult cuModuleLoadDataEx(CUmodule* made, const void* image, unsigned, CUjit_option*, void**) {
+  return cuModuleLoadData(made, image);
+}
+LT_DRIVER(cuModuleUnload, (CUmodule), cudaSuccess)
+LT_DRIVER(cuModuleGetFunction, (CUfunction* kernel, CUmodule module, const char* name),
+          lt::call("cuModuleGetFunction", kernel, module, name))
+inline CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
+  CUdeviceptr found = 0;
+  const long error = lt::ask("cuModuleGetGlobal", &found, module, name);
+  lt::give(address, found), lt::give(bytes, lt::ask("allocation_bytes", found));
+  return CUresult(error);
+}
+LT_DRIVER(cuFuncSetAttribute, (CUfunction kernel, CUfunction_attribute attribute, int value),
+          cudaFuncSetAttribute((const void*)kernel, cudaFuncAttribute(attribute), value))
+LT_DRIVER(cuFuncSetCacheConfig, (CUfunction, CUfunc_cache), cudaSuccess)
+LT_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, (int* blocks, CUfunction kernel, int threads, size_t shared),
+          lt::give(blocks, lt::ask("resident_blocks", kernel, threads, shared)))
+inline CUresult cuOccupancyMaxPotentialBlockSize(int* blocks, int* threads, CUfunction kernel,
+                                                 CUoccupancyB2DSize shared_for, size_t shared, int most_threads) {
+  const int allowed = lt::ask("most_threads", kernel);
+  *blocks = *threads = 0;
+  for (int size = most_threads ? min(most_threads, allowed) : allowed; size > 0; size = (size - 1) / 32 * 32) {
+    const int resident = lt::ask("resident_blocks", kernel, size, shared_for ? shared_for(size) : shared);
+    const int all = resident * lt::properties().multiProcessorCount;
+    if (all * size > *blocks * *threads) *blocks = all, *threads = size;
+  }
+  return CUDA_SUCCESS;
+}
+LT_DRIVER(cuLaunchKernel, (CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                           unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void** arguments,
+                           void** extra),
+          extra ? lt::call("unsupported", "cuLaunchKernel with its arguments in one buffer")
+                : cudaLaunchKernel((const void*)kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, arguments,
+                                   shared, stream))
+
 // Streams and events
 
 LT_DRIVER(cuStreamCreate, (CUstream* stream, unsigned), cudaStreamCreate(stream))

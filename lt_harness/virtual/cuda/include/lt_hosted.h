@@ -91,8 +91,18 @@ LT_OLD_SHUFFLE(__shfl_up, unsigned) LT_OLD_SHUFFLE(__shfl_down, unsigned)
 #include "lt_runtime_streams.h"
 #include "lt_runtime_memory.h"
 #include "lt_runtime_kernels.h"
+#include "lt_textures.h"
+#include "lt_runtime_arrays.h"
 
 #pragma GCC visibility pop
+
+#if __cplusplus < 202002L  // libcu++ has it all the same
+namespace cuda::std {
+struct identity {
+  template <class T> constexpr T&& operator()(T&& value) const noexcept { return static_cast<T&&>(value); }
+};
+}  // namespace cuda::std
+#endif
 
 // clang lets any lambda run on either side. With this set earlier, the runtime's header would hide <functional>.
 #ifdef __CUDA__

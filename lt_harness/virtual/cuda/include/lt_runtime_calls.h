@@ -33,6 +33,7 @@ template <class Handle> Handle new_handle() { return Handle(ask("new_handle")); 
 
 }  // namespace lt
 
+#define LT_LIST(...) __VA_ARGS__
 #define LT_NOTHING_TO_DO(name, ...) inline cudaError_t name(__VA_ARGS__) { return cudaSuccess; }
 #define LT_ERROR_NAME(name) if (error == name) return #name;
 

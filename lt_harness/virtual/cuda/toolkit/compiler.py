@@ -1,5 +1,6 @@
 """The toolkit's nvcc, and its gcc and g++, which take the project's host code so that it is traced too."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -9,12 +10,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from lt_harness.errors import CompileError, Exit, UsageError
+from lt_harness.errors import CompileError, Exit, NotSupported, UsageError
 from lt_harness.model.gpu_options import chosen_card
 from lt_harness.toolchain.cache import cached
 from lt_harness.virtual.cuda import linking
-from lt_harness.virtual.cuda.compiling import PyTorch, TranslationUnit, is_in_project_copy, object_file, preprocessed
+from lt_harness.virtual.cuda.compiling import (
+    DeviceSide,
+    PyTorch,
+    TranslationUnit,
+    is_in_project_copy,
+    object_file,
+    preprocessed,
+)
 from lt_harness.virtual.cuda.flags import Flags, include_folders
+from lt_harness.virtual.cuda.images import image_of
 from lt_harness.virtual.cuda.system_compiler import system_compiler
 from lt_harness.virtual.cuda.toolkit.command_line import CommandLine
 
@@ -146,8 +155,10 @@ class Compiler:
 
     def _write_device_code(self, units: Sequence[TranslationUnit], kind: str) -> None:
         for unit in units:
-            print(f"lt-harness: the virtual GPU cannot load {kind}, so that of {unit.path} is empty", file=sys.stderr)
-            self._write(self._output or f"{unit.path.stem}.{kind}", b"// lt-harness has no device code to put here\n")
+            side = DeviceSide(unit, unit.key())
+            with contextlib.suppress(NotSupported):  # that matters only once a kernel of it is wanted
+                side.compiled()
+            self._write(self._output or f"{unit.path.stem}.{kind}", image_of(side))
 
     def _link(self, objects: Sequence[str]) -> None:
         line = self._line

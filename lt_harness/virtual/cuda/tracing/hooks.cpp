@@ -178,6 +178,15 @@ HOOK const Trace* lt_compare(const Site* site, Instruction instruction, Word a, 
   return nullptr;
 }
 
+// Whether to take two values for the same. One that is made up could be anything, so it may as well be right, and then
+// the program's own check of its results lets it go on. The top of a range is kept, since it is meant to be tried.
+HOOK const Trace* lt_matches(const Site* site, const Trace* a, const Trace* b) {
+  const Trace* made_up = if_kind(Kind::kMadeUp, a) ? a : if_kind(Kind::kMadeUp, b);
+  if (!made_up || is_largest(made_up)) return nullptr;
+  report_made_up(site, made_up, kReference, "");
+  return made_up;
+}
+
 // `skips_launch` says whether the way that the branch takes leaves out a launch.
 HOOK void lt_branch(const Site* site, int skips_launch, const Trace* condition) {
   if (skips_launch && if_kind(Kind::kMadeUp, condition)) report_made_up(site, condition, kLaunchBranch, "");

@@ -17,7 +17,9 @@ enum Operation : uint8_t {
   kEq, kNe, kSlt, kSle, kSgt, kSge, kUlt, kUle, kUgt, kUge,
 };
 enum Cause : Word { kOverflow, kWrap, kBelowZero, kNarrowing };
-enum Sink : Word { kSize, kCount, kKernelArgument, kSeed, kOffset, kComparison, kDivisor, kReturned, kLaunchBranch };
+enum Sink : Word {
+  kSize, kCount, kKernelArgument, kSeed, kOffset, kComparison, kDivisor, kReturned, kLaunchBranch, kReference
+};
 
 // What has happened to a wrong integer since it went wrong, as in sim's engine.
 enum Path { kMixed = 1, kCut = 2, kBounded = 4, kPaths = 8 };
