@@ -42,7 +42,7 @@ CORES = min(len(os.sched_getaffinity(0)), 8)  # each compiler may take a GiB
 _FREE_CORES = threading.Semaphore(CORES)
 _INCLUDES_PYTORCH = re.compile(rb'#\s*include\s*[<"](?:torch|ATen|c10)/')
 _LENGTH_BYTES = 8
-_LARGEST_OPTIMISED = 4 << 20  # bytes of IR
+_LARGEST_OPTIMISED = 1 << 19  # bytes of IR, unless it has a main
 _SHAPING_MODULES = (
     "compiling constant_faults device_code diagnostics flags headers hooks host_findings host_ir instrumenting "
     "launch_branches leaving_out missing_calls size_flow"
@@ -253,7 +253,8 @@ def _build_object(source: TranslationUnit, device: DeviceSide, folder: Path, may
     device_text = device.compiled().text if faults and is_cuda else ""
     instrumented = instrument(host.stdout.decode(), source.library_folders, faults, device_text)
     # A program's own loops may be long. A library's are short, and its templates bring far more code.
-    level = "-O0" if source.pytorch or len(host.stdout) > _LARGEST_OPTIMISED else "-O1"
+    may_loop_long = len(host.stdout) <= _LARGEST_OPTIMISED or b" @main(" in host.stdout
+    level = "-O1" if may_loop_long and not source.pytorch else "-O0"
     (folder / "host.o").write_bytes(assemble(instrumented, level))
     return reading.omissions.lacking
 
