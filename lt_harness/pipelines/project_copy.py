@@ -217,14 +217,18 @@ class BuildCopy:
             return
         with suppress(UsageError):  # as in a repository with no commit
             commit = Repository(self.original).commit("HEAD")
-            if (self.top / ".git").exists() and Repository(self.top).commit("HEAD") == commit:
-                return
-            shutil.rmtree(clone := self._slot / "clone", ignore_errors=True)
-            Repository(self.original).git("clone", "--quiet", "--shared", "--no-checkout", ".", str(clone))
-            _remove(self.top / ".git")
-            (clone / ".git").rename(self.top / ".git")
-            copy = Repository(self.top)
-            copy.git("read-tree", "HEAD")
+            if not (self.top / ".git").exists() or Repository(self.top).commit("HEAD") != commit:
+                self._clone()
+            Repository(self.top).git("update-index", "-q", "--refresh")  # or else every file would look modified
+
+    def _clone(self) -> None:
+        shutil.rmtree(clone := self._slot / "clone", ignore_errors=True)
+        Repository(self.original).git("clone", "--quiet", "--shared", "--no-checkout", ".", str(clone))
+        _remove(self.top / ".git")
+        (clone / ".git").rename(self.top / ".git")
+        copy = Repository(self.top)
+        copy.git("read-tree", "HEAD")
+        with suppress(UsageError):  # it has no submodules
             for key in copy.git("config", "--file=.gitmodules", "--name-only", "--get-regexp", r"\.path$").split("\n"):
                 copy.git("config", f"{key.removesuffix('.path')}.update", "none")
 

@@ -50,6 +50,7 @@ class CommandLine:
     values: dict[str, str] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
     linking: list[str] = field(default_factory=list)  # for g++, in their order
+    for_host: list[str] = field(default_factory=list)  # what nvcc is to hand to g++
 
     @classmethod
     def read(cls, given: Iterable[str], is_nvcc: bool) -> "CommandLine":
@@ -65,6 +66,7 @@ class CommandLine:
             elif name == "-Xcompiler":
                 parts = value.split() if "-Wl" in value else value.replace(",", " ").split()
                 line.linking += [part for part in parts if part.startswith(_ONLY_FOR_GXX)]
+                line.for_host += parts
                 line.switches.update({"-shared"}.intersection(parts))
             elif name in ("-z", "-u", "-T"):
                 line.linking += [name, value]

@@ -101,6 +101,8 @@ class Compiler:
         elif {"--list-gpu-arch", "--list-gpu-code"} & switches:
             prefix = "compute" if "--list-gpu-arch" in switches else "sm"
             print("\n".join(f"{prefix}_{number}" for number in _ARCHITECTURES))
+        elif any(word.startswith(("--version", "-dump")) for word in self._line.for_host):
+            os.execv(system_compiler(), ["g++", *self._line.for_host])
         elif not (self._line.sources or self._line.linking):
             raise CompileError("nvcc fatal: no input files")
         else:
