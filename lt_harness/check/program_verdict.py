@@ -26,6 +26,7 @@ from lt_harness.verdicts.records import (
     NotChecked,
     TestEnded,
     TestEnding,
+    WantsAnotherCard,
 )
 
 _LONGEST_COMMAND = 80
@@ -127,6 +128,8 @@ def _about_unchecked_work(run: ProgramRun) -> Iterator[Doubt]:
         sentences.append(
             f"The launches of these tests were checked, but their assertions were not: {_listed(undecided)}"
         )
+    if reasons := [record.reason for record in _all(run, WantsAnotherCard)]:
+        sentences.append(f"Tests that want another --card were skipped: {_listed(reasons)}")
     by_library: dict[str, list[str]] = {}
     for record in _all(run, NotChecked):
         by_library.setdefault(record.library, []).append(record.function)

@@ -5,7 +5,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -13,11 +13,14 @@ import psutil
 from lt_harness.children.resizing import size_variables
 from lt_harness.children.running import NotStarted, run_child
 from lt_harness.errors import CompileError, NotSupported, UsageError
+from lt_harness.model.card_skips import OTHER_CARDS
 from lt_harness.model.gpu_options import GpuOptions
 from lt_harness.verdicts.doubts import Doubt, DoubtKind
-from lt_harness.verdicts.records import Doubted, Record
+from lt_harness.verdicts.records import Doubted, Launched, Record, WantsAnotherCard
 from lt_harness.virtual import boot, journal
 from lt_harness.virtual.cuda.programs import command_for
+
+_NO_TEST_FAILED = (0, 5)  # pytest gives the second if it collected none
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class ProgramRun:
     @property
     def records(self) -> list[Record]:
         return [record for records in self.journals.values() for record in records]
+
+    def has(self, kind: type) -> bool:
+        return any(isinstance(record, kind) for record in self.records)
 
 
 def build_program(sources: Sequence[Path], include_dirs: Sequence[Path], defines: Sequence[str]) -> list[str]:
@@ -50,6 +56,20 @@ def not_built(name: str, error: NotSupported) -> ProgramRun:
 
 
 def run_program(
+    command: Sequence[str], name: str, gpu: GpuOptions, output_to_stderr: bool, sizes: dict[str, int]
+) -> ProgramRun:
+    """If no card was chosen, and tests launch nothing because they want another, they get the first that will do."""
+    first = _run_once(command, name, gpu, output_to_stderr, sizes)
+    is_skipped = not first.has(Launched) and first.has(WantsAnotherCard) and first.status in _NO_TEST_FAILED
+    for card in OTHER_CARDS if is_skipped and not (gpu.card or gpu.arch) else ():
+        print(f"The tests skip on {gpu.chosen_card.name}; trying --card {card}", file=sys.stderr)
+        run = _run_once(command, name, gpu.on_card(card), output_to_stderr, sizes)
+        if run.has(Launched):
+            return replace(run, name=f"{name}, with --card {card}")
+    return first
+
+
+def _run_once(
     command: Sequence[str], name: str, gpu: GpuOptions, output_to_stderr: bool, sizes: dict[str, int]
 ) -> ProgramRun:
     with tempfile.TemporaryDirectory(prefix="lt-harness-", ignore_cleanup_errors=True) as folder:

@@ -50,6 +50,9 @@ class GpuOptions:
         defaults = asdict(GpuOptions())
         return {name: value for name, value in asdict(self).items() if value != defaults[name]}
 
+    def on_card(self, name: str) -> "GpuOptions":
+        return replace(self, card=name, arch=CARDS[name].arch)
+
     def over(self, earlier: "GpuOptions") -> "GpuOptions":
         """Returns the earlier options, but for those that are given here."""
         return replace(earlier, **self.given)

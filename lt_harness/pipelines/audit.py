@@ -1,6 +1,7 @@
 """Audits tests and launch files, and writes the audit's folder."""
 
 import fcntl
+import gc
 import os
 import shlex
 import signal
@@ -38,10 +39,12 @@ from lt_harness.units import format_bytes
 from lt_harness.verdicts.judge import Word
 
 _MOST_DEFAULT_JOBS = 4  # each holds a PyTorch of its own
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # the syntax trees of a large project would be gone through again and again
 _SHOWN = ("lt-harness", "python", "torch", "triton")
 
 
 def audit_and_report(request: AuditRequest, options: AuditOptions) -> Exit:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a cancelled CI job still gets its reports
         signal.signal(stop, signal.default_int_handler)
     if options.placement.jobs is None and options.placement.scheduler is None:

@@ -136,6 +136,12 @@ class TestEnded(Event):
     reason: str = ""
 
 
+class WantsAnotherCard(Event):
+    """A test, or a file of them, skipped itself on this card."""
+
+    reason: str
+
+
 # virtual/boot.py writes the rest as plain JSON, so that a process which never uses the GPU need not import this module.
 
 
@@ -173,6 +179,7 @@ Record = (
     | Doubted
     | NotChecked
     | TestEnded
+    | WantsAnotherCard
     | ChildStarted
     | Missing
     | Foreign

@@ -1,14 +1,16 @@
 """Ties what happens on the virtual GPU to pytest's tests. The environment of boot.py loads this as a plugin."""
 
 from collections.abc import Generator
+from pathlib import Path
 
 import pytest
 
+from lt_harness.model.card_skips import speaks_of_a_card
 from lt_harness.model.places import Place
 from lt_harness.text import clip, one_line
 from lt_harness.verdicts.doubts import MADE_UP_ON_HOST
 from lt_harness.verdicts.judge import Judge
-from lt_harness.verdicts.records import Record, TestEnded, TestEnding
+from lt_harness.verdicts.records import Record, TestEnded, TestEnding, WantsAnotherCard
 from lt_harness.virtual.gpu import the_gpu
 
 _RECORDS = pytest.StashKey[list[Record]]()
@@ -54,8 +56,21 @@ def pytest_runtest_makereport(
         ended = TestEnded(TestEnding.FAILED, error, call=_failing_line(item, call.excinfo))
     else:
         ended = TestEnded(TestEnding.STOPPED, error or "pytest counts it as failed")
+    if ended.ending is TestEnding.SKIPPED:
+        _note_skip(report)
     the_gpu().record(ended)
     return report
+
+
+def pytest_collectreport(report: pytest.CollectReport) -> None:
+    _note_skip(report)
+
+
+def _note_skip(report: pytest.CollectReport | pytest.TestReport) -> None:
+    if isinstance(report.longrepr, tuple):
+        file, _, reason = report.longrepr
+        if speaks_of_a_card(Path(file), reason):
+            the_gpu().record(WantsAnotherCard(clip(one_line(reason.removeprefix("Skipped: ")), _LONGEST_REASON)))
 
 
 def _overrule(report: pytest.TestReport, outcome: str, text: str | tuple[str, int, str]) -> None:

@@ -83,12 +83,20 @@ def set_aside(audit: Audit, is_kept: Callable[[AuditedKernel], bool]) -> None:
 
 
 def within_reach(audit: Audit, graph: SourceGraph, tests: Iterable[str]) -> Callable[[AuditedKernel], bool]:
-    """Host code in C++ is not followed, so there a kernel goes with the others of its file."""
-    below = graph.below(each for test in tests for each in graph.of_test(test))
-    files = {os.path.relpath(each.id.file) for each in audit.kernels if each.tests and not each.id.file.endswith(".py")}
+    """One registry can lead to all of a library, so what is not plainly named must lie beside a kernel that ran.
+
+    Host code in C++ is not followed, so there a kernel goes with the others of its file.
+    """
+    starts = [each for test in tests for each in graph.of_test(test)]
+    below, named = graph.below(starts), graph.plainly_below(starts)
+    files = {os.path.relpath(each.id.file) for each in audit.kernels if each.tests}
 
     def can_reach(kernel: AuditedKernel) -> bool:
         own = graph.kernels.get(kernel.id)
-        return own is None or own in below or own.file in files
+        if own is None or own in named:
+            return True
+        if not own.is_python:
+            return own in below or own.file in files
+        return own in below and (own.file in files or not files)
 
     return can_reach

@@ -1,7 +1,6 @@
 """Runs a test that skips on the default card on a card that it accepts, in a server that is started for that card."""
 
 import dataclasses
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,16 +9,8 @@ from lt_harness.check.audit.client import TrialServer
 from lt_harness.check.audit.commands import on_card
 from lt_harness.check.audit.trials import Attempt, Ending, ServerSetup, Subject, Trial
 from lt_harness.errors import UsageError
-from lt_harness.model.cards import CARDS
+from lt_harness.model.card_skips import OTHER_CARDS, speaks_of_a_card
 
-_CANDIDATES = ("h100", "b200", "rtx-4090", "rtx-5090")  # one of each architecture that tests ask for
-# Each candidate costs an import of the tests, so a skip has to speak of a card.
-_ABOUT_A_CARD = re.compile(
-    r"capabilit|\bsm_?\d\d|is_sm|sm\d+or|hopper|blackwell|\bada\b|lovelace|(?<![a-z])[hb][128]00\b|\bl40|\brtx|fp[48]"
-    r"|float[48]|(?<![a-z])tma\b|(?<![a-z])arch(itecture)?\b|\.major\b|device_name",
-    re.IGNORECASE,
-)
-_LINES_BEFORE = 3  # a skip's reason, in which its condition is looked for
 _Result = TypeVar("_Result")
 
 
@@ -87,19 +78,14 @@ class ServersByCard:
 
     def _candidates(self, file: str, reason: str) -> tuple[str, ...]:
         """A card that the user has chosen is the only one."""
-        if self._setup.gpu.card or self._setup.gpu.arch or not (path := self._folder / file).is_file():
-            return ()
-        lines = path.read_text(errors="replace").splitlines()
-        words = reason.removeprefix("Skipped: ")[:30]
-        places = [number for number, line in enumerate(lines) if words and words in line]
-        around = [line for number in places for line in lines[max(0, number - _LINES_BEFORE) : number + 1]]
-        return _CANDIDATES if _ABOUT_A_CARD.search("\n".join([reason, *around])) else ()
+        path, gpu = self._folder / file, self._setup.gpu
+        return OTHER_CARDS if not (gpu.card or gpu.arch) and path.is_file() and speaks_of_a_card(path, reason) else ()
 
     def _server(self, card: str, file: str) -> TrialServer:
         named = tuple(
             test for test in self._setup.tests if "::" in test and Path(test.partition("::")[0]) == Path(file)
         )
-        gpu = replace(self._setup.gpu, card=card, arch=CARDS[card].arch)
+        gpu = self._setup.gpu.on_card(card)
         setup = replace(self._setup, tests=named or (file,), launch_files=(), gpu=gpu)
         if self._other is None or self._other.setup != setup:
             self._stop_other()

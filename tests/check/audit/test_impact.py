@@ -163,3 +163,11 @@ def test_documents_are_told_from_what_a_test_may_read():
     assert not any(
         map(is_prose, ["CMakeLists.txt", "requirements.txt", "pyproject.toml", "CHANGES.py", "CHANGES.json", "a.json"])
     )
+
+
+def test_a_table_leads_to_all_that_it_keeps_but_not_plainly(tmp_path):
+    graph = graph_of(tmp_path, PROJECT)
+    with contextlib.chdir(tmp_path):
+        of_table, of_norm = map(graph.of_test, ("tests/test_table.py::test_scale", "tests/test_norm.py::test_norm"))
+    assert "lib/scale.py" in {each.file for each in graph.below(of_table).keys() - graph.plainly_below(of_table)}
+    assert [id_.file for id_, each in graph.kernels.items() if each in graph.plainly_below(of_norm)] == ["lib/norm.py"]

@@ -178,6 +178,10 @@ def test_a_test_that_needs_another_card_proves_its_patch_there(library):
     skip = "if CARD.capability < (9, 0): pytest.skip('needs compute capability 9')"
     write(library, {"test_op.py": "from lt_harness.virtual.gpu import CARD\n" + CUDA_TEST.format(skip)})
     assert [(each["mended"], "--card" in each["command"]) for each in patch(library)["findings"]] == [(True, True)]
+    plain = lt_harness("check", "--", sys.executable, "-m", "pytest", cwd=library)
+    assert plain.returncode == 0 and "with --card h100" in plain.stdout
+    chosen = lt_harness("check", "--card=a100-40gb", "--", sys.executable, "-m", "pytest", cwd=library)
+    assert chosen.returncode == 3 and "want another --card" in chosen.stdout
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,10 @@ class SourceGraph:
         """Returns these and all that they may use, each with the nearest of them."""
         return _spread(starts, self.uses)
 
+    def plainly_below(self, starts: Iterable[SourceDefinition]) -> set[SourceDefinition]:
+        """Like `below`, but follows only imports and names, and never a table or a mere namesake."""
+        return set(_spread(starts, {each: set(self._named_by(each)) for each in self.definitions}))
+
     def above(self, starts: Iterable[SourceDefinition]) -> dict[SourceDefinition, SourceDefinition]:
         """Returns these and all that may use them, each with the nearest of them."""
         return _spread(starts, self.users)
@@ -103,7 +107,7 @@ class SourceGraph:
             for name in (*each.names, *each.words) if is_fixture else ():
                 self._fixtures[name].append(each)
 
-    def _used_by(self, user: SourceDefinition) -> Iterator[SourceDefinition]:
+    def _named_by(self, user: SourceDefinition) -> Iterator[SourceDefinition]:
         own = self._in_file[user.file]
         if user.imported:
             yield from self._imported(*user.imported)
@@ -112,13 +116,23 @@ class SourceGraph:
             if "*" in own:
                 yield from self._anywhere.get(name, ())
         for path in user.paths:
+            modules = [*self._modules_called(user.file, path[0]), *self.modules(".".join(path[:-1]))]
+            yield from (each for file in modules for each in self._in_file[file].get(path[-1], ()))
+        for name in user.parameters:
+            fixtures = self._fixtures.get(name, ())
+            yield from (each for each in fixtures if each.file == user.file or not is_pytest_file(each.file))
+
+    def _used_by(self, user: SourceDefinition) -> Iterator[SourceDefinition]:
+        own = self._in_file[user.file]
+        yield from self._named_by(user)
+        for path in user.paths:
             yield from self.of_path(user.file, path)
         for word in user.words:
             yield from (each for each in self._namesakes(user.file, word) if user.is_python or not each.is_python)
             yield from own.get(word, ())
             for file in self.modules(word) if user.is_python else ():  # it may be run as a script
                 yield from (each for each in self.files[file] if not each.names)
-        for name in user.parameters:
+        for name in user.parameters:  # a file of tests may also be a plugin
             yield from self._fixtures.get(name, ())
         for name in user.searched:
             for file in self._modules_called(user.file, name) if name else [user.file]:
