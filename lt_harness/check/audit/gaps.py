@@ -85,7 +85,8 @@ def set_aside(audit: Audit, is_kept: Callable[[AuditedKernel], bool]) -> None:
 def within_reach(audit: Audit, graph: SourceGraph, tests: Iterable[str]) -> Callable[[AuditedKernel], bool]:
     """One registry can lead to all of a library, so what is not plainly named must lie beside a kernel that ran.
 
-    Host code in C++ is not followed, so there a kernel goes with the others of its file.
+    That does not hold for a test that did not run. Host code in C++ is not followed, so there a kernel goes with the
+    others of its file.
     """
     starts = [each for test in tests for each in graph.of_test(test)]
     below, named = graph.below(starts), graph.plainly_below(starts)
@@ -97,6 +98,6 @@ def within_reach(audit: Audit, graph: SourceGraph, tests: Iterable[str]) -> Call
             return True
         if not own.is_python:
             return own in below or own.file in files
-        return own in below and (own.file in files or not files)
+        return own in below and (own.file in files or not files or kernel.id in audit.blocked)
 
     return can_reach

@@ -116,7 +116,7 @@ class SourceGraph:
             if "*" in own:
                 yield from self._anywhere.get(name, ())
         for path in user.paths:
-            modules = [*self._modules_called(user.file, path[0]), *self.modules(".".join(path[:-1]))]
+            modules = [*self._modules_called(user.file, path[0]), *self.modules(".".join(filter(None, path[:-1])))]
             yield from (each for file in modules for each in self._in_file[file].get(path[-1], ()))
         for name in user.parameters:
             fixtures = self._fixtures.get(name, ())
