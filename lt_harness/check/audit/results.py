@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from lt_harness.model.places import Place
 from lt_harness.verdicts.doubts import Doubt
@@ -94,6 +94,13 @@ def _rank(site: SiteResult) -> tuple[int, float]:
     return site.state, -(site.beyond_bytes or math.inf)
 
 
+class Leverage(NamedTuple):
+    """What a test's sizes can do to a site."""
+
+    sizes: int  # that may grow it
+    factor: float  # its value if each of them were 1
+
+
 @dataclass
 class SubjectResult:
     name: str
@@ -110,6 +117,9 @@ class SubjectResult:
     notes: list[str] = field(default_factory=list)  # for the whole audit
     reaches: list[Reach] = field(default_factory=list)
     faults: list[AuditFault] = field(default_factory=list)
-    covered: list[str] = field(default_factory=list)  # digests of what it settled; see search/groundwork.py
+    # For the later tests of its series, by digests; see search/groundwork.py.
+    code_grown: set[str] = field(default_factory=set)
+    sites_passed: set[str] = field(default_factory=set)
+    sites_limited: dict[str, list[Leverage]] = field(default_factory=dict)
     trace: list[str] = field(default_factory=list)  # a line for each trial
     is_partial: bool = False  # its search had not ended

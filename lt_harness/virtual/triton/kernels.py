@@ -27,6 +27,7 @@ from lt_harness.virtual.triton.launch_sites import launch_site
 from lt_harness.virtual.triton.portable import packed_kernel, size_of
 from lt_harness.virtual.triton.purposes import LaunchPurpose, TunedCall, current_purpose
 from lt_harness.virtual.triton.real_compiler import Metadata, compile_for, use_of
+from lt_harness.virtual.triton.translations import translation_of
 
 _ONE_THREAD = (1, 1, 1)  # a program's lanes are those of its tiles
 _REGISTER_BYTES = 4
@@ -39,10 +40,10 @@ class VirtualKernel:
     n_max_threads = THREAD_LIMIT
 
     def __init__(self, source: Any, settings: Any, translation: Translation, options: dict[str, Any]) -> None:
-        self.src, self.name, self._program = source, source.name, translation.program
+        self.src, self.name, self._settings, self._translation = source, source.name, settings, translation
         self.metadata = Metadata(lambda: self.use, **vars(settings), name=source.name, target=TARGET)
         self._options = options  # the user's own
-        self.reads_scheduling, self._lifted_arguments = translation.reads_scheduling, translation.lifted_arguments
+        self.reads_scheduling = translation.reads_scheduling
         self.threads = WARP_SIZE * settings.num_warps
 
     @functools.cached_property
@@ -84,8 +85,10 @@ class VirtualKernel:
         return [*arguments, *(None for of in left_out if of == "constexpr")]
 
     def _launch(self, grid: Dim3, arguments: Sequence[Any]) -> None:
-        program, purpose = self._program, current_purpose()
-        values = [*flattened(tuple(self.src.signature.values()), arguments), *self._lifted_arguments]
+        if self._translation.lifted_arguments and not the_gpu().is_grown:  # a grown run had these constants first
+            self._translation = translation_of(self.src, self._settings)
+        program, purpose = self._translation.program, current_purpose()
+        values = [*flattened(tuple(self.src.signature.values()), arguments), *self._translation.lifted_arguments]
         if self.threads > THREAD_LIMIT and purpose.is_tuning:
             raise OutOfResources(self.threads, THREAD_LIMIT, "threads")
         if refusal := self._refusal(grid):
@@ -126,7 +129,7 @@ class VirtualKernel:
 
     def _record_not_run(self, grid: Dim3, values: Sequence[Any], **verdict: Any) -> None:
         gpu, code = the_gpu(), self.src.fn.fn.__code__
-        program = None if isinstance(self._program, str) else self._program
+        program = None if isinstance(self._translation.program, str) else self._translation.program
         allocations = {allocation: value for value in values if (allocation := allocation_of(value))}
         sizes = [(each.nbytes, each.dtype.itemsize if each.dtype else 1) for each in allocations]
         launched = Launched(

@@ -434,3 +434,11 @@ def test_a_later_test_settles_what_an_error_in_an_earlier_one_left_in_doubt():
 
     assert audit_in_series((failing, {"rows": 8}), (failing, {"rows": 8})).verdict == "inconclusive"
     assert audit_in_series((failing, {"rows": 8}), (tidy, {"rows": 8})).verdict == "clean"
+
+
+def test_a_later_test_searches_below_a_refusal_if_a_site_could_overflow_there():
+    def library(rows, width=1):
+        return Trial(Ending.REFUSED) if rows > 3_000_000 else ran(launch(rows * width, rows * width))
+
+    assert audit_in_series((library, {"rows": 8}), (library, {"rows": 8})).verdict == "clean"
+    assert audit_in_series((library, {"rows": 8}), (partial(library, width=1000), {"rows": 8})).verdict == "fault"

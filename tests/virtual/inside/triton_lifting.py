@@ -66,3 +66,17 @@ def test_a_short_integer_is_not_widened(grow, judged):
     offsets(starts, WIDTH=8)
     grow()
     assert offsets(starts, WIDTH=20_000)[2] == 40_000 - 2**16
+
+
+def test_a_tests_own_sizes_are_compiled_as_they_are(grow, judged, monkeypatch):
+    @triton.jit
+    def starts(out, WIDTH: tl.constexpr):
+        tl.store(out + tl.program_id(0), tl.program_id(0) * WIDTH)
+
+    monkeypatch.setattr(the_gpu().launcher, "measures_sites", True)
+    offsets(starts, WIDTH=8)
+    grow()
+    offsets(starts, WIDTH=16)
+    the_gpu().is_grown = False
+    offsets(starts, WIDTH=16)
+    assert [len(launch.integers) for launch in judged().launches] == [0, 1, 0]

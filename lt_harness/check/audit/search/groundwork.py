@@ -5,13 +5,16 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from lt_harness.check.audit.results import SiteState, SubjectResult
+from lt_harness.check.audit.results import Leverage, SiteState, SubjectResult
+from lt_harness.check.audit.search.directions import Direction, Point
+from lt_harness.check.audit.search.growth import PowerLaw
 from lt_harness.check.audit.search.quantities import Measure, Quantity
 from lt_harness.check.audit.search.samples import Sample
 from lt_harness.model.places import spot
 from lt_harness.verdicts.records import Launched
 
 _Test = TypeVar("_Test")
+_SAME_FACTOR = 1.05  # a fit is no more exact
 _LONGEST_SERIES = 16  # so that a file with hundreds of tests still keeps many cores busy
 
 
@@ -27,28 +30,36 @@ class Groundwork:
 
     def __init__(self, earlier: Sequence[SubjectResult], result: SubjectResult) -> None:
         self.faults = [fault for each in earlier for fault in each.faults]
-        self._covered = {digest for each in earlier for digest in each.covered}
-        self._result = result
+        self._earlier, self._result = earlier, result
+        self._code_grown = {digest for each in earlier for digest in each.code_grown}
 
     def has_grown(self, own: Sample) -> bool:
         """Says whether the code of this row has been grown, with the same types and the same strides of 1."""
-        return self._covered.issuperset(map(_digest, _traits(own)))
+        return self._code_grown.issuperset(map(_digest, _traits(own)))
 
     def note_grown(self, own: Sample) -> None:
-        self._note(_traits(own))
+        self._result.code_grown.update(map(_digest, _traits(own)))
 
-    def has_settled(self, target: Quantity, sizes: int) -> bool:
-        """Says whether it has passed its limit, or gone as far as it can with at least so many sizes that grow it."""
-        return _digest((target, sizes)) in self._covered or _digest((target, SiteState.PASSED.name)) in self._covered
+    def has_settled(self, target: Quantity, leverage: Leverage) -> bool:
+        """Says whether it has passed its limit, or went as far as it could in a test that had as much leverage."""
+        digest = _digest(target)
+        limited = (known for each in self._earlier for known in each.sites_limited.get(digest, ()))
+        return any(digest in each.sites_passed for each in self._earlier) or any(
+            leverage.sizes <= known.sizes and leverage.factor <= known.factor * _SAME_FACTOR for known in limited
+        )
 
-    def note_settled(self, target: Quantity, sizes: int, state: SiteState) -> None:
+    def note_settled(self, target: Quantity, leverage: Leverage, state: SiteState) -> None:
         if state is SiteState.PASSED:
-            self._note([(target, state.name)])
+            self._result.sites_passed.add(_digest(target))
         elif state in (SiteState.CONSTANT, SiteState.LIMITED):
-            self._note((target, fewer) for fewer in range(sizes + 1))
+            self._result.sites_limited.setdefault(_digest(target), []).append(leverage)
 
-    def _note(self, facts: Iterable[object]) -> None:
-        self._result.covered = sorted({*self._result.covered, *map(_digest, facts)})
+
+def leverage_of(law: PowerLaw | None, directions: Sequence[Direction]) -> Leverage:
+    if law is None:
+        return Leverage(0, 0)
+    sizes = sum(law.powers.get(each, 1) > 0 for each in directions)
+    return Leverage(sizes, law.at(Point(dict.fromkeys(law.growing, 1))))
 
 
 def layout_of(launch: Launched) -> tuple[object, ...]:

@@ -9,7 +9,7 @@ from functools import partial
 from lt_harness.check.audit.results import Reach, SiteResult, SiteState, SubjectResult
 from lt_harness.check.audit.search.aiming import Aim
 from lt_harness.check.audit.search.directions import Direction, Point
-from lt_harness.check.audit.search.groundwork import Groundwork, layout_of
+from lt_harness.check.audit.search.groundwork import Groundwork, layout_of, leverage_of
 from lt_harness.check.audit.search.growth import Growth
 from lt_harness.check.audit.search.limits import Limits
 from lt_harness.check.audit.search.plausibility import is_far_fetched
@@ -120,15 +120,19 @@ class _Search:
         self._note_own_doubts(samples)
         sites = {each for each in samples.own.values if each.measure is Measure.SITE}
         paths = {*sites, *((each.kernel_id, each.code_path, each.call) for each in start.launches)}
-        layouts: set[object] = set(map(layout_of, start.launches))
-        if not self._is_foretold(row, samples.own):  # another order of the strides is another layout too
-            layouts |= {(each.kernel_id, _order_of(dict(each.integers))) for each in start.launches}
+        orders: set[object] = set()  # of the strides, which is a part of the layout too
+        if not self._is_foretold(row, samples.own):
+            orders = {(each.kernel_id, _order_of(dict(each.integers))) for each in start.launches}
+        layouts = {*map(layout_of, start.launches), *orders}
         if start.launches and not start.ending.is_costly and not paths | layouts <= self._paths:
             is_first, is_familiar = not start.kernels <= self._paths, self._groundwork.has_grown(samples.own)
             self._is_new_layout = not layouts <= self._paths
-            has_open_site = any(self._is_open(each) for each in samples.own.values if each.is_target)
-            if is_first or (has_open_site and (self._goes_further or not is_familiar)):
-                self._grow(row, samples, growth, is_thorough=is_first and not is_familiar)
+            is_repeat = is_familiar and orders <= self._paths and not self._goes_further
+            if is_first or (
+                not is_repeat and any(self._is_open(each) for each in samples.own.values if each.is_target)
+            ):
+                is_new_code = not (is_familiar or paths <= self._paths)
+                self._grow(row, samples, growth, is_first and not is_familiar, is_new_code)
             self._paths |= paths | layouts | start.kernels
             self._groundwork.note_grown(samples.own)
         self._take_faults(row, samples, growth)
@@ -157,7 +161,7 @@ class _Search:
         is_near_ceiling = (known.beyond_bytes or math.inf) <= _DTYPE_RATIO * self._limits.ceiling
         return known.state is not SiteState.PASSED and (self._is_new_layout or is_near_ceiling)
 
-    def _grow(self, row: Row, samples: Samples, growth: Growth, is_thorough: bool) -> None:
+    def _grow(self, row: Row, samples: Samples, growth: Growth, is_thorough: bool, is_new_code: bool) -> None:
         result = self._result
         sizes = [Size(name, value) for name, value in row.sizes.items()] + list(samples.own.trial.declared)
         scouts = Scouts(samples, [self._limits.bound(size) for size in sizes], self._limits.ceiling, self._lessons)
@@ -167,7 +171,7 @@ class _Search:
             self._pass = "sizes"
             scouts.find_sizes(is_thorough)
             self._pass = "scout"
-            scouts.scout(is_thorough)
+            scouts.scout(is_thorough, is_new_code)
             aim = Aim(samples, growth, self._limits, scouts.refused_at_limit)
             self._take_faults(row, samples, growth)
             while targets := [each for each in _targets(samples) if each not in settled]:
@@ -188,17 +192,16 @@ class _Search:
         result.obstacles = list(dict.fromkeys([*result.obstacles, *stuck]))
 
     def _aim_at(self, target: Quantity, aim: Aim, scouts: Scouts, samples: Samples, growth: Growth) -> None:
-        law, groundwork = growth.law(target), self._groundwork
-        sizes = sum(law.powers.get(each, 1) > 0 for each in samples.directions) if law else 0
+        groundwork, leverage = self._groundwork, leverage_of(growth.law(target), samples.directions)
         is_familiar = groundwork.has_grown(samples.own)
-        if is_familiar and groundwork.has_settled(target, sizes) and not self._faults.calls_at(target):
+        if is_familiar and groundwork.has_settled(target, leverage) and not self._faults.calls_at(target):
             return
         result = self._settle(target, aim, scouts, samples)
         if result.state is SiteState.PASSED and target.kernel == HOST and target.detail.startswith("cast"):
             aim.try_at_the_brink(target)
-        self._goes_further |= is_familiar and not groundwork.has_settled(target, sizes)
+        self._goes_further |= is_familiar and leverage.sizes > 0 and not groundwork.has_settled(target, leverage)
         self._note(target, result, samples)
-        groundwork.note_settled(target, sizes, result.state)
+        groundwork.note_settled(target, leverage, result.state)
 
     def _settle(self, target: Quantity, aim: Aim, scouts: Scouts, samples: Samples) -> SiteResult:
         if calls := self._faults.calls_at(target):

@@ -62,8 +62,8 @@ class Scouts:
         moving = {name for direction in directions for name in _members(direction)}
         self.immovable = [direction for direction in self.immovable if direction.name not in moving]
 
-    def scout(self, is_thorough: bool) -> None:
-        """Takes each size alone to the ceiling on memory, or to just below what stops it."""
+    def scout(self, is_thorough: bool, is_new_code: bool) -> None:
+        """Takes each size alone to the ceiling on memory. New code also goes to just below what stops it."""
         directions = self._samples.directions
         for number, direction in enumerate(directions):
             blocked, last = None, 2 * direction.own
@@ -78,8 +78,11 @@ class Scouts:
                     blocked = sample
                     break
             self._find_step(direction)
-            if blocked:
+            if blocked and (is_new_code or blocked.status is not SampleStatus.REFUSED):
                 self._find_wall(direction, blocked)
+            elif blocked:  # an aim searches the gap if a site could get near its limit there
+                low, high = self._around(direction, blocked)
+                direction.wall = blocked.wall(direction, low)._replace(blocked=high)
             elif direction.declared_most < direction.most:
                 direction.wall = _declared(direction)
         ran = [sample for sample in self._samples if sample.status is SampleStatus.RAN]
@@ -203,11 +206,14 @@ class Scouts:
         else:
             self._samples.forget_point(Point({direction: 3 * direction.own}))
 
+    def _around(self, direction: Direction, blocked: Sample) -> tuple[int, int]:
+        """Returns the largest value below the blocked one that ran, and that one."""
+        line, high = self._samples.line(Point(), direction), blocked.point[direction]
+        return max(value for value, each in line.items() if value < high and each.status is SampleStatus.RAN), high
+
     def _find_wall(self, direction: Direction, blocked: Sample) -> None:
         """The size just below a refusal is the one to check. A hang is too costly to bisect."""
-        samples, high = self._samples, blocked.point[direction]
-        line = samples.line(Point(), direction)
-        low = max(value for value, each in line.items() if value < high and each.status is SampleStatus.RAN)
+        samples, (low, high) = self._samples, self._around(direction, blocked)
         # A refusal tends to name its limit, or to lie where something reaches its own.
         named = [int(number) for number in re.findall(r"\d{3,18}", blocked.reason.replace(",", "").partition(": ")[2])]
         known = [self._lessons.walls[direction.name]] if direction.name in self._lessons.walls else []
