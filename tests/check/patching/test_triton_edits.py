@@ -97,6 +97,11 @@ def test_a_kernel_that_stops_compiling_starts_its_sum_wide(edit):
     assert edit(body, kind="does-not-compile").new_lines() == ["at, total = tl.cast(0, tl.int64), tl.load(x)"]
 
 
+def test_a_carried_mask_is_left_alone(edit):
+    body = "at = tl.arange(0, B)\nok = at < n\n«for i in range(0, n, B):\n    at = i + tl.arange(0, B)\n    ok = at < n"
+    assert not any(line.startswith("ok") for line in edit(body, kind="does-not-compile").new_lines())
+
+
 def test_an_offset_of_a_block_pointer_has_no_edit(edit):
     assert "only 32 bits" in edit("tl.make_block_ptr(x, (n,), (1,), («tl.program_id(0) * B,), (B,), (0,))").reason
 

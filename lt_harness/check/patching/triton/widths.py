@@ -137,7 +137,7 @@ class Widths:
         return None
 
     def is_integer(self, node: ast.expr) -> bool:
-        """Whether the source shows that it is neither a pointer nor a float."""
+        """Whether the source shows that it is neither a pointer, nor a float, nor a mask."""
         if dtype := type_argument(node):
             return last_name(dtype) in (*NARROW_TYPES, *WIDE_TYPES)
         if isinstance(node, ast.Constant):
@@ -146,7 +146,7 @@ class Widths:
             assignments, _ = self.variables.reaching(node)
             values = [value for each in assignments for value in sources(each)]
             return node.id not in self.pointers and all(map(self.is_integer, values))
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+        if isinstance(node, ast.Compare) or (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)):
             return False
         if isinstance(node, ast.Call) and not operands(node):
             return last_name(node) in ("program_id", "num_programs", "arange") or node in self._indices
