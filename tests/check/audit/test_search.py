@@ -35,16 +35,18 @@ def ran(*launches):
     return Trial(Ending.FINISHED, records=launches)
 
 
+def run_row(library, rows, attempt):
+    row = rows[attempt.row]
+    return library(**row.sizes | dict(attempt.sizes), **row.choices)
+
+
 def audit(library, limits=None, choices=({},), **sizes):
     rows, limits = (
         {str(number): Row(str(number), sizes, each) for number, each in enumerate(choices)},
         limits or Limits(),
     )
 
-    def run(attempt):
-        return library(**sizes | dict(attempt.sizes), **rows[attempt.row].choices)
-
-    result = audit_subject(Subject("test", "test_op.py", tuple(rows.values())), run, limits)
+    result = audit_subject(Subject("test", "test_op.py", tuple(rows.values())), partial(run_row, library, rows), limits)
     return join_results([result], {}, 0, limits.ceiling)
 
 
@@ -385,12 +387,12 @@ def test_a_refusal_at_a_power_of_two_takes_few_trials():
 
 
 def audit_in_series(*tests):
-    """Each test is a library and its sizes."""
+    """Each test is a library, its sizes, and the choices of each row if it has several."""
     results = []
-    for number, (library, sizes) in enumerate(tests):
-        subject = Subject(f"test_{number}", "test_op.py", (Row(f"test_{number}", sizes, {}),))
-        run = partial(lambda library, sizes, attempt: library(**sizes | dict(attempt.sizes)), library, sizes)
-        results.append(audit_subject(subject, run, Limits(), tuple(results)))
+    for number, (library, sizes, *choices) in enumerate(tests):
+        rows = {row.name: row for row in (Row(f"test_{number}[{each}]", sizes, each) for each in choices or [{}])}
+        subject = Subject(f"test_{number}", "test_op.py", tuple(rows.values()))
+        results.append(audit_subject(subject, partial(run_row, library, rows), Limits(), tuple(results)))
     return join_results(results, {}, 0, Limits().ceiling)
 
 
@@ -416,11 +418,13 @@ def test_a_later_test_whose_code_switches_with_size_is_searched():
     assert audit_in_series((tidy, {"rows": 8}), (switching, {"rows": 8})).verdict == "fault"
 
 
-def test_a_later_test_that_can_grow_another_size_is_searched():
-    def product(m, n=48):
-        inputs = launch(m * 2**17, kernel="pack_a"), launch(n * 2**17, kernel="pack_b")
-        return ran(*inputs, launch(m * n, m * n - 1))
+def product(m, n=48, depth=2**17):
+    """Its inputs are so deep that its output overflows only if m and n grow together."""
+    inputs = launch(m * depth, kernel="pack_a"), launch(n * depth, kernel="pack_b")
+    return ran(*inputs, launch(m * n, m * n - 1))
 
+
+def test_a_later_test_that_can_grow_another_size_is_searched():
     assert not audit_in_series((product, {"m": 32})).findings
     assert audit_in_series((product, {"m": 32}), (product, {"m": 32, "n": 48})).findings
 
@@ -442,3 +446,58 @@ def test_a_later_test_searches_below_a_refusal_if_a_site_could_overflow_there():
 
     assert audit_in_series((library, {"rows": 8}), (library, {"rows": 8})).verdict == "clean"
     assert audit_in_series((library, {"rows": 8}), (partial(library, width=1000), {"rows": 8})).verdict == "fault"
+
+
+def test_a_later_test_is_searched_where_its_fixed_sizes_take_less_memory():
+    deep, shallow = ((partial(product, depth=depth), {"m": 32, "n": 48}) for depth in (2**24, 2**17))
+    assert audit_in_series(deep, deep).verdict == "clean"
+    assert audit_in_series(deep, shallow).verdict == "fault"
+
+
+def test_a_later_test_that_gets_round_a_wrappers_refusal_is_searched():
+    def wrapper(m, n):
+        return product(m, n) if m * n < 2**31 else Trial(Ending.REFUSED)
+
+    sizes = {"m": 32, "n": 48}
+    guarded = audit_in_series((wrapper, sizes), (wrapper, sizes))
+    assert guarded.verdict == "clean" and guarded.tests[1].trials < guarded.tests[0].trials
+    assert audit_in_series((wrapper, sizes), (product, sizes)).verdict == "fault"
+
+
+def test_a_later_tests_second_row_is_searched_for_a_site_that_only_it_has():
+    def library(m, mode, factor):
+        return Trial(Ending.REFUSED) if m > 2**20 else ran(launch(m * 8, *[m * factor] * (mode == "scaled")))
+
+    small, large = (
+        (partial(library, factor=each), {"m": 8}, {"mode": "plain"}, {"mode": "scaled"}) for each in (8, 2**12)
+    )
+    assert audit_in_series(small, small).verdict == "clean"
+    assert audit_in_series(small, large).verdict == "fault"
+
+
+def test_a_size_that_no_earlier_test_grew_goes_to_just_below_its_refusal():
+    def library(rows=8, width=8):
+        fault, integers = "out-of-bounds" if width > 1024 else None, (("rows", rows), ("width", width))
+        return Trial(Ending.REFUSED) if width > 4000 else ran(launch(rows * width, fault=fault, integers=integers))
+
+    assert audit_in_series((library, {"rows": 8}), (library, {"rows": 8})).verdict == "clean"
+    assert thresholds(audit_in_series((library, {"rows": 8}), (library, {"width": 8}))) == [[{"width": 1025}]]
+
+
+def test_a_later_test_searches_below_two_refusals_if_it_takes_both_to_overflow():
+    def library(rows, width, depth):
+        elements = rows * width * depth
+        return Trial(Ending.REFUSED) if max(rows, width) > 30_000 else ran(launch(elements, elements))
+
+    thin, thick = ((partial(library, depth=depth), {"rows": 512, "width": 512}) for depth in (1, 4))
+    assert audit_in_series(thin, thin).verdict == "clean"
+    assert audit_in_series(thin, thick).verdict == "fault"
+
+
+def test_a_size_that_a_later_test_cannot_grow_is_a_doubt_of_a_site_that_was_constant():
+    def library(rows, steps=8):
+        failed = Trial(Ending.FAILED, "its reference is wrong")
+        return failed if steps > 8 else ran(launch(rows * steps, steps * 64, integers=(("steps", steps),)))
+
+    assert audit_in_series((library, {"rows": 4}), (library, {"rows": 4})).verdict == "clean"
+    assert audit_in_series((library, {"rows": 4}), (library, {"rows": 4, "steps": 8})).verdict == "inconclusive"

@@ -1,5 +1,6 @@
 """Takes each site of a row past its limit, or finds out what keeps it from there."""
 
+import math
 from collections.abc import Iterator
 
 from lt_harness.check.audit.results import SiteResult, SiteState
@@ -51,6 +52,15 @@ class Aim:
                 return result
         what = f"{target.name} was still growing after {_MOST_AIMS} tries to take it past its limit"
         return SiteResult(SiteState.IN_DOUBT, target.name, doubt=Doubt(DoubtKind.OUT_OF_TRIALS, what, target.place))
+
+    def passes_at_first_try(self, target: Quantity) -> bool:
+        """For a site that an earlier test found limited. This one may meet other refusals, or take less memory."""
+        law = self._growth.law(target)
+        if law and law.growing and not self._passed(target):
+            walls = self._walls(target, law)
+            if farthest := self._point_near_limit(target, law, _lifted(walls)):
+                self._samples.at((_gaps(walls) and self._point_near_limit(target, law, walls)) or farthest)
+        return bool(self._passed(target))
 
     def try_everyday(self, target: Quantity) -> None:
         """For a site that has failed only at far-fetched sizes, looks for a call that users might make."""
@@ -202,15 +212,19 @@ class Aim:
 
     def _narrow_a_wall(self, target: Quantity, law: PowerLaw, walls: dict[Direction, Wall]) -> bool:
         """Searches the gap above a wall, if the site could come near its limit there. Says whether it did."""
-        for direction, wall in walls.items():
-            if wall.blocked and direction.after(wall.most) < wall.blocked:
-                lifted = walls | {direction: wall._replace(most=wall.blocked)}
-                problem = self._problem(target, law, _PAST * target.limit, lifted, is_everyday=False)
-                point = solve(problem)
-                if law.at(point) * _PAST >= target.limit and problem.bytes_at(point) <= self._limits.ceiling:
-                    walls[direction] = self._bisect(target, Point(), direction, wall.most, wall.blocked)
-                    return True
+        gaps = _gaps(walls)
+        point = self._point_near_limit(target, law, _lifted(walls)) if gaps else None
+        for direction, blocked in gaps.items():
+            if point and point[direction] > walls[direction].most:
+                walls[direction] = self._bisect(target, Point(), direction, walls[direction].most, blocked)
+                return True
         return False
+
+    def _point_near_limit(self, target: Quantity, law: PowerLaw, walls: dict[Direction, Wall]) -> Point | None:
+        problem = self._problem(target, law, _PAST * target.limit, walls, is_everyday=False)
+        point = solve(problem)
+        is_in_reach = law.at(point) * _PAST >= target.limit and problem.bytes_at(point) <= self._limits.ceiling
+        return point if is_in_reach else None
 
     def _learn_wall(self, target: Quantity, start: Sample, blocked: Sample, walls: dict[Direction, Wall]) -> None:
         """Goes from one sample to the other a size at a time, to find the size that loses the site."""
@@ -240,16 +254,15 @@ class Aim:
             yield from sorted(crossings(line, others))
             yield from sorted(crossings(line, (each for each in others if each.measure is Measure.REACH), -(2**30)))
 
+        def has_site(sample: Sample) -> bool:
+            return target in sample.values
+
         if not self._samples.at(through.moved(direction, high)).trial.ending.is_costly:
-            low, high = bisect(
-                self._samples,
-                through,
-                direction,
-                (low, high),
-                lambda each: target in each.values,
-                guesses,
-                _WALL_TRIALS,
-            )
+            low, high = bisect(self._samples, through, direction, (low, high), has_site, guesses, _WALL_TRIALS)
+            # Wrong guesses may have used up those trials, and the site could overflow in the gap that they leave.
+            while high > _PROGRESS * low and low < (middle := direction.at_least(math.sqrt(low * high))) < high:
+                is_below = has_site(self._samples.at(through.moved(direction, middle)))
+                low, high = (middle, high) if is_below else (low, middle)
         return _wall_for(target, self._samples.at(through.moved(direction, high)), direction, low)
 
     def _problem(
@@ -295,6 +308,15 @@ class Aim:
             self._samples.forget_point(smallest.point)
             return False
         return smallest.status is SampleStatus.RAN
+
+
+def _gaps(walls: dict[Direction, Wall]) -> dict[Direction, int]:
+    """Returns the far end of each gap that has not been searched."""
+    return {each: wall.blocked for each, wall in walls.items() if wall.blocked and each.after(wall.most) < wall.blocked}
+
+
+def _lifted(walls: dict[Direction, Wall]) -> dict[Direction, Wall]:
+    return walls | {each: walls[each]._replace(most=blocked) for each, blocked in _gaps(walls).items()}
 
 
 def _wall_for(target: Quantity, sample: Sample, direction: Direction, most: int) -> Wall:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ from lt_harness.check.audit.results import Leverage, SiteState, SubjectResult
 from lt_harness.check.audit.search.directions import Direction, Point
 from lt_harness.check.audit.search.growth import PowerLaw
 from lt_harness.check.audit.search.quantities import Measure, Quantity
-from lt_harness.check.audit.search.samples import Sample
+from lt_harness.check.audit.search.samples import Sample, Samples
 from lt_harness.model.places import spot
 from lt_harness.verdicts.records import Launched
 
@@ -40,11 +41,25 @@ class Groundwork:
     def note_grown(self, own: Sample) -> None:
         self._result.code_grown.update(map(_digest, _traits(own)))
 
-    def has_settled(self, target: Quantity, leverage: Leverage) -> bool:
-        """Says whether it has passed its limit, or went as far as it could in a test that had as much leverage."""
+    def new_directions(self, samples: Samples) -> set[Direction]:
+        """Returns those that no earlier test took to their end. Call it before they are scouted."""
+        effects = _effects(samples)
+        return {each for each in effects if not self._code_grown.issuperset(effects[each])}
+
+    def note_scouted(self, samples: Samples) -> None:
+        for direction, effects in _effects(samples).items():
+            if not (direction.wall and direction.wall.doubt):
+                self._result.code_grown.update(effects)
+
+    def has_passed(self, target: Quantity) -> bool:
+        digest = _digest(target)
+        return any(digest in each.sites_passed for each in self._earlier)
+
+    def has_limited(self, target: Quantity, leverage: Leverage) -> bool:
+        """Says whether it went as far as it could in a test that had as much leverage."""
         digest = _digest(target)
         limited = (known for each in self._earlier for known in each.sites_limited.get(digest, ()))
-        return any(digest in each.sites_passed for each in self._earlier) or any(
+        return any(
             leverage.sizes <= known.sizes and leverage.factor <= known.factor * _SAME_FACTOR for known in limited
         )
 
@@ -73,6 +88,21 @@ def _traits(sample: Sample) -> Iterator[object]:
     for launch in sample.trial.launches:
         yield launch.kernel_id, launch.code_path, spot(launch.call)
         yield layout_of(launch)
+
+
+def _effects(samples: Samples) -> dict[Direction, list[str]]:
+    """Tests name their sizes as they like, so a size is known by what its first step grows in each kernel."""
+    effects: dict[Direction, list[str]] = {}
+    alike: Counter[object] = Counter()
+    for direction in samples.directions:
+        above = (each for value, each in samples.line(Point(), direction).items() if value >= 2 * direction.own)
+        grown = next(above, samples.own).values
+        inputs = (each for each in grown if each.measure in (Measure.TENSOR, Measure.ARGUMENT))
+        larger = {(each.kernel, each.detail) for each in inputs if grown[each] > samples.own.values.get(each, 1)}
+        by_kernel = [tuple(group) for _, group in itertools.groupby(sorted(larger), lambda each: each[0])]
+        alike.update(by_kernel)
+        effects[direction] = [_digest((each, alike[each])) for each in by_kernel]
+    return effects
 
 
 def _digest(fact: object) -> str:

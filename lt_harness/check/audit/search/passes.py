@@ -8,16 +8,17 @@ from functools import partial
 
 from lt_harness.check.audit.results import Reach, SiteResult, SiteState, SubjectResult
 from lt_harness.check.audit.search.aiming import Aim
-from lt_harness.check.audit.search.directions import Direction, Point
+from lt_harness.check.audit.search.directions import Point
 from lt_harness.check.audit.search.groundwork import Groundwork, layout_of, leverage_of
 from lt_harness.check.audit.search.growth import Growth
 from lt_harness.check.audit.search.limits import Limits
 from lt_harness.check.audit.search.plausibility import is_far_fetched
-from lt_harness.check.audit.search.quantities import HOST, INT32_END, Measure, Quantity, site_quantity
+from lt_harness.check.audit.search.quantities import HOST, Measure, Quantity
 from lt_harness.check.audit.search.rows import choices_never_tried, chosen_rows
 from lt_harness.check.audit.search.samples import OutOfTrials, Sample, Samples
 from lt_harness.check.audit.search.scouting import Lessons, Scouts
 from lt_harness.check.audit.search.thresholds import Faults
+from lt_harness.check.audit.search.unseen_growth import unseen_growth
 from lt_harness.check.audit.trials import Attempt, Ending, Row, Subject, Trial
 from lt_harness.model.frames import is_test_file
 from lt_harness.model.sizes import Size
@@ -66,6 +67,8 @@ class _Search:
         self._groundwork = groundwork
         self._faults, self._lessons = Faults(limits.ceiling, groundwork.faults), Lessons()
         self._goes_further = False  # whether it has met a site that the earlier tests had not settled
+        self._targets_met: set[Quantity] = set()  # in the grown rows
+        self._new_sizes: set[str] = set()  # that the earlier tests did not grow
         self._paths: set[object] = set()  # that the grown rows took
         self._grown: list[tuple[Samples, Growth]] = []
         self._is_new_layout = False  # of the row that is being grown
@@ -128,11 +131,13 @@ class _Search:
             is_first, is_familiar = not start.kernels <= self._paths, self._groundwork.has_grown(samples.own)
             self._is_new_layout = not layouts <= self._paths
             is_repeat = is_familiar and orders <= self._paths and not self._goes_further
-            if is_first or (
-                not is_repeat and any(self._is_open(each) for each in samples.own.values if each.is_target)
-            ):
-                is_new_code = not (is_familiar or paths <= self._paths)
-                self._grow(row, samples, growth, is_first and not is_familiar, is_new_code)
+            targets = [each for each in samples.own.values if each.is_target]
+            if is_repeat:  # only growing it tells what this test's sizes do to a site that its other rows lack
+                targets = [
+                    each for each in targets if not (each in self._targets_met or self._groundwork.has_passed(each))
+                ]
+            if is_first or any(map(self._is_open, targets)):
+                self._grow(row, samples, growth, is_first, is_new_code=not (is_familiar or paths <= self._paths))
             self._paths |= paths | layouts | start.kernels
             self._groundwork.note_grown(samples.own)
         self._take_faults(row, samples, growth)
@@ -161,8 +166,9 @@ class _Search:
         is_near_ceiling = (known.beyond_bytes or math.inf) <= _DTYPE_RATIO * self._limits.ceiling
         return known.state is not SiteState.PASSED and (self._is_new_layout or is_near_ceiling)
 
-    def _grow(self, row: Row, samples: Samples, growth: Growth, is_thorough: bool, is_new_code: bool) -> None:
-        result = self._result
+    def _grow(self, row: Row, samples: Samples, growth: Growth, is_first: bool, is_new_code: bool) -> None:
+        result, groundwork = self._result, self._groundwork
+        is_thorough = is_first and not groundwork.has_grown(samples.own)
         sizes = [Size(name, value) for name, value in row.sizes.items()] + list(samples.own.trial.declared)
         scouts = Scouts(samples, [self._limits.bound(size) for size in sizes], self._limits.ceiling, self._lessons)
         settled: set[Quantity] = set()
@@ -171,7 +177,10 @@ class _Search:
             self._pass = "sizes"
             scouts.find_sizes(is_thorough)
             self._pass = "scout"
-            scouts.scout(is_thorough, is_new_code)
+            new = groundwork.new_directions(samples) if is_first else set()
+            scouts.scout(set(samples.directions) if is_thorough else new, is_new_code)
+            groundwork.note_scouted(samples)
+            self._new_sizes |= {each.name for each in new}
             aim = Aim(samples, growth, self._limits, scouts.refused_at_limit)
             self._take_faults(row, samples, growth)
             while targets := [each for each in _targets(samples) if each not in settled]:
@@ -185,6 +194,7 @@ class _Search:
             self._note(
                 target, SiteResult(SiteState.IN_DOUBT, target.name, doubt=Doubt(DoubtKind.OUT_OF_TRIALS, what)), samples
             )
+        self._targets_met |= settled
         self._grown.append((samples, growth))
         result.rows_grown += bool(samples.directions)
         result.sizes = list(dict.fromkeys([*result.sizes, *(each.name for each in samples.directions)]))
@@ -192,14 +202,21 @@ class _Search:
         result.obstacles = list(dict.fromkeys([*result.obstacles, *stuck]))
 
     def _aim_at(self, target: Quantity, aim: Aim, scouts: Scouts, samples: Samples, growth: Growth) -> None:
-        groundwork, leverage = self._groundwork, leverage_of(growth.law(target), samples.directions)
-        is_familiar = groundwork.has_grown(samples.own)
-        if is_familiar and groundwork.has_settled(target, leverage) and not self._faults.calls_at(target):
+        groundwork, law = self._groundwork, growth.law(target)
+        leverage, is_familiar = leverage_of(law, samples.directions), groundwork.has_grown(samples.own)
+        has_new_size = bool(law and any(each.name in self._new_sizes for each in law.growing))
+        is_settled = is_familiar and (
+            groundwork.has_passed(target)
+            or (groundwork.has_limited(target, leverage) and not has_new_size and not aim.passes_at_first_try(target))
+        )
+        if is_settled and not self._faults.calls_at(target):
+            if doubt := unseen_growth(target, scouts.immovable, samples):
+                self._note(target, SiteResult(SiteState.IN_DOUBT, target.name, doubt=doubt), samples)
             return
         result = self._settle(target, aim, scouts, samples)
         if result.state is SiteState.PASSED and target.kernel == HOST and target.detail.startswith("cast"):
             aim.try_at_the_brink(target)
-        self._goes_further |= is_familiar and leverage.sizes > 0 and not groundwork.has_settled(target, leverage)
+        self._goes_further |= is_familiar and leverage.sizes > 0 and not is_settled
         self._note(target, result, samples)
         groundwork.note_settled(target, leverage, result.state)
 
@@ -214,13 +231,8 @@ class _Search:
         result = aim.settle(target)
         if result.state in (SiteState.PASSED, SiteState.IN_DOUBT):
             return result
-        if _has_fixed_indices(target, samples):
-            return SiteResult(SiteState.IN_DOUBT, target.name, doubt=Doubt(DoubtKind.FIXED_INDICES, target.name))
-        # Nothing is known of a size that could not even be doubled, but its value may show in the launch.
-        for direction in scouts.immovable:
-            assert direction.wall
-            if direction.wall.doubt and _may_grow(direction, target, samples):
-                return SiteResult(SiteState.IN_DOUBT, target.name, doubt=direction.wall.doubt)
+        if doubt := unseen_growth(target, scouts.immovable, samples):
+            return SiteResult(SiteState.IN_DOUBT, target.name, doubt=doubt)
         limits = [each.wall.reason for each in scouts.immovable if each.wall and not each.wall.doubt]
         if target.measure is Measure.REACH and result.state is SiteState.CONSTANT and limits and not samples.directions:
             return SiteResult(SiteState.LIMITED, target.name, "; ".join(limits))
@@ -307,29 +319,6 @@ def _order_of(integers: Mapping[str, int]) -> tuple[str, ...]:
 
 def _key(target: Quantity) -> str:
     return Reach.TENSORS if target.measure is Measure.REACH else f"{target.file}:{target.line} {target.detail}"
-
-
-def _has_fixed_indices(target: Quantity, samples: Samples) -> bool:
-    """Says whether the site works on loaded values, in a kernel with a tensor that grew far and was barely reached."""
-    launches = [each for sample in samples for each in sample.trial.launches if each.kernel_id == target.kernel]
-    sites = (site for launch in launches for site in launch.sites if site.from_data)
-    if target not in {site_quantity(target.kernel, site) for site in sites}:
-        return False
-    huge = [pair for launch in launches for pair in enumerate(launch.tensors) if pair[1].elements > INT32_END]
-    reached = {number for number, tensor in huge if not tensor.is_barely_reached}
-    return any(number not in reached and tensor.largest_offset for number, tensor in huge)
-
-
-def _may_grow(direction: Direction, target: Quantity, samples: Samples) -> bool:
-    values, own = samples.own.values, direction.own
-    if target.measure is Measure.GRID:
-        return values.get(target) == own > 1
-    of_kernel = [(each.measure, value) for each, value in values.items() if each.kernel == target.kernel]
-    is_given = any(measure in (Measure.ARGUMENT, Measure.GRID) and value == own for measure, value in of_kernel)
-    shapes = target.measure is Measure.REACH and any(
-        measure is Measure.TENSOR and value % own == 0 for measure, value in of_kernel
-    )
-    return own > 1 and (shapes or is_given) and values.get(target, 0) >= own - 1
 
 
 def _trace_line(name: str, attempt: Attempt, trial: Trial) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from lt_harness.check.audit.search.bisecting import bisect, crossings
@@ -62,11 +62,11 @@ class Scouts:
         moving = {name for direction in directions for name in _members(direction)}
         self.immovable = [direction for direction in self.immovable if direction.name not in moving]
 
-    def scout(self, is_thorough: bool, is_new_code: bool) -> None:
-        """Takes each size alone to the ceiling on memory. New code also goes to just below what stops it."""
+    def scout(self, thorough: Container[Direction], is_new_code: bool) -> None:
+        """Takes each size alone to the ceiling. New code and `thorough` sizes also go to just below what stops them."""
         directions = self._samples.directions
         for number, direction in enumerate(directions):
-            blocked, last = None, 2 * direction.own
+            blocked, last, is_thorough = None, 2 * direction.own, direction in thorough
             for factor in (*(_FAR if is_thorough else _FAR[:1]), LARGEST_SIZE):
                 top = min(self._top(direction), direction.declared_most)
                 value = top if 4 * direction.own * factor > top else direction.own * factor
@@ -78,7 +78,7 @@ class Scouts:
                     blocked = sample
                     break
             self._find_step(direction)
-            if blocked and (is_new_code or blocked.status is not SampleStatus.REFUSED):
+            if blocked and (is_thorough or is_new_code or blocked.status is not SampleStatus.REFUSED):
                 self._find_wall(direction, blocked)
             elif blocked:  # an aim searches the gap if a site could get near its limit there
                 low, high = self._around(direction, blocked)
