@@ -28,6 +28,8 @@ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
         ("ceil_div(kTile, 32) * kSmall", False),
         ("kRows + kRows, other = kRows * kRows", False),
         ("1 << 20", False),
+        ("std::min(kRows, kRows + 1)", False),
+        ("std::min(kRows * kRows, 1)", True),
         ("0xffffffffu", False),
         ("0x9e3779b97f4a7c15ull", False),
         ("1.5e30f * kTile", False),

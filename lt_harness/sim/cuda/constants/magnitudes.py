@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 _SUSPECT = 2**28  # short of 2^31, since a use may still shift it
 _UNKNOWN = 2**10  # what the user's files do not define is taken for a tile's size, or the like
@@ -12,14 +12,15 @@ _TOKEN = re.compile(r"\.?\d[\w.']*|\w+|<<|>>|\S")
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]+|\d+)[uUlL]*")
 _BIT_PATTERN = re.compile(r"\s*(0[xX]([\da-fA-F]{1,8}|[\da-fA-F]{13,})|\d{1,9}|\d{10}[uU])[uUlL]*\s*([;,}]|$)")
 _TYPE_WORD = re.compile(r"unsigned|signed|char|short|int|long|bool|float|double|const|std|\w+_t|\w+_cast|true|false")
+_CHOOSING = re.compile(r"(\w+_)?(min|max)")
 _LONGEST = 2000  # characters of a definition
 
 
 class Magnitudes:
-    def __init__(self, text: str, template_arguments: Mapping[str, int]) -> None:
-        """`text` is that of the user's files, and `template_arguments` has the largest value of each name."""
+    def __init__(self, text: str, known: Mapping[str, int]) -> None:
+        """`text` is that of the user's files, and `known` has the largest value of each name that clang has folded."""
         self._text = _COMMENT.sub(" ", text)
-        self._bounds = dict(template_arguments)
+        self._bounds = dict(known)
 
     def may_overflow(self, name: str) -> bool:
         computed = (text for text in self._definitions(name) if not _BIT_PATTERN.match(text))
@@ -38,10 +39,13 @@ class Magnitudes:
                 self._bounds[name] = max(self._sum(iter(_TOKEN.findall(text))) for text in definitions)
         return self._bounds[name]
 
-    def _sum(self, tokens: Iterator[str], is_list: bool = False) -> int:
+    def _sum(
+        self, tokens: Iterator[str], is_list: bool = False, combine: Callable[[list[int]], int] = math.prod
+    ) -> int:
         """Bounds every step up to the end of the expression. The items of a list may be multiplied together."""
         items: list[int] = []
         total, term, factor, operator = 0, 1, 1, "*"
+        previous = ""
 
         def with_factor() -> int:
             if operator == "<<":
@@ -51,7 +55,9 @@ class Magnitudes:
         for token in tokens:
             if token in ")]};" or (token == "," and not is_list):
                 break
-            if token in "([{":
+            if token == "(" and _CHOOSING.fullmatch(previous):
+                factor = self._sum(tokens, is_list=True, combine=sum)
+            elif token in "([{":
                 inner = self._sum(tokens, is_list=True)
                 factor = max(factor, inner, factor * inner // _UNKNOWN)  # a function's bound is for unknown arguments
             elif token in ("*", "<<", "/", "%", ">>", "&"):
@@ -66,7 +72,8 @@ class Magnitudes:
                 factor = 16
             else:
                 factor = max(factor, self._atom(token))
-        return min(math.prod(items) * (total + with_factor()), _LARGEST)
+            previous = token
+        return min(combine([*items, total + with_factor()]), _LARGEST)
 
     def _atom(self, token: str) -> int:
         if number := _INTEGER.fullmatch(token.replace("'", "")):

@@ -20,6 +20,7 @@ from lt_harness.sim.cuda.llvm_module import Module
 _LOCAL_CONSTANT = re.compile(r"#dbg_value\(i\d+ -?\d+, (!\d+),")
 _LARGE_TEMPLATE_ARGUMENT = re.compile(r'!DITemplateValueParameter\(name: "\w+", .*value: i64 \d{10,15}\)')
 _TEMPLATE_ARGUMENT = re.compile(r'!DITemplateValueParameter\(name: "(\w+)", .*value: i\d+ (-?\d+)\)')
+_MEMBER_VALUE = re.compile(r'!DIDerivedType\(tag: \w+, name: "(\w+)", .*DIFlagStaticMember.*extraData: i\d+ (-?\d+)')
 _SMALL_LITERAL = r"-?(\d{1,4}[uUlL]*|\d*\.[\w.+-]*|\d+e[\w+-]+|true|false)"
 _OTHER_CONSTANT = re.compile(
     r"^!\d+ = !DIGlobalVariableExpression\(var: (!\d+), expr: !DIExpression\(DW_OP_const"
@@ -67,8 +68,10 @@ def has_large_constants(module: Module, body: str, users_text: Callable[[], str]
     ]
     if not nodes:
         return False
-    arguments = sorted((abs(int(value)), name) for name, value in _TEMPLATE_ARGUMENT.findall(module.text))
-    magnitudes = Magnitudes(users_text(), {name: value for value, name in arguments})
+    # An operand's folded value is exact, and one that has overflowed is suspect by its own definition.
+    known = [*_TEMPLATE_ARGUMENT.findall(module.text), *_MEMBER_VALUE.findall(module.text)]
+    values = sorted((abs(int(value)), name) for name, value in known)
+    magnitudes = Magnitudes(users_text(), {name: value for value, name in values})
     names = {debug.fields(node).get("name", "").partition("<")[0] for node in nodes}
     return any(map(magnitudes.may_overflow, filter(str.isidentifier, names)))
 

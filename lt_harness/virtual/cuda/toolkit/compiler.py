@@ -80,9 +80,9 @@ class Compiler:
         names_toolkit = any(str(self._top) in word for word in line.words)
         if line.values.get("-x", "c") not in ("c", "c++") or {"-S", "-r", "-fsyntax-only"} & line.switches:
             return False
-        if line.sources:
-            is_own = not self._is_probe and any(is_in_project_copy(source.resolve()) for source in line.sources)
-            return names_toolkit or (is_own and not {"-E", "-M"} & line.switches)
+        is_own = not self._is_probe and any(is_in_project_copy(source.resolve()) for source in line.sources)
+        if (line.sources and names_toolkit) or (is_own and not {"-E", "-M"} & line.switches):
+            return True
         if {"-c", "-E", "-M"} & line.switches:
             return False
         return any(linking.find_in(file, _BUILT_FOR_VIRTUAL_GPU) for file in linking.input_files(line.linking))
