@@ -125,7 +125,7 @@ class Launcher:
         if goal is not Goal.FAULTS_OF_MANY or bound.goal is not Goal.FAULTS_OF_MANY or is_trial:
             return self._simulate(launch, bound, goal)
         bindings = bound.bindings.values()
-        indices = (each.allocation.tracked() for each in bindings if each.is_in_place and each.may_hold_indices)
+        indices = (each.allocation.tracked().data for each in bindings if each.is_in_place and each.may_hold_indices)
         sizes = tuple(each.allocation.nbytes for each in bindings)
         likeness = (id(launch.program), launch.grid, launch.block, sizes, *map(zlib.crc32, indices))
         number = self._sampled_launches[likeness] + 1

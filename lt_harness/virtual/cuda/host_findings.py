@@ -70,7 +70,10 @@ def explain_wrong_value(arrival: HostArrival, reached_at: Place | None) -> Findi
     if origin.in_library:
         notes.insert(0, "this happens inside a library function that the line calls")
         advice = "give that function a 64-bit type to work in" + _IF_DELIBERATE
-    return Finding(kind, place_at(origin.site), headline, tuple(notes), advice)
+    place = place_at(origin.site)
+    if place and not place.column and place.file.endswith(".py"):  # see ctypes_calls.py
+        advice = "pass it as ctypes.c_int64, and widen the library's parameter to int64_t"
+    return Finding(kind, place, headline, tuple(notes), advice)
 
 
 def _describe(origin: HostOrigin) -> tuple[FindingKind, str, str]:

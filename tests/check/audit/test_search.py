@@ -12,7 +12,7 @@ from lt_harness.check.audit.trials import Ending, Row, Subject, Trial
 from lt_harness.model.places import Place
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
-from lt_harness.verdicts.records import Launched, TensorSize
+from lt_harness.verdicts.records import HostFinding, HostSites, Launched, TensorSize
 from lt_harness.verdicts.sites import SiteReach
 
 CALL = Place("op.cu", 90)
@@ -64,6 +64,18 @@ def test_the_threshold_is_exact_has_its_condition_and_takes_few_trials():
     call = result.findings[0].smallest
     assert (call.bytes, call.is_exact, call.condition) == (11_184_812 * 192 * 4, True, "rows * 192 > 2^31")
     assert result.tests[0].sizes == ["rows"] and result.tests[0].trials <= 14
+
+
+@pytest.mark.parametrize(("rounding", "lines"), [(1, {5, 90}), (0, {90})])
+def test_a_count_that_host_code_narrows_is_tried_at_its_largest(rounding, lines):
+    def library(rows, width):
+        count = rows * width
+        narrowing = HostSites((SiteReach(CALL, "cast", 0, 2**31, count, False),), 4 * count)
+        if count >= 2**31:
+            return ran(narrowing, HostFinding(Finding(FindingKind.NARROWING, CALL, ""), 4 * count))
+        return ran(narrowing, launch(count, count + rounding))
+
+    assert {finding.smallest.finding.place.line for finding in audit(library, rows=64, width=64).findings} == lines
 
 
 def test_each_size_that_fails_alone_has_its_threshold():

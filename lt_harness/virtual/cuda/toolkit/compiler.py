@@ -90,7 +90,7 @@ class Compiler:
     def _leave_to_system(self) -> NoReturn:
         """What it compiles may be linked into a program, which is a shared library here."""
         compiler = system_compiler(self._name)
-        os.execv(compiler, [compiler, *sys.argv[2:], *(["-fPIC"] if "-c" in self._line.switches else [])])
+        os.execv(compiler, [str(compiler), *sys.argv[2:], *(["-fPIC"] if "-c" in self._line.switches else [])])
 
     def _answer_question(self) -> bool:
         switches = self._line.switches
