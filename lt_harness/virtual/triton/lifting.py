@@ -123,6 +123,8 @@ class _Uses:
 
     def _operands_made_tensors(self, node: ast.AST) -> Iterator[ast.expr]:
         match node:
+            case ast.BinOp(left, ast.Mod()) if self._is_tensor(left) and _has_product(left):
+                pass  # sim excuses this as a hash only if it sees that the table's size is a constant
             case ast.BinOp(left, op, right) | ast.AugAssign(left, op, right) if isinstance(op, (*_ARITHMETIC, ast.Div)):
                 yield from (one for one, other in ((left, right), (right, left)) if self._is_tensor(other))
             case ast.Compare(left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() | ast.Eq() | ast.NotEq()], [right]):
@@ -176,6 +178,10 @@ def _value(node: ast.expr, integers: dict[str, int]) -> int:
 @functools.cache
 def _code(node: ast.expr) -> Any:
     return compile(ast.Expression(node), "<a constant of a kernel>", "eval")
+
+
+def _has_product(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Mult) for each in ast.walk(node))
 
 
 def _names(node: ast.AST) -> set[str]:

@@ -80,3 +80,16 @@ def test_a_tests_own_sizes_are_compiled_as_they_are(grow, judged, monkeypatch):
     the_gpu().is_grown = False
     offsets(starts, WIDTH=16)
     assert [len(launch.integers) for launch in judged().launches] == [0, 1, 0]
+
+
+def test_a_hash_into_a_table_of_constant_size_is_still_excused(grow, judged):
+    @triton.jit
+    def scatter(table, out, SLOTS: tl.constexpr):
+        at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(out + at, tl.load(table + tl.abs(at * 40503 % SLOTS)))
+
+    table = torch.ones(1000, device="cuda")
+    scatter[(2,)](table, torch.empty(2048, device="cuda"), 1000)
+    grow()
+    scatter[(2**16,)](table, torch.empty(2**26, device="cuda"), 1000)
+    assert not judged().findings
