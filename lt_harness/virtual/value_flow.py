@@ -11,6 +11,7 @@ from enum import Flag, auto
 
 from lt_harness.virtual.host_names import Function, Namespace, tree_of
 from lt_harness.virtual.host_work import is_report, works
+from lt_harness.virtual.side_effects import COLLECTS, SideEffect, container_of, is_local, side_effects
 
 _Position = tuple[int | None, int | None]  # a line and a column
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Module)
@@ -20,7 +21,6 @@ _LAYOUT = {"dtype", "device", "ndim", "dim", "stride", "is_cuda", "is_contiguous
 _ROUNDS = {"int", "ceil", "floor", "trunc", "round"}
 _COMPUTES = {"float", "bool", "abs", "min", "max", "sum", "any", "all", "list", "tuple", "zip", "enumerate", "sorted"}
 _COMPUTES |= {"item", "tolist", "cpu", "numpy", "to", "detach", "mean", "sqrt", "exp", "allclose", "equal", "isclose"}
-_COLLECTS = {"append", "extend", "add", "update", "insert"}
 
 
 class Use(Flag):
@@ -86,7 +86,7 @@ class SourceFlow:
         match target:
             case ast.Name(name) | ast.arg(name):
                 *_, scope = self.ancestors(target)
-                if any(isinstance(each, ast.Global | ast.Nonlocal) and name in each.names for each in ast.walk(scope)):
+                if scope is not self._tree and not is_local(name, scope):
                     scope, first_line = self._tree, 0
                 else:
                     first_line = (self._outermost_loop(target) or target).lineno
@@ -142,6 +142,13 @@ class _Walk:
             case ast.comprehension(ifs=tests) if node in tests:
                 self.use |= Use.BRANCHES if self._works([self._flow.parent(parent)]) else Use.NONE
                 self.follow(self._flow.parent(parent), is_rounded)
+            case ast.For(iter=turns, body=body) if node is turns and is_rounded and self._works(body):
+                self._pass_on(is_rounded)  # it may set how many turns there are
+                self._assign([parent.target], is_rounded)
+            case ast.Call(function) if node is function and isinstance(node, ast.Name) and is_rounded:
+                self.use |= Use.BRANCHES  # it has chosen what is called
+            case ast.Assert() if self._is_caught(parent):
+                self.use |= Use.BRANCHES
             case ast.Assign(targets):
                 self._assign(targets, is_rounded)
             case ast.AugAssign(target) | ast.AnnAssign(target) | ast.For(target) | ast.comprehension(target):
@@ -170,14 +177,14 @@ class _Walk:
         name = _called_name(call)
         if (name in _FORGETS and _forgets(name, is_rounded)) or is_report(call, self._names(call)):
             return
-        if name in _COLLECTS and isinstance(call.func, ast.Attribute):
+        if name in COLLECTS and isinstance(call.func, ast.Attribute):
             self._assign([call.func.value], is_rounded)
         callee = self._callee(call) if argument else None
         if argument and callee and isinstance(callee.node, Function) and (flow := flow_of(callee.file)):
             inner = _Walk(flow, self._seen, callee)
             inner._assign(_parameters_for(argument, call, callee.node), is_rounded)
             self.use |= inner.use & ~Use.RETURNED  # what it returns is followed from here
-        elif name not in _COMPUTES | _ROUNDS | _COLLECTS | _FORGETS | _EXTENTS:
+        elif name not in _COMPUTES | _ROUNDS | COLLECTS | _FORGETS | _EXTENTS:
             self._pass_on(is_rounded or name == "arange")
         self.follow(call, is_rounded or (name in _ROUNDS and len(call.args) == 1))
 
@@ -209,19 +216,66 @@ class _Walk:
         match assignment:
             case ast.withitem():
                 return False
-            case ast.Assign(value=ast.Name(name)) if any(getattr(node, "id", "") == name for node, _ in self._seen):
+            case ast.Call(args=[ast.Name(name)]) if self._has_followed(name):
+                return False  # as in `losses.append(loss)`
+            case ast.Assign(value=ast.Name(name)) if self._has_followed(name):
                 return False  # as in `best = loss`
         return not _gives_a_float(assignment)
 
+    def _has_followed(self, name: str) -> bool:
+        return any(getattr(node, "id", "") == name for node, _ in self._seen)
+
+    def _is_caught(self, node: ast.AST) -> bool:
+        """Says whether an error there leads to other work, or past some, while the program goes on."""
+        tries = (each for each in self._flow.ancestors(node) if isinstance(each, ast.Try))
+        going_on = (each for each in tries if not all(_fails(handler.body) for handler in each.handlers))
+        return any(self._works([each, *self._flow.statements_after(each)]) for each in going_on)
+
+    def _follow_effects(self, effects: Iterable[SideEffect], in_test: set[str]) -> None:
+        for effect in effects:
+            self._assign([effect.target], is_rounded=self._may_choose_a_size(effect.cause))
+            self.use |= Use.KEEPS if _identifiers(effect.kept) - in_test else Use.NONE
+
+    def _follow_calls(self, statements: Sequence[ast.stmt], in_test: set[str]) -> list[SideEffect]:
+        """Follows what the user's functions among them change. Returns what the code here may see of that."""
+        seen_here: list[SideEffect] = []
+        for call in (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Call)):
+            callee = self._names(call).callee(call)
+            if not (callee and isinstance(function := callee.node, Function) and (flow := flow_of(callee.file))):
+                continue
+            if (function, False) in self._seen:
+                continue
+            self._seen.add((function, False))
+            given = {each.arg: argument for argument in call.args for each in _parameters_for(argument, call, function)}
+            given |= {each.arg: each.value for each in call.keywords if each.arg}
+            inner, outliving = _Walk(flow, self._seen, callee), []
+            tested = {name for name, argument in given.items() if _identifiers([argument]) & in_test}
+            for effect in (*side_effects(function.body), *inner._follow_calls(function.body, tested)):
+                if (kept := _identifiers(effect.kept)) and kept <= tested:
+                    continue  # it keeps the value itself, which is followed there anyway
+                match container_of(effect.target):
+                    case ast.Name(name) if name in given and not effect.is_binding:
+                        seen_here.append(effect._replace(target=given[name]))
+                    case ast.Name(name) if not is_local(name, function):
+                        outliving.append(effect)
+                    case ast.Attribute():
+                        outliving.append(effect)
+                        seen_here.append(effect)
+            inner._follow_effects(outliving, tested)
+            self.use |= inner.use & ~Use.RETURNED
+        return seen_here
+
     def _branch(self, branch: ast.If | ast.While) -> None:
         arms = [arm for arm in (branch.body, branch.orelse) if not _fails(arm)]
+        if len(arms) < 2 and self._is_caught(branch):
+            self.use |= Use.BRANCHES
         statements = [statement for arm in arms for statement in arm]
         skipped = self._flow.statements_after(branch) if _leaves(statements) else []
         if not self._works([*statements, *skipped]):
-            for target in (node for each in statements for node in ast.walk(each) if _is_target(node)):
-                self._assign([target], is_rounded=self._may_choose_a_size(self._flow.parent(target)))
+            in_test = _identifiers([branch.test])
+            self._follow_effects([*side_effects(statements), *self._follow_calls(statements, in_test)], in_test)
             self.use |= Use.RETURNED if _leaves(statements) else Use.NONE
-            self.use |= Use.KEEPS if _collected(statements) - _identifiers([branch.test]) else Use.NONE
+            self.use |= Use.BRANCHES if _yields(statements) else Use.NONE  # whoever loops over it gets another turn
             return
         is_true_if_any = _true_unless_empty(branch.test)
         full, empty = (branch.body, branch.orelse) if is_true_if_any else (branch.orelse, branch.body)
@@ -258,9 +312,8 @@ def _identifiers(nodes: Iterable[ast.AST]) -> set[str]:
     return {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
-def _collected(statements: Iterable[ast.stmt]) -> set[str]:
-    calls = [each for statement in statements for each in ast.walk(statement) if isinstance(each, ast.Call)]
-    return _identifiers(argument for call in calls if _called_name(call) in _COLLECTS for argument in call.args)
+def _yields(statements: Iterable[ast.stmt]) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for each in statements for node in ast.walk(each))
 
 
 def _called_name(call: ast.Call) -> str:
@@ -275,10 +328,6 @@ def _parameters_for(argument: ast.AST, call: ast.Call, callee: Function) -> list
     else:
         chosen = [each for each, given in zip(parameters, call.args, strict=False) if given is argument]
     return chosen or [*parameters, *filter(None, (callee.args.vararg, callee.args.kwarg))]
-
-
-def _is_target(node: ast.AST) -> bool:
-    return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
 def _gives_a_float(node: ast.AST) -> bool:
