@@ -171,3 +171,24 @@ def test_a_table_leads_to_all_that_it_keeps_but_not_plainly(tmp_path):
         of_table, of_norm = map(graph.of_test, ("tests/test_table.py::test_scale", "tests/test_norm.py::test_norm"))
     assert "lib/scale.py" in {each.file for each in graph.below(of_table).keys() - graph.plainly_below(of_table)}
     assert [id_.file for id_, each in graph.kernels.items() if each in graph.plainly_below(of_norm)] == ["lib/norm.py"]
+
+
+@pytest.mark.parametrize(
+    ("api", "is_reached"),
+    [
+        ("from . import large\ndef call(x):\n  backend = large if x else None\n  backend.run(x)", True),
+        ("from . import large\ndef call(x): getattr(large, 'run')(x)", True),
+        ("def call(x):\n  import lib.large as backend\n  backend.run(x)", True),
+        ("from .large import run\ndef call(x): pass\ncall.register_autograd(run)", True),
+        ("from .large import run\ndef call(x): pass\ndef other(x): pass\nother.register_autograd(run)", False),
+        ("from . import large\ndef call(x): x.run()", False),
+        ("from . import large\ndef call(x): large.describe()", False),
+    ],
+)
+def test_a_kernel_behind_a_renamed_module_or_a_registered_backward_is_plainly_reached(api, is_reached, tmp_path):
+    large = "import triton\n@triton.jit\ndef kernel(x): pass\ndef run(x): kernel[1](x)\ndef describe(): pass"
+    test = "from lib.api import call\ndef test_call(): call(1)"
+    graph = graph_of(tmp_path, {"lib/__init__.py": "", "lib/large.py": large, "lib/api.py": api, "test_api.py": test})
+    with contextlib.chdir(tmp_path):
+        reached = graph.plainly_below(graph.of_test("test_api.py::test_call"))
+    assert [each in reached for each in graph.kernels.values()] == [is_reached]

@@ -45,7 +45,15 @@ class SourceGraph:
 
     def plainly_below(self, starts: Iterable[SourceDefinition]) -> set[SourceDefinition]:
         """Like `below`, but follows only imports and names, and never a table or a mere namesake."""
-        return set(_spread(starts, {each: set(self._named_by(each)) for each in self.definitions}))
+        links = {each: set(self._named_by(each)) for each in self.definitions}
+        for statement in (each for each in self.definitions if not (each.names or each.is_main)):
+            for path in statement.paths:  # as in `operator.register_autograd(backward)`
+                for owner in self._in_file[statement.file].get(path[0], ()):
+                    links[owner].update([] if owner.imported else [statement])
+        reached = set(_spread(starts, links))
+        while more := self._in_modules_held_by(reached) - reached:
+            reached.update(_spread(more, links))
+        return reached
 
     def above(self, starts: Iterable[SourceDefinition]) -> dict[SourceDefinition, SourceDefinition]:
         """Returns these and all that may use them, each with the nearest of them."""
@@ -121,6 +129,15 @@ class SourceGraph:
         for name in user.parameters:
             fixtures = self._fixtures.get(name, ())
             yield from (each for each in fixtures if each.file == user.file or not is_pytest_file(each.file))
+
+    def _in_modules_held_by(self, users: set[SourceDefinition]) -> set[SourceDefinition]:
+        """A module may go by another name, as in `backend = large if is_long else small`."""
+        files = {file for each in users for name in each.variables for file in self._modules_called(each.file, name)}
+        files |= {file for each in users for name in each.local_imports for file in self.modules(name)}
+        names = {name for each in users for name in (*each.words, *(path[-1] for path in each.paths))}
+        return {
+            each for file in files for name in names & self._in_file[file].keys() for each in self._in_file[file][name]
+        }
 
     def _used_by(self, user: SourceDefinition) -> Iterator[SourceDefinition]:
         own = self._in_file[user.file]
