@@ -116,12 +116,12 @@ class TranslationUnit:
 
     def users_files(self) -> list[Path]:
         files = (self.path, *self.flags.forced_includes())
-        return list(dict.fromkeys(each for file in files for each in with_headers(file, self.flags.include_dirs)))
+        return list(dict.fromkeys(each for file in files for each in with_headers(file, self.flags.watched_dirs)))
 
     def key(self) -> str:
         if not self.path.is_file():
             raise UsageError(f"the source file {self.path} does not exist")
-        digests = [source_digest(file, self.flags.include_dirs) for file in (self.path, *self.flags.forced_includes())]
+        digests = [source_digest(file, self.flags.watched_dirs) for file in (self.path, *self.flags.forced_includes())]
         return repr((compiler_key(), chosen_card().arch, self, digests))
 
 

@@ -43,6 +43,12 @@ class Flags:
         )
 
     @property
+    def watched_dirs(self) -> tuple[Path, ...]:
+        """The folders in which the user may edit a header. A project may keep its own beside a copy of pybind11."""
+        shared = (each for each in self.library_dirs if not _has_any(each, ["Python.h"]))
+        return *self.include_dirs, *(each for each in shared if len(list(each.iterdir())) > 1)
+
+    @property
     def defines(self) -> tuple[tuple[str, str], ...]:
         values: dict[str, str] = {}
         for macro in self.macros:

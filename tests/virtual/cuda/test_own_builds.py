@@ -9,7 +9,9 @@ import pytest
 from marked import CUDA_SOURCES, check, found, marked
 from running import lt_harness
 
+from lt_harness.virtual.cuda.compiling import TranslationUnit
 from lt_harness.virtual.cuda.diagnostics import read_errors
+from lt_harness.virtual.cuda.flags import Flags
 from lt_harness.virtual.cuda.toolkit.command_line import CommandLine
 
 PROJECT = CUDA_SOURCES / "own_build"
@@ -118,3 +120,15 @@ def test_a_command_line_of_nvcc_is_read(tmp_path):
     assert ([str(source) for source in line.sources], line.values["-o"]) == (["x.cu"], "z.o")
     assert line.linking == ["-lm", "-lcublas", "y.o", "-Xlinker", "-rpath", "-Xlinker", "/opt"]
     assert "-c" in line.switches and "-Ia b" in line.words
+
+
+def test_an_edit_of_a_header_beside_a_copy_of_pybind11_is_noticed(tmp_path):
+    (tmp_path / "include/pybind11").mkdir(parents=True)
+    (tmp_path / "include/pybind11/pybind11.h").touch()
+    (header := tmp_path / "include/index.h").write_text("using Index = long;")
+    (tmp_path / "op.cu").write_text('#include "index.h"')
+    unit = TranslationUnit(tmp_path / "op.cu", Flags.read([f"-I{header.parent}"]))
+    before = unit.key()
+    assert unit.key() == before and header in unit.users_files()
+    header.write_text("using Index = int;")
+    assert unit.key() != before
