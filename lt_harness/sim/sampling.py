@@ -77,6 +77,8 @@ class BlockSample:
         corners = itertools.product(*({0, extent - 1} for extent in self.grid))
         self._visit([*(number_of(corner, self.grid) for corner in corners), 1, self.blocks - 2], skip_after // 4)
         self._spread()
+        for axis in range(3):
+            self._find_edge_of_work(axis)
         for buffer in dict.fromkeys(argument.buffer for argument in self.interpreter.arguments):
             self._cross_boundaries(buffer)
         if not self.is_whole:
@@ -214,6 +216,23 @@ class BlockSample:
         self._visit(spread[:_FEWEST_SPREAD], careful_steps // 8, is_fair_sample=True)
         self._visit(spread, careful_steps // 8, careful_steps, is_fair_sample=True)
         self._visit(spread, 0, half, is_fair_sample=True)
+
+    def _find_edge_of_work(self, axis: int) -> None:
+        """In a grid that is larger than its work, the last block that has any is the one with the partial tile."""
+        columns = [self.interpreter.column(argument.buffer, "highest") for argument in self.interpreter.arguments]
+        stride = math.prod(self.grid[:axis])
+
+        def buffers_used(coordinate: int) -> list[bool] | None:
+            row = self.rows.get(coordinate * stride)
+            return None if row is None else list(row[columns] >= 0)
+
+        low, high = 0, self.grid[axis] - 1
+        first, last = buffers_used(low), buffers_used(high)
+        step_limit = min(self.steps + self.budget.sample, self.budget.block)
+        while last is not None and first != last and high - low > 1 and self.steps < step_limit:
+            middle = (low + high) // 2
+            self._visit([middle * stride], self.budget.sample // 64)
+            low, high = (low, middle) if buffers_used(middle) == last else (middle, high)
 
     def _cross_boundaries(self, buffer: VirtualBuffer) -> None:
         """Finds the block that goes furthest into the buffer, and those in which offsets pass 2^31 and 2^32."""

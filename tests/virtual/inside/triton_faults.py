@@ -465,3 +465,16 @@ def test_a_finding_names_its_autotune_configuration(records, monkeypatch):
     run_case(CASES / "tiled-matmul/bad", "program.py", monkeypatch)
     (finding,) = findings(records)
     assert "BLOCK_K=128" in finding.notes[-1]
+
+
+@pytest.mark.parametrize(("count", "word"), [(37 * 2**20 + 16, "fault"), (37 * 2**20, "clean")])
+def test_the_last_program_with_work_runs_in_a_grid_that_has_idle_ones(judged, count, word):
+    @triton.jit
+    def reverse(x, out, count, BLOCK: tl.constexpr):
+        if tl.program_id(0) * BLOCK < count:
+            at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(out + (count - 1 - at), tl.load(x + at))
+
+    x, out = (torch.ones(2**27, device="cuda") for _ in range(2))
+    reverse[(2**17,)](x, out, count, 1024)
+    assert judged().word == word
