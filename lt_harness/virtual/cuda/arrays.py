@@ -44,7 +44,14 @@ class DeviceArray(NamedTuple):
         self.allocation.write(self.offset, np.ascontiguousarray(values).view(np.uint8), made_up)
 
     def describe(self, contents: Contents, made_up: bool) -> None:
-        self.allocation.write_described(self.offset, self.nbytes, contents, made_up)
+        """A large allocation has one description. Offsets often have one more element, which is taken to be in line."""
+        allocation, size = self.allocation, self.dtype.itemsize
+        is_one_short = allocation.nbytes - self.nbytes == size and self.offset in (0, size)
+        if isinstance(contents, Sequence) and is_one_short and not allocation.is_small:
+            start = contents.start - contents.step * (self.offset // size)
+            allocation.describe(Sequence(self.dtype, start, contents.step), made_up=True)
+        else:
+            allocation.write_described(self.offset, self.nbytes, contents, made_up)
 
     def contents(self) -> Contents:
         """Returns what is known of these elements alone."""

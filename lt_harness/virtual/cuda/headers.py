@@ -76,6 +76,8 @@ def toolkit_folders() -> tuple[Path, ...]:
 def _write(folder: Path) -> None:
     runtime = Path(str(_runtime_wheel().locate_file("nvidia/cuda_runtime/include")))
     texts = {f"lt_nvidia/{name}": _read(runtime / name) for name in f"{_OF_THE_RUNTIME} {_BESIDE_THE_RUNTIME}".split()}
+    # Older releases take a kernel as a pointer to const, which clang does not deduce from a function.
+    texts["lt_nvidia/cuda_runtime.h"] = re.sub(r"const (T +\*func)", r"\1", texts["lt_nvidia/cuda_runtime.h"])
     texts["lt_error_names.h"] = _error_names(texts["lt_nvidia/driver_types.h"], texts["lt_nvidia/cuda.h"])
     for name in (f"cub/iterator/{kind}_iterator.cuh" for kind in _CUB_ITERATORS.split()):
         texts[name] = "#include <thrust/version.h>\n" + _read(wheel_headers() / name)

@@ -147,10 +147,18 @@ void sampled_sums() {
   gather<<<count / 256, 256>>>(filled<char>(1, 1), offsets, allocate<char>(count), count);
 }
 
+// The first offset is not the scan's, and the rest must still rise.
+void offsets_after_a_zero() {
+  const long count = 1 << 24;
+  long* offsets = filled<long>(count + 1, 0);
+  CUB(cub::DeviceScan::InclusiveSum, filled<long>(count, 3), offsets + 1, count);
+  gather<<<count / 256, 256>>>(filled<char>(3 * count, 1), offsets, allocate<char>(count), count);
+}
+
 int main(int, char** arguments) {
   const std::string part = arguments[1];
   if (part == "values") cub_values(), thrust_values();
-  if (part == "large") large(atol(arguments[2]));
+  if (part == "large") large(atol(arguments[2])), offsets_after_a_zero();
   if (part == "mistakes") mistakes();
   if (part == "sampled-sums") sampled_sums();
 }
