@@ -114,6 +114,11 @@ LT_DEFINE_STANDARD(LT_SAME, modf, LT_X_WHOLE,
 LT_DEFINE(LT_VOID, sincos, LT_X_SIN_COS, *sine = sin(x); *cosine = cos(x))
 LT_DEFINE(LT_VOID, sincospi, LT_X_SIN_COS, *sine = sinpi(x); *cosine = cospi(x))
 
+LT_UNLESS_LIBC(
+LT_INLINE float nanf(const char*) { return NAN; }
+LT_INLINE double nan(const char*) { return NAN; }
+)
+
 #define LT_FLOATING(T, Bits) \
   LT_INLINE T abs(T x) { return fabs(x); } \
   LT_INLINE bool isnan(T x) { return x != x; } \

@@ -139,9 +139,16 @@ void grid_barrier() {
   if (std::fabs(fetch(total) - 2) > 1e-3f) exit(1);
 }
 
+// The reference wraps as the device's sum would have.
+void compare_with_wrapped_sum(unsigned half) {
+  unsigned* sum = zeros<unsigned>(1);
+  cudaMemset(sum, 0x22, sizeof half);
+  assert(fetch(sum) == half + half);
+}
+
 int main(int, char** arguments) {
   const std::string part = arguments[1];
-  if (part == "values") values(), repeats();
+  if (part == "values") values(), repeats(), compare_with_wrapped_sum(0x91111111);
   if (part == "grid-barrier") grid_barrier();
   if (part == "index-between-blocks") launch_together(pass_index, 2, zeros<int>(1), zeros<float>(1));
   if (part == "wrong-result") {
@@ -151,6 +158,8 @@ int main(int, char** arguments) {
   }
   if (part == "mistakes") {
     cudaGraphLaunch(captured_add(zeros<float>(2), 2), nullptr);
+    const unsigned side = part.size() << 13, area = side * side;  // finds unsigned-wrap
+    if (area == 0) puts("empty");
     launch_together(sum_blocks, 100000, zeros<float>(100000), zeros<float>(1));
   }
 }

@@ -39,6 +39,8 @@ extern "C" int posix_memalign(void**, size_t, size_t) noexcept;
 
 #include <lt_prelude.h>
 
+#include <cuda/cmath>  // in later releases, most of libcu++ brings it
+
 #ifdef __CUDA__
 static __device__ LT_INLINE void __assert_fail(const char* condition, const char*, unsigned, const char*) {
   lt_trap(condition);

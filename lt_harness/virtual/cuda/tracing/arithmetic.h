@@ -147,6 +147,8 @@ inline bool misleads(Instruction comparison, const Operand& a, const Operand& b,
   const Operand& other = &wrong == &a ? b : a;
   const Exact other_meant = other.trace ? other.meant(is_signed) : other.read(is_signed || is_equality);
   if (!other.trace && other_meant == wrong.meant(is_signed) && origin.cause != kOverflow) return false;  // `int(n) == n`
+  // The same bits from elsewhere, as in a GPU's result beside its reference, have wrapped in the same way. Zero has not.
+  if (is_equality && origin.cause == kWrap && !other.trace && other.bits == origin.bits && other.value) return false;
   const bool is_summand = other_meant == origin.a || other_meant == origin.b;
   if (origin.cause == kWrap && origin.operation == kAdd && is_summand) return false;  // `a + b < a`
   const Exact left = &wrong == &a ? a.meant(is_signed) : other_meant;
