@@ -192,3 +192,26 @@ def test_a_kernel_behind_a_renamed_module_or_a_registered_backward_is_plainly_re
     with contextlib.chdir(tmp_path):
         reached = graph.plainly_below(graph.of_test("test_api.py::test_call"))
     assert [each in reached for each in graph.kernels.values()] == [is_reached]
+
+
+@pytest.mark.parametrize(
+    ("api", "entry", "is_reached"),
+    [
+        ("from .large import run\nTABLE['a'] = run", "", True),
+        ("from .large import run\nOTHER['a'] = run", "", False),
+        ("", "from .api import TABLE\nTABLE['a']['b'] = run", True),
+        ("", "from . import api\napi.TABLE.update(a=run)", True),
+        ("", "from . import api\napi.OTHER['a'] = run", False),
+    ],
+)
+def test_a_kernel_that_a_statement_puts_into_a_table_is_plainly_reached(api, entry, is_reached, tmp_path):
+    files = {
+        "lib/__init__.py": "",
+        "lib/large.py": f"import triton\n@triton.jit\ndef kernel(x): pass\ndef run(x): kernel[1](x)\n{entry}",
+        "lib/api.py": f"TABLE = {{}}\nOTHER = {{}}\ndef call(x): TABLE[x](x)\n{api}",
+        "test_api.py": "from lib.api import call\ndef test_call(): call(1)",
+    }
+    graph = graph_of(tmp_path, files)
+    with contextlib.chdir(tmp_path):
+        reached = graph.plainly_below(graph.of_test("test_api.py::test_call"))
+    assert [each in reached for each in graph.kernels.values()] == [is_reached]

@@ -21,6 +21,7 @@ _IMPORTS_PYTHON = re.compile(r"\bmodule_?::import\b|\bPyImport_|\bpy::(exec|eval
 _NAMED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _STATEMENTS = (ast.Expr, ast.Assign, ast.Global, ast.Import, ast.ImportFrom, *_NAMED)
 _NOTED = (ast.Attribute, ast.Constant, ast.Call, ast.arg, ast.Subscript, *_STATEMENTS)
+_FILLS = frozenset({"update", "setdefault", "append", "extend", "insert", "add"})
 _CODE_IN_STRING = re.compile(r"import |\.py\b|\.cu\b|::|\w\(")  # or else a string with spaces is prose
 
 
@@ -39,6 +40,7 @@ class SourceDefinition:
     parameters: set[str] = field(default_factory=set)  # which may name fixtures
     searched: set[str] = field(default_factory=set)  # variables in which it looks up a computed name; "" for its file
     local_imports: set[str] = field(default_factory=set)  # the parts of the names that it imports as it runs
+    filled: set[tuple[str, ...]] = field(default_factory=set)  # the tables that it puts something into
     decorators: list[tuple[str, ...]] = field(default_factory=list)
     indirections: Indirections = field(default_factory=Indirections)
     is_container: bool = False  # a function could be kept in it: a class, or a variable that is no plain constant
@@ -184,17 +186,25 @@ def _note_uses(definition: SourceDefinition, node: ast.AST) -> None:
             definition.words.update(_WORD.findall(node.value))
     elif isinstance(node, ast.Call):
         definition.searched.update(_searched_by(node))
+        if isinstance(node.func, ast.Attribute) and node.func.attr in _FILLS:
+            definition.filled.add(_table_of(node.func.value))
         definition.is_autouse |= any(each.arg == "autouse" for each in node.keywords)
     elif isinstance(node, ast.arg):
         definition.parameters.add(node.arg)
     elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
         definition.searched.update(_owner_of_names(node.value))
+    elif isinstance(node, ast.Subscript):
+        definition.filled.add(_table_of(node))
     elif isinstance(node, ast.Import | ast.ImportFrom):
         for _, (module, name) in _imports(definition.file, node):
             definition.local_imports.update([*module.split("."), name])
             definition.paths.add(("", module.rpartition(".")[2], name))
     elif isinstance(node, _NAMED) and ast.get_docstring(node, clean=False) is not None:
         del node.body[0]
+
+
+def _table_of(entry: ast.expr) -> tuple[str, ...]:
+    return _table_of(entry.value) if isinstance(entry, ast.Subscript) else dotted(entry)
 
 
 def _searched_by(call: ast.Call) -> Iterator[str]:

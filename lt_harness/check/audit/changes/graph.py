@@ -44,12 +44,15 @@ class SourceGraph:
         return _spread(starts, self.uses)
 
     def plainly_below(self, starts: Iterable[SourceDefinition]) -> set[SourceDefinition]:
-        """Like `below`, but follows only imports and names, and never a table or a mere namesake."""
+        """Like `below`, but follows only imports and names, and never a decorator's table or a mere namesake."""
         links = {each: set(self._named_by(each)) for each in self.definitions}
         for statement in (each for each in self.definitions if not (each.names or each.is_main)):
             for path in statement.paths:  # as in `operator.register_autograd(backward)`
                 for owner in self._in_file[statement.file].get(path[0], ()):
                     links[owner].update([] if owner.imported else [statement])
+            for path in statement.filled:  # as in `TABLE["name"] = run`
+                for table in self._origins(statement.file, path):
+                    links[table].add(statement)
         reached = set(_spread(starts, links))
         while more := self._in_modules_held_by(reached) - reached:
             reached.update(_spread(more, links))
@@ -129,6 +132,16 @@ class SourceGraph:
         for name in user.parameters:
             fixtures = self._fixtures.get(name, ())
             yield from (each for each in fixtures if each.file == user.file or not is_pytest_file(each.file))
+
+    def _origins(self, file: str, path: tuple[str, ...]) -> set[SourceDefinition]:
+        """Returns what defines a variable, such as `TABLE` or `registry.TABLE`, through any number of imports."""
+        waiting = [*self._in_file[file].get(path[0], ()), *(self.of_path(file, path) if len(path) > 1 else ())]
+        found = set()
+        while waiting:
+            if (each := waiting.pop()) not in found:
+                found.add(each)
+                waiting += self._imported(*each.imported) if each.imported else []
+        return {each for each in found if not each.imported}
 
     def _in_modules_held_by(self, users: set[SourceDefinition]) -> set[SourceDefinition]:
         """A module may go by another name, as in `backend = large if is_long else small`."""
