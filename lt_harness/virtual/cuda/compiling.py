@@ -112,16 +112,16 @@ class TranslationUnit:
     @property
     def library_folders(self) -> tuple[Path, ...]:
         """The folders of headers that are not the user's, in the order in which they are searched."""
-        return *_library_folders(self.pytorch), *self.flags.library_dirs
+        return *_library_folders(self.pytorch), *self.flags.library_dirs, *self.flags.vendored_dirs
 
     def users_files(self) -> list[Path]:
         files = (self.path, *self.flags.forced_includes())
-        return list(dict.fromkeys(each for file in files for each in with_headers(file, self.flags.watched_dirs)))
+        return list(dict.fromkeys(each for file in files for each in with_headers(file, self.flags.include_dirs)))
 
     def key(self) -> str:
         if not self.path.is_file():
             raise UsageError(f"the source file {self.path} does not exist")
-        digests = [source_digest(file, self.flags.watched_dirs) for file in (self.path, *self.flags.forced_includes())]
+        digests = [source_digest(file, self.flags.include_dirs) for file in (self.path, *self.flags.forced_includes())]
         return repr((compiler_key(), chosen_card().arch, self, digests))
 
 

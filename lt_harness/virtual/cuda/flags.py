@@ -34,19 +34,19 @@ class Flags:
         options = list(_options(iter(words)))
         folders = [folder for folder in _folders(options) if not _has_any(folder, _OF_A_TOOLKIT)]
         return cls(
-            tuple(folder for folder in folders if not _has_any(folder, _OF_A_BINDING)),
+            tuple(folder for folder in folders if not _is_a_bindings(folder)),
             tuple(name + value for name, value in options if name in ("-D", "-U")),
             tuple(_absolute_if_here(value) for name, value in options if name == "-include"),
             next((value for name, value in reversed(options) if name == "-std"), ""),
             next((int(value) for name, value in options if name == "-maxrregcount" and value.isdigit()), None),
-            tuple(folder for folder in folders if _has_any(folder, _OF_A_BINDING)),
+            tuple(folder for folder in folders if _is_a_bindings(folder)),
         )
 
     @property
-    def watched_dirs(self) -> tuple[Path, ...]:
-        """The folders in which the user may edit a header. A project may keep its own beside a copy of pybind11."""
-        shared = (each for each in self.library_dirs if not _has_any(each, ["Python.h"]))
-        return *self.include_dirs, *(each for each in shared if len(list(each.iterdir())) > 1)
+    def vendored_dirs(self) -> tuple[Path, ...]:
+        """The copies of pybind11 and its like that lie among the user's own headers."""
+        files = (folder / name for folder in self.include_dirs for name in _OF_A_BINDING)
+        return tuple(file.parent for file in files if file.is_file())
 
     @property
     def defines(self) -> tuple[tuple[str, str], ...]:
@@ -61,7 +61,8 @@ class Flags:
     def arguments(self) -> list[str]:
         included = (word for name in self.included for word in ("-include", name))
         libraries = (f"-isystem{folder}" for folder in self.library_dirs)
-        return [*(f"-I{folder}" for folder in self.include_dirs), *libraries, *self.macros, *included]
+        vendored = (f"--system-header-prefix={folder.name}/" for folder in self.vendored_dirs)
+        return [*(f"-I{folder}" for folder in self.include_dirs), *libraries, *vendored, *self.macros, *included]
 
     def forced_includes(self) -> list[Path]:
         """The user's own files among those that are included before the source."""
@@ -80,6 +81,11 @@ def include_folders(words: Iterable[str]) -> list[Path]:
 
 def _folders(options: Iterable[tuple[str, str]]) -> list[Path]:
     return list(dict.fromkeys(Path(value).resolve() for name, value in options if name == "-I"))
+
+
+def _is_a_bindings(folder: Path) -> bool:
+    """Says whether it holds such a library and nothing else."""
+    return _has_any(folder, ["Python.h"]) or (_has_any(folder, _OF_A_BINDING) and len(list(folder.iterdir())) == 1)
 
 
 def _has_any(folder: Path, files: Iterable[str]) -> bool:

@@ -132,3 +132,12 @@ def test_an_edit_of_a_header_beside_a_copy_of_pybind11_is_noticed(tmp_path):
     assert unit.key() == before and header in unit.users_files()
     header.write_text("using Index = int;")
     assert unit.key() != before
+
+
+def test_only_the_copy_of_pybind11_in_a_folder_is_a_librarys(tmp_path):
+    (copy := tmp_path / "pybind11").mkdir()
+    (copy / "pybind11.h").touch()
+    assert tmp_path in TranslationUnit(tmp_path / "op.cu", Flags.read([f"-I{tmp_path}"])).library_folders
+    (tmp_path / "index.h").touch()
+    folders = TranslationUnit(tmp_path / "op.cu", Flags.read([f"-I{tmp_path}"])).library_folders
+    assert copy in folders and tmp_path not in folders
