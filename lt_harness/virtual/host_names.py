@@ -7,7 +7,7 @@ import inspect
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import FrameType, FunctionType, MethodType, ModuleType
 
 from lt_harness.model.frames import is_users_file
@@ -64,17 +64,17 @@ class Namespace:
         function = called.__func__ if isinstance(called, MethodType) else called
         if not isinstance(function, FunctionType):
             return None
-        function = inspect.unwrap(function)
-        code = getattr(function, "__code__", None)
-        if not code or not is_users_file(code.co_filename):
-            return None
-        if (node := _functions_in(code.co_filename).get((code.co_name, code.co_firstlineno))) is None:
-            return None
         if not any(isinstance(each, ast.Starred) for each in call.args):
             arguments += map(self.value, call.args)
-        given = dict(zip(code.co_varnames[: code.co_argcount], arguments, strict=False))
-        given |= {each.arg: self.value(each.value) for each in call.keywords if each.arg}
-        return Namespace(code.co_filename, node, dict.fromkeys(code.co_freevars, UNKNOWN) | given)
+        return _entered(function, arguments, {each.arg: self.value(each.value) for each in call.keywords if each.arg})
+
+    def getter(self, read: ast.Attribute) -> "Namespace | None":
+        """Returns that of the user's property which is read."""
+        owner = self.value(read.value)
+        found = inspect.getattr_static(owner, read.attr, None)
+        if type(found) is functools.cached_property:
+            return _entered(found.func, [owner], {})
+        return _entered(found.fget, [owner], {}) if type(found) is property and found.fget else None
 
     @functools.cached_property
     def _assigned(self) -> set[str]:
@@ -107,6 +107,16 @@ def qualified_name(called: object) -> str:
         return ""
     owner = getattr(called, "__objclass__", called)  # a method that is written in C has only its class's module
     return f"{getattr(owner, '__module__', '')}.{getattr(called, '__qualname__', '')}"
+
+
+def _entered(function: Callable[..., object], arguments: list[object], named: dict[str, object]) -> Namespace | None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if not code or not is_users_file(code.co_filename):
+        return None
+    if (node := _functions_in(code.co_filename).get((code.co_name, code.co_firstlineno))) is None:
+        return None
+    given = dict(zip(code.co_varnames[: code.co_argcount], arguments, strict=False)) | named
+    return Namespace(code.co_filename, node, dict.fromkeys(code.co_freevars, UNKNOWN) | given)
 
 
 def _attribute(owner: object, name: str) -> object:

@@ -5,6 +5,7 @@ A call goes by what it really calls. The user's own function is judged by its bo
 
 import ast
 import re
+from collections import deque
 from collections.abc import Iterable
 from pathlib import PurePath
 
@@ -28,6 +29,8 @@ _ON_THE_HOST = re.compile(
 # Methods that mean the same on whatever has them.
 _CHEAP_METHODS = {"item", "append", "extend", "insert"}
 _SUMMARIES = {"sum", "mean", "min", "max", "abs", "norm", "std", "exp", "sqrt", "size", "detach", "cpu", "tolist"}
+_VIEWS = {"T", "mT", "data", "grad", "real", "imag"}
+_CALLBACKS = {"key", "default"}
 _PLAIN_TYPES = (bool, int, float, str, PurePath)
 _DEEPEST = 4  # calls
 
@@ -61,6 +64,8 @@ def works(nodes: Iterable[ast.AST], names: Namespace, depth: int = _DEEPEST, is_
             return True
         if isinstance(node, ast.BinOp) and (_has_large_array(node, names) if is_shown else not _is_plain(node, names)):
             return True
+        if _makes_a_temporary(node, names) or _calls_unseen_work(node, names, depth):
+            return True
         if works(ast.iter_child_nodes(node), names, depth, is_shown or reports or isinstance(node, ast.JoinedStr)):
             return True
     return False
@@ -77,6 +82,61 @@ def _call_works(call: ast.Call, names: Namespace, depth: int, is_shown: bool) ->
     return not (isinstance(call.func, ast.Attribute) and name in _CHEAP_METHODS)
 
 
+def _calls_unseen_work(node: ast.AST, names: Namespace, depth: int) -> bool:
+    """A property and a callback run with no call in the source. A lambda's body is there to be seen."""
+    match node:
+        case ast.Attribute(ctx=ast.Load()) if getter := names.getter(node):
+            return not depth or works(getattr(getter.node, "body", ()), getter, depth - 1)
+        case ast.keyword(name, given) if name in _CALLBACKS and callable(names.value(given)):
+            call = ast.Call(given, [], [])
+            return not is_report(call, names) and _call_works(call, names, depth, is_shown=False)
+    return False
+
+
+def _makes_a_temporary(node: ast.AST, names: Namespace) -> bool:
+    match node:
+        case ast.UnaryOp(ast.USub() | ast.Invert(), operand):
+            return is_large(operand, names)
+        case ast.Compare(left, [operator, *_], others) if not isinstance(operator, ast.Is | ast.IsNot):
+            return not isinstance(operator, ast.In | ast.NotIn) and any(
+                is_large(each, names) for each in (left, *others)
+            )
+        case ast.Subscript(_, index, ast.Load()):  # numbers and slices give a view
+            parts = index.elts if isinstance(index, ast.Tuple) else [index]
+            gathers = any(isinstance(each, ast.List) or _is_array(names.value(each)) for each in parts)
+            return gathers and any(is_large(each, names) for each in (node, *parts))
+    return False
+
+
+def is_large(node: ast.AST, names: Namespace) -> bool:
+    """Says whether it is known to be a large array, a view of one, or a collection that holds one."""
+    if (value := names.value(node)) is not UNKNOWN:
+        return _holds_large_array(value, _DEEPEST)
+    match node:
+        case ast.Subscript(whole) | ast.Starred(whole):
+            return is_large(whole, names)
+        case ast.Attribute(whole, name):
+            return name in _VIEWS and is_large(whole, names)
+        case ast.Tuple(parts) | ast.List(parts) | ast.Dict(values=parts):
+            return any(is_large(each, names) for each in parts)
+        case ast.Call(function, arguments, keywords) if names.value(function) is dict:
+            return any(is_large(each, names) for each in (*arguments, *(each.value for each in keywords)))
+        case ast.IfExp(_, first, second):
+            return is_large(first, names) or is_large(second, names)
+    return False
+
+
+def _holds_large_array(value: object, depth: int) -> bool:
+    if depth and isinstance(value, dict | list | tuple | set | deque):
+        parts = dict.values(value) if isinstance(value, dict) else value
+        return any(_holds_large_array(each, depth - 1) for each in parts)
+    return _is_array(value) and getattr(value, "nbytes", 0) > MIB
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__")
+
+
 def _is_plain(node: ast.AST, names: Namespace) -> bool:
     """Says whether it is known to be a number or a text, and so no tensor."""
     if isinstance(node, ast.BinOp):
@@ -87,5 +147,4 @@ def _is_plain(node: ast.AST, names: Namespace) -> bool:
 
 
 def _has_large_array(node: ast.AST, names: Namespace) -> bool:
-    values = map(names.value, ast.walk(node))
-    return any(hasattr(type(each), "__dlpack__") and getattr(each, "nbytes", 0) > MIB for each in values)
+    return any(_holds_large_array(names.value(each), depth=0) for each in ast.walk(node))

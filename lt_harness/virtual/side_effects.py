@@ -13,13 +13,21 @@ class SideEffect(NamedTuple):
     cause: ast.AST  # the statement or the call
     is_binding: bool = False  # of a plain name
     kept: tuple[ast.expr, ...] = ()  # what it adds to a container
+    removes: bool = False  # from a container
 
 
 def side_effects(statements: Iterable[ast.stmt]) -> Iterator[SideEffect]:
     for node in (each for statement in statements for each in ast.walk(statement)):
         match node:
             case ast.Call(ast.Attribute(owner, name), arguments) if name in COLLECTS | _REMOVES:
-                yield SideEffect(owner, node, kept=tuple(arguments) if name in COLLECTS else ())
+                yield SideEffect(
+                    owner, node, kept=tuple(arguments) if name in COLLECTS else (), removes=name in _REMOVES
+                )
+            case ast.Delete(deleted):
+                yield from (
+                    SideEffect(each, node, isinstance(each, ast.Name), removes=isinstance(each, ast.Subscript))
+                    for each in deleted
+                )
             case ast.AugAssign(target, ast.Add(), ast.List() | ast.Tuple() as added):
                 yield SideEffect(target, node, kept=(added,))
             case ast.Assign([ast.Subscript(slice=key) as target], value) if not isinstance(key, ast.Constant):

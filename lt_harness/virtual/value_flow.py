@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Flag, auto
 
 from lt_harness.virtual.host_names import Function, Namespace, tree_of
-from lt_harness.virtual.host_work import is_report, works
+from lt_harness.virtual.host_work import is_large, is_report, works
 from lt_harness.virtual.side_effects import COLLECTS, SideEffect, container_of, is_local, side_effects
 
 _Position = tuple[int | None, int | None]  # a line and a column
@@ -31,7 +31,7 @@ class Use(Flag):
     ROUNDED_AND_PASSED_ON = auto()  # so that even a float may set a size
     SKIPS_WORK_IF_EMPTY = auto()  # as in `if mask.any():` or `if count == 0: continue`
     BRANCHES = auto()
-    KEEPS = auto()  # it decides whether something else, which may be a tensor, goes into a list
+    KEEPS = auto()  # it decides whether something else, which may be a tensor, is held or let go
     RETURNED = auto()
 
 
@@ -62,6 +62,15 @@ class SourceFlow:
             walk.use |= Use.PASSED_ON if isinstance(node, ast.Subscript) else Use.NONE
             walk.follow(node)
         return walk.use
+
+    def __contains__(self, node: ast.AST) -> bool:
+        return node in self._parents
+
+    def added_to(self, container: ast.expr) -> list[ast.expr]:
+        """Returns all that this file puts into a container of that name."""
+        name = ast.unparse(container)
+        effects = (each for each in side_effects(self._tree.body) if ast.unparse(container_of(each.target)) == name)
+        return [added for each in effects for added in each.kept]
 
     def parent(self, node: ast.AST) -> ast.AST:
         return self._parents[node]
@@ -234,7 +243,20 @@ class _Walk:
     def _follow_effects(self, effects: Iterable[SideEffect], in_test: set[str]) -> None:
         for effect in effects:
             self._assign([effect.target], is_rounded=self._may_choose_a_size(effect.cause))
-            self.use |= Use.KEEPS if _identifiers(effect.kept) - in_test else Use.NONE
+            if _identifiers(effect.kept) - in_test or self._holds_or_frees(effect, in_test):
+                self.use |= Use.KEEPS
+
+    def _holds_or_frees(self, effect: SideEffect, in_test: set[str]) -> bool:
+        """Says whether it may change how long a large array lives, as `best = output` and `kept.clear()` do."""
+        target = container_of(effect.target) if effect.removes else effect.target
+        if effect.removes and target in self._flow and _identifiers(self._flow.added_to(target)) - in_test:
+            return True  # it may still be empty
+        match effect.cause:
+            case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value) | ast.NamedExpr(value=value):
+                changed = [value] if isinstance(target, ast.Subscript) else [target, value]
+            case _:
+                changed = [target] if effect.removes or isinstance(effect.cause, ast.Delete) else []
+        return any(each in self._flow and is_large(each, self._names(each)) for each in changed)
 
     def _follow_calls(self, statements: Sequence[ast.stmt], in_test: set[str]) -> list[SideEffect]:
         """Follows what the user's functions among them change. Returns what the code here may see of that."""

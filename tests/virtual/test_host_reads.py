@@ -111,6 +111,47 @@ def test_a_float(source, doubt, tmp_path):
     assert doubts(source, ReadValue.FLOAT_OR_TRUTH, tmp_path) == {doubt}
 
 
+TENSORS = """
+class Tensor:
+    __dlpack__, shape = None, (1,)
+    def __init__(self, nbytes): self.nbytes = nbytes
+    __neg__ = __gt__ = __getitem__ = lambda self, *_: self
+    @property
+    def doubled(self): return work()
+    @property
+    def size(self): return self.nbytes
+def score(each): return work()
+def name(each): return 'a'
+large, small = Tensor(2**30), Tensor(4)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "doubt", "near_miss"),
+    [
+        ("if x: best = large", "made-up-keeping", "if x: best = small"),
+        ("if x: best = {'out': (1, large[0])}", "made-up-keeping", "if x: best = large.shape[0]"),
+        ("if x: large = None", "made-up-keeping", "if x: small = None"),
+        ("if x: del large", "made-up-keeping", "if x: del small"),
+        ("def keep(it):\n  global best\n  best = it\nif x: keep(large)", "made-up-keeping", "if x: name(large)"),
+        ("kept = [large]\nif x: kept.clear()", "made-up-keeping", "kept = [small]\nif x: kept.clear()"),
+        (
+            "kept = []\nif x: kept.clear()\nkept.append(large)",
+            "made-up-keeping",
+            "kept = []\nloss = x.item()\nif loss > 0: kept.clear()\nkept.append(loss)",
+        ),
+        ("if x: print(large.doubled)", BRANCH, "if x: print(large.size)"),
+        ("if x: print(max([1], key=score))", BRANCH, "if x: print(max([1], key=name))"),
+        ("if x: print(-large)", BRANCH, "if x: print(-small)"),
+        ("if x: print(large > 0)", BRANCH, "if x: print(large.shape[0] > 0, large is None)"),
+        ("if x: print(large[small])", BRANCH, "if x: print(large[0, :2])"),
+    ],
+)
+def test_a_branch_that_holds_frees_or_makes_a_tensor(source, doubt, near_miss, tmp_path_factory):
+    assert doubts(TENSORS + source, ReadValue.FLOAT_OR_TRUTH, tmp_path_factory.mktemp("case")) == {doubt}
+    assert doubts(TENSORS + near_miss, ReadValue.FLOAT_OR_TRUTH, tmp_path_factory.mktemp("miss")) == {READ}
+
+
 @pytest.mark.parametrize(
     ("source", "if_unknown", "if_largest"),
     [
