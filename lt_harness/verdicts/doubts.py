@@ -79,6 +79,12 @@ class DoubtKind(StrEnum):
         "nothing is known of a large input, and random values in it give this: {what}",
         "To settle it, give values with a known range, such as those of `rand` or `randint`",
     )
+    UNCOUNTED = (
+        "uncounted",
+        Cost.CLEAN,
+        "only a sample of the data was read{at}, and the rest decides whether {what}",
+        "To settle it, give the output the length and the type that any data would fit",
+    )
     MADE_UP_BRANCH = (
         "made-up-branch",
         Cost.CLEAN | _ANY_FIGURE,

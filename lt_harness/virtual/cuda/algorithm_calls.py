@@ -1,15 +1,20 @@
 """Runs the algorithms of CUB and Thrust, as include/lt_algorithms.h asks for them."""
 
+import contextlib
 import ctypes
+import struct
+from collections.abc import Iterator
 
 from lt_harness.errors import NotSupported
 from lt_harness.sim import CompiledKernel
 from lt_harness.units import counted
+from lt_harness.verdicts.doubts import Doubt, DoubtKind
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.records import Launched, TensorSize
 from lt_harness.virtual.contents import Unknown
 from lt_harness.virtual.cuda import sorts
+from lt_harness.virtual.cuda.algorithm_limits import WIDEN, Limits, Risk
 from lt_harness.virtual.cuda.algorithm_results import Forecast, HostResult, ResultRule, fits, forecast
 from lt_harness.virtual.cuda.arrays import DeviceArray, HostArray
 from lt_harness.virtual.cuda.calls import CudaStatus, InvalidCall, current_call, text_at
@@ -20,7 +25,6 @@ from lt_harness.virtual.gpu import VirtualGpu
 from lt_harness.virtual.launch_memory import pointers_in_argument
 
 _BLOCK_THREADS = 256
-_WIDEN = "give it 64-bit values, and a 64-bit output"
 
 
 class AlgorithmCalls:
@@ -61,7 +65,8 @@ class AlgorithmCalls:
     ) -> CudaStatus:
         call, block = current_call.get(), min(threads, _BLOCK_THREADS)
         forecasts = [forecast(result, self._part_in_memory(result.input)) for result in results]
-        with self._memory_calls.with_pinned_on_device(arguments) as moved:
+        limits = [Limits(kernel.name, result, self._part_in_memory) for result in results]
+        with self._memory_calls.with_pinned_on_device(arguments) as moved, self._typed(results):
             grid = -(-threads // block), 1, 1
             launched = self._gpu.launch(
                 kernel.program, grid, (block, 1, 1), 0, moved, name=kernel.name, call=call, is_librarys=True
@@ -69,6 +74,11 @@ class AlgorithmCalls:
         # The order of a sum is ours, and an output may well be longer than what is put into it.
         findings = [each for each in launched.findings if each.kind is not FindingKind.LONG_SUM]
         findings = findings or _overflowed_sums(kernel.name, results, forecasts)
+        for risk in [] if findings or launched.is_whole else self._risks(kernel, arguments, results, limits):
+            if risk.is_certain:
+                findings.append(risk.finding)
+            else:
+                launched.doubts += (Doubt(DoubtKind.UNCOUNTED, risk.question, call),)
         launched.findings, launched.gaps = tuple(_placed(each, kernel.name) for each in findings), ()
         if results:
             self._describe(launched, kernel, arguments, results, forecasts)
@@ -76,6 +86,37 @@ class AlgorithmCalls:
         launched.place, launched.library = call, "" if has_users_code else library
         self._gpu.record(launched)
         return CudaStatus.SUCCESS
+
+    @contextlib.contextmanager
+    def _typed(self, results: list[HostResult]) -> Iterator[None]:
+        """Offsets are counted in elements, whose type the pointers within a lambda do not show."""
+        arrays = (
+            self._part_in_memory(each) for result in results for each in (result.input, result.output) if each.kind
+        )
+        untyped = [each for each in arrays if each and each.allocation.dtype is None]
+        for each in untyped:
+            each.allocation.dtype = each.dtype
+        try:
+            yield
+        finally:
+            for each in untyped:
+                each.allocation.dtype = None
+
+    def _risks(
+        self, kernel: CompiledKernel, arguments: list[bytes], results: list[HostResult], limits: list[Limits]
+    ) -> list[Risk]:
+        """A sample keeps and counts too little to pass the end of an output, or the limit of its type."""
+        risks = [each.of_type() for each in limits]
+        for each in (each for each in limits if each.may_keep_more()):
+            with (
+                self._memory_calls.with_pinned_on_device([struct.pack("q", 2), *arguments[1:]]) as moved,
+                self._typed(results),
+            ):
+                probe = self._gpu.launch(
+                    kernel.program, (1, 1, 1), (2, 1, 1), 0, moved, name=kernel.name, is_trial=True, is_librarys=True
+                )
+            risks += [each.of_length(found) for found in probe.findings if found.kind is FindingKind.OUT_OF_BOUNDS]
+        return [risk for risk in risks if risk]
 
     def _describe(
         self,
@@ -150,7 +191,7 @@ def _overflowed_sums(function: str, results: list[HostResult], forecasts: list[F
                     f"{kind.replace('-', ' ')}: {function} adds {result.input.count:,} values up to "
                     f"{expected.total:,}, which does not fit {dtype}"
                 )
-                return [Finding(kind, None, headline, (), _WIDEN)]
+                return [Finding(kind, None, headline, (), WIDEN)]
     return []
 
 
@@ -158,6 +199,6 @@ def _placed(finding: Finding, function: str) -> Finding:
     """A fault outside the user's functors belongs to the line that called the library."""
     if finding.place:
         return finding
-    advice = _WIDEN if finding.is_wrong_integer else finding.advice
+    advice = WIDEN if finding.is_wrong_integer else finding.advice
     note = f"this happens inside {function}, which the line calls"
     return Finding(finding.kind, current_call.get(), finding.headline, (note,), advice)

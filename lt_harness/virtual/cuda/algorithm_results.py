@@ -23,6 +23,8 @@ class ResultRule(IntEnum):
     POSITION = 6  # within the input
     EVEN_STEPS = 7
     NOT_SORTED = 8  # names no output: all that the launch wrote is made up, even if it ran whole
+    KEPT = 9  # a count of outputs. A second thread, if there is one, writes the last output that there could be.
+    PART_SUMS = 10  # of each run of equal keys, or of each segment
 
 
 class HostResult(ctypes.Structure):
@@ -32,6 +34,7 @@ class HostResult(ctypes.Structure):
         ("rule", ctypes.c_int64),
         *((name, HostArray) for name in ("output", "input", "accumulator")),
         *((name, ctypes.c_int64) for name in ("initial", "step")),
+        *((name, HostArray) for name in ("keys", "ends")),
     )
 
 
@@ -49,7 +52,7 @@ def forecast(result: HostResult, source: DeviceArray | None) -> Forecast:
     if not result.output.has_integers:
         return Forecast(Unknown())
     dtype = result.output.dtype
-    if rule in (ResultRule.COUNT, ResultRule.POSITION):
+    if rule in (ResultRule.COUNT, ResultRule.KEPT, ResultRule.POSITION):
         return Forecast(_within(dtype, 0, max(count - (rule is ResultRule.POSITION), 0)))
     if rule is ResultRule.EVEN_STEPS:
         return _line(dtype, result.initial, result.step, result.output.count, is_exact=True)

@@ -155,10 +155,32 @@ void offsets_after_a_zero() {
   gather<<<count / 256, 256>>>(filled<char>(3 * count, 1), offsets, allocate<char>(count), count);
 }
 
+// A sample keeps, counts and adds too little to show any of these. With `spare` at 0 each is a fault, and at 1 none is.
+void decided_by_data(int spare) {
+  const long count = (1L << 31) - spare, rows = (1 << 25) - spare;
+  char* ones = filled<char>(count, 1);
+  int *bins = allocate<int>(4), *values = filled(rows, 64), *total = allocate<int>(1), *runs = allocate<int>(1);
+  thrust::copy_if(thrust::device, values, values + rows, allocate<int>(1), IsOdd());
+  int *odd = filled(rows, 1), *kept = allocate<int>(rows - 1 + spare);
+  thrust::copy_if(thrust::device, odd, odd + rows, kept, IsOdd());  // counts out-of-bounds
+  CUB(cub::DeviceHistogram::HistogramEven, ones, bins, 5, 0, 4, count);  // counts signed-overflow
+  CUB(cub::DeviceReduce::ReduceByKey, odd, bins, values, total, runs, cub::Sum(), rows);  // counts signed-overflow
+  int* ends = on_device<int>({0, int(rows)});
+  CUB(cub::DeviceSegmentedReduce::Sum, values, total, 1, ends, ends + 1);  // counts signed-overflow
+}
+
+void unknown_length() {
+  const auto first = thrust::make_counting_iterator(0);
+  thrust::copy_if(thrust::device, first, first + (1 << 28), allocate<int>(1 << 28), IsOdd());
+  thrust::copy_if(thrust::device, first, first + (1 << 28), allocate<int>(1 << 26), IsOdd());
+}
+
 int main(int, char** arguments) {
   const std::string part = arguments[1];
   if (part == "values") cub_values(), thrust_values();
   if (part == "large") large(atol(arguments[2])), offsets_after_a_zero();
+  if (part == "decided-by-data") decided_by_data(atoi(arguments[2]));
+  if (part == "unknown-length") unknown_length();
   if (part == "mistakes") mistakes();
   if (part == "sampled-sums") sampled_sums();
 }

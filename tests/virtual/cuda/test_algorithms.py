@@ -32,3 +32,15 @@ def test_an_output_or_a_storage_that_is_too_short_is_a_finding():
 def test_offsets_from_a_sample_of_an_iterator_forbid_clean():
     verdict = run_part("sampled-sums")
     assert [doubt["kind"] for doubt in verdict["doubts"]] == ["unknown-indices"]
+
+
+def test_lengths_counts_and_sums_that_the_data_decides_are_judged_whole():
+    assert found(run_part("decided-by-data", 0)) == marked(SOURCE, mark="counts")
+    verdict = run_part("decided-by-data", 1)
+    assert verdict["verdict"] == "clean", verdict
+
+
+def test_an_output_that_unread_data_may_overrun_forbids_clean():
+    verdict = run_part("unknown-length")
+    assert verdict["verdict"] == "inconclusive"
+    assert [doubt["kind"] for doubt in verdict["doubts"]].count("uncounted") == 1

@@ -39,13 +39,15 @@ struct Array {
   long count, kind, item_bytes;
 };
 enum Rule : long {
-  kUnknown, kSameValues, kSum, kInclusiveSums, kExclusiveSums, kCount, kPosition, kEvenSteps, kNotSorted
+  kUnknown, kSameValues, kSum, kInclusiveSums, kExclusiveSums, kCount, kPosition, kEvenSteps, kNotSorted,
+  kKept, kPartSums
 };
 struct Result {
   Rule rule;
   Array output, input;
   Array accumulator;  // only its type counts
   long initial, step;
+  Array keys, ends;  // of the parts that are summed. With `ends`, the keys are where segments begin.
 };
 
 // Each library says which of its iterators are pointers in disguise, and what its operators do.
@@ -78,6 +80,11 @@ template <class Output, class Input> Result same_values(Output output, Input inp
   return {kSameValues, array_of(output, count), array_of(input, count)};
 }
 
+// `deciders` are the values that decide the count.
+template <class Output, class Input> Result count_of(Rule rule, Output output, long outputs, Input deciders, long count) {
+  return {rule, array_of(output, outputs), array_of(deciders, count)};
+}
+
 // A count that went wrong on its way here is a finding. Returns 0 for one that is below it.
 template <class Count> long checked(const Algorithm& algorithm, Count count) {
   ask("check_count", algorithm.library, algorithm.function, count);
@@ -105,6 +112,7 @@ extern "C" inline __attribute__((visibility("hidden"))) cudaError_t lt_launch_al
 namespace lt {
 
 // Calls `body` with each index. With no `results`, those calls must not depend on each other.
+// With a kKept among them, it may be tried with the index 1, and must then write the last output that it could have.
 template <class Body>
 cudaError_t for_each_index(const Algorithm& algorithm, long count, Body body,
                            std::initializer_list<Result> results = {}) {
@@ -139,6 +147,14 @@ Result fold_result(Rule if_added, Output output, long outputs, Input input, long
     folded.initial = __builtin_bit_cast(long, std::conditional_t<std::is_signed_v<Initial>, long, ulong>(initial));
   }
   return folded;
+}
+
+template <class Accumulator, class Operator, class Output, class Input, class Initial>
+Result part_sums(Output output, Input input, long count, const Initial& initial, Array keys, Array ends = {}) {
+  if (!kAdds<Operator>) return {};
+  Result sums = fold_result<Accumulator, Operator>(kPartSums, output, 0, input, count, initial);
+  sums.keys = keys, sums.ends = ends;
+  return sums;
 }
 
 template <class Accumulator, class Input, class Output, class Operator, class Initial>
@@ -190,19 +206,24 @@ cudaError_t scan(const Algorithm& algorithm, Input input, Output output, long co
     };
   };
   const Rule rule = !std::is_same_v<Keys, Absent> ? kUnknown : kInclusive ? kInclusiveSums : kExclusiveSums;
+  const Result by_key = std::is_same_v<Keys, Absent> ? Result{} :
+      part_sums<Accumulator, Operator>(output, input, count - !kInclusive, 0, array_of(keys, count));
   if constexpr (kInclusive) {
     const Result sums = fold_result<Accumulator, Operator>(rule, output, count, input, count, 0);
-    return for_each_index(algorithm, count > 0, inclusive(0), {sums});
+    return for_each_index(algorithm, count > 0, inclusive(0), {sums, by_key});
   } else {
     const Result sums = fold_result<Accumulator, Operator>(rule, output, count, input, count, initial);
-    return for_each_index(algorithm, count > 0, exclusive(initial), {sums});
+    return for_each_index(algorithm, count > 0, exclusive(initial), {sums, by_key});
   }
 }
 
 // Keeps the values at the indices for which `is_kept` holds. A partition has the others at its end, last first.
-template <bool Partitions = false, class Input, class Output, class Total, class Test>
-cudaError_t select(const Algorithm& algorithm, Input input, Output output, Total total, long count, Test is_kept) {
-  const auto body = LT_DEVICE_LAMBDA(long) mutable {
+template <bool Partitions = false, class Input, class Output, class Total, class Test, class Deciders>
+cudaError_t select(const Algorithm& algorithm, Input input, Output output, Total total, long count, Test is_kept,
+                   Deciders deciders) {
+  const auto body = LT_DEVICE_LAMBDA(long is_probe) mutable {
+    if (is_probe || (Partitions && count)) output[count - 1] = ValueOf<Input>(input[count - 1]);
+    if (is_probe) return;
     long kept = 0, others = 0;
     for (long i = 0; i < count; ++i) {
       const ValueOf<Input> value = input[i];
@@ -211,14 +232,15 @@ cudaError_t select(const Algorithm& algorithm, Input input, Output output, Total
     }
     *total = kept;
   };
-  return for_each_index(algorithm, 1, body, {same_values(output, input, count), result(kCount, total, 1, count)});
+  return for_each_index(algorithm, 1, body, {same_values(output, input, count), count_of(kKept, total, 1, deciders, count)});
 }
 
 // Calls `take(run, first, end)` for each run of equal keys, and counts those for which it returns true.
 template <class Keys, class Total, class Equal, class Take>
 cudaError_t for_each_run(const Algorithm& algorithm, Keys keys, Total total, long count, Equal is_equal, Take take,
-                         Result first_result, Result second_result = {}) {
-  const auto body = LT_DEVICE_LAMBDA(long) mutable {
+                         Result first_result, Result second_result = {}, long shortest_taken = 1) {
+  const auto body = LT_DEVICE_LAMBDA(long is_probe) mutable {
+    if (is_probe) return void(take(count / shortest_taken - 1, 0, shortest_taken));
     long runs = 0, first = 0;
     for (long i = 1; i < count; ++i) {
       if (is_equal(ValueOf<Keys>(keys[i - 1]), ValueOf<Keys>(keys[i]))) continue;
@@ -226,7 +248,7 @@ cudaError_t for_each_run(const Algorithm& algorithm, Keys keys, Total total, lon
     }
     *total = count ? runs + take(runs, first, count) : 0;
   };
-  return for_each_index(algorithm, 1, body, {first_result, second_result, result(kCount, total, 1, count)});
+  return for_each_index(algorithm, 1, body, {first_result, second_result, count_of(kKept, total, 1, keys, count)});
 }
 
 template <class Accumulator, class Keys, class Values, class KeysOut, class ValuesOut, class Total, class Equal,
@@ -240,7 +262,8 @@ cudaError_t reduce_by_key(const Algorithm& algorithm, Keys keys, Values values, 
     keys_out[run] = ValueOf<Keys>(keys[first]), values_out[run] = Accumulator(total);
     return true;
   };
-  return for_each_run(algorithm, keys, runs, count, is_equal, take, same_values(keys_out, keys, count));
+  return for_each_run(algorithm, keys, runs, count, is_equal, take, same_values(keys_out, keys, count),
+                      part_sums<Accumulator, Operator>(values_out, values, count, 0, array_of(keys, count)));
 }
 
 // Keeps the first of each run of equal keys, and its value if there are any.
@@ -280,7 +303,7 @@ cudaError_t histogram(const Algorithm& algorithm, Samples samples, Counter* bins
       if (const long bin = bin_of(ValueOf<Samples>(samples[i])); bin >= 0) bins[bin] += 1;
     }
   };
-  return for_each_index(algorithm, 1, body, {result(kCount, bins, bin_count, count)});
+  return for_each_index(algorithm, 1, body, {count_of(kCount, bins, bin_count, samples, count)});
 }
 
 }  // namespace lt

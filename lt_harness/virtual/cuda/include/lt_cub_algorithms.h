@@ -110,7 +110,9 @@ struct DeviceSegmentedReduce {
       for (long i = first; i < end; ++i) total = fold(total, lt::ValueOf<Input>(input[i]));
       output[segment] = Accumulator(total);
     };
-    return lt::for_each_index(algorithm, count, body, {lt::Result{}});
+    const lt::Result sums = lt::part_sums<Accumulator, Operator>(output, input, INT_MAX, init,
+                                                                 lt::array_of(begins, count), lt::array_of(ends, count));
+    return lt::for_each_index(algorithm, count, body, {sums});
   }
 #define LT_NAMED(name, of_none) \
   template <class Input, class Output, class Begins, class Ends> static cudaError_t name(LT_SEGMENTS, LT_STREAM) { \
@@ -194,13 +196,13 @@ struct DeviceScan {
                              LT_STREAM) { \
     LT_CUB_START(#group "::Flagged", num_items, 0) \
     const auto is_kept = LT_DEVICE_LAMBDA(long i, const lt::ValueOf<Input>&) mutable { return bool(flags[i]); }; \
-    return lt::select<partitions>(algorithm, input, output, total, count, is_kept); \
+    return lt::select<partitions>(algorithm, input, output, total, count, is_kept, flags); \
   } \
   template <class Input, class Output, class Total, class Test> \
   static cudaError_t If(LT_STORAGE, Input input, Output output, Total total, int num_items, Test test, LT_STREAM) { \
     LT_CUB_START(#group "::If", num_items, 0) \
     const auto is_kept = LT_DEVICE_LAMBDA(long, const lt::ValueOf<Input>& value) mutable { return bool(test(value)); }; \
-    return lt::select<partitions>(algorithm, input, output, total, count, is_kept); \
+    return lt::select<partitions>(algorithm, input, output, total, count, is_kept, input); \
   }
 
 struct DevicePartition {
@@ -251,7 +253,7 @@ struct DeviceRunLengthEncode {
       return end - first > 1;
     };
     return lt::for_each_run(algorithm, input, runs, count, Equality(), take,
-                            lt::result(lt::kPosition, offsets, count, count), lt::result(lt::kCount, lengths, count, count));
+                            lt::result(lt::kPosition, offsets, count, count), lt::result(lt::kCount, lengths, count, count), 2);
   }
 };
 

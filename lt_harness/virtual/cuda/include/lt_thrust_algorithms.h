@@ -44,7 +44,7 @@ cudaError_t select_by(const Algorithm& algorithm, Input input, Stencil stencil, 
   const auto is_kept = LT_DEVICE_LAMBDA(long i, const ValueOf<Input>&) mutable {
     return bool(test(ValueOf<Stencil>(stencil[i])));
   };
-  return select(algorithm, input, output, total, count, is_kept);
+  return select(algorithm, input, output, total, count, is_kept, stencil);
 }
 
 // It never stops early, since sim cannot sample a loop that data may end.
@@ -69,7 +69,13 @@ cudaError_t sort_with_scratch(const Algorithm& algorithm, Keys keys, Values valu
 template <bool First, bool Second, bool Both, bool Merges, class Left, class Right, class Output, class Less>
 cudaError_t combine_sorted(const Algorithm& algorithm, Left left, long lefts, Right right, long rights, Output output,
                            Less less, long* total) {
-  const auto body = LT_DEVICE_LAMBDA(long) mutable {
+  const long most = Second ? lefts + rights : First || lefts < rights ? lefts : rights;
+  const auto body = LT_DEVICE_LAMBDA(long is_probe) mutable {
+    if (most && (is_probe || Merges)) {
+      if (lefts) output[most - 1] = ValueOf<Left>(left[0]);
+      else if constexpr (Second) output[most - 1] = ValueOf<Right>(right[0]);
+    }
+    if (is_probe) return;
     long l = 0, r = 0, kept = 0;
     for (long step = 0; step < lefts + rights; ++step) {
       const bool has_left = l < lefts, has_right = r < rights;
@@ -84,7 +90,7 @@ cudaError_t combine_sorted(const Algorithm& algorithm, Left left, long lefts, Ri
     }
     *total = kept;
   };
-  return for_each_index(algorithm, 1, body, {result(kCount, total, 1, lefts + rights)});
+  return for_each_index(algorithm, 1, body, {result(kKept, total, 1, most)});
 }
 
 }  // namespace lt
