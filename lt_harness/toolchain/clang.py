@@ -18,6 +18,7 @@ from lt_harness.model.cards import ARCHITECTURES
 from lt_harness.model.kernels import Kernel
 from lt_harness.toolchain.cache import cached, with_headers
 from lt_harness.toolchain.cub import cub_folder
+from lt_harness.toolchain.stand_ins import including, write_headers
 
 PRELUDE_FOLDER = Path(__file__).with_name("include")
 TRAIT_HEADER = Path(__file__).with_name("signature.cuh")
@@ -119,9 +120,7 @@ def is_c_library_header(name: str) -> bool:
 
 
 def _write_stand_ins(folder: Path) -> None:
-    for name, included in STAND_INS.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text("".join(f"#include <{header}>\n" for header in ("lt_standard.h", *included)))
+    write_headers(folder, {name: including("lt_standard.h", *included) for name, included in STAND_INS.items()})
 
 
 def clang_arguments(kernel: Kernel, flags: Sequence[str | Path]) -> list[str | Path]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lt_harness.errors import UsageError
+from lt_harness.model.cpp_text import COMMENT
 from lt_harness.toolchain.cache import cached
 
 _WHEEL = "nvidia-cuda-cccl-cu12"
@@ -40,7 +41,7 @@ class _Edit(NamedTuple):
 
 
 _EDITS = (
-    _Edit(re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)),  # comments
+    _Edit(re.compile(COMMENT)),
     _Edit(re.compile(r"__device__ __forceinline__[^{};]*\{[^{}]*\basm volatile\(.*?return output;\s*\}", re.DOTALL)),
     *(_Edit(f"<{name}>", "<lt_cub.h>") for name in ("iostream", "iterator", "cuda/__cccl_config", "cuda/version")),
     _Edit("<cub/util_debug.cuh>", "<lt_cub.h>"),

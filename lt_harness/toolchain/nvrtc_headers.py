@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from lt_harness.toolchain.cache import cached
+from lt_harness.toolchain.stand_ins import including, write_headers
 
 # The prelude declares what kernels take from these.
 _EMPTY = (
@@ -50,22 +51,13 @@ def stand_in_folder(cccl: Path, cuda_headers: Path) -> Path:
     texts |= {name: _RENAMING.format(header=cuda_headers / name) for name in _WITH_OWN_INTEGERS.split()}
     texts |= {name: _in_std(name) for name in _FORWARDED.split()}
     texts["algorithm"] = _in_std("__algorithm/min.h", "__algorithm/max.h", "__algorithm/clamp.h", "utility")
-    texts["cub/config.cuh"] = _including(str(cccl / "cub/cub/config.cuh")) + _CUB_OPERATORS
+    texts["cub/config.cuh"] = including(str(cccl / "cub/cub/config.cuh")) + _CUB_OPERATORS
     texts["thrust/detail/complex/stream.h"] = ""  # it prints complex numbers on the host
     parts = (f"cub/{name}.cuh" for name in _CUB_FOR_KERNELS.split())
-    texts["cub/cub.cuh"] = _including(*parts, "cuda/functional", "functional", "limits", "type_traits")
-
-    def write(folder: Path) -> None:
-        for name, text in texts.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(f"#pragma once\n{text}", errors="surrogateescape")
-
-    return cached([repr(texts)], write)
-
-
-def _including(*headers: str) -> str:
-    return "".join(f"#include <{header}>\n" for header in headers)
+    texts["cub/cub.cuh"] = including(*parts, "cuda/functional", "functional", "limits", "type_traits")
+    guarded = {name: f"#pragma once\n{text}" for name, text in texts.items()}
+    return cached([repr(texts)], lambda folder: write_headers(folder, guarded))
 
 
 def _in_std(*headers: str) -> str:
-    return _including(*(f"cuda/std/{header}" for header in headers)) + "namespace std { using namespace cuda::std; }\n"
+    return including(*(f"cuda/std/{header}" for header in headers)) + "namespace std { using namespace cuda::std; }\n"

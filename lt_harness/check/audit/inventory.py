@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lt_harness.check.audit.languages import FIELD, Language, PythonSource
+from lt_harness.model.cpp_text import COMMENT, STRING
 from lt_harness.model.frames import TEST_FOLDERS
 from lt_harness.model.places import shown
 from lt_harness.verdicts.records import KernelId
@@ -20,9 +21,7 @@ _PROJECT_TABLE = re.compile(r"^\[(?:project|build-system|tool\.poetry)\]", re.MU
 _NOT_SOURCE = ("node_modules", "site-packages", "third_party", "__pycache__")
 _BUILD_OUTPUT = ("build", "dist")  # at the top, or beside a file of _BUILD_MARKS; elsewhere these are ordinary names
 _LARGEST_SOURCE = 8 * 2**20
-_COMMENT_OR_STRING = re.compile(
-    r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^[ \t]*#(?:\\\n|[^\n])*', re.DOTALL | re.MULTILINE
-)
+_COMMENT_OR_STRING = re.compile(rf"{COMMENT}|{STRING}|^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[sd]|\$\w+|\$?(?<!\{)\{\w*\}(?=[\w(])")
 _GLOBAL = re.compile(r"\b__global__\b([^{};]*)\{")
 _CALL_OR_BRACKET = re.compile(r"(\w+)\s*(?:<[^()]*>)?\s*\(|[()]")

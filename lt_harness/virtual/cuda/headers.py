@@ -13,6 +13,7 @@ from lt_harness.errors import UsageError
 from lt_harness.toolchain import clang
 from lt_harness.toolchain.cache import cached
 from lt_harness.toolchain.cub import cub_folder, wheel_headers
+from lt_harness.toolchain.stand_ins import including, write_headers
 
 INCLUDE_FOLDER = Path(__file__).with_name("include")
 
@@ -82,12 +83,10 @@ def _write(folder: Path) -> None:
     for name in (f"cub/iterator/{kind}_iterator.cuh" for kind in _CUB_ITERATORS.split()):
         texts[name] = "#include <thrust/version.h>\n" + _read(wheel_headers() / name)
     for name, included in _STAND_INS.items():
-        texts[name] = "".join(f"#include <{header}>\n" for header in ("lt_hosted.h", *included))
+        texts[name] = including("lt_hosted.h", *included)
 
     shutil.copytree(wheel_headers() / "thrust", folder / "thrust", ignore=shutil.ignore_patterns("*.py*", "complex.h"))
-    for name, text in texts.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, "utf-8")
+    write_headers(folder, texts)
 
 
 def _read(header: Path) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from lt_harness.errors import CompileError, NotSupported
+from lt_harness.model.cpp_text import COMMENT, STRING
 from lt_harness.model.places import Place
 from lt_harness.toolchain.cache import cached
 from lt_harness.virtual.cuda.diagnostics import ClangError, read_errors
@@ -23,7 +24,7 @@ Result = TypeVar("Result")
 _MOST_ROUNDS = 12  # one for each missing header, and one for each layer of callers that used an `auto` result
 _DIRECTIVE = r"^[ \t]*#(?:.*\\\r?\n)*.*"
 _NOT_CODE = re.compile(
-    rf"""{_DIRECTIVE}|//.*|/\*(?s:.*?)\*/|R"(\w*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'""",
+    rf"""{_DIRECTIVE}|{COMMENT}|R"(\w*)\((?s:.*?)\)\1"|{STRING}|(?<!\w)'(?:\\.|[^'\\\n])+'""",
     re.MULTILINE,
 )
 _ENDS_A_HEADING = re.compile(r"\)\s*(?:(?:const|noexcept|override|final|&)\s*)*(?:->[^;{}]*)?$")

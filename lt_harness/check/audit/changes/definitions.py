@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from lt_harness.check.audit.changes.indirections import ANY_MODULE, Indirections, receivers_of
+from lt_harness.model.cpp_text import COMMENT, STRING
 from lt_harness.model.places import SILENCER
 from lt_harness.model.python_names import dotted
 
 _FRAMEWORKS = frozenset({"torch", "triton", "numpy", "cupy", "pytest", *sys.stdlib_module_names} - {"test"})
 _WORD = re.compile(r"_*[A-Za-z]\w*")
-_CPP_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
+_CPP_COMMENT_OR_STRING = re.compile(f"{COMMENT}|({STRING})")
 _INCLUDE = re.compile(r'#\s*include\s*[<"]([^>"]+)')
 _IMPORTS_PYTHON = re.compile(r"\bmodule_?::import\b|\bPyImport_|\bpy::(exec|eval)\b")
 _NAMED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from lt_harness.check.patching.edits import Edit, NoSafeEdit
 from lt_harness.check.patching.texts import SourceText
 from lt_harness.check.patching.triton import syntax as python
+from lt_harness.model.cpp_text import COMMENT, STRING
 from lt_harness.toolchain.extraction.preprocessing import blanked
 from lt_harness.toolchain.extraction.tokens import Token, Unbalanced, tokenize
 
@@ -30,7 +31,7 @@ _LEVELS = (
     ("*", "/", "%"),
 )
 _PREFIXES = ("-", "+", "!", "~", "*", "&", "++", "--", "::")
-_COMMENT = re.compile(r'(?P<kept>"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\')|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_COMMENT = re.compile(rf"(?P<kept>{STRING}|'(?:\\.|[^'\\\n])')|{COMMENT}", re.DOTALL)
 # A macro's definition stays, since it may be edited.
 _DIRECTIVE = re.compile(r"\\(?=\r?\n)|^[ \t]*#(?![ \t]*define)(?:\\\r?\n|[^\n])*", re.MULTILINE)
 

@@ -4,10 +4,12 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 
+from lt_harness.model.cpp_text import COMMENT
+
 _SUSPECT = 2**28  # short of 2^31, since a use may still shift it
 _UNKNOWN = 2**10  # what the user's files do not define is taken for a tile's size, or the like
 _LARGEST = 2**64
-_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/|\\\n")
+_COMMENT = re.compile(rf"{COMMENT}|\\\n")
 _TOKEN = re.compile(r"\.?\d[\w.']*|\w+|<<|>>|\S")
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]+|\d+)[uUlL]*")
 _BIT_PATTERN = re.compile(r"\s*(0[xX]([\da-fA-F]{1,8}|[\da-fA-F]{13,})|\d{1,9}|\d{10}[uU])[uUlL]*\s*([;,}]|$)")

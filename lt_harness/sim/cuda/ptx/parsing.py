@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lt_harness.model.cpp_text import COMMENT
 from lt_harness.sim import ir
 from lt_harness.sim.cuda.splicing import integer_type
 from lt_harness.sim.engine.layout import SmallFloat
 from lt_harness.sim.ir import Unsupported
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT = re.compile(COMMENT)
 _PIECE = re.compile(
     r"\s*(?:(?P<brace>[{}])|(?P<label>[\w$%]+)\s*:(?!:)|(?P<statement>[^;]*);|(?P<rest>\S.*))", re.DOTALL
 )
