@@ -75,7 +75,10 @@ class BlockSample:
             return
         self._visit([self.blocks - 1], skip_after)
         corners = itertools.product(*({0, extent - 1} for extent in self.grid))
-        self._visit([*(number_of(corner, self.grid) for corner in corners), 1, self.blocks - 2], skip_after // 4)
+        self._visit([number_of(corner, self.grid) for corner in corners], skip_after // 4)
+        if budget.only_corners:
+            return
+        self._visit([1, self.blocks - 2], skip_after // 4)
         self._spread()
         for axis in range(3):
             self._find_edge_of_work(axis)

@@ -31,7 +31,6 @@ from lt_harness.virtual.launch_memory import Binding, LaunchMemory
 from lt_harness.virtual.memory import Memory
 
 _LARGEST_CALIBRATION = 2**14  # elements; the square of a position up to here still fits 32 bits
-_FULLY_SAMPLED = 4  # of like launches
 
 
 class Effort(Enum):
@@ -120,7 +119,7 @@ class Launcher:
     def _simulate_among_likes(self, launch: PackedLaunch, bound: LaunchMemory, goal: Goal, is_trial: bool) -> Outcome:
         """A large launch that is like many before it, which could only be sampled, gets a smaller sample.
 
-        Its first and last blocks still run, and every launch whose number is a power of two gets the usual one.
+        The blocks at its grid's corners still run, and every launch whose number is a power of two gets the usual one.
         """
         if goal is not Goal.FAULTS_OF_MANY or bound.goal is not Goal.FAULTS_OF_MANY or is_trial:
             return self._simulate(launch, bound, goal)
@@ -129,7 +128,7 @@ class Launcher:
         sizes = tuple(each.allocation.nbytes for each in bindings)
         likeness = (id(launch.program), launch.grid, launch.block, sizes, *map(zlib.crc32, indices))
         number = self._sampled_launches[likeness] + 1
-        is_usual = number <= _FULLY_SAMPLED or number.bit_count() == 1
+        is_usual = number.bit_count() == 1
         outcome = self._simulate(launch, bound, goal if is_usual else Goal.REPEAT)
         if not outcome.is_whole:
             self._sampled_launches[likeness] = number
