@@ -68,6 +68,8 @@ class VirtualGpu:
         self.launcher.effort = effort
         self.memory.room_bytes = _ROOM_FOR_FLOATS[effort]
         self.measures_sites = self.launcher.measures_sites = effort is not Effort.FULL
+        if self.host_sites:  # a trial of an audit begins, whose peaks may be lower than the last one's
+            self.host_sites.restart()
 
     def launch(
         self,

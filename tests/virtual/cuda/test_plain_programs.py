@@ -81,13 +81,12 @@ from pathlib import Path
 from lt_harness.verdicts.records import HostFinding, HostSites
 from lt_harness.virtual.cuda.programs import command_for
 from lt_harness.virtual.cuda.runtime import connect
-from lt_harness.virtual.gpu import the_gpu
+from lt_harness.virtual.gpu import Effort, the_gpu
 
 connect()
 program, gpu, runs = ctypes.CDLL(command_for([Path(sys.argv[1])], [], [])[-2]), the_gpu(), []
 for measures, rows in ((False, 9), (True, 1000), (True, 10)):
-    gpu.measures_sites = measures
-    gpu.begin_test("sizes")
+    gpu.set_effort(Effort.MODEST if measures else Effort.FULL)
     with gpu.recording() as records:
         program.sites(ctypes.c_int64(rows))
     runs.append([
@@ -99,7 +98,7 @@ print(json.dumps(runs))
 """
 
 
-def test_the_sites_of_host_code_are_measured_only_when_asked_and_anew_for_each_test():
+def test_the_sites_of_host_code_are_measured_only_when_asked_and_anew_for_each_trial():
     done = subprocess.run([sys.executable, "-c", MEASURE_SITES, ARITHMETIC], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     off, *measured = json.loads(done.stdout)
