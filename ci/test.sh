@@ -3,4 +3,4 @@
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 install dev
-exec pytest --numprocesses auto --dist loadfile "$@"
+exec pytest --numprocesses auto --dist loadfile --no-loadscope-reorder "$@"
