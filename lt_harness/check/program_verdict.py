@@ -137,7 +137,8 @@ def _about_unchecked_work(run: ProgramRun) -> Iterator[Doubt]:
     started = [ChildStarted(run.name, run.pid), *_all(run, ChildStarted)] if run.journals else []
     if commands := [clip(one_line(each.command), _LONGEST_COMMAND) for each in started if each.pid not in run.journals]:
         sentences.append(
-            f"These processes were not checked, apart from any Python that they started: {_listed(commands)}"
+            "These processes were not checked, apart from any Python or any program built for the virtual GPU that "
+            f"they started: {_listed(commands)}"
         )
     return (Doubt(DoubtKind.NOT_CHECKED, sentence) for sentence in sentences)
 

@@ -17,7 +17,7 @@ from lt_harness.virtual import patches
 from lt_harness.virtual.cuda.calls import tracing
 from lt_harness.virtual.cuda.hooks import InstructionFlag, packed
 from lt_harness.virtual.cuda.host_findings import HostSite
-from lt_harness.virtual.cuda.linking import LEFT_OUT_SYMBOL
+from lt_harness.virtual.cuda.linking import lacked_by_whole_files
 from lt_harness.virtual.gpu import python_call, the_gpu
 
 _NARROW_TYPES = (ctypes.c_int, ctypes.c_uint)
@@ -52,8 +52,7 @@ def _look_up(look_up: Callable[[ctypes.CDLL, Any], Any], library: ctypes.CDLL, n
     try:
         return _traced_type(library._FuncPtr)((name, library))
     except AttributeError:
-        if _has(library, LEFT_OUT_SYMBOL) and isinstance(name, str):
-            lacking = os.fsdecode(ctypes.c_char_p.in_dll(library, LEFT_OUT_SYMBOL).value or b"")
+        if isinstance(name, str) and (lacking := lacked_by_whole_files(library)):
             the_gpu().unsupported(f"the function {name}, whose file may be the one that needs {lacking}")
         raise
 

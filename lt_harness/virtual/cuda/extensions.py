@@ -1,5 +1,6 @@
 """Makes `torch.utils.cpp_extension` build for the virtual GPU. PyTorch's own build folders are left alone."""
 
+import ctypes
 import hashlib
 import importlib
 import importlib.util
@@ -18,7 +19,7 @@ from lt_harness.virtual import patches
 from lt_harness.virtual.cuda.compiling import PROJECT_VARIABLE, PyTorch, TranslationUnit, first_error
 from lt_harness.virtual.cuda.flags import Flags, shell_words
 from lt_harness.virtual.cuda.inline_sources import placed
-from lt_harness.virtual.cuda.linking import build_library
+from lt_harness.virtual.cuda.linking import build_library, lacked_by_whole_files
 from lt_harness.virtual.cuda.toolkit.folder import toolkit_folder
 from lt_harness.virtual.gpu import python_call, the_gpu
 
@@ -50,13 +51,20 @@ def install() -> None:
         {
             f"{_BUILDER}._jit_compile": jit_compile,
             f"{_BUILDER}.load_inline": load_inline_elsewhere,
-            f"{_BUILDER}._get_build_directory": lambda name, verbose: str(cache_folder()),
+            f"{_BUILDER}._get_build_directory": _build_directory,
             f"{_BUILDER}.remove_extension_h_precompiler_headers": lambda: None,
             f"{_BUILDER}.CUDA_HOME": os.environ["CUDA_HOME"]
             if PROJECT_VARIABLE in os.environ
             else str(toolkit_folder()),
         }
     )
+
+
+def _build_directory(name: str, verbose: bool) -> str:
+    """Nothing is built there. It is the extension's own, since a library may empty or remove it."""
+    folder = cache_folder() / "extensions" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return str(folder)
 
 
 def build_extension(
@@ -89,20 +97,25 @@ def _build_and_load(
     cpp_flags, cuda_flags = ([*includes, *shell_words(flags)] for flags in (extra_cflags, extra_cuda_cflags))
     try:
         library = build_extension(name, sources, cpp_flags, cuda_flags, shell_words(extra_ldflags))
+        if library not in _loaded:
+            _loaded[library] = _import(name, library) if is_python_module else _load_operators(library)
     except CompileError as error:
         # Programs often fall back on PyTorch's own operators when a build fails, and that must not look clean.
         failure = f"the extension {name}, which does not compile here ({first_error(error)})"
         the_gpu().unsupported(str(error) if isinstance(error, NotSupported) else failure)
         raise RuntimeError(f"Error building extension '{name}': {error}") from None
-    if library not in _loaded:
-        _loaded[library] = _import(name, library) if is_python_module else _load_operators(library)
     return _loaded[library]
 
 
 def _import(name: str, library: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, library)
     assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
+    try:
+        module = importlib.util.module_from_spec(spec)
+    except ImportError:
+        if lacking := lacked_by_whole_files(ctypes.CDLL(str(library))):
+            raise NotSupported(lacking) from None
+        raise
     spec.loader.exec_module(module)
     return module
 

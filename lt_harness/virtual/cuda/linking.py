@@ -3,9 +3,11 @@
 A program is a shared library too, since it must run inside Python. It can still be started like any other.
 """
 
+import ctypes
 import functools
 import json
 import mmap
+import os
 import re
 import sys
 import tempfile
@@ -23,7 +25,7 @@ from lt_harness.virtual.cuda.diagnostics import has_cudas_name
 from lt_harness.virtual.cuda.flags import Flags
 from lt_harness.virtual.cuda.system_compiler import run_gxx, system_compiler, system_folders
 
-LEFT_OUT_SYMBOL = "lt_left_out_files"  # a library that lacks whole files says under this name what they needed
+_LEFT_OUT_SYMBOL = "lt_left_out_files"
 _GPU_LIBRARY = re.compile(
     r"(-l|.*/lib)(cuda|cudart|cudadevrt|culibos|cu(blas|dnn|fft|rand|sparse|solver|tensor|pti|[fF]ile)\w*|nccl|npp\w*"
     r"|nv(rtc|idia-ml|ToolsExt|JitLink|jpeg)\w*|c10_cuda|torch_cuda\w*)(_static)?(\.a|\.so[.\d]*)?"
@@ -129,8 +131,16 @@ def _stubs(undefined: Sequence[str], left_out: Sequence[_LeftOutFile], throws: b
         if file.runs_when_loaded:
             lines.append(f'static const int said{number} = say("unsupported", {json.dumps(file.lacking)});')
     if left_out:
-        lines.append(f"const char* {LEFT_OUT_SYMBOL} = {json.dumps(lacking)};")
+        lines.append(f"const char* {_LEFT_OUT_SYMBOL} = {json.dumps(lacking)};")
     return "\n".join([f"#define THROWS {int(throws)}", _STUBS, *lines]) if lines else ""
+
+
+def lacked_by_whole_files(library: ctypes.CDLL) -> str:
+    """Returns what the files that were left out of the library needed, or "" if there were none."""
+    try:
+        return os.fsdecode(ctypes.c_char_p.in_dll(library, _LEFT_OUT_SYMBOL).value or b"")
+    except ValueError:
+        return ""
 
 
 def _left_out_files(arguments: Sequence[str]) -> list[_LeftOutFile]:

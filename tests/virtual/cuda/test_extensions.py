@@ -12,10 +12,12 @@ from lt_harness.virtual.cuda.inline_sources import placed
 
 PROJECT = CUDA_SOURCES / "project"
 INLINE = '''
+import os, shutil
 import torch
-from torch.utils.cpp_extension import load_inline
+from torch.utils.cpp_extension import _get_build_directory, load_inline
 
 source = """
+inline __device__ float lerp(float a, float b, float t) { return a + t * (b - a); }  // as in helper_math.h
 __global__ void fill(float* x, int width) { x[blockIdx.x * width + threadIdx.x] = 7; }
 void fill_rows(torch::Tensor x) { fill<<<x.size(0), x.size(1)>>>(x.data_ptr<float>(), x.size(1)); }
 using Z = c10::complex<float>;
@@ -24,13 +26,15 @@ void take_root(torch::Tensor z, torch::Tensor y) { root<<<1, 1>>>(z.data_ptr<Z>(
 """
 declarations = "void fill_rows(torch::Tensor); void take_root(torch::Tensor, torch::Tensor);"
 module = load_inline("filling", declarations, source, functions=["fill_rows", "take_root"])
+shutil.rmtree(_get_build_directory("filling", False))  # as nerfacc does
+assert os.path.exists(module.__file__)
 module.take_root(torch.tensor([-50 + 0j]).cuda(), root := torch.empty(1, dtype=torch.float8_e5m2, device="cuda"))
 assert root.float() == 7
 module.fill_rows(small := torch.empty(2, 3, device="cuda"))
 assert small.sum() == 42
 module.fill_rows(torch.empty(5_000_000, 1024, device="cuda"))
 try:
-    load_inline("sorting", "#include <thrust/sort.h>", no_implicit_headers=True)
+    load_inline("convolving", "#include <cudnn.h>\\ncudnnHandle_t handle;", no_implicit_headers=True)
 except RuntimeError as error:
     print(error)
 '''
@@ -71,8 +75,8 @@ def test_load_inline_leaves_pytorchs_folder_alone_and_a_failed_build_is_named(tm
     (script := tmp_path / "fill.py").write_text(INLINE)
     verdict = check("--", sys.executable, script, env={"TORCH_EXTENSIONS_DIR": str(tmp_path)})
     assert found(verdict) == {("fill.py", line_with(script, "blockIdx.x"), "unsigned-wrap")}
-    assert "does not support the header thrust/sort.h" in str(verdict["notes"])
-    assert "Error building extension 'sorting'" in verdict["output"]
+    assert "or the header cudnn.h" in str(verdict["notes"])
+    assert "Error building extension 'convolving'" in verdict["output"]
     assert list(tmp_path.iterdir()) == [script]
 
 

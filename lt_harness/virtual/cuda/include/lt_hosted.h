@@ -29,7 +29,11 @@
 #include <utility>
 #pragma clang force_cuda_host_device end
 
+// Under C++20, libstdc++ makes `lerp` global against the standard, and it clashes with that of NVIDIA's helper_math.h.
+#include <cmath>
+#define lerp fabs
 #include <math.h>
+#undef lerp
 #include <stdlib.h>
 #include <time.h>
 
