@@ -108,8 +108,8 @@ SUITE = "import lt_harness as lt\nCASES = [lt.Case('copy', [lt.Random(1)], name=
 @pytest.mark.parametrize(
     ("device", "body", "exit_status", "status", "words"),
     [
-        ("cpu", "*y = __fadd_rz(*x, 0);", 3, "inconclusive", "cpu does not support"),
-        ("sim", "*y = __fadd_rz(*x, 0);", 3, "inconclusive", "sim does not support"),
+        ("cpu", "*y = __viaddmax_s32(*x, 0, 0);", 3, "inconclusive", "cpu does not support"),
+        ("sim", "*y = __viaddmax_s32(*x, 0, 0);", 3, "inconclusive", "sim does not support"),
         ("cpu", 'asm volatile("membar.gl;"); *y = *x;', 3, "inconclusive", "cpu does not support"),
         ("sim", 'asm volatile("barrier.cluster.arrive;"); *y = *x;', 3, "inconclusive", "barrier.cluster.arrive"),
         ("sim", "*y = fadd(*x, 0);", 1, "failed", "k does not compile"),

@@ -14,9 +14,9 @@ from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.records import Launched, TensorSize
 from lt_harness.virtual.contents import Unknown
 from lt_harness.virtual.cuda import sorts
-from lt_harness.virtual.cuda.algorithm_limits import WIDEN, Limits, Risk
-from lt_harness.virtual.cuda.algorithm_results import Forecast, HostResult, ResultRule, fits, forecast
-from lt_harness.virtual.cuda.arrays import DeviceArray, HostArray
+from lt_harness.virtual.cuda.algorithm_limits import WIDEN, OutputLimits, Risk
+from lt_harness.virtual.cuda.algorithm_results import ExpectedOutput, HostResult, ResultRule, fits, forecast
+from lt_harness.virtual.cuda.arrays import HostArray, TypedMemory
 from lt_harness.virtual.cuda.calls import CudaStatus, InvalidCall, current_call, text_at
 from lt_harness.virtual.cuda.kernel_calls import KernelCalls
 from lt_harness.virtual.cuda.memory_calls import MemoryCalls
@@ -65,7 +65,7 @@ class AlgorithmCalls:
     ) -> CudaStatus:
         call, block = current_call.get(), min(threads, _BLOCK_THREADS)
         forecasts = [forecast(result, self._part_in_memory(result.input)) for result in results]
-        limits = [Limits(kernel.name, result, self._part_in_memory) for result in results]
+        limits = [OutputLimits(kernel.name, result, self._part_in_memory) for result in results]
         with self._memory_calls.with_pinned_on_device(arguments) as moved, self._typed(results):
             grid = -(-threads // block), 1, 1
             launched = self._gpu.launch(
@@ -103,7 +103,7 @@ class AlgorithmCalls:
                 each.allocation.dtype = None
 
     def _risks(
-        self, kernel: CompiledKernel, arguments: list[bytes], results: list[HostResult], limits: list[Limits]
+        self, kernel: CompiledKernel, arguments: list[bytes], results: list[HostResult], limits: list[OutputLimits]
     ) -> list[Risk]:
         """A sample keeps and counts too little to pass the end of an output, or the limit of its type."""
         risks = [each.of_type() for each in limits]
@@ -124,7 +124,7 @@ class AlgorithmCalls:
         kernel: CompiledKernel,
         arguments: list[bytes],
         results: list[HostResult],
-        forecasts: list[Forecast],
+        forecasts: list[ExpectedOutput],
     ) -> None:
         """A loop that was only sampled leaves sums and counts that are too small, which must not pass for real ones."""
         is_sample = not launched.is_whole or any(result.rule == ResultRule.NOT_SORTED for result in results)
@@ -147,18 +147,18 @@ class AlgorithmCalls:
             raise InvalidCall(FindingKind.INVALID_CALL, headline)
         request.end_bit = min(request.end_bit, 8 * request.keys_in.item_bytes)
 
-        def whole(array: HostArray, verb: str = "reads") -> DeviceArray:
+        def whole(array: HostArray, verb: str = "reads") -> TypedMemory:
             access, nbytes = f"{function} {verb}", array.count * array.item_bytes
             allocation = self._memory_calls.allocation_at(access, array.address, nbytes, on_device=True)
             if allocation is None:
                 raise NotSupported(f"{function} on pinned host memory")
-            return DeviceArray(allocation, array.address - allocation.address, array.count, array.dtype)
+            return TypedMemory(allocation, array.address - allocation.address, array.count, array.dtype)
 
         if request.begins.kind and not request.begins.count:
             return CudaStatus.SUCCESS
         pairs = (request.keys_in, request.keys_out), (request.values_in, request.values_out)
         moved = [sorts.Moved(whole(source), whole(target, "writes")) for source, target in pairs if source.item_bytes]
-        segments = sorts.Segments(whole(request.begins), whole(request.ends)) if request.begins.kind else None
+        segments = sorts.SegmentBounds(whole(request.begins), whole(request.ends)) if request.begins.kind else None
         is_whole = sorts.sort(function, request, moved, segments)
         arrays, call = [array for pair in moved for array in pair], current_call.get()
         launched = Launched(function, call, 1, 1, is_whole, library=library, call=call)
@@ -169,17 +169,17 @@ class AlgorithmCalls:
         self._gpu.record(launched)
         return CudaStatus.SUCCESS
 
-    def _part_in_memory(self, array: HostArray) -> DeviceArray | None:
+    def _part_in_memory(self, array: HostArray) -> TypedMemory | None:
         """The output of a selection may be shorter than its input. sim finds any access that passes the end."""
         allocation = self._gpu.memory.find(array.address)
         if allocation is None:
             return None
         offset = array.address - allocation.address
         length = min(array.count, (allocation.nbytes - offset) // array.item_bytes)
-        return DeviceArray(allocation, offset, length, array.dtype) if length else None
+        return TypedMemory(allocation, offset, length, array.dtype) if length else None
 
 
-def _overflowed_sums(function: str, results: list[HostResult], forecasts: list[Forecast]) -> list[Finding]:
+def _overflowed_sums(function: str, results: list[HostResult], forecasts: list[ExpectedOutput]) -> list[Finding]:
     """A sample never adds enough to overflow. One unsigned total may be a checksum, but offsets are not."""
     for result, expected in zip(results, forecasts, strict=True):
         if expected.total is None or not result.accumulator.has_integers:

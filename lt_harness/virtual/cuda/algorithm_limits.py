@@ -10,7 +10,7 @@ from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.contents import Blank, Fill, Sequence
 from lt_harness.virtual.cuda.algorithm_results import HostResult, ResultRule, fits
-from lt_harness.virtual.cuda.arrays import DeviceArray, HostArray
+from lt_harness.virtual.cuda.arrays import HostArray, TypedMemory
 
 WIDEN = "give it 64-bit values, and a 64-bit output"
 
@@ -21,10 +21,10 @@ class Risk(NamedTuple):
     question: str  # that is left open, if it is not certain
 
 
-class Limits:
+class OutputLimits:
     """Make it before the launch, which may overwrite the input, and ask it once a sample has run."""
 
-    def __init__(self, function: str, result: HostResult, locate: Callable[[HostArray], DeviceArray | None]) -> None:
+    def __init__(self, function: str, result: HostResult, locate: Callable[[HostArray], TypedMemory | None]) -> None:
         self._function, self._result, self._output = function, result, locate(result.output)
         source = locate(result.input)
         is_judged = result.rule in (ResultRule.COUNT, ResultRule.KEPT, ResultRule.PART_SUMS)
@@ -70,20 +70,20 @@ class Limits:
         return Risk(Finding(kind, None, f"{kind.replace('-', ' ')}: {what}", (), WIDEN), is_certain, what)
 
 
-def _is_clear(output: DeviceArray, result: HostResult) -> bool:
+def _is_clear(output: TypedMemory, result: HostResult) -> bool:
     """A sample may leave only the range of a whole allocation, which must then hold nothing else."""
     is_alone = result.rule == ResultRule.COUNT or output.nbytes == output.allocation.nbytes
     contents = output.allocation.contents
     return is_alone and (isinstance(contents, Blank) or (isinstance(contents, Fill) and not any(contents.element)))
 
 
-def _is_uniform(array: DeviceArray | None) -> bool:
+def _is_uniform(array: TypedMemory | None) -> bool:
     if array is None or array.allocation.made_up:
         return False
     return known.low == known.high if (known := array.range()) else isinstance(array.contents(), Fill)
 
 
-def _longest_part(keys: DeviceArray | None, ends: DeviceArray | None, count: int) -> tuple[int, bool]:
+def _longest_part(keys: TypedMemory | None, ends: TypedMemory | None, count: int) -> tuple[int, bool]:
     """Returns a bound on its length, and whether a part is that long. With `ends`, the keys are the beginnings."""
     if keys is None or any(each.allocation.made_up for each in (keys, ends) if each):
         return count, False

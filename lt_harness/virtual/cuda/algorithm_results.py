@@ -8,7 +8,7 @@ import numpy as np
 
 from lt_harness.model.tensors import DType
 from lt_harness.virtual.contents import Contents, Fill, FloatRange, Range, Sequence, Unknown
-from lt_harness.virtual.cuda.arrays import DeviceArray, HostArray
+from lt_harness.virtual.cuda.arrays import HostArray, TypedMemory
 
 
 class ResultRule(IntEnum):
@@ -38,40 +38,40 @@ class HostResult(ctypes.Structure):
     )
 
 
-class Forecast(NamedTuple):
+class ExpectedOutput(NamedTuple):
     contents: Contents
     is_exact: bool = False
     total: int | None = None  # the last sum, if the program could really have had it
 
 
-def forecast(result: HostResult, source: DeviceArray | None) -> Forecast:
+def forecast(result: HostResult, source: TypedMemory | None) -> ExpectedOutput:
     """`source` is the input, if it lies behind a pointer. It must not have been overwritten yet."""
     rule, count = ResultRule(result.rule), result.input.count
     if rule is ResultRule.SAME_VALUES and source:
-        return Forecast(_same_values(source, result.output))
+        return ExpectedOutput(_same_values(source, result.output))
     if not result.output.has_integers:
-        return Forecast(Unknown())
+        return ExpectedOutput(Unknown())
     dtype = result.output.dtype
     if rule in (ResultRule.COUNT, ResultRule.KEPT, ResultRule.POSITION):
-        return Forecast(_within(dtype, 0, max(count - (rule is ResultRule.POSITION), 0)))
+        return ExpectedOutput(_within(dtype, 0, max(count - (rule is ResultRule.POSITION), 0)))
     if rule is ResultRule.EVEN_STEPS:
         return _line(dtype, result.initial, result.step, result.output.count, is_exact=True)
     if rule in (ResultRule.SUM, ResultRule.INCLUSIVE_SUMS, ResultRule.EXCLUSIVE_SUMS) and source:
         return _sums(rule, source, dtype, result.initial)
-    return Forecast(Unknown())
+    return ExpectedOutput(Unknown())
 
 
-def _same_values(source: DeviceArray, output: HostArray) -> Contents:
+def _same_values(source: TypedMemory, output: HostArray) -> Contents:
     contents, known = source.contents(), source.range()
     if known and output.has_integers:
         return _within(output.dtype, known.low, known.high)  # which of them are kept is not known
     return contents if isinstance(contents, Fill | FloatRange) and output.dtype == source.dtype else Unknown()
 
 
-def _sums(rule: ResultRule, source: DeviceArray, dtype: DType, initial: int) -> Forecast:
+def _sums(rule: ResultRule, source: TypedMemory, dtype: DType, initial: int) -> ExpectedOutput:
     known, contents = source.range(), source.contents()
     if known is None:
-        return Forecast(Unknown())
+        return ExpectedOutput(Unknown())
     terms = source.length - (rule is ResultRule.EXCLUSIVE_SUMS)
     is_real = not source.allocation.made_up
     is_exact = is_real and known.low == known.high
@@ -92,13 +92,13 @@ def _sums(rule: ResultRule, source: DeviceArray, dtype: DType, initial: int) -> 
             start = initial + step * (rule is ResultRule.INCLUSIVE_SUMS)
             return _line(dtype, start, step, source.length, is_exact)._replace(total=total)
     low, high = initial + min(known.low * terms, 0), initial + max(known.high * terms, 0)
-    return Forecast(_within(dtype, low, high), total=total)
+    return ExpectedOutput(_within(dtype, low, high), total=total)
 
 
-def _line(dtype: DType, start: int, step: int, count: int, is_exact: bool) -> Forecast:
+def _line(dtype: DType, start: int, step: int, count: int, is_exact: bool) -> ExpectedOutput:
     if not (fits(start, dtype) and fits(start + step * (count - 1), dtype)):
-        return Forecast(Unknown())
-    return Forecast(Sequence(dtype, start, step) if step else Fill(np.array(start, dtype).tobytes()), is_exact)
+        return ExpectedOutput(Unknown())
+    return ExpectedOutput(Sequence(dtype, start, step) if step else Fill(np.array(start, dtype).tobytes()), is_exact)
 
 
 def _within(dtype: DType, low: int, high: int) -> Range:

@@ -25,7 +25,7 @@ class HostArray(ctypes.Structure):
         return self.kind in b"iu" and self.item_bytes <= 8
 
 
-class DeviceArray(NamedTuple):
+class TypedMemory(NamedTuple):
     """Elements that all lie in one allocation."""
 
     allocation: Allocation

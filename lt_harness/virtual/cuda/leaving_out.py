@@ -51,7 +51,7 @@ void lt_throw(const char*) __asm__("_ZSt21__throw_runtime_errorPKc");
 """
 
 
-class _Body(NamedTuple):
+class _FunctionBody(NamedTuple):
     file: str
     start: int  # of its opening brace
     end: int  # of its closing one
@@ -60,7 +60,7 @@ class _Body(NamedTuple):
 @dataclass
 class Omissions:
     headers: dict[str, str] = field(default_factory=dict)  # each with the words that say what is lacking
-    bodies: dict[_Body, str] = field(default_factory=dict)
+    bodies: dict[_FunctionBody, str] = field(default_factory=dict)
 
     @property
     def lacking(self) -> list[str]:
@@ -135,12 +135,12 @@ def _with_cause(error: ClangError, omissions: Omissions, library_folders: Sequen
     return f"{what}, or the header {' or '.join(omissions.headers)}" if omissions.headers else what
 
 
-def _body_at(place: Place) -> _Body | None:
+def _body_at(place: Place) -> _FunctionBody | None:
     if not Path(place.file).is_file():
         return None
     text = _read(place.file)
     offset = sum(len(line) + 1 for line in text.split("\n")[: place.line - 1]) + place.column - 1
-    return next((_Body(place.file, start, end) for start, end in _bodies(text) if start < offset <= end), None)
+    return next((_FunctionBody(place.file, start, end) for start, end in _bodies(text) if start < offset <= end), None)
 
 
 def _bodies(text: str) -> Iterator[tuple[int, int]]:

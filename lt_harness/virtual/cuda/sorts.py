@@ -8,7 +8,7 @@ import numpy as np
 from lt_harness.model.tensors import Array
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.contents import Contents, Fill, Range, Sequence
-from lt_harness.virtual.cuda.arrays import DeviceArray, HostArray
+from lt_harness.virtual.cuda.arrays import HostArray, TypedMemory
 from lt_harness.virtual.cuda.calls import InvalidCall
 
 
@@ -22,16 +22,16 @@ class HostSort(ctypes.Structure):
 
 
 class Moved(NamedTuple):
-    source: DeviceArray
-    target: DeviceArray
+    source: TypedMemory
+    target: TypedMemory
 
 
-class Segments(NamedTuple):
-    begins: DeviceArray
-    ends: DeviceArray
+class SegmentBounds(NamedTuple):
+    begins: TypedMemory
+    ends: TypedMemory
 
 
-def sort(function: str, request: HostSort, moved: list[Moved], segments: Segments | None) -> bool:
+def sort(function: str, request: HostSort, moved: list[Moved], segments: SegmentBounds | None) -> bool:
     """The first of `moved` has the keys. Returns whether the values were really sorted."""
     keys = moved[0].source
     deciding = [keys, *(segments or ())]
@@ -68,7 +68,7 @@ def _in_order(known: Range, count: int, is_descending: bool, is_by_value: bool) 
     return Sequence(known.dtype, known.high - step * (count - 1), step)
 
 
-def _in_segments(function: str, count: int, segments: Segments | None) -> tuple[Array, Array]:
+def _in_segments(function: str, count: int, segments: SegmentBounds | None) -> tuple[Array, Array]:
     """Returns the positions that lie in a segment, and the number of each one's segment."""
     if segments is None:
         return np.arange(count), np.zeros(count, np.int8)

@@ -31,7 +31,7 @@ _ruled_out: dict[tuple[object, ...], CompileTimeAssertionFailure] = {}
 _programs: dict[str, Program | str] = {}  # by digest: the launcher knows a program by its identity
 
 
-class _Variant(NamedTuple):
+class _Specialization(NamedTuple):
     """A kernel with one choice of types and constants."""
 
     function: Any  # the user's own
@@ -44,19 +44,19 @@ def translation_of(source: Any, options: Any, may_lift: bool = False) -> Transla
 
     With `may_lift`, the launch must pass the translation's `lifted_arguments` after the kernel's own.
     """
-    variant, found = _Variant(source.fn, source, source.constants), None
+    variant, found = _Specialization(source.fn, source, source.constants), None
     if not the_gpu().is_grown:
         lifting.note_own_sizes(source)
     elif may_lift and _key(variant, _fixed_options(options)) not in _known and (lifted := lifting.lift(source)):
         with suppress(CompilationError):  # the kernel as it was written then says whether it has an error
-            found = _with_options(_Variant(source.fn, lifted.source, lifted.constants), options)
+            found = _with_options(_Specialization(source.fn, lifted.source, lifted.constants), options)
             found = found._replace(lifted_arguments=lifted.arguments) if isinstance(found.program, Program) else None
     found = found or _with_options(variant, options)
     unrolling.admit(source.fn, found.unrolled_turns)  # so that the answer is the same with a warm cache
     return found
 
 
-def _with_options(variant: _Variant, options: Any) -> Translation:
+def _with_options(variant: _Specialization, options: Any) -> Translation:
     found = _look_up(variant, options, _fixed_options(options))
     return _look_up(variant, options, vars(options)) if found.reads_scheduling else found
 
@@ -65,12 +65,12 @@ def _fixed_options(options: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(options).items() if name not in SCHEDULING_OPTIONS}
 
 
-def _key(variant: _Variant, deciding: dict[str, Any]) -> tuple[object, ...]:
+def _key(variant: _Specialization, deciding: dict[str, Any]) -> tuple[object, ...]:
     constants = tuple((path, value if callable(value) else repr(value)) for path, value in variant.constants.items())
     return variant.function, repr(variant.source.signature), constants, repr(deciding)
 
 
-def _look_up(variant: _Variant, options: Any, deciding: dict[str, Any]) -> Translation:
+def _look_up(variant: _Specialization, options: Any, deciding: dict[str, Any]) -> Translation:
     """`deciding` has the options that go into the key."""
     key = _key(variant, deciding)
     if key not in _known:
@@ -87,7 +87,7 @@ def _look_up(variant: _Variant, options: Any, deciding: dict[str, Any]) -> Trans
     return _known[key]
 
 
-def _from_disk(variant: _Variant, options: Any, deciding: dict[str, Any]) -> Translation:
+def _from_disk(variant: _Specialization, options: Any, deciding: dict[str, Any]) -> Translation:
     def translated() -> Translation:
         with unrolling.counted(variant.function) as unrolled:
             return translate(variant.source, options)._replace(unrolled_turns=unrolled.turns)

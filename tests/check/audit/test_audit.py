@@ -227,9 +227,9 @@ def test_a_triton_library_is_grown_past_the_ways_of_real_tests(tmp_path):
     assert [test["problem"] for test in answer["tests"]] == [""] * len(answer["tests"])
     assert states(answer) == {"_backward": "fault", "_forward": "clean", "_guarded": "clean", "_pick": "clean"}
     (finding,) = answer["findings"]
-    assert {call["test"].partition("[")[0]: call["value"] for call in finding["fails_from"]} == {
-        "test_op.py::test_backward_comes_after_a_comparison": 2**25 + 1,
-        "test_op.py::test_tensors_start_on_the_host": 2**25 + 1,
-    }
+    # A later test looks for a threshold only if it expects a lower one.
+    assert [(call["test"].partition("[")[0], call["value"]) for call in finding["fails_from"]] == [
+        ("test_op.py::test_backward_comes_after_a_comparison", 2**25 + 1)
+    ]
     assert "refused (AssertionError" in (tmp_path / "out/trace.txt").read_text()
     assert reproduce(tmp_path, finding) == [("op.py", finding["line"])]
