@@ -145,7 +145,8 @@ def _left_out(tests: list[SubjectResult]) -> list[str]:
         lines.append(f"{skipped[0].name} was skipped: {skipped[0].reason.removeprefix('Skipped: ').rstrip('.')}.{more}")
     if stuck := [test for test in tests if test.obstacles]:
         more = f" Sizes were stopped in {counted(len(stuck) - 1, 'more test')} too." if len(stuck) > 1 else ""
-        lines.append(f"In {stuck[0].name}, {clip(stuck[0].obstacles[0], 160).rstrip('.')}.{more}")
+        obstacle = stuck[0].obstacles[0].rstrip(".") + "."
+        lines.append(f"In {stuck[0].name}, {clip(obstacle, 200)}{more}")
     ran, rows = sum(test.rows_run for test in tests), sum(test.rows for test in tests if test.rows_run)
     if ran < rows:
         lines.append(f"{ran:,} of the tests' {rows:,} rows of parameters ran, chosen to cover their values.")
