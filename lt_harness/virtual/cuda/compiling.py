@@ -51,6 +51,8 @@ _HOST_FLAGS = (
     *(clang.HOST_TARGET, "-fPIC", "-O0", "-Xclang", "-disable-O0-optnone", "-fdiscard-value-names"),
     *("-gline-tables-only", "-fdebug-compilation-dir=/", "-fno-strict-aliasing", "-ffp-contract=off"),
 )
+# The precompiled headers are CUDA's, but a C++ file that asks which compiler reads it must not hear of nvcc.
+_NOT_NVCC_FLAGS = ("-U__CUDACC__", "-U__NVCC__", "-U__CUDA__")
 _SDK_FLAGS = ("-Xclang", "-target-sdk-version=12.4")
 
 
@@ -144,6 +146,7 @@ class _Reading:
             mode = mode if mode is Mode.DEVICE else Mode.HOST
             headers = _precompiled_headers(source.pytorch)[mode]
             start = [*_library_flags(mode, source.pytorch), "-include-pch", headers, "-include", "assert.h"]
+            start += [] if source.mode is Mode.HOST else _NOT_NVCC_FLAGS
         else:
             start = _library_flags(mode, source.pytorch, source.flags.standard)
             start += ["-include", "lt_hosted.h"] if source.mode is Mode.HOST else []

@@ -1,6 +1,10 @@
 // Each line that must be reported says so, here and in kernels.cu.
 #include <torch/extension.h>
 
+#if defined(__CUDACC__) || defined(__NVCC__)
+#define scale a_function_that_no_file_defines  // it compiles, and the library does not load
+#endif
+
 at::Tensor scale(const at::Tensor& x, double factor);
 at::Tensor first_of_rows(const at::Tensor& x);
 at::Tensor scratch(const at::Tensor& x, int64_t count);
