@@ -5,13 +5,14 @@ the bytes at its address are its values. Any other is *described* by its `conten
 """
 
 import bisect
+import copy
 import ctypes
 import itertools
 import mmap
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,15 @@ def _all_set(count: int) -> Bytes:
     bits[: count // 8] = 0xFF
     bits[count // 8] = (1 << count % 8) - 1
     return bits
+
+
+class SavedValues(NamedTuple):
+    """A copy of an allocation's values."""
+
+    contents: Contents | None
+    stored: Bytes  # empty unless `contents` is None
+    unwritten: Bytes | None
+    made_up: bool
 
 
 class Allocation:
@@ -146,20 +156,26 @@ class Allocation:
             self.describe(Unknown())
         self.unwritten, self.made_up = None, True
 
+    def saved(self) -> SavedValues:
+        contents = self.contents
+        stored = self.read(0, self.nbytes if contents is None else 0)
+        return SavedValues(contents, stored, copy.copy(self.unwritten), self.made_up)
+
+    def restore(self, saved: SavedValues) -> None:
+        if saved.contents is None:
+            self.tracked(overwriting=True)[:] = saved.stored
+        else:
+            self.describe(saved.contents)
+        self.unwritten, self.made_up = copy.copy(saved.unwritten), saved.made_up
+
     @contextmanager
     def restored(self) -> Iterator[None]:
         """Whatever is done to its values within this is undone."""
-        contents, made_up = self.contents, self.made_up
-        values = self.read(0, self.nbytes if contents is None else 0)
-        unwritten = None if self.unwritten is None else self.unwritten.copy()
+        saved = self.saved()
         try:
             yield
         finally:
-            if contents is None:
-                self.tracked(overwriting=True)[:] = values
-            else:
-                self.describe(contents)
-            self.unwritten, self.made_up = unwritten, made_up
+            self.restore(saved)
 
     def read(self, offset: int, nbytes: int) -> Bytes:
         """A copy of these bytes. The caller must look at `made_up`."""

@@ -13,9 +13,10 @@ from lt_harness.verdicts.records import Launched
 from lt_harness.virtual.contents import Contents, Unknown
 from lt_harness.virtual.gpu import VirtualGpu
 from lt_harness.virtual.launch_memory import LaunchMemory, pointers_in_argument
-from lt_harness.virtual.memory import Allocation
+from lt_harness.virtual.memory import Allocation, SavedValues
 
 _MOST_REMEMBERED = 4096
+_MOST_SAVED_BYTES = 2**28
 _REAL_FLOAT_BYTES = 2**28  # that the repeats of one kernel may work through, before the floats it writes are made up
 
 
@@ -30,7 +31,7 @@ class _Snapshot(NamedTuple):
 
 class _Replay(NamedTuple):
     launched: Launched
-    after: tuple[_Snapshot, ...]
+    changed: dict[int, tuple[_Snapshot, SavedValues]]  # by the allocation's serial
 
 
 class Repeats:
@@ -39,6 +40,7 @@ class Repeats:
         self._gpu, self._is_watched = gpu, is_watched
         self._seen: set[Hashable] = set()
         self._replays: dict[Hashable, _Replay] = {}
+        self._saved_bytes = 0
         self._repeated_bytes: Counter[int] = Counter()  # by the id of a program
         self._snapshots: weakref.WeakKeyDictionary[Allocation, tuple[int, _Snapshot]] = weakref.WeakKeyDictionary()
 
@@ -47,7 +49,9 @@ class Repeats:
     ) -> Launched:
         """Calls `run`, or records what it gave before. `settings` has all else that goes into the launch."""
         if len(self._seen) + len(self._replays) > _MOST_REMEMBERED:
-            self._seen, self._replays = set(), {}
+            self._seen, self._replays, self._saved_bytes = set(), {}, 0
+        if self._saved_bytes > _MOST_SAVED_BYTES:
+            self._replays, self._saved_bytes = {}, 0
         launch = id(program), settings, *arguments
         if launch not in self._seen:
             self._seen.add(launch)
@@ -58,9 +62,11 @@ class Repeats:
 
         before = tuple(map(self._snapshot, allocations))
         if replay := self._replays.get((launch, before)):
-            for allocation, old, new in zip(allocations, before, replay.after, strict=True):
-                if new != old and new.contents is not None:
-                    allocation.describe(new.contents, new.made_up)
+            for allocation in allocations:
+                if allocation.serial in replay.changed:
+                    snapshot, values = replay.changed[allocation.serial]
+                    allocation.restore(values)
+                    self._snapshots[allocation] = allocation.accesses, snapshot
             self._gpu.record(launched := copy.copy(replay.launched))
             return launched
 
@@ -69,9 +75,11 @@ class Repeats:
         for allocation in self._plain_floats_written(program, arguments, launched):
             if allocation.made_up or self._repeated_bytes[id(program)] > _REAL_FLOAT_BYTES:
                 allocation.describe(Unknown())
-        after = tuple(map(self._snapshot, allocations))
-        if all(new == old or new.contents is not None for old, new in zip(before, after, strict=True)):
-            self._replays[launch, before] = _Replay(launched, after)
+        self._replays[launch, before] = replay = _Replay(launched, {})
+        for allocation, old in zip(allocations, before, strict=True):
+            if (new := self._snapshot(allocation)) != old:
+                replay.changed[allocation.serial] = new, (values := allocation.saved())
+                self._saved_bytes += values.stored.nbytes
         return launched
 
     def _plain_floats_written(self, program: Program, arguments: Sequence[bytes], run: Launched) -> list[Allocation]:

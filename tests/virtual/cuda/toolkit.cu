@@ -124,6 +124,12 @@ void repeats() {
     copy<<<1, 1>>>(y, x);
     assert(fetch(y) == step / 4);
   }
+  for (int step = 1; step <= 6; ++step) {  // each launch undoes the other, so a repeat has values to put back
+    add<<<1, 1>>>(x, 0, 2);
+    assert(fetch(x) == 5);
+    add<<<1, 1>>>(x, 0, -2);
+    assert(fetch(x) == 3);
+  }
 }
 
 template <class... Argument> void launch_together(void (*kernel)(Argument...), int blocks, Argument... given) {
