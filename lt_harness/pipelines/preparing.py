@@ -21,6 +21,7 @@ from lt_harness.pipelines.processes import variable
 from lt_harness.pipelines.project_copy import BuildCopy, held_copy, top_of
 from lt_harness.virtual import boot, journal
 from lt_harness.virtual.cuda.compiling import HERE, PROJECT_VARIABLE, compiler_key
+from lt_harness.virtual.cuda.toolkit.compiled_files import LOG_VARIABLE
 from lt_harness.virtual.cuda.toolkit.compiler import FAILED_VARIABLE
 from lt_harness.virtual.cuda.toolkit.folder import toolkit_variables
 
@@ -148,6 +149,7 @@ def _build_copy(
 ) -> dict[str, str]:
     """Returns the variables with which it was built."""
     variables, folder = building_variables(copy.top, gpu), Path.cwd()
+    variables[LOG_VARIABLE] = str(copy.compilers_log)
     place = folder.relative_to(copy.original) if folder.is_relative_to(copy.original) else folder
     recipe = (gpu.prepare, gpu.setup, place, gpu.chosen_card.arch, variables["CUDA_HOME"], _compiler_key())
     lasting = sorted(item for item in os.environ.items() if item[0] not in _PASSING_VARIABLES)

@@ -17,6 +17,7 @@ from lt_harness.errors import UsageError
 from lt_harness.pipelines.revisions import Repository
 from lt_harness.toolchain.cache import cache_folder
 from lt_harness.units import MIB
+from lt_harness.virtual.cuda.toolkit.compiled_files import take_stale_outputs
 
 # Anything larger is data, which is linked once the build is done.
 _LARGEST_COPIED, _LARGEST_IGNORED = 256 * MIB, 16 * MIB
@@ -71,6 +72,7 @@ class BuildCopy:
     def __init__(self, original: Path, slot: Path, name: str) -> None:
         self.original, self._slot = original, slot
         self.top = slot / "in" / name
+        self.compilers_log = slot / "compiled.jsonl"
         self.has_earlier_build = False
         self._ignored = _ignored_by_git(original)
         self._files: list[Path] = []  # relative to the top, as are these two:
@@ -81,13 +83,15 @@ class BuildCopy:
         """Makes the sources the original's, but for those that are `edited`.
 
         What an earlier build made stays if nothing has changed. Otherwise only CMake's folders do, since other builds
-        may miss a change of a header or a flag, and the compile cache makes up for the rest. A new `recipe` keeps none.
+        may miss a change of a header or a flag, and the compile cache makes up for the rest. Nothing stays after a
+        change of the `recipe`, nor of the environment or CMake's files, whose old values CMake would remember.
         """
         state_file = self._slot / "state.json"
         state = json.loads(state_file.read_text()) if state_file.exists() else {}
         state_file.unlink(missing_ok=True)  # an update that is cut short leaves nothing to trust
         if state.get("recipe") != recipe:
             shutil.rmtree(self.top.parent, ignore_errors=True)
+            self.compilers_log.unlink(missing_ok=True)
         self.has_earlier_build = self.top.exists()
         self.top.mkdir(parents=True, exist_ok=True)
         self._files, self._environments, self._data = [], [], []
@@ -98,13 +102,18 @@ class BuildCopy:
                     link.unlink()
             names = [str(file) for file in self._files]
             differing = [file for file in self._files if self._differs(file, edited)]
-            if differing or (names, environment) != (state.get("files"), state.get("environment")):
-                self._remove_products(
-                    self.top, {*self._files, *(each for file in self._files for each in file.parents)}
-                )
+            sources = {*self._files, *(each for file in self._files for each in file.parents)}
+            is_configured = environment == state.get("environment") and not any(map(_is_cmakes, differing))
+            if differing or names != state.get("files") or not is_configured:
+                self._remove_products(self.top, sources, keeps_cmakes=is_configured)
             for file in differing:
                 self._bring(file, edited)
             self._link_surroundings()
+            if stale := take_stale_outputs(self.compilers_log):  # as by a header outside the project
+                for output in (each for each in stale if each.is_relative_to(self.top)):
+                    output.unlink(missing_ok=True)
+                self._remove_products(self.top, sources, keeps_cmakes=True)
+                self._link_surroundings()
         except OSError as error:
             raise UsageError(
                 f"cannot copy the project to build it: {error}; LT_HARNESS_CACHE says where it goes"
@@ -189,13 +198,14 @@ class BuildCopy:
         else:  # a changed file must be newer than what was made from it
             (shutil.copy if self.has_earlier_build else shutil.copy2)(source, copy)
 
-    def _remove_products(self, folder: Path, sources: set[Path]) -> None:
+    def _remove_products(self, folder: Path, sources: set[Path], keeps_cmakes: bool) -> None:
         for entry in folder.iterdir():
             is_folder, is_source = entry.is_dir() and not entry.is_symlink(), entry.relative_to(self.top) in sources
-            if entry.name == ".git" or (is_folder and not is_source and (entry / "CMakeCache.txt").exists()):
+            is_cmakes = is_folder and not is_source and (entry / "CMakeCache.txt").exists()
+            if entry.name == ".git" or (is_cmakes and keeps_cmakes):
                 continue
-            if is_folder and (is_source or any(entry.glob("*/CMakeCache.txt"))):
-                self._remove_products(entry, sources)
+            if is_folder and (is_source or (keeps_cmakes and any(entry.glob("*/CMakeCache.txt")))):
+                self._remove_products(entry, sources, keeps_cmakes)
             elif not is_source:
                 _remove(entry)
 
@@ -244,6 +254,10 @@ def _ignored_by_git(top: Path) -> set[Path]:
 
 def _has(folder: Path, names: tuple[str, ...]) -> bool:
     return any(os.path.lexists(folder / name) for name in names)
+
+
+def _is_cmakes(file: Path) -> bool:
+    return file.name.startswith("CMake") or file.suffix == ".cmake"
 
 
 def _is_output(folder: Path, is_ignored: bool) -> bool:

@@ -34,7 +34,7 @@ class Budget:
     block: int  # a block that takes more is given up; after this many in all, only the last block must still run
     rerun: int  # a block that runs again, to confirm what it showed while skipping, skips only after this many
     lines: int = 2_000_000  # of 64 bytes that the launch's buffers may hold; each takes about 110
-    only_corners: bool = False  # whether the sample is just the blocks at the corners of the grid
+    past_corners: "Budget | None" = None  # if given, blocks besides the grid's corners run only when a corner is idle
 
 
 _FOR_FAULTS = Budget(whole=150_000_000, sample=40_000_000, block=800_000_000, rerun=200_000_000)
@@ -43,7 +43,7 @@ _FOR_VALUES = Budget(whole=3_000_000_000, sample=40_000_000, block=6_000_000_000
 _FOR_MANY = Budget(whole=30_000_000, sample=12_000_000, block=1_000_000_000, rerun=250_000_000)
 _FOR_TILES = replace(_FOR_MANY, rerun=40_000_000)
 _FOR_SEARCH = Budget(whole=2_000_000, sample=2_000_000, block=1_000_000_000, rerun=40_000_000)
-_FOR_REPEATS = replace(_FOR_SEARCH, whole=400_000, sample=400_000, only_corners=True)
+_FOR_REPEATS = replace(_FOR_SEARCH, whole=400_000, sample=400_000, past_corners=_FOR_TILES)
 
 
 def goal_for(element_counts: Iterable[int]) -> Goal:

@@ -22,6 +22,8 @@ def as_record(
     doubts = []
     if outcome.unfinished:
         doubts.append(Doubt(DoubtKind.UNFINISHED, f"a launch of {name} has no verdict: {outcome.unfinished}"))
+    if outcome.possible_overrun:
+        doubts.append(Doubt(DoubtKind.UNCOUNTED, outcome.possible_overrun))
     if outcome.unset_variables:
         doubts.append(Doubt(DoubtKind.UNSET_VARIABLES, ", ".join(outcome.unset_variables)))
     buffers = dict.fromkeys(argument.buffer for argument in outcome.arguments)

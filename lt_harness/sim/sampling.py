@@ -75,9 +75,12 @@ class BlockSample:
             return
         self._visit([self.blocks - 1], skip_after)
         corners = itertools.product(*({0, extent - 1} for extent in self.grid))
-        self._visit([number_of(corner, self.grid) for corner in corners], skip_after // 4)
-        if budget.only_corners:
-            return
+        numbers = [number_of(corner, self.grid) for corner in corners]
+        self._visit(numbers, skip_after // 4)
+        if budget.past_corners:
+            if all(map(self._has_stored, numbers)):
+                return
+            self.budget = budget.past_corners  # the work ends somewhere within the grid
         self._visit([1, self.blocks - 2], skip_after // 4)
         self._spread()
         for axis in range(3):
@@ -91,6 +94,13 @@ class BlockSample:
         """Runs a block again, skipping as late as the budget allows, and returns its row."""
         row: Array = self._run([number], self._limits(self.budget.rerun))[0]
         return row
+
+    def probe(self) -> Incident:
+        """Runs a few blocks that are no part of the sample, and returns why one stopped, if it did."""
+        limits = self._limits(self.budget.sample // 256, self.budget.sample // 16)
+        limits.block_steps, limits.is_probe = self.budget.sample // 4, True
+        numbers = [self._random.randrange(self.blocks) for _ in range(_FEWEST_SPREAD)]
+        return self.interpreter.run(np.array(numbers, np.int64), limits)[1]
 
     def maximise(self, score: Score, ceiling: int) -> tuple[int, bool]:
         """Bisects each axis for the block with the highest score. Also returns whether the budget let it finish."""
@@ -118,6 +128,10 @@ class BlockSample:
                 numbers.append(number_of(index, self.grid))
         self._visit(numbers)
         return [number for number in numbers if number in self.rows]
+
+    def _has_stored(self, number: int) -> bool:
+        columns = [self.interpreter.column(argument.buffer, "stored") for argument in self.interpreter.arguments]
+        return number in self.rows and bool(self.rows[number][columns].any())
 
     def _visit(
         self, numbers: Iterable[int], skip_after: int = 0, steps: int = _UNLIMITED, is_fair_sample: bool = False

@@ -20,6 +20,7 @@ from lt_harness.sim.overflows import Overflows
 from lt_harness.sim.program import Program
 from lt_harness.sim.reaches import site_reaches
 from lt_harness.sim.sampling import BlockSample, Stopped
+from lt_harness.sim.slot_counters import possible_overrun
 from lt_harness.verdicts.findings import ExcusedWrap, Finding
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.verdicts.sites import SiteReach
@@ -40,6 +41,7 @@ class Outcome:
     offsets: dict[VirtualBuffer, int] = field(default_factory=dict)  # the largest into each, in elements
     unset_variables: list[str] = field(default_factory=list)  # read, though nothing gave them a value
     unfinished: str = ""  # why the planned sample did not finish
+    possible_overrun: str = ""  # by the slots that the blocks which did not run would draw from a counter
     was_stopped: bool = False  # by a fault that the launch could not go on after
     guessed: bool = False  # whether some block worked on values that a GPU would not have had
     used: set[VirtualBuffer] = field(default_factory=set)  # read or written by the blocks that ran
@@ -132,6 +134,7 @@ def _run(interpreter: Interpreter, goal: Goal, seed: int, calibration: Calibrati
     try:
         sample.run()
         outcome.gaps = {} if interpreter.is_widened else _inferred_gaps(sample)
+        outcome.possible_overrun = "" if sample.is_whole else possible_overrun(sample)
     except Stopped as stopped:
         stop = stopped.incident
     outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped

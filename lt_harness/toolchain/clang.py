@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib.metadata
 import importlib.util
+import os
 import platform
 import re
 import subprocess
@@ -24,6 +25,7 @@ PRELUDE_FOLDER = Path(__file__).with_name("include")
 TRAIT_HEADER = Path(__file__).with_name("signature.cuh")
 HOST_TARGET = f"--target={platform.machine()}-linux-gnu"
 COMPILE_SECONDS = 120
+INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 KERNEL_NAME_FILE = "the kernel's name"  # where clang places a mistake in it
 
 # libc++'s own versions of these need a C library, or take longer to parse than a kernel takes to compile.
@@ -85,7 +87,7 @@ def completed(
     command = [zig_folder() / "zig", tool, *arguments]
     source = text.encode(errors="surrogateescape")  # it holds paths
     try:
-        done = subprocess.run(command, input=source, capture_output=True, timeout=seconds)
+        done = subprocess.run(command, input=source, capture_output=True, timeout=seconds, env=compilers_environment())
     except subprocess.TimeoutExpired:
         raise CompileError(f"{tool} did not finish in {seconds} s") from None
     if done.returncode:
@@ -93,6 +95,11 @@ def completed(
             done.stderr.decode(errors="replace").strip() or f"{tool} ended with status {done.returncode}"
         )
     return done
+
+
+def compilers_environment() -> dict[str, str]:
+    """Lacks the variables that name folders of headers. Those must come as flags, which the compile cache knows of."""
+    return {name: value for name, value in os.environ.items() if name not in INCLUDE_VARIABLES}
 
 
 def files_digest(*patterns: tuple[Path, str]) -> str:

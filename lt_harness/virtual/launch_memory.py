@@ -17,7 +17,17 @@ from lt_harness.model.inputs import default_range, random_values
 from lt_harness.model.lazy import TABLE_SIZE, LazyArray
 from lt_harness.model.signatures import Kind, Parameter
 from lt_harness.model.tensors import Array, DType
-from lt_harness.sim import ElementUse, Field, Goal, KernelParameter, Knowledge, Outcome, Program, VirtualBuffer
+from lt_harness.sim import (
+    ElementUse,
+    Field,
+    Goal,
+    KernelParameter,
+    Knowledge,
+    Outcome,
+    Program,
+    VirtualBuffer,
+    integer_arguments,
+)
 from lt_harness.virtual.contents import (
     POISON,
     Blank,
@@ -106,6 +116,16 @@ class LaunchMemory:
     @property
     def allocations(self) -> list[Allocation]:
         return list(self._reached)
+
+    def whole_numbers(self) -> tuple[object, ...]:
+        """Returns the integer arguments, and how far into its allocation each pointer is."""
+        offsets = (
+            struct.unpack_from("Q", data, offset)[0] - allocation.address
+            for parameter, data in self._packed
+            for offset, allocation in pointers_in_argument(self._memory, parameter, data)
+            if parameter.type.pointer
+        )
+        return *integer_arguments(self._program, [data for _, data in self._packed]), *offsets
 
     def bind(self) -> None:
         """Makes `goal`, `bindings`, `arguments` and `indirect`, for one launch."""

@@ -119,14 +119,16 @@ class Launcher:
     def _simulate_among_likes(self, launch: PackedLaunch, bound: LaunchMemory, goal: Goal, is_trial: bool) -> Outcome:
         """A large launch that is like many before it, which could only be sampled, gets a smaller sample.
 
-        The blocks at its grid's corners still run, and every launch whose number is a power of two gets the usual one.
+        The blocks at its grid's corners still run. It gets the usual one if any of them is idle, or if its number is
+        a power of two.
         """
         if goal is not Goal.FAULTS_OF_MANY or bound.goal is not Goal.FAULTS_OF_MANY or is_trial:
             return self._simulate(launch, bound, goal)
         bindings = bound.bindings.values()
         indices = (each.allocation.tracked().data for each in bindings if each.is_in_place and each.may_hold_indices)
         sizes = tuple(each.allocation.nbytes for each in bindings)
-        likeness = (id(launch.program), launch.grid, launch.block, sizes, *map(zlib.crc32, indices))
+        likeness: tuple[object, ...] = (id(launch.program), launch.grid, launch.block, sizes, bound.whole_numbers())
+        likeness += tuple(map(zlib.crc32, indices))
         number = self._sampled_launches[likeness] + 1
         is_usual = number.bit_count() == 1
         outcome = self._simulate(launch, bound, goal if is_usual else Goal.REPEAT)

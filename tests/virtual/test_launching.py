@@ -113,3 +113,26 @@ def test_like_large_launches_get_smaller_samples_that_still_find_faults():
     assert launch("count_up", count + 4096, new(count + 4096, "int64"), count).blocks_run > 10 * fifth
     too_far = launch("count_up", count, new(count, "int64").address + 8, count)
     assert [finding.kind for finding in too_far.findings] == ["out-of-bounds"]
+
+
+def test_a_launch_is_not_like_earlier_ones_with_another_count_or_start():
+    threads, out = LARGE + 8192, new(LARGE + 8192, "int64")
+    runs = [launch("count_up", threads, out, threads - less) for less in (3, 2, 1)]
+    runs += [launch("count_up", threads, out.address + 8 * start, threads - 3) for start in (1, 2, 3)]
+    assert 2 * min(run.blocks_run for run in runs) > runs[0].blocks_run
+
+
+def test_a_like_launch_whose_last_block_is_idle_gets_the_usual_sample():
+    count, out = holding(np.array([10**8], np.int64)), new(10**8 + 1, "float32")
+    runs = [launch("fill_counted", 2 * 10**8, out, count) for _ in range(3)]
+    assert not runs[2].findings and 2 * runs[2].blocks_run > runs[0].blocks_run
+
+
+@pytest.mark.parametrize("kernel", ["append", "append_widely"])
+@pytest.mark.parametrize(
+    ("every", "capacity", "doubts"), [(1, 10**8, ["uncounted"]), (2, 10**8, []), (1, 5 * 10**7, [])]
+)
+def test_slots_that_the_whole_grid_would_draw_past_an_output_are_a_doubt(kernel, every, capacity, doubts):
+    count = holding(np.zeros(1, np.int64))
+    launched = launch(kernel, 10**8, new(5 * 10**7, "float32"), count, every, capacity)
+    assert not launched.findings and [doubt.kind for doubt in launched.doubts] == doubts

@@ -7,6 +7,7 @@
 #include "loops.h"
 #include "promises.h"
 #include "sites.h"
+#include "slot_counters.h"
 #include "stored_tags.h"
 #include "tickets.h"
 
@@ -25,6 +26,7 @@ struct Detectors : Machine {
   GlobalRaces global_races{*this, arrivals};
   Promises promises{*this, arrivals, undefined};
   Tickets tickets{*this};
+  SlotCounters slot_counters{*this};
   LoopSkipper skipper{*this, integers, float_sums, shared_races};
 
   void start_block(i64 number) {

@@ -43,7 +43,11 @@ EXPORT i64 lt_arrivals(const Interpreter* interpreter, Arrival* out) {
   return interpreter->arrivals.count;
 }
 
-// Sets a work counter.
+EXPORT void lt_slot_counters(const Interpreter* interpreter, SlotCounter* out) {
+  memcpy(out, interpreter->slot_counters.list, sizeof interpreter->slot_counters.list);
+}
+
+// Sets a counter in the kernel's memory.
 EXPORT void lt_set(Interpreter* interpreter, i64 address, i64 bytes, i64 value) {
   const Region& region = interpreter->regions[u64(address) >> kRegionBits];
   const i64 offset = as_unsigned(address, kRegionBits) - kRegionStart;

@@ -140,6 +140,11 @@ class Interpreter:
         flags = after["flags"][after["op"] == layout.Op.COUNT]
         return bool(len(flags)) and not flags[0] & layout.Flag.SIGNED
 
+    def slot_counters(self) -> list[layout.SlotCounter]:
+        counters = (layout.SlotCounter * layout.SLOT_COUNTERS)()
+        load_engine().lt_slot_counters(self._handle, ctypes.addressof(counters))
+        return [counter for counter in counters if counter.address]
+
     def set_counter(self, address: int, size: int, value: int) -> None:
         load_engine().lt_set(self._handle, address, size, value)
 

@@ -169,6 +169,13 @@ struct Setup {
   const u8* is_widened;  // for each instruction, or null: whether it has been made 64-bit to mend an overflow
 };
 
+// The draws from one counter; see slot_counters.h. Only the first few counters of a launch are followed.
+constexpr int kSlotCounters = 4;
+struct SlotCounter {
+  i64 address, bytes, first, latest;
+  i64 draws, weighted_draws;  // the second also counts those of skipped iterations
+};
+
 // How to run a batch of blocks.
 struct BatchLimits {
   i64 skip_after;  // steps after which a block skips through its long loops

@@ -126,6 +126,13 @@ class Arrival(ctypes.Structure):
     _fields_ = (("first", Incident), *_words("path peak_bits misses_buffer stored_bits next"))
 
 
+SLOT_COUNTERS = 4
+
+
+class SlotCounter(ctypes.Structure):
+    _fields_ = _words("address bytes first latest draws weighted_draws")
+
+
 class Setup(ctypes.Structure):
     _fields_ = (
         *_words("code instructions loops functions registers register_count regions region_count first_buffer"),

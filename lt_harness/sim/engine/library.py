@@ -13,6 +13,7 @@ _ARGUMENT_COUNTS = {
     "lt_run": 6,
     "lt_project_counters": 2,
     "lt_arrivals": 2,
+    "lt_slot_counters": 2,
     "lt_set": 4,
     "lt_tallied_blocks": 1,
     "lt_end_launch": 2,

@@ -111,8 +111,11 @@ struct Memory : Detectors {
         if (matches && kept.value.bits == as_signed(bits, 8 * kBytes)) tag = kept.value.tag, to.ideal = kept.value.ideal;
       }
     }
-    if (UNLIKELY(in.flags & kHeeded) && site(in) == ticket_site)
-      tickets.draw(in, pointer.bits, kBytes, as_signed(bits, 8 * kBytes));
+    if (UNLIKELY(in.flags & kHeeded)) {
+      const i64 drawn = as_signed(bits, 8 * kBytes);
+      if (site(in) == ticket_site) tickets.draw(in, pointer.bits, kBytes, drawn);
+      else if (region.space == kGlobal || region.space == kStatic) slot_counters.draw(pointer.bits, kBytes, drawn);
+    }
     to.bits = as_signed(bits, 8 * kBytes), to.tag = tag;
   }
 

@@ -37,6 +37,13 @@ class AlgorithmCalls:
         """The tracing library has already looked at it, as it does at every word of a call."""
         return CudaStatus.SUCCESS
 
+    def check_int_count(self, library: int, function: int, count: int) -> CudaStatus:
+        if count >= 2**31:
+            headline = f"narrowing: {text_at(function)} keeps its count of {count:,} in an int, as of CUDA 12.4"
+            advice = "give it the input in parts, or make sure that a later toolkit's takes a 64-bit count"
+            self._gpu.host_finding(Finding(FindingKind.NARROWING, current_call.get(), headline, (), advice))
+        return CudaStatus.SUCCESS
+
     def check_storage(self, function: int, address: int, nbytes: int, needed: int) -> CudaStatus:
         if nbytes < needed:
             headline = f"{text_at(function)} asks for more storage than the {counted(nbytes, 'byte')} that it gets"

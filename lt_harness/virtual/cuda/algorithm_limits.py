@@ -9,7 +9,7 @@ from lt_harness.model.tensors import DType
 from lt_harness.verdicts.findings import Finding
 from lt_harness.verdicts.kinds import FindingKind
 from lt_harness.virtual.contents import Blank, Fill, Sequence
-from lt_harness.virtual.cuda.algorithm_results import HostResult, ResultRule, fits
+from lt_harness.virtual.cuda.algorithm_results import SUMS, HostResult, ResultRule, fits
 from lt_harness.virtual.cuda.arrays import HostArray, TypedMemory
 
 WIDEN = "give it 64-bit values, and a 64-bit output"
@@ -35,6 +35,9 @@ class OutputLimits:
             terms, is_exact = _longest_part(locate(result.keys), locate(result.ends), source.length)
             self._sums = [result.initial + terms * each for each in (known.high, known.low)]
             self._is_uniform &= is_exact
+        elif result.rule in SUMS and source and not _has_exact_sum(source) and (known := source.range()):
+            terms = source.length - (result.rule == ResultRule.EXCLUSIVE_SUMS)
+            self._sums = [result.initial + terms * each for each in (known.high, known.low)]
 
     def may_keep_more(self) -> bool:
         """Says whether the whole input may give more outputs than the sample has."""
@@ -75,6 +78,11 @@ def _is_clear(output: TypedMemory, result: HostResult) -> bool:
     is_alone = result.rule == ResultRule.COUNT or output.nbytes == output.allocation.nbytes
     contents = output.allocation.contents
     return is_alone and (isinstance(contents, Blank) or (isinstance(contents, Fill) and not any(contents.element)))
+
+
+def _has_exact_sum(array: TypedMemory) -> bool:
+    is_stored = array.allocation.contents is None and not array.allocation.made_up
+    return is_stored or isinstance(array.contents(), Sequence)
 
 
 def _is_uniform(array: TypedMemory | None) -> bool:

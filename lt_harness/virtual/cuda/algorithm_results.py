@@ -25,6 +25,10 @@ class ResultRule(IntEnum):
     NOT_SORTED = 8  # names no output: all that the launch wrote is made up, even if it ran whole
     KEPT = 9  # a count of outputs. A second thread, if there is one, writes the last output that there could be.
     PART_SUMS = 10  # of each run of equal keys, or of each segment
+    CHOSEN = 11  # from the input and the initial value: the largest if the step is 1, the least if -1, and else any
+
+
+SUMS = (ResultRule.SUM, ResultRule.INCLUSIVE_SUMS, ResultRule.EXCLUSIVE_SUMS)
 
 
 class HostResult(ctypes.Structure):
@@ -56,7 +60,11 @@ def forecast(result: HostResult, source: TypedMemory | None) -> ExpectedOutput:
         return ExpectedOutput(_within(dtype, 0, max(count - (rule is ResultRule.POSITION), 0)))
     if rule is ResultRule.EVEN_STEPS:
         return _line(dtype, result.initial, result.step, result.output.count, is_exact=True)
-    if rule in (ResultRule.SUM, ResultRule.INCLUSIVE_SUMS, ResultRule.EXCLUSIVE_SUMS) and source:
+    if rule is ResultRule.CHOSEN and source and (known := source.range()):
+        low = (max if result.step > 0 else min)(known.low, result.initial)
+        high = (min if result.step < 0 else max)(known.high, result.initial)
+        return ExpectedOutput(_within(dtype, low, high))
+    if rule in SUMS and source:
         return _sums(rule, source, dtype, result.initial)
     return ExpectedOutput(Unknown())
 

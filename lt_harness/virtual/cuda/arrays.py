@@ -37,6 +37,10 @@ class TypedMemory(NamedTuple):
     def nbytes(self) -> int:
         return self.length * self.dtype.itemsize
 
+    def overlaps(self, other: "TypedMemory") -> bool:
+        ends = (self.offset + self.nbytes, other.offset + other.nbytes)
+        return self.allocation is other.allocation and max(self.offset, other.offset) < min(ends)
+
     def values(self) -> Array:
         return self.allocation.read(self.offset, self.nbytes).view(self.dtype)
 

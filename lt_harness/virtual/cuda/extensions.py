@@ -17,7 +17,7 @@ from lt_harness.errors import CompileError, NotSupported
 from lt_harness.toolchain.cache import cache_folder
 from lt_harness.virtual import patches
 from lt_harness.virtual.cuda.compiling import PROJECT_VARIABLE, PyTorch, TranslationUnit, first_error
-from lt_harness.virtual.cuda.flags import Flags, shell_words
+from lt_harness.virtual.cuda.flags import Flags, shell_words, with_environments
 from lt_harness.virtual.cuda.inline_sources import placed
 from lt_harness.virtual.cuda.linking import build_library, lacked_by_whole_files
 from lt_harness.virtual.cuda.toolkit.folder import toolkit_folder
@@ -73,7 +73,8 @@ def build_extension(
     """Return the extension's shared library. `name` is that of its module, without the package."""
     pytorch = PyTorch.at(Path(torch.__file__).parent)
     naming = f"-DTORCH_EXTENSION_NAME={name}"
-    of_cpp, of_cuda = (Flags.read([naming, *flags]) for flags in (cpp_flags, cuda_flags))
+    of_cpp = Flags.read(with_environments([naming, *cpp_flags], is_nvcc=False))
+    of_cuda = Flags.read(with_environments([naming, *cuda_flags], is_nvcc=True))
     paths = [Path(source).resolve() for source in sources]
     files = [TranslationUnit(path, of_cuda if path.suffix in (".cu", ".cuh") else of_cpp, pytorch) for path in paths]
     return build_library(files, link_flags, name)

@@ -1,9 +1,12 @@
 """Reads the flags that a user gives nvcc or g++, and keeps those that change what the code means."""
 
+import os
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from lt_harness.toolchain.clang import INCLUDE_VARIABLES
 
 SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _SPELLINGS = {
@@ -68,6 +71,13 @@ class Flags:
         """The user's own files among those that are included before the source."""
         candidates = (folder / name for name in self.included for folder in (Path.cwd(), *self.include_dirs))
         return [file for file in candidates if file.is_file()]
+
+
+def with_environments(words: Iterable[str], is_nvcc: bool) -> list[str]:
+    """Adds the flags that a compiler takes from its environment."""
+    before, after = (os.environ.get(f"NVCC_{end}_FLAGS", "") if is_nvcc else "" for end in ("PREPEND", "APPEND"))
+    folders = (folder for name in INCLUDE_VARIABLES for folder in os.environ.get(name, "").split(os.pathsep))
+    return [*shlex.split(before), *words, *shlex.split(after), *(f"-I{folder}" for folder in folders if folder)]
 
 
 def shell_words(flags: Iterable[str] | None) -> list[str]:

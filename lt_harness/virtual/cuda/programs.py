@@ -6,7 +6,7 @@ from pathlib import Path
 from lt_harness.children.running import module_command
 from lt_harness.errors import CompileError, UsageError
 from lt_harness.virtual.cuda.compiling import TranslationUnit
-from lt_harness.virtual.cuda.flags import SOURCE_SUFFIXES, Flags
+from lt_harness.virtual.cuda.flags import SOURCE_SUFFIXES, Flags, with_environments
 from lt_harness.virtual.cuda.linking import build_library
 
 
@@ -19,7 +19,8 @@ def command_for(sources: Sequence[Path], include_dirs: Sequence[Path], defines: 
         if source.suffix not in SOURCE_SUFFIXES:
             endings = ", ".join(SOURCE_SUFFIXES)
             raise UsageError(f"{source} is not a source file; --run takes files that end in {endings}")
-    flags = Flags.read([*(f"-I{folder}" for folder in include_dirs), *(f"-D{macro}" for macro in defines)])
+    words = [*(f"-I{folder}" for folder in include_dirs), *(f"-D{macro}" for macro in defines)]
+    flags = Flags.read(with_environments(words, is_nvcc=True))
     files = [TranslationUnit(path, flags) for path in dict.fromkeys(source.resolve() for source in sources)]
     try:
         library = build_library(files, [], is_program=True)

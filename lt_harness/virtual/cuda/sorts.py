@@ -17,7 +17,7 @@ class HostSort(ctypes.Structure):
 
     _fields_ = (
         *((name, HostArray) for name in ("keys_in", "keys_out", "values_in", "values_out", "begins", "ends")),
-        *((name, ctypes.c_int64) for name in ("is_descending", "begin_bit", "end_bit")),
+        *((name, ctypes.c_int64) for name in ("is_descending", "begin_bit", "end_bit", "is_in_place")),
     )
 
 
@@ -36,8 +36,11 @@ def sort(function: str, request: HostSort, moved: list[Moved], segments: Segment
     keys = moved[0].source
     deciding = [keys, *(segments or ())]
     is_guess = any(array.allocation.made_up for array in deciding)
+    if not request.is_in_place and any(source.overlaps(target) for source, target in moved):
+        raise InvalidCall(FindingKind.INVALID_CALL, f"{function} is given an output that overlaps its input")
+    has_segments = segments is not None and _has_valid_segments(function, keys.length, segments)
     if all(array.allocation.is_small for array in (*deciding, *(array for pair in moved for array in pair))):
-        positions, numbers = _in_segments(function, keys.length, segments)
+        positions, numbers = _in_segments(keys.length, segments if has_segments else None)
         order = positions[np.lexsort((_radix(keys.values(), request)[positions], numbers))]
         for source, target in moved:
             values = target.values()
@@ -68,24 +71,33 @@ def _in_order(known: Range, count: int, is_descending: bool, is_by_value: bool) 
     return Sequence(known.dtype, known.high - step * (count - 1), step)
 
 
-def _in_segments(function: str, count: int, segments: SegmentBounds | None) -> tuple[Array, Array]:
+def _has_valid_segments(function: str, count: int, segments: SegmentBounds) -> bool:
+    """Raises InvalidCall for real offsets that are wrong. Says no to made-up ones that are, and to those not stored."""
+    if not all(array.allocation.is_small for array in segments):
+        return False
+    begins, ends = (array.values().astype(np.int64) for array in segments)
+    lengths = np.maximum(ends - begins, 0)
+    is_outside = (lengths > 0) & ((begins < 0) | (ends > count))
+    if not is_outside.any() and lengths.sum() <= count:
+        return True
+    if any(array.allocation.made_up for array in segments):
+        return False
+    if not is_outside.any():
+        raise InvalidCall(FindingKind.INVALID_CALL, f"{function} is given segments that overlap")
+    first = int(is_outside.argmax())
+    raise InvalidCall(
+        FindingKind.OUT_OF_BOUNDS,
+        f"out of bounds: {function} is given a segment from {begins[first]:,} to {ends[first]:,}, "
+        f"among {count:,} items",
+    )
+
+
+def _in_segments(count: int, segments: SegmentBounds | None) -> tuple[Array, Array]:
     """Returns the positions that lie in a segment, and the number of each one's segment."""
     if segments is None:
         return np.arange(count), np.zeros(count, np.int8)
     begins, ends = (array.values().astype(np.int64) for array in segments)
     lengths = np.maximum(ends - begins, 0)
-    is_outside = (lengths > 0) & ((begins < 0) | (ends > count))
-    if is_outside.any() or lengths.sum() > count:
-        if any(array.allocation.made_up for array in segments):
-            return _in_segments(function, count, None)
-        if not is_outside.any():
-            raise InvalidCall(FindingKind.INVALID_CALL, f"{function} is given segments that overlap")
-        first = int(is_outside.argmax())
-        raise InvalidCall(
-            FindingKind.OUT_OF_BOUNDS,
-            f"out of bounds: {function} is given a segment from {begins[first]:,} to {ends[first]:,}, "
-            f"among {count:,} items",
-        )
     numbers = np.arange(lengths.size).repeat(lengths)
     return np.arange(numbers.size) + (begins - (lengths.cumsum() - lengths))[numbers], numbers
 

@@ -30,7 +30,9 @@ def system_compiler(name: str = "g++") -> Path:
 def run_gxx(arguments: Sequence[str | Path]) -> str:
     """Return what it wrote to standard error."""
     command = [system_compiler(), *arguments]
-    done = subprocess.run(command, capture_output=True, errors="replace", env={**os.environ, "LC_ALL": "C"})
+    done = subprocess.run(
+        command, capture_output=True, errors="replace", env={**clang.compilers_environment(), "LC_ALL": "C"}
+    )
     if done.returncode:
         raise CompileError(done.stderr.strip())
     return done.stderr

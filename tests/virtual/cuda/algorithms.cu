@@ -135,6 +135,12 @@ void mistakes() {
   size_t none = 0;
   CUB(cub::DeviceScan::ExclusiveSum, values, shorter, 100);  // refuses out-of-bounds
   CUB(cub::DeviceRadixSort::SortKeys, values, shorter, 100);  // refuses out-of-bounds
+  CUB(cub::DeviceRadixSort::SortKeys, values, values + 49, 50);  // refuses invalid-call
+  CUB(cub::DeviceRadixSort::SortKeys, values, values + 50, 50);
+  const int many = 1 << 24;
+  int *keys = filled(many, 1), *sorted = allocate<int>(many), *ends = on_device<int>({0, many, many + 1});
+  CUB(cub::DeviceSegmentedRadixSort::SortKeys, keys, sorted, many, 1, ends, ends + 1);
+  CUB(cub::DeviceSegmentedRadixSort::SortKeys, keys, sorted, many, 2, ends, ends + 1);  // refuses out-of-bounds
   cub::DeviceScan::ExclusiveSum(shorter, none, values, values, 100);  // refuses invalid-call
 }
 
@@ -167,6 +173,9 @@ void decided_by_data(int spare) {
   CUB(cub::DeviceReduce::ReduceByKey, odd, bins, values, total, runs, cub::Sum(), rows);  // counts signed-overflow
   int* ends = on_device<int>({0, int(rows)});
   CUB(cub::DeviceSegmentedReduce::Sum, values, total, 1, ends, ends + 1);  // counts signed-overflow
+  thrust::sort(thrust::device, ones, ones + count);  // counts narrowing
+  assert(thrust::reduce(thrust::device, values, values + rows, 70, thrust::maximum<int>()) == 70);
+  assert(thrust::reduce(thrust::device, values, values + rows, 70, thrust::minimum<int>()) == 64);
 }
 
 void unknown_length() {
@@ -175,12 +184,21 @@ void unknown_length() {
   thrust::copy_if(thrust::device, first, first + (1 << 28), allocate<int>(1 << 26), IsOdd());
 }
 
+// Only the range of so many values is kept. Half of the largest would fit.
+void uneven_sum(int largest) {
+  std::vector<int> values(10'000'000, largest);
+  values[0] = 0;
+  const int* first = on_device(values);
+  thrust::reduce(thrust::device, first, first + values.size());
+}
+
 int main(int, char** arguments) {
   const std::string part = arguments[1];
   if (part == "values") cub_values(), thrust_values();
   if (part == "large") large(atol(arguments[2])), offsets_after_a_zero();
   if (part == "decided-by-data") decided_by_data(atoi(arguments[2]));
   if (part == "unknown-length") unknown_length();
+  if (part == "uneven-sum") uneven_sum(atoi(arguments[2]));
   if (part == "mistakes") mistakes();
   if (part == "sampled-sums") sampled_sums();
 }

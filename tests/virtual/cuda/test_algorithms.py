@@ -37,7 +37,12 @@ def test_offsets_from_a_sample_of_an_iterator_forbid_clean():
 def test_lengths_counts_and_sums_that_the_data_decides_are_judged_whole():
     assert found(run_part("decided-by-data", 0)) == marked(SOURCE, mark="counts")
     verdict = run_part("decided-by-data", 1)
-    assert verdict["verdict"] == "clean", verdict
+    assert verdict["verdict"] == "clean" and "ended with" not in str(verdict["notes"]), verdict
+
+
+def test_a_sum_that_the_largest_values_would_overflow_forbids_clean():
+    assert "uncounted" in [doubt["kind"] for doubt in run_part("uneven-sum", 215)["doubts"]]
+    assert run_part("uneven-sum", 214)["verdict"] == "clean"
 
 
 def test_an_output_that_unread_data_may_overrun_forbids_clean():

@@ -1,6 +1,7 @@
 """--prepare: a project's own build, in a copy, with the stand-in toolkit."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,16 @@ TEST = """import ctypes, pytest
 @pytest.mark.parametrize("rows", [8])
 def test_fill(rows):
     ctypes.CDLL("out/libfill.so").fill_rows(ctypes.c_long(rows))
+"""
+SHOW = """#include <cstdio>
+#include HEADER
+int main() { printf("width is %d\\n", WIDTH + MORE); }
+"""
+CMAKE_LISTS = """cmake_minimum_required(VERSION 3.18)
+project(show CUDA)
+set(MORE {more} CACHE STRING "")
+add_executable(show show.cu)
+target_compile_definitions(show PRIVATE HEADER="width.h" MORE=${{MORE}})
 """
 needs_make = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 
@@ -85,6 +96,32 @@ def test_make_is_not_trusted_with_a_changed_header_and_serves_a_review_and_a_pat
 
     again = lt_harness("check", "--prepare=make", "--", sys.executable, "-V", cwd=project)
     assert "is up to date" in lt_harness("check", "--prepare=make", "--", "true", cwd=project).stderr, again
+
+
+def shown_width(project, build, **variables):
+    done = lt_harness("check", f"--prepare={build}", "--", "build/show", cwd=project, env=variables)
+    return re.findall(r"width is (\d+)", done.stdout + done.stderr)[:1] or done
+
+
+@needs_make
+def test_a_header_outside_the_project_and_flags_from_the_environment_take_effect(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "show.cu").write_text(SHOW)
+    (project / "Makefile").write_text("build/show: show.cu\n\tmkdir -p build && nvcc -o $@ $<\n")
+    variables = {"CPATH": str(tmp_path), "NVCC_APPEND_FLAGS": "'-DHEADER=\"width.h\"' -DMORE=10"}
+    for width in (1, 2):
+        (tmp_path / "width.h").write_text(f"#define WIDTH {width}\n")
+        assert shown_width(project, "make", **variables) == [str(width + 10)]
+
+
+@needs_make
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_cmake_is_not_trusted_with_a_changed_default_or_a_header_that_a_macro_names(tmp_path):
+    (tmp_path / "show.cu").write_text(SHOW)
+    for width, more in ((1, 10), (2, 10), (2, 20)):
+        (tmp_path / "width.h").write_text(f"#define WIDTH {width}\n")
+        (tmp_path / "CMakeLists.txt").write_text(CMAKE_LISTS.format(more=more))
+        assert shown_width(tmp_path, "cmake -B build && cmake --build build") == [str(width + more)]
 
 
 @needs_make

@@ -41,3 +41,19 @@ struct Padded {
 __global__ void store_value(Padded padded) {
   if (TID == 0) *padded.out = padded.value;
 }
+
+__global__ void fill_counted(float* out, const int64_t* count) {
+  if (TID <= *count) out[TID] = 1;
+}
+
+template <class Count> __device__ void append_some(float* out, Count* count, int64_t every, int64_t capacity) {
+  if (TID % every != 0) return;
+  const int64_t slot = atomicAdd(count, Count(1));
+  if (slot < capacity) out[slot] = 1;
+}
+__global__ void append(float* out, int* count, int64_t every, int64_t capacity) {
+  append_some(out, count, every, capacity);
+}
+__global__ void append_widely(float* out, unsigned long long* count, int64_t every, int64_t capacity) {
+  append_some(out, count, every, capacity);
+}

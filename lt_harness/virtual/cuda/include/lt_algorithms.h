@@ -40,7 +40,7 @@ struct Array {
 };
 enum Rule : long {
   kUnknown, kSameValues, kSum, kInclusiveSums, kExclusiveSums, kCount, kPosition, kEvenSteps, kNotSorted,
-  kKept, kPartSums
+  kKept, kPartSums, kChosen
 };
 struct Result {
   Rule rule;
@@ -56,7 +56,7 @@ template <class T> struct Contiguous<T*> : std::true_type {
   static const void* address(T* pointer) { return (const void*)pointer; }
 };
 template <class Operator> constexpr bool kAdds = false;
-template <class Operator> constexpr bool kChooses = false;  // one of its operands
+template <class Operator> constexpr int kChooses = 0;       // 1 for the larger operand, and -1 for the smaller
 template <class Order> constexpr int kDirection = 0;        // 1 for `<`, and -1 for `>`
 template <class T> constexpr bool kAdds<std::plus<T>> = true;
 template <class T> constexpr int kDirection<std::less<T>> = 1;
@@ -89,6 +89,12 @@ template <class Output, class Input> Result count_of(Rule rule, Output output, l
 template <class Count> long checked(const Algorithm& algorithm, Count count) {
   ask("check_count", algorithm.library, algorithm.function, count);
   return long(count) < 0 ? 0 : long(count);
+}
+
+// The same, where the library keeps the count in an int, whatever type it is given.
+inline long checked_as_int(const Algorithm& algorithm, long count) {
+  ask("check_int_count", algorithm.library, algorithm.function, checked(algorithm, count));
+  return count < 0 ? 0 : count;
 }
 
 #ifdef __CUDA__
@@ -143,7 +149,9 @@ template <class Accumulator, class Operator, class Output, class Input, class In
 Result fold_result(Rule if_added, Output output, long outputs, Input input, long count, const Initial& initial) {
   Result folded = {kUnknown, array_of(output, outputs), array_of(input, count), type_of<Accumulator>()};
   if constexpr (std::is_integral_v<Initial>) {
-    folded.rule = kAdds<Operator> ? if_added : kChooses<Operator> ? kSameValues : kUnknown;
+    const Rule if_chosen = if_added == kInclusiveSums ? kSameValues : kChosen;
+    folded.rule = kAdds<Operator> ? if_added : kChooses<Operator> ? if_chosen : kUnknown;
+    folded.step = if_added == kSum ? kChooses<Operator> : 0;
     folded.initial = __builtin_bit_cast(long, std::conditional_t<std::is_signed_v<Initial>, long, ulong>(initial));
   }
   return folded;

@@ -12,8 +12,8 @@
 
 namespace lt {
 template <> inline constexpr bool kAdds<cub::Sum> = true;
-template <> inline constexpr bool kChooses<cub::Min> = true;
-template <> inline constexpr bool kChooses<cub::Max> = true;
+template <> inline constexpr int kChooses<cub::Min> = -1;
+template <> inline constexpr int kChooses<cub::Max> = 1;
 
 // With no storage, a call only says how much it needs. Returns whether it is to go on, and otherwise sets `status`.
 inline bool has_storage(const Algorithm& algorithm, void* storage, size_t& bytes, size_t needed, cudaError_t& status) {

@@ -8,6 +8,7 @@ namespace lt {
 struct RadixSort {
   Array keys_in, keys_out, values_in, values_out, begins, ends;
   long is_descending, begin_bit, end_bit;
+  long is_in_place;  // or else no output may overlap its input
 };
 
 template <class Values> constexpr size_t kValueBytes = sizeof(ValueOf<Values>);
@@ -74,7 +75,7 @@ cudaError_t sort(const Algorithm& algorithm, Keys keys, Values values, long coun
   if constexpr (kArePointers && kDirection<Less> != 0 && std::is_arithmetic_v<ValueOf<Keys>>) {
     const Array all_keys = array_of(keys, count), all_values = array_of(values, count);
     return radix_sort(algorithm, {all_keys, all_keys, all_values, all_values, {}, {}, kDirection<Less> < 0, 0,
-                                  8 * all_keys.item_bytes});
+                                  8 * all_keys.item_bytes, true});
   } else {
     return merge_sort(algorithm, keys, values, count, less, room);
   }

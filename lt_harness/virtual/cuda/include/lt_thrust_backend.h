@@ -21,8 +21,8 @@ struct Contiguous<Iterator, std::enable_if_t<!std::is_pointer_v<Iterator> && thr
   static const void* address(Iterator first) { return thrust::raw_pointer_cast(&*first); }
 };
 template <class T> constexpr bool kAdds<thrust::plus<T>> = true;
-template <class T> constexpr bool kChooses<thrust::minimum<T>> = true;
-template <class T> constexpr bool kChooses<thrust::maximum<T>> = true;
+template <class T> constexpr int kChooses<thrust::minimum<T>> = -1;
+template <class T> constexpr int kChooses<thrust::maximum<T>> = 1;
 template <class T> constexpr int kDirection<thrust::less<T>> = 1;
 template <class T> constexpr int kDirection<thrust::greater<T>> = -1;
 
@@ -47,6 +47,7 @@ template <class T, class Policy, class Work> T read_for_thrust(Policy& policy, c
 #define LT_READ(T, name, ...) \
   lt::read_for_thrust<T>(policy, "thrust::" #name, [&](const lt::Algorithm& algorithm, T* result) { return __VA_ARGS__; })
 #define LT_COUNT(count) lt::checked(algorithm, count)
+#define LT_INT_COUNT(count) lt::checked_as_int(algorithm, count)
 #define LT_PAIR thrust::pair<KeysOut, ValuesOut>
 
 namespace thrust::cuda_cub {
@@ -108,7 +109,7 @@ LT_THRUST(Output, exclusive_scan_by_key, (class Keys, class Input, class Output,
 
 LT_THRUST(Output, copy_if, (class Input, class Stencil, class Output, class Test), Input first, Input last,
           Stencil stencil, Output output, Test test) {
-  return output + LT_READ(long, copy_if, lt::select_by(algorithm, first, stencil, output, result, LT_COUNT(last - first), test));
+  return output + LT_READ(long, copy_if, lt::select_by(algorithm, first, stencil, output, result, LT_INT_COUNT(last - first), test));
 }
 LT_THRUST(Output, copy_if, (class Input, class Output, class Test), Input first, Input last, Output output, Test test) {
   return cuda_cub::copy_if(policy, first, last, first, output, test);
@@ -130,13 +131,13 @@ LT_THRUST(LT_PAIR, reduce_by_key, (class Keys, class Values, class KeysOut, clas
 LT_THRUST(LT_PAIR, unique_by_key_copy, (class Keys, class Values, class KeysOut, class ValuesOut, class Equal),
           Keys first, Keys last, Values values, KeysOut keys_out, ValuesOut values_out, Equal is_equal) {
   const long runs = LT_READ(long, unique_by_key,
-      lt::unique(algorithm, first, values, keys_out, values_out, result, LT_COUNT(last - first), is_equal));
+      lt::unique(algorithm, first, values, keys_out, values_out, result, LT_INT_COUNT(last - first), is_equal));
   return {keys_out + runs, values_out + runs};
 }
 LT_THRUST(Output, unique_copy, (class Input, class Output, class Equal), Input first, Input last, Output output,
           Equal is_equal) {
   return output + LT_READ(long, unique,
-      lt::unique(algorithm, first, lt::Absent(), output, lt::Absent(), result, LT_COUNT(last - first), is_equal));
+      lt::unique(algorithm, first, lt::Absent(), output, lt::Absent(), result, LT_INT_COUNT(last - first), is_equal));
 }
 
 LT_THRUST(Output, adjacent_difference, (class Input, class Output, class Operator), Input first, Input last,
@@ -147,7 +148,9 @@ LT_THRUST(Output, adjacent_difference, (class Input, class Output, class Operato
 
 LT_THRUST(void, stable_sort_by_key, (class Keys, class Values, class Less), Keys first, Keys last, Values values,
           Less less) {
-  LT_RUN(sort, lt::sort_with_scratch(algorithm, first, values, LT_COUNT(last - first), less));
+  constexpr bool kByRadix = lt::kDirection<Less> != 0 && std::is_arithmetic_v<lt::ValueOf<Keys>>;
+  LT_RUN(sort, lt::sort_with_scratch(algorithm, first, values,
+                                     kByRadix ? LT_INT_COUNT(last - first) : LT_COUNT(last - first), less));
 }
 LT_THRUST(void, stable_sort, (class Keys, class Less), Keys first, Keys last, Less less) {
   cuda_cub::stable_sort_by_key(policy, first, last, lt::Absent(), less);

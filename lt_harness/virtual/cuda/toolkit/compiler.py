@@ -22,10 +22,11 @@ from lt_harness.virtual.cuda.compiling import (
     object_file,
     preprocessed,
 )
-from lt_harness.virtual.cuda.flags import Flags, include_folders
+from lt_harness.virtual.cuda.flags import Flags, include_folders, with_environments
 from lt_harness.virtual.cuda.images import image_of
 from lt_harness.virtual.cuda.system_compiler import system_compiler
 from lt_harness.virtual.cuda.toolkit.command_line import CommandLine
+from lt_harness.virtual.cuda.toolkit.compiled_files import note_compiled
 
 FAILED_VARIABLE = "LT_HARNESS_FAILED_FILE"  # names a file that is made once a compiler has found a mistake
 _CMAKES_PROBE = re.compile(r"/CMakeFiles/(.*/)?(CompilerId\w+|CMakeTmp|CMakeScratch|_CMakeLTOTest-\w+)(/|$)")
@@ -48,7 +49,7 @@ class Compiler:
     def __init__(self, script: Path, arguments: Sequence[str]) -> None:
         self._top, self._name = script.resolve().parents[1], script.name
         self._is_nvcc = self._name == "nvcc"
-        self._line = CommandLine.read(arguments, self._is_nvcc)
+        self._line = CommandLine.read(with_environments(arguments, self._is_nvcc), self._is_nvcc)
         self._output = self._line.values.get("-o")
         # A probe must fail where the real compiler would, and never runs a kernel.
         self._is_probe = bool(_CMAKES_PROBE.search(str(Path.cwd())))
@@ -74,6 +75,8 @@ class Compiler:
                 self._compile(unit, Path(self._output or f"{unit.path.stem}.o"))
         else:
             self._link([str(self._object(unit)) for unit in units])
+            for unit in units:
+                self._note(unit, Path(self._output or "a.out"))
 
     def _is_for_virtual_gpu(self) -> bool:
         line = self._line
@@ -119,6 +122,7 @@ class Compiler:
 
     def _compile(self, unit: TranslationUnit, output: Path) -> None:
         shutil.copyfile(self._object(unit), output)
+        self._note(unit, output)
         if "-MD" in self._line.switches:
             self._write(self._line.values.get("-MF", str(output.with_suffix(".d"))), self._dependencies(unit).encode())
 
@@ -160,7 +164,12 @@ class Compiler:
             side = DeviceSide(unit, unit.key())
             with contextlib.suppress(NotSupported):  # that matters only once a kernel of it is wanted
                 side.compiled()
-            self._write(self._output or f"{unit.path.stem}.{kind}", image_of(side))
+            self._write(output := self._output or f"{unit.path.stem}.{kind}", image_of(side))
+            self._note(unit, Path(output))
+
+    def _note(self, unit: TranslationUnit, output: Path) -> None:
+        for file in () if self._is_probe else (unit.path, *unit.flags.forced_includes()):
+            note_compiled(output, file, unit.flags.include_dirs)
 
     def _link(self, objects: Sequence[str]) -> None:
         line = self._line
