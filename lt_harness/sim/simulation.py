@@ -189,7 +189,9 @@ def _judge(outcome: Outcome, sample: BlockSample, stop: Incident | None, calibra
 
 def _may_yet_end(stop: Incident, interpreter: Interpreter) -> bool:
     if stop.stop == Stop.OUT_OF_STEPS:
-        return bool(stop.may_be_waiting) or interpreter.largest_buffer > TINY_ELEMENTS
+        elements = interpreter.largest_buffer
+        is_within_tensors = stop.longest_loop <= elements  # nested loops over them may take any time
+        return bool(stop.may_be_waiting or is_within_tensors) or elements > TINY_ELEMENTS
     return bool(stop.stop == Stop.OUT_OF_TICKETS)
 
 

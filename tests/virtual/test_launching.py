@@ -1,11 +1,13 @@
 """Launches over the virtual GPU's memory: what kernels read, what they leave, and what made-up values may decide."""
 
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from virtual.inside.launcher import count_up, holding, launch, new
 
+from lt_harness.sim import budgets
 from lt_harness.verdicts.judge import Judge
 from lt_harness.virtual.contents import Fill, Range, Sequence, Unknown
 from lt_harness.virtual.gpu import the_gpu
@@ -136,3 +138,10 @@ def test_slots_that_the_whole_grid_would_draw_past_an_output_are_a_doubt(kernel,
     count = holding(np.zeros(1, np.int64))
     launched = launch(kernel, 10**8, new(5 * 10**7, "float32"), count, every, capacity)
     assert not launched.findings and [doubt.kind for doubt in launched.doubts] == doubts
+
+
+@pytest.mark.parametrize(("steps", "outcome"), [(1000, "unfinished"), (2**62, "endless-loop")])
+def test_nested_loops_over_a_tiny_tensor_are_slow_but_not_endless(monkeypatch, steps, outcome):
+    monkeypatch.setattr(budgets, "_FOR_VALUES", replace(budgets._FOR_VALUES, block=10**6))
+    launched = launch("chase", 1, holding(np.zeros(1000, np.int32)), new(1, "int32"), 1000, steps)
+    assert [each.kind for each in (*launched.findings, *launched.doubts)] == [outcome]

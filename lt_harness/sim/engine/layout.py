@@ -112,7 +112,7 @@ class Incident(ctypes.Structure):
     _fields_ = (
         *_words("stop site block thread address true_address bytes alignment writes"),
         *_words("other_site other_block other_thread threads_arrived ticket ticket_step is_in_flight"),
-        *_words("blocks_tallied may_be_waiting after_skipping suspected"),
+        *_words("blocks_tallied may_be_waiting longest_loop after_skipping suspected"),
         ("origin", Origin),
     )
 

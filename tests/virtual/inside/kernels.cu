@@ -57,3 +57,12 @@ __global__ void append(float* out, int* count, int64_t every, int64_t capacity) 
 __global__ void append_widely(float* out, unsigned long long* count, int64_t every, int64_t capacity) {
   append_some(out, count, every, capacity);
 }
+
+// Each step depends on the one before, so none can be skipped.
+__global__ void chase(const int* next, int* last, int64_t rounds, int64_t steps) {
+  int at = 0;
+  for (int64_t round = 0; round < rounds && at >= 0; ++round) {
+    for (int64_t step = 0; step < steps && at >= 0; ++step) at = next[at];
+  }
+  *last = at;
+}
