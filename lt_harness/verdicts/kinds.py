@@ -175,7 +175,7 @@ class FindingKind(StrEnum):
     ENDLESS_LOOP = (
         "endless-loop",
         Basis.DATA,
-        "A loop returns to an earlier state, or outlasts the budget on tiny tensors.",
+        "A loop returns to an earlier state, or outlasts the budget with more turns than tiny tensors have elements.",
         "see that each turn brings the loop nearer to its end",
         "`for (uint8_t i = 0; i < 300; ++i)` never ends. Give the counter a type that can reach the bound.",
     )
