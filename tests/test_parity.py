@@ -8,6 +8,13 @@ SAMPLE = (
     "add-rms-norm/bad",
     "odd-constant-stride/bad",
     "hashed-row-times-a-width/good",
+    "divisor-of-a-mean/bad",
+    "bit-idiom/bad",
+    "bit-idiom/good",
+    "negated-index-in-a-float/bad",
+    "offsets-output/bad",
+    "capped-grid-in-reverse/bad",
+    "capped-grid-in-reverse/good",
 )
 
 

@@ -285,5 +285,12 @@ def _wraps(interpreter: Interpreter, calibration: Calibration | None) -> list[Wr
 
 def _may_be_a_size(wrap: Wrap) -> bool:
     """A launch on tiny tensors may still be given the sizes of huge ones, as when it works out their offsets."""
-    is_of_sizes = wrap.origin_bits >= 32 and Flag.FROM_POSITION in wrap.origin_flags
-    return is_of_sizes and wrap.is_number and Path.BOUNDED not in wrap.path
+    if wrap.origin_bits < 32 or Flag.FROM_POSITION not in wrap.origin_flags or Path.BOUNDED in wrap.path:
+        return False
+    if wrap.is_number:
+        return True
+    if Flag.FROM_DATA in wrap.origin_flags or wrap.path & (Path.CUT | Path.MIXED) or wrap.passes_any_launch:
+        return False
+    if wrap.cause is Cause.ROUNDING:
+        return wrap.sink is Stop.AT_ADDRESS
+    return wrap.peak_bits > 32 and (wrap.cause is Cause.NARROWING or Trait.PLAIN_PRODUCT in wrap.traits)

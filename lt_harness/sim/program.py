@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from enum import Flag, auto
 from typing import NamedTuple
 
+import numpy as np
+
 from lt_harness.model.places import Place
 from lt_harness.model.signatures import Parameter
 from lt_harness.model.tensors import Array
@@ -134,9 +136,16 @@ class Program:
     def uses(self, *ops: Op) -> bool:
         return not set(self.code["op"].tolist()).isdisjoint(ops)
 
+    def sum_may_stall(self, elements: int, blocks: int) -> bool:
+        """Whether one of its sums of floats could get too many of that many terms. Only atomics add across blocks."""
+        bits = self.float_sums["significant_bits"]
+        is_atomic = self.float_sums["pointer"] != 0
+        terms = np.where(is_atomic, elements, elements // max(blocks, 1))
+        return bool(((bits < 16) | (terms > 2.0**bits)).any())
+
     @property
-    def sums_in_16_bits(self) -> bool:
-        return bool((self.float_sums["significant_bits"] < 16).any())
+    def uses_shared_memory(self) -> bool:
+        return any(array.space is Space.SHARED for array in self.arrays)
 
     @property
     def static_shared_bytes(self) -> int:

@@ -50,6 +50,7 @@ class BlockSample:
         self.skipped = False  # whether some block skipped loop iterations
         self.guessed = False  # whether some block worked on values that a GPU would not have had
         self.offsets: dict[VirtualBuffer, int] = {}  # the largest into each, in elements
+        self.lowest_stores: dict[VirtualBuffer, int] = {}  # the smallest offset stored to in each, in bytes
         self.used: set[VirtualBuffer] = set()
         self.written: set[VirtualBuffer] = set()
         self._run_in_order_below = 0  # these blocks ran, and most kept no row
@@ -212,6 +213,9 @@ class BlockSample:
             self.used.add(buffer)
         if greatest("stored"):
             self.written.add(buffer)
+            in_last_block = self.interpreter.last_block_figure(buffer, "lowest_stored")
+            lowest = int(rows[:, self.interpreter.column(buffer, "lowest_stored")].min(initial=in_last_block))
+            self.lowest_stores[buffer] = min(self.lowest_stores.get(buffer, lowest), lowest)
 
     def _run_in_order(self) -> None:
         budget = self.budget

@@ -39,6 +39,7 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     excused: list[ExcusedWrap] = field(default_factory=list)
     offsets: dict[VirtualBuffer, int] = field(default_factory=dict)  # the largest into each, in elements
+    lowest_stores: dict[VirtualBuffer, int] = field(default_factory=dict)  # in bytes
     unset_variables: list[str] = field(default_factory=list)  # read, though nothing gave them a value
     unfinished: str = ""  # why the planned sample did not finish
     possible_overrun: str = ""  # by the slots that the blocks which did not run would draw from a counter
@@ -95,7 +96,9 @@ def _run_past_overflows(launch: PackedLaunch, goal: Goal, seed: int, calibration
     while widened:  # each round widens more instructions, so this ends
         for backup in backups:
             backup.restore()
-        own_calibration = Calibration() if is_small_size else calibration
+        own_calibration = (
+            Calibration(is_declared=calibration.is_declared) if calibration and is_small_size else calibration
+        )
         with Interpreter(launch, widened) as interpreter:
             run = _run(interpreter, goal, seed, own_calibration)
             widened = overflows.take(interpreter, run.faults, run.deliberate)
@@ -139,7 +142,7 @@ def _run(interpreter: Interpreter, goal: Goal, seed: int, calibration: Calibrati
         stop = stopped.incident
     outcome.blocks_run, outcome.skipped_iterations = sample.blocks_run, sample.skipped
     outcome.offsets, outcome.guessed = sample.offsets, sample.guessed
-    outcome.used, outcome.written = sample.used, sample.written
+    outcome.used, outcome.written, outcome.lowest_stores = sample.used, sample.written, sample.lowest_stores
     return _judge(outcome, sample, stop, calibration)
 
 

@@ -28,6 +28,7 @@ class TensorSize(NamedTuple):
     elements: int
     itemsize: int
     largest_offset: int | None = None  # into it, if that was measured
+    lowest_store: int | None = None  # in bytes, likewise
 
     @property
     def is_barely_reached(self) -> bool:

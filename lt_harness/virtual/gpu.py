@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -116,7 +117,7 @@ class VirtualGpu:
             for _, allocation in reached:
                 allocation.drop_assumption()
             is_brief = is_trial or self.launcher.effort is Effort.FAULTS_ONLY
-            varied = self._varied.findings(program, [] if is_brief else reached, lambda: run(grid))
+            varied = self._varied.findings(program, math.prod(grid), [] if is_brief else reached, lambda: run(grid))
             launched = run(grid, is_trial)
             launched.findings = tuple(misreads) or launched.findings
             varied.add_to(launched)

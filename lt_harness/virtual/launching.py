@@ -156,7 +156,7 @@ class Launcher:
             # A tiny launch without wraps says nothing of those that a small one's real elements may have.
             is_calibrated = origins is not None and (bool(origins) or bound.goal is Goal.FAULTS_OF_MANY)
             return simulate(launch, goal, self._seed, Calibration(True, origins or set()) if is_calibrated else None)
-        calibration = Calibration(is_declared=self.effort is Effort.MODEST)
+        calibration = Calibration(is_declared=False)
         outcome = simulate(launch, goal, self._seed, calibration)
         self._wraps_when_small[id(launch.program)] = launch.program, calibration.origins | (origins or set())
         return outcome
@@ -182,7 +182,10 @@ def _gaps(outcome: Outcome, program: Program, bindings: list[Binding]) -> dict[V
 
 
 def _size_of(binding: Binding, outcome: Outcome) -> TensorSize:
-    return TensorSize(binding.buffer.count, binding.buffer.dtype.itemsize, outcome.offsets.get(binding.buffer))
+    buffer = binding.buffer
+    return TensorSize(
+        buffer.count, buffer.dtype.itemsize, outcome.offsets.get(buffer), outcome.lowest_stores.get(buffer)
+    )
 
 
 def _unreached(bindings: list[Binding], sizes: Sequence[TensorSize], outcome: Outcome) -> str:

@@ -50,8 +50,12 @@ def _gap_in(launched: Launched, serial: int) -> Finding | None:
 
 def _reaches_further(trial: Launched, launched: Launched) -> bool:
     """A sample may fail to infer a gap that is still there, so the lack of one is not enough."""
-    pairs = zip(trial.tensors, launched.tensors, strict=True)
-    return any((after.largest_offset or 0) > (before.largest_offset or 0) for after, before in pairs)
+    for after, before in zip(trial.tensors, launched.tensors, strict=True):
+        goes_higher = (after.largest_offset or 0) > (before.largest_offset or 0)
+        goes_lower = after.lowest_store is not None and after.lowest_store < (before.lowest_store or 0)
+        if goes_higher or goes_lower:
+            return True
+    return False
 
 
 def _why_short(launched: Launched, axis: int, serial: int, try_grid: Callable[[Dim3], Launched]) -> str | None:

@@ -1,7 +1,7 @@
 """Tries a launch on made-up inputs that differ from element to element.
 
 Made-up elements are all alike, so that they cause no finding. That also hides what takes real data: a best element
-that is not the first, a list that stays short, or a sum that grows.
+that is not the first, a list that stays short, a sum that grows, or a store that races, since it changes nothing.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from lt_harness.virtual.contents import Blank, FloatRange, Unknown, Varied
 from lt_harness.virtual.memory import Allocation
 
 # Any other kind may only show that the kernel expects something of its data, such as an order.
-_OF_ANY_DATA = (FindingKind.UNINITIALISED, FindingKind.LONG_SUM)
+_OF_ANY_DATA = (FindingKind.UNINITIALISED, FindingKind.LONG_SUM, FindingKind.RACE)
 
 
 class VariedInputs:
@@ -26,13 +26,19 @@ class VariedInputs:
         self._cleared: dict[object, Program] = {}  # each program is kept, so that its id stays its own
 
     def findings(
-        self, program: Program, reached: Sequence[tuple[KernelParameter, Allocation]], trial: Callable[[], Launched]
+        self,
+        program: Program,
+        blocks: int,
+        reached: Sequence[tuple[KernelParameter, Allocation]],
+        trial: Callable[[], Launched],
     ) -> "VariedFindings":
         """Call it before the launch itself. `trial` repeats that, and leaves memory as it was."""
         if all(allocation.is_small for _, allocation in reached):
             return VariedFindings()
         inputs = {
-            allocation: _varied(allocation) for each, allocation in reached if _matters(program, each, allocation)
+            allocation: _varied(allocation)
+            for each, allocation in reached
+            if _matters(program, blocks, each, allocation)
         }
         key = id(program), *(allocation.nbytes.bit_length() for _, allocation in reached), *inputs.values()
         if not inputs or key in self._cleared:
@@ -63,7 +69,7 @@ class VariedFindings:
             launched.doubts += (Doubt(DoubtKind.DEPENDS_ON_DATA, f"{spot(first.place)}: {first.headline}"),)
 
 
-def _matters(program: Program, parameter: KernelParameter, allocation: Allocation) -> bool:
+def _matters(program: Program, blocks: int, parameter: KernelParameter, allocation: Allocation) -> bool:
     """Indices have rules of their own, and most floats decide nothing."""
     is_input = isinstance(allocation.contents, Blank) and not allocation.is_small and not parameter.stored_at
     if not (is_input or isinstance(allocation.contents, Unknown)) or ElementUse.LOADED not in parameter.use:
@@ -71,7 +77,9 @@ def _matters(program: Program, parameter: KernelParameter, allocation: Allocatio
     if parameter.use & (ElementUse.INTEGERS_INDEX | ElementUse.FLOATS_INDEX):
         return False
     is_integer = parameter.type.kind in (Kind.SIGNED, Kind.UNSIGNED)
-    return is_integer or ElementUse.FLOATS_COMPARED in parameter.use or program.sums_in_16_bits
+    if is_integer or ElementUse.FLOATS_COMPARED in parameter.use or program.uses_shared_memory:
+        return True
+    return program.sum_may_stall(allocation.nbytes // max(parameter.type.size, 1), blocks)
 
 
 def _varied(allocation: Allocation) -> Varied:

@@ -9,7 +9,7 @@ from virtual.inside.launcher import count_up, holding, launch, new
 
 from lt_harness.sim import budgets
 from lt_harness.verdicts.judge import Judge
-from lt_harness.virtual.contents import Fill, Range, Sequence, Unknown
+from lt_harness.virtual.contents import Fill, FloatRange, Range, Sequence, Unknown
 from lt_harness.virtual.gpu import the_gpu
 
 LARGE = 3_000_000_000
@@ -145,3 +145,18 @@ def test_nested_loops_over_a_tiny_tensor_are_slow_but_not_endless(monkeypatch, s
     monkeypatch.setattr(budgets, "_FOR_VALUES", replace(budgets._FOR_VALUES, block=10**6))
     launched = launch("chase", 1, holding(np.zeros(1000, np.int32)), new(1, "int32"), 1000, steps)
     assert [each.kind for each in (*launched.findings, *launched.doubts)] == [outcome]
+
+
+@pytest.mark.parametrize(("waits", "kinds"), [(1, []), (0, ["race"])])
+def test_made_up_elements_that_are_all_alike_do_not_hide_a_race(waits, kinds):
+    count = 2 ** (28 + waits)
+    data = new(count, "float32", FloatRange(0, 1))
+    launched = launch("reverse_tiles", 1024, new(count, "float32"), data, count // 256, waits)
+    assert [finding.kind for finding in launched.findings] == kinds and not Judge([launched]).obstacle
+
+
+@pytest.mark.parametrize(("low", "kinds"), [(-1, []), (0, ["long-sum"])])
+def test_a_float32_sum_of_made_up_elements_is_judged_by_their_range(low, kinds):
+    data = new(10**9, "float32", FloatRange(low, 1))
+    launched = launch("add_all", 10**9, holding(np.zeros(1, np.float32)), data, 10**9)
+    assert [finding.kind for finding in launched.findings] == kinds and not Judge([launched]).obstacle

@@ -66,3 +66,17 @@ __global__ void chase(const int* next, int* last, int64_t rounds, int64_t steps)
   }
   *last = at;
 }
+
+__global__ void reverse_tiles(float* out, const float* in, int64_t tiles, int64_t waits) {
+  __shared__ float tile[256];
+  for (int64_t t = blockIdx.x; t < tiles; t += gridDim.x) {
+    tile[threadIdx.x] = in[t * 256 + threadIdx.x];
+    __syncthreads();
+    out[t * 256 + threadIdx.x] = tile[255 - threadIdx.x];
+    if (waits) __syncthreads();
+  }
+}
+
+__global__ void add_all(float* total, const float* in, int64_t n) {
+  if (TID < n) atomicAdd(total, in[TID]);
+}
