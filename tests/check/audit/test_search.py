@@ -93,6 +93,16 @@ def test_sizes_grow_together_where_neither_gets_there_alone():
     assert finding.smallest.is_joint and finding.smallest.condition == "m * n > 2^31"
 
 
+def test_a_size_that_only_pulls_another_along_is_left_out_of_the_condition():
+    def library(batch, groups, heads):
+        if heads % groups or heads < 4 * groups:
+            return Trial(Ending.FAILED, "too few heads for the groups")
+        return ran(launch(batch * heads, batch * heads))
+
+    (finding,) = audit(library, batch=2, groups=2, heads=8).findings
+    assert {call.condition for call in finding.fails_from} == {"batch * heads > 2^31"}
+
+
 def test_a_size_shrinks_where_that_brings_a_site_within_the_ceiling_but_a_rows_width_does_not():
     def library(batch, tokens, dim):
         return ran(launch(batch * tokens * dim, tokens * dim, batch * tokens))

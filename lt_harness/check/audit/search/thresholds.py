@@ -8,7 +8,7 @@ from dataclasses import replace
 from lt_harness.check.audit.results import AuditFault, FailingCall
 from lt_harness.check.audit.search.bisecting import bisect, crossings
 from lt_harness.check.audit.search.directions import Direction, Point
-from lt_harness.check.audit.search.growth import Growth
+from lt_harness.check.audit.search.growth import Growth, PowerLaw
 from lt_harness.check.audit.search.plausibility import is_far_fetched, most_in_a_model
 from lt_harness.check.audit.search.quantities import HOST, INT32_END, Measure, Quantity
 from lt_harness.check.audit.search.samples import OutOfTrials, Sample, Samples, SampleStatus
@@ -185,10 +185,11 @@ def _condition(growth: Growth, causes: list[Quantity], sample: Sample) -> str:
     law = growth.law(causes[0]) if causes else None
     if law is None or causes[0] not in sample.values:
         return ""
-    powers = {direction: round(power) for direction, power in law.powers.items() if round(power) > 0}
+    powers, sizes = _powers_of_sizes(law), sample.point.sizes()
     if not powers:
         return ""
-    factor = sample.values[causes[0]] / math.prod(sample.point[each] ** power for each, power in powers.items())
+    product = math.prod(sizes.get(each.name, each.own) ** power for each, power in powers.items())
+    factor = sample.values[causes[0]] / product
     text = " * ".join(each.name + (f"^{power}" if power > 1 else "") for each, power in powers.items())
     if abs(math.log(factor)) > _NEARLY_ONE:
         text += f" * {_in_brief(factor)}" if factor > 1 else f" / {_in_brief(1 / factor)}"
@@ -198,6 +199,13 @@ def _condition(growth: Growth, causes: list[Quantity], sample: Sample) -> str:
         if causes[0].measure is Measure.GRID and limit < 2**31
         else f"{text} > 2^{limit.bit_length() - 1}"
     )
+
+
+def _powers_of_sizes(law: PowerLaw) -> dict[Direction, int]:
+    """A direction moves its companions too. What it gains through one that has a power of its own is that one's."""
+    by_size = {direction.size: max(round(power), 0) for direction, power in law.powers.items()}
+    powers = {each: by_size[each.size] - sum(by_size.get(size, 0) for size in each.companions) for each in law.powers}
+    return {direction: power for direction, power in powers.items() if power > 0}
 
 
 def _in_brief(factor: float) -> str:
