@@ -5,8 +5,6 @@ import re
 import struct
 from collections.abc import Iterator
 
-from elftools.elf.elffile import ELFFile
-
 _INSTRUCTION_BYTES = 16  # since sm_70
 _OPCODE_MASK, _NOP = 0xFFF, 0x918
 # The attributes of .nv.info have a format, a code and a 16-bit value, which in this format is the length of their data.
@@ -50,6 +48,8 @@ def _attribute(cubin: bytes, wanted: int) -> Iterator[int]:
 
 
 def _section(cubin: bytes, name: str) -> bytes:
+    from elftools.elf.elffile import ELFFile  # it takes a while to load, and most checks need no price
+
     section = ELFFile(io.BytesIO(cubin)).get_section_by_name(name)
     if section is None:
         raise ValueError(f"the cubin has no section {name}")
