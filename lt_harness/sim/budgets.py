@@ -11,7 +11,7 @@ from enum import Enum, auto
 from lt_harness.model.launches import Dim3
 
 SMALL_ELEMENTS = 2**24  # up to here, no index is too large for an int32 or a float
-TINY_ELEMENTS = 2**16  # a loop that outlasts its budget on tensors like these is endless
+TINY_ELEMENTS = 2**16  # a loop that outlasts both its budget and the length of tensors like these is endless
 _ALWAYS_WHOLE_ELEMENTS = 2**20
 _FEW_BLOCKS = 16
 _SUMMED_ELEMENTS = 2**27

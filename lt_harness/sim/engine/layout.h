@@ -117,7 +117,7 @@ struct Incident {
   i64 is_in_flight;  // the other side of the race is a copy that nobody has waited for
   i64 blocks_tallied;  // from which a counter's overflow was projected
   i64 may_be_waiting;  // a loop that ran out of steps may be waiting for a block that has not run
-  i64 longest_loop;  // the most iterations that any loop had made since it was entered, when the steps ran out
+  i64 longest_loop;  // the most iterations that any loop of this block has made since it was entered
   i64 after_skipping;  // the block had skipped loop iterations
   i64 suspected;  // the origin came before the fault, but is not known to have caused it
   Origin origin;

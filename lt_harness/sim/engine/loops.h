@@ -59,9 +59,8 @@ struct LoopSkipper {
   SharedRaces& shared_races;
   bool may_skip = false;  // whether this block may skip loop iterations
   bool block_may_skip = false;  // changes only at a barrier, so that threads that wait together start to skip together
-  i64 longest_loop = 0;
 
-  void start_block() { may_skip = block_may_skip = machine.limits.skip_after == 0, longest_loop = 0; }
+  void start_block() { may_skip = block_may_skip = machine.limits.skip_after == 0, machine.incident.longest_loop = 0; }
   void pass_barrier() { block_may_skip = may_skip |= machine.steps > machine.limits.skip_after; }
 
   SLOW Status visit(const Instruction& in) {
@@ -73,11 +72,9 @@ struct LoopSkipper {
     if (state.outer_weight) machine.thread->weight = state.outer_weight, state.outer_weight = 0;
     state.next_visit = state.iteration + kVisitEvery;
     const i64 held = machine.lines();
-    if (state.iteration > longest_loop) longest_loop = state.iteration;
-    if (machine.steps > machine.limits.block_steps || held > machine.limits.lines * 3 / 2) {
-      machine.incident.may_be_waiting = loop.flags & kPolls, machine.incident.longest_loop = longest_loop;
-      machine.stop(kOutOfSteps, in);
-    }
+    if (state.iteration > machine.incident.longest_loop) machine.incident.longest_loop = state.iteration;
+    if (machine.steps > machine.limits.block_steps || held > machine.limits.lines * 3 / 2)
+      machine.incident.may_be_waiting = loop.flags & kPolls, machine.stop(kOutOfSteps, in);
     if (machine.steps > machine.limits.skip_after || held > machine.limits.lines) may_skip = true;
 
     if (loop.flags & kClosed && state.iteration > 64) {  // Brent's cycle detection
