@@ -146,7 +146,7 @@ def test_every_files_mistakes_are_listed(tmp_path):
     ],
 )
 def test_only_what_cuda_may_have_is_a_lack(message, is_lack):
-    (error,) = read_errors(f"/work/a.cu:1:2: error: {message}\n    1 | cudaMalloc(&x, 4)\n")
+    (error,) = read_errors(f"/src/a.cu:1:2: error: {message}\n    1 | cudaMalloc(&x, 4)\n")
     assert error.is_lack([]) == is_lack
 
 
