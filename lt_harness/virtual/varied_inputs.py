@@ -40,7 +40,8 @@ class VariedInputs:
             for each, allocation in reached
             if _matters(program, blocks, each, allocation)
         }
-        key = id(program), *(allocation.nbytes.bit_length() for _, allocation in reached), *inputs.values()
+        sizes = blocks, *(allocation.nbytes for _, allocation in reached)
+        key = id(program), *(size.bit_length() for size in sizes), *inputs.values()
         if not inputs or key in self._cleared:
             return VariedFindings()
         with ExitStack() as stack:

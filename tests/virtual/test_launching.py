@@ -160,3 +160,10 @@ def test_a_float32_sum_of_made_up_elements_is_judged_by_their_range(low, kinds):
     data = new(10**9, "float32", FloatRange(low, 1))
     launched = launch("add_all", 10**9, holding(np.zeros(1, np.float32)), data, 10**9)
     assert [finding.kind for finding in launched.findings] == kinds and not Judge([launched]).obstacle
+
+
+def test_a_block_for_each_tile_does_not_clear_a_smaller_grid_of_a_race():
+    count = 2**30
+    arguments = new(count, "float32"), new(count, "float32", FloatRange(0, 1)), count // 256, 0
+    assert not launch("reverse_tiles", count, *arguments).findings
+    assert [finding.kind for finding in launch("reverse_tiles", 1024, *arguments).findings] == ["race"]
